@@ -1,0 +1,1 @@
+"""Robot models and skeleton maps."""

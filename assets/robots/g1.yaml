@@ -1,0 +1,64 @@
+# The Unitree G1's motors, and which of its bodies play which part.
+model: g1.xml
+
+# Torque (N m) and speed (rad/s) limits are Unitree's. Armature (kg m^2) and the PD gains are the
+# figures of BeyondMimic and HoloMotion: kp = armature * w^2, kd = 4 * armature * w, w = 20 pi.
+motors:
+  - joints: ["*_hip_pitch_joint", "*_hip_yaw_joint", waist_yaw_joint]
+    kp: 40.18
+    kd: 2.558
+    torque: 88
+    speed: 32
+    armature: 0.01018
+  - joints: ["*_hip_roll_joint", "*_knee_joint"]
+    kp: 99.10
+    kd: 6.309
+    torque: 139
+    speed: 20
+    armature: 0.02510
+  - joints: ["*_ankle_*_joint", waist_roll_joint, waist_pitch_joint]
+    kp: 28.50
+    kd: 1.814
+    torque: 50
+    speed: 37
+    armature: 0.00722
+  - joints: ["*_shoulder_*_joint", "*_elbow_joint", "*_wrist_roll_joint"]
+    kp: 14.25
+    kd: 0.907
+    torque: 25
+    speed: 37
+    armature: 0.00361
+  - joints: ["*_wrist_pitch_joint", "*_wrist_yaw_joint"]
+    kp: 16.78
+    kd: 1.068
+    torque: 5
+    speed: 22
+    armature: 0.00425
+
+# A relaxed stance, in radians. Joints that are not named are at zero.
+default_pose:
+  "*_hip_pitch_joint": -0.2
+  "*_knee_joint": 0.42
+  "*_ankle_pitch_joint": -0.22
+  "*_shoulder_pitch_joint": 0.15
+  left_shoulder_roll_joint: 0.25
+  right_shoulder_roll_joint: -0.25
+  "*_elbow_joint": 1.0
+
+# "{side}" stands for left and right.
+torso: torso_link
+foot: "{side}_ankle_roll_link"
+upper_arm: {body: "{side}_shoulder_yaw_link", axis: [0, 0, -1]}
+forearm: {body: "{side}_elbow_link", axis: [1, 0, 0]}
+hand: {body: "{side}_wrist_yaw_link", axis: [1, 0, 0]}
+
+# The spheres that a foot stands on.
+heel: ["{side}_heel_outer", "{side}_heel_inner"]
+toe: ["{side}_toe_outer", "{side}_toe_inner"]
+
+# The self-collisions that physics=fast keeps, so that a policy does not learn to cross its legs.
+fast_pairs:
+  - [left_foot, right_foot]
+  - [left_foot, right_shin]
+  - [left_shin, right_foot]
+  - [left_shin, right_shin]

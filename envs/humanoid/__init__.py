@@ -1,0 +1,1 @@
+"""Humanoid motion imitation: `simgym/HumanoidTrack-v0`."""

@@ -1,0 +1,194 @@
+"""`simgym/HumanoidTrack-v0`: a humanoid follows motion clips."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.batched import BatchedEnv, Case, Transition
+from simgym.errors import SimgymWarning, UserError, unknown
+from simgym.physics import Physics
+
+from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
+from .motions.clip import FPS, Clip
+from .motions.sources import load_clips
+from .observation import observation_space, observe
+from .reference import build_reference
+from .robot import load_robot
+from .sampling import StartSampler
+from .scene import Scene
+from .settings import HumanoidSettings, Rewards
+from .stepping import Outcome, RewardTable, advance, aim, begin
+
+_FAILURE_NAMES = np.array(FAILURES, object)
+
+
+class HumanoidTrack(BatchedEnv):
+    """See docs/humanoid.md for the observation, the action, the reward and the success rule."""
+
+    Settings = HumanoidSettings
+    policy_settings = ("robot", "future_frames", "action_scale")
+    evaluation_settings: ClassVar = {
+        "physics": "accurate",
+        "physics_dt": None,
+        "start": "first",
+        "start_noise": 1.0,
+        "mirror": False,
+        "max_episode_steps": None,
+    }
+    episodes_per_case = 20
+    benchmarks: ClassVar = {
+        name: f"{__package__}.benchmarks:{name.removeprefix('humanoid-')}"
+        for name in ("humanoid-stepping", "humanoid-training", "humanoid-retargeting")
+    }
+    control_dt = 1 / FPS
+    settings: HumanoidSettings
+
+    def _build(self) -> tuple[gym.Space[Any], int]:
+        settings = self.settings
+        self.robot = robot = load_robot(settings.robot)
+        self.model = robot.build_model(settings.physics, settings.physics_dt)
+        self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
+        self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
+        self.substeps = self.physics.substeps
+        self.divergences = 0
+        """How many episodes have ended because their simulation diverged."""
+
+        self.clips = load_clips(settings.motions, robot, settings.skeleton)
+        if settings.mirror:
+            self.clips += [Clip(f"{c.name}-mirrored", robot.mirror(c.qpos)) for c in self.clips]
+        self.reference = build_reference(self.clips, robot)
+        self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
+        self.episodes = Episodes.empty(self.num_envs, robot)
+
+        self._body = Body.of(robot)
+        self._rewards = RewardTable.of(settings.rewards)
+        self._future_frames = np.array(settings.future_frames)
+        self._action_radians = settings.action_scale * robot.max_torque / robot.kp
+        joints = len(robot.joint_names)
+        reference_size = len(settings.future_frames) * self.reference.features.shape[1]
+        space = observation_space(joints, reference_size)
+        self._shapes = {key: (self.num_envs, gym.spaces.flatdim(box)) for key, box in space.items()}
+        return space, joints
+
+    def _forget(self) -> None:
+        self.sampler.counts[:] = 0
+
+    def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
+        longest = len(self.reference.qpos)
+        if options or self.settings.start == "first":
+            frames = self._requested_frames(ids, options)
+        else:
+            frames = self.sampler.sample(len(ids), self.np_random)
+            longest = max(1, round(min(self.settings.episode_seconds * FPS, longest)))
+        shape = (len(ids), len(self._action_radians) + self.qvel.shape[1])
+        noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
+        self.physics.reset(ids)
+        world = self._body, self.reference, self.episodes
+        begin(*world, ids, frames, longest, noise, self.qpos, self.qvel)
+
+    def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
+        """The rows of the reference that the options `clip` and `frame` ask for."""
+        for key in options.keys() - {"clip", "frame"}:
+            raise unknown("reset option", key, ["clip", "frame"])
+
+        def per_env(key: str, counts: Array | int, default: Array | int) -> Array:
+            values = np.asarray(options.get(key, default))
+            if values.dtype.kind not in "iu" or values.shape not in ((), (self.num_envs,)):
+                raise UserError(f"The reset option {key!r} must be one index, or one an env.")
+            values = np.broadcast_to(values, self.num_envs)[ids].astype(np.int64)
+            if ((values < 0) | (values >= counts)).any():
+                raise UserError(f"The reset option {key!r} must be from 0 to {np.min(counts) - 1}.")
+            return values
+
+        any_clip = self.np_random.integers(len(self.clips), size=self.num_envs)
+        first = self.sampler.clip_starts[per_env("clip", len(self.clips), any_clip)]
+        rows: Array = first + per_env("frame", self.reference.clip_end[first] - first, 0)
+        return rows
+
+    def _step(self, actions: Array, live: Array) -> Transition:
+        reference, episodes, ctrl = self.reference, self.episodes, self.physics.ctrl
+        aim(reference.qpos, reference.clip_end, episodes.frame, actions, self._action_radians, ctrl)
+        if len(diverged := self.physics.step(live)):
+            self._abandon(diverged)
+
+        out = Outcome.zeros(self.num_envs)
+        world = self._body, reference, episodes
+        advance(*world, self._rewards, live, self.qpos, self.qvel, actions, self.last_action, out)
+        if self.settings.start == "adaptive":
+            ended = (out.failed | out.finished) & live
+            self.sampler.record(ended, episodes.start, episodes.frame, out.failed)
+        info = {
+            "is_success": out.success,
+            "is_partial": out.partial,
+            "failure": _FAILURE_NAMES[episodes.failure],
+            "diverged": episodes.failure == DIVERGED,
+            "clip": out.clip,
+            "frame": out.frame,
+            "metrics": dict(zip(METRICS, out.metrics.T, strict=True)),
+            "reward_terms": dict(zip(Rewards.model_fields, out.terms.T, strict=True)),
+        }
+        return Transition(out.reward, out.failed, out.finished, info)
+
+    def _abandon(self, ids: Array) -> None:
+        """End diverged episodes, and leave a finite state for their last observation."""
+        if not self.divergences:
+            message = "A simulation diverged, which ends its episode. See info['diverged']."
+            warnings.warn(message, SimgymWarning, stacklevel=1)
+        self.divergences += len(ids)
+        self.episodes.failure[ids] = DIVERGED
+        self.physics.reset(ids)
+        self.qpos[ids] = self.reference.qpos[self.episodes.frame[ids]]
+
+    def _observe(self) -> dict[str, Array]:
+        out = {key: np.empty(shape, np.float32) for key, shape in self._shapes.items()}
+        observe(
+            self._body,
+            self.reference,
+            self.episodes,
+            self._future_frames,
+            self.qpos,
+            self.qvel,
+            self.last_action,
+            out["proprio"],
+            out["reference"],
+            out["error"],
+            out["privileged"],
+        )
+        return out
+
+    def _state(self) -> dict[str, Array]:
+        return self.episodes._asdict() | {
+            "physics": self.physics.state,
+            "sampler": self.sampler.counts,
+        }
+
+    def cases(self) -> list[Case]:
+        return [Case(clip.name, {"clip": i, "frame": 0}) for i, clip in enumerate(self.clips)]
+
+    @cached_property
+    def _scene(self) -> Scene:
+        return Scene(self.robot, self.settings.num_threads)
+
+    def draw(self, row: int, size: tuple[int, int]) -> Array:
+        clip, frame = self._playing(row)
+        caption = f"{clip.name}   {frame / FPS:.1f} s"
+        total, steps = self.episodes.totals[row, :, METRICS.index("local_error_mm")]
+        if steps:
+            caption += f"   local error {total / steps:.0f} mm"
+        if failure := FAILURES[self.episodes.failure[row]]:
+            caption += f"   failed: {failure}"
+        return self._scene.draw(self.qpos[row], clip, frame, size, caption)
+
+    def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
+        scene = self._scene
+        return scene.model, lambda data: scene.pose(data, self.qpos[0], *self._playing(0))
+
+    def _playing(self, row: int) -> tuple[Clip, int]:
+        at = self.episodes.frame[row]
+        return self.clips[self.reference.clip[at]], int(at - self.reference.clip_start[at])

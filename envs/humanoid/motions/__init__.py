@@ -1,0 +1,1 @@
+"""From motion files and generators to clips that the robot can follow."""

@@ -1,0 +1,162 @@
+"""Inverse kinematics for one chain of joints over a clip: damped Gauss-Newton within limits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.jit import kernel
+from simgym.spatial import add, cross, dot, put, quat, rotate, scale, sub, vec
+
+from ..kinematics import child_pose, put_pose
+from ..robot import Robot
+
+_ITERATIONS = 30
+_DAMPING = 1e-4
+_MAX_STEP = 0.4
+_TOLERANCE = 1e-4
+
+
+class Goal(NamedTuple):
+    """Asks that a point or a direction fixed in a link be at `target` [frames, 3]."""
+
+    link: int
+    local: Array
+    target: Array
+    weight: float = 1.0
+    is_point: bool = False
+
+
+class _Chain(NamedTuple):
+    mount: Array
+    lower: Array
+    upper: Array
+    rest: Array
+    rest_weight: float
+    goal_depth: Array
+    """[goals]: how many of the chain's joints move each goal."""
+    goal_spec: Array
+    """[goals, 5]: the local vector, 1 for a point or 0 for a direction, and the weight."""
+
+
+def solve_chain(
+    robot: Robot, links: Array, base: Array, goals: list[Goal], rest_weight: float
+) -> Array:
+    """The angles [frames, links] of the joints that turn `links`, a chain from parent to child.
+
+    `base` [frames, 7] is the pose of the chain's parent, in the frame of the goals' targets.
+    `rest_weight` pulls toward the default pose, which settles what the goals leave open.
+    """
+    joints = links - 1
+    chain = _Chain(
+        robot.tree.mount[links],
+        robot.lower[joints],
+        robot.upper[joints],
+        robot.default_pose[joints],
+        rest_weight,
+        np.array([links.tolist().index(goal.link) + 1 for goal in goals]),
+        np.array([[*goal.local, goal.is_point, goal.weight] for goal in goals], np.float64),
+    )
+    targets = np.ascontiguousarray(np.stack([goal.target for goal in goals], axis=1))
+    count = len(links)
+    warm, cold = np.empty((len(base), count)), np.empty(count)
+    scratch = np.empty((count + 1, 7)), np.empty((count, 3)), np.empty((count, count + 1))
+    _solve_frames(chain, np.ascontiguousarray(base), targets, warm, cold, *scratch)
+    return warm
+
+
+@kernel
+def _solve_frames(
+    chain: _Chain,
+    base: Array,
+    targets: Array,
+    angles: Array,
+    fresh: Array,
+    poses: Array,
+    columns: Array,
+    system: Array,
+) -> None:
+    for frame in range(len(base)):
+        put_pose(poses[0], vec(base[frame], 0), quat(base[frame], 3))
+        for j in range(len(fresh)):
+            fresh[j] = chain.rest[j]
+            angles[frame, j] = angles[frame - 1, j] if frame else chain.rest[j]
+        # Going on from the last frame is continuous, but can wind a limb up against its limits.
+        # Starting from rest as well lets it out, and keeps the result free of its history.
+        cost = _descend(chain, targets[frame], angles[frame], poses, columns, system)
+        if _descend(chain, targets[frame], fresh, poses, columns, system) < 0.7 * cost:
+            for j in range(len(fresh)):
+                angles[frame, j] = fresh[j]
+
+
+@kernel
+def _descend(
+    chain: _Chain, targets: Array, angles: Array, poses: Array, columns: Array, system: Array
+) -> float:
+    """Improve `angles` in place, and return their cost."""
+    count = len(angles)
+    cost = 0.0
+    for _ in range(_ITERATIONS):
+        cost = _linearise(chain, targets, angles, poses, columns, system)
+        for j in range(count):
+            downhill = system[j, count]
+            at_lower = angles[j] <= chain.lower[j] and downhill < 0
+            if at_lower or (angles[j] >= chain.upper[j] and downhill > 0):
+                system[j, j] += 1e9  # holds the joint, so that the others make up for it
+        _eliminate(system)
+        largest = 0.0
+        for j in range(count):
+            largest = max(largest, abs(system[j, count]))
+        if largest < _TOLERANCE:
+            break
+        for j in range(count):
+            moved = angles[j] + system[j, count] * min(1.0, _MAX_STEP / largest)
+            angles[j] = min(max(moved, chain.lower[j]), chain.upper[j])
+    return cost
+
+
+@kernel
+def _linearise(
+    chain: _Chain, targets: Array, angles: Array, poses: Array, columns: Array, system: Array
+) -> float:
+    """Fill `system` with the normal equations [J'J | J'e] at `angles`, and return the cost."""
+    count = len(angles)
+    pull = chain.rest_weight**2
+    cost = 0.0
+    for j in range(count):
+        position, turn = child_pose(poses[j], chain.mount[j], angles[j])
+        put_pose(poses[j + 1], position, turn)
+        for k in range(count):
+            system[j, k] = pull + _DAMPING if j == k else 0.0
+        system[j, count] = pull * (chain.rest[j] - angles[j])
+        cost += pull * (chain.rest[j] - angles[j]) ** 2
+    for goal in range(len(targets)):
+        depth, spec = chain.goal_depth[goal], chain.goal_spec[goal]
+        is_point, weight = spec[3], spec[4]
+        turned = rotate(quat(poses[depth], 3), vec(spec, 0))
+        value = add(turned, scale(vec(poses[depth], 0), is_point))
+        error = scale(sub(vec(targets[goal], 0), value), weight)
+        cost += dot(error, error)
+        for j in range(depth):
+            axis = rotate(quat(poses[j + 1], 3), vec(chain.mount[j], 7))
+            lever = sub(value, scale(vec(poses[j + 1], 0), is_point))
+            put(columns[j], 0, scale(cross(axis, lever), weight))
+        for j in range(depth):
+            system[j, count] += dot(vec(columns[j], 0), error)
+            for k in range(depth):
+                system[j, k] += dot(vec(columns[j], 0), vec(columns[k], 0))
+    return cost
+
+
+@kernel
+def _eliminate(system: Array) -> None:
+    """Solve a small positive-definite [A | b] in place, leaving the solution in the last column."""
+    count = len(system)
+    for pivot in range(count):
+        for row in range(count):
+            if row != pivot:
+                factor = system[row, pivot] / system[pivot, pivot]
+                for column in range(pivot, count + 1):
+                    system[row, column] -= factor * system[pivot, column]
+    for row in range(count):
+        system[row, count] /= system[row, row]

@@ -1,0 +1,92 @@
+"""From `Targets` to joint angles that the robot can reach."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simgym.arrays import Array
+
+from ..robot import Robot
+from .bvh import Bvh
+from .clip import FPS, Clip
+from .feasibility import find_problems
+from .footing import bring_within_reach, plant_feet, sole_points
+from .human import human_targets
+from .ik import Goal, solve_chain
+from .signals import envelope, limit_rate
+from .skeleton import SkeletonMap, find_roles
+from .targets import Targets, transform
+
+_ARM_WEIGHTS = (1.0, 1.0, 0.15)
+"""Upper arm, forearm and hand. Captured hands are noisy, and must not steer the arm."""
+
+
+def retarget(
+    bvh: Bvh, robot: Robot, name: str, source: str, skeleton: SkeletonMap | None = None
+) -> Clip:
+    """The robot's version of a capture, starting at the origin and facing +x."""
+    roles = find_roles(bvh, source, skeleton)
+    targets = human_targets(bvh, roles, robot, source, skeleton.up if skeleton else None)
+    targets, floor_range = plant_feet(targets, robot)
+    qpos = _start_at_origin(solve_pose(targets, robot))
+    return Clip(name, qpos, find_problems(qpos, robot, floor_range))
+
+
+def solve_pose(targets: Targets, robot: Robot) -> Array:
+    """Poses [frames, nq] within the joints' position and speed limits, and above the floor."""
+    targets = bring_within_reach(targets, robot)
+    qpos = np.empty((len(targets.pelvis_position), robot.model.nq))
+    qpos[:, :3] = targets.pelvis_position
+    qpos[:, 3:7] = Rotation.from_matrix(targets.pelvis_rotation).as_quat(scalar_first=True)
+    # q and -q are one rotation. Stay on one side, so that the columns can be interpolated.
+    flips = np.sum(qpos[1:, 3:7] * qpos[:-1, 3:7], axis=1) < 0
+    qpos[1:, 3:7] *= np.cumprod(np.where(flips, -1, 1))[:, None]
+    qpos[:, 7:] = robot.default_pose
+    _solve_legs(qpos, targets, robot)
+    _solve_upper_body(qpos, targets, robot)
+    qpos[:, 7:] = limit_rate(qpos[:, 7:], 0.99 * robot.max_speed / FPS)
+    qpos[:, 2] += envelope(np.maximum(-robot.sole_heights(qpos).min(axis=1) - 0.003, 0), 0.04)
+    return qpos
+
+
+def _solve_legs(qpos: Array, targets: Targets, robot: Robot) -> None:
+    soles = sole_points(targets, robot)
+    wanted = soles[..., 2].min(axis=2) - robot.sole_radius
+    for _ in range(3):
+        for side, foot in enumerate(robot.feet):
+            links = robot.tree.path(0, foot)
+            goals = [
+                Goal(foot, point, soles[:, side, index], is_point=True)
+                for index, point in enumerate(robot.sole_points[side])
+            ]
+            qpos[:, 6 + links] = solve_chain(robot, links, qpos[:, :7], goals, rest_weight=0.01)
+        # An ankle at its limit tilts the sole into the floor: aim that much higher next time.
+        soles[..., 2] += (wanted - robot.sole_heights(qpos)).clip(-0.03, 0.03)[..., None]
+
+
+def _solve_upper_body(qpos: Array, targets: Targets, robot: Robot) -> None:
+    waist = robot.tree.path(0, robot.torso)
+    goals = [Goal(robot.torso, np.eye(3)[i], targets.torso_rotation[..., i]) for i in (1, 2)]
+    qpos[:, 6 + waist] = solve_chain(robot, waist, qpos[:, :7], goals, rest_weight=0.1)
+
+    # Arms follow the torso: where the waist cannot bend as far, hands still clear the body.
+    torso = np.tile([0.0, 0, 0, 1, 0, 0, 0], (len(qpos), 1))
+    directions = transform(targets.torso_rotation.mT[:, None, None], targets.arm_directions)
+    segments = (robot.map.upper_arm, robot.map.forearm, robot.map.hand)
+    for side, hand in enumerate(robot.hands):
+        arm = robot.tree.path(robot.torso, hand)
+        goals = [
+            Goal(robot.links(part.body)[side], np.array(part.axis), directions[:, side, i], weight)
+            for i, (part, weight) in enumerate(zip(segments, _ARM_WEIGHTS, strict=True))
+        ]
+        qpos[:, 6 + arm] = solve_chain(robot, arm, torso, goals, rest_weight=0.1)
+
+
+def _start_at_origin(qpos: Array) -> Array:
+    w, _, _, z = qpos[0, 3:7]
+    undo = Rotation.from_euler("z", -2 * np.arctan2(z, w))
+    moved = qpos.copy()
+    moved[:, :3] = undo.apply(qpos[:, :3] - [*qpos[0, :2], 0])
+    turned = undo * Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+    moved[:, 3:7] = turned.as_quat(scalar_first=True)
+    moved[:, 3:7] *= np.copysign(1, moved[0, 3])
+    return moved

@@ -1,0 +1,72 @@
+"""Filters for signals with time on their first axis. Widths are in seconds, so rates agree."""
+
+import numpy as np
+from scipy import ndimage
+
+from simgym.arrays import Array
+
+from .clip import FPS
+
+
+def smooth(values: Array, seconds: float, fps: float = FPS) -> Array:
+    """A Gaussian blur of deviation `seconds` that keeps the slope at both ends."""
+    margin = int(4 * seconds * fps) + 1
+    widths = [(margin, margin)] + [(0, 0)] * (values.ndim - 1)
+    padded = np.pad(values.astype(float), widths, "reflect", reflect_type="odd")
+    blurred: Array = ndimage.gaussian_filter1d(padded, seconds * fps, axis=0)
+    return blurred[margin:-margin]
+
+
+def envelope(values: Array, seconds: float) -> Array:
+    """A smooth curve that is nowhere below `values`."""
+    radius = round(seconds * FPS)
+    peaks = ndimage.maximum_filter1d(values, 2 * radius + 1, mode="nearest")
+    curve: Array = ndimage.gaussian_filter1d(peaks, radius / 2, radius=radius, mode="nearest")
+    return curve
+
+
+def fill_gaps(values: Array, known: Array) -> Array:
+    """`values` where the mask `known` is set, straight lines between, and level ends."""
+    frames = np.arange(len(values))
+    columns = values.reshape(len(values), -1).T
+    filled = [np.interp(frames, frames[known], column[known]) for column in columns]
+    return np.stack(filled, axis=1).reshape(values.shape)
+
+
+def remove_spikes(vectors: Array, tolerance: float, fps: float) -> Array:
+    """Bridge the frames of [frames, 3] that stray from the median of the 0.1 s around them."""
+    window = 2 * max(1, round(0.05 * fps)) + 1
+    medians = [ndimage.median_filter(column, window, mode="mirror") for column in vectors.T]
+    good = np.linalg.norm(vectors - np.stack(medians, axis=1), axis=1) < tolerance
+    return fill_gaps(vectors, good) if good.any() else vectors
+
+
+def limit_rate(values: Array, max_step: Array) -> Array:
+    """Spread each change larger than `max_step` over the frames before and after it."""
+    if (np.abs(np.diff(values, axis=0)) <= max_step).all():
+        return values
+    forward, backward = values.copy(), values[::-1].copy()
+    for path in (forward, backward):
+        for frame in range(1, len(path)):
+            path[frame] = path[frame].clip(path[frame - 1] - max_step, path[frame - 1] + max_step)
+    mean: Array = (forward + backward[::-1]) / 2
+    return mean
+
+
+def runs(mask: Array) -> list[slice]:
+    """The stretches where `mask` is set."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
+
+
+def speed(points: Array) -> Array:
+    """The speed, at `FPS`, of points whose coordinates are on the last axis."""
+    result: Array = np.linalg.norm(np.gradient(points, axis=0), axis=-1) * FPS
+    return result
+
+
+def smoothstep(values: Array, low: float, high: float) -> Array:
+    """0 below `low` and 1 above `high`, with a smooth rise between."""
+    t = np.clip((values - low) / (high - low), 0, 1)
+    eased: Array = t * t * (3 - 2 * t)
+    return eased

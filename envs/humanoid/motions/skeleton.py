@@ -1,0 +1,107 @@
+"""Which joints of a capture's skeleton are its hips, knees, ankles, shoulders, elbows, wrists."""
+
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from simgym.config import Config
+from simgym.errors import UserError
+from simgym.files import asset_path, read_yaml
+
+from ..robot import SIDES
+from .bvh import Bvh
+
+LIMBS = [
+    [f"{side}_{part}" for part in parts]
+    for parts in (("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist"))
+    for side in SIDES
+]
+ROLES = [role for limb in LIMBS for role in limb]
+
+Name = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, int) else name)]
+
+
+class SkeletonMap(Config):
+    """The joint that plays each role. Case, punctuation and a shared prefix do not matter."""
+
+    left_hip: Name
+    left_knee: Name
+    left_ankle: Name
+    left_shoulder: Name
+    left_elbow: Name
+    left_wrist: Name
+    right_hip: Name
+    right_knee: Name
+    right_ankle: Name
+    right_shoulder: Name
+    right_elbow: Name
+    right_wrist: Name
+    up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    """The file's vertical axis. By default, the one along which the body mostly stands."""
+
+
+def read_skeleton_map(path: Path) -> SkeletonMap:
+    values = read_yaml(path)
+    try:
+        return SkeletonMap.parse(values)
+    except UserError as error:
+        raise UserError(f"{path}: not a valid skeleton map.\n{error}") from None
+
+
+@cache
+def builtin_maps() -> dict[str, SkeletonMap]:
+    paths = sorted(asset_path("skeletons").glob("*.yaml"))
+    return {path.stem: read_skeleton_map(path) for path in paths}
+
+
+def find_roles(bvh: Bvh, source: str, user_map: SkeletonMap | None = None) -> dict[str, int]:
+    """The joint index for each of `ROLES`, by the user's map or else by a built-in one."""
+    names = [_plain(joint.name) for joint in bvh.joints]
+    maps = [*([user_map] if user_map else []), *builtin_maps().values()]
+    matches = [_match(names, naming) for naming in maps]
+    # A map may serve a folder of mixed files, so the built-in ones stay in play. Once it fits a
+    # file in part, though, its gaps are mistakes to report.
+    roles = matches[0] if user_map and matches[0] else max(matches, key=len)
+    if missing := [role for role in ROLES if role not in roles]:
+        unmapped = [j.name for i, j in enumerate(bvh.joints) if j.name and i not in roles.values()]
+        remedy = (
+            "Correct those entries of the skeleton map."
+            if user_map
+            else "Write a YAML map with a line `role: joint name` for each of "
+            f"{', '.join(ROLES)}, and pass it as `--skeleton FILE` or `env.skeleton=FILE`."
+        )
+        raise UserError(
+            f"{source}: unknown skeleton. Found no joint for {', '.join(missing)}.\n"
+            f"Unmapped joints: {', '.join(unmapped)}.\n{remedy}"
+        )
+    for upper, lower in (pair for limb in LIMBS for pair in pairwise(limb)):
+        if roles[upper] not in bvh.lineage(roles[lower])[:-1]:
+            raise UserError(
+                f"{source}: {lower} ({bvh.joints[roles[lower]].name}) is not below {upper} "
+                f"({bvh.joints[roles[upper]].name}) in the skeleton. Correct the skeleton map."
+            )
+    return roles
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def _match(names: list[str], naming: SkeletonMap) -> dict[str, int]:
+    """The roles that `naming` fills, under whichever name prefix fills the most."""
+    wanted = {role: _plain(getattr(naming, role)) for role in ROLES}
+    index = {name: i for i, name in reversed(list(enumerate(names))) if name}
+    prefixes = {
+        name.removesuffix(ending)
+        for name in index
+        for ending in wanted.values()
+        if name.endswith(ending)
+    }
+    found = (
+        {role: index[prefix + name] for role, name in wanted.items() if prefix + name in index}
+        for prefix in sorted(prefixes, key=lambda prefix: (len(prefix), prefix))
+    )
+    return max(found, key=len, default={})

@@ -1,0 +1,106 @@
+"""The observation: what a real robot senses, the reference, their difference, and the rest."""
+
+import gymnasium as gym
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.jit import kernel
+from simgym.spatial import difference, inverse, put, quat, rotate, sub, vec
+
+from .episodes import Body, Episodes
+from .reference import Reference
+from .tracking import foot_place, travel, unturn
+
+_BOUND = 1e7
+
+
+def observation_space(joints: int, reference_size: int) -> gym.spaces.Dict:
+    sizes = {
+        "proprio": 6 + 3 * joints,
+        "reference": reference_size,
+        "error": joints + 15,
+        "privileged": 16,
+    }
+    boxes = {key: gym.spaces.Box(-_BOUND, _BOUND, (n,), np.float32) for key, n in sizes.items()}
+    return gym.spaces.Dict(dict(boxes))
+
+
+@kernel
+def observe(
+    body: Body,
+    reference: Reference,
+    episodes: Episodes,
+    future_frames: Array,
+    all_qpos: Array,
+    all_qvel: Array,
+    last_action: Array,
+    proprio: Array,
+    future: Array,
+    error: Array,
+    privileged: Array,
+) -> None:
+    """Fill the last four arrays. docs/humanoid.md gives their layout."""
+    width = reference.features.shape[1]
+    for env in range(len(all_qpos)):
+        frame, qpos, qvel = episodes.frame[env], all_qpos[env], all_qvel[env]
+        _sense(qpos, qvel, last_action[env], body.default_pose, proprio[env])
+        for i in range(len(future_frames)):
+            features = reference.features[min(frame + future_frames[i], reference.clip_end[frame])]
+            row = future[env, i * width :]
+            for j in range(width):
+                row[j] = features[j]
+        _compare(body, reference, frame, qpos, qvel, episodes.poses[env], error[env])
+        _reveal(body, reference, episodes, env, qpos, qvel, privileged[env])
+
+
+@kernel
+def _sense(qpos: Array, qvel: Array, action: Array, default_pose: Array, out: Array) -> None:
+    put(out, 0, rotate(inverse(quat(qpos, 3)), (0.0, 0.0, -1.0)))
+    put(out, 3, vec(qvel, 3))
+    joints = len(action)
+    for j in range(joints):
+        out[6 + j] = qpos[7 + j] - default_pose[j]
+        out[6 + joints + j] = qvel[6 + j]
+        out[6 + 2 * joints + j] = action[j]
+
+
+@kernel
+def _compare(
+    body: Body, reference: Reference, frame: int, qpos: Array, qvel: Array, poses: Array, out: Array
+) -> None:
+    """Reference minus robot, in what encoders and an IMU can tell."""
+    goal, links = reference.qpos[frame], reference.links[frame]
+    at = len(qpos) - 7
+    for j in range(at):
+        out[j] = goal[7 + j] - qpos[7 + j]
+    at = put(out, at, difference(quat(qpos, 3), quat(goal, 3)))
+    at = put(out, at, sub(vec(reference.qvel[frame], 3), vec(qvel, 3)))
+    for foot in body.feet:
+        at = put(out, at, sub(vec(links[foot], 0), vec(poses[foot], 0)))
+    left, right = body.feet[0], body.feet[1]
+    stride = sub(foot_place(qpos, vec(poses[left], 0)), foot_place(qpos, vec(poses[right], 0)))
+    wanted = sub(foot_place(goal, vec(links[left], 0)), foot_place(goal, vec(links[right], 0)))
+    put(out, at, sub(wanted, stride))
+
+
+@kernel
+def _reveal(
+    body: Body,
+    reference: Reference,
+    episodes: Episodes,
+    env: int,
+    qpos: Array,
+    qvel: Array,
+    out: Array,
+) -> None:
+    frame = episodes.frame[env]
+    goal, velocity = reference.qpos[frame], unturn(qpos, vec(qvel, 0))
+    put(out, 0, velocity)
+    put(out, 3, sub(unturn(goal, vec(reference.qvel[frame], 0)), velocity))
+    put(out, 6, unturn(qpos, sub(vec(goal, 0), vec(qpos, 0))))
+    gap, _ = travel(episodes.trail[env], reference.qpos, episodes.start[env], frame)
+    out[9], out[10], out[11] = gap[0], gap[1], qpos[2]
+    soles = episodes.soles[env]
+    for side in range(2):
+        out[12 + 2 * side] = soles[side, 0, 2] - body.sole_radius
+        out[13 + 2 * side] = soles[side, -1, 2] - body.sole_radius

@@ -1,0 +1,65 @@
+"""All clips laid end to end, with what tracking needs worked out once."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simgym.arrays import Array
+
+from .kinematics import local_poses, rotate_vectors
+from .motions.clip import FPS, Clip
+from .robot import Robot
+
+_CONTACT_HEIGHT = 0.005
+
+
+class Reference(NamedTuple):
+    """One row a frame."""
+
+    qpos: Array
+    qvel: Array
+    links: Array
+    """[frames, links, 3]: positions in the pelvis frame."""
+    features: Array
+    """What the policy observes of a frame. It says nothing of place or heading in the world."""
+    clip: Array
+    clip_start: Array
+    clip_end: Array
+    """The rows of the first and the last frame of this frame's clip."""
+
+
+def build_reference(clips: list[Clip], robot: Robot) -> Reference:
+    parts = zip(*(_describe(clip.qpos, robot) for clip in clips), strict=True)
+    qpos, qvel, links, features = (np.concatenate(part) for part in parts)
+    lengths = np.array([len(clip.qpos) for clip in clips])
+    clip = np.repeat(np.arange(len(clips)), lengths)
+    ends = lengths.cumsum()[clip]
+    return Reference(qpos, qvel, links, features, clip, ends - lengths[clip], ends - 1)
+
+
+def velocities(qpos: Array) -> Array:
+    """MuJoCo's qvel by central differences: linear in the world, angular in the pelvis frame."""
+    turns = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+    spins = (turns[:-1].inv() * turns[1:]).as_rotvec()
+    spins = np.vstack([spins[:1], (spins[1:] + spins[:-1]) / 2, spins[-1:]])
+    rates = np.gradient(qpos, axis=0)
+    return np.hstack([rates[:, :3], spins, rates[:, 7:]]) * FPS
+
+
+def _describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
+    qpos = qpos.copy()
+    qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
+    qvel = velocities(qpos)
+    links = np.ascontiguousarray(local_poses(robot.tree, qpos)[..., :3])
+    to_pelvis = qpos[:, 3:7] * [1, -1, -1, -1]
+    features = [
+        qpos[:, 7:] - robot.default_pose,
+        qpos[:, 2:3],
+        rotate_vectors(to_pelvis, np.array([0.0, 0.0, -1.0])),
+        rotate_vectors(to_pelvis, qvel[:, :3]),
+        qvel[:, 3:6],
+        links[:, robot.feet].reshape(-1, 6),
+        robot.sole_heights(qpos) < _CONTACT_HEIGHT,
+    ]
+    return qpos, qvel, links, np.hstack(features).astype(np.float32)

@@ -1,0 +1,51 @@
+"""The picture of an episode: the robot, and its reference as a ghost beside it."""
+
+import mujoco
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.camera import Camera, render, shapes_from_mujoco
+from simgym.video import add_caption
+
+from .motions.clip import FPS, Clip
+from .robot import Robot
+
+GHOST_RGBA = (0.15, 0.75, 0.55, 0.55)
+GHOST_OFFSET = np.array([0.55, 0.75, 0.0])
+"""Where the ghost stands, from the reference: to the robot's right in the picture."""
+_EYE_OFFSET = np.array([2.0, -1.9, 0.55])
+_FOCUS_HEIGHT = 0.68
+
+
+class Scene:
+    """A model with two copies of the robot, for posing only."""
+
+    def __init__(self, robot: Robot, num_threads: int | None = None) -> None:
+        spec, ghost = robot.build_spec("accurate"), mujoco.MjSpec.from_file(str(robot.files[1]))
+        for geom in ghost.geoms:
+            geom.material, geom.rgba = "", GHOST_RGBA
+            geom.contype = geom.conaffinity = 0
+        spec.worldbody.add_frame().attach_body(ghost.worldbody.first_body(), "ghost_", "")
+        self.model = spec.compile()
+        self._data = mujoco.MjData(self.model)
+        self._num_threads = num_threads
+
+    def pose(self, data: mujoco.MjData, qpos: Array, clip: Clip, frame: int) -> None:
+        ghost = clip.qpos[frame].copy()
+        ghost[:3] += GHOST_OFFSET
+        data.qpos[:] = np.concatenate([qpos, ghost])
+        mujoco.mj_kinematics(self.model, data)
+
+    def draw(
+        self, qpos: Array, clip: Clip, frame: int, size: tuple[int, int], caption: str = ""
+    ) -> Array:
+        self.pose(self._data, qpos, clip, frame)
+        # Follow the reference's mean path, not the pelvis itself, which sways with every step.
+        nearby = np.clip(frame + np.arange(-FPS // 2, FPS // 2 + 1), 0, len(clip.qpos) - 1)
+        drift = qpos[:3] - clip.qpos[frame, :3]
+        focus = clip.qpos[nearby, :3].mean(axis=0) + (GHOST_OFFSET + drift) / 2
+        focus[2] = _FOCUS_HEIGHT
+        camera = Camera.look_at(focus + _EYE_OFFSET, focus, fovy=38)
+        shapes = shapes_from_mujoco(self.model, self._data.geom_xpos, self._data.geom_xmat)
+        image = render(shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
+        return add_caption(image, caption)

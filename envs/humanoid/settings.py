@@ -1,0 +1,98 @@
+"""The settings of `simgym/HumanoidTrack-v0`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from simgym.batched import EnvSettings
+from simgym.config import Config, OneOrMore, merge
+
+from .motions.sources import is_builtin
+from .robot import PHYSICS_DT, Fidelity
+
+Motion = Annotated[
+    str | Path, BeforeValidator(lambda name: str(name) if isinstance(name, int | float) else name)
+]
+
+
+class Term(Config):
+    """A reward of `weight * exp(-(error / scale)^2)`."""
+
+    weight: float
+    scale: PositiveFloat
+
+
+class Rewards(Config):
+    """The tracking terms are in the order in which `tracking.py` measures their errors."""
+
+    links: Term = Term(weight=0.25, scale=0.06)
+    """Root-mean-square link error in the pelvis frame, in metres."""
+    feet: Term = Term(weight=0.2, scale=0.08)
+    """The ankles' height, and their place under the pelvis in the heading frame, in metres."""
+    joints: Term = Term(weight=0.1, scale=0.2)
+    """Root-mean-square joint error, in radians."""
+    orientation: Term = Term(weight=0.15, scale=0.2)
+    """The angle between the pelvis and the reference's, heading included, in radians."""
+    velocity: Term = Term(weight=0.2, scale=0.4)
+    """The pelvis's linear velocity, each in its own heading frame, in m/s."""
+    spin: Term = Term(weight=0.05, scale=1.5)
+    """The pelvis's angular velocity, in rad/s."""
+    position: Term = Term(weight=0.05, scale=0.3)
+    """The pelvis's place in the world, in metres."""
+    action_rate: NonNegativeFloat = 0.5
+    """A penalty on the mean squared change of the action."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_defaults(cls, values: Any) -> Any:
+        """Let `rewards.links.weight=1` leave the term's scale as it is."""
+        terms = {
+            name: field.default.model_dump()
+            for name, field in cls.model_fields.items()
+            if isinstance(field.default, Term)
+        }
+        return merge(terms, values) if isinstance(values, dict) else values
+
+
+class HumanoidSettings(EnvSettings):
+    motions: OneOrMore[Motion] = Field(("walk",), min_length=1)
+    """BVH or npz files, folders of them, or built-in names. `builtin` is all of those."""
+    skeleton: Path | None = None
+    """A YAML map of joint names, for BVH files whose naming is not recognised."""
+    mirror: bool = False
+    """Adds each clip's mirror image, after the originals."""
+    robot: str = "g1"
+    physics: Fidelity = "accurate"
+    """`fast` is for training: a longer step, and contact only at the soles and between the legs."""
+    physics_dt: PositiveFloat | None = None
+    """Seconds a physics step. By default 0.005 for `accurate` and 0.01 for `fast`."""
+    start: Literal["adaptive", "uniform", "first"] = "adaptive"
+    """Where episodes start: favouring parts that fail, at any frame, or at a clip's first."""
+    start_noise: float = Field(1.0, ge=0, le=10)
+    """Scales the noise on the starting state."""
+    episode_seconds: PositiveFloat = 10.0
+    """The longest an episode from a sampled frame lasts."""
+    future_frames: OneOrMore[Annotated[int, Field(ge=0, le=500)]] = Field((1, 6, 14), min_length=1)
+    """Which reference frames are observed, counted from the current one."""
+    action_scale: PositiveFloat = 0.5
+    """The share of each motor's torque limit that an action of 1 adds."""
+    rewards: Rewards = Rewards()
+
+    @model_validator(mode="after")
+    def _keep_accurate_accurate(self) -> Self:
+        if self.physics == "accurate" and (self.physics_dt or 0) > PHYSICS_DT["accurate"]:
+            raise ValueError(
+                f"physics=accurate needs a physics_dt of at most {PHYSICS_DT['accurate']}"
+            )
+        return self
+
+    def anchored(self) -> Self:
+        def anchor(path: str | Path) -> str | Path:
+            # A name that is no path stays as it is, so that its error can suggest a built-in one.
+            found = Path(path).expanduser()
+            return found.absolute() if path and found.exists() and not is_builtin(path) else path
+
+        motions = tuple(anchor(motion) for motion in self.motions)
+        skeleton = anchor(self.skeleton) if self.skeleton else None
+        return self.model_copy(update={"motions": motions, "skeleton": skeleton})

@@ -1,0 +1,48 @@
+"""A simulation-first gym for reinforcement and imitation learning.
+
+Importing this package registers its envs with Gymnasium. Torch and MuJoCo load on first use.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simgym.errors import NonFiniteError, SimgymWarning, UserError
+from simgym.registry import register_builtin_envs, register_env
+
+if TYPE_CHECKING:
+    from simgym.batched import BatchedEnv
+    from simgym.policies.base import Policy
+    from simgym.policies.loading import load_policy
+    from simgym.sb3 import make_sb3_env
+
+__version__ = "0.1.0"
+__all__ = [
+    "BatchedEnv",
+    "NonFiniteError",
+    "Policy",
+    "SimgymWarning",
+    "UserError",
+    "load_policy",
+    "make_sb3_env",
+    "register_env",
+]
+
+_LAZY = {
+    "BatchedEnv": "simgym.batched",
+    "Policy": "simgym.policies.base",
+    "load_policy": "simgym.policies.loading",
+    "make_sb3_env": "simgym.sb3",
+}
+
+# In a checkout, envs/, trainers/ and assets/ lie beside this package instead of inside it.
+if not (Path(__file__).parent / "envs").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+register_builtin_envs()
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'simgym' has no attribute {name!r}")

@@ -1,0 +1,35 @@
+"""Type aliases, and helpers for observations and infos that may be nested dicts of arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Observation = dict[str, Array] | Array
+Info = dict[str, Any]
+
+
+def take(observation: Any, index: Any) -> Any:
+    """Index an array, or every array of a dict. An index of `None` adds a batch axis."""
+    if isinstance(observation, Mapping):
+        return {key: take(value, index) for key, value in observation.items()}
+    return np.asarray(observation)[index]
+
+
+def split_info(info: Mapping[str, Any], num_envs: int) -> list[Info]:
+    """A task's batched info as one dict an env, in Python's own numbers and without the masks."""
+    keys = [key for key in info if key[0] != "_"]
+    columns = [
+        split_info(info[key], num_envs) if isinstance(info[key], dict) else _rows(info[key])
+        for key in keys
+    ]
+    if not keys:
+        return [{} for _ in range(num_envs)]
+    return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _rows(column: Array) -> list[Any]:
+    rows: list[Any] = column.tolist() if column.ndim == 1 else list(column)
+    return rows

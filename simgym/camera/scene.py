@@ -1,0 +1,89 @@
+"""What the camera is given: shapes, a viewpoint and a light.
+
+Every array may have a leading batch axis. One that has none is shared by the whole batch.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simgym.arrays import Array
+
+
+class Shape(IntEnum):
+    """The numbers are MuJoCo's `mjtGeom`, and `Shapes.size` means what MuJoCo's size does."""
+
+    PLANE = 0
+    """Endless, facing +z, with a checker pattern."""
+    SPHERE = 2
+    CAPSULE = 3
+    ELLIPSOID = 4
+    CYLINDER = 5
+    BOX = 6
+
+
+@dataclass(frozen=True)
+class Shapes:
+    kind: ArrayLike
+    """[shapes]: values of `Shape`."""
+    size: ArrayLike
+    """[shapes, 3]"""
+    position: ArrayLike
+    """[shapes, 3]"""
+    rotation: ArrayLike
+    """[shapes, 3, 3]: columns are the shape's axes in the world."""
+    rgba: ArrayLike
+    """[shapes, 4] from 0 to 1. Alpha 0 hides a shape. Below 1, it is seen through."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A pinhole camera that looks along its -z axis with +y up, as MuJoCo's do."""
+
+    position: ArrayLike
+    """[3]"""
+    rotation: ArrayLike
+    """[3, 3]"""
+    fovy: ArrayLike = 45.0
+    """The vertical field of view, in degrees."""
+
+    @classmethod
+    def look_at(cls, eye: ArrayLike, target: ArrayLike, fovy: ArrayLike = 45.0) -> Self:
+        """An upright camera. Looking straight down, it has +y at the top of its picture."""
+        back = np.subtract(eye, target, dtype=float)
+        back /= np.linalg.norm(back, axis=-1, keepdims=True)
+        right = np.cross([0, 0, 1], back)
+        length = np.linalg.norm(right, axis=-1, keepdims=True)
+        right = np.where(length > 1e-9, right / np.maximum(length, 1e-9), [1, 0, 0])
+        return cls(eye, np.stack([right, np.cross(back, right), back], axis=-1), fovy)
+
+
+@dataclass(frozen=True)
+class Lighting:
+    sun: ArrayLike = (0.5, -0.15, 0.85)
+    """[3]: the direction toward the sun."""
+    ambient: ArrayLike = 0.5
+    diffuse: ArrayLike = 0.65
+    sky: ArrayLike = (0.8, 0.86, 0.93)
+    """[3]: the colour of the sky, into which distant things fade."""
+    visibility: ArrayLike = 18.0
+    """The distance in metres at which things have half faded."""
+    tile: ArrayLike = 0.5
+    """The side of a plane's squares in metres, or 0 for a plain one."""
+
+
+def shapes_from_mujoco(model: Any, geom_xpos: Array, geom_xmat: Array) -> Shapes:
+    """A model's visible primitive geoms, posed by the arrays of an `MjData` or of a `Batch`.
+
+    Shape `i` is geom `i`. As in MuJoCo's viewer, groups 3 and up are hidden.
+    """
+    rgba = model.geom_rgba.copy()
+    has_material = (model.geom_matid >= 0) & (rgba == [0.5, 0.5, 0.5, 1]).all(axis=1)
+    rgba[has_material] = model.mat_rgba[model.geom_matid[has_material]]
+    drawable = np.isin(model.geom_type, list(Shape))
+    rgba[~drawable | (model.geom_group > 2), 3] = 0
+    kind = np.where(drawable, model.geom_type, Shape.BOX)
+    return Shapes(kind, model.geom_size, geom_xpos, geom_xmat.reshape(*geom_xpos.shape, 3), rgba)

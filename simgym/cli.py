@@ -1,0 +1,201 @@
+"""The command line. Commands import what they need, so that `--help` and mistakes answer fast."""
+
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from simgym import registry
+from simgym.errors import SimgymWarning, UserError
+from simgym.files import check_writable, write_json
+from simgym.progress import console, showing_progress
+from simgym.tables import print_benchmark, print_evaluation, print_table
+
+app = typer.Typer(
+    help="A fast, simulation-first gym for robot learning.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as env.motions=walk.bvh."),
+]
+PolicySource = Annotated[
+    str, typer.Argument(help="A run folder, a checkpoint, module:factory, expert or random.")
+]
+EnvId = Annotated[str | None, typer.Option(help="An env id. By default, the policy's own.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds the episodes.")]
+JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the result to this file.")]
+
+
+@app.command()
+def train(
+    experiment: Annotated[str, typer.Argument(help="A built-in experiment or a YAML file.")],
+    overrides: Overrides = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. By default, one in runs/.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Replaces the experiment's seed.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint.")
+    ] = False,
+    device: Annotated[str, typer.Option(help="cpu, cuda or mps.")] = "cpu",
+) -> None:
+    """Train a policy, then score and film it."""
+    started = time.monotonic()
+    from simgym.experiment import load_experiment
+
+    resolved = load_experiment(experiment, overrides or (), seed)
+    from simgym.launch import run_experiment
+    from simgym.runs import RunFolder
+
+    folder = RunFolder(out) if out else RunFolder.default(Path(experiment), resume)
+    print_evaluation(
+        run_experiment(resolved, folder, resume=resume, device=device, started=started)
+    )
+    print(f"Run: {folder.path}" + (f"\nVideo: {folder.video}" if folder.video.exists() else ""))
+
+
+@app.command("list")
+def list_everything() -> None:
+    """Show the built-in experiments, envs, policies, trainers and benchmarks."""
+    from simgym.catalogue import catalogue
+
+    for title, entries in catalogue().items():
+        print_table([title, ""], entries.items())
+
+
+@app.command("eval")
+def evaluate(
+    policy: PolicySource,
+    overrides: Overrides = None,
+    env: EnvId = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="In all. By default, 20 a clip for the humanoid.")
+    ] = None,
+    seed: Seed = 0,
+    json_file: JsonFile = None,
+) -> None:
+    """Score a policy: success with its 95% interval, the task's metrics, and latency."""
+    from simgym.evaluation import Evaluator
+    from simgym.trial import Trial
+
+    check_writable(json_file)
+    trial = Trial.of(policy, env, overrides or ())
+    with closing(Evaluator(trial.env_id, trial.env_settings, episodes)) as evaluator:
+        result = {"policy": policy, **evaluator.report(trial.runner, seed)}
+    print_evaluation(result)
+    if json_file:
+        write_json(json_file, result)
+
+
+@app.command()
+def play(
+    policy: PolicySource,
+    overrides: Overrides = None,
+    env: EnvId = None,
+    video: Annotated[
+        Path | None, typer.Option(help="An .mp4 or .gif file. By default, a new play.mp4.")
+    ] = None,
+    viewer: Annotated[bool, typer.Option("--viewer", help="Open MuJoCo's viewer.")] = False,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="By default, one a clip for the humanoid.")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Watch a policy, in a video or in MuJoCo's viewer."""
+    from simgym.files import numbered_paths
+    from simgym.playback import drawable, film, watch
+    from simgym.tasks import make_envs
+    from simgym.trial import Trial
+    from simgym.video import check_video_path, write_video
+
+    if not (video or viewer):
+        video = next(path for path in numbered_paths(Path("play"), ".mp4") if not path.exists())
+    if video:
+        check_video_path(video)
+    trial = Trial.of(policy, env, overrides or ())
+    with closing(make_envs(trial.env_id, 1, trial.env_settings)) as envs:
+        if (task := drawable(envs)) is None:
+            raise UserError(f"simgym cannot draw {trial.env_id}. Use `simgym eval` for it.")
+        runner = trial.runner(envs)
+        if video:
+            write_video(video, *film(task, runner, seed, episodes=episodes))
+            print(f"Video: {video}")
+        if viewer:
+            watch(task, runner, seed, episodes)
+
+
+@app.command()
+def retarget(
+    motions: Annotated[list[str], typer.Argument(help="BVH files, folders or built-in names.")],
+    out: Annotated[Path, typer.Option(help="The folder for the .npz files.")],
+    skeleton: Annotated[Path | None, typer.Option(help="A YAML map of joint names.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+) -> None:
+    """Turn motion capture into the robot's joint angles."""
+    failures = 0
+    for path, clip in registry.resolve(registry.RETARGETER)(motions, out, skeleton, overwrite):
+        if isinstance(clip, UserError):
+            console.print(f"Error: {clip}")
+            failures += 1
+            continue
+        console.print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
+        for warning in clip.warnings:
+            console.print(f"  Warning: {warning}.")
+    if failures:
+        raise typer.Exit(2)
+
+
+@app.command()
+def bench(
+    names: Annotated[list[str] | None, typer.Argument(help="By default, all of them.")] = None,
+    json_file: JsonFile = None,
+    threads: Annotated[int, typer.Option(min=1, help="For simgym and baselines alike.")] = 2,
+) -> None:
+    """Measure speed against baselines that are timed in the same run."""
+    from simgym.bench import describe_machine, select_benchmarks
+
+    check_writable(json_file)
+    chosen = select_benchmarks(names or ())
+    results: dict[str, Any] = {"machine": describe_machine() | {"threads": threads}}
+    print_benchmark("machine", results["machine"])
+    for name, benchmark in chosen.items():
+        results[name] = benchmark(threads)
+        print_benchmark(name, results[name])
+    if json_file:
+        write_json(json_file, results)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake ends with a message and exit code 2."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # for module:attribute plug-ins
+    seen: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if not issubclass(category, SimgymWarning):
+            show_other(message, category, *where, **more)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            console.print(f"Warning: {message}")
+
+    try:
+        with showing_progress(), warnings.catch_warnings():
+            warnings.showwarning = show
+            app(arguments, prog_name="simgym")
+    except UserError as error:
+        console.print(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        console.print(f"Error: {place}{error.strerror or error}.")
+        sys.exit(2)

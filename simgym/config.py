@@ -1,0 +1,92 @@
+"""Validated settings, and `key=value` overrides of them."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from simgym.errors import UserError, unknown
+from simgym.files import MAX_YAML_DEPTH, parse_yaml
+
+T = TypeVar("T")
+
+
+def _as_sequence(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_sequence)]
+"""A list setting that also takes a single value."""
+
+
+class Config(BaseModel):
+    """Frozen settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validate `values`. Errors name each faulty key, with `prefix` before it."""
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            problems = [_describe(cls, problem, prefix) for problem in error.errors()]
+            raise UserError("\n".join(dict.fromkeys(problems))) from None
+
+
+def _describe(model: type[BaseModel], problem: Mapping[str, Any], prefix: str) -> str:
+    path = [str(part) for part in problem["loc"] if not isinstance(part, int)]
+    key = prefix + ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        section = key.removesuffix(path[-1])
+        return str(unknown("key", key, (section + name for name in _fields(model, path[:-1]))))
+    if problem["type"] == "missing":
+        return f"{key}: this key is required."
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    if not path:
+        return f"{prefix.rstrip('.') or 'Settings'}: {message}."
+    return f"{key}: {message} (got {problem['input']!r:.80})."
+
+
+def _fields(model: type[BaseModel], path: list[str]) -> Iterable[str]:
+    for name in path:
+        annotation = model.model_fields[name].annotation
+        kinds = (annotation, *get_args(annotation))
+        model = next(k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel))
+    return model.model_fields
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """Turn `a.b=1` arguments into nested dicts. Values are YAML, so `[1, 2]` is a list."""
+    result: dict[str, Any] = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        parts = key.strip().split(".")
+        if not equals or not all(parts) or len(parts) > MAX_YAML_DEPTH:
+            raise UserError(f"Cannot read {argument!r:.80}: an override has the form key=value.")
+        value = _parse_value(text, key)
+        for part in reversed(parts):
+            value = {part: value}
+        result = merge(result, value)
+    return result
+
+
+def _parse_value(text: str, key: str) -> Any:
+    if text.startswith(("[", "{")) and text.endswith(("]", "}")):
+        return parse_yaml(text, key)
+    # Only a single word can be a number or a flag. Anything else, such as a path with "#" or
+    # ": " in it, stays the text that was typed.
+    is_word = text.lstrip("+-").replace(".", "").replace("-", "").replace("_", "").isalnum()
+    return parse_yaml(text, key) if is_word else text
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `base` with `changes` laid over it, section by section."""
+    result = copy.deepcopy(dict(base))
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merge(result[key], value) if nested else value
+    return result

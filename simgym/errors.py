@@ -1,0 +1,35 @@
+"""The errors and warnings that simgym raises."""
+
+import difflib
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class UserError(ValueError):
+    """A mistake in the user's input. The command line prints it and exits with code 2."""
+
+
+class NonFiniteError(UserError):
+    """NaN or infinity where a number is needed. The message names where it came from."""
+
+
+class SimgymWarning(UserWarning):
+    """Something that the user should know, but that does not stop the work."""
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:
+    """The error for a name that is not one of `valid`, with the nearest one suggested."""
+    choices = sorted(valid)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UserError(f"Unknown {kind} {name!r}.{hint} Valid: {', '.join(choices) or 'none'}.")
+
+
+def require_finite(values: ArrayLike, source: str) -> None:
+    """Raise `NonFiniteError` if a batch, with envs on its first axis, holds NaN or infinity."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        row = np.argwhere(~np.atleast_1d(finite))[0, 0]
+        raise NonFiniteError(f"NaN or infinity in the {source} of env {row}.")

@@ -1,0 +1,104 @@
+"""Experiments: an env, a policy and a trainer, from a YAML file and overrides."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import ConfigDict, Field
+
+from simgym.config import Config, merge, parse_overrides
+from simgym.errors import UserError, unknown
+from simgym.files import read_yaml
+from simgym.registry import MODELS, TRAINERS, experiments, lookup
+from simgym.tasks import resolve_settings
+
+
+class Section(Config):
+    """A name, and the settings of the thing that it names, which `Experiment.resolved` checks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class EnvSection(Section):
+    id: str
+
+
+class PolicySection(Section):
+    name: str = "mlp"
+
+
+class TrainerSection(Section):
+    name: str = "ppo"
+
+
+class Experiment(Config):
+    seed: int = Field(0, ge=0, lt=2**31)
+    env: EnvSection
+    policy: PolicySection = PolicySection()
+    trainer: TrainerSection = TrainerSection()
+
+    def resolved(self) -> Self:
+        """This experiment with every setting checked, and every default written out."""
+        env = resolve_settings(self.env.id, self.env.settings, "env.")
+        sections = {"env": {"id": self.env.id, **env}}
+        for key, section, known in (
+            ("policy", self.policy, MODELS),
+            ("trainer", self.trainer, TRAINERS),
+        ):
+            settings = lookup(key, section.name, known).Settings.parse(section.settings, f"{key}.")
+            sections[key] = {"name": section.name, **settings.model_dump(mode="json")}
+        return self.parse({"seed": self.seed, **sections})
+
+    def to_yaml(self) -> str:
+        content = self.model_dump(mode="json")
+        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+    def differences(self, other: Self) -> list[str]:
+        """The dotted keys whose values differ."""
+        mine, theirs = (dict(_leaves(one.model_dump(mode="json"))) for one in (self, other))
+        return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
+
+
+def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def find_experiment(name: str) -> Path:
+    """The file of a built-in experiment, or the user's own."""
+    builtin, path = experiments(), Path(name).expanduser()
+    if name in builtin:
+        return builtin[name]
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise UserError(f"{name}: there is no such experiment file. Check the path.")
+    raise UserError(f"{unknown('experiment', name, builtin)} Or give the path of a YAML file.")
+
+
+def load_experiment(
+    name: str, overrides: Iterable[str] = (), seed: int | None = None
+) -> Experiment:
+    """A resolved experiment, from a built-in name or a file, and `key=value` overrides."""
+    path = find_experiment(name)
+    changes = parse_overrides(overrides) | ({} if seed is None else {"seed": seed})
+    if stray := changes.keys() - Experiment.model_fields.keys():
+        raise UserError(
+            f"{unknown('key', min(stray), Experiment.model_fields)} "
+            "An override names its section, as in env.motions=walk."
+        )
+    content = read_yaml(path)
+    # A section whose every line is commented out reads as null.
+    content = {key: value for key, value in content.items() if value is not None}
+    try:
+        return Experiment.parse(merge(content, changes)).resolved()
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None

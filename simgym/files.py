@@ -1,0 +1,169 @@
+"""Reading users' text files, and writing files so that a crash leaves no half of one."""
+
+import codecs
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import yaml
+
+from simgym.errors import UserError
+
+MAX_YAML_BYTES = 2**18
+MAX_YAML_DEPTH = 32
+MAX_YAML_VALUES = 100_000
+
+
+def cache_folder() -> Path:
+    """Where results that can be recomputed are kept. `SIMGYM_CACHE` moves it."""
+    return Path(os.environ.get("SIMGYM_CACHE") or platformdirs.user_cache_dir("simgym"))
+
+
+def asset_path(*parts: str) -> Path:
+    """The path of a file that ships in `assets/`."""
+    return package_path("assets", *parts)
+
+
+def package_path(folder: str, *parts: str) -> Path:
+    """A path under `assets/` or `envs/`, which lie in the package or, in a checkout, beside it."""
+    core = Path(__file__).parent
+    return (core if (core / folder).is_dir() else core.parent).joinpath(folder, *parts)
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """The content of a user's file, which must not be empty or larger than `max_bytes`."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise UserError(f"{path}: the file is over the limit of {max_bytes / 2**20:g} MiB.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path}: cannot read the file ({error.strerror}).") from None
+    if not data:
+        raise UserError(f"{path}: the file is empty. Export or copy it again.")
+    if data.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    return data
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or UTF-16 with its byte-order mark. Other bytes become U+FFFD."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+
+
+class _Loader(yaml.SafeLoader):
+    """Safe YAML that reads `3e-4` as a number, leaves dates as text and refuses repeated keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} repeats", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
+        # YAML 1.1 reads the clip name 02_01 as the octal number 129, and 1:30 as 90.
+        plain = re.fullmatch(r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)", node.value)
+        return int(node.value) if plain else str(node.value)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """Parse YAML within the limits on depth and size. `source` names it in errors."""
+    try:
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_YAML_DEPTH:
+                raise UserError(f"{source}: nested deeper than {MAX_YAML_DEPTH} levels.")
+        _check_expansion(yaml.compose(text, _Loader), source)
+        return yaml.load(text, _Loader)
+    except UserError:
+        raise
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{source}{line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UserError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _check_expansion(root: yaml.Node | None, source: str) -> None:
+    """Refuse aliases that refer to themselves or multiply into a huge document."""
+    pending = [root]
+    for _ in range(MAX_YAML_VALUES):
+        if not pending:
+            return
+        node = pending.pop()
+        if isinstance(node, yaml.MappingNode):
+            pending.extend(value for _, value in node.value)
+        elif isinstance(node, yaml.SequenceNode):
+            pending.extend(node.value)
+        if len(pending) > MAX_YAML_VALUES:
+            break
+    raise UserError(f"{source}: expands to more than {MAX_YAML_VALUES:,} values.")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a user's YAML file."""
+    content = parse_yaml(decode(read_bytes(path, MAX_YAML_BYTES)), str(path))
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: expected a YAML file of `key: value` lines.")
+    return content
+
+
+def numbered_paths(stem: Path, suffix: str = "") -> Iterator[Path]:
+    """`stem`, `stem-2`, `stem-3` and so on, each with `suffix`."""
+    for number in count(1):
+        yield stem.with_name(stem.name + (f"-{number}" if number > 1 else "") + suffix)
+
+
+def check_writable(path: Path | None) -> None:
+    """Fail before the work, and not after it, if its result could not be written to `path`."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Give the name of a file.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UserError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, and rename the file or folder made there to `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        if temporary.is_dir():
+            shutil.rmtree(temporary)
+        else:
+            temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")

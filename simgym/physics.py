@@ -1,0 +1,89 @@
+"""Many MuJoCo simulations of one model, stepped together, with divergence made visible."""
+
+import logging
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from simgym.arrays import Array
+from simgym.errors import UserError
+from simgym.jit import kernel
+from simgym.threads import available_threads
+
+_DIVERGENCE_WARNINGS = (
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+    int(mujoco.mjtWarning.mjWARN_BADCTRL),
+)
+_MAX_SPEED = 1e4
+"""A speed, in m/s or rad/s, that only a diverging simulation reaches."""
+
+
+def count_substeps(control_dt: float, physics_dt: float) -> int:
+    """Physics steps in one control step."""
+    if not (control_dt > 0 and physics_dt > 0):
+        raise UserError(f"Time steps must be positive, not {control_dt} s and {physics_dt} s.")
+    substeps = round(control_dt / physics_dt)
+    if substeps < 1 or abs(substeps * physics_dt - control_dt) > 1e-9:
+        raise UserError(
+            f"The control period ({control_dt} s) must be a whole multiple of the physics step "
+            f"({physics_dt} s)."
+        )
+    return substeps
+
+
+class Physics:
+    """A `mujoco.batch.Batch` that steps one control period at a time.
+
+    `qpos`, `qvel` and `ctrl` are live [envs, n] views: copy them before handing them out.
+    """
+
+    def __init__(
+        self, model: mujoco.MjModel, num_envs: int, control_dt: float, num_threads: int | None
+    ) -> None:
+        self.model = model
+        self.substeps = count_substeps(control_dt, model.opt.timestep)
+        if mujoco.get_mju_user_warning() is None:
+            # By default MuJoCo writes MUJOCO_LOG.TXT into the working directory.
+            mujoco.set_mju_user_warning(logging.getLogger("simgym.mujoco").debug)
+        self.batch = Batch(model, num_envs, min(num_threads or available_threads(), num_envs))
+        self.state: Array = self.batch.state
+        self.qpos: Array = self.batch.bind("qpos")
+        self.qvel: Array = self.batch.bind("qvel")
+        self.ctrl: Array = self.batch.bind("ctrl")
+        self._blank_state = self.state[0].copy()
+
+    def reset(self, ids: Array) -> None:
+        """Clear the simulations `ids`: no time, force or solver warm start survives."""
+        self.state[ids] = self._blank_state
+
+    def step(self, live: Array) -> Array:
+        """Advance the simulations in the mask `live`, and return the ids of those that diverged.
+
+        MuJoCo answers NaN by resetting the simulation to finite values, so the state alone does
+        not show it. The caller must end those episodes.
+        """
+        diverged = np.zeros(len(live), bool)
+        try:
+            self.batch.step(live.nonzero()[0], self.substeps)
+        except SimulationError as error:
+            diverged[error.ids] = True
+        _flag_divergence(live, self.batch.warning, self.qvel, diverged)
+        return diverged.nonzero()[0]
+
+
+@kernel
+def _flag_divergence(live: Array, warnings: Array, qvel: Array, diverged: Array) -> None:
+    for env in range(len(live)):
+        if not live[env]:
+            continue
+        for kind in _DIVERGENCE_WARNINGS:
+            if warnings[env, kind, 1]:
+                diverged[env] = True
+                warnings[env, kind, 1] = 0
+        # MuJoCo checks before a step, so a blow-up in the last substep has raised no warning yet.
+        for dof in range(qvel.shape[1]):
+            if not abs(qvel[env, dof]) < _MAX_SPEED:
+                diverged[env] = True

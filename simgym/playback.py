@@ -1,0 +1,90 @@
+"""Watching a policy: as frames for a video, or live in MuJoCo's viewer."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+
+from simgym.arrays import Array
+from simgym.batched import BatchedEnv
+from simgym.errors import UserError
+from simgym.policies.runner import Runner
+from simgym.progress import bar
+from simgym.tasks import AnyVectorEnv
+
+VIDEO_FPS = 25
+
+
+def drawable(env: AnyVectorEnv) -> BatchedEnv | None:
+    """The task inside `env`, if it is one that can draw itself."""
+    task = env.unwrapped
+    return task if isinstance(task, BatchedEnv) and type(task).draw is not BatchedEnv.draw else None
+
+
+def _states(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None) -> Iterator[bool]:
+    """Play the cases in turn. Pauses at every state, and yields whether it is an episode's last."""
+    cases = env.cases()
+    for episode in islice(count(), episodes):
+        obs, _ = env.reset(seed=seed + episode, options=cases[episode % len(cases)].options)
+        runner.reset()
+        ended = False
+        while not ended:
+            yield False
+            obs, _, terminated, truncated, _ = env.step(runner.act(obs))
+            ended = bool(terminated[0] or truncated[0])
+        yield True
+
+
+def film(
+    env: BatchedEnv,
+    runner: Runner,
+    seed: int,
+    *,
+    episodes: int | None = None,
+    seconds: float | None = None,
+    size: tuple[int, int] | None = None,
+    fps: float = VIDEO_FPS,
+) -> tuple[Iterator[Array], float]:
+    """Frames of `episodes` (by default, one a case) for at most `seconds`, and their true rate."""
+    stride = max(1, round(1 / (fps * env.control_dt)))
+    episodes = episodes or len(env.cases())
+    limit = None if seconds is None else max(1, round(seconds / env.control_dt))
+
+    def frames() -> Iterator[Array]:
+        finished = 0
+        with bar("Filming") as update:
+            for step, last in enumerate(islice(_states(env, runner, seed, episodes), limit)):
+                finished += last
+                if last or step % stride == 0:
+                    share = max(finished / episodes, step / limit if limit else 0)
+                    update(share, f"{step * env.control_dt:.1f} s")
+                    yield env.draw(0, size or env.settings.render_size)
+
+    return frames(), 1 / (stride * env.control_dt)
+
+
+def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = None) -> None:
+    """Play in real time in MuJoCo's viewer, until `episodes` are over or its window is closed."""
+    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
+        raise UserError("--viewer needs a display, and DISPLAY is not set. Use --video FILE.")
+    import mujoco
+    import mujoco.viewer
+
+    model, pose = env.viewer_scene()
+    data = mujoco.MjData(model)
+    try:
+        window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
+    except RuntimeError as error:  # on macOS, it asks for `mjpython`
+        raise UserError(f"MuJoCo's viewer did not open: {error}. Or use --video FILE.") from None
+    with window:
+        window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
+        window.cam.distance, window.cam.azimuth, window.cam.elevation = 3.0, 135, -12
+        for _ in _states(env, runner, seed, episodes):
+            deadline = time.perf_counter() + env.control_dt
+            with window.lock():
+                pose(data)
+            window.sync()
+            if not window.is_running():
+                break
+            time.sleep(max(0.0, deadline - time.perf_counter()))

@@ -1,0 +1,1 @@
+"""Policies, and the runner that turns their decisions into actions."""

@@ -1,0 +1,63 @@
+"""Small network pieces that models and trainers share."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from simgym.arrays import Array, Observation
+
+
+def flatten(obs: Observation, keys: Sequence[str]) -> Array:
+    """The parts `keys` of a batch of observations, side by side as float32 [batch, features]."""
+    parts = obs if isinstance(obs, Mapping) else {"": obs}
+    columns = [np.reshape(parts[key], (len(parts[key]), -1)) for key in keys]
+    return np.concatenate(columns, axis=1, dtype=np.float32)
+
+
+def mlp(sizes: Sequence[int], output_gain: float) -> nn.Sequential:
+    """Linear layers with ELUs between. `output_gain` scales the last one's first weights."""
+    layers: list[nn.Module] = []
+    for index, (inputs, outputs) in enumerate(pairwise(sizes), 2):
+        linear = nn.Linear(inputs, outputs)
+        nn.init.orthogonal_(linear.weight, output_gain if index == len(sizes) else 1.0)
+        nn.init.zeros_(linear.bias)
+        layers += [linear, nn.ELU()]
+    return nn.Sequential(*layers[:-1])
+
+
+class Normaliser(nn.Module):
+    """Standardises columns by running statistics. They change only when `update` is called."""
+
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    FLOOR = 0.01
+    """Added to each deviation, so that a constant column is not divided by zero."""
+    LIMIT = 10.0
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+
+    @property
+    def deviation(self) -> Tensor:
+        return self.variance.sqrt() + self.FLOOR
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.deviation).clamp_(-self.LIMIT, self.LIMIT)
+
+    @torch.no_grad()
+    def update(self, values: Tensor) -> None:
+        """Take in rows [count, size]."""
+        self.count += len(values)
+        share = len(values) / self.count
+        mean = values.mean(0)
+        variance, shift = (values - mean).square_().mean(0), mean - self.mean
+        self.variance += share * (variance - self.variance + (1 - share) * shift**2)
+        self.mean += share * shift

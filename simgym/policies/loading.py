@@ -1,0 +1,90 @@
+"""From a name or a path to a policy that is ready to act."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from simgym.errors import UserError, unknown
+from simgym.policies.baselines import ExpertPolicy, RandomPolicy
+from simgym.policies.runner import Runner
+from simgym.registry import resolve
+from simgym.tasks import AnyVectorEnv, control_dt, make_envs
+
+if TYPE_CHECKING:
+    from simgym.checkpoints import Checkpoint
+
+BASELINES = ("expert", "random")
+RUNTIMES = ("torch",)
+
+
+def load_policy(
+    source: str | Path,
+    runtime: str = "torch",
+    *,
+    env: str | gym.Env[Any, Any] | AnyVectorEnv | None = None,
+    device: str = "cpu",
+    **overrides: Any,
+) -> Runner:
+    """A policy in its runner, with `act(obs)`, `reset(mask)` and `env_kwargs`.
+
+    Args:
+        source: A run folder (its last checkpoint), a checkpoint, "module:factory", "random" or
+            "expert".
+        runtime: What runs the network.
+        env: An env or its id. The last three kinds of source need it, and take its spaces. A
+            checkpoint is checked against it.
+        device: Where a checkpoint's network runs.
+        overrides: Changes to a checkpoint's policy settings, or a factory's further arguments.
+    """
+    if runtime not in RUNTIMES:
+        raise unknown("runtime", runtime, RUNTIMES)
+    checkpoint = find_checkpoint(source)
+    if checkpoint is not None:
+        runner = checkpoint.runner(device, overrides)
+        if env is not None:
+            built = make_envs(env, 1, runner.env_kwargs) if isinstance(env, str) else env
+            checkpoint.require_fit(runner, built.spec.id if built.spec else None, *_spaces(built))
+        return runner
+    if env is None:
+        raise UserError(f"The policy {source!r} takes its spaces from an env: pass `env=ID`.")
+
+    env = make_envs(env, 1, {}) if isinstance(env, str) else env
+    observation_space, action_space = _spaces(env)
+    if source == "random":
+        if not isinstance(action_space, gym.spaces.Box):
+            raise UserError(f"The random policy needs continuous actions, not {action_space}.")
+        policy: Any = RandomPolicy(action_space, **overrides)
+    elif source == "expert":
+        if not hasattr(env.unwrapped, "expert_action"):
+            raise UserError("This env has no expert. Name a trained policy instead.")
+        policy = ExpertPolicy(getattr(env.unwrapped, "batch", env.unwrapped))  # type: ignore[arg-type]
+    else:
+        policy = resolve(str(source))(observation_space, action_space, **overrides)
+        if not callable(getattr(policy, "decide", None)):
+            raise UserError(f"{source} returned an object with no `decide(obs, time)` method.")
+    env_id = env.spec.id if env.spec else None
+    return Runner(policy, observation_space, action_space, control_dt(env), env_id)
+
+
+def find_checkpoint(source: str | Path) -> "Checkpoint | None":
+    """The checkpoint that `source` names, or `None` for a baseline or a factory."""
+    if source in BASELINES:
+        return None
+    path = Path(source).expanduser()
+    if path.exists():
+        from simgym.checkpoints import Checkpoint  # imports torch, which the others do not need
+
+        return Checkpoint.find(path)
+    if isinstance(source, str) and ":" in source and len(path.parts) == 1:
+        return None
+    raise UserError(
+        f"There is no policy {str(source)!r}. Give a run folder, a checkpoint, module:factory, "
+        f"{' or '.join(BASELINES)}."
+    )
+
+
+def _spaces(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space

@@ -1,0 +1,70 @@
+"""A feed-forward Gaussian policy."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import nn
+
+from simgym.arrays import Array, Observation
+from simgym.config import Config, OneOrMore
+from simgym.errors import UserError, require_finite, unknown
+from simgym.policies.layers import Normaliser, flatten, mlp
+from simgym.policies.model import Model
+from simgym.spaces import Space, shapes
+
+
+class MlpSettings(Config):
+    hidden: OneOrMore[PositiveInt] = (256, 128)
+    """The widths of the hidden layers."""
+    inputs: OneOrMore[str] | None = Field(None, min_length=1)
+    """The parts of a Dict observation that the policy reads. By default, all but `privileged`."""
+    initial_noise: PositiveFloat = 0.5
+    """The exploration's first standard deviation, with the action range as [-1, 1]."""
+
+
+class MlpPolicy(Model):
+    """Explores with noise of a learned, state-independent size, and acts on its mean."""
+
+    Settings = MlpSettings
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        label_spec: dict[str, Any],
+        settings: MlpSettings,
+    ) -> None:
+        if not (isinstance(action_space, gym.spaces.Box) and action_space.is_bounded()):
+            raise UserError(f"The mlp policy needs bounded continuous actions, not {action_space}.")
+        parts = list(shapes(observation_space))
+        keys = list(dict.fromkeys(settings.inputs or (p for p in parts if p != "privileged")))
+        for key in set(keys) - set(parts):
+            raise unknown("policy.inputs part", key, filter(None, parts))
+        if isinstance(observation_space, gym.spaces.Dict):
+            observation_space = gym.spaces.Dict([(key, observation_space[key]) for key in keys])
+        super().__init__(observation_space, action_space, label_spec, settings)
+
+        self.keys = keys
+        self.input_size = gym.spaces.flatdim(observation_space)
+        actions = gym.spaces.flatdim(action_space)
+        self.normaliser = Normaliser(self.input_size)
+        self.network = mlp([self.input_size, *settings.hidden, actions], output_gain=0.01)
+        self.log_std = nn.Parameter(torch.full((actions,), math.log(settings.initial_noise)))
+        self._centre = (action_space.high + action_space.low) / 2
+        self._half_range = (action_space.high - action_space.low) / 2
+
+    def to_env(self, outputs: Array) -> Array:
+        """Network outputs [batch, actions], clipped to [-1, 1] and mapped to the env's range."""
+        unit = outputs.clip(-1, 1).reshape(-1, *self._centre.shape)
+        return np.asarray(self._centre + self._half_range * unit)
+
+    @torch.no_grad()
+    def decide(self, obs: Observation, time: Array) -> Array:
+        inputs = flatten(obs, self.keys)
+        require_finite(inputs, "observation")
+        mean = self.network(self.normaliser(torch.from_numpy(inputs).to(self.device)))
+        return self.to_env(mean.cpu().numpy())[:, None]

@@ -1,0 +1,94 @@
+"""A batched task seen as a Stable-Baselines3 `VecEnv`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from simgym.arrays import Array, split_info, take
+from simgym.batched import BatchedEnv
+from simgym.errors import UserError
+from simgym.tasks import task_class
+
+
+def make_sb3_env(env_id: str, num_envs: int, **settings: Any) -> "SB3View":
+    """`num_envs` envs of a simgym task, stepped as one batch, for Stable-Baselines3."""
+    task = task_class(env_id)
+    if task is None:
+        raise UserError(f"{env_id} is not a simgym task. Use SB3's own `make_vec_env` for it.")
+    return SB3View(task(num_envs, autoreset_mode=AutoresetMode.DISABLED, **settings))
+
+
+class SB3View(VecEnv):
+    """Resets in the same step, and reports each episode as SB3's `Monitor` does.
+
+    The envs are one object, so attributes and methods are the whole batch's, and it has one seed
+    and one set of reset options: the first env's.
+    """
+
+    def __init__(self, batch: BatchedEnv) -> None:
+        self.batch = batch
+        super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
+        self.metadata["render_fps"] = batch.metadata["render_fps"]
+        self._returns = np.zeros(batch.num_envs)
+
+    def reset(self) -> Any:
+        observation, _ = self.batch.reset(seed=self._seeds[0], options=self._options[0])
+        self._reset_seeds()
+        self._reset_options()
+        self._returns[:] = 0
+        return observation
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observation, reward, terminated, truncated, info = self.batch.step(self._actions)
+        self._returns += reward
+        ended = terminated | truncated
+        infos = split_info(info, self.num_envs)
+        for row in np.flatnonzero(ended):
+            infos[row] |= {
+                "terminal_observation": take(observation, row),
+                "TimeLimit.truncated": bool(truncated[row]),
+                "episode": {
+                    "r": float(self._returns[row]),
+                    "l": int(self.batch.episode_steps[row]),
+                },
+            }
+        if ended.any():
+            self._returns[ended] = 0
+            observation, _ = self.batch.reset(options={"reset_mask": ended})
+        return observation, reward.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        self.batch.close()
+
+    def get_images(self) -> Sequence[Array | None]:
+        return self.batch.render() or [None] * self.num_envs
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._require_whole_batch(indices)
+        setattr(self.batch, attr_name, value)
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        self._require_whole_batch(indices)
+        return [getattr(self.batch, method_name)(*args, **kwargs)] * self.num_envs
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        # SB3 asks this to learn whether infos hold "episode", which they do.
+        return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+
+    def _require_whole_batch(self, indices: VecEnvIndices) -> None:
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise UserError("The envs of a simgym batch are one object: leave `indices` out.")

@@ -1,0 +1,62 @@
+"""Nested state in one safetensors file, with no pickle: arrays as tensors, the rest as JSON."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from simgym.errors import UserError
+
+
+def save_tree(tree: Any, path: Path) -> None:
+    """Write dicts, lists and tuples of tensors, arrays and JSON values."""
+    tensors: dict[str, torch.Tensor] = {}
+
+    def encode(node: Any) -> Any:
+        if isinstance(node, torch.Tensor | np.ndarray):
+            name, is_tensor = str(len(tensors)), isinstance(node, torch.Tensor)
+            tensor = node if isinstance(node, torch.Tensor) else torch.from_numpy(node.copy())
+            tensors[name] = tensor.detach().cpu().contiguous().clone()
+            return {"tensor" if is_tensor else "array": name}
+        if isinstance(node, dict):  # as pairs, since an optimiser's keys are not text
+            return {"dict": [[key, encode(value)] for key, value in node.items()]}
+        if isinstance(node, list | tuple):
+            return {"list" if isinstance(node, list) else "tuple": [encode(item) for item in node]}
+        return node.item() if isinstance(node, np.generic) else node
+
+    structure = json.dumps(encode(tree))
+    path.write_bytes(save(tensors, {"tree": structure}))
+
+
+def load_tree(path: Path) -> Any:
+    tensors, metadata = load_tensors(path)
+
+    def decode(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        ((kind, content),) = node.items()
+        if kind == "dict":
+            return {key: decode(value) for key, value in content}
+        if kind in ("list", "tuple"):
+            return (list if kind == "list" else tuple)(map(decode, content))
+        return tensors[content] if kind == "tensor" else tensors[content].numpy()
+
+    try:
+        return decode(json.loads(metadata["tree"]))
+    except (KeyError, ValueError):
+        raise UserError(f"{path}: this is not a trainer's state. Use another checkpoint.") from None
+
+
+def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
+    try:
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise UserError(
+            f"{path}: missing, cut short or not a safetensors file ({error}). Copy it again."
+        ) from None

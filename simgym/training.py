@@ -1,0 +1,204 @@
+"""What every trainer shares: gradients, logs, evaluations, checkpoints and when to stop."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from simgym.board import Board
+from simgym.checkpoints import Checkpoint
+from simgym.config import Config
+from simgym.errors import NonFiniteError
+from simgym.evaluation import Evaluator
+from simgym.experiment import Experiment
+from simgym.playback import drawable, film
+from simgym.policies.model import Model
+from simgym.policies.runner import Runner
+from simgym.progress import bar, say
+from simgym.runs import RunFolder
+from simgym.tasks import AnyVectorEnv, control_dt
+
+PROGRESS_SEED = 2**31
+"""Added to the run's seed for evaluations during training, to keep clear of the reported ones."""
+_CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
+
+
+class TrainerSettings(Config):
+    """The settings that every trainer has."""
+
+    num_envs: PositiveInt = 256
+    max_steps: PositiveInt = 10_000_000
+    """Stop after this many env steps."""
+    max_minutes: PositiveFloat | None = None
+    """Stop after this much wall-clock time, set-up included. It adds up over resumes."""
+    checkpoint_seconds: PositiveFloat = 60.0
+    eval_steps: NonNegativeInt = 1_000_000
+    """Env steps between evaluations during training, or 0 for none."""
+    eval_episodes: PositiveInt | None = None
+    """Episodes an evaluation. By default, the task's number for each of its cases."""
+    video: bool = True
+    """Whether evaluations are filmed."""
+
+
+class Trainer(ABC):
+    """A training loop. It steps `env`, improves `model`, and leaves all else to `Training`."""
+
+    Settings: ClassVar[type[TrainerSettings]]
+
+    @abstractmethod
+    def __init__(self, settings: Any, env: AnyVectorEnv, model: Model, seed: int) -> None: ...
+
+    @abstractmethod
+    def run(self, training: "Training") -> None:
+        """Loop while `training.running`, and call `training.advance` after each update."""
+
+    @abstractmethod
+    def get_state(self) -> dict[str, Any]:
+        """All that resuming needs beside the model: tensors, arrays and JSON values."""
+
+    @abstractmethod
+    def set_state(self, state: dict[str, Any]) -> None: ...
+
+
+class Training:
+    """One run of a trainer, as the trainer sees it."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        settings: TrainerSettings,
+        trainer: Trainer,
+        model: Model,
+        evaluator: Evaluator,
+        folder: RunFolder,
+        started: float,
+    ) -> None:
+        self.experiment, self.settings = experiment, settings
+        self.trainer, self.model = trainer, model
+        self.evaluator, self.folder = evaluator, folder
+        self.steps = 0
+        """Env steps so far. Schedules count these, and never time."""
+        self.interrupted = False
+        self._started = started
+        self._note = ""
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def progress(self) -> float:
+        """The share that is spent of whichever budget ends first."""
+        minutes = self.settings.max_minutes
+        return max(
+            self.steps / self.settings.max_steps, self.seconds / 60 / minutes if minutes else 0
+        )
+
+    @property
+    def running(self) -> bool:
+        # Set-up may use up a short time budget. One update still gives the run something to show.
+        return (self.progress < 1 or self.steps == 0) and not self.interrupted
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        checkpoint.load_weights(self.model)
+        state = checkpoint.trainer_state()
+        self.trainer.set_state(state["trainer"])
+        torch.set_rng_state(state["torch_random"])
+        self.steps = checkpoint.description.steps
+        self._started -= checkpoint.description.seconds
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Write the config, and keep the logs and the progress bar open."""
+        self.folder.write_config(self.experiment)
+        self.board = Board(self.folder.path, self.steps)
+        self.board.text("config", self.experiment.to_yaml(), self.steps)
+        self._last_update = self._last_checkpoint = time.monotonic()
+        try:
+            yield
+        finally:
+            self.board.close()
+
+    def run(self) -> None:
+        """Train until a budget is spent, and write the last checkpoint."""
+        self._show: Callable[[float, str], None]
+        with bar("Training") as self._show:
+            self.trainer.run(self)
+        self.checkpoint()
+
+    def apply_gradients(
+        self, loss: torch.Tensor, optimiser: torch.optim.Optimizer, max_norm: float
+    ) -> None:
+        """One optimiser step on `loss`, unless that would put NaN into the weights."""
+        optimiser.zero_grad()
+        loss.backward()
+        parameters = [p for group in optimiser.param_groups for p in group["params"]]
+        if not torch.nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
+            raise NonFiniteError(
+                f"NaN or infinity in the gradient at step {self.steps:,}. The last checkpoint is "
+                "unharmed. Lower the learning rate, or look for huge rewards."
+            )
+        optimiser.step()
+
+    def advance(self, steps: int, scalars: Mapping[str, float]) -> None:
+        """Count an update of `steps` env steps, log it, and evaluate or save if that is due."""
+        self.steps += steps
+        rate = steps / (time.monotonic() - self._last_update)
+        timing = {
+            "time/steps": self.steps,
+            "time/steps_per_second": rate,
+            "time/seconds": self.seconds,
+        }
+        self.board.scalars({**scalars, **timing}, self.steps)
+        self._show(self.progress, f"{self.steps:,} steps, {rate:,.0f}/s{self._note}")
+        period = self.settings.eval_steps
+        if period and self.steps // period > (self.steps - steps) // period and self.running:
+            self.log_evaluation(
+                self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED)
+            )
+        if time.monotonic() - self._last_checkpoint >= self.settings.checkpoint_seconds:
+            self.checkpoint()
+        self._last_update = time.monotonic()
+
+    def runner(self, env: AnyVectorEnv) -> Runner:
+        """The model as it is now, ready to act in `env`."""
+        spaces = self.model.observation_space, self.model.action_space
+        return Runner(self.model, *spaces, control_dt(env))
+
+    def log_evaluation(self, result: Mapping[str, Any]) -> None:
+        scalars = {key: result[key] for key in ("success_rate", "mean_return", "mean_length")}
+        scalars = {key: value for key, value in scalars.items() if value is not None}
+        self.board.scalars(
+            {f"eval/{k}": v for k, v in (scalars | result["metrics"]).items()}, self.steps
+        )
+        if self.settings.video and (task := drawable(self.evaluator.single)):
+            frames, fps = film(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
+            self.board.video("eval/video", list(frames), fps, self.steps)
+        rate = result["success_rate"]
+        self._note = (
+            f", return {result['mean_return']:.1f}" if rate is None else f", success {rate:.0%}"
+        )
+        metrics = "".join(f", {name} {value:.3g}" for name, value in result["metrics"].items())
+        say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
+
+    def checkpoint(self) -> None:
+        path = self.folder.checkpoint_path(self.steps)
+        if not path.exists():
+            state = {"trainer": self.trainer.get_state(), "torch_random": torch.get_rng_state()}
+            dt = control_dt(self.evaluator.single)
+            Checkpoint.write(
+                path,
+                self.model,
+                self.experiment,
+                state,
+                control_dt=dt,
+                steps=self.steps,
+                seconds=self.seconds,
+            )
+            self.folder.drop_old_checkpoints()
+            self.board.flush()
+        self._last_checkpoint = time.monotonic()

@@ -1,0 +1,47 @@
+"""Which env, with which settings, `simgym eval` and `simgym play` put a policy in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from simgym.config import Config, merge, parse_overrides
+from simgym.errors import UserError
+from simgym.policies.loading import find_checkpoint, load_policy
+from simgym.policies.runner import Runner
+from simgym.registry import ENVS
+from simgym.tasks import AnyVectorEnv, evaluation_settings, resolve_settings
+
+
+class _Overrides(Config):
+    env: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    policy: dict[str, Any] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Trial:
+    source: str
+    env_id: str
+    env_settings: dict[str, Any]
+    policy_overrides: dict[str, Any]
+
+    @classmethod
+    def of(cls, source: str, env_id: str | None, overrides: Iterable[str]) -> Self:
+        """Start from what the policy was trained on, then apply the task's settings for scoring,
+        and then the user's overrides."""
+        changes = _Overrides.parse(parse_overrides(overrides))
+        env_changes = dict(changes.env)
+        env_id = env_changes.pop("id", env_id)
+        trained_on: dict[str, Any] = {}
+        if checkpoint := find_checkpoint(source):
+            source = str(checkpoint.folder)
+            section = checkpoint.description.experiment.env
+            env_id = env_id or section.id
+            if env_id.rpartition(":")[2] == section.id.rpartition(":")[2]:
+                trained_on = section.settings
+        if env_id is None:
+            raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
+        settings = merge(evaluation_settings(env_id, trained_on), env_changes)
+        return cls(source, env_id, resolve_settings(env_id, settings, "env."), changes.policy)
+
+    def runner(self, env: AnyVectorEnv) -> Runner:
+        return load_policy(self.source, env=env, **self.policy_overrides)
