@@ -67,6 +67,8 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     """How many episodes an evaluation gives each case by default."""
     benchmarks: ClassVar[Mapping[str, str]] = {}
     """Name to "module:function", for `simgym bench`."""
+    builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """What else `simgym list` shows of the task: a title, then names with a line about each."""
 
     control_dt: float
     """Simulated seconds a step."""

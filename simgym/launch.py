@@ -18,7 +18,7 @@ from simgym.progress import say
 from simgym.registry import MODELS, TRAINERS, lookup
 from simgym.runs import RunFolder
 from simgym.tasks import evaluation_settings, make_envs
-from simgym.training import Training
+from simgym.training import Training, torch_threads
 from simgym.video import write_video
 
 VIDEO_SECONDS = 12.0
@@ -73,8 +73,7 @@ def prepare(
         scoring = evaluation_settings(env_id, env_settings)
         evaluator = stack.enter_context(closing(Evaluator(env_id, scoring, settings.eval_episodes)))
         if threads := env_settings.get("num_threads"):
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(threads)
+            stack.enter_context(torch_threads(threads))
         torch.manual_seed(experiment.seed)
         model = model_class(
             env.single_observation_space,

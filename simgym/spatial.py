@@ -80,6 +80,22 @@ def rotate(q: Quat, v: Vec) -> Vec:
 
 
 @kernel
+def matrix(q: Quat) -> tuple[Vec, Vec, Vec]:
+    """The rows of `q`'s rotation matrix, which is cheaper than `rotate` for many vectors."""
+    back = inverse(q)
+    return (
+        rotate(back, (1.0, 0.0, 0.0)),
+        rotate(back, (0.0, 1.0, 0.0)),
+        rotate(back, (0.0, 0.0, 1.0)),
+    )
+
+
+@kernel
+def apply(rows: tuple[Vec, Vec, Vec], v: Vec) -> Vec:
+    return dot(rows[0], v), dot(rows[1], v), dot(rows[2], v)
+
+
+@kernel
 def about_axis(axis: Vec, angle: float) -> Quat:
     half = 0.5 * angle
     if abs(half) < 1.6:

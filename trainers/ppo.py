@@ -16,7 +16,7 @@ from simgym.policies.model import Model
 from simgym.config import OneOrMore
 from simgym.spaces import shapes, space_to_json
 from simgym.tasks import AnyVectorEnv
-from simgym.training import Trainer, TrainerSettings, Training
+from simgym.training import Trainer, TrainerSettings, Training, torch_threads
 
 from .rollout import Collector, Rollout, advantages
 
@@ -72,6 +72,8 @@ class Batch(NamedTuple):
 
 
 class PPO(Trainer):
+    """PPO with an asymmetric critic, for any vector env with continuous actions."""
+
     Settings = PPOSettings
 
     def __init__(self, settings: PPOSettings, env: AnyVectorEnv, model: Model, seed: int) -> None:
@@ -111,7 +113,8 @@ class PPO(Trainer):
             means.append(policy.network(inputs))
             return policy.to_env((means[-1] + std * noise[len(means) - 1]).cpu().numpy())
 
-        return self.collector.collect(len(noise), act), torch.stack(means), noise
+        with torch_threads(1):
+            return self.collector.collect(len(noise), act), torch.stack(means), noise
 
     @torch.no_grad()
     def _prepare(self, rollout: Rollout, means: Tensor, noise: Tensor) -> Batch:

@@ -16,6 +16,7 @@ from simgym.physics import Physics
 
 from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
 from .motions.clip import FPS, Clip
+from .motions.generated import GENERATORS
 from .motions.sources import load_clips
 from .observation import observation_space, observe
 from .reference import build_reference
@@ -29,7 +30,10 @@ _FAILURE_NAMES = np.array(FAILURES, object)
 
 
 class HumanoidTrack(BatchedEnv):
-    """See docs/humanoid.md for the observation, the action, the reward and the success rule."""
+    """A Unitree G1 follows motion clips.
+
+    docs/humanoid.md gives the observation, the action, the reward and the rule for success.
+    """
 
     Settings = HumanoidSettings
     policy_settings = ("robot", "future_frames", "action_scale")
@@ -46,6 +50,7 @@ class HumanoidTrack(BatchedEnv):
         name: f"{__package__}.benchmarks:{name.removeprefix('humanoid-')}"
         for name in ("humanoid-stepping", "humanoid-training", "humanoid-retargeting")
     }
+    builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
     control_dt = 1 / FPS
     settings: HumanoidSettings
 

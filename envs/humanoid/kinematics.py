@@ -41,7 +41,9 @@ def child_pose(parent: Array, mount: Array, angle: float) -> tuple[Vec, Quat]:
     """A link's pose, from its parent's pose [7], its `Tree.mount` row and its joint angle."""
     turn = quat(parent, 3)
     position = add(vec(parent, 0), rotate(turn, vec(mount, 0)))
-    return position, multiply(turn, multiply(quat(mount, 3), about_axis(vec(mount, 7), angle)))
+    if mount[3] != 1.0:
+        turn = multiply(turn, quat(mount, 3))
+    return position, multiply(turn, about_axis(vec(mount, 7), angle))
 
 
 @kernel

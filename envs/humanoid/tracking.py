@@ -7,10 +7,12 @@ from simgym.jit import kernel
 from simgym.spatial import (
     Vec,
     add,
+    apply,
     difference,
     dot,
     heading,
     inverse,
+    matrix,
     put,
     quat,
     rotate,
@@ -42,11 +44,12 @@ def unturn(pose: Array, v: Vec) -> Vec:
 @kernel
 def link_errors(qpos: Array, poses: Array, goal: Array, goal_links: Array) -> tuple[Vec, float]:
     """The mean global, mean local and mean squared local link error, and the largest in height."""
-    root, turn, goal_root, goal_turn = vec(qpos, 0), quat(qpos, 3), vec(goal, 0), quat(goal, 3)
+    offset = sub(vec(qpos, 0), vec(goal, 0))
+    turn, goal_turn = matrix(quat(qpos, 3)), matrix(quat(goal, 3))
     world = local = squared = height = 0.0
     for link in range(len(poses)):
         here, there = vec(poses[link], 0), vec(goal_links[link], 0)
-        gap = sub(add(root, rotate(turn, here)), add(goal_root, rotate(goal_turn, there)))
+        gap = add(offset, sub(apply(turn, here), apply(goal_turn, there)))
         world += math.sqrt(dot(gap, gap))
         height = max(height, abs(gap[2]))
         square = squared_distance(here, there)

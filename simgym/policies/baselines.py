@@ -9,7 +9,7 @@ from simgym.policies.base import Policy
 
 
 class RandomPolicy(Policy):
-    """Uniform over the action space."""
+    """Uniformly random actions."""
 
     def __init__(self, action_space: gym.spaces.Box, seed: int = 0) -> None:
         self._space = action_space
@@ -21,7 +21,7 @@ class RandomPolicy(Policy):
 
 
 class ExpertPolicy(Policy):
-    """A task's own expert, which reads the simulator's state. It is a ceiling, not a policy."""
+    """The task's own expert, if it has one. It reads the simulator's state."""
 
     def __init__(self, env: BatchedEnv) -> None:
         self._env = env

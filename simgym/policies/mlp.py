@@ -27,7 +27,7 @@ class MlpSettings(Config):
 
 
 class MlpPolicy(Model):
-    """Explores with noise of a learned, state-independent size, and acts on its mean."""
+    """A feed-forward network. It explores with Gaussian noise, and acts on its mean."""
 
     Settings = MlpSettings
 

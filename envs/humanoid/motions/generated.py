@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_banded
@@ -169,20 +170,29 @@ def _punch(robot: Robot) -> Targets:
     )
 
 
-GENERATORS: dict[str, Callable[[Robot], Targets]] = {
-    "stand": _stand,
-    "walk-slow": partial(_gait, forward=0.4, step_seconds=0.5, arm_swing=0.15),
-    "walk": partial(_gait, forward=0.8),
-    "walk-fast": partial(_gait, forward=1.2, step_seconds=0.38, arm_swing=0.4),
-    "walk-backwards": partial(_gait, forward=-0.45, arm_swing=-0.15),
-    "turn": partial(_gait, forward=0.35, turn=0.8, arm_swing=0.15),
-    "side-step": partial(_gait, left=0.3, step_seconds=0.4, arm_swing=0.0),
-    "march": partial(_gait, step_seconds=0.55, lift=0.16, arm_swing=0.45),
-    "squat": _squat,
-    "wave": _wave,
-    "punch": _punch,
+class Generator(NamedTuple):
+    about: str
+    targets: Callable[[Robot], Targets]
+
+
+def _stepping(about: str, **gait: float) -> Generator:
+    return Generator(about, partial(_gait, **gait))
+
+
+GENERATORS = {
+    "stand": Generator("Stand still.", _stand),
+    "walk-slow": _stepping("Walk at 0.4 m/s.", forward=0.4, step_seconds=0.5, arm_swing=0.15),
+    "walk": _stepping("Walk at 0.8 m/s.", forward=0.8),
+    "walk-fast": _stepping("Walk at 1.2 m/s.", forward=1.2, step_seconds=0.38, arm_swing=0.4),
+    "walk-backwards": _stepping("Walk backwards at 0.45 m/s.", forward=-0.45, arm_swing=-0.15),
+    "turn": _stepping("Walk half a circle to the left.", forward=0.35, turn=0.8, arm_swing=0.15),
+    "side-step": _stepping("Step left at 0.3 m/s.", left=0.3, step_seconds=0.4, arm_swing=0),
+    "march": _stepping("March on the spot.", step_seconds=0.55, lift=0.16, arm_swing=0.45),
+    "squat": Generator("Squat twice.", _squat),
+    "wave": Generator("Wave the right hand.", _wave),
+    "punch": Generator("Throw six punches from a guard.", _punch),
 }
 
 
 def generate(name: str, robot: Robot) -> Clip:
-    return Clip(name, solve_pose(GENERATORS[name](robot), robot))
+    return Clip(name, solve_pose(GENERATORS[name].targets(robot), robot))

@@ -1,0 +1,92 @@
+"""The humanoid's benchmarks. docs/benchmarks.md gives their methods and figures."""
+
+import time
+from contextlib import closing
+
+import gymnasium as gym
+import numpy as np
+from mujoco.batch import Batch
+
+from simgym.bench import Figures, gymnasium_rate, sb3_ppo_rate, time_experiment
+from simgym.progress import track
+
+from .env import HumanoidTrack
+from .motions.bvh import parse_bvh
+from .motions.generated import GENERATORS, generate
+from .motions.retarget import retarget
+from .motions.synthetic import synthetic_bvh
+from .robot import Fidelity, load_robot
+
+ENV_ID = "simgym/HumanoidTrack-v0"
+NUM_ENVS = 256
+
+
+def stepping(threads: int) -> Figures:
+    """The batched env against bare mujoco.batch, and against Gymnasium's Humanoid-v5."""
+    figures: Figures = {"num_envs": NUM_ENVS}
+    rates = {physics: step_rates(physics, threads) for physics in ("fast", "accurate")}  # type: ignore[arg-type]
+    for physics, (env, bare) in rates.items():
+        figures[f"{physics}_env_steps_per_second"] = env
+        figures[f"{physics}_bare_steps_per_second"] = bare
+        figures[f"{physics}_share_of_bare"] = env / bare
+    alone, parallel = gymnasium_rate("Humanoid-v5", 1), gymnasium_rate("Humanoid-v5", threads)
+    return figures | {
+        "humanoid_v5_steps_per_second": alone,
+        "humanoid_v5_process_a_thread_steps_per_second": parallel,
+        "fast_times_humanoid_v5": rates["fast"][0] / max(alone, parallel),
+    }
+
+
+def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float, float]:
+    """Steps a second of the env, and of a bare batch that takes turns at the very same steps."""
+    rng = np.random.default_rng(0)
+    with closing(HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads)) as env:
+        env.reset(seed=0)
+        bare = Batch(env.model, NUM_ENVS, threads)
+        bare.state[:] = env.physics.state
+        resetting = np.zeros(NUM_ENVS, bool)
+        records = []
+        for _ in track(range(steps), f"Stepping {physics} physics"):
+            actions = rng.normal(0, 0.2, (NUM_ENVS, env.model.nu)).astype(np.float32)
+            start = time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(actions)
+            env_seconds = time.perf_counter() - start
+
+            # An env that is resetting takes no step, on either side, and none is counted for it.
+            ids = np.flatnonzero(~resetting)
+            bare.bind("ctrl")[:] = env.physics.ctrl
+            start = time.perf_counter()
+            bare.step(ids, env.substeps)
+            records.append((len(ids), env_seconds, time.perf_counter() - start))
+            bare.state[resetting] = env.physics.state[resetting]
+            resetting = terminated | truncated
+        if not np.array_equal(bare.bind("qpos"), env.qpos):
+            raise RuntimeError("The bare batch did not simulate what the env did.")
+    count, env_seconds, bare_seconds = np.sum(records[steps // 10 :], axis=0)
+    return float(count / env_seconds), float(count / bare_seconds)
+
+
+def training(threads: int) -> Figures:
+    """humanoid-quick against Stable-Baselines3's default PPO on the single env."""
+    overrides = [f"env.num_threads={threads}", "trainer.max_steps=300000"]
+    rate, gigabytes = time_experiment("humanoid-quick", overrides)
+    baseline = sb3_ppo_rate(gym.make(ENV_ID, physics="fast"), threads)
+    return {
+        "steps_per_second": rate,
+        "sb3_ppo_steps_per_second": baseline,
+        "times_sb3_ppo": rate / baseline,
+        "peak_memory_gb": gigabytes,
+    }
+
+
+def retargeting(threads: int) -> Figures:
+    """Parsing and retargeting of synthetic 120 fps BVH files, on one thread, with no cache."""
+    robot = load_robot()
+    files = [synthetic_bvh(generate(name, robot), robot).encode() for name in GENERATORS]
+    start = time.perf_counter()
+    clips = [retarget(parse_bvh(data, "bench"), robot, "bench", "bench") for data in files]
+    seconds = time.perf_counter() - start
+    return {
+        "output_frames_per_second": sum(len(clip.qpos) for clip in clips) / seconds,
+        "times_real_time": sum(clip.seconds for clip in clips) / seconds,
+    }

@@ -1,0 +1,106 @@
+"""Finding benchmarks, and the measurements that tasks' benchmarks share."""
+
+import contextlib
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import psutil
+
+from simgym.errors import UserError, unknown
+from simgym.progress import bar
+from simgym.registry import ENVS, resolve
+from simgym.threads import available_threads
+
+Figures = dict[str, float]
+Benchmark = Callable[[int], Figures]
+"""Takes the number of threads."""
+
+
+def select_benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
+    """Benchmarks by name, or by its first word, as `humanoid`. No names means all."""
+    known = {name: at for task in ENVS.values() for name, at in resolve(task).benchmarks.items()}
+    chosen = {} if names else known
+    for name in names:
+        matches = {key: at for key, at in known.items() if name in (key, key.partition("-")[0])}
+        if not matches:
+            raise unknown("benchmark", name, known)
+        chosen |= matches
+    return {name: resolve(at) for name, at in chosen.items()}
+
+
+def describe_machine() -> dict[str, Any]:
+    processor = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        processor = next(line for line in lines if "model name" in line).partition(": ")[2]
+    libraries = {name: version(name) for name in ("simgym", "mujoco", "torch", "gymnasium")}
+    return {"processor": processor, "cores": available_threads(), **libraries}
+
+
+def gymnasium_rate(env_id: str, workers: int, seconds: float = 3.0) -> float:
+    """Steps a second of a Gymnasium env under random actions, in one process or in several."""
+    makers = [partial(gym.make, env_id)] * workers
+    env: Any = gym.vector.AsyncVectorEnv(makers, context="spawn") if workers > 1 else makers[0]()
+    with contextlib.closing(env), bar(f"Stepping {env_id}") as update:
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        actions = [env.action_space.sample() for _ in range(500)]
+        steps, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds:
+            update(elapsed / seconds, "")
+            for action in actions:
+                _, _, terminated, truncated, _ = env.step(action)
+                if workers == 1 and (terminated or truncated):
+                    env.reset()
+            steps += len(actions) * workers
+    return steps / elapsed
+
+
+def sb3_ppo_rate(env: gym.Env[Any, Any], threads: int, updates: int = 4) -> float:
+    """Steps a second of SB3's PPO with its defaults, after an update to warm up."""
+    from stable_baselines3 import PPO
+
+    from simgym.training import torch_threads
+
+    with contextlib.closing(env), torch_threads(threads), bar("Training SB3's PPO") as update:
+        model = PPO("MultiInputPolicy", env, seed=0, device="cpu")
+        model.learn(model.n_steps)
+        update(1 / (updates + 1), "")
+        start = time.perf_counter()
+        model.learn(updates * model.n_steps, reset_num_timesteps=False)
+        return updates * model.n_steps / (time.perf_counter() - start)
+
+
+def time_experiment(name: str, overrides: Sequence[str]) -> tuple[float, float]:
+    """Run `simgym train` in a new process. Return its steps a second, from its first update to
+    its last, and the peak memory of the whole command in GB."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    with tempfile.TemporaryDirectory() as folder, bar(f"Training {name}"):
+        run, log = Path(folder, "run"), Path(folder, "log")
+        command = [sys.executable, "-m", "simgym", "train", name, "--out", str(run), *overrides]
+        peak = 0
+        with (
+            log.open("w") as output,
+            psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as process,
+        ):
+            while process.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                time.sleep(0.25)
+        if process.returncode:
+            raise UserError(f"The benchmark's training run failed:\n{log.read_text()}")
+        events = EventAccumulator(str(run)).Reload().Scalars("time/seconds")
+    steps, seconds = np.array([(event.step, event.value) for event in events]).T
+    return float(np.ptp(steps) / np.ptp(seconds)), peak / 1e9
