@@ -35,10 +35,13 @@ def resolve(reference: str) -> Any:
 
 
 def lookup(kind: str, name: str, known: Mapping[str, str]) -> Any:
-    """The object behind a built-in name or a "module:attribute" string."""
+    """The trainer or model class behind a built-in name or a "module:attribute" string."""
     if name not in known and ":" not in name:
         raise unknown(kind, name, known)
-    return resolve(known.get(name, name))
+    found = resolve(known.get(name, name))
+    if not hasattr(found, "Settings"):
+        raise UserError(f"{name} is not a simgym {kind}: it has no `Settings` class.")
+    return found
 
 
 def experiments() -> dict[str, Path]:

@@ -9,11 +9,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from simgym.arrays import Array
+from simgym.config import OneOrMore
 from simgym.errors import UserError
 from simgym.policies.layers import Normaliser, mlp
 from simgym.policies.mlp import MlpPolicy
 from simgym.policies.model import Model
-from simgym.config import OneOrMore
 from simgym.spaces import shapes, space_to_json
 from simgym.tasks import AnyVectorEnv
 from simgym.training import Trainer, TrainerSettings, Training, torch_threads

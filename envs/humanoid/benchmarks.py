@@ -24,7 +24,7 @@ NUM_ENVS = 256
 def stepping(threads: int) -> Figures:
     """The batched env against bare mujoco.batch, and against Gymnasium's Humanoid-v5."""
     figures: Figures = {"num_envs": NUM_ENVS}
-    rates = {physics: step_rates(physics, threads) for physics in ("fast", "accurate")}  # type: ignore[arg-type]
+    rates = {physics: step_rates(physics, threads) for physics in ("fast", "accurate")}
     for physics, (env, bare) in rates.items():
         figures[f"{physics}_env_steps_per_second"] = env
         figures[f"{physics}_bare_steps_per_second"] = bare

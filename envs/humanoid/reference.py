@@ -44,7 +44,7 @@ def velocities(qpos: Array) -> Array:
     spins = (turns[:-1].inv() * turns[1:]).as_rotvec()
     spins = np.vstack([spins[:1], (spins[1:] + spins[:-1]) / 2, spins[-1:]])
     rates = np.gradient(qpos, axis=0)
-    return np.hstack([rates[:, :3], spins, rates[:, 7:]]) * FPS
+    return np.hstack([FPS * rates[:, :3], FPS * spins, FPS * rates[:, 7:]])
 
 
 def _describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:

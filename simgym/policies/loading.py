@@ -1,5 +1,6 @@
 """From a name or a path to a policy that is ready to act."""
 
+import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,13 +55,13 @@ def load_policy(
     if source == "random":
         if not isinstance(action_space, gym.spaces.Box):
             raise UserError(f"The random policy needs continuous actions, not {action_space}.")
-        policy: Any = RandomPolicy(action_space, **overrides)
+        policy: Any = _call(RandomPolicy, source, action_space, **overrides)
     elif source == "expert":
         if not hasattr(env.unwrapped, "expert_action"):
             raise UserError("This env has no expert. Name a trained policy instead.")
         policy = ExpertPolicy(getattr(env.unwrapped, "batch", env.unwrapped))  # type: ignore[arg-type]
     else:
-        policy = resolve(str(source))(observation_space, action_space, **overrides)
+        policy = _call(resolve(str(source)), source, observation_space, action_space, **overrides)
         if not callable(getattr(policy, "decide", None)):
             raise UserError(f"{source} returned an object with no `decide(obs, time)` method.")
     env_id = env.spec.id if env.spec else None
@@ -82,6 +83,16 @@ def find_checkpoint(source: str | Path) -> "Checkpoint | None":
         f"There is no policy {str(source)!r}. Give a run folder, a checkpoint, module:factory, "
         f"{' or '.join(BASELINES)}."
     )
+
+
+def _call(factory: Any, source: str | Path, /, *spaces: Any, **overrides: Any) -> Any:
+    try:
+        inspect.signature(factory).bind(*spaces, **overrides)
+    except TypeError as error:
+        raise UserError(
+            f"Cannot make the policy {source} from the env's spaces: {error}."
+        ) from None
+    return factory(*spaces, **overrides)
 
 
 def _spaces(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:

@@ -105,7 +105,7 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
     rows = {n: line for n, line in enumerate(lines[header.line :], header.line + 1) if line.strip()}
     if len(rows) != count or not rows:
         raise UserError(
-            f"{source}: the header says {count:g} frames, but the file holds {len(rows)}. "
+            f"{source}: the header says {count:.12g} frames, but the file holds {len(rows)}. "
             "If it was cut short, copy or export it again. Otherwise correct the `Frames:` line."
         )
     if count * frame_time > MAX_SECONDS:
@@ -147,10 +147,10 @@ class _Header:
 
     def take(self) -> str:
         if self._next is None:
-            raise self.error("the file ends inside its header. Copy or export it again")
+            raise self.error()
         word, self.line = self._next
         self._next = next(self._words, None)
-        return word
+        return str(word)
 
     def expect(self, *keywords: str) -> None:
         for keyword in keywords:
@@ -163,7 +163,9 @@ class _Header:
             raise self.error(problem)
         return float(word)
 
-    def error(self, problem: str) -> UserError:
+    def error(self, problem: str = "") -> UserError:
+        if self._next is None:  # whatever is wrong with a file's last word, it was cut there
+            problem = "the file ends inside its header. Copy or export it again"
         return UserError(f"{self.source}, line {self.line}: {problem}.")
 
 

@@ -9,12 +9,15 @@ from scipy.spatial.transform import Rotation
 from simgym.arrays import Array
 
 from ..robot import Robot
+from .clip import FPS
 from .signals import envelope, fill_gaps, runs, smooth, smoothstep, speed
 from .targets import Targets, transform
 
 STANCE_SPEED = 0.25
 """A heel or toe slower than this (m/s), plus a share of the pelvis's speed, may be standing."""
 STANCE_HEIGHT = 0.05
+MIN_FALL = 2.0
+"""A pelvis that accelerates downward by less than this, in m/s^2, is not in flight."""
 MAX_SLIDE_CORRECTION = 0.06
 SWING_CLEARANCE = 0.025
 MAX_LEG_EXTENSION = 0.988
@@ -24,17 +27,17 @@ MAX_LEG_EXTENSION = 0.988
 def plant_feet(targets: Targets, robot: Robot) -> tuple[Targets, float]:
     """The planted motion, and how far the capture's floor rose or fell in it, in metres."""
     soles = sole_points(targets, robot)
-    stance = _find_stance(soles, speed(targets.pelvis_position[:, :2]))
+    stance = _find_stance(soles, targets.pelvis_position)
     targets = replace(targets, foot_rotation=_flatten(targets.foot_rotation, stance))
 
     soles = sole_points(targets, robot)
     height = soles[..., 2].min(axis=2) - robot.sole_radius
-    standing = stance.any(axis=1)
+    standing = stance[:, 0] | stance[:, 1]
     floor = smooth(fill_gaps(np.where(stance, height, np.inf).min(axis=1), standing), 0.1)
     shift = np.zeros_like(targets.foot_position)
     for side in range(2):
         shift[:, side, :2] = _stop_sliding(soles[:, side], stance[:, side])
-        wanted = _sole_height(height[:, side] - floor, stance[:, side], soles[:, side])
+        wanted = _sole_height(height[:, side] - floor, stance[:, side], standing, soles[:, side])
         shift[:, side, 2] = wanted - height[:, side]
     planted = replace(
         targets,
@@ -71,24 +74,30 @@ def sole_points(targets: Targets, robot: Robot) -> Array:
     return points
 
 
-def _find_stance(soles: Array, pelvis_speed: Array) -> Array:
+def _find_stance(soles: Array, pelvis: Array) -> Array:
     """[frames, side]: whether each foot stands."""
     height = soles[..., 2].min(axis=2)
-    slow = speed(soles).min(axis=2) < STANCE_SPEED + 0.25 * pelvis_speed[:, None]
+    is_lower = height.argmin(axis=1)[:, None] == [0, 1]
+    foot_speed = speed(soles).min(axis=2)
+    slow = foot_speed < STANCE_SPEED + 0.25 * speed(pelvis[:, :2])[:, None]
     # Feet are also slow at the top of a jump, so the floor is a median. It is a running one,
     # since a capture's floor is seldom level.
-    lower = height.argmin(axis=1)
-    resting = slow[np.arange(len(slow)), lower]
-    floor = height.min(axis=1)
+    floor, resting = height.min(axis=1), (slow & is_lower).any(axis=1)
     if resting.any():
         floor[resting] = ndimage.median_filter(floor[resting], 51, mode="reflect")
         floor = fill_gaps(floor, resting)
-        stance: Array = slow & (height < floor[:, None] + STANCE_HEIGHT)
-        steady = ndimage.median_filter(stance, (3, 1), mode="nearest")
-        if steady.any():
-            return np.asarray(steady)
-    # No foot ever rests, as in skating or on a treadmill: the lowest poses touch the floor.
-    return np.asarray(height <= np.quantile(height.min(axis=1), 0.5))
+    else:
+        floor[:] = np.quantile(floor, 0.1)
+    above = height - floor[:, None]
+    stance = slow & (above < STANCE_HEIGHT)
+
+    # A pelvis that is not falling is being carried, even if the foot under it slides or bounces.
+    acceleration = np.pad(np.diff(smooth(pelvis[:, 2], 0.03), 2)[1:-1], 2, "edge") * FPS**2
+    unexplained = (acceleration > -MIN_FALL) & ~stance.any(axis=1)
+    not_swinging = foot_speed < 5 * STANCE_SPEED
+    stance |= unexplained[:, None] & is_lower & not_swinging & (above < 2.5 * STANCE_HEIGHT)
+    steady = np.asarray(ndimage.median_filter(stance, (3, 1), mode="nearest"))
+    return steady if steady.any() else np.asarray(height == height.min())
 
 
 def _flatten(rotations: Array, stance: Array) -> Array:
@@ -118,9 +127,14 @@ def _stop_sliding(sole: Array, stance: Array) -> Array:
     return fill_gaps(shift, stance)
 
 
-def _sole_height(height: Array, stance: Array, sole: Array) -> Array:
-    """Zero in stance; in swing, the captured arc with its ends on the floor and room to pass."""
+def _sole_height(height: Array, stance: Array, carried: Array, sole: Array) -> Array:
+    """Zero in stance; in swing, the captured arc with its ends on the floor.
+
+    While the other foot has the body `carried`, a swinging foot also gets room to pass.
+    """
+    clearance = SWING_CLEARANCE * smoothstep(speed(sole[..., :2]).min(axis=1), 0.3, 1.2)
+    clearance *= smooth(carried, 0.04).clip(0, 1)
     if stance.any():
         height = height - fill_gaps(height, stance)
-    clearance = SWING_CLEARANCE * smoothstep(speed(sole[..., :2]).min(axis=1), 0.3, 1.5)
+        clearance *= smoothstep(ndimage.distance_transform_edt(~stance) / FPS, 0, 0.1)
     return np.where(stance, 0.0, np.maximum(height, clearance))

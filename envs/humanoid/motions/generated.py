@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +147,7 @@ def _wave(robot: Robot) -> Targets:
     arms = _arms(
         stand.torso_rotation, raised[:, None] * [0, 1.3] - 0.1, 0.55 + raised[:, None] * [0, 1.1]
     )
-    outward = np.column_stack([np.full_like(raised, 0.5), *[0.5 * np.sin(9 * _TIME) + 0.2] * 2])
+    outward = np.column_stack([np.full_like(raised, 0.9), *[0.5 * np.sin(9 * _TIME) + 0.2] * 2])
     arms[:, 1, :, 1] -= raised[:, None] * outward
     return replace(stand, arm_directions=unit(arms))
 
@@ -176,7 +175,7 @@ class Generator(NamedTuple):
 
 
 def _stepping(about: str, **gait: float) -> Generator:
-    return Generator(about, partial(_gait, **gait))
+    return Generator(about, lambda robot: _gait(robot, **gait))
 
 
 GENERATORS = {

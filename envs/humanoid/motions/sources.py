@@ -32,11 +32,13 @@ def expand(motions: Iterable[str | Path]) -> list[str | Path]:
     found: list[str | Path] = []
     for motion in motions:
         path = Path(motion).expanduser()
+        if motion == "":
+            raise UserError("A motion's name is empty. Give env.motions a file or a built-in name.")
         if is_builtin(motion):
             found.extend(GENERATORS if motion == ALL_BUILTIN else [motion])
-        elif path.is_dir() and motion != "":
+        elif path.is_dir():
             found.extend(_motion_files(path))
-        elif path.exists() and motion != "":
+        elif path.exists():
             found.append(path)
         elif path.suffix or len(path.parts) > 1:
             raise UserError(f"{motion}: no such file or folder. Check the path.")

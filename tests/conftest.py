@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import tests.toys  # noqa: F401 (registers the toy envs)
+from simgym.cli import main
+from simgym.envs.humanoid.motions.generated import generate
+from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
+from simgym.envs.humanoid.robot import load_robot
+
+settings.register_profile("simgym", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("simgym")
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
+HUMANOID = "simgym/HumanoidTrack-v0"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs real captures and Unitree's files")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder and motion cache, and no display."""
+    monkeypatch.setenv("SIMGYM_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.delenv("DISPLAY", raising=False)
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def robot():
+    return load_robot()
+
+
+@pytest.fixture(scope="session")
+def walk(robot):
+    return generate("walk", robot)
+
+
+@pytest.fixture(scope="session")
+def walk_bvh(robot, walk):
+    return synthetic_bvh(walk, robot, fps=60)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line, and return its exit code and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return ending.value.code, printed.out + printed.err
+
+    return run

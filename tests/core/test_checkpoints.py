@@ -1,0 +1,108 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from simgym import UserError, load_policy
+from simgym.checkpoints import Checkpoint, list_checkpoints
+from simgym.experiment import load_experiment
+from simgym.launch import prepare
+from simgym.runs import RunFolder
+from simgym.serialise import load_tensors
+from tests.conftest import HUMANOID, ROOT
+from tests.helpers import assert_same, files_in, run_python, toy_experiment
+from tests.toys import REACH
+
+
+@pytest.fixture
+def checkpoint(cli):
+    assert cli("train", toy_experiment(), "--out", "run")[0] == 0
+    return Checkpoint.find(Path("run")).folder
+
+
+def everything_in(run):
+    found = Checkpoint.find(Path(run))
+    weights, _ = load_tensors(found.folder / "policy.safetensors")
+    return found.description.steps, weights, found.trainer_state()
+
+
+def test_a_checkpoint_alone_acts_as_the_model_did_and_stays_unchanged():
+    experiment = load_experiment(str(toy_experiment()))
+    obs, _ = gym.make_vec(REACH, 5).reset(seed=0)
+    with prepare(experiment, RunFolder(Path("run")), "cpu", 0) as training, training.open():
+        training.run()
+        expected = training.model.decide(obs, np.zeros(5))[:, 0]
+    shutil.move(list_checkpoints(Path("run/checkpoints"))[-1], "alone")
+    Path("alone/trainer.safetensors").unlink()
+    random_state = torch.get_rng_state()
+    runner = load_policy("alone")
+    assert runner.policy.normaliser.count == 16 + 256
+    for _ in range(3):
+        np.testing.assert_array_equal(runner.act(obs), expected)
+    assert runner.policy.normaliser.count == 16 + 256
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_resuming_in_a_new_process_loses_nothing(cli):
+    common = [
+        "humanoid-quick",
+        "trainer.num_envs=8",
+        "trainer.video=false",
+        "trainer.eval_episodes=1",
+    ]
+    assert cli("train", *common, "trainer.max_steps=1024", "--out", "whole")[0] == 0
+    assert cli("train", *common, "trainer.max_steps=512", "--out", "parts")[0] == 0
+    run_python(ROOT / "train.py", *common, "trainer.max_steps=1024", "--out", "parts", "--resume")
+    assert_same(everything_in("parts"), everything_in("whole"))
+    assert [path.name for path in Path("parts/checkpoints").iterdir()] == ["step-000000001024"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_resumes_to_the_same_weights(cli, number):
+    path = toy_experiment(max_steps=10**9, checkpoint_seconds=1e-6)
+    command = [sys.executable, "-m", "simgym", "train", path, "--out", "stopped"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while not list_checkpoints(Path("stopped/checkpoints")) and process.poll() is None:
+            time.sleep(0.01)
+        os.kill(process.pid, number)
+        assert "Traceback" not in process.communicate()[1]
+    limit = f"trainer.max_steps={everything_in('stopped')[0] + 256}"
+    assert cli("train", "stopped/config.yaml", limit, "--resume")[0] == 0
+    assert cli("train", path, limit, "--out", "whole")[0] == 0
+    assert_same(everything_in("stopped"), everything_in("whole"))
+
+
+def test_resuming_with_other_settings_is_refused(cli, checkpoint):
+    before = files_in("run")
+    code, output = cli("train", "toy.yaml", "trainer.clip=0.5", "--out", "run", "--resume")
+    assert code == 2
+    assert "trainer.clip" in output
+    assert files_in("run") == before
+
+
+def test_mismatches_are_named(checkpoint):
+    with pytest.raises(UserError, match=r"network.0.bias has shape \[16\].*\[32\]"):
+        load_policy(checkpoint, hidden=[32])
+    with pytest.raises(UserError, match=f"is for .*Reach-v0, not {HUMANOID}"):
+        load_policy(checkpoint, env=gym.make(HUMANOID))
+    description = checkpoint / "policy.json"
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format_version": 99}))
+    with pytest.raises(UserError, match="format version 99"):
+        load_policy(checkpoint)
+
+
+@pytest.mark.parametrize("name", ["policy.json", "policy.safetensors"])
+def test_a_cut_file_is_named(checkpoint, name):
+    path = checkpoint / name
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(UserError, match=f"{name}: .*cut short"):
+        load_policy("run")

@@ -1,0 +1,46 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from tests.toys import REACH
+
+
+def run_python(*arguments):
+    """Run Python in a new process, and return what it printed."""
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def toy_experiment(**trainer):
+    """Write an experiment whose updates take 128 steps, and return its path."""
+    trainer = {"num_envs": 16, "rollout_steps": 8, "max_steps": 256, "eval_steps": 0, **trainer}
+    content = {
+        "env": {"id": REACH},
+        "policy": {"hidden": [16]},
+        "trainer": {"critic_hidden": [16], **trainer},
+    }
+    path = Path("toy.yaml")
+    path.write_text(yaml.safe_dump(content))
+    return path
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def assert_same(first, second):
+    """Exact equality of nested dicts, lists and arrays."""
+    if isinstance(first, dict):
+        assert first.keys() == second.keys()
+        for key in first:
+            assert_same(first[key], second[key])
+    elif isinstance(first, list | tuple):
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(first, second)

@@ -1,0 +1,164 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from simgym import SimgymWarning, UserError
+from simgym.envs.humanoid.motions import sources
+from simgym.envs.humanoid.motions.clip import Clip, save_clip
+from simgym.envs.humanoid.motions.skeleton import ROLES, builtin_maps
+from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
+from tests.helpers import files_in
+from tests.humanoid.test_tracking import shifted
+
+
+@pytest.fixture
+def load(robot):
+    def load_one(text, name="clip.bvh", skeleton=None):
+        Path(name).write_text(text, "utf-8")
+        return load_clips([name], robot, skeleton)[0].qpos
+
+    return load_one
+
+
+def renamed(text, names):
+    old = {getattr(builtin_maps()["mixamo"], role): names[role] for role in ROLES}
+    return re.sub(r"(?<=JOINT )\w+", lambda match: old.get(match[0], match[0]), text)
+
+
+def rewrite_npz(path, **changes):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    np.savez(path, **arrays | changes)
+
+
+@pytest.mark.parametrize("naming", builtin_maps())
+def test_every_built_in_naming_reads_the_same(load, walk_bvh, naming):
+    text = renamed(walk_bvh, builtin_maps()[naming].model_dump())
+    np.testing.assert_array_equal(load(text), load(walk_bvh))
+
+
+@pytest.mark.parametrize("prefix", ["mixamorig:", "Bip01 ", "Character1_", "актёр|"])
+def test_prefixes_and_non_ascii_paths_read_the_same(load, walk_bvh, prefix):
+    text = re.sub(r"(ROOT|JOINT) ", rf"\1 {prefix}", walk_bvh)
+    np.testing.assert_array_equal(load(text, "歩く é.BVH"), load(walk_bvh))
+
+
+def test_an_unknown_skeleton_lists_its_joints_and_takes_a_map(load, walk_bvh):
+    names = {role: f"bone{index:02}" for index, role in enumerate(ROLES)}
+    text = renamed(walk_bvh, names)
+    with pytest.raises(UserError, match=r"(?s)left_hip.*Unmapped joints: Hips, bone00.*--skeleton"):
+        load(text)
+    path = Path("map.yaml")
+
+    def with_map(**changes):
+        path.write_text("".join(f"{role}: {name}\n" for role, name in (names | changes).items()))
+        return load(text, skeleton=path)
+
+    np.testing.assert_array_equal(with_map(), load(walk_bvh))
+    np.testing.assert_array_equal(with_map(up="y"), load(walk_bvh, skeleton=path))
+    with pytest.raises(UserError, match="no joint for left_knee"):
+        with_map(left_knee="bone99")
+    with pytest.raises(UserError, match=r"left_knee \(bone04\) is not below left_hip"):
+        with_map(left_knee="bone04")
+    with pytest.raises(UserError, match=r"(?s)map\.yaml.*Did you mean 'left_knee'"):
+        with_map(left_nee="bone01")
+
+
+def test_the_cache_is_by_content_and_keeps_warnings(robot, walk, load, walk_bvh, monkeypatch):
+    racing = synthetic_bvh(Clip("", shifted(walk.qpos, 0, np.arange(301) * 0.08)), robot)
+    with pytest.warns(SimgymWarning, match="^clip: .*faster"):
+        first = load(racing)
+    with monkeypatch.context() as patch, pytest.warns(SimgymWarning, match="^copy: .*faster"):
+        patch.delattr(sources, "retarget")
+        np.testing.assert_array_equal(load(racing, "copy.bvh"), first)
+    second = load(walk_bvh)
+    assert not np.array_equal(second, first)
+    for cached in Path("cache").rglob("*.npz"):
+        cached.write_bytes(cached.read_bytes()[:500])
+    np.testing.assert_array_equal(load(walk_bvh), second)
+
+
+def test_retarget_writes_the_documented_format(cli, robot, walk_bvh):
+    Path("takes/day 2").mkdir(parents=True)
+    Path("takes/day 2/first.v2.bvh").write_text(walk_bvh)
+    Path("takes/._first.bvh").write_bytes(b"\0\5\26\7")
+    Path("takes/notes.txt").write_text("not a motion")
+    assert cli("retarget", "takes", "squat", "--out", "out")[0] == 0
+    with np.load("out/first.v2.npz") as saved:
+        assert (saved["qpos"].shape, saved["fps"], saved["format_version"]) == ((301, 36), 50, 1)
+        assert saved["joint_names"].tolist() == robot.joint_names
+    for clip, source in zip(
+        load_clips(["out"], robot), load_clips(["takes", "squat"], robot), strict=True
+    ):
+        np.testing.assert_array_equal(clip.qpos, source.qpos)
+
+
+def test_retarget_overwrites_nothing_and_goes_on_past_a_bad_file(cli, walk_bvh):
+    Path("bad.bvh").write_text(walk_bvh[:300])
+    Path("walk.bvh").write_text(walk_bvh)
+    code, output = cli("retarget", "bad.bvh", "walk.bvh", "--out", "out")
+    before = files_in("out")
+    assert (code, list(before)) == (2, [Path("out/walk.npz")])
+    assert "bad.bvh" in output
+    assert "out/walk.npz exists" in cli("retarget", "walk", "--out", "out")[1]
+    assert (
+        "would both become" in cli("retarget", "walk", "walk.bvh", "--out", "out", "--overwrite")[1]
+    )
+    assert files_in("out") == before
+    assert cli("retarget", "walk", "--out", "out", "--overwrite")[0] == 0
+    assert files_in("out") != before
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: "", "the file is empty"),
+        (lambda text: text[:700], "ends inside its header"),
+        (lambda text: text[: len(text) // 2], "frames, but the file holds"),
+        (lambda text: text[:-30], "may be cut short"),
+        (lambda text: text.replace("Frames: 361", "Frames: 400"), "says 400 frames"),
+        (lambda text: text.rsplit(" ", 1)[0] + " NaN\n", "'NaN' is NaN"),
+        (lambda text: text.replace("Left", "Links"), "unknown skeleton"),
+        (lambda text: re.sub("OFFSET.*", "OFFSET 0 0 0", text), "joints coincide"),
+        (lambda text: "<mujoco/>", "an XML or HTML file, not a BVH file"),
+        (lambda text: "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda text: "PK\3\4 and no more", "archive is damaged"),
+    ],
+)
+def test_a_bad_file_stops_training_and_retargeting_cleanly(cli, walk_bvh, damage, message):
+    Path("take.bvh").write_text(damage(walk_bvh))
+    for command in ("train humanoid-quick env.motions=take.bvh", "retarget take.bvh --out out"):
+        code, output = cli(*command.split())
+        assert code == 2
+        assert re.search(f"take.bvh.*{message}", output)
+    assert list(Path().iterdir()) == [Path("take.bvh")]
+
+
+def test_joints_in_another_order_load_equal(robot, walk):
+    path, order = Path("walk.npz"), np.random.default_rng(0).permutation(29)
+    save_clip(walk, robot, path)
+    qpos = walk.qpos[:, [*range(7), *7 + order]]
+    rewrite_npz(path, qpos=qpos, joint_names=np.array(robot.joint_names)[order])
+    np.testing.assert_array_equal(load_clips([path], robot)[0].qpos, walk.qpos)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "format version 2"),
+        ({"fps": 30}, "fps is 30"),
+        ({"joint_names": ["neck"] * 29}, "joints differ"),
+        ({"qpos": np.zeros((9, 30))}, r"shape \[9, 30\]"),
+        ({"qpos": np.zeros((9, 36))}, "unit wxyz quaternion"),
+        ({"qpos": np.full((9, 36), np.nan)}, "frame 0 of qpos holds NaN"),
+        ({"qpos": np.array([{}], object)}, "pickle"),
+    ],
+)
+def test_a_bad_npz_is_refused_by_name(robot, walk, changes, message):
+    save_clip(walk, robot, Path("walk.npz"))
+    rewrite_npz("walk.npz", **changes)
+    with pytest.raises(UserError, match=f"^walk.npz: .*{message}"):
+        load_clips(["walk.npz"], robot)

@@ -1,0 +1,73 @@
+import ast
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.helpers import run_python
+
+
+def imports_of(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        package = ["simgym", *path.relative_to(ROOT).parts[folder == "simgym" : -1]]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((path, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = package[: len(package) - node.level + 1] if node.level else []
+                module = ".".join([*base, *filter(None, [node.module])])
+                yield from ((path, f"{module}.{alias.name}") for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "banned"),
+    [
+        ("simgym", ("simgym.envs", "simgym.trainers")),
+        ("envs", ("simgym.trainers",)),
+        ("trainers", ("simgym.envs",)),
+    ],
+)
+def test_imports_point_one_way(folder, banned):
+    found = list(imports_of(folder))
+    assert found
+    assert [(p, name) for p, name in found if name.startswith((*banned, "envs", "trainers"))] == []
+
+
+def test_import_is_light_and_envs_need_no_torch():
+    script = """
+import sys, simgym
+print(sorted({"torch", "mujoco", "numba"} & set(sys.modules)))
+import gymnasium
+gymnasium.make("simgym/HumanoidTrack-v0").reset()
+print("torch" in sys.modules)
+"""
+    assert run_python("-c", script).split() == ["[]", "False"]
+
+
+def test_an_id_with_the_module_needs_no_import():
+    script = (
+        "import gymnasium; print(gymnasium.make('simgym:simgym/HumanoidTrack-v0').action_space)"
+    )
+    assert "(29,)" in run_python("-c", script)
+
+
+def test_the_wheel_holds_one_name_and_every_file(tmp_path):
+    folders = ("simgym", "envs", "trainers", "assets")
+    source = tmp_path / "source"
+    for folder in folders:
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    expected = {
+        str(Path("simgym", path.relative_to(source / "simgym" if folder == "simgym" else source)))
+        for folder in folders
+        for path in (source / folder).rglob("*")
+        if path.is_file()
+    }
+    for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE"):
+        shutil.copy(ROOT / name, source)
+    run_python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info" not in name} == expected

@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.distributions import Normal, kl_divergence
+
+from simgym import NonFiniteError, load_policy
+from simgym.checkpoints import Checkpoint
+from simgym.experiment import load_experiment
+from simgym.launch import prepare
+from simgym.policies.mlp import MlpPolicy, MlpSettings
+from simgym.runs import RunFolder
+from simgym.trainers.ppo import PPO, PPOSettings
+from simgym.trainers.rollout import advantages
+from tests.helpers import toy_experiment
+from tests.toys import REACH
+
+
+def make_ppo(env, **settings):
+    torch.manual_seed(0)
+    policy = MlpPolicy(env.single_observation_space, env.single_action_space, {}, MlpSettings())
+    return PPO(PPOSettings(**settings), env, policy, seed=0)
+
+
+@given(st.integers(0, 1000), st.floats(0, 1), st.floats(0, 1))
+def test_advantages_match_their_definition(seed, discount, decay):
+    rng = np.random.default_rng(seed)
+    rewards, values, following = rng.normal(size=(3, 9, 2))
+    ended = rng.random((9, 2)) < 0.3
+    fell = ended & (rng.random((9, 2)) < 0.5)
+    residuals = rewards + discount * np.where(fell, 0, following) - values
+    expected = np.zeros((9, 2))
+    for start, env in np.ndindex(9, 2):
+        for step in range(start, 9):
+            expected[start, env] += (discount * decay) ** (step - start) * residuals[step, env]
+            if ended[step, env]:
+                break
+    tensors = map(torch.from_numpy, (rewards, values, following, fell, ended))
+    np.testing.assert_allclose(advantages(*tensors, discount, decay), expected, atol=1e-6)
+
+
+def test_both_autoresets_give_the_same_transitions_and_bootstrap_time_outs():
+    batches = []
+    for mode, steps in (("NextStep", 4), ("SameStep", 3)):
+        env = gym.make_vec(REACH, 5, length=3, autoreset_mode=mode)
+        ppo = make_ppo(env, rollout_steps=steps, gae_lambda=0)
+        ppo.policy.log_std.data.fill_(-30)
+        torch.nn.init.constant_(ppo.critic.network[-1].bias, 50)
+        batches.append(ppo._prepare(*ppo._collect()))
+        # Had the time-outs been falls, their targets would be near 0 and not near 50.
+        assert ppo.critic.returns.variance < 1
+    assert len(batches[0].inputs) == 15
+    torch.testing.assert_close(batches[0].inputs, batches[1].inputs)
+    torch.testing.assert_close(batches[0].returns, batches[1].returns, atol=1e-3, rtol=0)
+
+
+def test_the_loss_matches_torchs_distributions():
+    ppo = make_ppo(gym.make_vec(REACH, 8))
+    batch, policy = ppo._prepare(*ppo._collect()), ppo.policy
+    old_log_std = policy.log_std.detach().clone()
+    policy.log_std.data += torch.tensor([0.2, -0.1])
+    policy.network[-1].bias.data += 0.15
+    old = Normal(batch.means, old_log_std.exp())
+    new = Normal(policy.network(batch.inputs[:, : policy.input_size]), policy.log_std.exp())
+    actions = old.mean + old.stddev * batch.noise
+    ratio = (new.log_prob(actions) - old.log_prob(actions)).sum(1).exp()
+    gain = torch.min(ratio * batch.advantages, ratio.clamp(0.8, 1.2) * batch.advantages)
+    loss, kl = ppo._policy_loss(batch, old_log_std)
+    torch.testing.assert_close(loss, -gain.mean())
+    torch.testing.assert_close(kl, kl_divergence(old, new).sum(1).mean())
+
+
+def test_only_the_critic_reads_privileged():
+    ppo = make_ppo(gym.make_vec(REACH, 2))
+    assert (ppo.policy.network[0].in_features, ppo.critic.network[0].in_features) == (4, 6)
+
+
+def test_it_solves_a_task_that_has_constant_inputs(cli):
+    assert cli("train", toy_experiment(num_envs=64, max_steps=30_000), "--out", "run")[0] == 0
+    assert json.loads(Path("run/eval.json").read_text())["success_rate"] >= 0.95
+
+
+def test_it_runs_on_anyones_env_in_that_envs_action_range(cli):
+    overrides = ["env.id=Pendulum-v1", "trainer.num_envs=2", "trainer.eval_episodes=1"]
+    assert cli("train", toy_experiment(), *overrides, "--out", "run")[0] == 0
+    policy = load_policy("run")
+    policy.policy.network[-1].bias.data.fill_(9)
+    assert policy.act(np.zeros(3, np.float32)).tolist() == [2.0]
+
+
+def test_the_time_budget_stops_training(cli):
+    assert cli("train", toy_experiment(max_steps=10**9, max_minutes=1e-6), "--out", "run")[0] == 0
+    assert Checkpoint.find(Path("run")).description.steps == 128
+
+
+@pytest.mark.parametrize("source", ["observation", "reward"])
+def test_nan_is_reported_by_its_source_before_any_update(cli, source):
+    overrides = [f"env.poison={source}", "env.poison_after=20"]
+    experiment = toy_experiment(max_steps=1024, checkpoint_seconds=1e-6)
+    code, output = cli("train", experiment, *overrides, "--out", "run")
+    assert code == 2
+    assert f"NaN or infinity in the {source} of env 15" in output
+    assert Checkpoint.find(Path("run")).description.steps == 256
+    assert all(value.isfinite().all() for value in load_policy("run").policy.state_dict().values())
+
+
+def test_a_nan_gradient_never_reaches_the_weights():
+    experiment = load_experiment(str(toy_experiment()))
+    with prepare(experiment, RunFolder(Path("run")), "cpu", 0) as training:
+        log_std = training.model.log_std
+        with pytest.raises(NonFiniteError, match="gradient"):
+            training.apply_gradients(log_std.sqrt().sum(), training.trainer.policy_optimiser, 1.0)
+        assert log_std.isfinite().all()
