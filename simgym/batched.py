@@ -159,12 +159,14 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
             truncated = truncated | (self.episode_steps >= limit)
         self._ended[0] |= terminated & live
         self._ended[1] |= truncated & ~terminated & live
-        np.copyto(self.last_action, actions, where=live[:, None])
+        idle = (~live).nonzero()[0]
+        actions[idle] = self.last_action[idle]
+        self.last_action[:] = actions
         _add_masks(info, live)
 
         mode = self.metadata["autoreset_mode"]
         if mode == AutoresetMode.NEXT_STEP:
-            self._restart((~live).nonzero()[0], {})
+            self._restart(idle, {})
         terminated, truncated = self._ended[0].copy(), self._ended[1].copy()
         if mode == AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             info |= self._final_entries(info, ended)
@@ -251,10 +253,11 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
 
 def _add_masks(info: Info, mask: Array) -> None:
     """Gymnasium's convention: `info["_key"]` says for which envs `info["key"]` holds."""
-    for key in [key for key in info if key[0] != "_"]:
-        if isinstance(info[key], dict):
-            _add_masks(info[key], mask)
-        info["_" + key] = mask.copy()
+    for key, value in list(info.items()):
+        if key[0] != "_":
+            info["_" + key] = mask.copy()
+            if type(value) is dict:
+                _add_masks(value, mask)
 
 
 def make_batched(task: str, **arguments: Any) -> BatchedEnv:

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` and mistakes answer fast."""
 
+import io
 import sys
 import time
 import warnings
@@ -147,9 +148,9 @@ def retarget(
             console.print(f"Error: {clip}")
             failures += 1
             continue
-        console.print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
+        print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
         for warning in clip.warnings:
-            console.print(f"  Warning: {warning}.")
+            console.print(f"Warning: {clip.name}: {warning}.")
     if failures:
         raise typer.Exit(2)
 
@@ -178,6 +179,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends with a message and exit code 2."""
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # for module:attribute plug-ins
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
     seen: set[str] = set()
     show_other = warnings.showwarning
 

@@ -122,7 +122,10 @@ def _check_expansion(root: yaml.Node | None, source: str) -> None:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a user's YAML file."""
-    content = parse_yaml(decode(read_bytes(path, MAX_YAML_BYTES)), str(path))
+    text = decode(read_bytes(path, MAX_YAML_BYTES))
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)(?:^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
+    content = parse_yaml(text, str(path))
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected a YAML file of `key: value` lines.")
     return content

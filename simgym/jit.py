@@ -38,10 +38,11 @@ def kernel(function: F) -> F:
 
 @cache
 def _hash_kernel_sources(folder: Path) -> str:
-    """A hash of the files with kernels in `folder`, its parent package, and the core."""
-    digest = hashlib.sha256()
-    for place in (folder, folder.parent, Path(__file__).parent):
-        if (place / "__init__.py").exists():
-            sources = (path.read_bytes() for path in sorted(place.glob("*.py")))
-            digest.update(b"".join(source for source in sources if b"@kernel" in source))
-    return digest.hexdigest()[:8]
+    """A hash of the core's files with kernels, and of the files of `folder` and its parent."""
+    core = Path(__file__).parent
+    sources = [path.read_bytes() for path in sorted(core.glob("*.py"))]
+    sources = [source for source in sources if b"\n@kernel" in source]
+    for place in (folder, folder.parent):
+        if place != core and (place / "__init__.py").exists():
+            sources += [path.read_bytes() for path in sorted(place.glob("*.py"))]
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:8]

@@ -1,5 +1,6 @@
 """Progress bars. They go to standard error, and only for the command line."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -29,7 +30,7 @@ def showing_progress() -> Iterator[None]:
         console=console,
         transient=True,
         refresh_per_second=2,
-        redirect_stdout=False,
+        redirect_stdout=sys.stdout.isatty(),
         disable=not console.is_terminal,
     )
     try:

@@ -14,6 +14,7 @@ from simgym.errors import UserError, unknown
 from simgym.registry import ENVS, resolve
 
 AnyVectorEnv = VectorEnv[Any, Array, Array]
+AnyEnv = AnyVectorEnv | gym.Env[Any, Any]
 
 
 def _spec(env_id: str) -> EnvSpec:
@@ -66,6 +67,13 @@ def make_envs(env_id: str, num_envs: int, settings: Mapping[str, Any]) -> AnyVec
         raise UserError(f"Cannot make {env_id}: {error}") from None
 
 
-def control_dt(env: AnyVectorEnv | gym.Env[Any, Any]) -> float:
+def single_spaces(env: AnyEnv) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """One env's observation space and action space."""
+    if isinstance(env, VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
+
+
+def control_dt(env: AnyEnv) -> float:
     """Simulated seconds a step. Envs that do not say are taken to show every step."""
     return float(getattr(env.unwrapped, "control_dt", 1 / env.metadata.get("render_fps", 50)))

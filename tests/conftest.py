@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ settings.register_profile("simgym", derandomize=True, deadline=None, max_example
 settings.load_profile("simgym")
 
 ROOT = Path(__file__).parent.parent
-DATA = ROOT.parent / "shared" / "data"
+DATA = Path(os.environ.get("SIMGYM_TEST_DATA", ROOT.parent / "shared" / "data")).absolute()
 HUMANOID = "simgym/HumanoidTrack-v0"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs real captures and Unitree's files")
 

@@ -28,8 +28,8 @@ class PPOSettings(TrainerSettings):
     """Steps of every env between updates."""
     epochs: PositiveInt = 3
     minibatches: PositiveInt = 4
-    discount: float = Field(0.97, ge=0, le=1)
-    gae_lambda: float = Field(0.92, ge=0, le=1)
+    discount: float = Field(0.99, ge=0, le=1)
+    gae_lambda: float = Field(0.95, ge=0, le=1)
     clip: PositiveFloat = 0.2
     entropy: NonNegativeFloat = 0.0
     """The weight of the entropy bonus."""

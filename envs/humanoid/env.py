@@ -23,8 +23,8 @@ from .reference import build_reference
 from .robot import load_robot
 from .sampling import StartSampler
 from .scene import Scene
-from .settings import HumanoidSettings, Rewards
-from .stepping import Outcome, RewardTable, advance, aim, begin
+from .settings import HumanoidSettings
+from .stepping import REWARD_TERMS, Outcome, RewardTable, advance, aim, begin
 
 _FAILURE_NAMES = np.array(FAILURES, object)
 
@@ -135,8 +135,8 @@ class HumanoidTrack(BatchedEnv):
             "diverged": episodes.failure == DIVERGED,
             "clip": out.clip,
             "frame": out.frame,
-            "metrics": dict(zip(METRICS, out.metrics.T, strict=True)),
-            "reward_terms": dict(zip(Rewards.model_fields, out.terms.T, strict=True)),
+            "metrics": {name: out.metrics[:, i] for i, name in enumerate(METRICS)},
+            "reward_terms": {name: out.terms[:, i] for i, name in enumerate(REWARD_TERMS)},
         }
         return Transition(out.reward, out.failed, out.finished, info)
 

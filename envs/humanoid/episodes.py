@@ -27,10 +27,13 @@ class Body(NamedTuple):
     default_pose: Array
     lower: Array
     upper: Array
+    poses: Array
+    """[links, 7]: scratch for one env's link poses. One for each would not stay in the cache."""
 
     @classmethod
     def of(cls, robot: Robot) -> Self:
-        return cls(*(getattr(robot, name) for name in cls._fields))
+        known = (getattr(robot, name) for name in cls._fields[:-1])
+        return cls._make([*known, np.zeros((len(robot.link_names), 7))])
 
 
 class Episodes(NamedTuple):
@@ -42,8 +45,8 @@ class Episodes(NamedTuple):
     """The frame at which the episode ends if it does not fail."""
     failure: Array
     """An index into `FAILURES`."""
-    poses: Array
-    """[envs, links, 7]: the robot's links in its pelvis frame."""
+    feet: Array
+    """[envs, side, 3]: the ankles in the pelvis frame."""
     soles: Array
     """[envs, side, point, 3]: the sole points in the world."""
     trail: Array
@@ -58,7 +61,7 @@ class Episodes(NamedTuple):
             frame=np.zeros(count, np.int64),
             stop=np.zeros(count, np.int64),
             failure=np.zeros(count, np.int64),
-            poses=np.zeros((count, len(robot.link_names), 7)),
+            feet=np.zeros((count, 2, 3)),
             soles=np.zeros((count, *robot.sole_points.shape)),
             trail=np.zeros((count, TRAVEL_FRAMES + 1, 7)),
             totals=np.zeros((count, 2, len(METRICS))),

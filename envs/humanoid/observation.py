@@ -49,7 +49,7 @@ def observe(
             row = future[env, i * width :]
             for j in range(width):
                 row[j] = features[j]
-        _compare(body, reference, frame, qpos, qvel, episodes.poses[env], error[env])
+        _compare(body, reference, frame, qpos, qvel, episodes.feet[env], error[env])
         _reveal(body, reference, episodes, env, qpos, qvel, privileged[env])
 
 
@@ -66,7 +66,7 @@ def _sense(qpos: Array, qvel: Array, action: Array, default_pose: Array, out: Ar
 
 @kernel
 def _compare(
-    body: Body, reference: Reference, frame: int, qpos: Array, qvel: Array, poses: Array, out: Array
+    body: Body, reference: Reference, frame: int, qpos: Array, qvel: Array, feet: Array, out: Array
 ) -> None:
     """Reference minus robot, in what encoders and an IMU can tell."""
     goal, links = reference.qpos[frame], reference.links[frame]
@@ -75,10 +75,10 @@ def _compare(
         out[j] = goal[7 + j] - qpos[7 + j]
     at = put(out, at, difference(quat(qpos, 3), quat(goal, 3)))
     at = put(out, at, sub(vec(reference.qvel[frame], 3), vec(qvel, 3)))
-    for foot in body.feet:
-        at = put(out, at, sub(vec(links[foot], 0), vec(poses[foot], 0)))
+    for side in range(2):
+        at = put(out, at, sub(vec(links[body.feet[side]], 0), vec(feet[side], 0)))
     left, right = body.feet[0], body.feet[1]
-    stride = sub(foot_place(qpos, vec(poses[left], 0)), foot_place(qpos, vec(poses[right], 0)))
+    stride = sub(foot_place(qpos, vec(feet[0], 0)), foot_place(qpos, vec(feet[1], 0)))
     wanted = sub(foot_place(goal, vec(links[left], 0)), foot_place(goal, vec(links[right], 0)))
     put(out, at, sub(wanted, stride))
 

@@ -26,6 +26,7 @@ class Scene:
             geom.material, geom.rgba = "", GHOST_RGBA
             geom.contype = geom.conaffinity = 0
         spec.worldbody.add_frame().attach_body(ghost.worldbody.first_body(), "ghost_", "")
+        _dress_for_viewer(spec)
         self.model = spec.compile()
         self._data = mujoco.MjData(self.model)
         self._num_threads = num_threads
@@ -35,6 +36,7 @@ class Scene:
         ghost[:3] += GHOST_OFFSET
         data.qpos[:] = np.concatenate([qpos, ghost])
         mujoco.mj_kinematics(self.model, data)
+        mujoco.mj_comPos(self.model, data)  # the viewer's camera follows the centre of mass
 
     def draw(
         self, qpos: Array, clip: Clip, frame: int, size: tuple[int, int], caption: str = ""
@@ -49,3 +51,26 @@ class Scene:
         shapes = shapes_from_mujoco(self.model, self._data.geom_xpos, self._data.geom_xmat)
         image = render(shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
         return add_caption(image, caption)
+
+
+def _dress_for_viewer(spec: mujoco.MjSpec) -> None:
+    """A sky and a checkered floor for MuJoCo's renderer. The ray caster makes its own."""
+    kind, pattern = mujoco.mjtTexture, mujoco.mjtBuiltin
+    for name, texture, builtin, first, second in (
+        (
+            "sky",
+            kind.mjTEXTURE_SKYBOX,
+            pattern.mjBUILTIN_FLAT,
+            [0.8, 0.86, 0.93],
+            [0.8, 0.86, 0.93],
+        ),
+        ("tiles", kind.mjTEXTURE_2D, pattern.mjBUILTIN_CHECKER, [1, 1, 1], [0.8, 0.8, 0.8]),
+    ):
+        spec.add_texture(
+            name=name, type=texture, builtin=builtin, rgb1=first, rgb2=second, width=128, height=128
+        )
+    floor = spec.add_material(name="floor", texuniform=True, texrepeat=[2, 2])
+    floor.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
+    spec.geom("floor").material = "floor"
+    spec.visual.headlight.ambient = [0.35, 0.35, 0.35]
+    spec.lights[0].castshadow = False  # its shadow map covers only a patch around the origin

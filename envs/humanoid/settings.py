@@ -28,15 +28,15 @@ class Rewards(Config):
 
     links: Term = Term(weight=0.25, scale=0.06)
     """Root-mean-square link error in the pelvis frame, in metres."""
-    feet: Term = Term(weight=0.2, scale=0.08)
+    feet: Term = Term(weight=0.2, scale=0.1)
     """The ankles' height, and their place under the pelvis in the heading frame, in metres."""
-    joints: Term = Term(weight=0.1, scale=0.2)
+    joints: Term = Term(weight=0.1, scale=0.25)
     """Root-mean-square joint error, in radians."""
-    orientation: Term = Term(weight=0.15, scale=0.2)
+    orientation: Term = Term(weight=0.15, scale=0.3)
     """The angle between the pelvis and the reference's, heading included, in radians."""
-    velocity: Term = Term(weight=0.2, scale=0.4)
+    velocity: Term = Term(weight=0.2, scale=0.6)
     """The pelvis's linear velocity, each in its own heading frame, in m/s."""
-    spin: Term = Term(weight=0.05, scale=1.5)
+    spin: Term = Term(weight=0.05, scale=2.5)
     """The pelvis's angular velocity, in rad/s."""
     position: Term = Term(weight=0.05, scale=0.3)
     """The pelvis's place in the world, in metres."""

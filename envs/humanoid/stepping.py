@@ -17,6 +17,7 @@ from .reference import Reference
 from .settings import Rewards, Term
 from .tracking import follow, judge
 
+REWARD_TERMS = tuple(Rewards.model_fields)
 LEAD_FRAMES = 4
 """A zero action aims at the reference this far ahead. The motors' damping makes them lag by
 kd / kp = 64 ms, and a target is held for 20 ms."""
@@ -55,11 +56,15 @@ class Outcome(NamedTuple):
     @classmethod
     def zeros(cls, count: int) -> Self:
         return cls(
-            np.zeros((count, len(Rewards.model_fields))),
-            np.zeros((count, len(METRICS))),
-            np.zeros(count),
-            *np.zeros((2, count), np.int64),
-            *np.zeros((4, count), bool),
+            terms=np.zeros((count, len(REWARD_TERMS))),
+            metrics=np.zeros((count, len(METRICS))),
+            reward=np.zeros(count),
+            clip=np.zeros(count, np.int64),
+            frame=np.zeros(count, np.int64),
+            failed=np.zeros(count, bool),
+            finished=np.zeros(count, bool),
+            success=np.zeros(count, bool),
+            partial=np.zeros(count, bool),
         )
 
 

@@ -94,14 +94,18 @@ def travel(trail: Array, goals: Array, start: int, frame: int) -> tuple[Vec, flo
 
 @kernel
 def follow(body: Body, episodes: Episodes, env: int, qpos: Array) -> tuple[float, int]:
-    """Take in a new pose. Return the summed speed and the number of sole points on the floor."""
-    poses, trail = episodes.poses[env], episodes.trail[env]
+    """Take in a new pose, and leave its links in `body.poses`.
+
+    Return the summed speed of the sole points on the floor, and their number.
+    """
+    poses, trail = body.poses, episodes.trail[env]
     root, turn = vec(qpos, 0), quat(qpos, 3)
     pose_links(body.tree, qpos, poses)
     put_pose(trail[episodes.frame[env] % len(trail)], root, turn)
     slide, touching = 0.0, 0
     for side in range(2):
         foot = poses[body.feet[side]]
+        put(episodes.feet[env, side], 0, vec(foot, 0))
         for point in range(body.sole_points.shape[1]):
             local = add(vec(foot, 0), rotate(quat(foot, 3), vec(body.sole_points[side, point], 0)))
             now, before = add(root, rotate(turn, local)), episodes.soles[env, side, point]
@@ -127,7 +131,7 @@ def judge(
     `errors` gets the squared error of each tracking term of `settings.Rewards`.
     """
     episodes.frame[env] += 1
-    frame, poses = episodes.frame[env], episodes.poses[env]
+    frame, poses = episodes.frame[env], body.poses
     goal, goal_qvel, links = reference.qpos[frame], reference.qvel[frame], reference.links[frame]
     slide, touching = follow(body, episodes, env, qpos)
 

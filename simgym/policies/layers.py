@@ -18,14 +18,18 @@ def flatten(obs: Observation, keys: Sequence[str]) -> Array:
 
 
 def mlp(sizes: Sequence[int], output_gain: float) -> nn.Sequential:
-    """Linear layers with ELUs between. `output_gain` scales the last one's first weights."""
+    """Linear layers with SiLUs between. `output_gain` scales the last one's first weights.
+
+    Layer norm keeps the SiLUs in their curved range. Without it a small network stays nearly
+    linear for long, and a critic cannot learn that an error is bad in either direction.
+    """
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(pairwise(sizes), 2):
         linear = nn.Linear(inputs, outputs)
         nn.init.orthogonal_(linear.weight, output_gain if index == len(sizes) else 1.0)
         nn.init.zeros_(linear.bias)
-        layers += [linear, nn.ELU()]
-    return nn.Sequential(*layers[:-1])
+        layers += [linear, nn.LayerNorm(outputs, elementwise_affine=False), nn.SiLU()]
+    return nn.Sequential(*layers[:-2])
 
 
 class Normaliser(nn.Module):

@@ -10,7 +10,7 @@ from simgym.errors import UserError, unknown
 from simgym.policies.baselines import ExpertPolicy, RandomPolicy
 from simgym.policies.runner import Runner
 from simgym.registry import resolve
-from simgym.tasks import AnyVectorEnv, control_dt, make_envs
+from simgym.tasks import AnyEnv, control_dt, make_envs, single_spaces
 
 if TYPE_CHECKING:
     from simgym.checkpoints import Checkpoint
@@ -23,7 +23,7 @@ def load_policy(
     source: str | Path,
     runtime: str = "torch",
     *,
-    env: str | gym.Env[Any, Any] | AnyVectorEnv | None = None,
+    env: str | AnyEnv | None = None,
     device: str = "cpu",
     **overrides: Any,
 ) -> Runner:
@@ -45,13 +45,13 @@ def load_policy(
         runner = checkpoint.runner(device, overrides)
         if env is not None:
             built = make_envs(env, 1, runner.env_kwargs) if isinstance(env, str) else env
-            checkpoint.require_fit(runner, built.spec.id if built.spec else None, *_spaces(built))
+            checkpoint.require_fit(runner, built)
         return runner
     if env is None:
         raise UserError(f"The policy {source!r} takes its spaces from an env: pass `env=ID`.")
 
     env = make_envs(env, 1, {}) if isinstance(env, str) else env
-    observation_space, action_space = _spaces(env)
+    observation_space, action_space = single_spaces(env)
     if source == "random":
         if not isinstance(action_space, gym.spaces.Box):
             raise UserError(f"The random policy needs continuous actions, not {action_space}.")
@@ -93,9 +93,3 @@ def _call(factory: Any, source: str | Path, /, *spaces: Any, **overrides: Any) -
             f"Cannot make the policy {source} from the env's spaces: {error}."
         ) from None
     return factory(*spaces, **overrides)
-
-
-def _spaces(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
-    if isinstance(env, gym.vector.VectorEnv):
-        return env.single_observation_space, env.single_action_space
-    return env.observation_space, env.action_space

@@ -63,6 +63,7 @@ def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
     code, output = cli("eval", run, "env.future_frames=[1, 2, 3, 4]")
     assert code == 2
     assert "observation 'reference' of shape" in output
+    assert "trained with action_scale=0.5" in cli("eval", run, "env.action_scale=1")[1]
 
 
 @pytest.mark.parametrize(

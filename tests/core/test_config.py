@@ -50,6 +50,7 @@ def test_any_override_parses_or_is_refused_clearly(argument):
         codecs.BOM_UTF8 + EXPERIMENT.encode(),
         EXPERIMENT.encode("utf-16"),
         EXPERIMENT.encode("cp1252"),
+        EXPERIMENT.replace("\n  ", "\n\xa0\xa0").replace(": ", ":\xa0").encode(),
         (EXPERIMENT + "policy:\n").encode(),
     ],
 )

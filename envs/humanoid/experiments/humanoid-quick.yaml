@@ -3,6 +3,7 @@ env:
   id: simgym/HumanoidTrack-v0
   motions: walk
   physics: fast
+  future_frames: [5]  # within one clip, one frame says what comes next
 
 policy:
   name: mlp
@@ -12,9 +13,16 @@ policy:
 
 trainer:
   name: ppo
-  max_steps: 2_000_000
-  max_minutes: 4
-  eval_steps: 500_000
-  target_kl: 0.05
-  final_kl_share: 0.2
-  schedule_steps: 2_000_000
+  max_steps: 1_600_000
+  max_minutes: 4.3  # on a slower machine, this leaves time to score and film
+  eval_steps: 400_000
+  minibatches: 8
+  # Errors show within a fraction of a second, and short horizons make less noisy advantages.
+  discount: 0.96
+  gae_lambda: 0.75
+  # Large steps find balance, and small ones then settle the pose.
+  clip: 0.3
+  target_kl: 0.14
+  final_kl_share: 0.15
+  schedule_steps: 1_600_000
+  critic_learning_rate: 3e-3
