@@ -70,7 +70,7 @@ def sb3_ppo_rate(env: gym.Env[Any, Any], threads: int, updates: int = 4) -> floa
     """Steps a second of SB3's PPO with its defaults, after an update to warm up."""
     from stable_baselines3 import PPO
 
-    from simgym.training import torch_threads
+    from simgym.devices import torch_threads
 
     with contextlib.closing(env), torch_threads(threads), bar("Training SB3's PPO") as update:
         model = PPO("MultiInputPolicy", env, seed=0, device="cpu")

@@ -11,6 +11,7 @@ from safetensors.torch import save
 
 import simgym
 from simgym.config import Config, merge
+from simgym.devices import select_device
 from simgym.errors import NonFiniteError, UserError
 from simgym.experiment import Experiment
 from simgym.files import atomic, decode, read_bytes, write_json
@@ -120,7 +121,7 @@ class Checkpoint:
         with torch.random.fork_rng(devices=[]):
             model = kind(*spaces, about.label_spec, kind.Settings.parse(settings, "policy."))
         self.load_weights(model)
-        model.to(device).eval()
+        model.to(select_device(device)).eval()
         return Runner(model, *spaces, about.control_dt, about.experiment.env.id, about.env_kwargs)
 
     def require_fit(self, runner: Runner, env: AnyEnv) -> None:

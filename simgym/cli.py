@@ -198,6 +198,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except UserError as error:
         console.print(f"Error: {error}")
         sys.exit(2)
+    except MemoryError:
+        console.print("Error: out of memory. Lower trainer.num_envs or the networks' sizes.")
+        sys.exit(2)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         console.print(f"Error: {place}{error.strerror or error}.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from simgym.errors import UserError, unknown
+from simgym.devices import select_device, torch_threads
 from simgym.evaluation import Evaluator
 from simgym.experiment import Experiment
 from simgym.files import write_json
@@ -18,7 +18,7 @@ from simgym.progress import say
 from simgym.registry import MODELS, TRAINERS, lookup
 from simgym.runs import RunFolder
 from simgym.tasks import evaluation_settings, make_envs
-from simgym.training import Training, torch_threads
+from simgym.training import Training
 from simgym.video import write_video
 
 VIDEO_SECONDS = 12.0
@@ -83,16 +83,6 @@ def prepare(
         ).to(place)
         trainer = trainer_class(settings, env, model, experiment.seed)
         yield Training(experiment, settings, trainer, model, evaluator, folder, started)
-
-
-def select_device(name: str) -> torch.device:
-    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    present += ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
-    if name in present:
-        return torch.device(name)
-    if name.partition(":")[0] in ("cuda", "mps"):
-        raise UserError(f"Torch finds no {name} device here. Use one of: {', '.join(present)}.")
-    raise unknown("device", name, present)
 
 
 def _finish(training: Training) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _DIVERGENCE_WARNINGS = (
     int(mujoco.mjtWarning.mjWARN_BADQACC),
     int(mujoco.mjtWarning.mjWARN_BADCTRL),
 )
+MAX_SUBSTEPS = 1000
 _MAX_SPEED = 1e4
 """A speed, in m/s or rad/s, that only a diverging simulation reaches."""
 
@@ -30,6 +31,10 @@ def count_substeps(control_dt: float, physics_dt: float) -> int:
         raise UserError(
             f"The control period ({control_dt} s) must be a whole multiple of the physics step "
             f"({physics_dt} s)."
+        )
+    if substeps > MAX_SUBSTEPS:
+        raise UserError(
+            f"A physics step of {physics_dt} s is over {MAX_SUBSTEPS} to a control step."
         )
     return substeps
 

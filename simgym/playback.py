@@ -1,8 +1,8 @@
 """Watching a policy: as frames for a video, or live in MuJoCo's viewer."""
 
-import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -64,10 +64,22 @@ def film(
     return frames(), 1 / (stride * env.control_dt)
 
 
+def _display_opens() -> bool:
+    """Asked beforehand, since the viewer ends the process if it cannot."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            import glfw
+        except ImportError:
+            return False
+        return bool(glfw.init())
+
+
 def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = None) -> None:
     """Play in real time in MuJoCo's viewer, until `episodes` are over or its window is closed."""
-    if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
-        raise UserError("--viewer needs a display, and DISPLAY is not set. Use --video FILE.")
+    if sys.platform == "linux" and not _display_opens():
+        raise UserError(
+            "--viewer needs a display, and none opens. Set DISPLAY, or use --video FILE."
+        )
     import mujoco
     import mujoco.viewer
 

@@ -44,21 +44,6 @@ class TrainerSettings(Config):
     """Whether evaluations are filmed."""
 
 
-@contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    """Limit torch's threads within a block.
-
-    Step envs under `torch_threads(1)`. Idle torch threads spin for milliseconds after each
-    operation, on the cores that the physics needs, which can halve its speed.
-    """
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 class Trainer(ABC):
     """A training loop. It steps `env`, improves `model`, and leaves all else to `Training`."""
 

@@ -29,6 +29,8 @@ class Trial:
         """Start from what the policy was trained on, then apply the task's settings for scoring,
         and then the user's overrides."""
         changes = _Overrides.parse(parse_overrides(overrides))
+        for key in changes.policy.keys() & {"env", "source"}:
+            raise UserError(f"policy.{key} is not a setting of a policy.")
         env_changes = dict(changes.env)
         env_id = env_changes.pop("id", env_id)
         trained_on: dict[str, Any] = {}

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 
 from simgym.arrays import Array
 from simgym.config import OneOrMore
+from simgym.devices import torch_threads
 from simgym.errors import UserError
 from simgym.policies.layers import Normaliser, mlp
 from simgym.policies.mlp import MlpPolicy
 from simgym.policies.model import Model
 from simgym.spaces import shapes, space_to_json
 from simgym.tasks import AnyVectorEnv
-from simgym.training import Trainer, TrainerSettings, Training, torch_threads
+from simgym.training import Trainer, TrainerSettings, Training
 
 from .rollout import Collector, Rollout, advantages
 

@@ -103,7 +103,11 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
             f"{1 / FPS_RANGE[1]:g} to {1 / FPS_RANGE[0]:g}, such as 0.0333 for 30 fps"
         )
     rows = {n: line for n, line in enumerate(lines[header.line :], header.line + 1) if line.strip()}
-    if len(rows) != count or not rows:
+    if not (rows or count):
+        raise UserError(
+            f"{source}: the file holds a skeleton and no frames. Export its motion too."
+        )
+    if len(rows) != count:
         raise UserError(
             f"{source}: the header says {count:.12g} frames, but the file holds {len(rows)}. "
             "If it was cut short, copy or export it again. Otherwise correct the `Frames:` line."

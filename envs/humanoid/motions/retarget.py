@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simgym.arrays import Array
+from simgym.errors import UserError
 
 from ..robot import Robot
 from .bvh import Bvh
@@ -12,10 +13,11 @@ from .feasibility import find_problems
 from .footing import bring_within_reach, plant_feet, sole_points
 from .human import human_targets
 from .ik import Goal, solve_chain
-from .signals import envelope, limit_rate
+from .signals import envelope, limit_rate, speed
 from .skeleton import SkeletonMap, find_roles
 from .targets import Targets, transform
 
+MAX_PLAUSIBLE_SPEED = 100.0
 _ARM_WEIGHTS = (1.0, 1.0, 0.15)
 """Upper arm, forearm and hand. Captured hands are noisy, and must not steer the arm."""
 
@@ -26,6 +28,7 @@ def retarget(
     """The robot's version of a capture, starting at the origin and facing +x."""
     roles = find_roles(bvh, source, skeleton)
     targets = human_targets(bvh, roles, robot, source, skeleton.up if skeleton else None)
+    _require_a_body(targets, source)
     targets, floor_range = plant_feet(targets, robot)
     qpos = _start_at_origin(solve_pose(targets, robot))
     return Clip(name, qpos, find_problems(qpos, robot, floor_range))
@@ -46,6 +49,17 @@ def solve_pose(targets: Targets, robot: Robot) -> Array:
     qpos[:, 7:] = limit_rate(qpos[:, 7:], 0.99 * robot.max_speed / FPS)
     qpos[:, 2] += envelope(np.maximum(-robot.sole_heights(qpos).min(axis=1) - 0.003, 0), 0.04)
     return qpos
+
+
+def _require_a_body(targets: Targets, source: str) -> None:
+    if (speeds := speed(targets.pelvis_position)).max() > MAX_PLAUSIBLE_SPEED:
+        raise UserError(
+            f"{source}: the pelvis moves at {speeds.max():.0f} m/s at {speeds.argmax() / FPS:.1f} s. "
+            "Check Frame Time, and that positions have the same unit as offsets."
+        )
+    for rotations in (targets.pelvis_rotation, targets.torso_rotation, targets.foot_rotation):
+        if not (np.linalg.det(rotations) > 0.99).all():
+            raise UserError(f"{source}: the poses are not a human body's. Check the skeleton map.")
 
 
 def _solve_legs(qpos: Array, targets: Targets, robot: Robot) -> None:

@@ -41,7 +41,8 @@ def expand(motions: Iterable[str | Path]) -> list[str | Path]:
         elif path.exists():
             found.append(path)
         elif path.suffix or len(path.parts) > 1:
-            raise UserError(f"{motion}: no such file or folder. Check the path.")
+            remedy = "Write several as [a, b]" if "," in str(motion) else "Check the path"
+            raise UserError(f"{motion}: no such file or folder. {remedy}.")
         else:
             error = unknown("motion", str(motion), [*GENERATORS, ALL_BUILTIN])
             raise UserError(f"{error} Or give the path of a BVH file or a folder.")

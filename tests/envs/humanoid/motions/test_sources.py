@@ -10,8 +10,8 @@ from simgym.envs.humanoid.motions.clip import Clip, save_clip
 from simgym.envs.humanoid.motions.skeleton import ROLES, builtin_maps
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
+from tests.envs.humanoid.poses import shifted
 from tests.helpers import files_in
-from tests.humanoid.test_tracking import shifted
 
 
 @pytest.fixture
@@ -71,9 +71,10 @@ def test_the_cache_is_by_content_and_keeps_warnings(robot, walk, load, walk_bvh,
     racing = synthetic_bvh(Clip("", shifted(walk.qpos, 0, np.arange(301) * 0.08)), robot)
     with pytest.warns(SimgymWarning, match="^clip: .*faster"):
         first = load(racing)
-    with monkeypatch.context() as patch, pytest.warns(SimgymWarning, match="^copy: .*faster"):
+    with monkeypatch.context() as patch:
         patch.delattr(sources, "retarget")
-        np.testing.assert_array_equal(load(racing, "copy.bvh"), first)
+        with pytest.warns(SimgymWarning, match="^copy: .*faster"):
+            np.testing.assert_array_equal(load(racing, "copy.bvh"), first)
     second = load(walk_bvh)
     assert not np.array_equal(second, first)
     for cached in Path("cache").rglob("*.npz"):

@@ -9,48 +9,13 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
-from simgym.arrays import split_info
-from simgym.envs.humanoid.reference import velocities
 from tests.conftest import DATA, HUMANOID, needs_data
-
-
-def carry(env, qpos, clip=0, frame=0):
-    """Play `qpos` in place of the physics. Return the last info and the rewards."""
-    env.reset(seed=0, options={"clip": clip, "frame": frame})
-    env.episodes.trail[0] = qpos[frame, :7]
-    states = zip(qpos[frame + 1 :], velocities(qpos)[frame + 1 :], strict=True)
-
-    def step(live):
-        env.qpos[0], env.qvel[0] = next(states)
-        return []
-
-    env.physics.step = step
-    rewards, ended = [], False
-    while not ended:
-        _, reward, terminated, truncated, info = env.step(np.zeros((1, 29)))
-        rewards.append(reward[0])
-        ended = terminated[0] or truncated[0]
-    (info,) = split_info(info, 1)
-    assert terminated[0] == bool(info["failure"])
-    return info, rewards
+from tests.envs.humanoid.poses import carry, shifted, turned
 
 
 def make(motions):
     return gym.make_vec(HUMANOID, 1, motions=motions, start_noise=0)
-
-
-def turned(qpos, degrees):
-    turn = Rotation.from_euler("z", degrees, degrees=True)
-    pelvis = (turn * Rotation.from_quat(qpos[:, 3:7], scalar_first=True)).as_quat(scalar_first=True)
-    return np.hstack([turn.apply(qpos[:, :3]), pelvis, qpos[:, 7:]])
-
-
-def shifted(qpos, column, amount):
-    changed = qpos.copy()
-    changed[:, column] += amount
-    return changed
 
 
 def test_perfect_tracking_succeeds_with_the_full_reward(walk):

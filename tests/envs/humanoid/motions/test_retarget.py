@@ -16,7 +16,7 @@ from simgym.envs.humanoid.motions.retarget import retarget
 from simgym.envs.humanoid.motions.signals import envelope, limit_rate
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from tests.conftest import DATA, needs_data
-from tests.humanoid.test_tracking import shifted, turned
+from tests.envs.humanoid.poses import shifted, turned
 
 REAL_FILES = sorted(DATA.glob("mocap/**/*.bvh"))
 
@@ -180,6 +180,13 @@ def test_what_the_robot_cannot_do_is_warned_of(robot, walk, column, amount, warn
     clip = retarget(parse_bvh(text.encode(), ""), robot, "", "")
     assert warning in " ".join(clip.warnings)
     assert robot.sole_heights(clip.qpos).min() > -0.01
+
+
+def test_positions_in_another_unit_than_offsets_are_refused(robot, capture):
+    frames = capture.frames.copy()
+    frames[:, :3] *= 1000
+    with pytest.raises(UserError, match="same unit"):
+        solve(replace(capture, frames=frames), robot)
 
 
 def test_a_single_pose_is_too_short(robot, capture):

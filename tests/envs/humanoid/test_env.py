@@ -10,7 +10,7 @@ from simgym.envs.humanoid.benchmarks import step_rates
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
 from simgym.envs.humanoid.sampling import StartSampler
 from tests.conftest import HUMANOID
-from tests.humanoid.test_tracking import carry, turned
+from tests.envs.humanoid.poses import carry, turned
 
 
 @pytest.mark.parametrize(
