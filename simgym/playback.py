@@ -1,9 +1,11 @@
 """Watching a policy: as frames for a video, or live in MuJoCo's viewer."""
 
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import count, islice
 
 from simgym.arrays import Array
@@ -85,11 +87,16 @@ def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = Non
 
     model, pose = env.viewer_scene()
     data = mujoco.MjData(model)
+    other_threads = set(threading.enumerate())
     try:
         window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
     except RuntimeError as error:  # on macOS, it asks for `mjpython`
         raise UserError(f"MuJoCo's viewer did not open: {error}. Or use --video FILE.") from None
-    with window:
+    with ExitStack() as stack:
+        # The window closes on its own thread, and exiting before it has done so can crash.
+        for thread in set(threading.enumerate()) - other_threads:
+            stack.callback(thread.join, timeout=5)
+        stack.enter_context(window)
         window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
         window.cam.distance, window.cam.azimuth, window.cam.elevation = 3.0, 135, -12
         for _ in _states(env, runner, seed, episodes):

@@ -13,9 +13,9 @@ policy:
 
 trainer:
   name: ppo
-  max_steps: 1_600_000
-  max_minutes: 4.3  # on a slower machine, this leaves time to score and film
-  eval_steps: 400_000
+  max_steps: 2_200_000
+  max_minutes: 4.4  # on a slower machine, this leaves time to score and film
+  eval_steps: 550_000
   minibatches: 8
   # Errors show within a fraction of a second, and short horizons make less noisy advantages.
   discount: 0.96
@@ -24,5 +24,5 @@ trainer:
   clip: 0.3
   target_kl: 0.14
   final_kl_share: 0.15
-  schedule_steps: 1_600_000
+  schedule_steps: 2_400_000
   critic_learning_rate: 3e-3
