@@ -54,8 +54,9 @@ def solve_pose(targets: Targets, robot: Robot) -> Array:
 def _require_a_body(targets: Targets, source: str) -> None:
     if (speeds := speed(targets.pelvis_position)).max() > MAX_PLAUSIBLE_SPEED:
         raise UserError(
-            f"{source}: the pelvis moves at {speeds.max():.0f} m/s at {speeds.argmax() / FPS:.1f} s. "
-            "Check Frame Time, and that positions have the same unit as offsets."
+            f"{source}: the pelvis moves at {speeds.max():.0f} m/s at "
+            f"{speeds.argmax() / FPS:.1f} s. Check Frame Time, and that positions have the same "
+            "unit as offsets."
         )
     for rotations in (targets.pelvis_rotation, targets.torso_rotation, targets.foot_rotation):
         if not (np.linalg.det(rotations) > 0.99).all():
