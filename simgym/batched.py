@@ -256,7 +256,7 @@ def _add_masks(info: Info, mask: Array) -> None:
     for key, value in list(info.items()):
         if key[0] != "_":
             info["_" + key] = mask.copy()
-            if type(value) is dict:
+            if isinstance(value, dict):
                 _add_masks(value, mask)
 
 

@@ -32,8 +32,16 @@ class Body(NamedTuple):
 
     @classmethod
     def of(cls, robot: Robot) -> Self:
-        known = (getattr(robot, name) for name in cls._fields[:-1])
-        return cls._make([*known, np.zeros((len(robot.link_names), 7))])
+        return cls(
+            tree=robot.tree,
+            feet=robot.feet,
+            sole_points=robot.sole_points,
+            sole_radius=robot.sole_radius,
+            default_pose=robot.default_pose,
+            lower=robot.lower,
+            upper=robot.upper,
+            poses=np.zeros((len(robot.link_names), 7)),
+        )
 
 
 class Episodes(NamedTuple):

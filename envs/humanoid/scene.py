@@ -1,10 +1,12 @@
 """The picture of an episode: the robot, and its reference as a ghost beside it."""
 
+from functools import partial
+
 import mujoco
 import numpy as np
 
 from simgym.arrays import Array
-from simgym.camera import Camera, render, shapes_from_mujoco
+from simgym.camera import Camera, Lighting, render, shapes_from_mujoco
 from simgym.video import add_caption
 
 from .motions.clip import FPS, Clip
@@ -56,19 +58,16 @@ class Scene:
 def _dress_for_viewer(spec: mujoco.MjSpec) -> None:
     """A sky and a checkered floor for MuJoCo's renderer. The ray caster makes its own."""
     kind, pattern = mujoco.mjtTexture, mujoco.mjtBuiltin
-    for name, texture, builtin, first, second in (
-        (
-            "sky",
-            kind.mjTEXTURE_SKYBOX,
-            pattern.mjBUILTIN_FLAT,
-            [0.8, 0.86, 0.93],
-            [0.8, 0.86, 0.93],
-        ),
-        ("tiles", kind.mjTEXTURE_2D, pattern.mjBUILTIN_CHECKER, [1, 1, 1], [0.8, 0.8, 0.8]),
-    ):
-        spec.add_texture(
-            name=name, type=texture, builtin=builtin, rgb1=first, rgb2=second, width=128, height=128
-        )
+    add = partial(spec.add_texture, width=128, height=128)
+    sky, white, grey = Lighting().sky, [1, 1, 1], [0.8, 0.8, 0.8]
+    add(name="sky", type=kind.mjTEXTURE_SKYBOX, builtin=pattern.mjBUILTIN_FLAT, rgb1=sky, rgb2=sky)
+    add(
+        name="tiles",
+        type=kind.mjTEXTURE_2D,
+        builtin=pattern.mjBUILTIN_CHECKER,
+        rgb1=white,
+        rgb2=grey,
+    )
     floor = spec.add_material(name="floor", texuniform=True, texrepeat=[2, 2])
     floor.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "tiles"
     spec.geom("floor").material = "floor"
