@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +20,9 @@ from simgym.disturbances.curriculum import Curriculum
 from simgym.disturbances.suite import Suite
 from simgym.errors import UserError, require_finite, unknown
 from simgym.registry import resolve
+
+if TYPE_CHECKING:
+    from simgym.policies.runner import Runner
 
 
 class EnvSettings(Config):
@@ -264,6 +267,19 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """What a policy may learn from in the current state. An expert's is under "action"."""
         return {}
 
+    def demonstrate(self, teacher: "Runner") -> Array:
+        """A trained policy's actions as labels. It is shown the observation undisturbed."""
+        self._require_same_settings(teacher)
+        return teacher.act(self._observe())
+
+    def _require_same_settings(self, teacher: "Runner", but: tuple[str, ...] = ()) -> None:
+        own = self.settings.model_dump(mode="json", include=set(self.policy_settings) - set(but))
+        for key, value in own.items():
+            if teacher.env_kwargs.get(key, value) != value:
+                raise UserError(
+                    f"It was trained with {key}={teacher.env_kwargs[key]}, but the env has {value}."
+                )
+
     def expert_action(self) -> Array:
         labels = self.labels()
         if "action" not in labels:
@@ -273,6 +289,10 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     def hold_action(self) -> Array:
         """What to do when no decision has arrived. By default, the last action again."""
         return self.last_action.astype(np.float32)
+
+    def deployment(self) -> dict[str, Any]:
+        """What a program that runs an exported policy must know, as JSON values by name."""
+        return {}
 
     def cases(self) -> list[Case]:
         """What an evaluation runs. Intervals are taken over cases when there are several."""

@@ -1,5 +1,6 @@
 """TensorBoard logging."""
 
+import io
 import textwrap
 import time
 from collections import defaultdict
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
@@ -43,9 +45,17 @@ class Board:
         self._write(step, summary=text_pb(f"{tag}/text_summary", textwrap.indent(text, "    ")))
 
     def video(self, tag: str, frames: list[Array], fps: float, step: int) -> None:
-        height, width, _ = frames[0].shape
-        gif = encode_gif(frames, fps)
-        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)
+        self._picture(tag, frames[0], encode_gif(frames, fps), step)
+
+    def image(self, tag: str, pixels: Array, step: int) -> None:
+        """`pixels` is [height, width, 3] in bytes."""
+        file = io.BytesIO()
+        Image.fromarray(pixels).save(file, "PNG")
+        self._picture(tag, pixels, file.getvalue(), step)
+
+    def _picture(self, tag: str, pixels: Array, data: bytes, step: int) -> None:
+        height, width, _ = pixels.shape
+        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=data)
         self._write(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def flush(self) -> None:

@@ -15,12 +15,13 @@ from simgym.devices import select_device
 from simgym.errors import NonFiniteError, UserError
 from simgym.experiment import Experiment
 from simgym.files import atomic, decode, read_bytes, write_json
+from simgym.policies.fit import require_fit
 from simgym.policies.model import Model
 from simgym.policies.runner import Runner
 from simgym.registry import MODELS, lookup
 from simgym.serialise import load_tensors, load_tree, save_tree
-from simgym.spaces import require_same_shapes, space_from_json, space_to_json
-from simgym.tasks import AnyEnv, policy_settings, single_spaces
+from simgym.spaces import space_from_json, space_to_json
+from simgym.tasks import AnyEnv, policy_settings
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, TRAINER_STATE = "policy.json", "policy.safetensors", "trainer.safetensors"
@@ -137,23 +138,7 @@ class Checkpoint:
         return Runner(model, *spaces, about.control_dt, about.experiment.env.id, about.env_kwargs)
 
     def require_fit(self, runner: Runner, env: AnyEnv) -> None:
-        """Refuse an env that differs from the one trained on in ways that the policy would feel."""
-        observations, actions = single_spaces(env)
-        try:
-            require_same_shapes("observation", runner.observation_space, observations)
-            require_same_shapes("action", runner.action_space, actions)
-        except UserError as error:
-            env_id = env.spec.id if env.spec else runner.env_id
-            task = f" It is for {runner.env_id}, not {env_id}." if env_id != runner.env_id else ""
-            raise UserError(f"{self.folder}:{task} {error}") from None
-        settings = getattr(env.unwrapped, "settings", None)
-        given = settings.model_dump(mode="json") if isinstance(settings, Config) else {}
-        for key, value in runner.env_kwargs.items():
-            if given.get(key, value) != value:
-                raise UserError(
-                    f"{self.folder}: the policy was trained with {key}={value}, but the env has "
-                    f"{given[key]}. Make the env with the policy's `env_kwargs`."
-                )
+        require_fit(self.folder, runner, env)
 
 
 def checkpoint_name(steps: int) -> str:

@@ -38,7 +38,8 @@ Overrides = Annotated[
 PolicySource = Annotated[
     str,
     typer.Argument(
-        help="A shipped name, a run folder, a checkpoint, module:factory, expert or random."
+        help="A shipped name, a run folder, a checkpoint, an .onnx file, module:factory, "
+        "expert or random."
     ),
 ]
 EnvId = Annotated[str | None, typer.Option(help="An env id. By default, the policy's own.")]
@@ -105,6 +106,10 @@ def evaluate(
     ] = None,
     seed: Seed = 0,
     json_file: JsonFile = None,
+    routing: Annotated[
+        Path | None, typer.Option(help="Write each step's experts to this CSV file.")
+    ] = None,
+    runtime: Annotated[str, typer.Option(help="What runs a checkpoint: torch or onnx.")] = "torch",
     latency_ms: LatencyMs = 0,
     latency_trace: LatencyTrace = None,
     latency_factor: LatencyFactor = 0,
@@ -114,10 +119,11 @@ def evaluate(
     from simgym.trial import Trial
 
     check_writable(json_file)
+    check_writable(routing)
     latency = _latency(latency_ms, latency_trace, latency_factor)
-    trial = Trial.of(policy, env, overrides or ())
+    trial = Trial.of(policy, env, overrides or (), runtime)
     with closing(Evaluator(trial.env_id, trial.env_settings, episodes, latency)) as evaluator:
-        result = {"policy": policy, **evaluator.report(trial.runner, seed)}
+        result = {"policy": policy, **evaluator.report(trial.runner, seed, routing)}
     print_evaluation(result)
     if json_file:
         write_json(json_file, result)
@@ -227,6 +233,35 @@ def retarget(
             console.print(f"Warning: {clip.name}: {warning}.")
     if failures:
         raise typer.Exit(2)
+
+
+@app.command()
+def export(
+    policy: Annotated[str, typer.Argument(help="A shipped name, a run folder or a checkpoint.")],
+    out: Annotated[Path, typer.Option(help="The .onnx file.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Such as policy.router.smoothing=0.9."),
+    ] = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Store the weights in 8 bits.")] = False,
+) -> None:
+    """Write a policy as one ONNX file, with its memory as explicit state."""
+    from simgym.config import parse_overrides
+    from simgym.policies.loading import find_checkpoint, is_exported
+
+    check_writable(out)
+    if not is_exported(out):
+        raise UserError(f"{out}: the name of an exported file must end in .onnx.")
+    changes = parse_overrides(overrides or ())
+    settings = changes.pop("policy", {})
+    if changes or not isinstance(settings, dict):
+        raise UserError("An export takes only the policy's settings, as in policy.active=2.")
+    if (checkpoint := find_checkpoint(policy)) is None:
+        raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
+    from simgym.export.writer import export_policy
+
+    export_policy(checkpoint.runner("cpu", settings), out, int8)
+    print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
 
 
 @app.command()

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from simgym.arrays import Array, Info
 from simgym.batched import BatchedEnv, Case
+from simgym.errors import UserError
 from simgym.latency import DecisionLog, Latency
 from simgym.policies.runner import Runner
 from simgym.progress import bar
+from simgym.routing import Routing, RoutingTape, summarise_routing, write_routing
 from simgym.tasks import AnyVectorEnv, make_envs
 
 MAX_BATCH = 64
@@ -57,6 +60,7 @@ class Episode:
     """`None` for an env that does not say."""
     failure: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
+    routing: Routing | None = None
 
 
 class Evaluator:
@@ -85,8 +89,13 @@ class Evaluator:
         autoreset = not isinstance(self.single.unwrapped, BatchedEnv)
         return make_envs(self.env_id, math.ceil(self._counts[0] / waves), self.settings, autoreset)
 
-    def score(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
-        """Run every case. The result is JSON, and its totals follow from its `cases`."""
+    def score(
+        self, make_runner: RunnerFactory, seed: int, routing_file: Path | None = None
+    ) -> dict[str, Any]:
+        """Run every case. The result is JSON, and its totals follow from its `cases`.
+
+        `routing_file` gets the experts that the policy used at each step.
+        """
         env, runner = self.batch, make_runner(self.batch)
         log = put_in_loop(runner, env, self.latency)
         seeds = np.random.default_rng(seed)
@@ -102,6 +111,14 @@ class Evaluator:
                     results[-1] += _run_wave(env, runner, case, int(seeds.integers(2**31)))[
                         :missing
                     ]
+                    if routing_file and not results[-1][0].routing:
+                        raise UserError(
+                            "This policy has no router, so there is no routing to write."
+                        )
+        if routing_file:
+            named = zip(played, results, strict=True)
+            routes = [(c.name, e.routing) for (c, _), some in named for e in some if e.routing]
+            write_routing(routing_file, routes)
         rows = [
             {"name": case.name, **_summarise(episodes, len(episodes))}
             for (case, _), episodes in zip(played, results, strict=True)
@@ -112,9 +129,11 @@ class Evaluator:
         total |= {"latency": self.latency.describe(), **log.waiting(runner.control_dt)}
         return {"env": self.env_id, "seed": seed, **total, "cases": rows, "settings": self.settings}
 
-    def report(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
+    def report(
+        self, make_runner: RunnerFactory, seed: int, routing_file: Path | None = None
+    ) -> dict[str, Any]:
         """`score`, with `time_decisions`."""
-        return self.score(make_runner, seed) | self.time_decisions(make_runner, seed)
+        return self.score(make_runner, seed, routing_file) | self.time_decisions(make_runner, seed)
 
     def time_decisions(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
         """The time of consecutive decisions at a batch of one, and of their stages."""
@@ -142,13 +161,17 @@ def _run_wave(env: AnyVectorEnv, runner: Runner, case: Case, seed: int) -> list[
     runner.reset()
     returns, length = np.zeros(env.num_envs), 0
     episodes: dict[int, Episode] = {}
+    tape = RoutingTape(runner.control_dt)
     while len(episodes) < env.num_envs:
         obs, reward, terminated, truncated, info = env.step(runner.act(obs))
+        tape.add(getattr(runner.policy, "details", {}))
         returns += reward
         length += 1
         cut = length >= MAX_FOREIGN_STEPS and not isinstance(env.unwrapped, BatchedEnv)
         for row in set(np.flatnonzero(terminated | truncated | cut).tolist()) - episodes.keys():
             episodes[row] = _episode(info.get("final_info", info), row, returns[row], length)
+    for row, episode in episodes.items():
+        episode.routing = tape.episode(row, episode.length)
     return [episodes[row] for row in range(env.num_envs)]
 
 
@@ -167,6 +190,7 @@ def _summarise(episodes: list[Episode], sample_size: int) -> dict[str, Any]:
     scored = any(episode.success is not None for episode in episodes)
     rate = sum(bool(episode.success) for episode in episodes) / len(episodes)
     returns = np.array([episode.total_reward for episode in episodes])
+    routes = [episode.routing for episode in episodes if episode.routing]
     margin = _Z * returns.std() / math.sqrt(max(1, sample_size - 1))
     return {
         "episodes": len(episodes),
@@ -180,4 +204,4 @@ def _summarise(episodes: list[Episode], sample_size: int) -> dict[str, Any]:
         "mean_return": float(returns.mean()),
         "return_ci95": [float(returns.mean() - margin), float(returns.mean() + margin)],
         "mean_length": float(np.mean([episode.length for episode in episodes])),
-    }
+    } | ({"routing": summarise_routing(routes)} if routes else {})

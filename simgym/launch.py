@@ -100,6 +100,7 @@ def prepare(
         if settings.init_from and not checkpoint:
             _load_first_weights(model, settings.init_from)
         trainer = trainer_class(settings, env, model, experiment.seed)
+        trainer.plan(experiment)
         training = Training(experiment, settings, trainer, model, evaluator, folder, started, env)
         if checkpoint:
             training.restore(checkpoint)

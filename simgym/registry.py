@@ -14,8 +14,16 @@ from simgym.errors import UserError, unknown
 from simgym.files import package_path
 
 ENVS = {"simgym/HumanoidTrack-v0": "simgym.envs.humanoid.env:HumanoidTrack"}
-TRAINERS = {"ppo": "simgym.trainers.ppo:PPO", "sb3": "simgym.trainers.sb3:SB3"}
-MODELS = {"mlp": "simgym.policies.mlp:MlpPolicy", "sb3": "simgym.policies.sb3:Sb3Policy"}
+TRAINERS = {
+    "ppo": "simgym.trainers.ppo:PPO",
+    "router": "simgym.trainers.router:RouterTrainer",
+    "sb3": "simgym.trainers.sb3:SB3",
+}
+MODELS = {
+    "mlp": "simgym.policies.mlp:MlpPolicy",
+    "moe": "simgym.policies.moe:MoePolicy",
+    "sb3": "simgym.policies.sb3:Sb3Policy",
+}
 DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.
     "reference_dropout": "simgym.envs.humanoid.link:ReferenceDropout",

@@ -56,6 +56,11 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         ("mean_return", result["mean_return"]),
         *result["metrics"].items(),
     ]
+    if routing := result.get("routing"):
+        rows += [
+            ("expert_switches_per_second", routing["switches_per_second"]),
+            ("experts_in_use", routing["experts_in_use"]),
+        ]
     in_loop = any(result.get("latency", {}).values())
     print_table([result["env"], ""], [*rows, *latency_rows(result, in_loop)])
 

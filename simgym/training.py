@@ -3,13 +3,14 @@
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from torch.optim import Optimizer
 
 from simgym.board import Board
 from simgym.checkpoints import Checkpoint, checkpoint_name, list_checkpoints
@@ -28,6 +29,12 @@ from simgym.tasks import AnyVectorEnv, control_dt
 PROGRESS_SEED = 2**31
 """Added to the run's seed for evaluations during training, to keep clear of the reported ones."""
 _CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
+
+
+def anchor_policy(source: str | None) -> str | None:
+    """A shipped policy's name as it is, and a path as one that means the same from any folder."""
+    is_path = source is not None and source not in shipped_policies()
+    return str(Path(source).expanduser().absolute()) if source and is_path else source
 
 
 class TrainerSettings(Config):
@@ -50,11 +57,7 @@ class TrainerSettings(Config):
     init_from: str | None = None
     """A shipped policy, a run folder or a checkpoint whose weights the policy starts from."""
 
-    @field_validator("init_from")
-    @classmethod
-    def _anchor(cls, source: str | None) -> str | None:
-        is_path = source is not None and source not in shipped_policies()
-        return str(Path(source).expanduser().absolute()) if source and is_path else source
+    _anchor = field_validator("init_from")(anchor_policy)
 
     def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """The model that this trainer trains, and its settings, given those of the experiment."""
@@ -70,6 +73,12 @@ class Trainer(ABC):
 
     @abstractmethod
     def __init__(self, settings: Any, env: AnyVectorEnv, model: Model, seed: int) -> None: ...
+
+    def plan(self, experiment: Experiment) -> None:  # noqa: B027 (most trainers need none)
+        """Read and check what else the run needs of `experiment`, before anything is written."""
+
+    def prelude(self, training: "Training") -> None:  # noqa: B027
+        """Work that comes first and is outside the budgets, such as training a teacher."""
 
     @abstractmethod
     def run(self, training: "Training") -> None:
@@ -152,24 +161,34 @@ class Training:
 
     def run(self) -> None:
         """Train until a budget is spent, and write the last checkpoint."""
+        spent = self.seconds
+        with torch.random.fork_rng(devices=[]):
+            self.trainer.prelude(self)
+        self._last_update = self._last_checkpoint = time.monotonic()
+        self._started = self._last_update - spent
         self._show: Callable[[float, str], None]
         with bar("Training") as self._show:
             self.trainer.run(self)
         self.checkpoint()
 
     def apply_gradients(
-        self, loss: torch.Tensor, optimiser: torch.optim.Optimizer, max_norm: float
+        self, loss: torch.Tensor, optimiser: Optimizer | Sequence[Optimizer], max_norm: float
     ) -> None:
-        """One optimiser step on `loss`, unless that would put NaN into the weights."""
-        optimiser.zero_grad()
+        """A step of each optimiser on `loss`, unless that would put NaN into the weights."""
+        optimisers = optimiser if isinstance(optimiser, Sequence) else [optimiser]
+        for one in optimisers:
+            one.zero_grad()
         loss.backward()
-        parameters = [p for group in optimiser.param_groups for p in group["params"]]
+        parameters = [
+            p for one in optimisers for group in one.param_groups for p in group["params"]
+        ]
         if not torch.nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
             raise NonFiniteError(
                 f"NaN or infinity in the gradient at step {self.steps:,}. The last checkpoint is "
                 "unharmed. Lower the learning rate, or look for huge rewards."
             )
-        optimiser.step()
+        for one in optimisers:
+            one.step()
 
     def advance(self, steps: int, scalars: Mapping[str, float]) -> None:
         """Count an update of `steps` env steps, log it, and evaluate or save if that is due."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from simgym.config import Config, merge, parse_overrides
 from simgym.errors import UserError
-from simgym.policies.loading import find_checkpoint, load_policy
+from simgym.policies.loading import find_checkpoint, is_exported, load_policy
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.tasks import AnyVectorEnv, evaluation_settings, policy_settings, resolve_settings
@@ -23,9 +23,12 @@ class Trial:
     env_id: str
     env_settings: dict[str, Any]
     policy_overrides: dict[str, Any]
+    runtime: str = "torch"
 
     @classmethod
-    def of(cls, source: str, env_id: str | None, overrides: Iterable[str]) -> Self:
+    def of(
+        cls, source: str, env_id: str | None, overrides: Iterable[str], runtime: str = "torch"
+    ) -> Self:
         """Start from what the policy was trained on, then apply the task's settings for scoring,
         and then the user's overrides."""
         changes = _Overrides.parse(parse_overrides(overrides))
@@ -34,16 +37,21 @@ class Trial:
         env_changes = dict(changes.env)
         env_id = env_changes.pop("id", env_id)
         trained_on: dict[str, Any] = {}
+        own_id = None
         if checkpoint := find_checkpoint(source):
-            source = str(checkpoint.folder)
-            section = checkpoint.description.experiment.env
-            env_id = env_id or section.id
-            if env_id.rpartition(":")[2] == section.id.rpartition(":")[2]:
-                trained_on = section.settings
+            source, section = str(checkpoint.folder), checkpoint.description.experiment.env
+            own_id, trained_on = section.id, section.settings
+        elif is_exported(source):
+            exported = load_policy(source)
+            own_id, trained_on = exported.env_id, exported.env_kwargs
+        env_id = env_id or own_id
         if env_id is None:
             raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
+        if own_id and env_id.rpartition(":")[2] != own_id.rpartition(":")[2]:
+            trained_on = {}
         settings = merge(evaluation_settings(env_id, trained_on), env_changes)
-        return cls(source, env_id, resolve_settings(env_id, settings, "env."), changes.policy)
+        settings = resolve_settings(env_id, settings, "env.")
+        return cls(source, env_id, settings, changes.policy, runtime)
 
     @classmethod
     def of_several(
@@ -51,7 +59,7 @@ class Trial:
     ) -> list[Self]:
         """Trials in one world, which is that of the first checkpoint. Each policy keeps the
         settings that shape its own observations and actions."""
-        trained = [source for source in sources if find_checkpoint(source)]
+        trained = [source for source in sources if find_checkpoint(source) or is_exported(source)]
         world = cls.of((trained or sources)[0], env_id, overrides)
         trials = []
         for source in sources:
@@ -61,4 +69,5 @@ class Trial:
         return trials
 
     def runner(self, env: AnyVectorEnv) -> Runner:
-        return load_policy(self.source, env=env, **self.policy_overrides)
+        arguments = {"runtime": self.runtime, "env": env, **self.policy_overrides}
+        return load_policy(self.source, **arguments)

@@ -1,6 +1,5 @@
 """Proximal policy optimisation with an asymmetric critic, for any vector env."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -25,8 +24,8 @@ from simgym.training import Trainer, TrainerSettings, Training
 
 from .rollout import Collector, Rollout, advantages
 from .soap import Soap
+from .surrogate import adapted_rate, clipped_surrogate
 
-_LEARNING_RATE_RANGE = (1e-5, 1e-2)
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": partial(torch.optim.Adam, fused=True),
     "soap": Soap,
@@ -200,29 +199,18 @@ class PPO(Trainer):
 
     def _policy_loss(self, batch: Batch, old_log_std: Tensor) -> tuple[Tensor, Tensor]:
         """The clipped surrogate, and the KL divergence from the policy that collected `batch`."""
-        policy, clip = self.policy, self.settings.clip
+        policy, settings = self.policy, self.settings
         means = policy.network(batch.inputs[:, : policy.input_size])
-        shrink = old_log_std - policy.log_std
-        shift = (batch.means - means) * torch.exp(-policy.log_std)
-        scores = shift + batch.noise * shrink.exp()  # the same actions, in the new deviations
-        log_ratio = 0.5 * (batch.noise.square() - scores.square()).sum(1) + shrink.sum()
-        ratio = log_ratio.clamp(max=10).exp()
-        gain = torch.min(
-            ratio * batch.advantages, ratio.clamp(1 - clip, 1 + clip) * batch.advantages
-        )
-        with torch.no_grad():
-            kl = 0.5 * (shift.square().mean(0) + (2 * shrink).exp() - 1 - 2 * shrink).sum()
-        return -gain.mean() - self.settings.entropy * policy.log_std.sum(), kl
+        acted = batch.means, old_log_std, batch.noise, batch.advantages
+        loss, kl = clipped_surrogate(means, policy.log_std, *acted, settings.clip)
+        return loss - settings.entropy * policy.log_std.sum(), kl
 
     def _adapt_learning_rate(self, kl: float, steps: int) -> float:
         settings, (group,) = self.settings, self.policy_optimiser.param_groups
         if settings.target_kl is not None:
             elapsed = min(1.0, steps / settings.schedule_steps)
             target = settings.target_kl * (1 - (1 - settings.final_kl_share) * elapsed)
-            factor = min(max(math.sqrt(target / max(kl, 1e-12)), 1 / 1.5), 1.1)
-            group["lr"] = min(
-                max(group["lr"] * factor, _LEARNING_RATE_RANGE[0]), _LEARNING_RATE_RANGE[1]
-            )
+            group["lr"] = adapted_rate(group["lr"], kl, target)
         return float(group["lr"])
 
     def _tensor(self, array: Array) -> Tensor:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
 from simgym.arrays import Array, Observation, take
-from simgym.board import EpisodeLog
-from simgym.errors import UserError, require_finite
+from simgym.envloop import EnvLoop
+from simgym.errors import require_finite
 from simgym.policies.layers import flatten
-from simgym.tasks import AnyVectorEnv, takes_snapshots
+from simgym.tasks import AnyVectorEnv
 
 
 @dataclass
@@ -31,17 +30,13 @@ class Rollout:
 
 
 class Collector:
-    """Steps a vector env, under either of Gymnasium's kinds of autoreset."""
+    """Gathers flat observations and what came of them."""
 
     def __init__(self, env: AnyVectorEnv, keys: list[str], seed: int) -> None:
-        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        if mode == AutoresetMode.DISABLED:
-            raise UserError("Training needs a vector env that resets itself. Enable its autoreset.")
         self.env, self.keys = env, keys
-        self.log = EpisodeLog(env.num_envs)
-        self.observation = self._flatten(env.reset(seed=seed)[0])
-        self._same_step = mode == AutoresetMode.SAME_STEP
-        self._live = np.ones(env.num_envs, bool)
+        self._loop = EnvLoop(env, seed)
+        self.log = self._loop.log
+        self.observation = self._flatten(self._loop.observation)
 
     def collect(self, steps: int, act: Callable[[Array], Array]) -> Rollout:
         """Run `act`, which maps flat observations to the env's actions, for `steps` steps."""
@@ -56,21 +51,14 @@ class Collector:
         )
         rollout.observations[0] = self.observation
         for step in range(steps):
-            actions = act(self.observation)
-            require_finite(actions, "policy's action")
-            observation, reward, terminated, truncated, info = self.env.step(actions)
-            require_finite(reward, "reward")
-            ended = terminated | truncated
-            self.log.add(reward, terminated, ended, info, self._live)
-            self.observation = rollout.observations[step + 1] = self._flatten(observation)
-            rollout.rewards[step], rollout.valid[step] = reward, self._live
+            reward, terminated, ended, valid, info = self._loop.step(act(self.observation))
+            self.observation = self._flatten(self._loop.observation)
+            rollout.observations[step + 1] = self.observation
+            rollout.rewards[step], rollout.valid[step] = reward, valid
             rollout.terminated[step], rollout.ended[step] = terminated, ended
-            if self._same_step:
-                for row in np.flatnonzero(ended).tolist():
-                    final = self._flatten(take(info["final_obs"][row], None))
-                    rollout.final_observations[step, row] = final[0]
-            else:
-                self._live = ~ended
+            for row in np.flatnonzero(ended).tolist() if self._loop.same_step else ():
+                final = self._flatten(take(info["final_obs"][row], None))
+                rollout.final_observations[step, row] = final[0]
         return rollout
 
     def _flatten(self, observation: Observation) -> Array:
@@ -79,16 +67,11 @@ class Collector:
         return flat
 
     def get_state(self) -> dict[str, Any]:
-        """Empty for an env that takes no snapshots, whose episodes then start afresh on resume."""
-        if not takes_snapshots(self.env):
-            return {}
-        snapshot = self.env.get_state()  # type: ignore[attr-defined]
-        return {"env": snapshot, "live": self._live, "running": self.log.running}
+        return self._loop.get_state()
 
     def set_state(self, state: dict[str, Any]) -> None:
-        if state:
-            self.observation = self._flatten(self.env.set_state(state["env"]))  # type: ignore[attr-defined]
-            self._live, self.log.running = state["live"], state["running"]
+        self._loop.set_state(state)
+        self.observation = self._flatten(self._loop.observation)
 
 
 def advantages(

@@ -13,6 +13,7 @@ from simgym.arrays import Array
 from simgym.batched import BatchedEnv, Case, Transition
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.physics import Physics
+from simgym.policies.runner import Runner
 
 from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
 from .link import UP, Link
@@ -20,7 +21,7 @@ from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
 from .motions.sources import load_clips
 from .motions.variations import vary_clips
-from .observation import noise_scales, observation_space, observe
+from .observation import layout, noise_scales, observation_space, observe
 from .reference import build_reference
 from .robot import load_robot
 from .sampling import StartSampler
@@ -164,16 +165,21 @@ class HumanoidTrack(BatchedEnv):
         self.qpos[ids] = self.reference.qpos[self.episodes.frame[ids]]
 
     def _observe(self) -> dict[str, Array]:
-        out = {key: np.empty(shape, np.float32) for key, shape in self._shapes.items()}
+        return self._look(self._future_frames, self.last_action)
+
+    def _look(self, future_frames: Array, last_action: Array) -> dict[str, Array]:
+        reference = (self.num_envs, len(future_frames) * self.reference.features.shape[1])
+        shapes = self._shapes | {"reference": reference}
+        out = {key: np.empty(shape, np.float32) for key, shape in shapes.items()}
         observe(
             self._body,
             self.reference,
             self.episodes,
             self.link,
-            self._future_frames,
+            future_frames,
             self.qpos,
             self.qvel,
-            self.last_action,
+            last_action,
             out["proprio"],
             out["reference"],
             out["error"],
@@ -189,7 +195,44 @@ class HumanoidTrack(BatchedEnv):
 
     @property
     def label_spec(self) -> dict[str, Any]:
-        return {"mirror": describe_mirror(self.robot, len(self._future_frames))}
+        frames = len(self._future_frames)
+        return {
+            "mirror": describe_mirror(self.robot, frames),
+            "reference": {"shape": [frames, self.reference.features.shape[1]]},
+        }
+
+    def labels(self) -> dict[str, Array]:
+        """The observed frames of the reference as they really are, whatever disturbs the link."""
+        frames = self.episodes.frame[:, None]
+        rows = np.minimum(frames + self._future_frames, self.reference.clip_end[frames])
+        return {"reference": self.reference.features[rows]}
+
+    def demonstrate(self, teacher: Runner) -> Array:
+        """The teacher sees its own future frames, with no noise. Its actions are offsets from the
+        clean reference, so the labels also undo the jitter that the student's are added to."""
+        self._require_same_settings(teacher, but=("future_frames",))
+        reference, radians = self.reference, self._action_radians
+        before = np.minimum(self.episodes.frame - 1, self.link.lost_at)
+        aimed = np.minimum(before + LEAD_FRAMES, reference.clip_end[self.episodes.frame])
+        last_action = ((self.physics.ctrl - reference.qpos[aimed, 7:]) / radians).clip(-1, 1)
+        last_action[self.episode_steps == 0] = 0
+        frames = np.array(teacher.env_kwargs.get("future_frames", self._future_frames))
+        actions = teacher.act(self._look(frames, last_action)) - self.link.jitter / radians
+        return np.asarray(actions.clip(-1, 1), np.float32)
+
+    def deployment(self) -> dict[str, Any]:
+        robot = self.robot
+        return {
+            "joint_names": robot.joint_names,
+            "kp": robot.kp.tolist(),
+            "kd": robot.kd.tolist(),
+            "max_torque": robot.max_torque.tolist(),
+            "default_pose": robot.default_pose.tolist(),
+            "action_radians": self._action_radians.tolist(),
+            "lead_frames": LEAD_FRAMES,
+            "future_frames": self._future_frames.tolist(),
+            "observation_layout": layout(len(robot.joint_names)),
+        }
 
     def cases(self) -> list[Case]:
         return [Case(clip.name, {"clip": i, "frame": 0}) for i, clip in enumerate(self.clips)]

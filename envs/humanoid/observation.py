@@ -15,13 +15,24 @@ from .tracking import foot_place, travel, unturn
 _BOUND = 1e7
 
 
-def observation_space(joints: int, reference_size: int) -> gym.spaces.Dict:
-    sizes = {
-        "proprio": 6 + 3 * joints,
-        "reference": reference_size,
-        "error": joints + 15,
-        "privileged": 16,
+def layout(joints: int) -> dict[str, list[tuple[str, int]]]:
+    """Each part's fields and their sizes, in order. `reference` repeats its own for each frame."""
+    parts = {
+        "proprio": {"gravity": 3, "angular_velocity": 3}
+        | dict.fromkeys(("joint_angles", "joint_speeds", "last_action"), joints),
+        "reference": {"joint_angles": joints, "height": 1, "gravity": 3, "linear_velocity": 3}
+        | {"angular_velocity": 3, "ankles": 6, "contacts": 2},
+        "error": {"joint_angles": joints, "orientation": 3, "angular_velocity": 3}
+        | {"ankles": 6, "stride": 3},
+        "privileged": {"linear_velocity": 3, "velocity_error": 3, "position_error": 3}
+        | {"travel_error": 2, "height": 1, "sole_heights": 4},
     }
+    return {part: list(fields.items()) for part, fields in parts.items()}
+
+
+def observation_space(joints: int, reference_size: int) -> gym.spaces.Dict:
+    sizes = {part: sum(size for _, size in fields) for part, fields in layout(joints).items()}
+    sizes["reference"] = reference_size
     boxes = {key: gym.spaces.Box(-_BOUND, _BOUND, (n,), np.float32) for key, n in sizes.items()}
     return gym.spaces.Dict(dict(boxes))
 

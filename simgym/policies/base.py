@@ -1,9 +1,10 @@
 """What a policy is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from types import MappingProxyType
 
 from simgym.arrays import Array, Observation
 from simgym.latency import finished_at
@@ -11,6 +12,9 @@ from simgym.latency import finished_at
 
 class Policy(ABC):
     """Decides on actions from observations alone. Any object with `decide` will also do."""
+
+    details: Mapping[str, Array] = MappingProxyType({})
+    """What else the last decision gave, with a row an env, such as its "experts" and "gates"."""
 
     @abstractmethod
     def decide(self, obs: Observation, time: Array) -> Array:

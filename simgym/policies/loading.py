@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from simgym.errors import UserError, unknown
 from simgym.policies.baselines import ExpertPolicy, RandomPolicy
+from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner
 from simgym.registry import resolve, shipped_policies
 from simgym.tasks import AnyEnv, control_dt, make_envs, single_spaces
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from simgym.checkpoints import Checkpoint
 
 BASELINES = ("expert", "random")
-RUNTIMES = ("torch",)
+RUNTIMES = ("torch", "onnx")
 
 
 def load_policy(
@@ -30,23 +31,25 @@ def load_policy(
     """A policy in its runner, with `act(obs)`, `reset(mask)` and `env_kwargs`.
 
     Args:
-        source: A shipped name, a run folder (its last checkpoint), a checkpoint, a `.zip` of
-            Stable-Baselines3, "module:factory", "random" or "expert".
-        runtime: What runs the network.
-        env: An env or its id. The last four kinds of source need it, and take its spaces. A
-            checkpoint is checked against it.
+        source: A shipped name, a run folder (its last checkpoint), a checkpoint, an exported
+            `.onnx` file, a `.zip` of Stable-Baselines3, "module:factory", "random" or "expert".
+        runtime: What runs a checkpoint's network. "onnx" exports it first, which takes seconds.
+            An exported file always runs in ONNX Runtime.
+        env: An env or its id. The last four kinds of source need it, and take its spaces. The
+            others are checked against it.
         device: Where a checkpoint's network runs.
         overrides: Changes to a checkpoint's policy settings, or a factory's further arguments.
+            ONNX Runtime also takes `threads`, which is 1 by default.
     """
     if runtime not in RUNTIMES:
         raise unknown("runtime", runtime, RUNTIMES)
-    checkpoint = find_checkpoint(source)
-    if checkpoint is not None:
-        runner = checkpoint.runner(device, overrides)
+    if runner := _load_trained(source, runtime, device, overrides):
         if env is not None:
             built = make_envs(env, 1, runner.env_kwargs) if isinstance(env, str) else env
-            checkpoint.require_fit(runner, built)
+            require_fit(source, runner, built)
         return runner
+    if runtime == "onnx":
+        raise UserError(f"ONNX Runtime runs checkpoints and exported files, and not {source!r}.")
     if env is None:
         raise UserError(f"The policy {source!r} takes its spaces from an env: pass `env=ID`.")
 
@@ -73,9 +76,35 @@ def load_policy(
     return Runner(policy, observation_space, action_space, control_dt(env), env_id)
 
 
+def _load_trained(
+    source: str | Path, runtime: str, device: str, overrides: dict[str, Any]
+) -> Runner | None:
+    checkpoint = find_checkpoint(source)
+    if not (checkpoint or is_exported(source)):
+        return None
+    if checkpoint and runtime == "torch":
+        return checkpoint.runner(device, overrides)
+    from simgym.export.runtime import OnnxPolicy, open_exported
+
+    if device != "cpu":
+        raise UserError(f"simgym runs ONNX on the cpu, and not on {device}.")
+    threads = overrides.pop("threads", 1)
+    if checkpoint:
+        from simgym.export.writer import to_onnx
+
+        return OnnxPolicy(to_onnx(checkpoint.runner("cpu", overrides)), threads).runner()
+    for key in overrides:
+        raise UserError(f"{source}: an exported policy is fixed. Give {key} to `simgym export`.")
+    return open_exported(Path(source).expanduser(), threads)
+
+
+def is_exported(source: str | Path) -> bool:
+    return Path(source).suffix.lower() == ".onnx" and not Path(source).expanduser().is_dir()
+
+
 def find_checkpoint(source: str | Path) -> "Checkpoint | None":
     """The checkpoint that `source` names, or `None` for any other kind of policy."""
-    if source in BASELINES or _is_sb3_file(source):
+    if source in BASELINES or _is_sb3_file(source) or is_exported(source):
         return None
     shipped = shipped_policies()
     path = shipped[source] if source in shipped else Path(source).expanduser()

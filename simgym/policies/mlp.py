@@ -9,11 +9,11 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 
-from simgym.arrays import Array, Observation
+from simgym.arrays import Array
 from simgym.config import Config, OneOrMore
-from simgym.errors import UserError, require_finite
-from simgym.policies.layers import Normaliser, flatten, mlp, select_inputs
-from simgym.policies.model import Model
+from simgym.errors import UserError
+from simgym.policies.layers import Normaliser, mlp, select_inputs
+from simgym.policies.stateful import SteppedModel, Tensors
 from simgym.policies.symmetry import SymmetricMlp, SymmetricNormaliser, pairings
 from simgym.spaces import Space
 
@@ -29,7 +29,7 @@ class MlpSettings(Config):
     """Acts alike to the left and to the right, for an env that describes its mirror symmetry."""
 
 
-class MlpPolicy(Model):
+class MlpPolicy(SteppedModel):
     """A feed-forward network. It explores with Gaussian noise, and acts on its mean."""
 
     Settings = MlpSettings
@@ -66,11 +66,10 @@ class MlpPolicy(Model):
         unit = outputs.clip(-1, 1).reshape(-1, *self._centre.shape)
         return np.asarray(self._centre + self._half_range * unit)
 
-    @torch.no_grad()
-    def decide(self, obs: Observation, time: Array) -> Array:
-        with self.stage("inputs"):
-            flat = flatten(obs, self.keys)
-            require_finite(flat, "observation")
-            inputs = self.normaliser(torch.from_numpy(flat).to(self.device))
-        with self.stage("network"):
-            return self.to_env(self.network(inputs).cpu().numpy())[:, None]
+    def step(self, obs: Tensors, state: Tensors) -> Tensors:
+        flat = torch.cat([obs[key].reshape(obs[key].shape[0], -1) for key in self.keys], 1)
+        unit = self.network(self.normaliser(flat)).clamp(-1, 1).unflatten(1, self._centre.shape)
+        centre, half_range = (
+            torch.from_numpy(v).to(unit) for v in (self._centre, self._half_range)
+        )
+        return {"action": (centre + half_range * unit)[:, None]}

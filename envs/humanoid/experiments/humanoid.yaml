@@ -1,0 +1,37 @@
+# The mixture-of-experts tracker. It trains a teacher first, unless trainer.teacher names one.
+env:
+  id: simgym/HumanoidTrack-v0
+  motions: builtin
+  mirror: true
+  variations: 700
+  physics: fast
+  future_frames: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]
+  rewards:
+    links: {weight: 0.3, scale: 0.07}
+    feet: {weight: 0.15}
+    position: {weight: 0}
+    travel: {weight: 0.2}
+  # Each episode draws each level anew, from 0 up to the one given here.
+  disturbances:
+    push: {level: 0.25, interval: 4.0, vary: true}
+    mass: {level: 0.15, vary: true}
+    friction: {level: 0.3, vary: true}
+    motor_strength: {level: 0.1, vary: true}
+    joint_offset: {level: 0.04, vary: true}
+    observation_noise: {level: 0.05, vary: true}
+    reference_noise: {level: 0.3, vary: true}
+    reference_dropout: {level: 0.15, vary: true}
+
+policy:
+  name: moe
+  sharp_frames: [2, 3]  # the frames that the last action and this one are offsets from
+
+trainer:
+  name: router
+  teacher_recipe:
+    experiment: humanoid-teacher
+    shares: [motions, skeleton, robot, action_scale, num_threads]
+  num_envs: 512
+  max_steps: 10_000_000
+  max_minutes: 59
+  eval_steps: 4_000_000

@@ -1,0 +1,49 @@
+"""The names and the metadata in an exported file. docs/export.md describes them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Self
+
+from simgym.config import Config
+from simgym.errors import UserError
+
+FORMAT_VERSION = 1
+NEXT = "next_"
+"""Begins the name of the output that replaces a state input."""
+
+
+def input_name(part: str) -> str:
+    return part or "observation"
+
+
+class Metadata(Config):
+    """Each field is one entry of the file's `metadata_props`, as JSON."""
+
+    format_version: int
+    simgym_version: str
+    precision: str
+    env_id: str | None
+    env_kwargs: dict[str, Any]
+    control_dt: float
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+    state: list[str]
+    """The inputs that hold the policy's memory. They are zeros when an episode begins."""
+    in_place: list[str]
+    """Those of them whose output may share the input's memory."""
+
+    @classmethod
+    def read(cls, entries: Mapping[str, str], source: str) -> Self:
+        """Other entries, such as the task's, are left alone."""
+        if "simgym_version" not in entries:
+            raise UserError(f"{source}: this ONNX file was not written by `simgym export`.")
+        if (version := entries.get("format_version")) != str(FORMAT_VERSION):
+            raise UserError(
+                f"{source}: export format version {version!s:.20} is unknown. This simgym reads "
+                f"version {FORMAT_VERSION}: upgrade it if the file is newer."
+            )
+        try:
+            known = entries.keys() & cls.model_fields.keys()
+            return cls.parse({key: json.loads(entries[key]) for key in known})
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None

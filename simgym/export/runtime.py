@@ -1,0 +1,98 @@
+"""Running an exported policy in ONNX Runtime. Nothing here imports torch."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from simgym.arrays import Array, Observation
+from simgym.errors import UserError, require_finite
+from simgym.export.layout import NEXT, Metadata, input_name
+from simgym.files import read_bytes
+from simgym.policies.base import Policy
+from simgym.policies.runner import Runner
+from simgym.spaces import shapes, space_from_json
+
+MAX_FILE_BYTES = 2**31
+_TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
+
+
+def open_exported(path: Path, threads: int = 1) -> Runner:
+    return OnnxPolicy(read_bytes(path, MAX_FILE_BYTES), threads, str(path)).runner()
+
+
+class OnnxPolicy(Policy):
+    """An exported policy. Its inputs, outputs and memory are arrays that are bound once."""
+
+    def __init__(self, model: bytes, threads: int = 1, source: str = "The export") -> None:
+        if type(threads) is not int or not 1 <= threads <= 1024:
+            raise UserError(f"threads must be a whole number from 1 to 1024, not {threads!r}.")
+        options = ort.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        # Waiting threads would spin between decisions, on the cores that the caller needs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            self.session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # the runtime's errors share no narrower base
+            raise UserError(
+                f"{source}: cut short, or not an ONNX file that runs here ({error!s:.200}). "
+                "Copy or export it again."
+            ) from None
+        self.metadata = Metadata.read(self.session.get_modelmeta().custom_metadata_map, source)
+        self.observation_space = space_from_json(self.metadata.observation_space)
+        self._batch = 0
+
+    def runner(self) -> Runner:
+        about = self.metadata
+        spaces = self.observation_space, space_from_json(about.action_space)
+        return Runner(self, *spaces, about.control_dt, about.env_id, about.env_kwargs)
+
+    def reset(self, mask: Array) -> None:
+        if len(mask) != self._batch:
+            self._bind(len(mask))
+        for array in self.state.values():
+            array[mask] = 0
+
+    def decide(self, obs: Observation, time: Array) -> Array:
+        if len(time) != self._batch:
+            self._bind(len(time))
+        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        for key, array in self._parts.items():
+            array[...] = parts[key]
+        require_finite(self._observed, "observation")
+        self.session.run_with_iobinding(self._binding)
+        for array, successor in self._carried:
+            array[...] = successor
+        return self._action.copy()
+
+    def _bind(self, batch: int) -> None:
+        def empty(value: Any) -> Array:
+            return np.zeros((batch, *value.shape[1:]), _TYPES[value.type])
+
+        about, sizes = self.metadata, shapes(self.observation_space)
+        ends = np.cumsum([batch * math.prod(shape or ()) for shape in sizes.values()])
+        self._observed = np.zeros(ends[-1], np.float32)
+        self._parts = {
+            key: part.reshape(batch, *shape or ())
+            for (key, shape), part in zip(
+                sizes.items(), np.split(self._observed, ends[:-1]), strict=True
+            )
+        }
+        self.state = {v.name: empty(v) for v in self.session.get_inputs() if v.name in about.state}
+        # A ring's output is its input, so a step writes one slot and copies nothing.
+        outputs = {value.name: empty(value) for value in self.session.get_outputs()}
+        outputs |= {NEXT + name: self.state[name] for name in about.in_place}
+        inputs = {input_name(key): part for key, part in self._parts.items()} | self.state
+
+        self._binding = binding = self.session.io_binding()
+        for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+            for name, array in arrays.items():
+                bind(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        successors = {name: outputs.pop(NEXT + name) for name in about.state}
+        self._carried = [
+            (self.state[k], v) for k, v in successors.items() if k not in about.in_place
+        ]
+        self._action, self.details, self._batch = outputs.pop("action"), outputs, batch

@@ -1,0 +1,69 @@
+"""The router, which picks experts by what the reference is about to do."""
+
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from simgym.config import Config, OneOrMore
+
+KERNEL = 3
+_KINEMATIC_KERNELS = ((-0.5, 0.0, 0.5), (1.0, -2.0, 1.0))
+"""Central differences: velocity and acceleration."""
+
+
+class RouterSettings(Config):
+    channels: OneOrMore[PositiveInt] = Field((16, 32, 64), min_length=1)
+    """Of the convolutions over the reference's frames."""
+    hidden: PositiveInt = 128
+    filters: Literal["kinematic", "random"] = "kinematic"
+    """How the first convolution starts: as velocity and acceleration detectors, or at random."""
+    inputs: OneOrMore[str] = ()
+    """Further parts of the observation for the router, such as `proprio`."""
+    smoothing: float = Field(0.85, ge=0, lt=1)
+    """At run time, the share of the last step's probabilities that is kept. 0 turns it off."""
+
+    @property
+    def least_frames(self) -> int:
+        return len(self.channels) * (KERNEL - 1) + 1
+
+
+class Router(nn.Module):
+    def __init__(
+        self, settings: RouterSettings, frames: int, features: int, others: int, experts: int
+    ) -> None:
+        super().__init__()
+        sizes = pairwise([features, *settings.channels])
+        convolutions = [nn.Conv1d(before, after, KERNEL) for before, after in sizes]
+        left = frames - settings.least_frames + 1
+        self.convolutions = nn.ModuleList(convolutions)
+        self.hidden = nn.Linear(left * settings.channels[-1] + others, settings.hidden)
+        self.output = nn.Linear(settings.hidden, experts)
+        for layer in (*convolutions, self.hidden):
+            nn.init.kaiming_normal_(layer.weight)
+        if settings.filters == "kinematic":
+            _detect_motion(convolutions[0].weight)
+
+    def forward(self, frames: Tensor, others: Tensor | None = None) -> Tensor:
+        """Logits [rows, experts] for `frames` [rows, frames, features] and `others` [rows, n]."""
+        # As an image one pixel high, with its channels last, a convolution is twice as fast.
+        image = frames[:, None].permute(0, 3, 1, 2)
+        for layer in self.convolutions:
+            assert isinstance(layer, nn.Conv1d)
+            image = nn.functional.conv2d(image, layer.weight[:, :, None], layer.bias)
+            image = nn.functional.silu(image)
+        features = image.permute(0, 2, 3, 1).flatten(1)
+        if others is not None:
+            features = torch.cat([features, others], 1)
+        logits: Tensor = self.output(nn.functional.silu(self.hidden(features)))
+        return logits
+
+
+@torch.no_grad()
+def _detect_motion(weight: Tensor) -> None:
+    """Make each filter [features, KERNEL] a time derivative of a random blend of features."""
+    channels, features, _ = weight.shape
+    kernels = torch.tensor(_KINEMATIC_KERNELS)[torch.arange(channels) % len(_KINEMATIC_KERNELS)]
+    weight.copy_(torch.randn(channels, features, 1) * features**-0.5 * kernels[:, None])
