@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +18,8 @@ import numpy as np
 import psutil
 
 from simgym.errors import UserError, unknown
-from simgym.progress import bar
+from simgym.latency import percentiles
+from simgym.progress import bar, track
 from simgym.registry import ENVS, resolve
 from simgym.threads import available_threads
 
@@ -44,8 +45,30 @@ def describe_machine() -> dict[str, Any]:
     with contextlib.suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
         processor = next(line for line in lines if "model name" in line).partition(": ")[2]
-    libraries = {name: version(name) for name in ("simgym", "mujoco", "torch", "gymnasium")}
+    names = ("simgym", "mujoco", "torch", "gymnasium", "onnxruntime")
+    libraries = {name: version(name) for name in names}
     return {"processor": processor, "cores": available_threads(), **libraries}
+
+
+def time_calls(
+    calls: Mapping[str, Callable[[int], object]], count: int, rounds: int = 3
+) -> Figures:
+    """Percentiles in ms of each function, over `rounds` turns of `count` consecutive calls.
+
+    A function gets the number of its call. The first ten of all warm it up, and are not timed.
+    """
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for turn in track(range(rounds), "Timing decisions"):
+        for name, call in calls.items():
+            for number in range(turn * count + 10 * bool(turn), (turn + 1) * count + 10):
+                start = time.perf_counter()
+                call(number)
+                times[name].append(1000 * (time.perf_counter() - start))
+    return {
+        f"{name}_{key}_ms": value
+        for name, taken in times.items()
+        for key, value in percentiles(taken[10:]).items()
+    }
 
 
 def gymnasium_rate(env_id: str, workers: int, seconds: float = 3.0) -> float:

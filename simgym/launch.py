@@ -98,7 +98,7 @@ def prepare(
             model_class.Settings.parse(experiment.policy.settings, "policy."),
         ).to(place)
         if settings.init_from and not checkpoint:
-            _load_first_weights(model, settings.init_from)
+            _load_first_weights(model, experiment, settings.init_from)
         trainer = trainer_class(settings, env, model, experiment.seed)
         trainer.plan(experiment)
         training = Training(experiment, settings, trainer, model, evaluator, folder, started, env)
@@ -107,9 +107,19 @@ def prepare(
         yield training
 
 
-def _load_first_weights(model: Model, source: str) -> None:
+def _load_first_weights(model: Model, experiment: Experiment, source: str) -> None:
     try:
-        Checkpoint.find(shipped_policies().get(source, Path(source))).load_weights(model)
+        checkpoint = Checkpoint.find(shipped_policies().get(source, Path(source)))
+        trained = checkpoint.description.experiment
+        if (kind := trained.policy.name) in MODELS and experiment.policy.name in MODELS.keys() - {
+            kind
+        }:
+            raise UserError(
+                f"{source} is a {kind} policy, but this one is {experiment.policy.name}. "
+                f"Use an experiment with policy.name={kind} and its trainer, {trained.trainer.name}. "
+                "`simgym list` shows the built-in ones."
+            )
+        checkpoint.load_weights(model)
     except UserError as error:
         raise UserError(f"trainer.init_from: {error}") from None
 

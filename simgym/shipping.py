@@ -14,6 +14,7 @@ from simgym.checkpoints import DESCRIPTION, WEIGHTS, Checkpoint
 from simgym.errors import UserError
 from simgym.experiment import load_experiment
 from simgym.files import asset_path, write_json
+from simgym.registry import shipped_policies
 
 CARD = "card.json"
 MAX_BYTES = 8_000_000
@@ -33,7 +34,10 @@ def ship(
     checkpoint, builtin = Checkpoint.find(run), load_experiment(name)
     about = checkpoint.description
     files: dict[str, str] = {}
-    for key in set(builtin.differences(about.experiment)) - {"seed"}:
+    # A shipped teacher stands in for the one that the experiment would train, and has its own card.
+    teacher = about.experiment.trainer.settings.get("teacher")
+    reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
+    for key in set(builtin.differences(about.experiment)) - {"seed"} - reused:
         given = about.experiment.env.settings.get(key.removeprefix("env."))
         if not (found := dict(_hashes(given))):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")
@@ -48,6 +52,7 @@ def ship(
         "experiment": name,
         "seed": seed,
         "commit": commit,
+        **({"teacher": teacher} if reused else {}),
         "steps": about.steps,
         "training_seconds": round(about.seconds),
         "machine": describe_machine(),

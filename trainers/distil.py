@@ -36,15 +36,26 @@ _USAGE_MEMORY = 0.9
 class Losses(Config):
     """The weight of each loss, beside an imitation loss of weight 1."""
 
-    adjacent: NonNegativeFloat = 1.0
-    """Consistency: the Jensen-Shannon divergence between the routing of adjacent steps."""
+    consistency: NonNegativeFloat = 1.0
+    """Multiplies the next three."""
+    adjacent: NonNegativeFloat = 2.0
+    """The Jensen-Shannon divergence between the routing of adjacent steps."""
     jittered: NonNegativeFloat = 1.0
-    """Consistency: the same between the clean reference and the one that the env disturbed."""
-    balance: NonNegativeFloat = 0.05
+    """The same between the clean reference and the one that the env disturbed."""
     indecision: NonNegativeFloat = 0.02
     """Keeps the active experts well ahead of the rest."""
+    balance: NonNegativeFloat = 0.05
     unseen: NonNegativeFloat = 0.02
     """Predicting the parts of the observation that the policy does not read."""
+
+    def weights(self) -> dict[str, float]:
+        parts = {
+            "adjacent": self.adjacent,
+            "jittered": self.jittered,
+            "indecision": self.indecision,
+        }
+        others = {"imitation": 1.0, "balance": self.balance, "unseen": self.unseen}
+        return {name: self.consistency * weight for name, weight in parts.items()} | others
 
 
 class DistilSettings(Config):
@@ -60,7 +71,7 @@ class DistilSettings(Config):
     learning_rate: PositiveFloat = 2e-3
     router_learning_rate: PositiveFloat = 1e-3
     """Of the router and the routed experts."""
-    temperature: float = Field(0.3, gt=0)
+    temperature: float = Field(default=0.3, gt=0)
     """Of the Gumbel-softmax."""
     losses: Losses = Losses()
 
@@ -98,7 +109,7 @@ class Distiller:
         rollout = self._collect(teacher, steps, share if settings.teacher_steps else 0.0)
         self.dataset.add(rollout)
         rate = self._set_learning_rates(training.steps + rollout["valid"].size / 2)
-        weights, records = {"imitation": 1.0, **dict(settings.losses)}, []
+        weights, records = settings.losses.weights(), []
         device = self.policy.device
         for batch in self.dataset.batches(settings.batches, settings.batch_segments, device):
             terms = self._losses(batch)

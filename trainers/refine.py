@@ -1,5 +1,6 @@
 """The router trainer's second stage: PPO on the env's reward, with the router left as it is."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,17 @@ _FIRST_LEARNING_RATE = 2e-5
 
 
 class RefineSettings(Config):
-    warm_up_steps: NonNegativeInt = 100_000
+    warm_up_steps: NonNegativeInt = 50_000
     """The first steps, in which only the new critic learns."""
+    initial_noise: PositiveFloat = 0.2
+    """The exploration's first standard deviation."""
     minibatches: PositiveInt = 8
-    discount: float = Field(0.97, ge=0, le=1)
-    gae_lambda: float = Field(0.8, ge=0, le=1)
-    clip: PositiveFloat = 0.3
-    target_kl: PositiveFloat = 0.04
+    discount: float = Field(default=0.97, ge=0, le=1)
+    gae_lambda: float = Field(default=0.9, ge=0, le=1)
+    clip: PositiveFloat = 0.4
+    target_kl: PositiveFloat = 0.08
     """How far an update should move the policy."""
-    final_kl_share: float = Field(0.1, gt=0, le=1)
+    final_kl_share: float = Field(default=0.1, gt=0, le=1)
     """The share of `target_kl` that is left after `schedule_steps` of PPO."""
     schedule_steps: PositiveInt = 4_000_000
     critic_hidden: OneOrMore[PositiveInt] = (256, 128)
@@ -61,6 +64,11 @@ class Refiner:
             for name, weights in policy.named_parameters()
             if not name.startswith(("router.", "blends"))
         }
+        actions = policy.head.out_features
+        self.log_std = torch.full(
+            (actions,), math.log(settings.initial_noise), device=policy.device
+        )
+        named["log_std"] = self.log_std = nn.Parameter(self.log_std)
         sparse = [named.pop(name) for name in list(named) if ".experts." in name]
         self.optimisers: list[torch.optim.Optimizer] = [Soap(named.values(), _FIRST_LEARNING_RATE)]
         if sparse:
@@ -73,7 +81,7 @@ class Refiner:
         """Collect a rollout and learn. Return the rollout's routing, and the scalars to log."""
         settings = self.settings
         segments = self._collect(steps)
-        old_log_std = self.policy.log_std.detach().clone()
+        old_log_std = self.log_std.detach().clone()
         scalars = {}
         for rows in torch.randperm(len(segments["valid"])).chunk(settings.minibatches):
             batch = {name: column[rows] for name, column in segments.items()}
@@ -90,14 +98,16 @@ class Refiner:
         if "ppo/kl" in scalars:
             scalars["ppo/learning_rate"] = self._adapt_learning_rate(scalars["ppo/kl"])
         self.steps += segments["valid"].numel()
-        routing = {k: segments[k].cpu().numpy() for k in ("steps", "experts") if k in segments}
-        return routing, scalars | {"ppo/noise": self.policy.log_std.exp().mean().item()}
+        routing: Record = {
+            k: segments[k].cpu().numpy() for k in ("steps", "experts") if k in segments
+        }
+        return routing, scalars | {"ppo/noise": self.log_std.exp().mean().item()}
 
     @torch.no_grad()
     def _collect(self, steps: int) -> Tensors:
         """Segments [envs, steps, ...] with their advantages and standardised returns."""
         student, loop, policy = self.student, self.loop, self.policy
-        memory, std = student.memory(), policy.log_std.exp()
+        memory, std = student.memory(), self.log_std.exp()
         noise = torch.randn(steps, loop.env.num_envs, len(std)).to(policy.device)
         flats, records, outcomes = [student.flatten(loop.observation, self.keys)], [], []
         with torch_threads(1):
@@ -139,7 +149,7 @@ class Refiner:
         features, valid = batch["inputs"][..., : self.policy.feature_size], batch["valid"]
         means, _ = self.student.replay(features, choice, batch)
         old_means, noise, gains = (batch[name][valid] for name in ("means", "noise", "advantages"))
-        log_std, clip = self.policy.log_std, self.settings.clip
+        log_std, clip = self.log_std, self.settings.clip
         return clipped_surrogate(means[valid], log_std, old_means, old_log_std, noise, gains, clip)
 
     def _adapt_learning_rate(self, kl: float) -> float:
@@ -153,10 +163,15 @@ class Refiner:
 
     def get_state(self) -> dict[str, Any]:
         parts = [self.critic, self.critic_optimiser, *self.optimisers]
-        return {"parts": [part.state_dict() for part in parts], "steps": self.steps}  # type: ignore[attr-defined]
+        return {
+            "parts": [part.state_dict() for part in parts],
+            "steps": self.steps,
+            "log_std": self.log_std.detach(),
+        }  # type: ignore[attr-defined]
 
     def set_state(self, state: dict[str, Any]) -> None:
         parts = [self.critic, self.critic_optimiser, *self.optimisers]
         for part, saved in zip(parts, state["parts"], strict=True):
             part.load_state_dict(saved)  # type: ignore[attr-defined]
         self.steps = state["steps"]
+        self.log_std.detach().copy_(state["log_std"])

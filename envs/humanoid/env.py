@@ -54,6 +54,9 @@ class HumanoidTrack(BatchedEnv):
     benchmarks: ClassVar = {
         f"humanoid-{name}": f"{__package__}.benchmarks:{name}"
         for name in ("stepping", "disturbances", "training", "learning", "retargeting")
+    } | {
+        f"humanoid-{name}": f"{__package__}.tracker_benchmarks:{name}"
+        for name in ("runtimes", "sparsity", "cache", "endurance")
     }
     builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
     control_dt = 1 / FPS

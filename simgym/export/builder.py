@@ -10,6 +10,8 @@ from onnx import helper, numpy_helper
 
 from simgym.arrays import Array
 
+_EMPTY = onnx.GraphProto()
+
 
 def quantise(weights: Array) -> tuple[Array, Array]:
     """INT8 values for `weights` [..., inputs, outputs], and the scale of each output channel."""
@@ -56,14 +58,31 @@ class Builder:
             factor = self.constant(weights)
         return self.op("MatMul", rows, factor, output=output)
 
-    def when(self, condition: str, otherwise: str) -> tuple[str, "Builder"]:
-        """An If node's value, and a builder for its branch, which ends with `finish`."""
-        branches = {name: onnx.GraphProto(name=self.name(name)) for name in ("then", "else")}
-        other = Builder(branches["else"], self.int8, self._numbers)
-        other.finish(other.op("Identity", otherwise))
-        value = self.op("If", condition, **{f"{k}_branch": v for k, v in branches.items()})
-        then = next(a.g for a in self.graph.node[-1].attribute if a.name == "then_branch")
-        return value, Builder(then, self.int8, self._numbers)
+    def _inner(self, attribute: onnx.AttributeProto) -> "Builder":
+        attribute.g.name = self.name(attribute.name)
+        return Builder(attribute.g, self.int8, self._numbers)
 
-    def finish(self, value: str) -> None:
-        self.graph.output.append(helper.make_tensor_value_info(value, onnx.TensorProto.FLOAT, None))
+    def either(self, condition: str) -> tuple[str, "Builder", "Builder"]:
+        """An If node's value, and builders for its two branches, which each `give` one."""
+        value = self.op("If", condition, then_branch=_EMPTY, else_branch=_EMPTY)
+        branches = {one.name: self._inner(one) for one in self.graph.node[-1].attribute}
+        return value, branches["then_branch"], branches["else_branch"]
+
+    def repeat(self, times: str, first: str) -> tuple[str, "Builder", str, str]:
+        """A Loop node's last value. Then a builder for its body, which must `give` the next value,
+        and the names there of the turn's number and of the value so far."""
+        last = self.op("Loop", times, "", first, body=_EMPTY)
+        body = self._inner(self.graph.node[-1].attribute[0])
+        turn, going, value = (self.name(hint) for hint in ("turn", "going", "value"))
+        body.graph.input.extend(
+            [
+                helper.make_tensor_value_info(turn, onnx.TensorProto.INT64, []),
+                helper.make_tensor_value_info(going, onnx.TensorProto.BOOL, []),
+                helper.make_tensor_value_info(value, onnx.TensorProto.FLOAT, None),
+            ]
+        )
+        body.give(body.op("Identity", going), onnx.TensorProto.BOOL)
+        return last, body, turn, value
+
+    def give(self, value: str, kind: int = onnx.TensorProto.FLOAT) -> None:
+        self.graph.output.append(helper.make_tensor_value_info(value, kind, None))

@@ -1,6 +1,5 @@
 """A layer's experts as ONNX nodes that read only the chosen experts' weights."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -23,7 +22,7 @@ class Expert(NamedTuple):
 def write_experts(
     out: Builder, experts: Sequence[Expert], active: int, rows: str, chosen: str, gates: str
 ) -> str:
-    """The gated sum [batch, width] for `rows` [batch, width], `chosen` and `gates` [batch, active]."""
+    """The gated sum for `rows` [batch, width], and `chosen` and `gates` [batch, active]."""
     if sum(weights.size for weights in experts[0]) <= LARGEST_GATHERED and active < len(experts):
         return _gathered(out, experts, rows, chosen, gates)
     return _branched(out, experts, active, rows, chosen, gates)
@@ -54,36 +53,35 @@ def _gathered(out: Builder, experts: Sequence[Expert], rows: str, chosen: str, g
 def _branched(
     out: Builder, experts: Sequence[Expert], active: int, rows: str, chosen: str, gates: str
 ) -> str:
-    """Each expert behind an If, so that it is a constant which the runtime packs once.
+    """A loop over the chosen experts, each of which a binary tree of Ifs leads to.
 
-    The Ifs lie in groups behind further Ifs. Two of 64 experts then cost 24 tests, and not 64.
+    So every expert is a constant that the runtime packs once, and none is copied.
     """
-    count = len(experts)
-    picks = out.op("Unsqueeze", chosen, out.constant([2]))
-    hits = out.op(
-        "Cast", out.op("Equal", picks, out.constant(np.arange(count))), to=TensorProto.FLOAT
-    )
-    gated = out.op("Mul", hits, out.op("Unsqueeze", gates, out.constant([2])))
-    shares = out.op("ReduceSum", gated, out.constant([1]), keepdims=0)
-    needed = out.op("ReduceMax", hits, out.constant([0, 1]), keepdims=0)
 
-    def add(scope: Builder, total: str, members: range) -> str:
-        if len(members) == 1:
-            up, down = (partial(scope.matmul, weights=w) for w in experts[members[0]])
-            share = scope.op("Gather", shares, scope.constant([members[0]]), axis=1)
-            return scope.op("Add", total, scope.op("Mul", _swiglu(scope, rows, up, down), share))
-        size = math.isqrt(count) if len(members) == count else 1
-        for part in (members[start : start + size] for start in range(0, len(members), size)):
-            if active == count:
-                total = add(scope, total, part)
-                continue
-            wanted = scope.op("Gather", needed, scope.constant(list(part)))
-            wanted = scope.op("ReduceMax", wanted) if len(part) > 1 else wanted
-            after, branch = scope.when(
-                scope.op("Cast", wanted, to=TensorProto.BOOL), otherwise=total
-            )
-            branch.finish(add(branch, total, part))
-            total = after
+    def run(scope: Builder, expert: Expert) -> str:
+        return _swiglu(scope, rows, *(partial(scope.matmul, weights=w) for w in expert))
+
+    def find(scope: Builder, number: str, low: int, high: int) -> str:
+        if high - low == 1:
+            return run(scope, experts[low])
+        middle = (low + high) // 2
+        value, below, above = scope.either(scope.op("Less", number, scope.constant(middle)))
+        below.give(find(below, number, low, middle))
+        above.give(find(above, number, middle, high))
+        return value
+
+    def add(scope: Builder, total: str, number: str, outputs: str) -> str:
+        hits = scope.op("Cast", scope.op("Equal", chosen, number), to=TensorProto.FLOAT)
+        share = scope.op("ReduceSum", scope.op("Mul", hits, gates), scope.constant([1]))
+        return scope.op("Add", total, scope.op("Mul", outputs, share))
+
+    total = out.op("ConstantOfShape", out.op("Shape", rows))
+    if active == len(experts):
+        for index, expert in enumerate(experts):
+            total = add(out, total, out.constant(index), run(out, expert))
         return total
-
-    return add(out, out.op("ConstantOfShape", out.op("Shape", rows)), range(count))
+    needed = out.op("Unique", chosen)
+    last, body, turn, total = out.repeat(out.op("Size", needed), total)
+    number = body.op("Gather", needed, turn)
+    body.give(add(body, total, number, find(body, number, 0, len(experts))))
+    return last

@@ -67,7 +67,8 @@ def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None =
     )
     entries = {**(task or {}), **metadata.model_dump(mode="json")}
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in entries.items()})
-    return proto.SerializeToString()
+    data: bytes = proto.SerializeToString()
+    return data
 
 
 def _rewrite(proto: onnx.ModelProto, model: SteppedModel, int8: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import gymnasium as gym
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from simgym.config import Config, OneOrMore
@@ -45,8 +45,6 @@ class MoeSettings(Config):
     sharp_frames: OneOrMore[NonNegativeInt] = ()
     """Frames, by their place in the reference, whose departure from their neighbours it reads."""
     router: RouterSettings = RouterSettings()
-    initial_noise: PositiveFloat = 0.12
-    """The exploration's first standard deviation under PPO."""
 
     @model_validator(mode="after")
     def _fit(self) -> Self:
@@ -79,14 +77,14 @@ class Layer(nn.Module):
     def forward(
         self, tokens: Tensor, attend: Callable[[Tensor], Tensor], choice: Choice | None
     ) -> Tensor:
-        tokens = tokens + attend(_standard(tokens))
-        inputs = _standard(tokens)
+        tokens = tokens + attend(standard(tokens))
+        inputs = standard(tokens)
         if self.shared is not None:
             tokens = tokens + self.shared(inputs)
         return tokens if choice is None else tokens + self.experts(inputs, choice)
 
 
-def _standard(tokens: Tensor) -> Tensor:
+def standard(tokens: Tensor) -> Tensor:
     return nn.functional.layer_norm(tokens, tokens.shape[-1:])
 
 
@@ -136,9 +134,8 @@ class MoePolicy(SteppedModel):
         self.head = nn.Linear(settings.width + self.feature_size, actions)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
-        self.log_std = nn.Parameter(torch.full((actions,), math.log(settings.initial_noise)))
 
-    def _layers(self) -> list[Layer]:
+    def each_layer(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
     def split(self, flat: Tensor) -> tuple[Tensor, Tensor]:
@@ -149,6 +146,10 @@ class MoePolicy(SteppedModel):
     def standardise(self, frames: Tensor, senses: Tensor) -> Inputs:
         return Inputs(self.frame_normaliser(frames), self.sense_normaliser(senses))
 
+    def read(self, obs: Tensors) -> Inputs:
+        frames = obs["reference"].unflatten(-1, self.reference_shape)
+        return self.standardise(frames, torch.cat([obs[key] for key in self.keys[1:]], -1))
+
     def features(self, inputs: Inputs) -> Tensor:
         return torch.cat([(self.blends @ inputs.frames).flatten(-2), inputs.senses], -1)
 
@@ -157,7 +158,7 @@ class MoePolicy(SteppedModel):
         assert self.router is not None
         others = inputs.senses.flatten(0, -2)[:, self._routed] if self._routed else None
         logits: Tensor = self.router(inputs.frames.flatten(0, -3), others)
-        return logits.unflatten(0, inputs.senses.shape[:-1])
+        return logits.view(*inputs.senses.shape[:-1], -1)
 
     def forward(
         self,
@@ -172,7 +173,7 @@ class MoePolicy(SteppedModel):
         """
         attends = [
             partial(layer.attention, steps=steps, past=past[index] if past else None)
-            for index, layer in enumerate(self._layers())
+            for index, layer in enumerate(self.each_layer())
         ]
         return self._transform(features, attends, choice)
 
@@ -182,14 +183,14 @@ class MoePolicy(SteppedModel):
         tokens = self.encoder(features)
         for layer, attend in zip(self.layers, attends, strict=True):
             tokens = layer(tokens, attend, choice)
-        hidden = _standard(tokens)
+        hidden = standard(tokens)
         return self.head(torch.cat([hidden, features], -1)), hidden
 
     def empty_state(self, batch: int) -> Tensors:
         state = {"steps": torch.zeros(batch, 1, dtype=torch.int64, device=self.device)}
         if self.router:
-            state["routing"] = self.log_std.new_zeros(batch, self.settings.experts)
-        for index, layer in enumerate(self._layers()):
+            state["routing"] = self.blends.new_zeros(batch, self.settings.experts)
+        for index, layer in enumerate(self.each_layer()):
             state[f"keys_{index}"], state[f"values_{index}"] = layer.attention.empty_cache(batch)
         return state
 
@@ -209,17 +210,29 @@ class MoePolicy(SteppedModel):
             choice = Choice.top(state["routing"], self.settings.active)
         attends = [
             partial(layer.attention.step, steps=state["steps"], cache=cache)
-            for layer, cache in zip(self._layers(), self.caches(state), strict=True)
+            for layer, cache in zip(self.each_layer(), self.caches(state), strict=True)
         ]
         actions, _ = self._transform(self.features(inputs), attends, choice)
         state["steps"].add_(1)
         return actions, choice
 
     def step(self, obs: Tensors, state: Tensors) -> Tensors:
-        frames = obs["reference"].unflatten(1, self.reference_shape)
-        senses = torch.cat([obs[key].flatten(1) for key in self.keys[1:]], 1)
-        actions, choice = self.advance(self.standardise(frames, senses), state)
+        actions, choice = self.advance(self.read(obs), state)
         return {"action": actions.clamp(-1, 1)[:, None]} | (choice._asdict() if choice else {})
+
+    @torch.no_grad()
+    def run_episodes(self, obs: Tensors) -> Tensor:
+        """The actions of `step` for observations [batch, time, ...], in one pass with no cache."""
+        inputs, choice = self.read(obs), None
+        batch, time = inputs.senses.shape[:2]
+        if self.router:
+            kept = self.settings.router.smoothing
+            averages = self.route(inputs).softmax(-1) * (1 - kept)
+            for index in range(1, time):
+                averages[:, index] += kept * averages[:, index - 1]
+            choice = Choice.top(averages, self.settings.active)
+        steps = torch.arange(time, device=self.device).expand(batch, time)
+        return self.forward(self.features(inputs), choice, steps)[0].clamp(-1, 1)
 
     def count_weights(self) -> tuple[int, int]:
         """How many weights it has, and how many of them a step reads."""

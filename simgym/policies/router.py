@@ -10,19 +10,19 @@ from torch import Tensor, nn
 from simgym.config import Config, OneOrMore
 
 KERNEL = 3
-_KINEMATIC_KERNELS = ((-0.5, 0.0, 0.5), (1.0, -2.0, 1.0))
-"""Central differences: velocity and acceleration."""
+_KINEMATIC_KERNELS = ((1 / 3, 1 / 3, 1 / 3), (-0.5, 0.0, 0.5), (0.5, -1.0, 0.5))
+"""The pose, and its velocity and acceleration by central differences."""
 
 
 class RouterSettings(Config):
-    channels: OneOrMore[PositiveInt] = Field((16, 32, 64), min_length=1)
+    channels: OneOrMore[PositiveInt] = Field(default=(16, 32, 64), min_length=1)
     """Of the convolutions over the reference's frames."""
     hidden: PositiveInt = 128
     filters: Literal["kinematic", "random"] = "kinematic"
     """How the first convolution starts: as velocity and acceleration detectors, or at random."""
     inputs: OneOrMore[str] = ()
     """Further parts of the observation for the router, such as `proprio`."""
-    smoothing: float = Field(0.85, ge=0, lt=1)
+    smoothing: float = Field(default=0.85, ge=0, lt=1)
     """At run time, the share of the last step's probabilities that is kept. 0 turns it off."""
 
     @property
@@ -41,8 +41,8 @@ class Router(nn.Module):
         self.convolutions = nn.ModuleList(convolutions)
         self.hidden = nn.Linear(left * settings.channels[-1] + others, settings.hidden)
         self.output = nn.Linear(settings.hidden, experts)
-        for layer in (*convolutions, self.hidden):
-            nn.init.kaiming_normal_(layer.weight)
+        for weight in (*(layer.weight for layer in convolutions), self.hidden.weight):
+            nn.init.kaiming_normal_(weight)
         if settings.filters == "kinematic":
             _detect_motion(convolutions[0].weight)
 
@@ -63,7 +63,7 @@ class Router(nn.Module):
 
 @torch.no_grad()
 def _detect_motion(weight: Tensor) -> None:
-    """Make each filter [features, KERNEL] a time derivative of a random blend of features."""
+    """Make each filter [features, KERNEL] a kinematic kernel on a random blend of features."""
     channels, features, _ = weight.shape
     kernels = torch.tensor(_KINEMATIC_KERNELS)[torch.arange(channels) % len(_KINEMATIC_KERNELS)]
     weight.copy_(torch.randn(channels, features, 1) * features**-0.5 * kernels[:, None])

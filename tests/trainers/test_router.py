@@ -1,0 +1,129 @@
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from simgym import load_policy
+from simgym.checkpoints import WEIGHTS, Checkpoint
+from simgym.envloop import EnvLoop
+from simgym.policies.experts import Choice
+from simgym.serialise import load_tensors
+from simgym.trainers.student import Student
+from tests.conftest import HUMANOID
+from tests.helpers import assert_same, files_in, run_python
+from tests.trackers import TINY
+
+TAUGHT = [*TINY, "trainer.teacher=humanoid-teacher"]
+
+
+def weights_of(run):
+    return load_tensors(Checkpoint.find(Path(run)).folder / WEIGHTS)[0]
+
+
+def events_of(run):
+    return EventAccumulator(run).Reload()
+
+
+def curve(run, tag):
+    return np.array([event.value for event in events_of(run).Scalars(tag)])
+
+
+def test_a_replayed_segment_gives_the_actions_that_were_taken():
+    policy = load_policy("humanoid")
+    env = gym.make_vec(HUMANOID, 4, episode_seconds=1.5, **policy.env_kwargs)
+    model, loop, restarts = policy.policy, EnvLoop(env, 0), 0
+    student = Student(model, 4)
+    for _ in range(7):
+        memory, records = student.memory(), []
+        for _ in range(16):
+            flat = student.flatten(loop.observation)
+            with torch.no_grad():
+                actions, record = student.act(flat, loop.first)
+            records.append(record | {"flat": flat, "actions": actions})
+            loop.step(actions.numpy())
+        taken = {name: torch.stack([one[name] for one in records], 1) for name in records[0]}
+        features = model.features(model.standardise(*model.split(taken["flat"])))
+        choice = Choice(taken["experts"], taken["gates"])
+        replayed, _ = student.replay(features, choice, taken | {"memory": memory})
+        torch.testing.assert_close(replayed, taken["actions"], atol=1e-4, rtol=0)
+        restarts += (taken["steps"][:, 1:] == 0).sum()
+    assert restarts
+
+
+def test_it_learns_to_imitate_and_consistency_calms_the_router(cli):
+    common = [*TAUGHT, "trainer.num_envs=32", "trainer.rollout_steps=8", "trainer.max_steps=7680"]
+    common += ["trainer.dagger={steps: 7680, batches: 4, batch_segments: 32, teacher_steps: 99999}"]
+    common += ["policy.router.smoothing=0", "env.disturbances.reference_noise.vary=false"]
+    for run, weight in (("with", 1), ("without", 0)):
+        loss = f"trainer.dagger.losses.consistency={weight}"
+        assert cli("train", "humanoid", *common, loss, "--out", run)[0] == 0
+    imitation = curve("with", "loss/imitation")
+    assert imitation[-3:].mean() < 0.85 * imitation[:3].mean()
+    calm, restless = (curve(run, "routing/switches_per_second")[-5:] for run in ("with", "without"))
+    assert calm.mean() < restless.mean() / 2
+    tags = events_of("with").Tags()
+    assert {"routing/entropy", "routing/experts_in_use", "loss/jittered"} <= set(tags["scalars"])
+    assert {"routing/timeline", "routing/expert_use"} <= set(tags["images"])
+
+
+def test_resuming_in_either_stage_equals_a_run_left_alone(cli):
+    common = ["train", "humanoid", *TAUGHT, "trainer.dagger.steps=96", "env.episode_seconds=0.2"]
+    assert cli(*common, "trainer.max_steps=192", "--out", "whole")[0] == 0
+    assert cli(*common, "trainer.max_steps=48", "--out", "parts")[0] == 0
+    assert cli(*common, "trainer.max_steps=144", "--out", "parts", "--resume")[0] == 0
+    halfway = weights_of("parts")
+    run_python("-m", "simgym", *common, "trainer.max_steps=192", "--out", "parts", "--resume")
+    assert_same(weights_of("whole"), weights_of("parts"))
+    assert_same(*(Checkpoint.find(Path(run)).trainer_state() for run in ("whole", "parts")))
+    moved = {name for name, value in weights_of("parts").items() if not halfway[name].equal(value)}
+    assert "head.weight" in moved
+    assert not any(name.startswith("router") for name in moved)
+
+
+def test_one_command_trains_the_teacher_and_then_the_student(cli):
+    small = "trainer.teacher_recipe.overrides=[env.variations=0, trainer.num_envs=2]"
+    common = ["train", "humanoid", *TINY, small, "--out", "run"]
+    assert cli(*common, "trainer.max_steps=24")[0] == 0
+    teacher = Checkpoint.find(Path("run/teacher")).description
+    assert (teacher.steps, teacher.experiment.env.settings["motions"]) == (96, ["walk"])
+    before = files_in("run/teacher")
+    assert cli(*common, "trainer.max_steps=48", "--resume")[0] == 0
+    assert files_in("run/teacher") == before
+    assert json.loads(Path("run/eval.json").read_text())["steps"] == 48
+
+    reused = [*TINY, "trainer.teacher=run/teacher", "trainer.max_steps=24", "policy.experts=0"]
+    assert cli("train", "humanoid", *reused, "--out", "dense")[0] == 0
+    assert not Path("dense/teacher").exists()
+
+
+@pytest.mark.parametrize("experiment", ["humanoid", "humanoid-finetune"])
+def test_a_trained_policy_goes_straight_to_ppo(cli, experiment):
+    small = [word for word in TINY if not word.startswith("policy")]
+    start = ["trainer.init_from=humanoid", "trainer.max_steps=72"]
+    assert cli("train", experiment, *small, *start, "--out", "run")[0] == 0
+    assert not Path("run/teacher").exists()
+    assert len(curve("run", "ppo/kl")) == 2
+    shift = weights_of("run")["head.weight"] - load_policy("humanoid").policy.head.weight
+    assert 0 < shift.abs().max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["humanoid", *TINY, "trainer.teacher=nowhere"], "trainer.teacher: There is no policy"),
+        (["humanoid", *TAUGHT, "env.action_scale=0.3"], "action_scale=0.5"),
+        (["humanoid", *TINY, "trainer.teacher_recipe=null"], "give a teacher"),
+        (["humanoid", *TINY, "trainer.teacher_recipe.experiment=nope"], "teacher_recipe"),
+        (["humanoid", *TAUGHT, "env.future_frames=[1, 2]"], "env.future_frames"),
+        (["humanoid-quick", "trainer.init_from=humanoid"], "is a moe policy"),
+        (["humanoid-quick", "trainer.name=router", "trainer.teacher=humanoid"], "the moe policy"),
+        (["humanoid", "trainer.dagger.losses.adjacant=1"], "adjacent"),
+    ],
+)
+def test_mistakes_are_named_before_anything_is_written(cli, arguments, cause):
+    code, printed = cli("train", *arguments, "--out", "run")
+    assert (code, cause in printed, Path("run").exists()) == (2, True, False), printed
