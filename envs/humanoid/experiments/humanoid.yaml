@@ -3,7 +3,7 @@ env:
   id: simgym/HumanoidTrack-v0
   motions: builtin
   mirror: true
-  variations: 700
+  variations: 1500
   physics: fast
   future_frames: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]
   rewards:
@@ -34,4 +34,4 @@ trainer:
   num_envs: 512
   max_steps: 10_000_000
   max_minutes: 59
-  eval_steps: 4_000_000
+  eval_steps: 6_000_000
