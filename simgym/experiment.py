@@ -99,6 +99,17 @@ def _for_trainer(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, 
     }
 
 
+def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`content`, with its section `fine_tuning` laid over the rest if the policy starts trained."""
+    content = dict(content)
+    overlay = content.pop("fine_tuning", {})
+    if not isinstance(overlay, dict) or overlay.keys() - Experiment.model_fields.keys():
+        raise UserError("fine_tuning holds changes under the keys env, policy and trainer.")
+    trainer = merge(content, changes).get("trainer")
+    starts_trained = isinstance(trainer, dict) and trainer.get("init_from")
+    return merge(content, overlay) if starts_trained else content
+
+
 def load_experiment(
     name: str, overrides: Iterable[str] = (), seed: int | None = None
 ) -> Experiment:
@@ -114,6 +125,7 @@ def load_experiment(
     # A section whose every line is commented out reads as null.
     content = {key: value for key, value in content.items() if value is not None}
     try:
+        content = _for_fine_tuning(content, changes)
         return Experiment.parse(merge(_for_trainer(content, changes), changes)).resolved()
     except UserError as error:
         raise UserError(f"{name}: {error}") from None

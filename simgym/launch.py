@@ -110,14 +110,11 @@ def prepare(
 def _load_first_weights(model: Model, experiment: Experiment, source: str) -> None:
     try:
         checkpoint = Checkpoint.find(shipped_policies().get(source, Path(source)))
-        trained = checkpoint.description.experiment
-        if (kind := trained.policy.name) in MODELS and experiment.policy.name in MODELS.keys() - {
-            kind
-        }:
+        kind = checkpoint.description.experiment.policy.name
+        if kind != experiment.policy.name and {kind, experiment.policy.name} <= MODELS.keys():
             raise UserError(
                 f"{source} is a {kind} policy, but this one is {experiment.policy.name}. "
-                f"Use an experiment with policy.name={kind} and its trainer, {trained.trainer.name}. "
-                "`simgym list` shows the built-in ones."
+                f"Use an experiment that trains {kind}: `simgym list` shows the built-in ones."
             )
         checkpoint.load_weights(model)
     except UserError as error:

@@ -10,10 +10,16 @@ from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
 from simgym.experiment import load_experiment
 from simgym.policies.mlp import MlpSettings
+from simgym.policies.moe import MoeSettings
+from simgym.policies.router import RouterSettings
 from simgym.policies.sb3 import Sb3Settings
 from simgym.registry import DISTURBANCES
+from simgym.trainers.distil import DistilSettings, Losses
 from simgym.trainers.ppo import PPOSettings
+from simgym.trainers.refine import RefineSettings
+from simgym.trainers.router import RouterTrainerSettings
 from simgym.trainers.sb3 import SB3Settings
+from simgym.trainers.teacher import Recipe
 from tests.conftest import HUMANOID, ROOT
 
 
@@ -50,6 +56,13 @@ def test_each_disturbance_is_in_the_manual_with_its_values(name):
     assert all(f"`{key}` {value:g}" in row for key, value in disturbance_class(name).harsh.items())
 
 
+def test_the_example_of_an_exported_policy_runs(cli):
+    assert cli("export", "humanoid", "--out", "humanoid.onnx", "--int8")[0] == 0
+    names = {}
+    exec(*blocks("export.md", "python"), names)
+    assert names["info"]["is_success"]
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -60,4 +73,6 @@ def test_the_yaml_examples_are_valid():
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     models = (HumanoidSettings, Rewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
+    models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
+    models += (DistilSettings, Losses, RefineSettings)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []

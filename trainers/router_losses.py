@@ -1,5 +1,7 @@
 """What shapes a router: Gumbel-softmax choices, consistency and load balance."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,7 @@ def gumbel_choice(logits: Tensor, active: int, temperature: float) -> Choice:
 
 def jensen_shannon(log_p: Tensor, log_q: Tensor) -> Tensor:
     """In nats, from 0 to log 2, between distributions whose logs lie along the last axis."""
-    log_mean = torch.logaddexp(log_p, log_q) - 0.6931471805599453
+    log_mean = torch.logaddexp(log_p, log_q) - math.log(2)
     return 0.5 * (log_p.exp() * (log_p - log_mean) + log_q.exp() * (log_q - log_mean)).sum(-1)
 
 
@@ -24,7 +26,7 @@ def indecision(log_p: Tensor, active: int) -> Tensor:
 
     Without it a router can meet consistency with flat probabilities, whose order still flickers.
     """
-    return -log_p.topk(active).values.mean(-1) - torch.tensor(float(active)).log()
+    return -log_p.topk(active).values.mean(-1) - math.log(active)
 
 
 def shares_of(experts: Tensor, count: int) -> Tensor:
@@ -33,7 +35,7 @@ def shares_of(experts: Tensor, count: int) -> Tensor:
 
 
 def load_balance(probabilities: Tensor, shares: Tensor) -> Tensor:
-    """The Switch Transformer's loss for `probabilities` [rows, experts]. Even use gives 1."""
+    """For `probabilities` [rows, experts] and each expert's share of use. Even use gives 1."""
     return len(shares) * (shares * probabilities.mean(0)).sum()
 
 

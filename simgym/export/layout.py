@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from simgym.config import Config
 from simgym.errors import UserError
+from simgym.spaces import space_from_json
 
 FORMAT_VERSION = 1
 NEXT = "next_"
@@ -44,6 +45,9 @@ class Metadata(Config):
             )
         try:
             known = entries.keys() & cls.model_fields.keys()
-            return cls.parse({key: json.loads(entries[key]) for key in known})
-        except (ValueError, RecursionError) as error:
+            metadata = cls.parse({key: json.loads(entries[key]) for key in known})
+            for space in (metadata.observation_space, metadata.action_space):
+                space_from_json(space)
+        except (ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
+        return metadata

@@ -34,7 +34,6 @@ class OnnxPolicy(Policy):
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         # Waiting threads would spin between decisions, on the cores that the caller needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.qdq_matmulnbits_block_size", "128")
         try:
             self.session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception as error:  # the runtime's errors share no narrower base

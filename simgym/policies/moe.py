@@ -28,13 +28,13 @@ class MoeSettings(Config):
     """The parts of the observation that the policy reads. By default, all but `privileged`."""
     window: Annotated[int, Field(ge=1, le=4096)] = 64
     """How many steps attention sees, the present one included."""
-    layers: PositiveInt = 1
+    layers: Annotated[int, Field(ge=1, le=64)] = 1
     width: PositiveInt = 192
     encoder_hidden: PositiveInt = 256
     heads: PositiveInt = 4
     kv_heads: PositiveInt = 1
     head_size: PositiveInt = 32
-    experts: NonNegativeInt = 64
+    experts: Annotated[int, Field(ge=0, le=4096)] = 64
     """Routed experts a layer. With 0 there is no router, and the model is dense."""
     active: PositiveInt = 2
     expert_hidden: PositiveInt = 32

@@ -45,10 +45,13 @@ class SteppedModel(Model):
         return {}
 
     def reset(self, mask: Array) -> None:
-        if any(len(tensor) != len(mask) for tensor in self.state.values()) or not self.state:
-            self.state.update(self.empty_state(len(mask)))
+        self._fit_state(len(mask))
         for tensor in self.state.values():
             tensor[torch.as_tensor(mask)] = 0
+
+    def _fit_state(self, batch: int) -> None:
+        if not self.state or len(next(iter(self.state.values()))) != batch:
+            self.state.update(self.empty_state(batch))
 
     @torch.no_grad()
     def decide(self, obs: Observation, time: Array) -> Array:
@@ -59,8 +62,7 @@ class SteppedModel(Model):
                 part = np.array(given[key], np.float32)
                 require_finite(part, "observation")
                 parts[key] = torch.from_numpy(part).to(self.device)
-            if not self.state:
-                self.reset(np.ones(len(time), bool))
+            self._fit_state(len(part))
         with self.stage("network"):
             outputs = self.step(parts, self.state)
             self.details = arrays = {name: part.cpu().numpy() for name, part in outputs.items()}

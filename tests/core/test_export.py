@@ -122,7 +122,7 @@ def test_the_metadata_is_enough_to_drive_the_robot_without_simgym(shipped, robot
 
 
 def test_an_exported_file_is_a_policy_that_needs_no_torch(shipped, cli):
-    assert cli("eval", shipped, "env.motions=run", "--episodes", 4, "--json", "out.json")[0] == 0
+    assert cli("eval", shipped, "env.motions=march", "--episodes", 4, "--json", "out.json")[0] == 0
     assert json.loads(Path("out.json").read_text())["success_rate"] == 1
     script = (
         f"import sys, simgym; simgym.load_policy({str(shipped)!r}); print('torch' in sys.modules)"
@@ -155,6 +155,7 @@ def test_mlp_policies_export_too(cli):
         ({"format_version": "2"}, "version 2 is unknown"),
         ({"simgym_version": None}, "not written by `simgym export`"),
         ({"state": "["}, "damaged metadata"),
+        ({"action_space": "{}"}, "damaged metadata"),
         ({"control_dt": None}, "control_dt"),
     ],
 )

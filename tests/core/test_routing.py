@@ -27,14 +27,14 @@ def test_names_stay_text_in_the_file():
 
 def test_evals_totals_follow_from_its_routing_file(cli):
     files = ["--routing", "routing.csv", "--json", "out.json"]
-    code, printed = cli("eval", "humanoid", "env.motions=[run, wave]", "--episodes", 3, *files)
+    code, printed = cli("eval", "humanoid", "env.motions=[walk, wave]", "--episodes", 3, *files)
     assert (code, "expert_switches_per_second" in printed) == (0, True)
     result = json.loads(Path("out.json").read_text())
     rows = list(csv.DictReader(Path("routing.csv").read_text().splitlines()))
     assert len(rows) == round(3 * result["mean_length"])
     assert {(row["case"], row["episode"]) for row in rows} == {
-        ("run", "0"),
-        ("run", "1"),
+        ("walk", "0"),
+        ("walk", "1"),
         ("wave", "2"),
     }
     assert all(float(r["gate_1"]) + float(r["gate_2"]) == pytest.approx(1, abs=2e-4) for r in rows)
@@ -44,8 +44,8 @@ def test_evals_totals_follow_from_its_routing_file(cli):
         if now["step"] != "0"
     ]
     assert result["routing"]["switches_per_second"] == pytest.approx(50 * np.mean(new))
-    run, wave = (case["routing"]["expert_shares"] for case in result["cases"])
-    assert sum(min(share, wave.get(expert, 0)) for expert, share in run.items()) < 0.3
+    walk, wave = (case["routing"]["expert_shares"] for case in result["cases"])
+    assert sum(min(share, wave.get(expert, 0)) for expert, share in walk.items()) < 0.3
 
 
 def test_a_policy_with_no_router_has_no_routing_to_write(cli):

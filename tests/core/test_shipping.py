@@ -11,12 +11,17 @@ from simgym.registry import shipped_policies
 from simgym.shipping import MAX_BYTES, ship
 
 
-def test_the_teacher_follows_the_built_in_motions(cli):
-    assert cli("eval", "humanoid-teacher", "--episodes", 22, "--json", "out.json")[0] == 0
+@pytest.mark.parametrize("name", ["humanoid", "humanoid-teacher"])
+def test_the_trackers_follow_the_built_in_motions(cli, name):
+    assert cli("eval", name, "--episodes", 22, "--json", "out.json")[0] == 0
     result = json.loads(Path("out.json").read_text())
     assert len(result["cases"]) == 11
     assert result["success_rate"] > 0.9
     assert result["metrics"]["local_error_mm"] < 30
+
+
+def test_the_student_reads_only_what_a_robot_senses():
+    assert set(load_policy("humanoid").observation_space) == {"proprio", "reference", "error"}
 
 
 def test_the_teacher_fails_under_latency(cli):

@@ -7,9 +7,10 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from simgym import load_policy
+from simgym import UserError, load_policy
 from simgym.checkpoints import WEIGHTS, Checkpoint
 from simgym.envloop import EnvLoop
+from simgym.experiment import load_experiment
 from simgym.policies.experts import Choice
 from simgym.serialise import load_tensors
 from simgym.trainers.student import Student
@@ -100,11 +101,19 @@ def test_one_command_trains_the_teacher_and_then_the_student(cli):
     assert not Path("dense/teacher").exists()
 
 
-@pytest.mark.parametrize("experiment", ["humanoid", "humanoid-finetune"])
-def test_a_trained_policy_goes_straight_to_ppo(cli, experiment):
+def test_fine_tuning_has_its_own_settings_which_overrides_still_change():
+    tuned = load_experiment("humanoid", ["trainer.init_from=humanoid", "env.variations=5"])
+    assert (tuned.env.settings["variations"], tuned.env.settings["disturbances"]) == (5, {})
+    assert load_experiment("humanoid").env.settings["disturbances"]
+    Path("odd.yaml").write_text("env: {id: Pendulum-v1}\nfine_tuning: {max_steps: 3}")
+    with pytest.raises(UserError, match=r"odd\.yaml: fine_tuning holds"):
+        load_experiment("odd.yaml")
+
+
+def test_a_trained_policy_goes_straight_to_ppo(cli):
     small = [word for word in TINY if not word.startswith("policy")]
     start = ["trainer.init_from=humanoid", "trainer.max_steps=72"]
-    assert cli("train", experiment, *small, *start, "--out", "run")[0] == 0
+    assert cli("train", "humanoid", *small, *start, "--out", "run")[0] == 0
     assert not Path("run/teacher").exists()
     assert len(curve("run", "ppo/kl")) == 2
     shift = weights_of("run")["head.weight"] - load_policy("humanoid").policy.head.weight

@@ -35,3 +35,8 @@ trainer:
   max_steps: 10_000_000
   max_minutes: 59
   eval_steps: 6_000_000
+
+# With trainer.init_from=humanoid, PPO teaches the trained policy the clips in env.motions.
+fine_tuning:
+  env: {mirror: false, variations: 0, disturbances: null}
+  trainer: {max_steps: 4_000_000, max_minutes: 9, eval_steps: 500_000}
