@@ -65,10 +65,8 @@ class Refiner:
             if not name.startswith(("router.", "blends"))
         }
         actions = policy.head.out_features
-        self.log_std = torch.full(
-            (actions,), math.log(settings.initial_noise), device=policy.device
-        )
-        named["log_std"] = self.log_std = nn.Parameter(self.log_std)
+        log_std = torch.full((actions,), math.log(settings.initial_noise), device=policy.device)
+        named["log_std"] = self.log_std = nn.Parameter(log_std)
         sparse = [named.pop(name) for name in list(named) if ".experts." in name]
         self.optimisers: list[torch.optim.Optimizer] = [Soap(named.values(), _FIRST_LEARNING_RATE)]
         if sparse:
@@ -161,17 +159,15 @@ class Refiner:
             optimiser.param_groups[0]["lr"] = rate
         return rate
 
+    def _parts(self) -> list[Any]:
+        return [self.critic, self.critic_optimiser, *self.optimisers]
+
     def get_state(self) -> dict[str, Any]:
-        parts = [self.critic, self.critic_optimiser, *self.optimisers]
-        return {
-            "parts": [part.state_dict() for part in parts],
-            "steps": self.steps,
-            "log_std": self.log_std.detach(),
-        }  # type: ignore[attr-defined]
+        parts = [part.state_dict() for part in self._parts()]
+        return {"parts": parts, "steps": self.steps, "log_std": self.log_std.detach()}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        parts = [self.critic, self.critic_optimiser, *self.optimisers]
-        for part, saved in zip(parts, state["parts"], strict=True):
-            part.load_state_dict(saved)  # type: ignore[attr-defined]
+        for part, saved in zip(self._parts(), state["parts"], strict=True):
+            part.load_state_dict(saved)
         self.steps = state["steps"]
         self.log_std.detach().copy_(state["log_std"])

@@ -133,7 +133,7 @@ def test_an_exported_file_is_a_policy_that_needs_no_torch(shipped, cli):
     policy = load_policy(shipped)
     obs = gym.make(HUMANOID, **policy.env_kwargs).reset()[0]
     with pytest.raises(NonFiniteError, match="observation"):
-        policy.act(obs | {"proprio": obs["proprio"] * np.inf})
+        policy.act(obs | {"proprio": obs["proprio"] + np.inf})
     with pytest.raises(UserError, match="simgym export"):
         load_policy(shipped, active=3)
 

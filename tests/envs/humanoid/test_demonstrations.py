@@ -1,26 +1,37 @@
 import gymnasium as gym
 import numpy as np
 
-from simgym import load_policy
 from tests.conftest import HUMANOID
 
 FRAMES = list(range(1, 17))
 
 
-def test_labels_under_jitter_move_the_robot_as_the_teacher_does_without_it():
-    teacher, coach = load_policy("humanoid-teacher"), load_policy("humanoid-teacher")
+class Watcher:
+    """A teacher whose actions are too small to be clipped."""
+
+    def __init__(self):
+        self.env_kwargs, self.random = {"future_frames": [2, 30]}, np.random.default_rng(0)
+
+    def act(self, obs):
+        self.seen, self.action = obs, self.random.uniform(-0.2, 0.2, (3, 29))
+        return self.action
+
+
+def test_under_jitter_the_teacher_sees_and_moves_the_robot_as_it_would_without():
+    teacher = Watcher()
     own = gym.make_vec(HUMANOID, 3, **teacher.env_kwargs)
-    noisy = gym.make_vec(HUMANOID, 3, future_frames=FRAMES, disturbances={"reference_noise": 0.01})
+    noisy = gym.make_vec(HUMANOID, 3, future_frames=FRAMES, disturbances={"reference_noise": 0.1})
     start = {"seed": 0, "options": {"clip": 0, "frame": 0}}
     obs, _ = own.reset(**start)
     noisy.reset(**start)
-    for _ in range(20):
-        action, label = teacher.act(obs), noisy.demonstrate(coach)
-        assert np.abs(action - label).max() > 0.01
-        obs = own.step(action)[0]
+    for _ in range(8):
+        label = noisy.demonstrate(teacher)
+        for part, values in obs.items():
+            np.testing.assert_allclose(teacher.seen[part], values, atol=1e-4)
+        assert np.abs(teacher.action - label).max() > 0.1
+        obs = own.step(teacher.action)[0]
         noisy.step(label)
-        free = np.abs(label) < 1
-        np.testing.assert_allclose(noisy.physics.ctrl[free], own.physics.ctrl[free], atol=1e-3)
+        np.testing.assert_allclose(noisy.physics.ctrl, own.physics.ctrl, atol=1e-6)
 
 
 def test_the_label_is_the_reference_that_an_undisturbed_env_shows():
