@@ -28,17 +28,8 @@ from simgym.routing import count_switches
 from .env import HumanoidTrack
 
 SHIPPED = "humanoid"
-LARGE = {
-    "width": 512,
-    "encoder_hidden": 512,
-    "heads": 8,
-    "kv_heads": 4,
-    "head_size": 64,
-    "expert_hidden": 4096,
-    "shared_hidden": 256,
-    "router": {"smoothing": 0},
-}
-"""HoloMotion's attention and shared expert, and its 400 million weights in 64 routed experts."""
+LARGE = {"width": 512, "expert_hidden": 4096, "router": {"smoothing": 0}}
+"""The default model, widened until its 64 routed experts hold 400 million weights."""
 _RESTING_STEPS = 8
 """How long an expert goes unused between turns, so that no processor cache still holds it."""
 _TIME = np.zeros(1)

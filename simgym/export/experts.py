@@ -71,8 +71,10 @@ def _branched(
         return value
 
     def add(scope: Builder, total: str, number: str, outputs: str) -> str:
-        hits = scope.op("Cast", scope.op("Equal", chosen, number), to=TensorProto.FLOAT)
-        share = scope.op("ReduceSum", scope.op("Mul", hits, gates), scope.constant([1]))
+        own = scope.op(
+            "Where", scope.op("Equal", chosen, number), gates, scope.constant(np.float32(0))
+        )
+        share = scope.op("ReduceSum", own, scope.constant([1]))
         return scope.op("Add", total, scope.op("Mul", outputs, share))
 
     total = out.op("ConstantOfShape", out.op("Shape", rows))

@@ -47,39 +47,40 @@ class WindowAttention(nn.Module):
         `steps` [batch, time] counts each token's place in its episode from 0. `past` holds what
         came before the first token, oldest first.
         """
-        queries, keys, values = self._project(tokens)
+        heads = self.project(tokens).unflatten(2, (-1, self.head_size)).transpose(1, 2)
+        queries, keys, values = self._split(heads)
         if past is not None:
             keys, values = torch.cat([past.keys, keys], 2), torch.cat([past.values, values], 2)
         times = torch.arange(keys.shape[2], device=tokens.device)
         ages = times[-tokens.shape[1] :, None] - times
-        return self._attend(queries, keys, values, ages[None], steps)
+        hidden = (ages < 0) | (ages > steps.clamp(max=self.window - 1)[:, :, None])
+        bias = nn.functional.embedding(ages.clamp(0, self.window - 1), self.age_bias)
+        bias = bias.permute(2, 0, 1).masked_fill(hidden[:, None], -math.inf)
+        mixed = self._attend(queries, keys, values, bias).view_as(queries)
+        attended: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
+        return attended
 
     def step(self, tokens: Tensor, steps: Tensor, cache: Cache) -> Tensor:
         """One token [batch, width] at `steps` [batch, 1]. It overwrites its slot of `cache`."""
-        queries, keys, values = self._project(tokens[:, None])
+        queries, keys, values = self._split(
+            self.project(tokens).unflatten(1, (-1, 1, self.head_size))
+        )
         slot = (steps % self.window)[:, :, None, None].expand_as(keys)
         cache.keys.scatter_(2, slot, keys)
         cache.values.scatter_(2, slot, values)
-        ages = (steps[:, :, None] - torch.arange(self.window, device=steps.device)) % self.window
-        return self._attend(queries, *cache, ages, steps)[:, 0]
+        ages = (steps - torch.arange(self.window, device=steps.device)) % self.window
+        bias = nn.functional.embedding(ages, self.age_bias).transpose(1, 2)
+        bias = bias.masked_fill((ages > steps)[:, None], -math.inf)
+        attended: Tensor = self.output(self._attend(queries, *cache, bias).flatten(1))
+        return attended
 
-    def _project(self, tokens: Tensor) -> tuple[Tensor, ...]:
+    def _split(self, heads: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each [batch, its heads, time, head_size]."""
-        heads = self.project(tokens).unflatten(2, (-1, self.head_size)).transpose(1, 2)
         return tuple(heads.split([self.heads, self.kv_heads, self.kv_heads], 1))
 
-    def _attend(
-        self, queries: Tensor, keys: Tensor, values: Tensor, ages: Tensor, steps: Tensor
-    ) -> Tensor:
-        """`ages` [batch or 1, time, keys] is how many steps each key came before each query."""
-        time, count = ages.shape[1:]
-        hidden = (ages < 0) | (ages > steps.clamp(max=self.window - 1)[:, :, None])
-        bias = nn.functional.embedding(ages.clamp(0, self.window - 1), self.age_bias)
-        bias = bias.permute(0, 3, 1, 2).masked_fill(hidden[:, None], -math.inf)
-        # The heads that share a key become rows of one product, so the cache is never repeated.
-        grouped = (-1, self.kv_heads, self.heads // self.kv_heads * time)
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """The heads that share a key become rows of one product, so the cache is never repeated."""
+        grouped = (-1, self.kv_heads, self.heads // self.kv_heads * queries.shape[2])
         scores = queries.reshape(*grouped, self.head_size) @ keys.transpose(2, 3)
-        weights = (scores * self.head_size**-0.5 + bias.reshape(*grouped, count)).softmax(-1)
-        mixed = (weights @ values).reshape(-1, self.heads, time, self.head_size)
-        attended: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
-        return attended
+        scores = scores * self.head_size**-0.5 + bias.reshape(*grouped, keys.shape[2])
+        return scores.softmax(-1) @ values
