@@ -39,6 +39,7 @@ def write_video(path: Path, frames: Iterable[Array], fps: float) -> None:
     if path.suffix.lower() == ".gif":
         palette = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
         options = {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", palette]}
+        options["ffmpeg_log_level"] = "error"  # or it warns of each colour that a palette repeats
     else:
         even = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
         quality = ["-crf", "20", "-preset", "veryfast", "-movflags", "+faststart"]
