@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, field_validator
 
 from simgym.batched import BatchedEnv
 from simgym.config import Config, OneOrMore, merge
@@ -13,6 +13,7 @@ from simgym.experiment import Experiment, load_experiment
 from simgym.launch import run_experiment
 from simgym.policies.loading import load_policy
 from simgym.progress import say
+from simgym.registry import experiments
 from simgym.runs import RunFolder
 from simgym.training import TrainerSettings
 
@@ -28,6 +29,12 @@ class Recipe(Config):
     """The env settings that it takes from the student's experiment."""
     budget: PositiveFloat = 4.0
     """It trains for at most this many times the student's `max_steps`, and its `max_minutes`."""
+
+    @field_validator("experiment")
+    @classmethod
+    def _anchor(cls, name: str) -> str:
+        path = Path(name).expanduser()
+        return str(path.absolute()) if name not in experiments() and path.is_file() else name
 
     def experiment_for(self, student: Experiment, settings: TrainerSettings) -> Experiment:
         try:

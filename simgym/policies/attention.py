@@ -83,4 +83,5 @@ class WindowAttention(nn.Module):
         grouped = (-1, self.kv_heads, self.heads // self.kv_heads * queries.shape[2])
         scores = queries.reshape(*grouped, self.head_size) @ keys.transpose(2, 3)
         scores = scores * self.head_size**-0.5 + bias.reshape(*grouped, keys.shape[2])
-        return scores.softmax(-1) @ values
+        mixed: Tensor = scores.softmax(-1) @ values
+        return mixed

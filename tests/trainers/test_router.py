@@ -101,6 +101,14 @@ def test_one_command_trains_the_teacher_and_then_the_student(cli):
     assert not Path("dense/teacher").exists()
 
 
+def test_a_teachers_own_files_are_found_from_any_folder():
+    Path("mine.yaml").touch()
+    given = ["trainer.teacher_recipe.experiment=mine.yaml", "trainer.teacher=run"]
+    settings = load_experiment("humanoid", given).trainer.settings
+    paths = settings["teacher_recipe"]["experiment"], settings["teacher"]
+    assert paths == (str(Path.cwd() / "mine.yaml"), str(Path.cwd() / "run"))
+
+
 def test_fine_tuning_has_its_own_settings_which_overrides_still_change():
     tuned = load_experiment("humanoid", ["trainer.init_from=humanoid", "env.variations=5"])
     assert (tuned.env.settings["variations"], tuned.env.settings["disturbances"]) == (5, {})
