@@ -124,3 +124,8 @@ def heading(q: Quat) -> Quat:
     if length < 1e-9:
         return 1.0, 0.0, 0.0, 0.0
     return q[0] / length, 0.0, 0.0, q[3] / length
+
+
+@kernel
+def clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)

@@ -1,108 +1,105 @@
-"""Where a ray enters each primitive, in the primitive's own frame.
+"""Where rays enter each primitive, in the primitive's own frame, sixteen rays at a time.
 
 A ray is `origin + t * direction`. Each function gives the `t` of entry, or `MISS`. A ray that
 starts inside a shape misses it, so a camera within a link sees out.
 """
 
-import math
-
 from simgym.jit import kernel
+from simgym.lanes import Lanes, maximum, minimum, spread, sqrt, where
 from simgym.spatial import Vec, add, dot, scale
+
+Vecs = tuple[Lanes, Lanes, Lanes]
 
 MISS = 1e30
 PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = 0, 2, 3, 4, 5, 6
+FACE = 0.25
+"""A hit is labelled with its shape's index plus its face, which is less than 1."""
+_TINY = 1e-12
 
 
 @kernel
-def _sphere(origin: Vec, direction: Vec, radius: float) -> float:
-    a, b = dot(direction, direction), dot(origin, direction)
-    discriminant = b * b - a * (dot(origin, origin) - radius * radius)
-    return (-b - math.sqrt(discriminant)) / a if discriminant >= 0.0 else MISS
+def _sphere_span(origin: Vecs, direction: Vecs, radius: float) -> tuple[Lanes, Lanes]:
+    """Where the ray is inside a sphere. It is measured from the nearest approach, since the usual
+    discriminant loses a small and distant shape in 32 bits."""
+    per_length = 1.0 / (dot(direction, direction) + _TINY)
+    middle = -dot(origin, direction) * per_length
+    nearest = add(origin, scale(direction, middle))
+    room = radius * radius - dot(nearest, nearest)
+    reach = sqrt(maximum(room, 0.0) * per_length)
+    return where(room >= 0.0, middle - reach, MISS), middle + reach
 
 
 @kernel
-def _tube_span(origin: Vec, direction: Vec, radius: float) -> tuple[float, float]:
+def _tube_span(origin: Vecs, direction: Vecs, radius: float) -> tuple[Lanes, Lanes]:
     """Where the ray is inside an endless cylinder about z."""
-    a = direction[0] ** 2 + direction[1] ** 2
-    b = origin[0] * direction[0] + origin[1] * direction[1]
-    c = origin[0] ** 2 + origin[1] ** 2 - radius * radius
-    if a < 1e-18:
-        return (-MISS, MISS) if c <= 0.0 else (MISS, -MISS)
-    if b * b < a * c:
-        return MISS, -MISS
-    root = math.sqrt(b * b - a * c)
-    return (-b - root) / a, (-b + root) / a
+    zero = spread(0.0)
+    return _sphere_span((origin[0], origin[1], zero), (direction[0], direction[1], zero), radius)
 
 
 @kernel
-def _slab_span(origin: float, direction: float, half: float) -> tuple[float, float]:
+def _slab_span(origin: Lanes, direction: Lanes, half: float) -> tuple[Lanes, Lanes]:
     """Where one coordinate of the ray is within `half` of zero."""
-    if abs(direction) < 1e-12:
-        return (-MISS, MISS) if abs(origin) <= half else (MISS, -MISS)
-    middle, reach = -origin / direction, half / abs(direction)
-    return middle - reach, middle + reach
+    ahead, per_metre = where(direction < 0.0, origin, -origin), 1.0 / (abs(direction) + _TINY)
+    return (ahead - half) * per_metre, (ahead + half) * per_metre
 
 
 @kernel
-def _capsule(origin: Vec, direction: Vec, radius: float, half: float) -> float:
-    enter, leave = _tube_span(origin, direction, radius)
-    if enter > leave:
-        return MISS
-    z = origin[2] + enter * direction[2]
-    if abs(z) <= half:
-        return enter
-    return _sphere((origin[0], origin[1], origin[2] - math.copysign(half, z)), direction, radius)
+def _capsule(origin: Vecs, direction: Vecs, radius: float, half: float) -> Lanes:
+    enter = _tube_span(origin, direction, radius)[0]
+    z = origin[2] + minimum(enter, 1e9) * direction[2]
+    from_end = origin[0], origin[1], origin[2] - where(z < 0.0, -half, half)
+    return where(abs(z) <= half, enter, _sphere_span(from_end, direction, radius)[0])
 
 
 @kernel
-def _divide(v: Vec, by: Vec) -> Vec:
-    return v[0] / by[0], v[1] / by[1], v[2] / by[2]
+def _divide(v: Vecs, by: Vec) -> Vecs:
+    return v[0] * (1.0 / by[0]), v[1] * (1.0 / by[1]), v[2] * (1.0 / by[2])
 
 
 @kernel
-def intersect(kind: int, size: Vec, origin: Vec, direction: Vec) -> float:
-    if kind == PLANE:
-        t = -origin[2] / direction[2] if direction[2] < -1e-12 else MISS
-    elif kind == SPHERE:
-        t = _sphere(origin, direction, size[0])
-    elif kind == CAPSULE:
-        t = _capsule(origin, direction, size[0], size[1])
-    elif kind == ELLIPSOID:
-        t = _sphere(_divide(origin, size), _divide(direction, size), 1.0)
-    elif kind == CYLINDER:
-        side = _tube_span(origin, direction, size[0])
-        ends = _slab_span(origin[2], direction[2], size[1])
-        t = max(side[0], ends[0])
-        t = t if t <= min(side[1], ends[1]) else MISS
-    else:
+def intersect(kind: int, size: Vec, origin: Vecs, direction: Vecs) -> tuple[Lanes, Lanes]:
+    """Also the face of a box or a plane: the axis that it is square to, times `FACE`."""
+    face = spread(2 * FACE)
+    if kind == BOX:
         x = _slab_span(origin[0], direction[0], size[0])
         y = _slab_span(origin[1], direction[1], size[1])
         z = _slab_span(origin[2], direction[2], size[2])
-        t = max(x[0], y[0], z[0])
-        t = t if t <= min(x[1], y[1], z[1]) else MISS
-    return t if t > 0.0 else MISS
+        t = maximum(maximum(x[0], y[0]), z[0])
+        face = where(t == x[0], 0.0, where(t == y[0], FACE, face))
+        t = where(t <= minimum(minimum(x[1], y[1]), z[1]), t, MISS)
+    elif kind == CYLINDER:
+        side = _tube_span(origin, direction, size[0])
+        ends = _slab_span(origin[2], direction[2], size[1])
+        t = maximum(side[0], ends[0])
+        t = where(t <= minimum(side[1], ends[1]), t, MISS)
+    elif kind == PLANE:
+        t = where(direction[2] < -_TINY, -origin[2] / direction[2], MISS)
+    elif kind == CAPSULE:
+        t = _capsule(origin, direction, size[0], size[1])
+    elif kind == SPHERE:
+        t = _sphere_span(origin, direction, size[0])[0]
+    else:
+        t = _sphere_span(_divide(origin, size), _divide(direction, size), 1.0)[0]
+    return where(t > 0.0, t, MISS), face
 
 
 @kernel
-def normal(kind: int, size: Vec, point: Vec) -> Vec:
-    """The outward unit normal at a point of the surface."""
-    x, y, z = point
-    if kind == PLANE:
-        return 0.0, 0.0, 1.0
+def face_axis(label: float) -> int:
+    return int(label * (1 / FACE)) & 3
+
+
+@kernel
+def normal(kind: int, size: Vec, point: Vecs) -> Vecs:
+    """The outward unit normal at points of a curved shape."""
+    (x, y, z), zero = point, spread(0.0)
     if kind == CAPSULE:
-        point = add(point, (0.0, 0.0, -min(max(z, -size[1]), size[1])))
+        z = z - minimum(maximum(z, -size[1]), size[1])
     elif kind == ELLIPSOID:
-        point = _divide(_divide(point, size), size)
+        x, y, z = _divide(_divide(point, size), size)
     elif kind == CYLINDER:
-        on_end = abs(z) - size[1] > math.sqrt(x * x + y * y) - size[0]
-        point = (0.0, 0.0, z) if on_end else (x, y, 0.0)
-    elif kind == BOX:
-        gap_x, gap_y, gap_z = abs(x) - size[0], abs(y) - size[1], abs(z) - size[2]
-        if gap_x > max(gap_y, gap_z):
-            point = (x, 0.0, 0.0)
-        else:
-            point = (0.0, y, 0.0) if gap_y > gap_z else (0.0, 0.0, z)
-    return scale(point, 1.0 / math.sqrt(dot(point, point) + 1e-30))
+        on_end = abs(z) - size[1] > sqrt(x * x + y * y) - size[0]
+        x, y, z = where(on_end, zero, x), where(on_end, zero, y), where(on_end, z, zero)
+    return scale((x, y, z), 1.0 / sqrt(x * x + y * y + z * z + 1e-30))
 
 
 @kernel

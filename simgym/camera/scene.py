@@ -60,6 +60,12 @@ class Camera:
         right = np.where(length > 1e-9, right / np.maximum(length, 1e-9), [1, 0, 0])
         return cls(eye, np.stack([right, np.cross(back, right), back], axis=-1), fovy)
 
+    def project(self, points: ArrayLike) -> Array:
+        """Where points [..., n, 3] are in a square image: right and down, from -1 to 1."""
+        seen = (points - np.asarray(self.position)[..., None, :]) @ np.asarray(self.rotation)
+        half = np.tan(np.radians(self.fovy) / 2)[..., None, None]
+        return np.asarray(seen[..., :2] * [1, -1] / (np.maximum(-seen[..., 2:], 1e-6) * half))
+
 
 @dataclass(frozen=True)
 class Lighting:

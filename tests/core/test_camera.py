@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from simgym import UserError
-from simgym.camera import Camera, Lighting, Shape, Shapes, render, shapes_from_mujoco
+from simgym.camera import Camera, Lighting, Shape, Shapes, render, render_views, shapes_from_mujoco
 
 OVERHEAD = Camera.look_at([0, 0, 4], [0, 0, 0])
 
@@ -75,6 +75,40 @@ def test_a_batch_equals_its_images_drawn_alone(count):
     alone = [render(scene, OVERHEAD, (21, 15), samples=2, num_threads=1).rgb[0] for scene in scenes]
     np.testing.assert_array_equal(together, alone)
     assert not np.array_equal(alone[0], alone[-1])
+
+
+def test_several_cameras_see_what_each_does_alone():
+    scenes = replace(ball_over_floor(), position=[[[0, 0, 0], [x, 0, 1]] for x in (-0.5, 0, 0.5)])
+    cameras = [OVERHEAD, Camera.look_at([[3, 0, z] for z in (1, 2, 3)], [0, 0, 1])]
+    for images, camera in zip(
+        render_views(scenes, cameras, (70, 45), colour_only=True), cameras, strict=True
+    ):
+        np.testing.assert_array_equal(images.rgb, render(scenes, camera, (70, 45)).rgb)
+        assert images.depth.size == images.ids.size == 0
+
+
+def test_threads_share_the_work_without_changing_it():
+    model, data, camera = random_scene(0)
+    shapes = shapes_from_mujoco(model, data.geom_xpos, data.geom_xmat)
+    many = replace(camera, fovy=np.linspace(20, 90, 30))
+    for view, size in ((camera, (403, 301)), (many, (64, 64))):
+        alone, shared = (render(shapes, view, size, num_threads=threads) for threads in (1, 2))
+        np.testing.assert_equal(alone, shared)
+
+
+def test_a_small_shape_far_from_the_origin_and_the_camera_keeps_its_outline():
+    ball = Shapes([Shape.SPHERE], [0.02] * 3, [5000, 100, 0], np.eye(3), [1, 1, 1, 1])
+    fovy = np.degrees(2 * np.arctan(0.04 / 100))
+    ids = render(ball, Camera.look_at([5000, 0, 0], [5000, 100, 0], fovy), (80, 80)).ids
+    assert (ids == 0).mean() == pytest.approx(np.pi / 16, rel=0.02)
+
+
+def test_flat_faces_look_the_same_with_shadows_off():
+    table = Shapes([Shape.BOX], [1, 0.8, 0.3], [0, 0, 0], np.eye(3), [0.3, 0.5, 0.7, 1])
+    views = Camera.look_at([[2, 1.5, 1.5], [0.1, 0, 0.8]], [0, 0, 0])
+    off, on = (render(table, views, (64, 64), shadows=on).rgb for on in (False, True))
+    np.testing.assert_allclose(off.astype(int), on, atol=1)
+    assert len(np.unique(on[0, ..., 2] // 8)) >= 4
 
 
 def test_the_shadow_falls_away_from_the_sun():

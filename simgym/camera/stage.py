@@ -1,0 +1,172 @@
+"""Preparing one image: its shapes and its light in the camera's frame, with their rectangles.
+
+A shape is tested only inside its rectangle on the screen, and for shadows only inside its
+rectangle as the sun sees it. This is done in 64 bits, so a scene may lie far from the origin.
+"""
+
+import math
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.camera.intersect import MISS, PLANE, Vecs, half_extents
+from simgym.jit import kernel
+from simgym.lanes import WIDTH, Lanes, highest, load, lowest, maximum, minimum, where
+from simgym.spatial import Vec, add, cross, dot, put, scale, sub, vec
+
+# Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, TURN takes
+# directions from the camera's frame to the shape's.
+EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
+KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE, COLUMNS = 0, 1, 4, 7, 16, 19, 20, 24, 28
+VIEW_COLUMNS = 23
+_NEAR = 1e-3
+
+_CORNERS = np.array(list(product((-1, 1), repeat=3)), np.float32)
+_PAIRS = [(a, b) for a in _CORNERS for b in _CORNERS if (b - a).sum() == abs(b - a).sum() == 2]
+_EDGES = np.resize(_PAIRS, (WIDTH, 2, 3)).transpose(1, 2, 0).copy()
+"""[2, 3, lanes]: the ends of a cube's twelve edges."""
+
+
+class Scenes(NamedTuple):
+    """`Shapes` as arrays [rows, shapes, values], and the views as [images, columns].
+
+    An array with fewer rows than there are images repeats.
+    """
+
+    kind: Array
+    size: Array
+    position: Array
+    rotation: Array
+    rgba: Array
+    views: Array
+
+
+class Light(NamedTuple):
+    """Directions are in the camera's frame. `across` and `along` are square to the sun's rays."""
+
+    sun: Vec
+    across: Vec
+    along: Vec
+    up: Vec
+    sky: Vec
+    ambient: float
+    diffuse: float
+    squared_visibility: float
+    tile: float
+
+
+@kernel
+def _row_of(array: Array, image: int) -> int:
+    return image % len(array)
+
+
+@kernel
+def turn(row: Array, at: int, v: Any) -> Any:
+    """The matrix at `row[at]` times `v`."""
+    return dot(vec(row, at), v), dot(vec(row, at + 3), v), dot(vec(row, at + 6), v)
+
+
+@kernel
+def turn_back(row: Array, at: int, v: Any) -> Any:
+    first, second = scale(vec(row, at), v[0]), scale(vec(row, at + 3), v[1])
+    return add(add(first, second), scale(vec(row, at + 6), v[2]))
+
+
+@kernel
+def light_of(view: Array) -> Light:
+    sun = turn_back(view, AXES, vec(view, SUN))
+    sun = scale(sun, 1.0 / math.sqrt(dot(sun, sun)))
+    up = vec(view, AXES + 6)
+    across = cross(sun, vec(view, AXES) if abs(dot(sun, up)) > 0.99 else up)
+    across = scale(across, 1.0 / math.sqrt(dot(across, across)))
+    ambient, diffuse, haze = _single((view[AMBIENT], view[DIFFUSE], view[VISIBILITY] ** 2 + 1e-12))
+    along = _single(cross(sun, across))
+    sky = _single(vec(view, SKY))
+    return Light(
+        _single(sun), _single(across), along, _single(up), sky, ambient, diffuse, haze, view[TILE]
+    )
+
+
+@kernel
+def _single(v: Vec) -> Any:
+    return np.float32(v[0]), np.float32(v[1]), np.float32(v[2])
+
+
+@kernel
+def stage(scenes: Scenes, image: int, light: Light, shadows: bool, staged: Array) -> None:
+    """Fill `staged` [shapes, COLUMNS]. The screen is measured in focal lengths."""
+    view, kinds = scenes.views[image], scenes.kind[_row_of(scenes.kind, image)]
+    sizes, colours = (
+        scenes.size[_row_of(scenes.size, image)],
+        scenes.rgba[_row_of(scenes.rgba, image)],
+    )
+    positions = scenes.position[_row_of(scenes.position, image)]
+    rotations = scenes.rotation[_row_of(scenes.rotation, image)]
+    for index in range(len(staged)):
+        shape, rgba = staged[index], colours[index]
+        shape[KIND], shape[ALPHA] = kinds[index, 0], min(rgba[3], 1.0)
+        _set_rectangle(shape, SCREEN, MISS, -MISS, MISS, -MISS)
+        _set_rectangle(shape, SHADE, MISS, -MISS, MISS, -MISS)
+        if shape[ALPHA] <= 0.0:
+            continue
+        size, rotation = vec(sizes[index], 0), rotations[index]
+        offset = sub(vec(positions[index], 0), vec(view, EYE))
+        put(shape, SIZE, size)
+        put(shape, RGB, vec(rgba, 0))
+        put(shape, ORIGIN, turn_back(rotation, 0, scale(offset, -1.0)))
+        for axis in range(3):
+            in_world = rotation[axis], rotation[3 + axis], rotation[6 + axis]
+            put(shape, TURN + 3 * axis, turn_back(view, AXES, in_world))
+        if shape[KIND] == PLANE:
+            _set_rectangle(shape, SCREEN, -MISS, MISS, -MISS, MISS)
+            continue
+        centre, half = turn_back(view, AXES, offset), half_extents(int(shape[KIND]), size)
+        starts, ends = _corners(shape, centre, half, 0), _corners(shape, centre, half, 1)
+        _bound_on_screen(shape, starts, ends)
+        if shadows and shape[ALPHA] >= 1.0:
+            across = dot(starts, light.across), dot(ends, light.across)
+            _bound(shape, SHADE, across, (dot(starts, light.along), dot(ends, light.along)))
+
+
+@kernel
+def _corners(shape: Array, centre: Vec, half: Vec, end: int) -> Any:
+    signs = _EDGES[end]
+    local = load(signs[0]) * half[0], load(signs[1]) * half[1], load(signs[2]) * half[2]
+    return add(centre, turn_back(shape, TURN, local))
+
+
+@kernel
+def _bound_on_screen(shape: Array, starts: Vecs, ends: Vecs) -> None:
+    seen = (starts[2] < -_NEAR) | (ends[2] < -_NEAR)
+    (x0, y0), (x1, y1) = _project(starts, ends), _project(ends, starts)
+    left, right = where(seen, minimum(x0, x1), MISS), where(seen, maximum(x0, x1), -MISS)
+    top, bottom = where(seen, minimum(y0, y1), MISS), where(seen, maximum(y0, y1), -MISS)
+    _set_rectangle(shape, SCREEN, lowest(left), highest(right), lowest(top), highest(bottom))
+
+
+@kernel
+def _project(points: Vecs, others: Vecs) -> tuple[Lanes, Lanes]:
+    """Right and down. A point behind the camera is first slid along its edge into view."""
+    share = where(
+        points[2] > -_NEAR, (points[2] + _NEAR) / maximum(points[2] - others[2], 1e-9), 0.0
+    )
+    x, y, _ = add(points, scale(sub(others, points), share))
+    zoom = 1.0 / maximum(-points[2], _NEAR)
+    return x * zoom, -y * zoom
+
+
+@kernel
+def _bound(shape: Array, at: int, x: tuple[Lanes, Lanes], y: tuple[Lanes, Lanes]) -> None:
+    left, right = lowest(minimum(x[0], x[1])), highest(maximum(x[0], x[1]))
+    _set_rectangle(
+        shape, at, left, right, lowest(minimum(y[0], y[1])), highest(maximum(y[0], y[1]))
+    )
+
+
+@kernel
+def _set_rectangle(
+    shape: Array, at: int, left: float, right: float, top: float, bottom: float
+) -> None:
+    shape[at], shape[at + 1], shape[at + 2], shape[at + 3] = left, right, top, bottom

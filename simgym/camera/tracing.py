@@ -1,0 +1,122 @@
+"""Finding what the rays of a band hit. A band is rows of squares of 4 by 4 pixels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.camera import stage as s
+from simgym.camera.intersect import BOX, MISS, PLANE, Vecs, face_axis, intersect
+from simgym.camera.shading import face_normal, spread_vec
+from simgym.jit import kernel
+from simgym.lanes import (
+    SIDE,
+    WIDTH,
+    Lanes,
+    any_of,
+    highest,
+    load,
+    minimum,
+    spread,
+    store,
+    where,
+)
+from simgym.spatial import add, clamp, dot, scale, vec
+
+DISTANCE, LABEL = 0, 1
+_DOWN, _RIGHT = np.indices((SIDE, SIDE), np.float32).reshape(2, WIDTH).copy()
+
+
+class Band(NamedTuple):
+    y: int
+    """Its first row of pixels."""
+    rows: int
+    columns: int
+    left: float
+    """This, `top` and a `pixel`'s width are in units of the focal length."""
+    top: float
+    pixel: float
+
+
+@kernel
+def rays_of(band: Band, row: int, column: int) -> Vecs:
+    x = (load(_RIGHT) + SIDE * column) * band.pixel + band.left
+    return x, -band.top - (load(_DOWN) + SIDE * row) * band.pixel, spread(-1.0)
+
+
+@kernel
+def _squares(low: float, high: float, pixel: float, count: int) -> tuple[int, int]:
+    """The range of those with a ray between `low` and `high`."""
+    first, last = (low / pixel + 0.95) / SIDE, (high / pixel + 0.05) / SIDE + 1.0
+    return int(clamp(first, 0.0, count)), int(clamp(last, 0.0, count))
+
+
+@kernel
+def _cover(shape: Array, grid: Vecs) -> tuple[Lanes, float]:
+    """The distances along a `grid` of rays that spans a band, and the face that they all hit, or
+    -1. A face is flat and convex, so every ray between them hits it too."""
+    kind, origin = int(shape[s.KIND]), spread_vec(vec(shape, s.ORIGIN))
+    if kind != BOX and kind != PLANE:
+        return spread(MISS), -1.0
+    t, faces = intersect(kind, vec(shape, s.SIZE), origin, s.turn(shape, s.TURN, grid))
+    face = highest(faces)
+    return t, -1.0 if any_of((t >= MISS) | (faces != face)) else face
+
+
+@kernel
+def _lay_backdrop(shapes: Array, band: Band, grid: Vecs, layer: int, hits: Array) -> Lanes:
+    """Begin `hits` with the nearest face that fills the band, such as a table's top, if there is
+    one. Return its distances along `grid`."""
+    nearest, label = spread(MISS), -1.0
+    for index in range(len(shapes)):
+        shape = shapes[index]
+        wide = shape[s.SCREEN] <= band.left and shape[s.SCREEN + 1] >= -band.left - band.pixel
+        if wide and (shape[s.ALPHA] < 1.0) == layer:
+            t, face = _cover(shape, grid)
+            if face >= 0.0 and not any_of(t >= nearest):
+                nearest, label = t, index + face
+    facing, height = spread_vec((0.0, 0.0, 0.0)), 0.0
+    if label >= 0.0:
+        shape, axis = shapes[int(label)], face_axis(label)
+        facing = face_normal(shape, label)
+        height = shape[s.SIZE + axis] * (shape[s.KIND] == BOX) - abs(shape[s.ORIGIN + axis])
+    for row in range(band.rows):
+        for column in range(band.columns):
+            t = height / dot(facing, rays_of(band, row, column)) if label >= 0.0 else spread(MISS)
+            store(hits[row, column, DISTANCE], t)
+            store(hits[row, column, LABEL], label)
+    return nearest
+
+
+@kernel
+def trace(shapes: Array, band: Band, layer: int, hits: Array) -> None:
+    """Find the nearest shapes of one layer."""
+    x = load(_RIGHT) * ((SIDE * band.columns - 1) / (SIDE - 1) * band.pixel) + band.left
+    y = load(_DOWN) * ((SIDE * band.rows - 1) / (SIDE - 1) * band.pixel) + band.top
+    grid = x, -y, spread(-1.0)
+    backdrop = _lay_backdrop(shapes, band, grid, layer, hits)
+    for index in range(len(shapes)):
+        shape = shapes[index]
+        left, right = shape[s.SCREEN] - band.left, shape[s.SCREEN + 1] - band.left
+        top, bottom = shape[s.SCREEN + 2] - band.top, shape[s.SCREEN + 3] - band.top
+        first_row, last_row = _squares(top, bottom, band.pixel, band.rows)
+        if first_row >= last_row or (shape[s.ALPHA] < 1.0) != layer:
+            continue
+        first, last = _squares(left, right, band.pixel, band.columns)
+        if last - first == band.columns:
+            t, covering = _cover(shape, grid)
+            if covering >= 0.0 and not any_of(t < backdrop * 0.99999):
+                continue
+        kind, size, origin = (
+            int(shape[s.KIND]),
+            vec(shape, s.SIZE),
+            spread_vec(vec(shape, s.ORIGIN)),
+        )
+        step = spread_vec(s.turn(shape, s.TURN, (SIDE * band.pixel, 0.0, 0.0)))
+        for row in range(first_row, last_row):
+            start = s.turn(shape, s.TURN, rays_of(band, row, 0))
+            for column in range(first, last):
+                t, face = intersect(kind, size, origin, add(start, scale(step, spread(column))))
+                distance, label = hits[row, column, DISTANCE], hits[row, column, LABEL]
+                store(label, where(t < load(distance), face + index, load(label)))
+                store(distance, minimum(t, load(distance)))
