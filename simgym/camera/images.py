@@ -7,13 +7,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from simgym.arrays import Array
+from simgym.camera.gather import gather
 from simgym.camera.raycast import Options, Scratch, draw
-from simgym.camera.scene import Camera, Lighting, Shape, Shapes
-from simgym.camera.stage import VIEW_COLUMNS, Scenes
-from simgym.errors import UserError, require_finite
+from simgym.camera.scene import Camera, Lighting, Shapes
+from simgym.camera.stage import Scenes
+from simgym.errors import UserError
 from simgym.jit import kernel
 from simgym.lanes import SIDE
 from simgym.threads import available_threads
@@ -62,7 +62,7 @@ def render_views(
     """`render` from several cameras at once. With `colour_only`, `depth` and `ids` are empty."""
     if min(*size, samples) < 1:
         raise UserError(f"Image size and samples must be 1 or more, not {size} and {samples}.")
-    scenes = _gather(shapes, cameras, lighting)
+    scenes = gather(shapes, cameras, lighting)
     batch = len(scenes.views)
     options = Options(int(size[0]), int(size[1]), int(samples), bool(shadows))
     bands, squares = -(-options.height // SIDE), -(-options.width // SIDE)
@@ -73,15 +73,7 @@ def render_views(
     )
     worthwhile = 1 + math.prod(padded) * samples**2 // _RAYS_A_THREAD
     threads = min(num_threads or available_threads(), worthwhile)
-
-    # Whole images when there are plenty, and otherwise bands of each. Threads take the jobs as
-    # they come free, so the jobs get smaller towards the end.
-    cuts = np.unique(
-        np.rint(batch * (1 - np.linspace(1, 0, 6 * threads) ** 2)).astype(int)
-    ).tolist()
-    by_image = [(pair, (0, 1)) for pair in pairwise(cuts if threads > 1 else (0, batch))]
-    by_band = [((0, batch), (thread, threads)) for thread in range(threads)]
-    jobs = iter(by_image if batch >= 4 * threads else by_band)
+    jobs = iter(_jobs(batch, threads))
 
     def work() -> None:
         scratch = Scratch.empty(scenes.kind.shape[1], squares)
@@ -95,65 +87,16 @@ def render_views(
             other.result()
     cropped = [np.ascontiguousarray(array[:, : size[1], : size[0]]) for array in images]
     each = batch // len(cameras)
-    return [
-        Images(*(array[at : at + each] for array in cropped))
-        for at in range(0, batch or 1, each or 1)
-    ]
+    return [Images(*(array[n * each :][:each] for array in cropped)) for n in range(len(cameras))]
 
 
-def _gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Scenes:
-    """Check the input, and give every array the one layout that the kernels are compiled for."""
-    fields = [
-        (shapes.kind, ()),
-        (shapes.size, (3,)),
-        (shapes.position, (3,)),
-        (shapes.rotation, (3, 3)),
-        (shapes.rgba, (4,)),
-    ]
-    arrays = [np.asarray(value, np.float64) for value, _ in fields]
-    leading = [a.shape[: a.ndim - len(own)] for a, (_, own) in zip(arrays, fields, strict=True)]
-    count = np.broadcast_shapes(*leading)[-1]
-    for index, (outer, (_, own)) in enumerate(zip(leading, fields, strict=True)):
-        rows = (outer[-2] if len(outer) > 1 else 1), count
-        if (array := arrays[index]).shape != rows + own:
-            array = np.broadcast_to(array, rows + own)
-        arrays[index] = np.require(array, requirements=["C", "W"]).reshape(*rows, math.prod(own))
-        require_finite(arrays[index], "camera's shapes")
-    if not np.logical_or.reduce([arrays[0] == int(kind) for kind in Shape]).all():
-        raise UserError(f"The camera draws only {', '.join(kind.name for kind in Shape)}.")
-    views = [_view(camera, lighting) for camera in cameras]
-    batch = np.broadcast_shapes(*(array.shape[:1] for array in (*arrays, *views)))
-    views = [np.broadcast_to(view, (*batch, VIEW_COLUMNS)) for view in views]
-    return Scenes._make([*arrays, np.ascontiguousarray(np.concatenate(views))])
-
-
-def _view(camera: Camera, lighting: Lighting) -> Array:
-    views = _join(
-        (camera.position, 1),
-        (camera.rotation, 2),
-        (camera.fovy, 0),
-        (lighting.sun / np.linalg.norm(lighting.sun, axis=-1, keepdims=True), 1),
-        (lighting.ambient, 0),
-        (lighting.diffuse, 0),
-        (lighting.sky, 1),
-        (lighting.visibility, 0),
-        (lighting.tile, 0),
-    )
-    require_finite(views, "camera's view")
-    if views.shape[-1] != VIEW_COLUMNS:
-        raise UserError("A position, a sun and a sky have 3 values, and a rotation 3 by 3.")
-    return np.atleast_2d(views)
-
-
-def _join(*fields: tuple[ArrayLike, int]) -> Array:
-    """Lay fields side by side. Each comes with how many trailing axes are its own."""
-    arrays = [(np.asarray(value, np.float64), axes) for value, axes in fields]
-    flat = [array.reshape(*array.shape[: array.ndim - axes], -1) for array, axes in arrays]
-    ends = np.cumsum([array.shape[-1] for array in flat]).tolist()
-    joined = np.empty((*np.broadcast_shapes(*(array.shape[:-1] for array in flat)), ends[-1]))
-    for array, end in zip(flat, ends, strict=True):
-        joined[..., end - array.shape[-1] : end] = array
-    return joined
+def _jobs(batch: int, threads: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    """Spans of whole images when there are plenty, and otherwise bands of each. Threads take the
+    jobs as they come free, so the spans get shorter towards the end."""
+    if threads == 1 or batch < 4 * threads:
+        return [((0, batch), (thread, threads)) for thread in range(threads)]
+    cuts = sorted({round(batch * (1 - left**2)) for left in np.linspace(0, 1, 6 * threads)})
+    return [(span, (0, 1)) for span in pairwise(cuts)]
 
 
 @kernel
