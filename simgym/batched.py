@@ -1,6 +1,7 @@
 """The base of every task: a Gymnasium vector env that is the task's one implementation."""
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from simgym.disturbances.base import World
 from simgym.disturbances.choice import DisturbanceSetting
 from simgym.disturbances.curriculum import Curriculum
 from simgym.disturbances.suite import Suite
-from simgym.errors import UserError, require_finite, unknown
+from simgym.errors import SimgymWarning, UserError, require_finite, unknown
 from simgym.registry import resolve
 
 if TYPE_CHECKING:
@@ -76,13 +77,21 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     """What replaces a run's training settings when it is scored."""
     episodes_per_case: ClassVar[int] = 100
     """How many episodes an evaluation gives each case by default."""
+    episodes_per_video: ClassVar[int] = 1
+    """How many episodes a video gives each case by default."""
+    pause_seconds: ClassVar[float] = 0.0
+    """How long a video rests on an episode's last frame."""
     benchmarks: ClassVar[Mapping[str, str]] = {}
     """Name to "module:function", for `simgym bench`."""
+    per_env_attributes: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
+    """Attributes with one row an env, of which the single env shows its own."""
     builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     """What else `simgym list` shows of the task: a title, then names with a line about each."""
 
     control_dt: float
     """Simulated seconds a step."""
+    divergences = 0
+    """How many episodes have ended because their simulation diverged."""
 
     def __init__(
         self,
@@ -153,6 +162,10 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """For parts of the observation, how much of `observation_noise` each value gets."""
         return {}
 
+    def _reset_info(self) -> Info:
+        """What `reset` returns beside the observation, in new arrays."""
+        return {}
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
@@ -169,7 +182,9 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
             self.disturbance_suite.seed(seed)
         begun = self._restart(np.flatnonzero(mask), options)
         self._started = True
-        return self._sense(NO_ROWS, begun), {}
+        info = self._reset_info()
+        add_masks(info, mask)
+        return self._sense(NO_ROWS, begun), info
 
     def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, Info]:
         """Act in every env. Actions outside [-1, 1] are clipped."""
@@ -219,6 +234,12 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
             self._ended[:, ids] = False
             self.disturbance_suite.reset(ids)
         return ids
+
+    def _count_divergences(self, ids: Array) -> None:
+        if not self.divergences:
+            message = "A simulation diverged, which ends its episode. See info['diverged']."
+            warnings.warn(message, SimgymWarning, stacklevel=1)
+        self.divergences += len(ids)
 
     def _final_entries(self, observation: Observation, info: Info, ended: Array) -> Info:
         final_obs = np.full(self.num_envs, None, object)
@@ -301,6 +322,11 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         """A video frame [height, width, 3] of one env, with the task's overlay."""
         raise UserError(f"{type(self).__name__} cannot draw itself.")
+
+    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
+        """`count` frames that lead through the last step to `draw`'s, for a task whose steps are
+        longer than a video's frames. By default that frame repeats."""
+        return [self.draw(row, size)] * count
 
     def viewer_scene(self) -> tuple[Any, Callable[[Any], None]]:
         """For MuJoCo's viewer: an `MjModel`, and a function that poses its `MjData` as env 0."""

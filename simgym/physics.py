@@ -85,15 +85,24 @@ class Physics:
         zeros = self.expanded.get("qpos0")
         return self.qpos if zeros is None else self.qpos - (zeros - self.model.qpos0)
 
-    def step(self, live: Array) -> Array:
+    def step(
+        self, live: Array, controls: Array | None = None, readings: Array | None = None
+    ) -> Array:
         """Advance the simulations in the mask `live`, and return the ids of those that diverged.
+
+        `controls` [live, substeps, actuators] changes `ctrl` at every physics step. With it,
+        `readings` [live, substeps, sensors] is filled with the sensors' values.
 
         MuJoCo answers NaN by resetting the simulation to finite values, so the state alone does
         not show it. The caller must end those episodes.
         """
         diverged = np.zeros(len(live), bool)
+        ids, out = live.nonzero()[0], {} if readings is None else {"sensordata": readings}
         try:
-            self.batch.step(live.nonzero()[0], self.substeps)
+            if controls is None:
+                self.batch.step(ids, self.substeps)
+            else:
+                self.batch.rollout(self.substeps, controls, record=tuple(out), ids=ids, out=out)
         except SimulationError as error:
             diverged[error.ids] = True
         _flag_divergence(live, self.batch.warning, self.qvel, diverged)

@@ -50,9 +50,11 @@ def film(
     size: tuple[int, int] | None = None,
     fps: float = VIDEO_FPS,
 ) -> tuple[Iterator[Array], float]:
-    """Frames of `episodes` (by default, one a case) for at most `seconds`, and their true rate."""
+    """Frames of `episodes` (by default, of each case) for at most `seconds`, and their rate."""
     stride = max(1, round(1 / (fps * env.control_dt)))
-    episodes = episodes or len(env.cases())
+    per_step = max(1, int(fps * env.control_dt + 0.5))
+    rate = per_step / (stride * env.control_dt)
+    episodes = episodes or env.episodes_per_video * len(env.cases())
     limit = None if seconds is None else max(1, round(seconds / env.control_dt))
 
     def frames() -> Iterator[Array]:
@@ -63,9 +65,10 @@ def film(
                 if last or step % stride == 0:
                     share = max(finished / episodes, step / limit if limit else 0)
                     update(share, f"{step * env.control_dt:.1f} s")
-                    yield env.draw(0, size or env.settings.render_size)
+                    drawn = env.draw_step(0, size or env.settings.render_size, per_step)
+                    yield from drawn + drawn[-1:] * round(bool(last) * env.pause_seconds * rate)
 
-    return frames(), 1 / (stride * env.control_dt)
+    return frames(), rate
 
 
 def _display_opens() -> bool:

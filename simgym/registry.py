@@ -13,7 +13,12 @@ import gymnasium as gym
 from simgym.errors import UserError, unknown
 from simgym.files import package_path
 
-ENVS = {"simgym/HumanoidTrack-v0": "simgym.envs.humanoid.env:HumanoidTrack"}
+ENVS = {
+    "simgym/HumanoidTrack-v0": "simgym.envs.humanoid.env:HumanoidTrack",
+    "simgym/ArmPick-v0": "simgym.envs.arm.tasks:ArmPick",
+    "simgym/ArmSort-v0": "simgym.envs.arm.tasks:ArmSort",
+    "simgym/ArmConveyor-v0": "simgym.envs.arm.tasks:ArmConveyor",
+}
 TRAINERS = {
     "ppo": "simgym.trainers.ppo:PPO",
     "router": "simgym.trainers.router:RouterTrainer",
@@ -28,6 +33,16 @@ DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.
     "reference_dropout": "simgym.envs.humanoid.link:ReferenceDropout",
     "reference_noise": "simgym.envs.humanoid.link:ReferenceNoise",
+    "distractors": "simgym.envs.arm.upsets:Distractors",
+    "surface_colour": "simgym.envs.arm.upsets:SurfaceColour",
+    "belt_speed": "simgym.envs.arm.upsets:BeltSpeed",
+    "instruction_switch": "simgym.envs.arm.upsets:InstructionSwitch",
+    "object_moved": "simgym.envs.arm.upsets:ObjectMoved",
+    "object_removed": "simgym.envs.arm.upsets:ObjectRemoved",
+    "camera_shift": "simgym.disturbances.vision:CameraShift",
+    "lighting": "simgym.disturbances.vision:LightingChange",
+    "occlusion": "simgym.disturbances.vision:Occlusion",
+    "image_noise": "simgym.disturbances.vision:ImageNoise",
     "observation_noise": "simgym.disturbances.signals:ObservationNoise",
     "observation_dropout": "simgym.disturbances.signals:ObservationDropout",
     "observation_delay": "simgym.disturbances.signals:ObservationDelay",
@@ -40,6 +55,10 @@ DISTURBANCES: dict[str, str | type] = {
     "motor_strength": "simgym.disturbances.mechanics:MotorStrength",
     "joint_offset": "simgym.disturbances.mechanics:JointOffset",
 }
+_RESERVED = {
+    name for name, at in DISTURBANCES.items() if not (".arm." in str(at) or ".vision:" in str(at))
+}
+"""The arm's and the cameras' names are everyday words, which users' own disturbances may have."""
 RETARGETER = "simgym.envs.humanoid.motions.sources:retarget_files"
 
 
@@ -93,7 +112,7 @@ def register_disturbance(name: str, disturbance: str | type) -> None:
     """Name a `simgym.Disturbance` subclass, given as the class or as "module:Class"."""
     if not name.isidentifier() or name == "latency":
         raise UserError(f"{name!r} cannot name a disturbance. Use a word such as `side_wind`.")
-    if isinstance(taken := DISTURBANCES.get(name), str) and taken.startswith("simgym."):
+    if name in _RESERVED:
         raise UserError(f"{name!r} is a built-in disturbance. Choose another name.")
     DISTURBANCES[name] = disturbance
 

@@ -65,4 +65,4 @@ class SingleEnv(gym.Env[Any, Array]):
         if name.startswith("_") or name in ("batch", "num_envs"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         value = getattr(self.batch, name)
-        return value[0] if name in ("qpos", "qvel") else value
+        return value[0] if name in self.batch.per_env_attributes else value

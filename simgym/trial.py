@@ -9,7 +9,13 @@ from simgym.errors import UserError
 from simgym.policies.loading import find_checkpoint, is_exported, load_policy
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
-from simgym.tasks import AnyVectorEnv, evaluation_settings, policy_settings, resolve_settings
+from simgym.tasks import (
+    AnyVectorEnv,
+    evaluation_settings,
+    policy_settings,
+    resolve_settings,
+    task_class,
+)
 
 
 class _Overrides(Config):
@@ -48,7 +54,10 @@ class Trial:
         if env_id is None:
             raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
         if own_id and env_id.rpartition(":")[2] != own_id.rpartition(":")[2]:
-            trained_on = {}
+            # Sibling tasks, such as the arm's, can be made to give the same observations.
+            own, other = (task_class(one) if one in ENVS else None for one in (own_id, env_id))
+            siblings = own and other and own.Settings is other.Settings
+            trained_on = policy_settings(env_id, trained_on) if siblings else {}
         settings = merge(evaluation_settings(env_id, trained_on), env_changes)
         settings = resolve_settings(env_id, settings, "env.")
         return cls(source, env_id, settings, changes.policy, runtime)

@@ -8,8 +8,8 @@ import numpy as np
 from mujoco.batch import Batch
 
 from simgym.bench import Figures, gymnasium_rate, sb3_ppo_rate, time_experiment, time_to_success
+from simgym.disturbances.choice import fitting
 from simgym.progress import track
-from simgym.registry import DISTURBANCES
 
 from .env import HumanoidTrack
 from .motions.bvh import parse_bvh
@@ -71,11 +71,12 @@ def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float
 def disturbances(threads: int, steps: int = 500) -> Figures:
     """The batched env with every disturbance on, against the same env with none."""
     figures: Figures = {}
+    names = fitting(HumanoidTrack().disturbance_suite.world)
     for physics in ("fast", "accurate"):
         rng = np.random.default_rng(0)
         envs = [
             HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads, disturbances=given)
-            for given in ({}, dict.fromkeys(DISTURBANCES, DISTURBANCE_LEVEL))
+            for given in ({}, dict.fromkeys(names, DISTURBANCE_LEVEL))
         ]
         for env in envs:
             env.reset(seed=0)

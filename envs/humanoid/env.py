@@ -1,6 +1,5 @@
 """`simgym/HumanoidTrack-v0`: a humanoid follows motion clips."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
@@ -11,7 +10,7 @@ import numpy as np
 
 from simgym.arrays import Array
 from simgym.batched import BatchedEnv, Case, Transition
-from simgym.errors import SimgymWarning, UserError, unknown
+from simgym.errors import UserError, unknown
 from simgym.physics import Physics
 from simgym.policies.runner import Runner
 
@@ -70,8 +69,6 @@ class HumanoidTrack(BatchedEnv):
         self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.substeps = self.physics.substeps
-        self.divergences = 0
-        """How many episodes have ended because their simulation diverged."""
 
         self.clips = load_clips(settings.motions, robot, settings.skeleton)
         if settings.mirror:
@@ -159,10 +156,7 @@ class HumanoidTrack(BatchedEnv):
 
     def _abandon(self, ids: Array) -> None:
         """End diverged episodes, and leave a finite state for their last observation."""
-        if not self.divergences:
-            message = "A simulation diverged, which ends its episode. See info['diverged']."
-            warnings.warn(message, SimgymWarning, stacklevel=1)
-        self.divergences += len(ids)
+        self._count_divergences(ids)
         self.episodes.failure[ids] = DIVERGED
         self.physics.reset(ids)
         self.qpos[ids] = self.reference.qpos[self.episodes.frame[ids]]

@@ -47,6 +47,8 @@ class World:
     simulator: Simulator | None = None
     noise_scales: Mapping[str, ArrayLike] = field(default_factory=dict)
     """For a part of the observation, how much noise each value gets. By default, 1."""
+    wrapped: bool = False
+    """Whether a wrapper disturbs the env, and so meets its observations only once they are made."""
 
 
 class Disturbance:

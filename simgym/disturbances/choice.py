@@ -70,6 +70,14 @@ def choose(given: Mapping[str, Any], world: World) -> list[Choice]:
     return [choices[name] for name in dict.fromkeys([*DISTURBANCES, *given]) if name in choices]
 
 
+def chosen_values(given: Mapping[str, Any], name: str) -> Any:
+    """The physical values of one entry, for a task that must make room for it. They are the
+    defaults if it is absent or does nothing."""
+    kind = disturbance_class(name)
+    choice = _read(name, kind, given[name]) if name in given else None
+    return choice.values if choice else kind.Values()
+
+
 def _read(name: str, kind: type[Disturbance], entry: Any) -> Choice | None:
     key = f"disturbances.{name}"
     values = dict(entry) if isinstance(entry, Mapping) else {"level": entry}

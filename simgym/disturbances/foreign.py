@@ -67,4 +67,4 @@ def world_of(env: AnyEnv, dt: float | None = None) -> World:
             simulator = SeparateSimulations(members)
     count = env.num_envs if isinstance(env, VectorEnv) else 1
     dt = dt or control_dt(env)
-    return World(count, dt, observation_space, action_space, task, simulator, scales)
+    return World(count, dt, observation_space, action_space, task, simulator, scales, wrapped=True)

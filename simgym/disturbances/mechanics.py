@@ -36,6 +36,10 @@ class _Mechanical(Disturbance):
         self.scaled: dict[str, Array] = {}
         """For some of the `fields`, the model's values that `grow` scales, and zeros elsewhere."""
         super().__init__(values, world)
+        # The rows after the last scaled one may be the task's to set, as the arm's objects are.
+        self._scaled_rows = {
+            name: slice(part.nonzero()[0].max(initial=-1) + 1) for name, part in self.scaled.items()
+        }
 
     def expand(self, *names: str) -> None:
         """Add each env's own values of model fields to `fields`, and to snapshots."""
@@ -44,7 +48,9 @@ class _Mechanical(Disturbance):
 
     def grow(self, ids: Array, shares: Array) -> None:
         for name, part in self.scaled.items():
-            self.fields[name][ids] = getattr(self.model, name) + np.multiply.outer(shares, part)
+            rows = self._scaled_rows[name]
+            values = getattr(self.model, name)[rows] + np.multiply.outer(shares, part[rows])
+            self.fields[name][ids, rows] = values
 
     def directions(self, count: int, size: int) -> Array:
         draws = self.random.standard_normal((count, size))

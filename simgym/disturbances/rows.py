@@ -93,3 +93,28 @@ def _add_noise(
         for j in range(len(row)):
             value = row[j] + size * scale[j] * noise[j] + rounding
             row[j] = low[j] if value < low[j] else high[j] if value > high[j] else value
+
+
+@kernel
+def tint(images: Array, ids: Array, gains: Array) -> None:
+    """Multiply images [ids, height, width, channels] by each env's gain for each channel."""
+    _, height, width, channels = images.shape
+    for i in range(len(ids)):
+        for channel in range(channels):
+            gain = int(256 * gains[ids[i], channel] + 0.5)
+            for y in range(height):
+                for x in range(width):
+                    images[i, y, x, channel] = min(
+                        (images[i, y, x, channel] * gain + 128) >> 8, 255
+                    )
+
+
+@kernel
+def paint(images: Array, ids: Array, patches: Array) -> None:
+    """Fill a rectangle of each image. A patch is its top, left, height, width and colour."""
+    for i in range(len(ids)):
+        patch = patches[ids[i]]
+        for y in range(patch[0], patch[0] + patch[2]):
+            for x in range(patch[1], patch[1] + patch[3]):
+                for channel in range(images.shape[3]):
+                    images[i, y, x, channel] = patch[4 + channel]

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from simgym.batched import BatchedEnv
 from simgym.disturbances.choice import disturbance_class, fitting
 from simgym.disturbances.foreign import world_of
 from simgym.errors import UserError, unknown
@@ -82,7 +83,8 @@ class Sweep:
         for trial in self.trials:
             with closing(make_envs(trial.env_id, 1, trial.env_settings)) as env:
                 self._runner(trial, env)
-                valid, dt = [LATENCY, *fitting(world_of(env))], control_dt(env)
+                own = env.disturbance_suite.world if isinstance(env, BatchedEnv) else None
+                valid, dt = [LATENCY, *fitting(own or world_of(env))], control_dt(env)
         for name in self.names:
             if name not in valid and not (":" in name and disturbance_class(name)):
                 raise unknown("disturbance for this env:", name, valid)

@@ -76,7 +76,8 @@ def test_mistakes_list_what_is_valid(given, message):
 def test_mistakes_on_the_command_line_write_nothing(cli):
     code, output = cli("train", "humanoid-quick", "env.disturbances.shove=0.5")
     assert code == 2
-    assert all(name in output for name in registry.DISTURBANCES)
+    assert all(name in output for name in ("push", "action_delay", "reference_noise"))
+    assert "object_moved" not in output
     assert not Path("runs").exists()
     assert all(name in cli("list")[1] for name in registry.DISTURBANCES)
 

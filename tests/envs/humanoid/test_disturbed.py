@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from simgym.registry import DISTURBANCES
+from simgym.disturbances.choice import fitting
 from tests.conftest import HUMANOID
 from tests.helpers import assert_same
 
+DISTURBANCES = fitting(gym.make_vec(HUMANOID, 1).disturbance_suite.world)
 EVERYTHING = dict.fromkeys(DISTURBANCES, 0.3) | {"push": {"speed": 0.5, "interval": 0.2}}
 
 
@@ -29,6 +30,7 @@ def trajectory(disturbances, steps=60, **settings):
 def test_level_0_changes_no_bit_and_level_1_changes_the_motion_or_its_view(physics):
     plain = trajectory({}, physics=physics)
     assert any(step[2].any() for step in plain[1:])  # resets are part of it
+    assert len(DISTURBANCES) == 13
     for name in DISTURBANCES:
         assert_same(trajectory({name: 0}, physics=physics), plain)
         harsh = trajectory({name: 1}, physics=physics)

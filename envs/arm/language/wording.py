@@ -1,0 +1,111 @@
+"""From rules to text, in one of several wordings.
+
+The unseen wordings use only words that the others do, in orders that the others never have.
+"""
+
+from collections.abc import Sequence
+from random import Random
+
+from .meaning import SIDE_WORDS, Description, Rule
+from .words import SENSES
+
+# {x} is the objects, {b} the bin, and {s} the ending of a verb whose subject is {x}.
+PICK = {
+    "train": (
+        "put {x} in {b}",
+        "place {x} into {b}",
+        "move {x} to {b}",
+        "drop {x} in {b}",
+        "bring {x} to {b}",
+        "please take {x} to {b}",
+        "pick up {x} and put it in {b}",
+        "grab {x} and drop it into {b}",
+        "{x} go{s} in {b}",
+        "in {b}, put {x}",
+    ),
+    "unseen": (
+        "take {x} and place it in {b}",
+        "please move {x} into {b}",
+        "grab {x} and bring it to {b}",
+        "into {b}, drop {x}",
+    ),
+}
+CONVEYOR = {
+    "train": (
+        *PICK["train"],
+        "take {x} off the belt and put it in {b}",
+        "move {x} from the conveyor to {b}",
+        "bring {x} from the belt to {b}",
+    ),
+    "unseen": (*PICK["unseen"], "pick {x} off the conveyor and drop it in {b}"),
+}
+# The first rule's wording, and after the bar that of the others.
+SORT = {
+    "train": (
+        "put {x} in {b}|{x} in {b}",
+        "sort {x} into {b}|{x} into {b}",
+        "move {x} to {b}|{x} to {b}",
+        "please place {x} in {b}|{x} in {b}",
+        "{x} go{s} in {b}|{x} in {b}",
+        "{x} to {b}|{x} to {b}",
+        "in {b} put {x}|in {b} put {x}",
+    ),
+    "unseen": (
+        "please sort {x} to {b}|{x} to {b}",
+        "place {x} into {b}|put {x} into {b}",
+        "{x} go{s} into {b}|{x} go{s} to {b}",
+    ),
+}
+
+
+def say(rules: Sequence[Rule], wording: str, random: Random) -> str:
+    """`rules` in one of the wordings above, with synonyms drawn at random."""
+    first, _, later = wording.partition("|")
+    container = random.choice(SENSES["container", ""].split())
+    clauses: list[str] = []
+    for rule in rules:
+        objects, plural = (_group if later else _one)(rule.objects, random)
+        place, ending = f"the {rule.bin} {container}", "" if plural else "es"
+        clauses.append((later if clauses else first).format(x=objects, b=place, s=ending))
+    return " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+
+
+def _noun(description: Description, random: Random, plural: bool = False) -> str:
+    colour, shape = description.colour, description.shape
+    adjective = random.choice(SENSES["colour", colour].split()) + " " if colour else ""
+    nouns = SENSES["shape", shape].split()[:2] if shape else ["one", "object", "item"]
+    return adjective + random.choice(nouns) + "s" * plural
+
+
+def _excepted(but: Description, random: Random) -> str:
+    return random.choice(["that is not ", "which is not "]) + (
+        but.colour or "a " + _noun(but, random)
+    )
+
+
+def _one(description: Description, random: Random) -> tuple[str, bool]:
+    words = ["the", _noun(description, random)]
+    if description.size:
+        sizes = ["larger", "bigger"] if description.size == "larger" else ["smaller"]
+        if not (description.colour or description.shape):
+            sizes = [size.removesuffix("r") + "st" for size in sizes]
+        words.insert(1, random.choice(sizes))
+    if description.but:
+        words.append(_excepted(description.but, random))
+    if description.anchor:
+        side = SIDE_WORDS[description.side]
+        sideways = description.side in ("left", "right")
+        words.append(random.choice([side, f"to the {side}" if sideways else f"that is {side}"]))
+        words.append(_one(description.anchor, random)[0])
+    return " ".join(words), False
+
+
+def _group(description: Description, random: Random) -> tuple[str, bool]:
+    """A phrase for all that fit, and whether it is plural."""
+    if description.rest:
+        return random.choice([("the rest", True), ("everything else", False), ("the others", True)])
+    if description.but:
+        return "everything " + _excepted(description.but, random), False
+    if description.size or description.anchor:
+        return _one(description, random)
+    return random.choice(["the ", "all "]) + _noun(description, random, plural=True), True

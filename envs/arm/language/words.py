@@ -1,0 +1,86 @@
+"""The words that an instruction may use, and their token ids."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.errors import UserError
+
+INSTRUCTION_TOKENS = 32
+MAX_BYTES = 512
+PAD = "<pad>"
+
+# Each meaning, by its role, with the words that have it.
+SENSES: dict[tuple[str, str], str] = {
+    ("colour", "red"): "red",
+    ("colour", "green"): "green",
+    ("colour", "blue"): "blue",
+    ("colour", "yellow"): "yellow",
+    ("colour", "purple"): "purple violet",
+    ("colour", "orange"): "orange",
+    ("shape", "cube"): "cube block cubes blocks",
+    ("shape", "cylinder"): "cylinder can cylinders cans",
+    ("shape", "ball"): "ball sphere balls spheres",
+    ("thing", ""): "one object item thing ones objects items things everything anything",
+    ("bin", "white"): "white",
+    ("bin", "black"): "black",
+    ("bin", "brown"): "brown",
+    ("container", ""): "bin tray container",
+    ("size", "larger"): "larger bigger largest biggest large big",
+    ("size", "smaller"): "smaller smallest small little",
+    ("side", "left"): "left",
+    ("side", "right"): "right",
+    ("side", "front"): "front",
+    ("side", "behind"): "behind",
+    ("not", ""): "not except isnt arent",
+    ("rest", ""): "rest else other others remaining",
+    ("and", ""): "and or",
+    ("of", ""): "of",
+    ("filler", ""): (
+        "the a an all every each it them that which is are in into inside to on off from up "
+        "put place move drop take pick grab bring carry sort go goes belong belongs should "
+        "please then by colour color shape belt conveyor table over past obstacle"
+    ),
+}
+MEANINGS = {word: sense for sense, words in SENSES.items() for word in words.split()}
+VOCABULARY = (PAD, *MEANINGS)
+"""Checkpoints and datasets hold these ids, so a new word must come after all the others."""
+_IDS = {word: index for index, word in enumerate(VOCABULARY)}
+
+
+def split_words(text: str) -> list[str]:
+    """The words of an instruction, whatever its letter case and punctuation."""
+    if not isinstance(text, str):
+        raise UserError(f"An instruction must be text, not {text!r:.80}.")
+    if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
+        raise UserError(f"The instruction is over the limit of {MAX_BYTES} bytes.")
+    plain = re.sub("['\u2019\xad]", "", unicodedata.normalize("NFKC", text).casefold())
+    words: list[str] = re.findall(r"[^\W_]+", plain)
+    if not words:
+        raise UserError("The instruction is empty. Try 'put the red cube in the white bin'.")
+    for word in words:
+        if word not in MEANINGS:
+            nearest = difflib.get_close_matches(word, MEANINGS, n=1, cutoff=0.7)
+            hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+            known = ", ".join(sorted(MEANINGS))
+            raise UserError(f"Unknown word {word!r:.40} in the instruction.{hint} Known: {known}.")
+    if len(words) > INSTRUCTION_TOKENS:
+        raise UserError(
+            f"The instruction has {len(words)} words, and the limit is {INSTRUCTION_TOKENS}."
+        )
+    return words
+
+
+def encode(text: str) -> Array:
+    """An instruction as the observation holds it: a token a word, and then zeros."""
+    ids = [_IDS[word] for word in split_words(text)]
+    return np.array(ids + [0] * (INSTRUCTION_TOKENS - len(ids)), np.int64)
+
+
+def decode(tokens: Iterable[int], vocabulary: Sequence[str] = VOCABULARY) -> str:
+    """The text of one env's tokens. Reasoning has its own `vocabulary`, in `label_spec`."""
+    return " ".join(vocabulary[int(token)] for token in tokens if token)

@@ -1,0 +1,95 @@
+"""The picture of an episode: the cell, what its cameras see, the instruction and the outcome."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from simgym.arrays import Array
+from simgym.camera import Camera, render
+
+from .cameras import LIGHTING, NAMES, Cameras
+from .cell import Cell
+from .geometry import CONTROL_DT
+from .judging import FAILURES, METRICS, Record
+
+VIEW = Camera.look_at((1.9, 0.5, 0.92), (0.4, 0.12, 0.215), fovy=33.5)
+_INK, _BAND, _GOOD, _BAD = (245, 247, 250), (22, 26, 34, 215), (34, 150, 84), (200, 56, 50)
+
+
+class Picture:
+    def __init__(self, cell: Cell, cameras: Cameras | None, num_threads: int | None) -> None:
+        self._cell, self._cameras, self._num_threads = cell, cameras, num_threads
+
+    def frames(
+        self,
+        env: int,
+        size: tuple[int, int],
+        poses: tuple[Array, Array],
+        count: int,
+        record: Record,
+        seen: dict[str, Array],
+    ) -> list[Array]:
+        """`count` frames from the first of `poses` to the second, with the images `seen` inset."""
+        cell, (before, now) = self._cell, poses
+        ids, qpos = np.array([env]), cell.physics.qpos.copy()
+        light = replace(LIGHTING, sun=self._cameras.rig.sun[env]) if self._cameras else LIGHTING
+        frames = []
+        for left in np.arange(count)[::-1] / count:
+            qpos[env] = now + left * (before - now)
+            shapes = cell.look(ids, qpos)[0]
+            if cell.conveyor and record.metrics[env, METRICS.index("seconds")]:
+                slats = cell.model.geom_bodyid == cell.model.body("slats").id
+                np.asarray(shapes.position)[0, slats, 1] -= (
+                    left * CONTROL_DT * cell.scene.belt_speed[env]
+                )
+            rgb = render(shapes, VIEW, size, light, samples=2, num_threads=self._num_threads).rgb
+            image = Image.fromarray(rgb[0])
+            _annotate(
+                image,
+                cell.texts[env],
+                *_status(record, env, left),
+                [seen[n] for n in NAMES if n in seen],
+            )
+            frames.append(np.array(image))
+        return frames
+
+
+def _status(record: Record, env: int, steps_early: float) -> tuple[str, tuple[int, ...]]:
+    seconds = max(record.metrics[env, METRICS.index("seconds")] - steps_early * CONTROL_DT, 0)
+    if not steps_early and record.success[env]:
+        return f"success in {seconds:.1f} s", _GOOD
+    if not steps_early and record.failure[env]:
+        return f"failed: {FAILURES[record.failure[env]].replace('_', ' ')}", _BAD
+    return f"{seconds:.1f} s", _BAND
+
+
+def _annotate(
+    image: Image.Image, instruction: str, status: str, colour: tuple[int, ...], insets: list[Array]
+) -> None:
+    pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
+    unit = max(9, height // 21)
+    font, margin = ImageFont.load_default(unit), unit // 2
+    lines = _wrap(instruction, font, width - 2 * margin)
+    top = height - len(lines) * (unit + margin // 2) - 3 * margin // 2
+    pen.rectangle((0, top, width, height), _BAND)
+    for number, line in enumerate(lines):
+        pen.text((width / 2, top + margin + number * (unit + margin // 2)), line, _INK, font, "mt")
+    box = (margin, margin, 3 * margin + font.getlength(status), 2 * margin + unit + 2)
+    pen.rounded_rectangle(box, margin // 2, colour)
+    pen.text((2 * margin, (box[1] + box[3]) / 2), status, _INK, font, "lm")
+    side = max(1, height * 4 // 15)
+    for number, inset in enumerate(insets):
+        x, y = width - margin - side, margin + number * (side + margin)
+        pen.rectangle((x - 1, y - 1, x + side, y + side), _BAND)
+        image.paste(Image.fromarray(inset).resize((side, side), Image.Resampling.BOX), (x, y))
+
+
+def _wrap(text: str, font: Any, width: int) -> list[str]:
+    lines = [""]
+    for word in text.split():
+        if lines[-1] and font.getlength(f"{lines[-1]} {word}") > width:
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {word}".strip()
+    return lines

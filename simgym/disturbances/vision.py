@@ -1,0 +1,180 @@
+"""Disturbances of cameras. Those that change only pixels fit any env that observes images."""
+
+from typing import ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import Field, PositiveFloat
+from scipy.spatial.transform import Rotation
+
+from simgym.arrays import Array
+from simgym.config import Config, OneOrMore
+from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.parts import split
+from simgym.disturbances.rows import Noiser, paint, tint
+from simgym.errors import unknown
+
+
+class Cameras(Config):
+    parts: OneOrMore[str] | None = Field(None, min_length=1)
+    """The images to disturb, by their names in the observation."""
+
+
+def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spaces.Box]:
+    """Parts [height, width, 1 or 3] of bytes."""
+    parts = split(world.observation_space, world.observation_space).items()
+    images = {
+        name: space
+        for name, space in parts
+        if space.dtype == np.uint8 and len(space.shape) == 3 and space.shape[2] in (1, 3)
+    }
+    for name in set(names or ()) - images.keys():
+        raise unknown("image in the observation", name, filter(None, images))
+    return {name: images[name] for name in names or images}
+
+
+def _has_rig(world: World) -> bool:
+    return type(getattr(world.task, "rig", None)).__name__ == "Rig" and not world.wrapped
+
+
+def _directions(random: np.random.Generator, count: int) -> Array:
+    draws = random.standard_normal((count, 3))
+    return np.asarray(draws / np.linalg.norm(draws, axis=1, keepdims=True))
+
+
+class _OnImages(Disturbance):
+    needs = "an observation that holds images"
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        return bool(_images(world))
+
+
+class CameraShift(Disturbance):
+    """The scene camera has been knocked out of place."""
+
+    class Values(Cameras):
+        metres: float = Field(0.0, ge=0, le=10)
+        degrees: float = Field(0.0, ge=0, le=180)
+
+    harsh: ClassVar = {"metres": 0.06, "degrees": 6.0}
+    needs = "a simgym task with cameras, as its `disturbances` setting"
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        return _has_rig(world)
+
+    def setup(self) -> None:
+        self.rig = rig = self.world.task.rig
+        self.names = list(_images(self.world, self.values.parts or (next(iter(rig.shift)),)))
+        for name in self.names:
+            self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.turn[name]}
+        self.metres, self.degrees = (
+            self.keep("metres", report=True),
+            self.keep("degrees", report=True),
+        )
+
+    def reset(self, ids: Array) -> None:
+        self.metres[ids] = self.values.metres * self.strength[ids]
+        self.degrees[ids] = self.values.degrees * self.strength[ids]
+        for name in self.names:
+            self.rig.shift[name][ids] = self.metres[ids, None] * _directions(self.random, len(ids))
+            turn = self.degrees[ids, None] * _directions(self.random, len(ids))
+            self.rig.turn[name][ids] = Rotation.from_rotvec(turn, degrees=True).as_matrix()
+
+
+class LightingChange(_OnImages):
+    """The light is dimmer or brighter, has a tint, and comes from elsewhere."""
+
+    class Values(Config):
+        brightness: float = Field(0.0, ge=0, le=1)
+        """Images are multiplied by 1 + brightness or by 1 - brightness."""
+        tint: float = Field(0.0, ge=0, le=1)
+        """Each colour channel is multiplied by a factor within this far of 1."""
+        degrees: float = Field(0.0, ge=0, le=90)
+        """How far the sun moves, in a simgym task."""
+
+    harsh: ClassVar = {"brightness": 0.6, "tint": 0.25, "degrees": 45.0}
+
+    def setup(self) -> None:
+        self.names, self.gain = list(_images(self.world)), self.keep("gain", 3, report=True)
+        self.rig = self.world.task.rig if _has_rig(self.world) else None
+        if self.rig:
+            self.state["sun"] = self.rig.sun
+
+    def reset(self, ids: Array) -> None:
+        values, random, strength = self.values, self.random, self.strength[ids, None]
+        brightness = 1 + values.brightness * strength * random.choice([-1, 1], (len(ids), 1))
+        self.gain[ids] = brightness * (
+            1 + values.tint * strength * random.uniform(-1, 1, (len(ids), 3))
+        )
+        if self.rig:
+            sun = np.asarray(self.rig.usual_lighting.sun, float)
+            axes = np.cross(sun, _directions(random, len(ids)))
+            axes *= values.degrees * strength / np.linalg.norm(axes, axis=1, keepdims=True)
+            self.rig.sun[ids] = Rotation.from_rotvec(axes, degrees=True).apply(sun)
+
+    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+        for name in self.names:
+            tint(parts[name], ids, self.gain)
+
+
+class Occlusion(_OnImages):
+    """Something of one colour covers a part of each image, and now and then moves."""
+
+    class Values(Cameras):
+        share: float = Field(0.0, ge=0, le=1)
+        """Of the image."""
+        interval: PositiveFloat = Field(1.0, le=1e6)
+        """Seconds between moves."""
+
+    harsh: ClassVar = {"share": 0.3}
+
+    def setup(self) -> None:
+        self.period = max(1, round(self.values.interval / self.world.control_dt))
+        self.images, self.age = _images(self.world, self.values.parts), self.keep("age", dtype=int)
+        self.patches = {name: self.keep(f"patch/{name}", 7, dtype=int) for name in self.images}
+        """Top, left, height, width and colour."""
+        self.share = self.keep("share", report=True)
+
+    def reset(self, ids: Array) -> None:
+        self.share[ids], self.age[ids] = self.values.share * self.strength[ids], 0
+
+    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+        due = ids[self.age[ids] % self.period == 0]
+        self.age[ids] += 1
+        for name, patches in self.patches.items():
+            if len(due):
+                patches[due] = self._draw(self.share[due], np.array(self.images[name].shape[:2]))
+            paint(parts[name], ids, patches)
+
+    def _draw(self, shares: Array, size: Array) -> Array:
+        # The exponents of the sides sum to 1, so that they fit and their product is the share.
+        exponent = self.random.uniform(0.3, 0.7, len(shares))
+        sides = np.rint(size * shares[:, None] ** np.stack([exponent, 1 - exponent], 1)).astype(int)
+        corner = self.random.integers(size - sides + 1)
+        return np.hstack([corner, sides, self.random.integers(256, size=(len(shares), 3))])
+
+
+class ImageNoise(_OnImages):
+    """Gaussian noise on every pixel."""
+
+    class Values(Cameras):
+        std: float = Field(0.0, ge=0, le=10)
+        """As a share of the images' range."""
+
+    harsh: ClassVar = {"std": 0.2}
+
+    def setup(self) -> None:
+        self.std = self.keep("std", report=True)
+        self.noisers = {
+            name: Noiser(space.high - space.low, space.low, space.high)
+            for name, space in _images(self.world, self.values.parts).items()
+        }
+
+    def reset(self, ids: Array) -> None:
+        self.std[ids] = self.values.std * self.strength[ids]
+
+    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+        for name, noiser in self.noisers.items():
+            noiser.add(parts[name], ids, self.std, self.random)
