@@ -102,7 +102,7 @@ def evaluate(
     overrides: Overrides = None,
     env: EnvId = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="In all. By default, 20 a clip for the humanoid.")
+        int | None, typer.Option(min=1, help="In all. By default, 20 a clip or 200 for the arm.")
     ] = None,
     seed: Seed = 0,
     json_file: JsonFile = None,
@@ -139,7 +139,7 @@ def play(
     ] = None,
     viewer: Annotated[bool, typer.Option("--viewer", help="Open MuJoCo's viewer.")] = False,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="By default, one a clip for the humanoid.")
+        int | None, typer.Option(min=1, help="By default, the task's choice, such as one a clip.")
     ] = None,
     seed: Seed = 0,
     latency_ms: LatencyMs = 0,
@@ -233,6 +233,39 @@ def retarget(
             console.print(f"Warning: {clip.name}: {warning}.")
     if failures:
         raise typer.Exit(2)
+
+
+@app.command()
+def collect(
+    env: Annotated[str, typer.Argument(help="An env id.")],
+    episodes: Annotated[int, typer.Option(min=1, help="How many the dataset is to hold.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the dataset.")],
+    overrides: Overrides = None,
+    policy: Annotated[str, typer.Option(help="Any policy that `eval` takes.")] = "expert",
+    noise: Annotated[
+        float, typer.Option(min=0, help="Gaussian noise on actions that range over [-1, 1].")
+    ] = 0,
+    seed: Seed = 0,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Add to the episodes that the folder holds.")
+    ] = False,
+) -> None:
+    """Record the expert or a policy as a LeRobot v3.0 dataset."""
+    from simgym import datasets
+
+    found = datasets.collect(
+        env,
+        episodes,
+        out,
+        policy=policy,
+        noise=noise,
+        seed=seed,
+        resume=resume,
+        overrides=overrides or (),
+    ).episodes
+    successes = sum(episode.get("success", 0) for episode in found)
+    outcome = f", {successes} successes" if "success" in found[0] else ""
+    print(f"{out}: {len(found)} episodes, {sum(row['length'] for row in found)} frames{outcome}")
 
 
 @app.command()

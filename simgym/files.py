@@ -17,6 +17,7 @@ import yaml
 
 from simgym.errors import UserError
 
+LOCK = ".lock"
 MAX_YAML_BYTES = 2**18
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
@@ -48,9 +49,22 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
         raise UserError(f"{path}: cannot read the file ({error.strerror}).") from None
     if not data:
         raise UserError(f"{path}: the file is empty. Export or copy it again.")
+    _refuse_pointer(path, data)
+    return data
+
+
+def require_no_pointer(path: Path) -> None:
+    """Check that a large file, which a library will read, opens and is no Git LFS pointer."""
+    try:
+        with path.open("rb") as file:
+            _refuse_pointer(path, file.read(64))
+    except OSError as error:
+        raise UserError(f"{path}: cannot read the file ({error.strerror}).") from None
+
+
+def _refuse_pointer(path: Path, data: bytes) -> None:
     if data.startswith(b"version https://git-lfs"):
         raise UserError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
-    return data
 
 
 def decode(data: bytes) -> str:
@@ -158,10 +172,30 @@ def check_writable(path: Path | None) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, and rename the file or folder made there to `path` on success."""
+def locked(folder: Path, work: str) -> Iterator[None]:
+    """Keep other processes out. The system lets go of the lock however this one ends."""
+    from filelock import FileLock, Timeout  # it would slow `import simgym` down
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"{folder} is in use: another process is {work} in it. Stop that one, or choose "
+            "another --out."
+        ) from None
+    with held:
+        yield
+
+
+@contextmanager
+def atomic(path: Path, staging: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary path, and rename the file or folder made there to `path` on success.
+
+    It lies beside `path`, or in the folder `staging`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
+    temporary = (staging or path.parent) / f".partial-{uuid.uuid4().hex[:8]}{path.suffix}"
     try:
         yield temporary
         # Some file systems report a full disk only now, and a power cut must not find the new name

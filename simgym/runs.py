@@ -2,21 +2,18 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
 from simgym.checkpoints import SCORES, Checkpoint, checkpoint_name, list_checkpoints
 from simgym.errors import UserError
 from simgym.experiment import Experiment, load_experiment
-from simgym.files import numbered_paths, require_empty, write_text
+from simgym.files import LOCK, locked, numbered_paths, require_empty, write_text
 
 ROOT = Path("runs")
-LOCK = ".lock"
 MAY_CHANGE_ON_RESUME = {
     "env.num_threads",
     "env.render_size",
@@ -80,19 +77,8 @@ class RunFolder:
         files = [path / SCORES for path in list_checkpoints(self.best)]
         return all(rank(scores) > rank(json.loads(f.read_text())) for f in files if f.exists())
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Keep other processes out. The system lets go of the lock however this one ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.path / LOCK).acquire(blocking=False)
-        except Timeout:
-            raise UserError(
-                f"{self.path} is in use: another process is training in it. Stop that one, or "
-                "choose another --out."
-            ) from None
-        with held:
-            yield
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.path, "training")
 
     def require_free(self) -> None:
         if (self.path / LOCK).is_file():

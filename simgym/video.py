@@ -1,6 +1,8 @@
-"""Writing frames to video files."""
+"""Writing frames to video files, and reading them back."""
 
 import io
+import subprocess
+import tempfile
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -57,6 +59,37 @@ def write_video(path: Path, frames: Iterable[Array], fps: float) -> None:
             writer.close()
         if not (temporary.exists() and temporary.stat().st_size):
             raise UserError(f"{path}: ffmpeg wrote nothing. Is the disk full?")
+
+
+def read_video(path: Path, start: float, count: int, size: tuple[int, int]) -> Array:
+    """`count` frames of an MP4 from `start` seconds on, stretched to `size` (width, height)."""
+    source = ["-ss", f"{start:.6f}", "-f", "mp4", "-i", f"file:{path.absolute()}"]
+    scaling = f"scale={size[0]}:{size[1]}:flags=area+accurate_rnd+full_chroma_int"
+    output = [
+        "-frames:v",
+        str(count),
+        "-fps_mode",
+        "passthrough",
+        "-vf",
+        scaling,
+        "-pix_fmt",
+        "rgb24",
+    ]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-v", "error", *source, *output]
+    frames = np.empty((count, size[1], size[0], 3), np.uint8)
+    with tempfile.TemporaryFile() as log:
+        with subprocess.Popen(
+            [*command, "-f", "rawvideo", "-"], stdout=subprocess.PIPE, stderr=log
+        ) as process:
+            filled = process.stdout.readinto(frames.data.cast("B"))  # type: ignore[union-attr]
+        if filled < frames.nbytes:
+            log.seek(0)
+            cause = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise UserError(
+                f"{path}: only {filled // frames[0].nbytes} of {count} frames from {start:.2f} s "
+                f"on can be read ({cause or 'the video ends'}). Copy it again."
+            )
+    return frames
 
 
 def encode_gif(frames: list[Array], fps: float) -> bytes:

@@ -1,10 +1,13 @@
 """Policies that are not learned, for comparison."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 
 from simgym.arrays import Array, Observation
-from simgym.batched import BatchedEnv
+from simgym.errors import UserError
 from simgym.policies.base import Policy
 
 
@@ -23,8 +26,14 @@ class RandomPolicy(Policy):
 class ExpertPolicy(Policy):
     """The task's own expert, if it has one. It reads the simulator's state."""
 
-    def __init__(self, env: BatchedEnv) -> None:
-        self._env = env
+    def __init__(self, env: Any) -> None:
+        """`env` is a task, any env with an `expert_action()`, or a `SyncVectorEnv` of those."""
+        self._batched = not isinstance(env, gym.Env | SyncVectorEnv)
+        members = env.envs if isinstance(env, SyncVectorEnv) else [env]
+        self._envs: list[Any] = [getattr(member, "unwrapped", member) for member in members]
+        if not hasattr(self._envs[0], "expert_action"):
+            raise UserError("This env has no expert. Name a trained policy instead.")
 
     def decide(self, obs: Observation, time: Array) -> Array:
-        return self._env.expert_action()[:, None]
+        actions = [env.expert_action() for env in self._envs]
+        return np.asarray(actions[0] if self._batched else actions)[:, None]

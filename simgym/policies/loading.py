@@ -60,9 +60,7 @@ def load_policy(
             raise UserError(f"The random policy needs continuous actions, not {action_space}.")
         policy: Any = _call(RandomPolicy, source, action_space, **overrides)
     elif source == "expert":
-        if not hasattr(env.unwrapped, "expert_action"):
-            raise UserError("This env has no expert. Name a trained policy instead.")
-        policy = ExpertPolicy(getattr(env.unwrapped, "batch", env.unwrapped))  # type: ignore[arg-type]
+        policy = ExpertPolicy(getattr(env.unwrapped, "batch", env.unwrapped))
     elif _is_sb3_file(source):
         from simgym.policies.sb3 import SavedSb3Policy
 

@@ -1,0 +1,129 @@
+"""Reading and checking the folder `meta` of a dataset."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, ValidationError
+
+from simgym.datasets import layout
+from simgym.datasets.columns import read_table
+from simgym.errors import UserError
+from simgym.files import decode, read_bytes
+
+MAX_JSON_BYTES = 2**22
+M = TypeVar("M", bound=BaseModel)
+
+
+class Feature(BaseModel):
+    dtype: str
+    shape: tuple[NonNegativeInt, ...] = ()
+    names: Any = None
+    info: dict[str, Any] | None = None
+
+    @property
+    def is_picture(self) -> bool:
+        return self.dtype in ("image", "video")
+
+    @property
+    def picture_size(self) -> tuple[int, int]:
+        """Width and height. Datasets that were converted from v2 may give the channels first."""
+        height, width = self.shape[1:] if self.shape[0] <= 4 < self.shape[2] else self.shape[:2]
+        return width, height
+
+
+class Info(BaseModel):
+    """What simgym needs of `info.json`. Other keys are ignored."""
+
+    fps: Annotated[PositiveFloat, Field(allow_inf_nan=False)]
+    features: dict[str, Feature]
+    total_episodes: NonNegativeInt
+    data_path: str = layout.DATA
+    video_path: str | None = None
+
+
+class Source(BaseModel):
+    """How `simgym collect` made a dataset."""
+
+    format_version: int = layout.SOURCE_VERSION
+    env: str
+    settings: dict[str, Any]
+    policy: str
+    policy_settings: dict[str, Any]
+    noise: float
+    seed: int
+    label_spec: dict[str, Any] = {}
+
+
+def _read_json(path: Path, model: type[M], key: str, version: object, remedy: str) -> M:
+    try:
+        content = json.loads(decode(read_bytes(path, MAX_JSON_BYTES)))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON: {error}.") from None
+    if isinstance(content, dict) and (found := content.get(key)) != version:
+        raise UserError(f"{path}: {key} is {found!r:.40}, and simgym reads {version}. {remedy}")
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(
+            f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}."
+        ) from None
+
+
+def read_info(root: Path) -> Info:
+    path = root / layout.INFO
+    if not path.is_file():
+        raise UserError(
+            f"{root} is not a LeRobot dataset with an episode: it has no {layout.INFO}."
+        )
+    remedy = "LeRobot's script convert_dataset_v21_to_v30 converts older datasets."
+    info = _read_json(path, Info, "codebase_version", layout.VERSION, remedy)
+    for name, feature in info.features.items():
+        if feature.is_picture and (len(feature.shape) != 3 or not all(feature.shape)):
+            raise UserError(f"{path}: the image {name} has the shape {list(feature.shape)}.")
+    for name in {
+        layout.ACTION,
+        "frame_index",
+        "episode_index",
+        "task_index",
+    } - info.features.keys():
+        raise UserError(f"{path}: the feature {name!r} is missing.")
+    return info
+
+
+def read_source(root: Path) -> Source | None:
+    if not (path := root / layout.SOURCE).exists():
+        return None
+    return _read_json(path, Source, "format_version", layout.SOURCE_VERSION, "Upgrade simgym.")
+
+
+def read_tasks(root: Path) -> dict[int, str]:
+    """The instructions by their `task_index`."""
+    columns = read_table(path := root / layout.TASKS).to_pydict()
+    texts = columns.get("task", columns.get("__index_level_0__"))
+    if texts is None or "task_index" not in columns:
+        raise UserError(f"{path}: expected the columns task and task_index, not {list(columns)}.")
+    return dict(zip(columns["task_index"], texts, strict=True))
+
+
+def read_episodes(root: Path, info: Info) -> list[dict[str, Any]]:
+    """Rows past `total_episodes` are of an episode whose writer was stopped."""
+    needed = {"episode_index", "length", "data/chunk_index", "data/file_index"}
+    for name in (name for name, feature in info.features.items() if feature.dtype == "video"):
+        needed |= {
+            f"videos/{name}/{key}" for key in ("chunk_index", "file_index", "from_timestamp")
+        }
+    folder, rows = root / "meta" / "episodes", []
+    for path in sorted(folder.glob("chunk-*/file-*[0-9].parquet")):
+        table = read_table(path)
+        for name in sorted(needed):
+            if name not in table.column_names or table[name].null_count:
+                raise UserError(f"{path}: the column {name!r} is missing or has gaps.")
+        rows += table.to_pylist()
+    by_index = {row["episode_index"]: row for row in rows}
+    if len(by_index) < info.total_episodes:
+        raise UserError(
+            f"{folder} describes {len(by_index)} of {info.total_episodes} episodes. Copy it again."
+        )
+    return [by_index[index] for index in sorted(by_index)[: info.total_episodes]]

@@ -1,0 +1,155 @@
+"""Reading a LeRobot v3.0 dataset, whoever wrote it."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from simgym.arrays import Array
+from simgym.datasets import layout, metadata
+from simgym.datasets.columns import read_table, to_images, to_numpy
+from simgym.datasets.frames import Frames
+from simgym.errors import SimgymWarning, UserError, unknown
+from simgym.files import require_no_pointer
+from simgym.progress import track
+from simgym.video import read_video
+
+MAX_EPISODE_BYTES = 2**33
+
+
+class Dataset:
+    """A sequence of episodes, each of which is decoded when it is asked for.
+
+    Args:
+        path: The folder that holds `meta` and `data`.
+        rename: New names for columns, by their old ones. `None` leaves a column out.
+        image_size: Every image is stretched to a square of this side.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        rename: Mapping[str, str | None] | None = None,
+        image_size: int | None = None,
+    ) -> None:
+        self.root = root = Path(path).expanduser()
+        self._info = info = metadata.read_info(root)
+        self.fps = info.fps
+        self.source = metadata.read_source(root)
+        """The env, its settings and the policy, if `simgym collect` made the dataset."""
+        self.tasks = metadata.read_tasks(root)
+        self.episodes = metadata.read_episodes(root, info)
+        """Each one's `length` and `tasks`, and from `simgym collect` its `seed` and `success`."""
+        for name in (rename or {}).keys() - info.features.keys():
+            raise unknown(f"column of {root}:", name, info.features)
+        if image_size is not None and image_size < 1:
+            raise UserError(f"image_size must be 1 or more, not {image_size}.")
+        self._names = {
+            name: new for name in info.features if (new := (rename or {}).get(name, name))
+        }
+        if len(set(self._names.values())) < len(self._names):
+            raise UserError(f"rename gives two columns of {root} one name.")
+        for name in [name for name in self._names if not _is_readable(info.features[name])]:
+            warnings.warn(
+                f"{root}: simgym cannot read {name}, and leaves it out.", SimgymWarning, 2
+            )
+            del self._names[name]
+        self._image_size = image_size
+        self._last_file: tuple[Path, Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __iter__(self) -> Iterator[Frames]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Frames:
+        episode = self.episodes[index]
+        shapes = (self._shape(name) for name in self._names)
+        if episode["length"] * sum(map(math.prod, shapes)) > MAX_EPISODE_BYTES:
+            raise UserError(
+                f"{self.root}: episode {index} is over the limit of {MAX_EPISODE_BYTES >> 30} GiB. "
+                "Give a smaller image_size."
+            )
+        path = self._path(self._info.data_path, episode, "data")
+        if not self._last_file or self._last_file[0] != path:
+            self._last_file = path, read_table(path)
+        table, name = self._last_file[1], "episode_index"
+        try:
+            table = table.filter(to_numpy(table[name], ()) == episode[name])
+            if len(table) != episode["length"]:
+                raise UserError(
+                    f"{path}: episode {index} has {len(table)} of its {episode['length']} frames."
+                )
+            columns = {}
+            for name, new in self._names.items():
+                columns[new] = self._column(name, table, episode)
+            name = "task_index"
+            texts = [self.tasks[task] for task in table[name].to_pylist()]
+        except UserError:
+            raise
+        except (pa.ArrowException, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
+            raise UserError(f"{path}: {name} is not as the folder meta says ({error}).") from None
+        if not np.isfinite(columns.get(layout.ACTION, 0)).all():
+            raise UserError(f"{path}: episode {index} has NaN or infinity among its actions.")
+        return Frames(columns, np.array(texts, object))
+
+    def load(self, episodes: Iterable[int] | None = None) -> Frames:
+        """These `episodes`, or all of them, in memory."""
+        chosen = list(range(len(self)) if episodes is None else episodes)
+        if not chosen:
+            raise UserError(f"{self.root}: there is no episode to load.")
+        total, at = sum(self.episodes[index]["length"] for index in chosen), 0
+        whole = None
+        for frames in map(self.__getitem__, track(chosen, "Reading")):
+            if whole is None:
+                columns = {
+                    k: np.empty((total, *v.shape[1:]), v.dtype) for k, v in frames.columns.items()
+                }
+                whole = Frames(columns, np.empty(total, object))
+            rows, at = slice(at, at + len(frames)), at + len(frames)
+            whole.instruction[rows] = frames.instruction
+            for name, values in frames.columns.items():
+                whole.columns[name][rows] = values
+        assert whole is not None
+        return whole
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        feature = self._info.features[name]
+        if feature.is_picture:
+            width, height = (self._image_size,) * 2 if self._image_size else feature.picture_size
+            return height, width, 3
+        # The format gives a number the shape [1]. An observation or an action keeps that axis.
+        vector = name.startswith((layout.OBSERVATION, layout.ACTION, layout.LABEL + layout.ACTION))
+        return (
+            feature.shape if feature.shape != (1,) or (vector and "float" in feature.dtype) else ()
+        )
+
+    def _column(self, name: str, table: Any, episode: Mapping[str, Any]) -> Array:
+        shape, kind = self._shape(name), self._info.features[name].dtype
+        if kind == "image":
+            return to_images(table[name], (shape[1], shape[0]))
+        if kind != "video":
+            return to_numpy(table[name], shape)
+        template, prefix = self._info.video_path or layout.VIDEOS, f"videos/{name}"
+        path = self._path(template, episode, prefix, video_key=name)
+        require_no_pointer(path)
+        start = episode[f"{prefix}/from_timestamp"] - 0.5 / self.fps
+        return read_video(path, max(start, 0.0), episode["length"], (shape[1], shape[0]))
+
+    def _path(self, template: str, episode: Mapping[str, Any], prefix: str, **more: str) -> Path:
+        indices = {key: int(episode[f"{prefix}/{key}"]) for key in ("chunk_index", "file_index")}
+        return layout.fill_path(self.root, template, **indices, **more)
+
+
+def _is_readable(feature: metadata.Feature) -> bool:
+    """LeRobot also has depth maps in quantised video, and structured language annotations."""
+    if feature.is_picture:
+        return not any(
+            value for key, value in (feature.info or {}).items() if "is_depth_map" in key
+        )
+    return feature.dtype.startswith(("float", "int", "uint", "bool", "string"))
