@@ -16,7 +16,9 @@ settings.load_profile("simgym")
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("SIMGYM_TEST_DATA", ROOT.parent / "shared" / "data")).absolute()
 HUMANOID = "simgym/HumanoidTrack-v0"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs real captures and Unitree's files")
+needs_data = pytest.mark.skipif(
+    not DATA.is_dir(), reason="needs real captures and the makers' files"
+)
 
 
 @pytest.fixture(autouse=True)

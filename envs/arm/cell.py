@@ -16,10 +16,10 @@ from .language.words import encode
 from .layouts import Layout
 from .model import PARKING, SLAT_PITCH, build_model
 from .objects import (
-    BALL,
     BIN_NAMES,
     COLOUR_NAMES,
     COLOURS,
+    CUBE,
     CYLINDER_TALLNESS,
     EMPTY,
     MAX_OBJECTS,
@@ -113,7 +113,7 @@ class Cell:
         fields["geom_type"][geoms] = _KINDS[shapes]
         fields["geom_size"][geoms] = _SIZES[shapes] * radii[:, None]
         fields["geom_rbound"][geoms] = _BOUNDS[shapes] * radii
-        fields["geom_condim"][geoms] = np.where(shapes >= BALL, 6, 3)  # or they would roll for ever
+        fields["geom_condim"][geoms] = np.where(shapes > CUBE, 6, 3)  # or they would roll for ever
         fields["geom_rgba"][*geoms, :3] = rgb
         fields["body_mass"][bodies] = fields["body_subtreemass"][bodies] = masses
         inertias = fields["body_inertia"][bodies] = inertias * (masses * radii**2)[:, None]

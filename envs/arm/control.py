@@ -65,13 +65,21 @@ def to_joint_actions(qpos: Array, ctrl: Array, cartesian: Array, out: Array) -> 
 
 
 @kernel
+def _coasting(qvel: Array, joint: int) -> float:
+    return clamp(qvel[joint] * CONTROL_DT, -STEP_RADIANS, STEP_RADIANS)
+
+
+@kernel
 def glide(
     ids: Array, qpos: Array, qvel: Array, ctrl: Array, ranges: Array, actions: Array, out: Array
 ) -> None:
     """Fill `out` [ids, substeps, actuators] with the targets that joint-space `actions` ask for."""
     substeps = out.shape[1]
     for row in range(len(ids)):
-        env = ids[row]
+        env, share = ids[row], 1.0
+        for joint in range(FINGER):  # all wait for the slowest, which keeps the tool on its line
+            change = STEP_RADIANS * actions[env, joint] - _coasting(qvel[env], joint)
+            share = min(share, _SPEED_UP[joint] / (abs(change) + 1e-12))
         for joint in range(FINGER + 1):
             if joint == FINGER:
                 position = qpos[env, FINGER]
@@ -79,10 +87,11 @@ def glide(
                 wanted = STROKE * (1 - actions[env, FINGER]) / 4
                 end = clamp(wanted, start - _FINGER_STEP, start + _FINGER_STEP)
             else:
-                start = _joint_base(qpos[env], ctrl[env], joint)
-                coasting = clamp(qvel[env, joint] * CONTROL_DT, -STEP_RADIANS, STEP_RADIANS)
-                change = STEP_RADIANS * actions[env, joint] - coasting
-                end = start + coasting + clamp(change, -_SPEED_UP[joint], _SPEED_UP[joint])
+                start, coasting = (
+                    _joint_base(qpos[env], ctrl[env], joint),
+                    _coasting(qvel[env], joint),
+                )
+                end = start + coasting + share * (STEP_RADIANS * actions[env, joint] - coasting)
             end = clamp(end, ranges[joint, 0], ranges[joint, 1])
             for substep in range(substeps):
                 out[row, substep, joint] = start + (end - start) * (substep + 1) / substeps

@@ -72,6 +72,7 @@ def _fetch(
     on_belt = has_belt(scene, env) and abs(x - g.BELT_X) < g.BELT_HALF_WIDTH
     top, speed = (g.BELT_TOP, scene.belt_speed[env]) if on_belt else (0.0, 0.0)
     y, z = y + speed * SERVO_LAG, max(z, top + g.REACH_LOW[2])
+    x, y = clamp(x, g.REACH_LOW[0], g.REACH_HIGH[0]), clamp(y, g.REACH_LOW[1], g.REACH_HIGH[1])
     wanted_yaw, gap = choose_grasp(scene, env, slot, qpos, yaw)
     off = math.hypot(x - point[0], y - point[1]) + _YAW_ARM * abs(wanted_yaw - yaw)
 

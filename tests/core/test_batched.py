@@ -1,4 +1,4 @@
-"""The contract of the batched base and its views, on the humanoid and on a user's own task."""
+"""The contract of the batched base and its views, on built-in tasks and on a user's own task."""
 
 import copy
 import warnings
@@ -16,10 +16,11 @@ from stable_baselines3.common.vec_env import SubprocVecEnv
 import simgym
 from simgym.arrays import take
 from tests.conftest import HUMANOID
+from tests.envs.arm.helpers import CONVEYOR
 from tests.helpers import assert_same
 from tests.toys import REACH
 
-both = pytest.mark.parametrize("env_id", [HUMANOID, REACH])
+every_kind = pytest.mark.parametrize("env_id", [HUMANOID, CONVEYOR, REACH])
 
 
 def noise(env, steps, seed=0):
@@ -38,7 +39,7 @@ def test_both_env_checkers_pass_without_a_warning():
         sb3_check_env(env)
 
 
-@both
+@every_kind
 def test_no_state_survives_a_seeded_reset(env_id):
     used, fresh = gym.make_vec(env_id, 4), gym.make_vec(env_id, 4)
     used.reset(seed=1)
@@ -48,7 +49,7 @@ def test_no_state_survives_a_seeded_reset(env_id):
     assert_same(play(used, noise(used, 150)), play(fresh, noise(used, 150)))
 
 
-@both
+@every_kind
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_returned_arrays_never_change(env_id, mode):
     env = gym.make_vec(env_id, 3, autoreset_mode=mode)
@@ -68,6 +69,8 @@ def test_returned_arrays_never_change(env_id, mode):
     [
         (HUMANOID, {"start": "first"}, False),
         (HUMANOID, {"max_episode_steps": 7}, True),
+        (CONVEYOR, {"episode_seconds": 30}, False),
+        (CONVEYOR, {"episode_seconds": 0.5}, True),
         (REACH, {}, True),
     ],
 )
@@ -141,21 +144,38 @@ def test_a_masked_reset_leaves_the_other_envs_alone():
     assert env.episode_steps.tolist() == [3, 0, 3]
 
 
-def test_two_envs_do_not_disturb_each_other():
-    alone = gym.make_vec(HUMANOID, 2, num_threads=1)
+@pytest.mark.parametrize(
+    ("env_id", "one", "another"),
+    [
+        (HUMANOID, {"physics": "fast"}, {"motions": "squat"}),
+        (CONVEYOR, {"obs": "state"}, {"difficulty": "hard"}),
+    ],
+)
+def test_two_envs_do_not_disturb_each_other(env_id, one, another):
+    alone = gym.make_vec(env_id, 2, num_threads=1)
     alone.reset(seed=0)
     actions = noise(alone, 60)
     expected = play(alone, actions)
-    first, other = gym.make_vec(HUMANOID, 2), gym.make_vec(HUMANOID, 2, physics="fast")
+    first, other = gym.make_vec(env_id, 2), gym.make_vec(env_id, 2, **one)
     first.reset(seed=0)
     other.reset(seed=5)
     for step, action in enumerate(actions):
         if step == 30:
             other.close()
-            other = gym.make_vec(HUMANOID, 2, motions="squat")
+            other = gym.make_vec(env_id, 2, **another)
             other.reset(seed=6)
         other.step(-action)
         assert_same(first.step(action), expected[step])
+
+
+def test_sb3_trains_on_the_arms_images():
+    env = simgym.make_sb3_env(CONVEYOR, 2, image_size=36, episode_seconds=0.5)
+    callback = EvalCallback(env, eval_freq=8, n_eval_episodes=2, verbose=0, warn=False)
+    model = PPO("MultiInputPolicy", env, n_steps=8, batch_size=16, n_epochs=1)
+    callback.eval_env = model.get_env()
+    model.learn(16, callback)
+    assert [info["l"] for info in model.ep_info_buffer] == [5, 5]
+    assert abs(callback.best_mean_reward) < 1
 
 
 def test_sb3_trains_on_the_view_with_its_eval_callback():

@@ -40,7 +40,10 @@ def read(text: str) -> list[Rule]:
 
 def _senses(words: list[str]) -> list[Sense]:
     """The meanings that count, once each word has been checked against its neighbour."""
-    senses = []
+    senses, plain = [], [word for word in words if word != "the"]
+    for word, after in pairwise(plain):
+        if word in ("from", "off", "past") and MEANINGS[after][0] == "bin":
+            raise UserError(f"Objects go into bins, and not {word} them. Name where each one goes.")
     for before, word, after in zip(["the", *words], words, [*words[1:], "the"], strict=False):
         role_before, (role, value), role_after = (
             MEANINGS[before][0],

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+from simgym.envs.arm.language import decode
+from tests.envs.arm.helpers import (
+    CONVEYOR,
+    SORT,
+    drop,
+    every_task,
+    finish,
+    follow,
+    make,
+    until_lifted,
+)
+from tests.helpers import assert_same
+
+
+@every_task
+@pytest.mark.parametrize(
+    ("settings", "least"),
+    [
+        ({}, 0.98),
+        ({"difficulty": "hard"}, 0.9),
+        ({"disturbances": {"object_moved": 0.5}}, 0.9),
+        ({"action": "joint", "layout": "repeated", "split": "unseen"}, 0.9),
+    ],
+)
+def test_the_expert_succeeds_and_holds_firmly(task, settings, least):
+    info = finish(make(task, 16 if settings else 50, **settings))
+    assert info["is_success"].mean() >= least
+    assert 0 < info["metrics"]["slip_mm"].max() < 2
+
+
+@every_task
+def test_random_actions_fail(task):
+    env = make(task, 24, episode_seconds=8)
+    env.action_space.seed(0)
+    info = finish(env, env.action_space.sample)
+    assert not info["is_success"].any()
+    assert all(info["failure"])
+
+
+def test_the_expert_recovers_from_a_dropped_object():
+    env = make(count=1)
+    slot = until_lifted(env)
+    for _ in range(4):
+        env.step([[0, 0, 0, 0, -1]])
+    assert env.assess().held[0] < 0
+    assert env.cell.poses[0, slot, 2] < 0.04
+    assert finish(env)["is_success"][0]
+
+
+def test_the_expert_puts_back_an_object_that_is_not_wanted():
+    env = make(count=1, episode_seconds=20)
+    slot = until_lifted(env)
+    env.scene.goal[0, [slot, (slot + 1) % 3]] = -1, 0
+    assert "because unwanted" in reasoning(env)
+    assert finish(env)["is_success"][0]
+
+
+def test_labels_depend_on_the_state_alone():
+    env, twin = make(SORT), make(SORT, seed=9)
+    follow(env, 33)
+    follow(twin, 5)
+    twin.set_state(env.get_state())
+    assert_same(env.labels(), twin.labels())
+    assert_same(env.labels(), env.labels())
+
+
+def reasoning(env):
+    return decode(env.labels()["reasoning"][0], env.label_spec["reasoning"]["vocabulary"])
+
+
+def test_the_reasoning_says_what_is_where_what_is_done_and_what_is_next():
+    env = make(SORT, 1, instruction="cubes to white and everything else to black")
+    items = env.objects[0]
+    ball = next(slot for slot, item in enumerate(items) if item.shape != "cube")
+    drop(env, ball, *env.scene.bins[0, 1])
+    where, done, plan = reasoning(env).split(" . ")
+    assert all(str(item) in where for item in items)
+    assert f"{items[ball]} in black" in where
+    assert done == f"done 1 of {len(items)}"
+    target = items[env.assess().target[0]]
+    why = "white because cube" if target.shape == "cube" else "black because other"
+    assert plan == f"next reach {target} for {why} <end>"
+
+
+@pytest.mark.parametrize("task", [SORT, CONVEYOR])
+def test_labels_fit_their_spec_and_the_waypoints_are_passed(task):
+    env = make(task, 12, difficulty="hard")
+    spec, first, subgoals, hands = env.label_spec, env.labels(), [], []
+    for _ in range(32):
+        labels = env.labels()
+        assert {k: list(v.shape[1:]) for k, v in labels.items()} == {
+            k: spec[k]["shape"] for k in labels
+        }
+        assert ((labels["reasoning"] == 1).sum(1) == 1).all()  # it ends within its 64 tokens
+        subgoals.append(labels["subgoal"][0])
+        hands.append(follow(env, 1)[0][0]["proprio"][:, :3])
+    names = [spec["subgoal"]["vocabulary"][index] for index in dict.fromkeys(subgoals)]
+    assert names[:5] == ["reach", "grasp", "lift", "carry", "release"]
+    misses = np.linalg.norm(np.array(hands)[:, :, None] - first["waypoints"], axis=-1).min(0)
+    assert (np.median(misses, axis=0) < 0.08).all()
