@@ -35,11 +35,9 @@ _KINDS = np.array([Shape.BOX, Shape.CYLINDER, Shape.SPHERE, Shape.CAPSULE, Shape
 _SIZES = np.array([(1, 1, 1), (1, CYLINDER_TALLNESS, 0), (1, 0, 0), (0.4, 0.6, 0), (1, 0.7, 0.45)])
 _HALF_HEIGHTS = np.array([1, CYLINDER_TALLNESS, 1, 0.4, 0.45])
 _BOUNDS = np.array([3**0.5, (1 + CYLINDER_TALLNESS**2) ** 0.5, 1, 1, 1])
-_TUMBLING = (3 + 4 * CYLINDER_TALLNESS**2) / 12
-_GYRATIONS = np.array(
-    [(2 / 3,) * 3, (_TUMBLING, _TUMBLING, 0.5), (0.4,) * 3, (0.29, 0.29, 0.075), (0.14, 0.24, 0.3)]
-)
-"""Moments of inertia over mass."""
+_GYRATIONS = np.array([2 / 3, (3 + 2 * CYLINDER_TALLNESS**2) / 9, 0.4, 0.22, 0.226])
+"""The mean moment of inertia over mass, which is used for all three axes. With unequal ones, an
+object that is struck hard spins up without bound under Euler's method."""
 _PALETTE = np.array(list(COLOURS.values()))
 _FIELDS = (
     *("geom_type", "geom_size", "geom_rbound", "geom_condim", "geom_rgba", "geom_surfacevel"),
@@ -106,7 +104,7 @@ class Cell:
         self, envs: Array, slots: Array, shapes: Array, radii: Array, masses: Array, rgb: Array
     ) -> None:
         """Give slots their objects. What mj_setConst would derive is written too, far faster."""
-        scene, fields, inertias = self.scene, self.fields, _GYRATIONS[shapes]
+        scene, fields, inertias = self.scene, self.fields, _GYRATIONS[shapes] * masses * radii**2
         scene.shape[envs, slots], scene.radius[envs, slots] = shapes, radii
         scene.half_height[envs, slots] = radii * _HALF_HEIGHTS[shapes]
         geoms, bodies = (envs, self.geoms[slots]), (envs, self._bodies[slots])
@@ -116,12 +114,11 @@ class Cell:
         fields["geom_condim"][geoms] = np.where(shapes > CUBE, 6, 3)  # or they would roll for ever
         fields["geom_rgba"][*geoms, :3] = rgb
         fields["body_mass"][bodies] = fields["body_subtreemass"][bodies] = masses
-        inertias = fields["body_inertia"][bodies] = inertias * (masses * radii**2)[:, None]
-        weights = np.stack([1 / masses, (1 / inertias).mean(1)], 1)
-        fields["body_invweight0"][bodies] = weights
+        fields["body_inertia"][bodies], both = inertias[:, None], np.stack([masses, inertias], 1)
+        fields["body_invweight0"][bodies] = 1 / both
         dofs = envs[:, None], ROBOT_JOINTS + 6 * slots[:, None] + np.arange(6)
-        fields["dof_invweight0"][dofs] = weights.repeat(3, 1)
-        fields["dof_M0"][dofs] = np.hstack([masses[:, None].repeat(3, 1), inertias])
+        fields["dof_invweight0"][dofs] = 1 / both.repeat(3, 1)
+        fields["dof_M0"][dofs] = both.repeat(3, 1)
 
     def put(self, envs: Array, slots: Array, x: Array, y: Array, yaws: Array) -> None:
         """Stand objects on the table, or on the belt."""

@@ -55,7 +55,7 @@ class ArmTask(BatchedEnv):
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings, count = self.settings, self.num_envs
         self.recipe = recipe = self.recipe_kind(settings)
-        clutter = round(chosen_values(settings.disturbances, "distractors").count)
+        clutter = round(getattr(chosen_values(settings.disturbances, "distractors"), "count", 0))
         slots = MAX_OBJECTS + clutter if clutter else recipe.counts[-1]
         self.cell = Cell(count, slots, recipe.conveyor, settings.physics_dt, settings.num_threads)
         self.physics, self.scene = self.cell.physics, self.cell.scene

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat
 from scipy.spatial.transform import Rotation
 
 from simgym.arrays import Array
+from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.parts import split
@@ -34,7 +35,7 @@ def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spa
 
 
 def _has_rig(world: World) -> bool:
-    return type(getattr(world.task, "rig", None)).__name__ == "Rig" and not world.wrapped
+    return isinstance(getattr(world.task, "rig", None), Rig) and not world.wrapped
 
 
 def _directions(random: np.random.Generator, count: int) -> Array:

@@ -46,6 +46,7 @@ def test_the_space_holds_every_observation(task, settings):
     for step in range(50):
         action = env.expert_action() if step < 25 else env.action_space.sample()
         assert env.step(action)[0] in env.observation_space
+    assert env.divergences == 0
 
 
 @every_task

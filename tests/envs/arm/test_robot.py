@@ -135,8 +135,8 @@ def test_each_envs_objects_are_those_that_mujoco_would_compile():
             kind = mujoco.mjtGeom(model.geom_type[geom])
             body.add_geom(type=kind, size=model.geom_size[geom], mass=own.mass[0])
             true = spec.compile()
-            np.testing.assert_allclose(own.inertia, true.body_inertia[1], rtol=0.05)
-            np.testing.assert_allclose(own.invweight0, true.body_invweight0[1], rtol=0.05)
+            np.testing.assert_allclose(own.inertia, true.body_inertia[1].mean(), rtol=0.02)
+            np.testing.assert_allclose(own.invweight0, [1 / own.mass[0], 1 / own.inertia[0]])
             assert model.geom_rbound[geom] == pytest.approx(true.geom_rbound[0])
             seen.add(int(kind))
     assert len(seen) == 5
