@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from simgym.disturbances.choice import disturbance_class
+from simgym.envs.arm.settings import ArmSettings
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
 from simgym.experiment import load_experiment
@@ -63,6 +64,14 @@ def test_the_example_of_an_exported_policy_runs(cli):
     assert names["info"]["is_success"]
 
 
+def test_the_examples_of_the_arm_and_of_datasets_run():
+    names = {}
+    exec(*blocks("arm.md", "python"), names)
+    assert names["info"]["is_success"]
+    exec(*blocks("datasets.md", "python"), names)
+    assert names["chunks"].shape == (32, 16, 5)
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -74,5 +83,5 @@ def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     models = (HumanoidSettings, Rewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
-    models += (DistilSettings, Losses, RefineSettings)
+    models += (ArmSettings, DistilSettings, Losses, RefineSettings)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []
