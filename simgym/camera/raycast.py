@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from simgym.arrays import Array
 from simgym.camera import stage as s
 from simgym.camera.intersect import BOX, MISS, Vecs
@@ -13,6 +11,7 @@ from simgym.camera.tracing import DISTANCE, LABEL, Band, rays_of, trace
 from simgym.jit import kernel
 from simgym.lanes import (
     SIDE,
+    WIDTH,
     Lanes,
     any_of,
     empty,
@@ -44,7 +43,7 @@ class Scratch(NamedTuple):
 
     @classmethod
     def empty(cls, shapes: int, columns: int) -> Self:
-        staged = np.empty((shapes, s.COLUMNS), np.float32)
+        staged = empty(shapes, s.COLUMNS // WIDTH).reshape(shapes, s.COLUMNS)
         return cls(staged, empty(2, _BAND_ROWS, columns, 2), empty(_BAND_ROWS, columns, 3))
 
 

@@ -13,13 +13,15 @@ import numpy as np
 from simgym.arrays import Array
 from simgym.camera.intersect import MISS, PLANE, Vecs, half_extents
 from simgym.jit import kernel
-from simgym.lanes import WIDTH, Lanes, highest, load, lowest, maximum, minimum, where
+from simgym.lanes import WIDTH, Lanes, any_of, highest, load, lowest, maximum, minimum, store, where
 from simgym.spatial import Vec, add, cross, dot, put, scale, sub, vec
 
 # Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, TURN takes
-# directions from the camera's frame to the shape's.
+# directions from the camera's frame to the shape's. If its box is WHOLE in front of the camera, the
+# last four hold that box's edges on the screen, as lanes.
 EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
-KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE, COLUMNS = 0, 1, 4, 7, 16, 19, 20, 24, 28
+KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE, WHOLE = 0, 1, 4, 7, 16, 19, 20, 24, 28
+_TOPS, _BOTTOMS, _STARTS, _SLOPES, COLUMNS = range(2 * WIDTH, 7 * WIDTH, WIDTH)
 VIEW_COLUMNS = 23
 _NEAR = 1e-3
 
@@ -121,6 +123,7 @@ def stage(scenes: Scenes, image: int, light: Light, shadows: bool, staged: Array
             put(shape, TURN + 3 * axis, turn_back(view, AXES, in_world))
         if shape[KIND] == PLANE:
             _set_rectangle(shape, SCREEN, -MISS, MISS, -MISS, MISS)
+            shape[WHOLE] = False
             continue
         centre, half = turn_back(view, AXES, offset), half_extents(int(shape[KIND]), size)
         starts, ends = _corners(shape, centre, half, 0), _corners(shape, centre, half, 1)
@@ -144,6 +147,24 @@ def _bound_on_screen(shape: Array, starts: Vecs, ends: Vecs) -> None:
     left, right = where(seen, minimum(x0, x1), MISS), where(seen, maximum(x0, x1), -MISS)
     top, bottom = where(seen, minimum(y0, y1), MISS), where(seen, maximum(y0, y1), -MISS)
     _set_rectangle(shape, SCREEN, lowest(left), highest(right), lowest(top), highest(bottom))
+    shape[WHOLE] = not any_of(maximum(starts[2], ends[2]) > -_NEAR)
+    store(shape[_TOPS:], top)
+    store(shape[_BOTTOMS:], bottom)
+    store(shape[_STARTS:], where(y0 < y1, x0, x1))
+    store(shape[_SLOPES:], where(y0 < y1, x1 - x0, x0 - x1) / (abs(y1 - y0) + 1e-12))
+
+
+@kernel
+def width_between(shape: Array, above: float, below: float) -> tuple[float, float]:
+    """Left and right of a `WHOLE` shape's box, between two heights on the screen."""
+    tops, bottoms = load(shape[_TOPS:]), load(shape[_BOTTOMS:])
+    starts, slopes = load(shape[_STARTS:]), load(shape[_SLOPES:])
+    a = starts + slopes * (maximum(tops, above) - tops)
+    b = starts + slopes * (minimum(bottoms, below) - tops)
+    crossing = (tops <= below) & (bottoms >= above)
+    return lowest(where(crossing, minimum(a, b), MISS)), highest(
+        where(crossing, maximum(a, b), -MISS)
+    )
 
 
 @kernel

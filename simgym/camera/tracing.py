@@ -24,6 +24,7 @@ from simgym.lanes import (
 from simgym.spatial import add, clamp, dot, scale, vec
 
 DISTANCE, LABEL = 0, 1
+_WIDE = 5
 _DOWN, _RIGHT = np.indices((SIDE, SIDE), np.float32).reshape(2, WIDTH).copy()
 
 
@@ -91,9 +92,9 @@ def _lay_backdrop(shapes: Array, band: Band, grid: Vecs, layer: int, hits: Array
 @kernel
 def trace(shapes: Array, band: Band, layer: int, hits: Array) -> None:
     """Find the nearest shapes of one layer."""
-    x = load(_RIGHT) * ((SIDE * band.columns - 1) / (SIDE - 1) * band.pixel) + band.left
-    y = load(_DOWN) * ((SIDE * band.rows - 1) / (SIDE - 1) * band.pixel) + band.top
-    grid = x, -y, spread(-1.0)
+    across = load(_RIGHT) * ((SIDE * band.columns - 1) / (SIDE - 1) * band.pixel) + band.left
+    down = load(_DOWN) * ((SIDE * band.rows - 1) / (SIDE - 1) * band.pixel) + band.top
+    grid = across, -down, spread(-1.0)
     backdrop = _lay_backdrop(shapes, band, grid, layer, hits)
     for index in range(len(shapes)):
         shape = shapes[index]
@@ -113,7 +114,13 @@ def trace(shapes: Array, band: Band, layer: int, hits: Array) -> None:
             spread_vec(vec(shape, s.ORIGIN)),
         )
         step = spread_vec(s.turn(shape, s.TURN, (SIDE * band.pixel, 0.0, 0.0)))
+        # A long shape that lies aslant fills little of its rectangle.
+        narrow = shape[s.WHOLE] > 0.0 and last - first > _WIDE
         for row in range(first_row, last_row):
+            if narrow:
+                y = band.top + (SIDE * row - 0.05) * band.pixel
+                low, high = s.width_between(shape, y, y + (SIDE - 0.9) * band.pixel)
+                first, last = _squares(low - band.left, high - band.left, band.pixel, band.columns)
             start = s.turn(shape, s.TURN, rays_of(band, row, 0))
             for column in range(first, last):
                 t, face = intersect(kind, size, origin, add(start, scale(step, spread(column))))
