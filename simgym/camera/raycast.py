@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 from simgym.arrays import Array
 from simgym.camera import stage as s
-from simgym.camera.intersect import BOX, MISS, Vecs
-from simgym.camera.shading import face_colour, fade, shade, spread_vec
+from simgym.camera.intersect import MISS, Vecs
+from simgym.camera.shading import fade, flat_colours, light_faces, shade, spread_vec
 from simgym.camera.tracing import DISTANCE, LABEL, Band, rays_of, trace
 from simgym.jit import kernel
 from simgym.lanes import (
@@ -80,17 +80,15 @@ def _paint(
 ) -> None:
     """Colour the hits. The last sample writes the mean of them all to `rgb`."""
     (shapes, hits, sums), pitch, count = scratch, band.pixel / options.samples, options.samples**2
-    plain, known, face = len(hits) == 1 and not options.shadows, -1.0, spread_vec(light.sky)
+    plain = len(hits) == 1 and not options.shadows
     for row in range(band.rows):
         for column in range(band.columns):
             square, total = hits[:, row, column], sums[row, column]
-            label = square[_SOLID, LABEL, 0]
-            even = plain and label >= 0.0 and not any_of(load(square[_SOLID, LABEL]) != label)
-            # Most squares show one face of a box, which without shadows has one colour.
-            if even and (label == known or shapes[int(label), s.KIND] == BOX):
-                if label != known:
-                    known, face = label, face_colour(shapes, light, label)
-                colour = fade(light, face, load(square[_SOLID, DISTANCE]))
+            # Most squares show only faces of boxes, which without shadows have one colour each.
+            labels = square[_SOLID, LABEL]
+            colour, flat = flat_colours(shapes, load(labels), labels[0] if plain else -1.0)
+            if flat:
+                colour = fade(light, colour, load(square[_SOLID, DISTANCE]))
             else:
                 colour = _blend(
                     shapes, light, rays_of(band, row, column), square, options.shadows, pitch
@@ -136,6 +134,7 @@ def draw(
     view, (shapes, hits, sums) = scenes.views[image], scratch
     light, samples, last_layer = s.light_of(view), options.samples, _SOLID
     s.stage(scenes, image, light, options.shadows, shapes)
+    light_faces(shapes, light)
     for index in range(len(shapes)):
         last_layer = _CLEAR if 0.0 < shapes[index, s.ALPHA] < 1.0 else last_layer
     used = Scratch(shapes, hits[: last_layer + 1], sums)

@@ -6,7 +6,19 @@ import numpy as np
 
 from simgym.arrays import Array
 from simgym.camera.intersect import BOX, MISS, PLANE, Vecs, face_axis, intersect, normal
-from simgym.camera.stage import ALPHA, KIND, ORIGIN, RGB, SHADE, SIZE, TURN, Light, turn, turn_back
+from simgym.camera.stage import (
+    ALPHA,
+    FACES,
+    KIND,
+    ORIGIN,
+    RGB,
+    SHADE,
+    SIZE,
+    TURN,
+    Light,
+    turn,
+    turn_back,
+)
 from simgym.jit import kernel
 from simgym.lanes import (
     Lanes,
@@ -46,12 +58,28 @@ def _brightness(light: Light, facing: Any, sunlit: Any) -> Any:
 
 
 @kernel
-def face_colour(shapes: Array, light: Light, label: float) -> Vecs:
-    """Of a box's face that no shadow falls on."""
-    shape = shapes[int(label)]
-    facing = face_normal(shape, label)
-    level = _brightness(light, facing, maximum(dot(facing, light.sun), 0.0))
-    return scale(vec(shape, RGB), level)
+def light_faces(shapes: Array, light: Light) -> None:
+    """Note how bright the faces of boxes are where no shadow falls."""
+    for index in range(len(shapes)):
+        shape = shapes[index]
+        for axis in range(3 if shape[KIND] == BOX and shape[ALPHA] > 0.0 else 0):
+            facing = scale(vec(shape, TURN + 3 * axis), np.sign(shape[ORIGIN + axis]))
+            shape[FACES + axis] = _brightness(light, facing, max(dot(facing, light.sun), 0.0))
+
+
+@kernel
+def flat_colours(shapes: Array, labels: Lanes, first: float) -> tuple[Vecs, bool]:
+    """The colours of unshadowed hits, and whether all of them are on boxes, as they must be.
+    `first` is any one of the labels."""
+    colour, label = spread_vec((0.0, 0.0, 0.0)), first
+    while label >= 0.0 and shapes[int(label), KIND] == BOX:
+        shape, here = shapes[int(label)], labels == label
+        colour = _choose(here, scale(vec(shape, RGB), shape[FACES + face_axis(label)]), colour)
+        labels = where(here, -2.0, labels)
+        if not any_of(labels > -2.0):
+            return colour, True
+        label = highest(labels)
+    return colour, False
 
 
 @kernel

@@ -20,7 +20,8 @@ from simgym.spatial import Vec, add, cross, dot, put, scale, sub, vec
 # directions from the camera's frame to the shape's. If its box is WHOLE in front of the camera, the
 # last four hold that box's edges on the screen, as lanes.
 EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
-KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE, WHOLE = 0, 1, 4, 7, 16, 19, 20, 24, 28
+KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE = 0, 1, 4, 7, 16, 19, 20, 24
+FACES, WHOLE = 28, 31
 _TOPS, _BOTTOMS, _STARTS, _SLOPES, COLUMNS = range(2 * WIDTH, 7 * WIDTH, WIDTH)
 VIEW_COLUMNS = 23
 _NEAR = 1e-3
