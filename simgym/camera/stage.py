@@ -17,8 +17,8 @@ from simgym.lanes import WIDTH, Lanes, any_of, highest, load, lowest, maximum, m
 from simgym.spatial import Vec, add, cross, dot, put, scale, sub, vec
 
 # Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, TURN takes
-# directions from the camera's frame to the shape's. If its box is WHOLE in front of the camera, the
-# last four hold that box's edges on the screen, as lanes.
+# directions from the camera's frame to the shape's, and FACES holds a box's three brightnesses. If
+# the shape's box is WHOLE in front of the camera, the last four are its edges on the screen.
 EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
 KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE = 0, 1, 4, 7, 16, 19, 20, 24
 FACES, WHOLE = 28, 31

@@ -1,4 +1,4 @@
-"""On a dataset that LeRobot 0.7.1 wrote, with AV1 video. Its frames are the pattern below."""
+"""Mostly on a dataset that LeRobot 0.7.1 wrote, with the pattern below in AV1 video."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import pytest
 
 from simgym import UserError
 from simgym.datasets import Dataset
+from simgym.envs.arm.language import decode
 from tests.conftest import ROOT
 from tests.helpers import assert_same
 
@@ -43,6 +44,15 @@ def test_every_frame_comes_with_its_own_picture_action_and_instruction(root):
     assert_same(frames.observation["proprio"][:, 1], STEP)
     assert_same(frames.columns["grid"][:, 1, 2], STEP)
     assert ["green" in text for text in frames.instruction] == list(EPISODE == 1)
+
+
+def test_a_dataset_of_format_1_opens_whole():
+    dataset = Dataset(ROOT / "tests/data/dataset-format-1")
+    frames, (episode,) = dataset.load(), dataset.episodes
+    assert (dataset.source.env, episode["success"]) == ("simgym/ArmPick-v0", True)
+    assert frames.observation.keys() == {"image", "wrist_image", "proprio", "instruction"}
+    assert frames.labels["waypoints"].shape == (episode["length"], 5, 3)
+    assert decode(frames.observation["instruction"][0]) == frames.instruction[0].replace(",", "")
 
 
 def test_columns_can_be_renamed_and_images_resized(root):
