@@ -58,7 +58,9 @@ class Experiment(Config):
 
     def to_yaml(self) -> str:
         content = self.model_dump(mode="json")
-        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        return yaml.safe_dump(
+            content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
+        )
 
     def differences(self, other: Self) -> list[str]:
         """The dotted keys whose values differ."""
