@@ -43,9 +43,9 @@ for _kind in (_LanesType, _MaskType):
     register_model(_kind)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, kind.machine_type))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
+def _shuffle(builder: Any, values: Any, picks: Any) -> Any:
     picks = list(picks)
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(picks))(picks))
+    return builder.shuffle_vector(values, values, ir.VectorType(_INT, len(picks))(picks))
 
 
 def _define(function: Any, takes: list[Any], gives: Any, build: Callable[..., Any]) -> None:
@@ -63,7 +63,7 @@ def _define(function: Any, takes: list[Any], gives: Any, build: Callable[..., An
             if isinstance(kind, types.Number):
                 number = context.cast(builder, value, kind, types.float32)
                 single = builder.insert_element(_FLOATS(None), number, _INT(0))
-                value = _shuffle(builder, single, single, [0] * WIDTH)
+                value = _shuffle(builder, single, [0] * WIDTH)
             elif isinstance(kind, types.Array):
                 value = context.make_array(kind)(context, builder, value)
             arguments.append(value)
@@ -172,7 +172,7 @@ def _write_square(builder: Any, image: Any, corner: Any, words: Any, kept: int =
     down, right = cgutils.unpack_tuple(builder, image.strides)[:2]
     for row in range(SIDE):
         offset = builder.add(builder.mul(builder.add(y, y.type(row)), down), builder.mul(x, right))
-        values = _shuffle(builder, words, words, range(row * SIDE, row * SIDE + kept))
+        values = _shuffle(builder, words, range(row * SIDE, row * SIDE + kept))
         _write(builder, cgutils.pointer_add(builder, image.data, offset), values)
 
 
@@ -199,7 +199,7 @@ def store_colours(builder: Any, image: Any, corner: Any, rgb: Any) -> None:
     # Within each row's sixteen bytes, the pixels' unused fourth bytes move to the end.
     order = sorted(range(4 * WIDTH), key=lambda at: (at // 16, at % 4 == 3))
     _write_square(
-        builder, image, corner, builder.bitcast(_shuffle(builder, data, data, order), _WORDS), 3
+        builder, image, corner, builder.bitcast(_shuffle(builder, data, order), _WORDS), 3
     )
 
 

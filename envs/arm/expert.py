@@ -13,8 +13,8 @@ from . import geometry as g
 from .control import FINGER, SERVO_LAG, STEP_METRES, STEP_YAW, commanded
 from .grasping import choose_grasp, free_place, place_in_bin
 from .kinematics import forward, yaw_of
-from .objects import EMPTY, MAX_OBJECTS
-from .scene import Scene, has_belt, position_of
+from .objects import EMPTY
+from .scene import Scene, has_belt, object_slots, position_of
 from .situation import Situation
 
 SUBGOALS = ("reach", "grasp", "lift", "carry", "release", "return", "wait", "finish")
@@ -133,7 +133,7 @@ def _mark_delivery(scene: Scene, env: int, start: Vec, place: Vec, first: int, o
 def _stand_by(scene: Scene, env: int, point: Vec, out: Plan) -> None:
     """Nothing is there to fetch: the work is done, or its object has been taken away."""
     out.subgoal[env], out.action[env, 4], goal = FINISH, OPEN, g.HOME
-    for slot in range(min(scene.shape.shape[1], MAX_OBJECTS)):
+    for slot in range(object_slots(scene)):
         if scene.away[env, slot] and scene.goal[env, slot] != EMPTY:
             out.subgoal[env] = WAIT
     _move(scene, env, point, goal, 0.0, 0.0, out)

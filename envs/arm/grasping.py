@@ -8,7 +8,7 @@ from simgym.spatial import Vec, matrix
 
 from . import geometry as g
 from .objects import CUBE, CYLINDER, ROD
-from .scene import Scene, has_belt, is_present, orientation_of, position_of
+from .scene import Scene, cube_yaw, has_belt, is_present, orientation_of, position_of
 
 _YAW_LIMIT = g.MAX_YAW - 0.1
 _ENOUGH_ROOM, _RELEASE_HEIGHT = 0.012, 0.09
@@ -20,11 +20,10 @@ _TURN_COST = 0.004
 def _symmetry(scene: Scene, env: int, slot: int, qpos: Array) -> tuple[float, float]:
     """A yaw at which the fingers lie flat on the object, and the turn to the next such one.
     The turn is 0 if any yaw will do."""
-    x, y, z = matrix(orientation_of(qpos, slot))
     shape = scene.shape[env, slot]
     if shape == CUBE:
-        level = 0 if abs(z[0]) < 0.7 else 1
-        return math.atan2(y[level], x[level]), math.pi / 2
+        return cube_yaw(qpos, slot), math.pi / 2
+    x, y, z = matrix(orientation_of(qpos, slot))
     if shape in (CYLINDER, ROD) and abs(z[2]) < 0.7:
         return math.atan2(y[2], x[2]), math.pi
     return 0.0, 0.0

@@ -11,8 +11,8 @@ from simgym.spatial import put, squared_distance, vec
 
 from . import geometry as g
 from .control import FINGER
-from .objects import EMPTY, MAX_OBJECTS
-from .scene import Scene, has_belt, is_present, position_of
+from .objects import EMPTY
+from .scene import Scene, has_belt, is_present, object_slots, position_of
 from .situation import Situation, is_pending
 
 FAILURES = ("", "wrong_bin", "wrong_object", "lost", "missed", "collision", "timeout", "diverged")
@@ -53,7 +53,7 @@ def judge(ids: Array, scene: Scene, now: Situation, qpos: Array, record: Record)
     """Bring the records of `ids` up to date after a step. A failure that is set stands."""
     for env in ids:
         wanted = placed = 0
-        for slot in range(min(scene.shape.shape[1], MAX_OBJECTS)):
+        for slot in range(object_slots(scene)):
             wanted += scene.goal[env, slot] != EMPTY
             placed += now.settled[env, slot] and now.over[env, slot] == scene.goal[env, slot]
             if not record.failure[env] and is_present(scene, env, slot):

@@ -7,14 +7,22 @@ from gymnasium import spaces
 
 from simgym.arrays import Array
 from simgym.jit import kernel
-from simgym.spatial import clamp, matrix, put, scale, sub, vec
+from simgym.spatial import clamp, put, scale, sub, vec
 
 from .control import FINGER, commanded
 from .geometry import STROKE
 from .kinematics import forward, yaw_of
 from .language.words import INSTRUCTION_TOKENS, VOCABULARY
 from .objects import BALL, BIN_NAMES, COLOUR_NAMES, CUBE, EMPTY, MAX_OBJECTS, SHAPES
-from .scene import Scene, is_present, orientation_of, position_of, velocity_of
+from .scene import (
+    Scene,
+    cube_yaw,
+    is_present,
+    object_slots,
+    orientation_of,
+    position_of,
+    velocity_of,
+)
 from .situation import Situation, squeeze
 
 LIMIT = 10.0
@@ -81,7 +89,7 @@ def sense_state(
 ) -> None:
     """The outputs must hold zeros."""
     for env in range(len(qpos)):
-        for slot in range(min(scene.shape.shape[1], MAX_OBJECTS)):
+        for slot in range(object_slots(scene)):
             if is_present(scene, env, slot) and scene.shape[env, slot] <= BALL:
                 row = objects[env, slot * OBJECT_VALUES :]
                 w, x, y, z = orientation_of(qpos[env], slot)
@@ -108,9 +116,7 @@ def _sense_goal(scene: Scene, now: Situation, env: int, qpos: Array, row: Array)
     row[0], row[1] = scene.goal[env, slot] != EMPTY, now.held[env] == slot
     put(row, 2, sub(point, vec(now.hand[env], 0)))
     if scene.shape[env, slot] == CUBE:
-        x, y, z = matrix(orientation_of(qpos, slot))
-        level = 0 if abs(z[0]) < 0.7 else 1
-        turn = 4 * (math.atan2(y[level], x[level]) - now.hand[env, 3])
+        turn = 4 * (cube_yaw(qpos, slot) - now.hand[env, 3])
         row[5], row[6] = math.sin(turn), math.cos(turn)
     put(row, 7, point)
     if scene.goal[env, slot] != EMPTY:

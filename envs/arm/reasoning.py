@@ -16,7 +16,7 @@ from .expert import SUBGOALS, Plan
 from .language.meaning import Description
 from .language.words import PAD
 from .objects import BALL, BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES
-from .scene import REASON_TOKENS, Scene, has_belt, position_of
+from .scene import REASON_TOKENS, Scene, has_belt, object_slots, position_of
 from .situation import Situation
 
 REASONING_TOKENS = 64
@@ -75,7 +75,7 @@ def reason(scene: Scene, now: Situation, plan: Plan, qpos: Array, out: Array) ->
         at += scene.bins.shape[1]
 
         wanted = done = 0
-        for slot in range(min(scene.shape.shape[1], MAX_OBJECTS)):
+        for slot in range(object_slots(scene)):
             if scene.goal[env, slot] != EMPTY:
                 wanted += 1
                 done += now.over[env, slot] == scene.goal[env, slot]
@@ -97,7 +97,7 @@ def reason(scene: Scene, now: Situation, plan: Plan, qpos: Array, out: Array) ->
 @kernel
 def _list_objects(scene: Scene, now: Situation, env: int, qpos: Array, tokens: Array) -> int:
     """From left to right, which unlike the order of the slots can be seen in a picture."""
-    slots, at, listed = min(scene.shape.shape[1], MAX_OBJECTS), 0, 0
+    slots, at, listed = object_slots(scene), 0, 0
     middle = g.BELT_X if has_belt(scene, env) else (g.TABLE.x[0] + g.TABLE.x[1]) / 2
     while True:
         slot, leftmost = EMPTY, np.inf

@@ -1,12 +1,13 @@
 """What each env's episode is about, beside its physics, as arrays for the kernels."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from simgym.arrays import Array
 from simgym.jit import kernel
-from simgym.spatial import Quat, Vec, quat, vec
+from simgym.spatial import Quat, Vec, matrix, quat, vec
 
 from .language.words import INSTRUCTION_TOKENS, MAX_BYTES
 from .objects import BINS, EMPTY, MAX_OBJECTS
@@ -62,6 +63,12 @@ def is_present(scene: Scene, env: int, slot: int) -> bool:
 
 
 @kernel
+def object_slots(scene: Scene) -> int:
+    """How many slots come before those of clutter."""
+    return int(min(scene.shape.shape[1], MAX_OBJECTS))
+
+
+@kernel
 def has_belt(scene: Scene, env: int) -> bool:
     return bool(scene.obstacle_height[env] > 0.0)
 
@@ -74,6 +81,14 @@ def position_of(qpos: Array, slot: int) -> Vec:
 @kernel
 def orientation_of(qpos: Array, slot: int) -> Quat:
     return quat(qpos, ROBOT_JOINTS + 7 * slot + 3)
+
+
+@kernel
+def cube_yaw(qpos: Array, slot: int) -> float:
+    """The heading of a level edge, whichever face the cube lies on."""
+    x, y, z = matrix(orientation_of(qpos, slot))
+    level = 0 if abs(z[0]) < 0.7 else 1
+    return math.atan2(y[level], x[level])
 
 
 @kernel

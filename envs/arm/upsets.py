@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, World
+from simgym.disturbances.chance import Timer
 
 from . import geometry as g
 from .cell import Cell
@@ -124,17 +125,15 @@ class BeltSpeed(_InCell):
         return super().fits(world) and world.task.cell.conveyor
 
     def setup(self) -> None:
-        self.period = max(1, round(self.values.interval / self.world.control_dt))
-        self.countdown, self.usual = self.keep("countdown", dtype=int), self.keep("usual")
+        self.timer, self.usual = Timer(self, self.values.interval), self.keep("usual")
         self.speed = self.keep("speed", report=True)
 
     def reset(self, ids: Array) -> None:
-        self.countdown[ids] = self.random.integers(self.period, size=len(ids))
+        self.timer.reset(ids)
         self.usual[ids] = self.speed[ids] = self.cell.scene.belt_speed[ids]
 
     def before_step(self, ids: Array) -> None:
-        due = ids[self.countdown[ids] == 0]
-        self.countdown[ids] = (self.countdown[ids] - 1) % self.period
+        due = self.timer.tick(ids)
         change = self.values.change * self.strength[due] * self.random.uniform(-1, 1, len(due))
         self.speed[due] = self.usual[due] * np.maximum(1 + change, 0)
         self.cell.drive_belt(due, self.speed[due])
@@ -228,7 +227,7 @@ class ObjectRemoved(_OnApproach):
     def strike(self, envs: Array, slots: Array) -> None:
         self.cell.park(envs, slots)
         self.cell.scene.away[envs, slots] = True
-        self.countdown[envs, slots] = max(1, round(self.values.seconds / self.world.control_dt))
+        self.countdown[envs, slots] = self.world.steps(self.values.seconds)
         self.count[envs] += 1
 
 

@@ -33,7 +33,7 @@ from simgym.lanes import (
     sqrt,
     where,
 )
-from simgym.spatial import add, dot, scale, sub, vec
+from simgym.spatial import Vec, add, dot, scale, sub, vec
 
 
 @kernel
@@ -47,9 +47,13 @@ def _choose(mask: Mask, yes: Any, no: Vecs) -> Vecs:
 
 
 @kernel
+def _facing_the_eye(shape: Array, axis: int) -> Vec:
+    return scale(vec(shape, TURN + 3 * axis), np.sign(shape[ORIGIN + axis]))
+
+
+@kernel
 def face_normal(shape: Array, label: float) -> Vecs:
-    axis = face_axis(label)
-    return spread_vec(scale(vec(shape, TURN + 3 * axis), np.sign(shape[ORIGIN + axis])))
+    return spread_vec(_facing_the_eye(shape, face_axis(label)))
 
 
 @kernel
@@ -63,7 +67,7 @@ def light_faces(shapes: Array, light: Light) -> None:
     for index in range(len(shapes)):
         shape = shapes[index]
         for axis in range(3 if shape[KIND] == BOX and shape[ALPHA] > 0.0 else 0):
-            facing = scale(vec(shape, TURN + 3 * axis), np.sign(shape[ORIGIN + axis]))
+            facing = _facing_the_eye(shape, axis)
             shape[FACES + axis] = _brightness(light, facing, max(dot(facing, light.sun), 0.0))
 
 

@@ -57,7 +57,7 @@ def to_numpy(column: Any, shape: tuple[int, ...]) -> Array:
     return np.array(values.to_numpy(zero_copy_only=False)).reshape(len(column), *shape)
 
 
-def fit_image(image: Image.Image, size: tuple[int, int]) -> Array:
+def _fit_image(image: Image.Image, size: tuple[int, int]) -> Array:
     image = image.convert("RGB")
     return np.asarray(image if image.size == size else image.resize(size, Image.Resampling.BOX))
 
@@ -66,18 +66,18 @@ def to_images(column: Any, size: tuple[int, int]) -> Array:
     """[frames, height, width, 3], stretched to `size` (width, height)."""
     frames = np.empty((len(column), size[1], size[0], 3), np.uint8)
     for frame, entry in zip(frames, column.to_pylist(), strict=True):
-        frame[:] = fit_image(Image.open(io.BytesIO(entry["bytes"]), formats=["PNG", "JPEG"]), size)
+        frame[:] = _fit_image(Image.open(io.BytesIO(entry["bytes"]), formats=["PNG", "JPEG"]), size)
     return frames
 
 
-def read_table(path: Path, skipped: str = "stats/") -> Any:
-    """A Parquet file, without the columns whose names begin with `skipped`."""
+def read_table(path: Path) -> Any:
+    """A Parquet file, without the statistics that LeRobot keeps of each episode."""
     require_no_pointer(path)
     try:
         with path.open("rb") as file:
             parquet = pq.ParquetFile(file)
             return parquet.read(
-                [n for n in parquet.schema_arrow.names if not n.startswith(skipped)]
+                [n for n in parquet.schema_arrow.names if not n.startswith("stats/")]
             )
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(

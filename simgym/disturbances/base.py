@@ -50,6 +50,10 @@ class World:
     wrapped: bool = False
     """Whether a wrapper disturbs the env, and so meets its observations only once they are made."""
 
+    def steps(self, seconds: float) -> int:
+        """The nearest whole number of steps, and one at least."""
+        return max(1, round(seconds / self.control_dt))
+
 
 class Disturbance:
     """One way to disturb a batch of envs. A subclass overrides the hooks that it needs.

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Simulator, World
+from simgym.disturbances.chance import Timer, directions
 
 # MuJoCo's `mjtJoint` and `mjtGain`, as numbers so that other envs need not import it.
 _FREE, _SLIDE, _HINGE = 0, 2, 3
@@ -52,11 +53,6 @@ class _Mechanical(Disturbance):
             values = getattr(self.model, name)[rows] + np.multiply.outer(shares, part[rows])
             self.fields[name][ids, rows] = values
 
-    def directions(self, count: int, size: int) -> Array:
-        draws = self.random.standard_normal((count, size))
-        units: Array = draws / np.sqrt((draws * draws).sum(1, keepdims=True))
-        return units
-
 
 class Push(_Mechanical):
     """Sudden changes of the base's velocity, in random level directions."""
@@ -79,20 +75,19 @@ class Push(_Mechanical):
         return np.asarray(model.jnt_dofadr[joints[level]])
 
     def setup(self) -> None:
-        self.period = max(1, round(self.values.interval / self.world.control_dt))
-        self.countdown = self.keep("countdown", dtype=int)
+        self.timer = Timer(self, self.values.interval)
         self.speed = self.keep("speed", report=True)
 
     def reset(self, ids: Array) -> None:
-        self.countdown[ids], self.speed[ids] = self.random.integers(self.period, size=len(ids)), 0
+        self.timer.reset(ids)
+        self.speed[ids] = 0
 
     def before_step(self, ids: Array) -> None:
-        due = ids[self.countdown[ids] == 0]
-        self.countdown[ids] = (self.countdown[ids] - 1) % self.period
+        due = self.timer.tick(ids)
         self.speed[ids] = 0
         if len(due):
             self.speed[due] = self.values.speed * self.strength[due]
-            kicks = self.speed[due, None] * self.directions(len(due), len(self.changed))
+            kicks = self.speed[due, None] * directions(self.random, len(due), len(self.changed))
             self.simulator.add("qvel", due, self.changed, kicks)
 
 
@@ -136,7 +131,7 @@ class Mass(_Mechanical):
     def reset(self, ids: Array) -> None:
         model, fields, strength = self.model, self.fields, self.strength[ids]
         change = np.copysign(self.values.change * strength, self.random.random(len(ids)) - 0.5)
-        shift = self.values.com_shift * strength[:, None] * self.directions(len(ids), 3)
+        shift = self.values.com_shift * strength[:, None] * directions(self.random, len(ids), 3)
         self.scale[ids], self.com_shift[ids] = 1 + change, shift
         self.grow(ids, change)
         fields["body_ipos"][ids, self.body] = model.body_ipos[self.body] + shift

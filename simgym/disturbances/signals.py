@@ -90,7 +90,24 @@ class _Delayed(Disturbance):
         self.ms[ids] = 1000 * self.world.control_dt * steps
 
 
-class ObservationNoise(_OnObservations):
+class Noisy(Disturbance):
+    """Adds Gaussian noise of `values.std` to parts of the observation."""
+
+    def make_noisers(self) -> dict[str, Noiser]:
+        raise NotImplementedError
+
+    def setup(self) -> None:
+        self.std, self.noisers = self.keep("std", report=True), self.make_noisers()
+
+    def reset(self, ids: Array) -> None:
+        self.std[ids] = self.values.std * self.strength[ids]
+
+    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+        for name, noiser in self.noisers.items():
+            noiser.add(parts[name], ids, self.std, self.random)
+
+
+class ObservationNoise(_OnObservations, Noisy):
     """Gaussian noise on what the sensors measure."""
 
     class Values(Noise, Sensors): ...
@@ -102,21 +119,14 @@ class ObservationNoise(_OnObservations):
     def fits(cls, world: World) -> bool:
         return any(map(_is_measured, _sensed(world).values()))
 
-    def setup(self) -> None:
-        self.std = self.keep("std", report=True)
-        self.noisers = {}
+    def make_noisers(self) -> dict[str, Noiser]:
+        noisers = {}
         for name, space in _sensed(self.world, self.values.parts).items():
             if isinstance(space, spaces.Box) and _is_measured(space):
                 unit = space.high - space.low if space.dtype == np.uint8 else 1
                 if (scale := np.asarray(self.world.noise_scales.get(name, unit))).any():
-                    self.noisers[name] = Noiser(scale, space.low, space.high)
-
-    def reset(self, ids: Array) -> None:
-        self.std[ids] = self.values.std * self.strength[ids]
-
-    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        for name, noiser in self.noisers.items():
-            noiser.add(parts[name], ids, self.std, self.random)
+                    noisers[name] = Noiser(scale, space.low, space.high)
+        return noisers
 
 
 class ObservationDropout(_OnObservations):

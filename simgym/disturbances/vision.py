@@ -11,8 +11,10 @@ from simgym.arrays import Array
 from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.chance import directions
 from simgym.disturbances.parts import split
 from simgym.disturbances.rows import Noiser, paint, tint
+from simgym.disturbances.signals import Noisy
 from simgym.errors import unknown
 
 
@@ -36,11 +38,6 @@ def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spa
 
 def _has_rig(world: World) -> bool:
     return isinstance(getattr(world.task, "rig", None), Rig) and not world.wrapped
-
-
-def _directions(random: np.random.Generator, count: int) -> Array:
-    draws = random.standard_normal((count, 3))
-    return np.asarray(draws / np.linalg.norm(draws, axis=1, keepdims=True))
 
 
 class _OnImages(Disturbance):
@@ -79,8 +76,8 @@ class CameraShift(Disturbance):
         self.metres[ids] = self.values.metres * self.strength[ids]
         self.degrees[ids] = self.values.degrees * self.strength[ids]
         for name in self.names:
-            self.rig.shift[name][ids] = self.metres[ids, None] * _directions(self.random, len(ids))
-            turn = self.degrees[ids, None] * _directions(self.random, len(ids))
+            self.rig.shift[name][ids] = self.metres[ids, None] * directions(self.random, len(ids))
+            turn = self.degrees[ids, None] * directions(self.random, len(ids))
             self.rig.turn[name][ids] = Rotation.from_rotvec(turn, degrees=True).as_matrix()
 
 
@@ -111,7 +108,7 @@ class LightingChange(_OnImages):
         )
         if self.rig:
             sun = np.asarray(self.rig.usual_lighting.sun, float)
-            axes = np.cross(sun, _directions(random, len(ids)))
+            axes = np.cross(sun, directions(random, len(ids)))
             axes *= values.degrees * strength / np.linalg.norm(axes, axis=1, keepdims=True)
             self.rig.sun[ids] = Rotation.from_rotvec(axes, degrees=True).apply(sun)
 
@@ -132,7 +129,7 @@ class Occlusion(_OnImages):
     harsh: ClassVar = {"share": 0.3}
 
     def setup(self) -> None:
-        self.period = max(1, round(self.values.interval / self.world.control_dt))
+        self.period = self.world.steps(self.values.interval)
         self.images, self.age = _images(self.world, self.values.parts), self.keep("age", dtype=int)
         self.patches = {name: self.keep(f"patch/{name}", 7, dtype=int) for name in self.images}
         """Top, left, height, width and colour."""
@@ -157,7 +154,7 @@ class Occlusion(_OnImages):
         return np.hstack([corner, sides, self.random.integers(256, size=(len(shares), 3))])
 
 
-class ImageNoise(_OnImages):
+class ImageNoise(_OnImages, Noisy):
     """Gaussian noise on every pixel."""
 
     class Values(Cameras):
@@ -166,16 +163,8 @@ class ImageNoise(_OnImages):
 
     harsh: ClassVar = {"std": 0.2}
 
-    def setup(self) -> None:
-        self.std = self.keep("std", report=True)
-        self.noisers = {
+    def make_noisers(self) -> dict[str, Noiser]:
+        return {
             name: Noiser(space.high - space.low, space.low, space.high)
             for name, space in _images(self.world, self.values.parts).items()
         }
-
-    def reset(self, ids: Array) -> None:
-        self.std[ids] = self.values.std * self.strength[ids]
-
-    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        for name, noiser in self.noisers.items():
-            noiser.add(parts[name], ids, self.std, self.random)
