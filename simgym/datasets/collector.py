@@ -83,7 +83,8 @@ def _require_place(root: Path, source: Source, resume: bool) -> None:
         return values | {f"env.{k}": v for k, v in settings if k not in _MAY_CHANGE_ON_RESUME}
 
     old, new = flat(found), flat(source)
-    if changed := [f"{key}={old[key]}" for key in old if new.get(key) != old[key]]:
+    changed = [f"{key}={old[key]}" for key in old if new.get(key) != old[key]]
+    if changed := changed + [f"no {key}" for key in new if key not in old]:
         raise UserError(
             f"{root} was collected with {', '.join(changed)}. Give the same to resume it."
         )

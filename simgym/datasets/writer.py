@@ -56,7 +56,7 @@ class Writer:
                 self._number(frames.instruction)
             self._write_lists()
         # What a killed writer left of its last episode.
-        for path in [*root.glob(".partial-*"), self._file(layout.DATA, len(self.episodes))]:
+        for path in [*root.rglob(".partial-*"), self._file(layout.DATA, len(self.episodes))]:
             path.unlink(missing_ok=True)
 
     @property

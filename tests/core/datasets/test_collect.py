@@ -83,6 +83,7 @@ def test_a_killed_collection_keeps_its_episodes_and_resumes_to_the_same_files(cl
         ):
             time.sleep(0.005)
         process.kill()
+    Path("killed/meta/.partial-0.json").write_text("{")  # as if the kill had come just then
     kept = len(Dataset("killed"))
     assert len(Dataset("killed").load()) == 12 * kept >= 60
     assert cli(*command, kept + 3, "--resume")[0] == 0
@@ -125,6 +126,12 @@ def test_a_dataset_is_never_overwritten_or_mixed(cli):
     with locked(Path("data"), "testing"), pytest.raises(UserError, match="in use"):
         collect(REACH, 5, "data", resume=True)
     assert files_in("data") == before
+
+
+def test_a_setting_that_is_new_on_resume_is_refused():
+    collect("Pendulum-v1", 1, "data", policy="random")
+    with pytest.raises(UserError, match=r"no env\.g\b"):
+        collect("Pendulum-v1", 2, "data", policy="random", resume=True, overrides=["env.g=3"])
 
 
 @pytest.mark.parametrize(
