@@ -25,14 +25,22 @@ def env_expert(loop: EnvLoop) -> Record:
 
 
 def collect(
-    loop: EnvLoop, learner: Learner, expert: Expert, steps: int, expert_share: float
+    loop: EnvLoop,
+    learner: Learner,
+    expert: Expert,
+    steps: int,
+    expert_share: float | Array,
+    noise: float = 0.0,
 ) -> Record:
     """Both parties' records of `steps` steps as [envs, steps, ...], and "valid" for their mask.
 
     The expert drives each env with the chance `expert_share`, and the learner drives the rest.
+    A mask in its place names the envs.
+    `noise` is the most deviation of Gaussian noise on what the expert does, but not on its labels.
     """
     envs = loop.env.num_envs
-    guided = (torch.rand(envs) < expert_share).numpy()
+    guided = torch.rand(envs).numpy() < expert_share
+    shakiness = noise * torch.rand(int(guided.sum()), 1) if noise else None
     segments: Record = {}
     with torch.no_grad(), torch_threads(1):
         for step in range(steps):
@@ -44,6 +52,8 @@ def collect(
                 segments[name][:, step] = rows
             actions = np.array(actions)
             actions[guided] = labels["action"][guided]
+            if shakiness is not None:
+                actions[guided] += (shakiness * torch.randn(actions[guided].shape)).numpy()
             loop.step(actions)
     return segments
 

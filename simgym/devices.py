@@ -1,5 +1,7 @@
 """Where torch runs, and on how many threads."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +18,14 @@ def select_device(name: str) -> torch.device:
     if name.partition(":")[0] in ("cuda", "mps"):
         raise UserError(f"Torch finds no {name} device here. Use one of: {', '.join(present)}.")
     raise unknown("device", name, present)
+
+
+def retain_freed_memory() -> None:
+    """Make glibc keep what large tensors free. Otherwise each comes anew from the system, and the
+    page faults can take a third of an update on images."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (-1, -3):  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD
+            ctypes.CDLL(None).mallopt(option, 2**30)
 
 
 @contextmanager

@@ -165,6 +165,7 @@ def _run_wave(env: AnyVectorEnv, runner: Runner, case: Case, seed: int) -> list[
     while len(episodes) < env.num_envs:
         obs, reward, terminated, truncated, info = env.step(runner.act(obs))
         tape.add(getattr(runner.policy, "details", {}))
+        runner.retire(terminated | truncated)
         returns += reward
         length += 1
         cut = length >= MAX_FOREIGN_STEPS and not isinstance(env.unwrapped, BatchedEnv)

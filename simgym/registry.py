@@ -20,6 +20,7 @@ ENVS = {
     "simgym/ArmConveyor-v0": "simgym.envs.arm.tasks:ArmConveyor",
 }
 TRAINERS = {
+    "chunked": "simgym.trainers.chunked:ChunkedTrainer",
     "ppo": "simgym.trainers.ppo:PPO",
     "router": "simgym.trainers.router:RouterTrainer",
     "sb3": "simgym.trainers.sb3:SB3",
@@ -28,7 +29,10 @@ MODELS = {
     "mlp": "simgym.policies.mlp:MlpPolicy",
     "moe": "simgym.policies.moe:MoePolicy",
     "sb3": "simgym.policies.sb3:Sb3Policy",
+    "thinkact": "simgym.policies.thinkact.model:ThinkActPolicy",
 }
+CONTROLLERS = {"thinkact": "simgym.policies.thinkact.control:Controller"}
+"""What drives the stages of an exported file. A file cannot name any other code."""
 DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.
     "reference_dropout": "simgym.envs.humanoid.link:ReferenceDropout",

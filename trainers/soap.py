@@ -16,7 +16,7 @@ _REFRESH_STEPS = 32
 
 
 class Soap(torch.optim.Optimizer):
-    """Parameters that are not matrices get plain Adam."""
+    """A convolution's kernels count as a matrix. Vectors get plain Adam."""
 
     def __init__(self, parameters: Iterable[Tensor], learning_rate: float) -> None:
         super().__init__(parameters, {"lr": learning_rate})
@@ -26,7 +26,9 @@ class Soap(torch.optim.Optimizer):
         for group in self.param_groups:
             for weights in group["params"]:
                 if weights.grad is not None and weights.numel():
-                    weights.sub_(_direction(weights.grad, self.state[weights]), alpha=group["lr"])
+                    gradient = weights.grad.flatten(1) if weights.ndim > 2 else weights.grad
+                    direction = _direction(gradient, self.state[weights])
+                    weights.sub_(direction.view_as(weights), alpha=group["lr"])
 
 
 def _direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:

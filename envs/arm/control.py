@@ -37,7 +37,7 @@ def commanded(qpos: Array, ctrl: Array) -> tuple[Vec, float]:
 
 
 @kernel
-def _joint_base(qpos: Array, ctrl: Array, joint: int) -> float:
+def joint_base(qpos: Array, ctrl: Array, joint: int) -> float:
     return clamp(ctrl[joint], qpos[joint] - _LEASH_RADIANS, qpos[joint] + _LEASH_RADIANS)
 
 
@@ -56,7 +56,7 @@ def to_joint_actions(qpos: Array, ctrl: Array, cartesian: Array, out: Array) -> 
     for env in range(len(out)):
         targets, largest = _solve(qpos[env], ctrl[env], cartesian[env]), STEP_RADIANS
         for joint in range(6):
-            out[env, joint] = targets[joint] - _joint_base(qpos[env], ctrl[env], joint)
+            out[env, joint] = targets[joint] - joint_base(qpos[env], ctrl[env], joint)
             largest = max(largest, abs(out[env, joint]))
         # All joints slow down together, which keeps the tool on its line.
         for joint in range(6):
@@ -88,7 +88,7 @@ def glide(
                 end = clamp(wanted, start - _FINGER_STEP, start + _FINGER_STEP)
             else:
                 start, coasting = (
-                    _joint_base(qpos[env], ctrl[env], joint),
+                    joint_base(qpos[env], ctrl[env], joint),
                     _coasting(qvel[env], joint),
                 )
                 end = start + coasting + share * (STEP_RADIANS * actions[env, joint] - coasting)

@@ -227,8 +227,9 @@ class ArmTask(BatchedEnv):
 
     def labels(self) -> dict[str, Array]:
         plan, action = self._plan()
-        view = self.cameras.scene_view() if self.cameras else None
-        return {"action": action} | make_labels(self.cell, self._now, plan, view)
+        envs = np.arange(self.num_envs)
+        look = self.cameras.views(envs) if self.cameras else self.cell.look(envs, self.qpos)
+        return make_labels(self.cell, self._now, plan, action, look[1])
 
     def hold_action(self) -> Array:
         """Stand still, with the gripper as it was told to be."""

@@ -14,10 +14,19 @@ class ActionQueue:
     """Each row takes one action a step, and waits for at most one answer at a time.
 
     A row asks early, so that the answer comes before its actions run out. The answer then replaces
-    them, less as many of its first actions as the row took while it waited.
+    them, less as many of its first actions as the row took while it waited. A row also asks once
+    it has taken `execute` actions since it last did. A late answer fades in over `blend_steps`.
     """
 
-    def __init__(self, batch: int, action_shape: tuple[int, ...], dtype: DTypeLike | None) -> None:
+    def __init__(
+        self,
+        batch: int,
+        action_shape: tuple[int, ...],
+        dtype: DTypeLike | None,
+        execute: int | None = None,
+        blend_steps: int = 0,
+    ) -> None:
+        self._execute, self._blend_steps = execute, blend_steps
         self._chunks = np.zeros((2, batch, 0, *action_shape), dtype)
         """The queued chunks and the awaited ones. A row's actions are at the end of its chunk."""
         self._left = np.zeros(batch, np.int64)
@@ -34,7 +43,10 @@ class ActionQueue:
     def asking(self) -> Array:
         """Take in the answers that have arrived, and return the mask of rows that now ask."""
         self._deliver()
-        asking: Array = (self._awaited == 0) & (self._left <= self._lead)
+        due = self._left <= self._lead
+        if self._execute:
+            due |= self._taken >= self._execute
+        asking: Array = (self._awaited == 0) & due
         return asking
 
     def send(self, rows: Array, chunk: Array, delay: int) -> None:
@@ -64,6 +76,11 @@ class ActionQueue:
 
     def _deliver(self) -> None:
         if (due := (self._awaited > 0) & (self._wait <= 0)).any():
-            self._chunks[0, due] = self._chunks[1, due]
-            self._left[due] = np.maximum(self._awaited - self._taken, 1)[due]
+            left = np.maximum(self._awaited - self._taken, 1)
+            for step in range(self._blend_steps if self._taken[due].any() else 0):
+                rows = np.flatnonzero(due & (self._taken > 0) & (np.minimum(left, self._left) > step))
+                old, new = (0, rows, step - self._left[rows]), (1, rows, step - left[rows])
+                share = 1 - (step + 1) / (self._blend_steps + 1)
+                self._chunks[new] += share * (self._chunks[old] - self._chunks[new])
+            self._chunks[0, due], self._left[due] = self._chunks[1, due], left[due]
             self._awaited[due] = 0

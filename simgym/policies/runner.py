@@ -59,11 +59,17 @@ class Runner:
             raise UserError(
                 f"The mask has shape {rows.shape}, but the batch is {len(self._steps)}."
             )
-        self._steps[rows] = self._stalls[rows] = 0
+        self._steps[rows] = self._stalls[rows] = self._retired[rows] = 0
         self._last[rows] = rest_action(self.action_space)
         self._queue.clear(rows)
         if reset := getattr(self.policy, "reset", None):
             reset(rows)
+
+    def retire(self, mask: Array) -> None:
+        """Say that these rows' actions go unused until they are reset, so a policy may skip them."""
+        if len(mask) != len(self._steps):
+            self._start(len(mask))
+        self._retired |= mask
 
     def act(self, obs: Observation) -> Array:
         """The next action for one observation, or the next actions for a batch."""
@@ -92,14 +98,20 @@ class Runner:
         dtype = space.dtype if np.issubdtype(space.dtype, np.integer) else np.float32
         self._steps: Array = np.zeros(batch, np.int64)
         self._stalls: Array = np.zeros(batch, np.int64)
-        self._queue: ActionQueue = ActionQueue(batch, shape, dtype)
+        manner = getattr(self.policy, "execute", None), getattr(self.policy, "blend_steps", 0)
+        self._queue: ActionQueue = ActionQueue(batch, shape, dtype, *manner)
+        self._retired: Array = np.zeros(batch, bool)
         self._last: Array = np.zeros((batch, *shape), dtype)
         if batch:
             self.reset(np.ones(batch, bool))
 
     def _decide(self, obs: Observation, asking: Array) -> None:
         start = finished_at()
-        chunk = np.asarray(self.policy.decide(obs, self._steps * self.control_dt))
+        time = self._steps * self.control_dt
+        if isinstance(self.policy, Policy):
+            chunk = np.asarray(self.policy.decide_for(asking & ~self._retired, obs, time))
+        else:
+            chunk = np.asarray(self.policy.decide(obs, time))
         measured = 1000 * (finished_at() - start)
         batch, *action = self._last.shape
         if (

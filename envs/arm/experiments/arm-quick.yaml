@@ -1,0 +1,17 @@
+# Pick from the two cameras, by cloning the expert, in under five minutes.
+env:
+  id: simgym/ArmPick-v0
+  episode_seconds: 4  # a policy that is stuck has nothing more to show
+
+policy:
+  name: thinkact
+
+trainer:
+  name: chunked
+  max_steps: 100_000
+  max_minutes: 5
+  eval_steps: 0
+  num_envs: 48
+  rollout_steps: 24
+  batch_size: 64
+  text_share: 0.1

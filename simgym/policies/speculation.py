@@ -1,0 +1,60 @@
+"""Greedy writing of tokens, alone or by checking what a smaller model drafts."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from simgym.arrays import Array
+
+Writer = Callable[[Sequence[int], int], tuple[Array, Array]]
+"""Reads tokens from a position on, and forgets whatever it had read from there. Returns, for each,
+the logits of the next token and its own state."""
+
+
+class Text(NamedTuple):
+    tokens: list[int]
+    """Without the first, which was given, and with the end."""
+    state: Array
+    """The main model's, where it chose the last token."""
+    drafted: int
+    accepted: int
+
+
+def count_accepted(draft: Sequence[int], logits: Array, threshold: float | None = None) -> int:
+    """How many of the first tokens of `draft` stand, given the main model's `logits` for each.
+
+    One stands if it is the likeliest, or if its probability is at least `threshold`.
+    """
+    places, logits = np.arange(len(draft)), logits[: len(draft)]
+    stands = logits.argmax(1) == draft
+    if threshold is not None:
+        weights = np.exp(logits - logits.max(1, keepdims=True))
+        stands |= weights[places, draft] >= threshold * weights.sum(1)
+    return len(draft) if stands.all() else int(stands.argmin())
+
+
+def write(
+    main: Writer,
+    first: int,
+    end: int,
+    limit: int,
+    drafter: Writer | None = None,
+    draft_tokens: int = 0,
+    threshold: float | None = None,
+) -> Text:
+    """At most `limit` tokens. With no `threshold`, the drafter changes only the time it takes."""
+    text, read, drafted, accepted = [first], 0, 0, 0
+    while True:
+        draft: list[int] = []
+        while drafter and len(draft) < min(draft_tokens, limit - len(text)) and end not in draft:
+            unread = (text + draft)[read:]
+            draft.append(int(drafter(unread, read)[0][-1].argmax()))
+            read += len(unread)
+        logits, states = main(text[-1:] + draft, len(text) - 1)
+        count = count_accepted(draft, logits, threshold) if draft else 0
+        drafted, accepted, read = drafted + len(draft), accepted + count, min(read, len(text) + count)
+        new = draft[:count] + ([] if end in draft[:count] else [int(logits[count].argmax())])
+        text += new
+        if text[-1] == end or len(text) > limit:
+            return Text(text[1:], states[len(new) - 1], drafted, accepted)

@@ -1,0 +1,1 @@
+"""The think/act policy. docs/thinking.md describes it. Only its networks import torch."""

@@ -1,0 +1,249 @@
+"""When the policy thinks, and what answers each decision. Nothing here imports torch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from simgym.arrays import Array, Observation
+from simgym.errors import UserError, require_finite
+from simgym.policies import speculation
+from simgym.policies.base import Policy
+
+from .cache import ActionCache
+from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
+from .settings import CHUNK_STEPS, ThinkActSettings
+
+PARTS = {"image": np.uint8, "instruction": np.int64, "proprio": np.float32, "wrist_image": np.uint8}
+EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
+_, INSTRUCTION, SUBGOAL, SCENE, OLD, ALWAYS = range(len(EVENTS))
+_SAME_POSE = np.array([0.006, 0.006, 0.006, 0.3])
+_SAME_TARGET, _SAME_PLACE = 0.015, 0.025
+"""In metres and radians, how far a situation may be from a cached one."""
+
+Parts = dict[str, Array]
+
+
+class Controller(Policy):
+    """Keeps each env's plan. `run` runs a stage of the networks on arrays."""
+
+    def __init__(
+        self,
+        run: Callable[..., Sequence[Array]],
+        label_spec: Mapping[str, Any],
+        settings: Mapping[str, Any],
+    ) -> None:
+        self._run, self.sizes = run, Sizes.of(label_spec)
+        self._settings = ThinkActSettings.parse(settings, "policy.").in_effect()
+        self.execute, self.blend_steps = self._settings.execute, self._settings.blend_steps
+        self._start(0)
+
+    def _start(self, batch: int) -> None:
+        sizes = self.sizes
+        self._random = np.random.default_rng(0)
+        self._plans = np.zeros((batch, sizes.plan), np.float32)
+        self._orders = np.full((batch, sizes.instruction), -1)
+        """The instruction that each plan is for."""
+        self._made, self._confidence, self._clock, self._begun = np.zeros((4, batch))
+        self._holding = np.zeros(batch, bool)
+        self._latents = np.zeros((batch, self._settings.latent_steps, self._settings.width), np.float32)
+        self._texts: list[list[int]] = [[] for _ in range(batch)]
+        self.caches = [ActionCache(self._settings.motion_cache) for _ in range(batch)]
+
+    def reset(self, mask: Array) -> None:
+        """The caches outlive an episode, and their clocks run on."""
+        if len(mask) != len(self._plans):
+            self._start(len(mask))
+        self._orders[mask], self._holding[mask], self._begun[mask] = -1, False, self._clock[mask]
+
+    def decide(self, obs: Observation, time: Array) -> Array:
+        return self.decide_for(np.ones(len(time), bool), obs, time)
+
+    def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
+        batch, rows = len(time), np.flatnonzero(asking)
+        if batch != len(self._plans):
+            self._start(batch)
+        self._clock[rows] = self._begun[rows] + time[rows]
+        self._counts = np.zeros((batch, 3), np.int64)
+        events, hits = np.zeros(batch, np.int64), np.zeros(batch, bool)
+        chunks = np.zeros((batch, CHUNK_STEPS, self.sizes.actions), np.float32)
+        if len(rows):
+            self._decide(self._inputs(obs, rows), chunks, events, hits)
+        length, drafted, accepted = self._counts.T
+        self.details = {
+            "event": events,
+            "cache_hit": hits,
+            "waypoints": waypoints_of(self._present(np.arange(batch))),
+            "reasoning_length": length,
+            "drafted": drafted,
+            "accepted": accepted,
+        }
+        return chunks
+
+    def _decide(self, seen: Parts, chunks: Array, events: Array, hits: Array) -> None:
+        """`seen` holds the rows that ask, and the other arrays are filled in for them."""
+        rows = seen["row"]
+        with self.stage("see"):
+            seen["cells"], seen["view"] = self._run("see", seen["wrist_image"])
+        events[rows] = self._plain_events(seen)
+        self._think(_some(seen, events[rows] > 0))
+        if self._settings.motion_cache.enabled:
+            refused = self._recall(seen, chunks, hits) & (events[rows] == 0)
+            events[rows[refused]] = SCENE
+            self._think(_some(seen, refused))
+            seen = _some(seen, ~hits[rows])
+        if len(seen["row"]):
+            chunks[seen["row"]] = self._act(seen, events)
+
+    def _inputs(self, obs: Observation, rows: Array) -> Parts:
+        seen = {"row": rows}
+        for name, kind in PARTS.items():
+            part = np.asarray(obs[name])[rows]
+            if part.dtype.kind == "f":
+                require_finite(part, "observation")
+            seen[name] = part.astype(kind, copy=False)
+        if not 0 <= seen["instruction"].min() <= seen["instruction"].max() < self.sizes.words:
+            raise UserError(f"The instruction's tokens must be from 0 to {self.sizes.words - 1}.")
+        return seen
+
+    def _present(self, rows: Array) -> Array:
+        """The plans, with their targets moved on for the time that has passed."""
+        return aged(self._plans[rows], self._clock[rows] - self._made[rows])
+
+    def _plain_events(self, seen: Parts) -> Array:
+        """Those that take no network to notice."""
+        triggers, rows = self._settings.event_triggers, seen["row"]
+        if not (triggers.enabled and self._settings.think):
+            return np.full(len(rows), ALWAYS)
+        old = self._clock[rows] - self._made[rows] > triggers.max_age_seconds - 1e-6
+        old |= self._confidence[rows] < triggers.min_confidence
+        return np.where((seen["instruction"] != self._orders[rows]).any(1), INSTRUCTION, old * OLD)
+
+    def _check(self, seen: Parts, plans: Array) -> Sequence[Array]:
+        with self.stage("check"):
+            parts = (seen[name] for name in ("image", "cells", "view", "proprio"))
+            return self._run("check", *parts, plans)
+
+    def _act(self, seen: Parts, events: Array) -> Array:
+        """Chunks from the plans. One that turns out to be finished or stale is made again first."""
+        rows, settings = seen["row"], self._settings
+        features, fit, holding = self._check(seen, self._present(rows))
+        let_go, self._holding[rows] = self._holding[rows] & (holding < 0.5), holding >= 0.5
+        found = np.where(let_go, SUBGOAL, SCENE * (fit < settings.event_triggers.min_fit))
+        if (stale := (found > 0) & (events[rows] == 0)).any():
+            events[rows[stale]], again = found[stale], _some(seen, stale)
+            self._think(again)
+            features[stale] = self._check(again, self._present(again["row"]))[0]
+        with self.stage("act"):
+            noise = np.zeros((len(rows), CHUNK_STEPS, self.sizes.actions), np.float32)
+            if settings.temperature:
+                noise += self._random.normal(0, settings.temperature, noise.shape)
+            (chunks,) = self._run("act", features, noise)
+        if settings.motion_cache.enabled:
+            self._store(seen, chunks, fit)
+        return chunks
+
+    def _think(self, seen: Parts) -> None:
+        if not len(rows := seen["row"]):
+            return
+        self._orders[rows], self._made[rows] = seen["instruction"], self._clock[rows]
+        words = 2 + np.flatnonzero(seen["instruction"].any(0)).max(initial=0)
+        inputs = seen["image"], seen["view"], seen["proprio"], seen["instruction"][:, :words]
+        if not self._settings.think:
+            with self.stage("guess"):
+                (self._plans[rows],) = self._run("guess", *inputs)
+            return
+        with self.stage("read"):
+            memory, prior, points = self._run("read", *inputs)
+        with self.stage("reason"):
+            thought = self._reason(rows, memory, prior)
+        with self.stage("plan"):
+            made = self._run("plan", thought, memory, prior, points, seen["proprio"])
+            self._plans[rows], self._confidence[rows] = made
+
+    def _reason(self, rows: Array, memory: Array, prior: Array) -> Array:
+        if self._settings.latent_reasoning:
+            (latents,) = self._run("ponder", memory, prior)
+            self._latents[rows], self._counts[rows, 0] = latents, latents.shape[1]
+            return np.ascontiguousarray(latents[:, -1])
+        texts = [self._write(*row) for row in zip(memory, prior, strict=True)]
+        for row, text in zip(rows, texts, strict=True):
+            self._texts[row] = text.tokens
+            self._counts[row] = len(text.tokens), text.drafted, text.accepted
+        return np.stack([text.state for text in texts])
+
+    def _write(self, memory: Array, prior: Array) -> speculation.Text:
+        settings = self._settings.speculative_decoding
+        return speculation.write(
+            self._writer("", memory, prior),
+            START,
+            END,
+            self.sizes.reasoning,
+            self._writer("draft_", memory, prior) if settings.enabled else None,
+            settings.draft_tokens,
+            settings.fallback_threshold,
+        )
+
+    def _writer(self, model: str, memory: Array, prior: Array) -> speculation.Writer:
+        keys, values, cache = self._run(f"{model}remember", memory[None])
+        stage, known = f"{model}write", (keys, values, prior[None])
+
+        def write(tokens: Sequence[int], at: int) -> tuple[Array, Array]:
+            nonlocal cache
+            logits, states, cache = self._run(stage, np.array([tokens]), *known, cache[..., :at, :])
+            return logits[0], states[0]
+
+        return write
+
+    def verbalise(self, row: int = 0) -> str:
+        """The reasoning behind an env's plan: as it was written, or decoded from its latents."""
+        if not self._settings.think or row >= len(self._orders) or self._orders[row, 0] < 0:
+            return ""
+        tokens, latents = self._texts[row], self._latents[row]
+        if self._settings.latent_reasoning:
+            tokens = self._write(latents, np.zeros(len(latents), np.float32)).tokens
+        return " ".join(self.sizes.reasoning_words[token] for token in tokens if token != END)
+
+    def _situations(self, seen: Parts) -> tuple[Array, Array]:
+        """The plans, and all that a chunk depends on beside the view, in units of tolerance."""
+        plans, pose = self._present(seen["row"]), seen["proprio"][:, self.sizes.pose]
+        points = waypoints_of(plans)
+        something = plans[:, SUMMARY].any(1, keepdims=True)
+        parts = pose / _SAME_POSE, points[:, TARGET] / _SAME_TARGET, points[:, PLACE] / _SAME_PLACE
+        return plans, np.hstack([*parts, 2 * something]).astype(np.float32)
+
+    def _store(self, seen: Parts, chunks: Array, fit: Array) -> None:
+        with self.stage("cache"):
+            plans, situations = self._situations(seen)
+            for index, row in enumerate(seen["row"]):
+                content = {"chunk": chunks[index], "holding": self._holding[row]}
+                self.caches[row].add(self._clock[row], seen["view"][index], situations[index], **content)
+
+    def _recall(self, seen: Parts, chunks: Array, hits: Array) -> Array:
+        """Fill in the cached chunks. Returns the mask of those whose target failed the check."""
+        rows, settings = seen["row"], self._settings
+        with self.stage("cache"):
+            plans, situations = self._situations(seen)
+            queries = zip(rows, seen["view"], situations, strict=True)
+            slots = [self.caches[row].find(self._clock[row], *query) for row, *query in queries]
+        found, refused = np.array([slot is not None for slot in slots]), np.zeros(len(rows), bool)
+        if settings.motion_cache.semantic_verify and found.any():
+            fit = self._check(_some(seen, found), plans[found])[1]
+            refused[found] = fit < settings.event_triggers.min_fit
+        for row, slot, stale in zip(rows, slots, refused, strict=True):
+            if slot is not None and stale:
+                self.caches[row].evict(slot)
+            elif slot is not None:
+                chunks[row], hits[row] = self.caches[row].get(slot, "chunk"), True
+                self._holding[row] |= self.caches[row].get(slot, "holding")
+        return refused
+
+    def overlay(self, row: int) -> dict[str, Any]:
+        """What a video shows of the last decision."""
+        event, hit = (self.details[name][row] for name in ("event", "cache_hit"))
+        notes = [f"Think: {EVENTS[event]}"] * bool(event and self._settings.think)
+        return {"waypoints": self.details["waypoints"][row], "notes": notes + ["cache hit"] * int(hit)}
+
+
+def _some(seen: Parts, mask: Array) -> Parts:
+    return seen if mask.all() else {name: part[mask] for name, part in seen.items()}

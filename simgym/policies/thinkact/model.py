@@ -1,0 +1,156 @@
+"""The think/act policy's networks, as stages that its controller calls."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import gymnasium as gym
+import torch
+from torch import Tensor
+
+from simgym.errors import UserError
+from simgym.policies.decoder import Decoder, Memory
+from simgym.policies.layers import Normaliser
+from simgym.policies.staged import Stage, StagedModel
+from simgym.spaces import Space, shapes
+
+from .act import Act
+from .control import PARTS, Controller
+from .plan import Sizes
+from .reflex import Reflex
+from .settings import CHUNK_STEPS, ThinkActSettings
+from .think import FIRST_PATCH, Think
+
+MIN_SIDE = 16
+_AXES = {
+    "instruction": {1: "words"},
+    "memory": {1: "memory"},
+    "prior": {1: "memory"},
+    "keys": {3: "memory"},
+    "values": {2: "memory"},
+    "tokens": {1: "new"},
+    "cache": {3: "past"},
+}
+
+
+class ThinkActPolicy(StagedModel, Controller):
+    """Thinks rarely, and acts in chunks."""
+
+    Settings = ThinkActSettings
+    settings: ThinkActSettings
+    controller = "thinkact"
+    keep_float = ("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route")
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        label_spec: dict[str, Any],
+        settings: ThinkActSettings,
+    ) -> None:
+        sizes = Sizes.of(label_spec)
+        offered = shapes(observation_space)
+        if missing := [name for name in PARTS if name not in offered]:
+            raise UserError(f"The thinkact policy reads {', '.join(missing)}. Use env.obs=pixels.")
+        assert isinstance(observation_space, gym.spaces.Dict)
+        side = (offered["image"] or (0,))[0]
+        if side < MIN_SIDE:
+            raise UserError(f"The thinkact policy needs an env.image_size of {MIN_SIDE} or more.")
+        read = gym.spaces.Dict([(name, observation_space[name]) for name in PARTS])
+        super().__init__(read, action_space, label_spec, settings)
+        Controller.__init__(self, self.run_stage, label_spec, settings.model_dump())
+        self.normaliser = Normaliser(sizes.proprio)
+        self.act = Act(sizes, side, settings)
+        if settings.think:
+            self.think = Think(sizes, side, settings)
+        else:
+            self.reflex = Reflex(sizes, side, settings.act_width // 2)
+
+    @property
+    def centre(self) -> Tensor:
+        """Where the tool usually is."""
+        return self.normaliser.mean[self.sizes.pose[:3]]
+
+    @cached_property
+    def stages(self) -> dict[str, Stage]:
+        def stage(run: Callable[..., tuple[Tensor, ...]], inputs: str, outputs: str) -> Stage:
+            return Stage(run, inputs.split(), outputs.split(), _AXES)
+
+        stages = {
+            "see": stage(self.act.see, "wrist_image", "cells view"),
+            "check": stage(self._check_stage, "image cells view proprio plan", "features fit holding"),
+            "act": stage(self._act_stage, "features noise", "chunk"),
+        }
+        reading = "image view proprio instruction"
+        if not self.settings.think:
+            return stages | {"guess": stage(self._guess_stage, reading, "plan")}
+        stages |= {
+            "read": stage(self._read_stage, reading, "memory prior points"),
+            "ponder": stage(self._ponder_stage, "memory prior", "latents"),
+            "plan": stage(self._plan_stage, "thought memory prior points proprio", "plan confidence"),
+        }
+        writers = {"": self.think.decoder}
+        if (speculation := self._settings.speculative_decoding).enabled:
+            writers["draft_"] = self.think.drafts[speculation.draft_model_size]  # type: ignore[assignment]
+        for name, decoder in writers.items():
+            remember, write = partial(_remember, decoder), partial(_write, decoder)
+            stages[f"{name}remember"] = stage(remember, "memory", "keys values cache")
+            stages[f"{name}write"] = stage(write, "tokens keys values prior cache", "logits states cache")
+        return stages
+
+    def example_inputs(self, stage: str, known: dict[str, Tensor]) -> dict[str, Tensor]:
+        like = known["proprio"]
+        made = {
+            "plan": like.new_zeros(len(like), self.sizes.plan),
+            "noise": like.new_zeros(len(like), CHUNK_STEPS, self.sizes.actions),
+            "thought": like.new_zeros(len(like), self.settings.width),
+            "tokens": like.new_zeros(len(like), 2).long(),
+        }
+        if stage.endswith("write"):
+            made["cache"] = torch.nn.functional.pad(known["cache"], (0, 0, 0, 5))
+        return known | made
+
+    def _check_stage(
+        self, image: Tensor, cells: Tensor, view: Tensor, proprio: Tensor, plan: Tensor
+    ) -> tuple[Tensor, ...]:
+        body, pose = self.normaliser(proprio), proprio[:, self.sizes.pose]
+        percept = self.act.locate(image, cells, view, body, pose, plan)
+        return percept.features, percept.fit.sigmoid(), percept.holding.sigmoid()
+
+    def _act_stage(self, features: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+        return (self.act.chunk(features, noise),)
+
+    def _guess_stage(
+        self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
+    ) -> tuple[Tensor, ...]:
+        return (self.reflex(image, view, self.normaliser(proprio), instruction, self.centre)[0],)
+
+    def _read_stage(
+        self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
+    ) -> tuple[Tensor, ...]:
+        body, summarizer = self.normaliser(proprio), self._settings.visual_summarizer
+        memory, prior, sight = self.think.read(image, view, body, instruction, summarizer)
+        return memory, prior, sight.points
+
+    def _ponder_stage(self, memory: Tensor, prior: Tensor) -> tuple[Tensor, ...]:
+        return (self.think.ponder(memory, prior),)
+
+    def _plan_stage(
+        self, thought: Tensor, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor
+    ) -> tuple[Tensor, ...]:
+        think, tool = self.think, proprio[:, self.sizes.pose[:3]]
+        chosen = think.point(thought, memory, prior, FIRST_PATCH + points.shape[1]).argmax(1, True)
+        facts, body = think.facts(memory, points, self.centre), self.normaliser(proprio)
+        return think.conclude(thought, memory, prior, points, facts, body, tool, chosen)[:2]
+
+
+def _remember(decoder: Decoder, memory: Tensor) -> tuple[Tensor, ...]:
+    keys, values, _ = decoder.remember(memory, memory[..., 0])
+    return keys, values, memory.new_zeros(memory.shape[0], *decoder.cache_shape)
+
+
+def _write(
+    decoder: Decoder, tokens: Tensor, keys: Tensor, values: Tensor, prior: Tensor, cache: Tensor
+) -> tuple[Tensor, ...]:
+    logits, states, kept = decoder.write(tokens, Memory(keys, values, prior), cache.unbind(1))
+    return logits, states, torch.stack(kept, 1)

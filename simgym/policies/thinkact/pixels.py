@@ -1,0 +1,47 @@
+"""Images as the networks read them. Points in an image run right and down, from -1 to 1."""
+
+import torch
+from torch import Tensor, nn
+
+STRIDE = 4
+"""Pixels from one patch to the next."""
+CROP = 12
+CROP_VALUES = 3 * CROP**2
+
+
+def planes(image: Tensor) -> Tensor:
+    """Bytes [batch, height, width, 3] as a convolution takes them."""
+    return image.float().mul_(1 / 64).sub_(2).permute(0, 3, 1, 2)
+
+
+def cell_centres(side: int) -> Tensor:
+    """The points [side * side, 2] of a square grid, row by row."""
+    steps = (2 * torch.arange(side) + 1) / side - 1
+    return torch.cartesian_prod(steps, steps).flip(1)
+
+
+def crops(image: Tensor, points: Tensor) -> Tensor:
+    """The pixels [batch, points, CROP_VALUES] around each point. An edge's pixels repeat."""
+    side = image.shape[1]
+    corner = ((points.detach() + 1) * (side / 2) - CROP / 2).round().long()
+    lines = (corner[..., None] + torch.arange(CROP, device=image.device)).clamp(0, side - 1)
+    index = (lines[:, :, 1, :, None] * side + lines[:, :, 0, None]).flatten(1)
+    found = image.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, 3))
+    return found.reshape(-1, points.shape[1], CROP_VALUES).float().mul_(1 / 64).sub_(2)
+
+
+def convolutions(*layers: tuple[int, int, int, int], inputs: int = 3) -> nn.Sequential:
+    """Each layer is its channels, kernel size, stride and dilation."""
+    stack = nn.Sequential()
+    for channels, kernel, stride, dilation in layers:
+        padding = 0 if kernel == stride else dilation * (kernel // 2)
+        stack.append(layer := nn.Conv2d(inputs, channels, kernel, stride, padding, dilation))
+        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        stack.append(nn.ReLU(inplace=True))
+        inputs = channels
+    return stack
+
+
+def as_cells(maps: Tensor) -> Tensor:
+    """Feature maps as [batch, cells, channels]."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2)

@@ -1,0 +1,144 @@
+"""Think: reads the scene and the instruction, reasons in words or latents, and makes a plan."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from simgym.policies.decoder import HIDDEN, Decoder, EncoderLayer
+from simgym.policies.layers import mlp
+
+from .act import VIEW
+from .plan import POINTS, VELOCITIES, Sizes
+from .settings import DRAFTS, HEADS, Summarizer, ThinkActSettings
+from .tokens import Patches, Sight, Words, pick
+
+NOTHING, HAND, FIRST_PATCH = range(3)
+"""The tokens that a plan can be about. The first is the robot's, and the second the wrist's."""
+_REACH, _NUDGE, _SPEED = 0.2, 0.05, 0.1
+"""The units of the heads' positions, corrections and velocities."""
+
+
+class Facts(NamedTuple):
+    """What is read off each token that a plan can be about. All but `position` are logits."""
+
+    traits: Tensor
+    goal: Tensor
+    pending: Tensor
+    place: Tensor
+    """For each place, whether the token shows it."""
+    position: Tensor
+
+
+class Verdict(NamedTuple):
+    plan: Tensor
+    confidence: Tensor
+    goal: Tensor
+    places: Tensor
+    """[batch, places, 3]"""
+    place_found: Tensor
+    """The logit that the plan's place is about right."""
+
+
+class Think(nn.Module):
+    def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
+        super().__init__()
+        width, self.sizes = settings.width, sizes
+        self.patches, self.words = Patches(side, width), Words(sizes.words, width)
+        self.robot, self.hand = nn.Linear(sizes.proprio, width), nn.Linear(VIEW + sizes.proprio, width)
+        self.layers = nn.ModuleList(
+            EncoderLayer(width, HEADS, 2 * width) for _ in range(settings.layers)
+        )
+        self.norm = nn.LayerNorm(width)
+
+        text = len(sizes.reasoning_words), sizes.reasoning, width
+        self.decoder = Decoder(*text, width, settings.layers, HEADS)
+        self.drafts = nn.ModuleDict(
+            (name, Decoder(*text, round(share * width), layers, HEADS))
+            for name, (share, layers) in DRAFTS.items()
+        )
+        self.latent_places = nn.Parameter(0.3 * torch.randn(settings.latent_steps, width))
+        self.feed_back = nn.Linear(width, width)
+
+        self._facts = [sizes.traits, sizes.goals, 1, len(sizes.places), 3]
+        self.read_off, self.unproject = nn.Linear(width, sum(self._facts)), nn.Linear(2, 3)
+        self.query, self.choose_goal = nn.Linear(width, width), nn.Linear(width, sizes.goals)
+        self.unseen_places = nn.Linear(width, 3 * len(sizes.places))
+        outputs = 3 * POINTS + VELOCITIES.stop - VELOCITIES.start + 1
+        self.route = mlp([3 * width + sizes.proprio + sizes.goals, 2 * width, outputs], 0.1)
+
+    def read(
+        self, image: Tensor, view: Tensor, body: Tensor, instruction: Tensor, summarizer: Summarizer
+    ) -> tuple[Tensor, Tensor, Sight]:
+        """The memory [batch, tokens, width] and its prior. `body` is `proprio`, normalised."""
+        sight = self.patches(image, summarizer)
+        own = torch.stack([self.robot(body), self.hand(torch.cat([view, body], 1))], 1)
+        memory = torch.cat([own, sight.tokens, self.words(instruction)], 1)
+        prior = torch.cat([torch.zeros_like(own[..., 0]), sight.prior, (instruction == 0) * HIDDEN], 1)
+        for layer in self.layers:
+            memory = layer(memory, prior)
+        return self.norm(memory), prior, sight
+
+    def ponder(self, memory: Tensor, prior: Tensor) -> Tensor:
+        """Latents [batch, steps, width]. Each is the decoder's state after it has read the last."""
+        known, cache = self.decoder.remember(memory, prior), []
+        inputs, latents = memory[:, :1], []
+        for place in self.latent_places:
+            inputs, cache = self.decoder(self.feed_back(inputs) + place, known, cache)
+            latents.append(inputs)
+        return torch.cat(latents, 1)
+
+    def facts(self, memory: Tensor, points: Tensor, centre: Tensor) -> Facts:
+        points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
+        *logits, position = self.read_off(memory[:, : points.shape[1]]).split(self._facts, 2)
+        traits, goal, pending, place = logits
+        position = centre + _REACH * self.unproject(points) + _NUDGE * position
+        return Facts(traits, goal, pending[..., 0], place, position)
+
+    def point(self, thought: Tensor, memory: Tensor, prior: Tensor, count: int) -> Tensor:
+        """The logits that the plan is to be about each of the first `count` tokens."""
+        query = self.query(thought)[..., None] * memory.shape[2] ** -0.5
+        logits: Tensor = (memory[:, :count] @ query)[..., 0] + prior[:, :count]
+        return logits
+
+    def conclude(
+        self,
+        thought: Tensor,
+        memory: Tensor,
+        prior: Tensor,
+        points: Tensor,
+        facts: Facts,
+        body: Tensor,
+        tool: Tensor,
+        chosen: Tensor,
+        goal: Tensor | None = None,
+    ) -> Verdict:
+        """The plan for the token `chosen` [batch, 1]. Training gives the true `goal` too."""
+        count = facts.goal.shape[1]
+        points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
+        token, pixel, traits, goal_logits, pending, target = (
+            pick(rows, chosen)[:, 0]
+            for rows in (memory, points, facts.traits, facts.goal, facts.pending[..., None], facts.position)
+        )
+        target = torch.where(chosen == HAND, tool, target)
+        goal_logits = goal_logits + self.choose_goal(thought)
+        goal = goal_logits.argmax(1) if goal is None else goal
+        goals = (goal[:, None] == torch.arange(self.sizes.goals, device=goal.device)).float()
+
+        # A place that is hidden is inferred by the robot's token.
+        weights = (facts.place + prior[:, :count, None]).softmax(1).transpose(1, 2)
+        unseen = _REACH * self.unseen_places(memory[:, NOTHING]).unflatten(1, (-1, 3))
+        places = weights @ facts.position + weights[..., NOTHING, None] * unseen
+        place = (goals[:, None] @ torch.cat([target[:, None], places], 1))[:, 0]
+        contents = (goals[:, None, 1:] @ weights @ memory[:, :count])[:, 0]
+
+        route = self.route(torch.cat([thought, token, contents, body, goals], 1))
+        anchors = torch.cat([target, target, target, place, place], 1)
+        waypoints, velocities, found = route[:, : 3 * POINTS], route[:, 3 * POINTS : -1], route[:, -1]
+        something = chosen != NOTHING
+        summary = torch.cat([traits.sigmoid(), goals], 1) * something
+        moving = _SPEED * velocities * (chosen >= FIRST_PATCH)
+        plan = torch.cat([anchors + _NUDGE * waypoints, pixel, moving, summary], 1)
+        wanted = torch.where(chosen == HAND, 1.0, pending.sigmoid()) * something
+        confidence = wanted[:, 0] * goal_logits.softmax(1).amax(1) * found.sigmoid()
+        return Verdict(plan, confidence, goal_logits, places, found)

@@ -1,0 +1,40 @@
+"""The chunked trainer's settings."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from simgym.training import TrainerSettings
+
+
+class ChunkedSettings(TrainerSettings):
+    num_envs: PositiveInt = 64
+    max_steps: PositiveInt = 150_000
+    """Stop after this many frames. The learning rate and the expert's share fall over them."""
+    more_envs: tuple[dict[str, Any], ...] = ()
+    """Further envs to learn in. Each entry changes the section `env`, and may give `num_envs`."""
+    dataset: str | None = None
+    """A dataset folder to learn from, in place of the envs' expert."""
+    rename: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """New names for the dataset's columns."""
+    rollout_steps: int = Field(32, ge=2)
+    """Steps of every env in a round. Each frame is learned from once, in its own round."""
+    fresh_scenes: NonNegativeInt = 10
+    """First frames of further episodes, for each env and round. They teach Think the most."""
+    noise: NonNegativeFloat = 0.3
+    """The most deviation of the noise on the expert's actions."""
+    expert_share: float = Field(0.4, ge=0, le=1)
+    """The share of envs that the expert still drives at the end. The policy drives the others."""
+    batch_size: int = Field(128, ge=2)
+    think_share: float = Field(0.5, gt=0, le=1)
+    """The share of a batch that Think learns from."""
+    text_share: float = Field(0.2, ge=0, le=1)
+    """The share of those that the text path, the verbaliser and the drafts learn from."""
+    learning_rate: PositiveFloat = 2e-3
+    max_gradient_norm: PositiveFloat = 10.0
+
+    @field_validator("dataset")
+    @classmethod
+    def _anchor_dataset(cls, folder: str | None) -> str | None:
+        return folder and str(Path(folder).expanduser().absolute())
