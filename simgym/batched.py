@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import gymnasium as gym
@@ -90,6 +91,8 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
 
     control_dt: float
     """Simulated seconds a step."""
+    policy_overlay: Mapping[str, Any] = MappingProxyType({})
+    """What the policy that is being filmed would have shown. See `ChunkedPolicy.overlay`."""
     divergences = 0
     """How many episodes have ended because their simulation diverged."""
 

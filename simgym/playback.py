@@ -11,6 +11,7 @@ from itertools import count, islice
 from simgym.arrays import Array, Info
 from simgym.batched import BatchedEnv, Case
 from simgym.errors import UserError
+from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
 from simgym.progress import bar
 from simgym.tasks import AnyVectorEnv
@@ -65,7 +66,10 @@ def film(
                 if last or step % stride == 0:
                     share = max(finished / episodes, step / limit if limit else 0)
                     update(share, f"{step * env.control_dt:.1f} s")
+                    if isinstance(runner.policy, ChunkedPolicy) and env.episode_steps[0]:
+                        env.policy_overlay = runner.policy.overlay(0)
                     drawn = env.draw_step(0, size or env.settings.render_size, per_step)
+                    env.policy_overlay = {}
                     yield from drawn + drawn[-1:] * round(bool(last) * env.pause_seconds * rate)
 
     return frames(), rate

@@ -13,7 +13,6 @@ from simgym.camera.opengl import OpenGlCameras
 from simgym.camera.rig import Rig
 
 from .cell import Cell
-from .model import SCENE_CAMERA
 from .objects import BIN_NAMES, MAX_OBJECTS
 from .settings import ArmSettings
 
@@ -53,9 +52,6 @@ class Cameras:
         self._kept = {
             name: np.zeros((count, *box.shape), box.dtype) for name, box in self.spaces.items()
         }
-
-    def scene_view(self) -> Camera:
-        return self.rig.mounted("image", SCENE_CAMERA, slice(None))
 
     def views(self, ids: Array) -> tuple[Shapes, dict[str, Camera], Lighting]:
         """What the envs `ids` look like now, from where, and in what light."""

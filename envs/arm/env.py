@@ -44,7 +44,13 @@ class ArmTask(BatchedEnv):
     pause_seconds = 0.8
     per_env_attributes = ("qpos", "qvel", "instruction", "objects")
     benchmarks: ClassVar = {
-        f"arm-{name}": f"{__package__}.benchmarks:{name}" for name in ("stepping", "rendering")
+        f"arm-{name}": f"{__package__}.{module}:{name}"
+        for module, names in {
+            "benchmarks": ("stepping", "rendering"),
+            "policy_benchmarks": ("thinking", "techniques", "drafts", "latency"),
+            "cache_benchmarks": ("cache",),
+        }.items()
+        for name in names
     }
     control_dt = geometry.CONTROL_DT
     settings: ArmSettings
@@ -258,7 +264,9 @@ class ArmTask(BatchedEnv):
         now = self.physics.true_qpos()[row]
         before = self._before[row] if self.episode_steps[row] else now
         seen = take(self._sense(NO_ROWS, NO_ROWS), row)
-        return self._picture.frames(row, size, (before, now), count, self.record, seen)
+        return self._picture.frames(
+            row, size, (before, now), count, self.record, seen, self.policy_overlay
+        )
 
     def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
         model = self.model

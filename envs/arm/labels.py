@@ -14,10 +14,16 @@ from .cell import Cell
 from .expert import CARRY, SUBGOALS, WAYPOINTS, Plan
 from .foresight import CHUNK_STEPS, foresee
 from .language import words
-from .objects import BIN_NAMES, EMPTY, MAX_OBJECTS
+from .objects import BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS
 from .observation import PROPRIO
 from .situation import Situation
 from .things import BIN_THINGS, IDENTITY, THINGS, TRAITS, label_things
+
+
+def _tokens_of(role: str) -> list[int]:
+    return [
+        words.VOCABULARY.index(word) for word, (kind, _) in words.MEANINGS.items() if kind == role
+    ]
 
 
 def describe_labels(actions: int) -> dict[str, Any]:
@@ -25,7 +31,8 @@ def describe_labels(actions: int) -> dict[str, Any]:
         "instruction": {
             "shape": [words.INSTRUCTION_TOKENS],
             "vocabulary": list(words.VOCABULARY),
-            "fillers": [words.VOCABULARY.index(one) for one in words.SENSES["filler", ""].split()],
+            "fillers": _tokens_of("filler"),
+            "colours": _tokens_of("colour"),
         },
         "proprio": {"shape": [len(PROPRIO)], "names": list(PROPRIO)},
         "action": {"shape": [actions]},
@@ -40,7 +47,12 @@ def describe_labels(actions: int) -> dict[str, Any]:
         },
         "things": {"shape": [THINGS, 3]},
         "image_things": {"shape": [THINGS, 2]},
-        "traits": {"shape": [THINGS, len(TRAITS)], "names": list(TRAITS), "fixed": len(IDENTITY)},
+        "traits": {
+            "shape": [THINGS, len(TRAITS)],
+            "names": list(TRAITS),
+            "fixed": len(IDENTITY),
+            "colours": len(COLOUR_NAMES),
+        },
         "goals": {"shape": [THINGS], "vocabulary": ["none", *BIN_NAMES], "things": BIN_THINGS},
         "pending": {"shape": [THINGS]},
         "focus": {"shape": []},

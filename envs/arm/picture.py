@@ -1,5 +1,6 @@
 """The picture of an episode: the cell, what its cameras see, the instruction and the outcome."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from .judging import FAILURES, METRICS, Record
 
 VIEW = Camera.look_at((1.9, 0.5, 0.92), (0.4, 0.12, 0.215), fovy=33.5)
 _INK, _BAND, _GOOD, _BAD = (245, 247, 250), (22, 26, 34, 215), (34, 150, 84), (200, 56, 50)
+_ROUTE, _NOTE = (255, 64, 190), (42, 104, 210)
 
 
 class Picture:
@@ -30,6 +32,7 @@ class Picture:
         count: int,
         record: Record,
         seen: dict[str, Array],
+        overlay: Mapping[str, Any] | None = None,
     ) -> list[Array]:
         """`count` frames from the first of `poses` to the second, with the images `seen` inset."""
         cell, (before, now) = self._cell, poses
@@ -46,6 +49,7 @@ class Picture:
                 )
             rgb = render(shapes, VIEW, size, light, samples=2, num_threads=self._num_threads).rgb
             image = Image.fromarray(rgb[0])
+            _show_plan(image, **overlay or {})
             _annotate(
                 image,
                 cell.texts[env],
@@ -65,20 +69,47 @@ def _status(record: Record, env: int, steps_early: float) -> tuple[str, tuple[in
     return f"{seconds:.1f} s", _BAND
 
 
+def _show_plan(
+    image: Image.Image, waypoints: Array | None = None, notes: Sequence[str] = (), **_: Any
+) -> None:
+    """A policy's waypoints in the cell, and its notes under the clock."""
+    pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
+    unit = _text_height(height)
+    if waypoints is not None:
+        spots = (VIEW.project(waypoints) * height + (width, height)) / 2
+        pen.line(spots.ravel().tolist(), _ROUTE, max(1, unit // 10), "curve")
+        for spot in spots.tolist():
+            pen.circle(spot, unit / 5, _ROUTE, _BAND)
+    for row, note in enumerate(notes, 1):
+        _badge(pen, note, _NOTE, unit, row)
+
+
+def _text_height(height: int) -> int:
+    return max(9, height // 21)
+
+
+def _badge(
+    pen: ImageDraw.ImageDraw, text: str, colour: tuple[int, ...], unit: int, row: int
+) -> None:
+    font, margin = ImageFont.load_default(unit), unit // 2
+    top = margin + row * (unit + 3 * margin // 2 + 2)
+    box = (margin, top, 3 * margin + font.getlength(text), top + margin + unit + 2)
+    pen.rounded_rectangle(box, margin // 2, colour)
+    pen.text((2 * margin, (box[1] + box[3]) / 2), text, _INK, font, "lm")
+
+
 def _annotate(
     image: Image.Image, instruction: str, status: str, colour: tuple[int, ...], insets: list[Array]
 ) -> None:
     pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
-    unit = max(9, height // 21)
+    unit = _text_height(height)
     font, margin = ImageFont.load_default(unit), unit // 2
     lines = _wrap(instruction, font, width - 2 * margin)
     top = height - len(lines) * (unit + margin // 2) - 3 * margin // 2
     pen.rectangle((0, top, width, height), _BAND)
     for number, line in enumerate(lines):
         pen.text((width / 2, top + margin + number * (unit + margin // 2)), line, _INK, font, "mt")
-    box = (margin, margin, 3 * margin + font.getlength(status), 2 * margin + unit + 2)
-    pen.rounded_rectangle(box, margin // 2, colour)
-    pen.text((2 * margin, (box[1] + box[3]) / 2), status, _INK, font, "lm")
+    _badge(pen, status, colour, unit, 0)
     side = max(1, height * 4 // 15)
     for number, inset in enumerate(insets):
         x, y = width - margin - side, margin + number * (side + margin)

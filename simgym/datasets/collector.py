@@ -12,7 +12,7 @@ import numpy as np
 from simgym.arrays import Array
 from simgym.batched import BatchedEnv
 from simgym.datasets import layout
-from simgym.datasets.metadata import Source, read_source
+from simgym.datasets.metadata import Source, read_info, read_source
 from simgym.datasets.reader import Dataset
 from simgym.datasets.writer import Writer
 from simgym.errors import UserError, require_finite
@@ -62,6 +62,11 @@ def collect(
             label_spec=getattr(env.unwrapped, "label_spec", {}),
         )
         _require_place(root, source, resume)
+        if resume and (root / layout.INFO).exists():
+            # The task may have gained labels since, and all episodes must have the same columns.
+            recorder.columns = set(read_info(root).features)
+            begun = read_source(root) or source
+            source = source.model_copy(update={"label_spec": begun.label_spec})
         recorder.record(seed, steps=1)  # so that a mistake shows before anything is written
         with locked(root, "collecting"):
             write_json(root / layout.SOURCE, source.model_dump(mode="json"))
@@ -109,6 +114,8 @@ class _Recorder:
     def __init__(self, env: AnyVectorEnv, runner: Runner, noise: float, env_id: str) -> None:
         self._env, self._runner, self._noise, self._env_id = env, runner, noise, env_id
         self._task = env.unwrapped if isinstance(env.unwrapped, BatchedEnv) else None
+        self.columns: set[str] | None = None
+        """If set, other labels are left out."""
         rate = 1 / control_dt(env)
         self.fps = round(rate) if math.isclose(rate, round(rate)) else rate
         space = env.single_action_space
@@ -151,7 +158,8 @@ class _Recorder:
                 raise UserError("Only observations of arrays, and Dicts of them, can be recorded.")
             row[layout.column_of(name, values)] = _stored(values)
         labels = self._task.labels() if self._task else {}
-        return row | {layout.LABEL + name: _stored(values) for name, values in labels.items()}
+        named = ((layout.LABEL + name, values) for name, values in labels.items())
+        return row | {k: _stored(v) for k, v in named if self.columns is None or k in self.columns}
 
     def _shaken(self, actions: Array, random: np.random.Generator) -> Array:
         space = self._env.single_action_space

@@ -8,7 +8,8 @@ from simgym.config import Config
 from simgym.errors import UserError
 from simgym.spaces import space_from_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, STAGED_VERSION = 1, 2
+"""A file of one step, and a file of stages."""
 NEXT = "next_"
 """Begins the name of the output that replaces a state input."""
 
@@ -32,16 +33,22 @@ class Metadata(Config):
     """The inputs that hold the policy's memory. They are zeros when an episode begins."""
     in_place: list[str]
     """Those of them whose output may share the input's memory."""
+    controller: str | None = None
+    """In a file of stages, what calls them. It is given the `label_spec` and the `settings`."""
+    label_spec: dict[str, Any] | None = None
+    settings: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, entries: Mapping[str, str], source: str) -> Self:
         """Other entries, such as the task's, are left alone."""
         if "simgym_version" not in entries:
             raise UserError(f"{source}: this ONNX file was not written by `simgym export`.")
-        if (version := entries.get("format_version")) != str(FORMAT_VERSION):
+        if (version := entries.get("format_version")) not in map(
+            str, (FORMAT_VERSION, STAGED_VERSION)
+        ):
             raise UserError(
                 f"{source}: export format version {version!s:.20} is unknown. This simgym reads "
-                f"version {FORMAT_VERSION}: upgrade it if the file is newer."
+                f"versions {FORMAT_VERSION} and {STAGED_VERSION}: upgrade it if the file is newer."
             )
         try:
             known = entries.keys() & cls.model_fields.keys()

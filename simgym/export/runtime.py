@@ -9,11 +9,12 @@ import numpy as np
 import onnxruntime as ort
 
 from simgym.arrays import Array, Observation
-from simgym.errors import UserError, require_finite
-from simgym.export.layout import NEXT, Metadata, input_name
+from simgym.errors import UserError, require_finite, unknown
+from simgym.export.layout import NEXT, STAGED_VERSION, Metadata, input_name
 from simgym.files import read_bytes
 from simgym.policies.base import Policy
 from simgym.policies.runner import Runner
+from simgym.registry import CONTROLLERS, resolve
 from simgym.spaces import shapes, space_from_json
 
 MAX_FILE_BYTES = 2**31
@@ -21,34 +22,64 @@ _TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
 
 
 def open_exported(path: Path, threads: int = 1) -> Runner:
-    return OnnxPolicy(read_bytes(path, MAX_FILE_BYTES), threads, str(path)).runner()
+    return open_model(read_bytes(path, MAX_FILE_BYTES), threads, str(path))
+
+
+def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Runner:
+    whole = OnnxPolicy(model, threads, source)
+    about = whole.metadata
+    if about.format_version != STAGED_VERSION:
+        return whole.runner()
+    from simgym.export.stages import split  # which imports onnx, and a file of one step needs none
+
+    if about.controller not in CONTROLLERS:
+        raise UserError(f"{source}: {unknown('controller', str(about.controller), CONTROLLERS)}")
+    sessions = {name: _start_session(part, threads, source) for name, part in split(model).items()}
+    names = {name: [one.name for one in session.get_inputs()] for name, session in sessions.items()}
+
+    def run(stage: str, *inputs: Array) -> Any:
+        return sessions[stage].run(None, dict(zip(names[stage], inputs, strict=True)))
+
+    try:
+        return _runner(
+            resolve(CONTROLLERS[about.controller])(run, about.label_spec, about.settings), about
+        )
+    except (UserError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
+
+
+def _runner(policy: Policy, about: Metadata) -> Runner:
+    spaces = space_from_json(about.observation_space), space_from_json(about.action_space)
+    return Runner(policy, *spaces, about.control_dt, about.env_id, about.env_kwargs)
+
+
+def _start_session(model: bytes, threads: int, source: str) -> ort.InferenceSession:
+    if type(threads) is not int or not 1 <= threads <= 1024:
+        raise UserError(f"threads must be a whole number from 1 to 1024, not {threads!r}.")
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    # Waiting threads would spin between decisions, on the cores that the caller needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+    except Exception as error:  # the runtime's errors share no narrower base
+        raise UserError(
+            f"{source}: cut short, or not an ONNX file that runs here ({error!s:.200}). "
+            "Copy or export it again."
+        ) from None
 
 
 class OnnxPolicy(Policy):
     """An exported policy. Its inputs, outputs and memory are arrays that are bound once."""
 
     def __init__(self, model: bytes, threads: int = 1, source: str = "The export") -> None:
-        if type(threads) is not int or not 1 <= threads <= 1024:
-            raise UserError(f"threads must be a whole number from 1 to 1024, not {threads!r}.")
-        options = ort.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
-        # Waiting threads would spin between decisions, on the cores that the caller needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
-            self.session = ort.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except Exception as error:  # the runtime's errors share no narrower base
-            raise UserError(
-                f"{source}: cut short, or not an ONNX file that runs here ({error!s:.200}). "
-                "Copy or export it again."
-            ) from None
+        self.session = _start_session(model, threads, source)
         self.metadata = Metadata.read(self.session.get_modelmeta().custom_metadata_map, source)
         self.observation_space = space_from_json(self.metadata.observation_space)
         self._batch = 0
 
     def runner(self) -> Runner:
-        about = self.metadata
-        spaces = self.observation_space, space_from_json(about.action_space)
-        return Runner(self, *spaces, about.control_dt, about.env_id, about.env_kwargs)
+        return _runner(self, self.metadata)
 
     def reset(self, mask: Array) -> None:
         if len(mask) != self._batch:

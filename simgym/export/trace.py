@@ -4,13 +4,16 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
 from simgym.export.layout import NEXT, input_name
 from simgym.policies.experts import Experts
+from simgym.policies.staged import Stage, StagedModel
 from simgym.policies.stateful import SteppedModel
 from simgym.spaces import shapes
 
@@ -46,14 +49,51 @@ def trace(model: SteppedModel) -> onnx.ModelProto:
         input_name(key): torch.zeros(_BATCH, *shape or (), device=model.device)
         for key, shape in shapes(model.observation_space).items()
     } | model.empty_state(_BATCH)
-    example, batch = list(inputs.values()), torch.export.Dim("batch")
+    with torch.no_grad():
+        outputs = list(step(list(inputs.values())))
+    return _graph(step, inputs, outputs, [{0: torch.export.Dim("batch")}] * len(inputs))
+
+
+class _OneStage(nn.Module):
+    def __init__(self, model: StagedModel, stage: Stage) -> None:
+        super().__init__()
+        self.model, self.stage = model, stage
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        return self.stage.run(*inputs)
+
+
+def trace_stages(model: StagedModel) -> dict[str, onnx.ModelProto]:
+    """Each stage's graph, at any batch size and any length of its varying axes."""
+    parts = model.observation_space.items()  # type: ignore[attr-defined]
+    known = {
+        name: torch.from_numpy(np.ones((_BATCH, *box.shape), box.dtype)) for name, box in parts
+    }
+    graphs = {}
+    for name, stage in model.stages.items():
+        offered = model.example_inputs(name, known)
+        inputs = {key: offered[key].clone() for key in stage.inputs}
+        with torch.no_grad():
+            known |= dict(zip(stage.outputs, stage.run(*inputs.values()), strict=True))
+        axes = [
+            dict.fromkeys((0, *stage.axes.get(key, ())), torch.export.Dim.DYNAMIC) for key in inputs
+        ]
+        outputs = [f"{name}/{NEXT * (key in inputs)}{key}" for key in stage.outputs]
+        inputs = {f"{name}/{key}": value for key, value in inputs.items()}
+        graphs[name] = _graph(_OneStage(model, stage).eval(), inputs, outputs, axes)
+    return graphs
+
+
+def _graph(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], axes: list[dict[int, Any]]
+) -> onnx.ModelProto:
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(
-            step,
-            (example,),
+            module,
+            (list(inputs.values()),),
             input_names=list(inputs),
-            output_names=list(step(example)),
-            dynamic_shapes=([{0: batch}] * len(inputs),),
+            output_names=outputs,
+            dynamic_shapes=(axes,),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

@@ -11,13 +11,15 @@ from onnx import helper, numpy_helper
 
 import simgym
 from simgym.errors import UserError
+from simgym.export import stages
 from simgym.export.builder import Builder
 from simgym.export.experts import Expert, write_experts
-from simgym.export.layout import FORMAT_VERSION, Metadata
-from simgym.export.trace import drop_notes, made_by, trace
+from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata
+from simgym.export.trace import drop_notes, made_by, trace, trace_stages
 from simgym.files import atomic
 from simgym.policies.experts import EXPERTS_OP
 from simgym.policies.runner import Runner
+from simgym.policies.staged import StagedModel
 from simgym.policies.stateful import SteppedModel
 from simgym.spaces import space_to_json
 from simgym.tasks import make_envs, task_class
@@ -39,10 +41,10 @@ def export_policy(runner: Runner, path: Path, int8: bool = False) -> None:
 
 def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None = None) -> bytes:
     model = runner.policy
-    if not isinstance(model, SteppedModel):
+    if not isinstance(model, SteppedModel | StagedModel):
         raise UserError(
-            f"A {type(model).__name__} cannot be exported. The mlp and moe policies can, and any "
-            "other `SteppedModel`."
+            f"A {type(model).__name__} cannot be exported. The mlp, moe and thinkact policies "
+            "can, and any other `SteppedModel`."
         )
     size = sum(weights.numel() for weights in model.parameters()) * (1 if int8 else 4)
     if size > MAX_BYTES:
@@ -50,11 +52,18 @@ def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None =
             f"The weights take {size / 1e9:.1f} GB, and an ONNX file holds 2.1 GB."
             + ("" if int8 else " INT8 takes a quarter of that.")
         )
-    proto = trace(model)
-    _rewrite(proto, model, int8)
-    drop_notes(proto)
+    graphs = trace_stages(model) if isinstance(model, StagedModel) else {"": trace(model)}
+    for proto in graphs.values():
+        _rewrite(proto, model, int8)
+        drop_notes(proto)
+    own: dict[str, Any] = {"format_version": FORMAT_VERSION, "state": [], "in_place": []}
+    if isinstance(model, StagedModel):
+        proto, settings = stages.join(graphs), model.settings.model_dump(mode="json")
+        own |= {"format_version": STAGED_VERSION, "controller": model.controller}
+        own |= {"label_spec": model.label_spec, "settings": settings}
+    else:
+        own |= {"state": list(model.empty_state(1)), "in_place": model.rings()}
     metadata = Metadata(
-        format_version=FORMAT_VERSION,
         simgym_version=simgym.__version__,
         precision="int8" if int8 else "float32",
         env_id=runner.env_id,
@@ -62,16 +71,15 @@ def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None =
         control_dt=runner.control_dt,
         observation_space=space_to_json(model.observation_space),
         action_space=space_to_json(model.action_space),
-        state=list(model.empty_state(1)),
-        in_place=model.rings(),
+        **own,
     )
-    entries = {**(task or {}), **metadata.model_dump(mode="json")}
+    entries = {**(task or {}), **metadata.model_dump(mode="json", exclude_unset=True)}
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in entries.items()})
     data: bytes = proto.SerializeToString()
     return data
 
 
-def _rewrite(proto: onnx.ModelProto, model: SteppedModel, int8: bool) -> None:
+def _rewrite(proto: onnx.ModelProto, model: SteppedModel | StagedModel, int8: bool) -> None:
     """Write out the experts, and for INT8 replace each product with a constant matrix."""
     graph = proto.graph
     nodes, constants = list(graph.node), {tensor.name: tensor for tensor in graph.initializer}

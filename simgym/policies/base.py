@@ -7,6 +7,8 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from simgym.arrays import Array, Observation
 from simgym.latency import finished_at
 
@@ -17,25 +19,12 @@ class Policy(ABC):
     details: Mapping[str, Array] = MappingProxyType({})
     """What else the last decision gave, with a row an env, such as its "experts" and "gates"."""
 
-    execute: int | None = None
-    """Actions of a chunk to take before asking again. The rest bridge a delay. By default, all."""
-    blend_steps: int = 0
-    """Steps over which a late chunk takes over from the one that is running."""
-
     @abstractmethod
     def decide(self, obs: Observation, time: Array) -> Array:
         """Actions [batch, horizon, action] for a batch of observations.
 
         `time` [batch] is each episode's simulated seconds so far.
         """
-
-    def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
-        """`decide`, where only the rows of the mask `asking` will use their answers."""
-        return self.decide(obs, time)
-
-    def overlay(self, row: int) -> dict[str, Any]:
-        """What a task may draw of the last decision: "waypoints" [points, 3], and "notes"."""
-        return {}
 
     def reset(self, mask: Array) -> None:  # noqa: B027 (a policy with no memory needs none)
         """Forget the episodes of the rows where `mask` [batch] is set."""
@@ -51,3 +40,25 @@ class Policy(ABC):
         start = finished_at()
         yield
         self.stage_seconds[name] = self.stage_seconds.get(name, 0.0) + finished_at() - start
+
+
+class ChunkedPolicy(Policy):
+    """A policy that decides again before its chunk runs out. The rest of it bridges a delay."""
+
+    execute: int
+    """Actions that are taken from one decision to the next."""
+
+    @abstractmethod
+    def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
+        """`decide`, where only the rows of the mask `asking` will use their answers."""
+
+    def decide(self, obs: Observation, time: Array) -> Array:
+        return self.decide_for(np.ones(len(time), bool), obs, time)
+
+    def join(self, taken: Array, chunk: Array) -> Array:
+        """One or more actions that go on with a row's `chunk`, which came after it had `taken` some."""
+        return chunk[min(len(taken), len(chunk) - 1) :]
+
+    def overlay(self, row: int) -> dict[str, Any]:
+        """What a task may draw of the last decision: "waypoints" [points, 3], and "notes"."""
+        return {}

@@ -82,7 +82,7 @@ def _load_trained(
         return None
     if checkpoint and runtime == "torch":
         return checkpoint.runner(device, overrides)
-    from simgym.export.runtime import OnnxPolicy, open_exported
+    from simgym.export.runtime import open_exported, open_model
 
     if device != "cpu":
         raise UserError(f"simgym runs ONNX on the cpu, and not on {device}.")
@@ -90,7 +90,7 @@ def _load_trained(
     if checkpoint:
         from simgym.export.writer import to_onnx
 
-        return OnnxPolicy(to_onnx(checkpoint.runner("cpu", overrides)), threads).runner()
+        return open_model(to_onnx(checkpoint.runner("cpu", overrides)), threads)
     for key in overrides:
         raise UserError(f"{source}: an exported policy is fixed. Give {key} to `simgym export`.")
     return open_exported(Path(source).expanduser(), threads)

@@ -1,6 +1,7 @@
 """The actions that a batch of robots has yet to take, and the answers on their way to it."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,8 +15,8 @@ class ActionQueue:
     """Each row takes one action a step, and waits for at most one answer at a time.
 
     A row asks early, so that the answer comes before its actions run out. The answer then replaces
-    them, less as many of its first actions as the row took while it waited. A row also asks once
-    it has taken `execute` actions since it last did. A late answer fades in over `blend_steps`.
+    them, less as many of its first actions as the row took while it waited. `execute` and `join`
+    are a `Policy`'s.
     """
 
     def __init__(
@@ -24,9 +25,9 @@ class ActionQueue:
         action_shape: tuple[int, ...],
         dtype: DTypeLike | None,
         execute: int | None = None,
-        blend_steps: int = 0,
+        join: Callable[[Array, Array], Array] | None = None,
     ) -> None:
-        self._execute, self._blend_steps = execute, blend_steps
+        self._execute, self._join = execute, join
         self._chunks = np.zeros((2, batch, 0, *action_shape), dtype)
         """The queued chunks and the awaited ones. A row's actions are at the end of its chunk."""
         self._left = np.zeros(batch, np.int64)
@@ -77,10 +78,11 @@ class ActionQueue:
     def _deliver(self) -> None:
         if (due := (self._awaited > 0) & (self._wait <= 0)).any():
             left = np.maximum(self._awaited - self._taken, 1)
-            for step in range(self._blend_steps if self._taken[due].any() else 0):
-                rows = np.flatnonzero(due & (self._taken > 0) & (np.minimum(left, self._left) > step))
-                old, new = (0, rows, step - self._left[rows]), (1, rows, step - left[rows])
-                share = 1 - (step + 1) / (self._blend_steps + 1)
-                self._chunks[new] += share * (self._chunks[old] - self._chunks[new])
+            if self._join:
+                for row in np.flatnonzero(due & (self._taken > 0)):
+                    old, new = self._chunks[:, row]
+                    taken = old[: len(old) - self._left[row]][-self._taken[row] :]
+                    rest = self._join(taken, new[-self._awaited[row] :])
+                    new[-len(rest) :], left[row] = rest, len(rest)
             self._chunks[0, due], self._left[due] = self._chunks[1, due], left[due]
             self._awaited[due] = 0

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from simgym.arrays import Array, Observation, take
 from simgym.errors import UserError, require_finite
 from simgym.latency import DecisionLog, Delays, Latency, finished_at
-from simgym.policies.base import Policy
+from simgym.policies.base import ChunkedPolicy, Policy
 from simgym.policies.queue import ActionQueue
 from simgym.spaces import Space, rest_action, shapes
 
@@ -98,7 +98,11 @@ class Runner:
         dtype = space.dtype if np.issubdtype(space.dtype, np.integer) else np.float32
         self._steps: Array = np.zeros(batch, np.int64)
         self._stalls: Array = np.zeros(batch, np.int64)
-        manner = getattr(self.policy, "execute", None), getattr(self.policy, "blend_steps", 0)
+        manner = (
+            (self.policy.execute, self.policy.join)
+            if isinstance(self.policy, ChunkedPolicy)
+            else (None, None)
+        )
         self._queue: ActionQueue = ActionQueue(batch, shape, dtype, *manner)
         self._retired: Array = np.zeros(batch, bool)
         self._last: Array = np.zeros((batch, *shape), dtype)
@@ -108,7 +112,7 @@ class Runner:
     def _decide(self, obs: Observation, asking: Array) -> None:
         start = finished_at()
         time = self._steps * self.control_dt
-        if isinstance(self.policy, Policy):
+        if isinstance(self.policy, ChunkedPolicy):
             chunk = np.asarray(self.policy.decide_for(asking & ~self._retired, obs, time))
         else:
             chunk = np.asarray(self.policy.decide(obs, time))

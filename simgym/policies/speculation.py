@@ -53,7 +53,11 @@ def write(
             read += len(unread)
         logits, states = main(text[-1:] + draft, len(text) - 1)
         count = count_accepted(draft, logits, threshold) if draft else 0
-        drafted, accepted, read = drafted + len(draft), accepted + count, min(read, len(text) + count)
+        drafted, accepted, read = (
+            drafted + len(draft),
+            accepted + count,
+            min(read, len(text) + count),
+        )
         new = draft[:count] + ([] if end in draft[:count] else [int(logits[count].argmax())])
         text += new
         if text[-1] == end or len(text) > limit:

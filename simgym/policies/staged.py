@@ -15,8 +15,8 @@ class Stage(NamedTuple):
     run: Callable[..., tuple[Tensor, ...]]
     inputs: list[str]
     outputs: list[str]
-    axes: Mapping[str, Mapping[int, str]]
-    """For an input, the names of the axes beside the batch whose length varies."""
+    axes: Mapping[str, tuple[int, ...]]
+    """For an input, the axes beside the batch whose length varies."""
 
 
 class StagedModel(Model):

@@ -7,7 +7,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from simgym.policies.thinkact.act import Act, Percept
-from simgym.policies.thinkact.plan import PIXEL, SUMMARY, TARGET, VELOCITIES, WAYPOINTS, waypoints_of
+from simgym.policies.thinkact.plan import (
+    PIXEL,
+    SUMMARY,
+    TARGET,
+    VELOCITIES,
+    WAYPOINTS,
+    waypoints_of,
+)
 from simgym.policies.thinkact.settings import CHUNK_STEPS
 
 from .plans import Briefing
@@ -25,7 +32,9 @@ def mean_where(values: Tensor, mask: Tensor) -> Tensor:
 def distance(errors: Tensor, tolerance: float) -> Tensor:
     """The absolute error, rounded off within `tolerance`. Of two choices it picks the likelier,
     where a squared error would pick what lies between them."""
-    return functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=tolerance)
+    return functional.smooth_l1_loss(
+        errors, torch.zeros_like(errors), reduction="none", beta=tolerance
+    )
 
 
 def surprise(logits: Tensor, truth: Tensor) -> Tensor:
@@ -42,10 +51,12 @@ def chunk_loss(act: Act, features: Tensor, chunk: Tensor, usable: Tensor) -> Ten
     # Actions are clipped, so to overshoot a limit that the expert is at is no error.
     errors = torch.where((chunk.abs() >= 1) & (errors * chunk > 0), 0.1 * errors, errors)
     weights = (_STEP_WEIGHTS / _STEP_WEIGHTS.sum()).to(chunk.device)[:, None]
-    return mean_where(distance(errors, 0.03) * weights, usable)
+    return 6 * mean_where(distance(errors, 0.03) * weights, usable)
 
 
-def sight_losses(act: Act, percept: Percept, given: Briefing, batch: Mapping[str, Tensor]) -> Losses:
+def sight_losses(
+    act: Act, percept: Percept, given: Briefing, batch: Mapping[str, Tensor]
+) -> Losses:
     """Where the target is and what it is, which teach the wrist's CNN far faster than actions do."""
     true, point = batch["plan"], batch["wrist_target"]
     aimed = given.usable & (batch["focus"] >= 0)
@@ -53,11 +64,12 @@ def sight_losses(act: Act, percept: Percept, given: Briefing, batch: Mapping[str
     nearness = (-50 * (act.centres - point[:, None]).square().sum(2)).softmax(1)
     misses = distance(percept.wrist_points - point[:, None], 0.02)
     kind = true[:, None, SUMMARY][..., : percept.traits.shape[2]].expand_as(percept.traits)
-    traits = surprise(percept.traits, kind)
+    traits = surprise(percept.traits, kind) * batch["known"][..., : kind.shape[2]]
     error = (percept.target - waypoints_of(true)[:, TARGET]) / 0.02
     return {
         "act/attention": 0.2 * mean_where(-nearness * percept.attention, in_view),
-        "act/wrist_point": mean_where(misses[:, 0], aimed) / 4 + 2 * mean_where(misses[:, 1], in_view),
+        "act/wrist_point": mean_where(misses[:, 0], aimed) / 4
+        + 2 * mean_where(misses[:, 1], in_view),
         "act/target": mean_where(distance(error, 0.1), loose),
         "act/traits": 0.2 * (mean_where(traits[:, 0], loose) + mean_where(traits[:, 1], in_view)),
         "act/holding": 0.5 * surprise(percept.holding, batch["held"]).mean(),
@@ -65,13 +77,16 @@ def sight_losses(act: Act, percept: Percept, given: Briefing, batch: Mapping[str
     }
 
 
-def reflex_losses(plan: Tensor, heat: Tensor, centres: Tensor, batch: Mapping[str, Tensor]) -> Losses:
+def reflex_losses(
+    plan: Tensor, heat: Tensor, centres: Tensor, batch: Mapping[str, Tensor]
+) -> Losses:
     true, loose = batch["plan"], (batch["focus"] >= 0) & ~batch["held"]
     nearness = (-200 * (centres - true[:, None, PIXEL]).square().sum(2)).softmax(1)
     errors = distance(plan - true, 0.003)
     summary = functional.binary_cross_entropy(plan[:, SUMMARY], true[:, SUMMARY], reduction="none")
     return {
         "reflex/keypoint": mean_where(-nearness * heat, loose),
-        "reflex/waypoints": 5 * errors[:, WAYPOINTS].sum(1).mean() + errors[:, VELOCITIES].sum(1).mean(),
+        "reflex/waypoints": 5 * errors[:, WAYPOINTS].sum(1).mean()
+        + errors[:, VELOCITIES].sum(1).mean(),
         "reflex/summary": 0.3 * summary.sum(1).mean(),
     }

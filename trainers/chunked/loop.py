@@ -1,5 +1,6 @@
 """Behaviour cloning in rounds: gather frames, and learn from each of them once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -23,15 +24,16 @@ from ..soap import Soap
 from .act_losses import Losses, chunk_loss, reflex_losses, sight_losses
 from .plans import add_plans, brief, older_plans
 from .practice import Practice
+from .recordings import Recordings
+from .samples import sample_reasoning
 from .settings import ChunkedSettings
 from .think_losses import think_losses
+from .variations import recolour, reword
 
 _WARM_UP, _DAGGER_FROM, _DECAY_FROM = 0.02, 0.25, 0.4
 """As shares of `max_steps`."""
 _TEXT_EVERY = 2
 """Updates from one that teaches text to the next. Few large batches cost less than many small."""
-_SWAPPED_FILLERS = 0.2
-_CHUNK_WEIGHT = 6.0
 
 
 class ChunkedTrainer(Trainer):
@@ -39,21 +41,29 @@ class ChunkedTrainer(Trainer):
 
     Settings = ChunkedSettings
 
-    def __init__(self, settings: ChunkedSettings, env: AnyVectorEnv, model: Model, seed: int) -> None:
+    def __init__(
+        self, settings: ChunkedSettings, env: AnyVectorEnv, model: Model, seed: int
+    ) -> None:
         if not isinstance(model, ThinkActPolicy):
             raise UserError(f"The chunked trainer trains thinkact, not {type(model).__name__}.")
         self.settings, self.env, self.model = settings, env, model
         self.optimiser = Soap(model.parameters(), settings.learning_rate)
 
     def plan(self, experiment: Experiment) -> None:
-        self.source = Practice(self.settings, self.env, self.model, experiment)
+        self.source = (
+            Recordings(self.settings, self.model, control_dt(self.env))
+            if self.settings.dataset
+            else Practice(self.settings, self.env, self.model, experiment)
+        )
 
     def run(self, training: Training) -> None:
         settings, model = self.settings, self.model
         retain_freed_memory()
         while training.running:
             guided = (_DAGGER_FROM, 2 * _DAGGER_FROM), (1, settings.expert_share)
-            frames, rows = self.source.round(float(np.interp(training.steps / settings.max_steps, *guided)))
+            frames, rows = self.source.round(
+                float(np.interp(training.steps / settings.max_steps, *guided))
+            )
             if not model.normaliser.count:
                 model.normaliser.update(torch.from_numpy(frames["proprio"][rows]).to(model.device))
             logs: dict[str, list[Tensor]] = defaultdict(list)
@@ -65,6 +75,9 @@ class ChunkedTrainer(Trainer):
                 for tag, value in (figures | {f"loss/{k}": v for k, v in losses.items()}).items():
                     logs[tag].append(value.detach())
             scalars = {tag: float(torch.stack(values).mean()) for tag, values in logs.items()}
+            if model.settings.think and "reasoning" in frames:
+                sample = sample_reasoning(model, frames, rows[-1])
+                training.board.text("reasoning", sample, training.steps + len(rows))
             training.advance(len(rows), scalars | self.source.drain())
 
     def _set_learning_rate(self, steps: int) -> None:
@@ -91,39 +104,41 @@ class ChunkedTrainer(Trainer):
     def _thinkers(self, rows: int) -> int:
         return max(1, round(rows * self.settings.think_share))
 
-    def _losses(self, batch: dict[str, Tensor], with_text: bool) -> tuple[Losses, dict[str, Tensor]]:
+    def _losses(
+        self, batch: dict[str, Tensor], with_text: bool
+    ) -> tuple[Losses, dict[str, Tensor]]:
+        """The losses, and other figures for the logs."""
+        reword(batch, self.model.label_spec)
+        if "plan" not in batch:
+            return {"act/chunk": self._unplanned_loss(batch)}, {}
         model, act, proprio = self.model, self.model.act, batch["proprio"]
         body, pose = model.normaliser(proprio), proprio[:, model.sizes.pose]
+        count = self._thinkers(len(proprio))
+        share = self.settings.text_share * _TEXT_EVERY * with_text * ("reasoning" in batch)
+        texts = min(count, math.ceil(count * share)) * model.settings.think
+        recolour(batch, model.label_spec, spared=texts)
         cells, view = act.see(batch["wrist_image"])
-        losses: Losses = {}
-        figures: dict[str, Tensor] = {}
         if model.settings.think:
-            count = self._thinkers(len(proprio))
             some = {name: column[:count] for name, column in batch.items()}
-            some["instruction"] = self._reworded(some["instruction"])
-            share = self.settings.text_share * _TEXT_EVERY * with_text * ("reasoning" in batch)
-            texts = min(count, int(np.ceil(count * share)))
             losses, figures = think_losses(model, some, view[:count], body[:count], texts)
         else:
-            words = self._reworded(batch["instruction"])
-            plan, heat = model.reflex(batch["image"], view, body, words, model.centre)
-        if "plan" not in batch:  # then only the actions can teach the planner
-            percept = act.locate(batch["image"], cells, view, body, pose, plan)
-            return {"act/chunk": chunk_loss(act, percept.features, batch["chunk"], batch["valid"])}, {}
-        if not model.settings.think:
-            losses = reflex_losses(plan, heat, model.reflex.centres, batch)
+            guess = model.reflex(batch["image"], view, body, batch["instruction"], model.centre)
+            losses, figures = reflex_losses(*guess, model.reflex.centres, batch), {}
         given = brief(batch, model.sizes)
         percept = act.locate(batch["image"], cells, view, body, pose, given.plan)
-        losses["act/chunk"] = _CHUNK_WEIGHT * chunk_loss(act, percept.features, batch["chunk"], given.usable)
+        losses["act/chunk"] = chunk_loss(act, percept.features, batch["chunk"], given.usable)
         return losses | sight_losses(act, percept, given, batch), figures
 
-    def _reworded(self, instruction: Tensor) -> Tensor:
-        """Without its padding, and with some filler words swapped, so that no wording is learned."""
-        instruction = instruction[:, : max(2, int((instruction > 0).sum(1).max()))]
-        fillers = instruction.new_tensor(self.model.label_spec["instruction"].get("fillers", [0]))
-        chosen = (torch.rand(instruction.shape) < _SWAPPED_FILLERS).to(instruction.device)
-        others = fillers[torch.randint(len(fillers), instruction.shape)]
-        return torch.where(chosen & torch.isin(instruction, fillers), others, instruction)
+    def _unplanned_loss(self, batch: dict[str, Tensor]) -> Tensor:
+        """With actions as the only labels, the plan is the model's own. A trained Think is left
+        as it is, and so is all that it relies on."""
+        model, proprio = self.model, batch["proprio"]
+        with torch.set_grad_enabled(not model.settings.think):
+            cells, view = model.act.see(batch["wrist_image"])
+            plan = model.make_plan(batch["image"], view, proprio, batch["instruction"])
+            body, pose = model.normaliser(proprio), proprio[:, model.sizes.pose]
+            features = model.act.locate(batch["image"], cells, view, body, pose, plan).features
+        return chunk_loss(model.act, features, batch["chunk"], torch.ones_like(batch["fresh"]))
 
     def get_state(self) -> dict[str, Any]:
         return {"source": self.source.get_state(), "optimiser": self.optimiser.state_dict()}

@@ -91,8 +91,12 @@ def _blurred(plan: Tensor) -> Tensor:
     def noise(*shape: int) -> Tensor:
         return torch.randn(len(plan), *shape).to(plan.device)
 
-    miss = 0.008 * (0.9 * noise(1, 1)).exp().clamp(max=5) * noise(1, 3) * plan.new_tensor([1, 1, 0.3])
-    deviations = plan.new_tensor([[0.01, 0.01, 0.01], [0.001] * 3, [0.01, 0.01, 0.003]] + [[0.003] * 3] * 2)
+    miss = (
+        0.008 * (0.9 * noise(1, 1)).exp().clamp(max=5) * noise(1, 3) * plan.new_tensor([1, 1, 0.3])
+    )
+    deviations = plan.new_tensor(
+        [[0.01, 0.01, 0.01], [0.001] * 3, [0.01, 0.01, 0.003]] + [[0.003] * 3] * 2
+    )
     errors = deviations * noise(*deviations.shape)
     errors[:, : TARGET + 2, :2] += miss[..., :2]
     errors[:, TARGET, 2] += miss[:, 0, 2]

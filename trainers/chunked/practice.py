@@ -40,7 +40,9 @@ class World:
             return runner.act(loop.observation), _parts(loop.observation) | {"first": loop.first}
 
         steps = settings.rollout_steps
-        frames = dagger.collect(self.loop, learner, dagger.env_expert, steps, guided, settings.noise)
+        frames = dagger.collect(
+            self.loop, learner, dagger.env_expert, steps, guided, settings.noise
+        )
         starts = np.maximum.accumulate(frames.pop("first") * np.arange(steps), axis=1)
         frames |= {"age": np.arange(steps) - starts, "fresh": np.zeros_like(frames["valid"])}
         return {name: column.reshape(-1, *column.shape[2:]) for name, column in frames.items()}
@@ -59,7 +61,11 @@ def _parts(observation: Observation) -> Record:
 
 class Practice:
     def __init__(
-        self, settings: ChunkedSettings, env: AnyVectorEnv, model: ThinkActPolicy, experiment: Experiment
+        self,
+        settings: ChunkedSettings,
+        env: AnyVectorEnv,
+        model: ThinkActPolicy,
+        experiment: Experiment,
     ) -> None:
         self.settings, self.model = settings, model
         own = {"id": experiment.env.id, **experiment.env.settings}
@@ -69,7 +75,9 @@ class Practice:
         self.worlds: list[World] = []
         for (env_id, count, changed), seed in zip(kinds, seeds, strict=True):
             made = make_envs(env_id, count, changed) if self.worlds else env
-            require_same_shapes("observation", model.observation_space, made.single_observation_space)
+            require_same_shapes(
+                "observation", model.observation_space, made.single_observation_space
+            )
             require_same_shapes("action", model.action_space, made.single_action_space)
             # A glance never steps, so a curriculum would leave it undisturbed.
             twin = make_envs(env_id, count, {**changed, "curriculum": None})
@@ -85,7 +93,9 @@ class Practice:
     def round(self, expert_share: float) -> tuple[Record, Array]:
         """Flat frames, and the rows to learn from."""
         parts = [world.play(self.model, self.settings, expert_share) for world in self.worlds]
-        parts += [world.glance() for world in self.worlds for _ in range(self.settings.fresh_scenes)]
+        parts += [
+            world.glance() for world in self.worlds for _ in range(self.settings.fresh_scenes)
+        ]
         frames = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return frames, np.flatnonzero(frames["valid"])
 

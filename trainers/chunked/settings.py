@@ -1,10 +1,22 @@
 """The chunked trainer's settings."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
+from simgym.datasets.layout import LABEL
+from simgym.datasets.metadata import read_info
+from simgym.errors import SimgymWarning
+from simgym.policies.thinkact.plan import PLAN_LABELS
 from simgym.training import TrainerSettings
 
 
@@ -33,6 +45,16 @@ class ChunkedSettings(TrainerSettings):
     """The share of those that the text path, the verbaliser and the drafts learn from."""
     learning_rate: PositiveFloat = 2e-3
     max_gradient_norm: PositiveFloat = 10.0
+
+    def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """A new policy gets no Think from a dataset that could not teach one."""
+        if self.dataset and not self.init_from and settings.get("think", True):
+            columns = {self.rename.get(one, one) for one in read_info(Path(self.dataset)).features}
+            if missing := [one for one in PLAN_LABELS if LABEL + one not in columns]:
+                message = f"{self.dataset} has no label {missing[0]}, so policy.think is false."
+                warnings.warn(message, SimgymWarning, stacklevel=1)
+                return name, settings | {"think": False}
+        return name, settings
 
     @field_validator("dataset")
     @classmethod

@@ -20,7 +20,8 @@ _MATCH = 0.07
 """How near a token must point to a thing in the image to be about it."""
 _LOW_COST = 8.0
 """How much worse it is for a carrying waypoint to be too low than too high."""
-_FOUND = 0.04
+_FOUND = 0.09
+"""In metres, how near a plan's place must be to count as the right one."""
 _GARBLED = 0.05
 """The share of reasoning tokens that are replaced, so that a plan survives a slip of the tongue."""
 
@@ -47,7 +48,7 @@ def think_losses(
     reading = Reading(memory, prior, sight.points, body, _match(sight, batch, present))
     facts = think.facts(memory, sight.points, model.centre)
     losses = _spotting_losses(sight, think.patches.centres, batch, present)
-    losses |= _fact_losses(facts, reading.thing, batch)
+    losses |= _fact_losses(facts, sight.traits, reading.thing, batch)
     latents = think.ponder(memory, prior)
     planning, right = _plan_losses(model, latents[:, -1], reading, facts, batch)
     losses |= {f"latent/{name}": loss for name, loss in planning.items()}
@@ -68,7 +69,10 @@ def _match(sight: Sight, batch: Batch, present: Tensor) -> Tensor:
 
 def _spotting_losses(sight: Sight, centres: Tensor, batch: Batch, present: Tensor) -> Losses:
     """A patch that holds a thing's middle must be attended to, and those around it may be."""
-    things, cell = batch["image_things"].masked_fill(~present[..., None], 9), 2 / len(centres) ** 0.5
+    things, cell = (
+        batch["image_things"].masked_fill(~present[..., None], 9),
+        2 / len(centres) ** 0.5,
+    )
     gap, nearest = torch.cdist(centres.expand(len(things), -1, -1), things).min(2)
     offsets = (pick(things, nearest) - centres).abs().amax(2)
     inside, near = offsets <= cell / 2, gap < 1.1 * cell
@@ -77,15 +81,16 @@ def _spotting_losses(sight: Sight, centres: Tensor, batch: Batch, present: Tenso
     return {"sight/heat": 0.1 * heat.sum(1).mean(), "sight/offset": mean_where(misses, near)}
 
 
-def _fact_losses(facts: Facts, thing: Tensor, batch: Batch) -> Losses:
+def _fact_losses(facts: Facts, first_look: Tensor, thing: Tensor, batch: Batch) -> Losses:
     known, index = thing >= 0, thing.clamp(min=0)
     goals, pending = (batch[name].gather(1, index) * known for name in ("goals", "pending"))
     traits = pick(batch["traits"], index) * known[..., None]
     goal = functional.cross_entropy(facts.goal.transpose(1, 2), goals, reduction="none")
     errors = distance((facts.position - pick(batch["things"], index)) / 0.05, 0.1)
-    weights = known + 0.1
+    weights, looks = known + 0.1, surprise(first_look, traits[:, FIRST_PATCH:])
     return {
-        "facts/traits": mean_where(surprise(facts.traits, traits), weights),
+        "sight/traits": mean_where(looks * batch["known"], known[:, FIRST_PATCH:]),
+        "facts/traits": mean_where(surprise(facts.traits, traits) * batch["known"], weights),
         "facts/goal": 4 * mean_where(goal, weights),
         "facts/pending": 2 * mean_where(surprise(facts.pending, pending), weights),
         "facts/position": mean_where(errors[:, FIRST_PATCH:], known[:, FIRST_PATCH:]),
@@ -133,7 +138,8 @@ def _plan_losses(
         "goal": functional.cross_entropy(verdict.goal, goal),
         "waypoints": 0.3 * mean_where(costs, labelled),
         "velocities": 0.3 * mean_where(speeds, labelled),
-        "places": 0.2 * places.sum((1, 2)).mean() + 0.3 * surprise(facts.place, shows).sum(1).mean(),
+        "places": 0.2 * places.sum((1, 2)).mean()
+        + 0.3 * surprise(facts.place, shows).sum(1).mean(),
         "found": 0.3 * mean_where(surprise(verdict.place_found, found), labelled),
     }
     right = good.gather(1, pointer.argmax(1, keepdim=True))[:, 0] & (verdict.goal.argmax(1) == goal)

@@ -8,14 +8,14 @@ policy:
 
 trainer:
   name: chunked
-  max_steps: 900_000
+  max_steps: 850_000
   max_minutes: 60
   eval_steps: 300_000
-  num_envs: 16
+  num_envs: 8
   rollout_steps: 24
   fresh_scenes: 8
   more_envs:
-    - num_envs: 56
+    - num_envs: 48
       disturbances:
         lighting: &harsh {level: 0.75, vary: true}
         camera_shift: *harsh
@@ -23,8 +23,13 @@ trainer:
         image_noise: *harsh
         surface_colour: *harsh
         distractors: *harsh
-    - num_envs: 56
-      difficulty: hard
+    - {num_envs: 72, difficulty: hard}
+    - num_envs: 16
+      episode_seconds: 7
+      disturbances:
+        object_moved: {level: 1, vary: true}
+        object_removed: {probability: 0.6, seconds: 1.0}
+        instruction_switch: 0.2
     - id: simgym/ArmSort-v0
       num_envs: 48
       episode_seconds: 18

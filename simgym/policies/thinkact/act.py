@@ -41,7 +41,9 @@ class Act(nn.Module):
         super().__init__()
         width, summary = settings.act_width, sizes.traits + sizes.goals
         self.sizes, self.settings = sizes, settings
-        self.wrist = convolutions((32, STRIDE, STRIDE, 1), (_CHANNELS, 3, 2, 1), (_CHANNELS, 3, 1, 1))
+        self.wrist = convolutions(
+            (32, STRIDE, STRIDE, 1), (_CHANNELS, 3, 2, 1), (_CHANNELS, 3, 1, 1)
+        )
         self.coarse = convolutions((16, 2, 2, 1), inputs=_CHANNELS)
         cells = (side // STRIDE + 1) // 2
         self.overview = nn.Sequential(
@@ -98,7 +100,9 @@ class Act(nn.Module):
         seen = [_gap_features(gap) for gap in (target, gaps[:, -1], _turned(target, -yaw))]
         features = torch.cat([hidden, body, summary, gaps.flatten(1) / 0.1, *seen], 1)
         points = torch.stack([spot, point], 1)
-        return Percept(features, fit[:, 0], holding[:, 0], target + pose[:, :3], points, attention, traits)
+        return Percept(
+            features, fit[:, 0], holding[:, 0], target + pose[:, :3], points, attention, traits
+        )
 
     def estimate(self, features: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
         """The chunk. The flow head also reads it as `noisy` at `time` [batch, 1], from 0 to 1."""

@@ -8,7 +8,8 @@ import numpy as np
 from simgym.arrays import Array, Observation
 from simgym.errors import UserError, require_finite
 from simgym.policies import speculation
-from simgym.policies.base import Policy
+from simgym.policies.base import ChunkedPolicy
+from simgym.policies.joining import join
 
 from .cache import ActionCache
 from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
@@ -18,13 +19,13 @@ PARTS = {"image": np.uint8, "instruction": np.int64, "proprio": np.float32, "wri
 EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
 _, INSTRUCTION, SUBGOAL, SCENE, OLD, ALWAYS = range(len(EVENTS))
 _SAME_POSE = np.array([0.006, 0.006, 0.006, 0.3])
-_SAME_TARGET, _SAME_PLACE = 0.015, 0.025
-"""In metres and radians, how far a situation may be from a cached one."""
+_SAME_TARGET, _SAME_PLACE, _SAME_OPENING = 0.015, 0.025, 0.2
+"""How far a situation may be from a cached one."""
 
 Parts = dict[str, Array]
 
 
-class Controller(Policy):
+class Controller(ChunkedPolicy):
     """Keeps each env's plan. `run` runs a stage of the networks on arrays."""
 
     def __init__(
@@ -35,7 +36,7 @@ class Controller(Policy):
     ) -> None:
         self._run, self.sizes = run, Sizes.of(label_spec)
         self._settings = ThinkActSettings.parse(settings, "policy.").in_effect()
-        self.execute, self.blend_steps = self._settings.execute, self._settings.blend_steps
+        self.execute = self._settings.execute
         self._start(0)
 
     def _start(self, batch: int) -> None:
@@ -46,7 +47,9 @@ class Controller(Policy):
         """The instruction that each plan is for."""
         self._made, self._confidence, self._clock, self._begun = np.zeros((4, batch))
         self._holding = np.zeros(batch, bool)
-        self._latents = np.zeros((batch, self._settings.latent_steps, self._settings.width), np.float32)
+        self._latents = np.zeros(
+            (batch, self._settings.latent_steps, self._settings.width), np.float32
+        )
         self._texts: list[list[int]] = [[] for _ in range(batch)]
         self.caches = [ActionCache(self._settings.motion_cache) for _ in range(batch)]
 
@@ -56,8 +59,9 @@ class Controller(Policy):
             self._start(len(mask))
         self._orders[mask], self._holding[mask], self._begun[mask] = -1, False, self._clock[mask]
 
-    def decide(self, obs: Observation, time: Array) -> Array:
-        return self.decide_for(np.ones(len(time), bool), obs, time)
+    def join(self, taken: Array, chunk: Array) -> Array:
+        """All of an action but its last value, the gripper's, is a displacement."""
+        return join(taken, chunk, self.sizes.actions - 1, self._settings.blend_steps)
 
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
         batch, rows = len(time), np.flatnonzero(asking)
@@ -208,16 +212,19 @@ class Controller(Policy):
         """The plans, and all that a chunk depends on beside the view, in units of tolerance."""
         plans, pose = self._present(seen["row"]), seen["proprio"][:, self.sizes.pose]
         points = waypoints_of(plans)
+        opening = seen["proprio"][:, self.sizes.opening, None] / _SAME_OPENING
         something = plans[:, SUMMARY].any(1, keepdims=True)
         parts = pose / _SAME_POSE, points[:, TARGET] / _SAME_TARGET, points[:, PLACE] / _SAME_PLACE
-        return plans, np.hstack([*parts, 2 * something]).astype(np.float32)
+        return plans, np.hstack([*parts, opening, 2 * something]).astype(np.float32)
 
     def _store(self, seen: Parts, chunks: Array, fit: Array) -> None:
         with self.stage("cache"):
             plans, situations = self._situations(seen)
             for index, row in enumerate(seen["row"]):
                 content = {"chunk": chunks[index], "holding": self._holding[row]}
-                self.caches[row].add(self._clock[row], seen["view"][index], situations[index], **content)
+                self.caches[row].add(
+                    self._clock[row], seen["view"][index], situations[index], **content
+                )
 
     def _recall(self, seen: Parts, chunks: Array, hits: Array) -> Array:
         """Fill in the cached chunks. Returns the mask of those whose target failed the check."""
@@ -242,7 +249,10 @@ class Controller(Policy):
         """What a video shows of the last decision."""
         event, hit = (self.details[name][row] for name in ("event", "cache_hit"))
         notes = [f"Think: {EVENTS[event]}"] * bool(event and self._settings.think)
-        return {"waypoints": self.details["waypoints"][row], "notes": notes + ["cache hit"] * int(hit)}
+        return {
+            "waypoints": self.details["waypoints"][row],
+            "notes": notes + ["cache hit"] * int(hit),
+        }
 
 
 def _some(seen: Parts, mask: Array) -> Parts:

@@ -22,15 +22,8 @@ from .settings import CHUNK_STEPS, ThinkActSettings
 from .think import FIRST_PATCH, Think
 
 MIN_SIDE = 16
-_AXES = {
-    "instruction": {1: "words"},
-    "memory": {1: "memory"},
-    "prior": {1: "memory"},
-    "keys": {3: "memory"},
-    "values": {2: "memory"},
-    "tokens": {1: "new"},
-    "cache": {3: "past"},
-}
+_AXES = {"keys": (3,), "values": (2,), "cache": (3,)}
+_AXES |= dict.fromkeys(("instruction", "memory", "prior", "tokens"), (1,))
 
 
 class ThinkActPolicy(StagedModel, Controller):
@@ -78,7 +71,9 @@ class ThinkActPolicy(StagedModel, Controller):
 
         stages = {
             "see": stage(self.act.see, "wrist_image", "cells view"),
-            "check": stage(self._check_stage, "image cells view proprio plan", "features fit holding"),
+            "check": stage(
+                self._check_stage, "image cells view proprio plan", "features fit holding"
+            ),
             "act": stage(self._act_stage, "features noise", "chunk"),
         }
         reading = "image view proprio instruction"
@@ -87,7 +82,9 @@ class ThinkActPolicy(StagedModel, Controller):
         stages |= {
             "read": stage(self._read_stage, reading, "memory prior points"),
             "ponder": stage(self._ponder_stage, "memory prior", "latents"),
-            "plan": stage(self._plan_stage, "thought memory prior points proprio", "plan confidence"),
+            "plan": stage(
+                self._plan_stage, "thought memory prior points proprio", "plan confidence"
+            ),
         }
         writers = {"": self.think.decoder}
         if (speculation := self._settings.speculative_decoding).enabled:
@@ -95,7 +92,9 @@ class ThinkActPolicy(StagedModel, Controller):
         for name, decoder in writers.items():
             remember, write = partial(_remember, decoder), partial(_write, decoder)
             stages[f"{name}remember"] = stage(remember, "memory", "keys values cache")
-            stages[f"{name}write"] = stage(write, "tokens keys values prior cache", "logits states cache")
+            stages[f"{name}write"] = stage(
+                write, "tokens keys values prior cache", "logits states cache"
+            )
         return stages
 
     def example_inputs(self, stage: str, known: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -109,6 +108,16 @@ class ThinkActPolicy(StagedModel, Controller):
         if stage.endswith("write"):
             made["cache"] = torch.nn.functional.pad(known["cache"], (0, 0, 0, 5))
         return known | made
+
+    def make_plan(
+        self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
+    ) -> Tensor:
+        """By the latent path, or by the planner that stands in for Think."""
+        if not self.settings.think:
+            return self._guess_stage(image, view, proprio, instruction)[0]
+        memory, prior, points = self._read_stage(image, view, proprio, instruction)
+        thought = self.think.ponder(memory, prior)[:, -1]
+        return self._plan_stage(thought, memory, prior, points, proprio)[0]
 
     def _check_stage(
         self, image: Tensor, cells: Tensor, view: Tensor, proprio: Tensor, plan: Tensor

@@ -40,6 +40,7 @@ class Sizes(NamedTuple):
     proprio: int
     pose: list[int]
     """Where the tool's x, y, z and yaw are in `proprio`."""
+    opening: int
     actions: int
     words: int
     instruction: int
@@ -63,6 +64,7 @@ class Sizes(NamedTuple):
         return cls(
             len(names),
             [names.index(name) for name in ("x", "y", "z", "yaw")],
+            names.index("opening"),
             spec["action"]["shape"][0],
             len(spec["instruction"]["vocabulary"]),
             spec["instruction"]["shape"][0],

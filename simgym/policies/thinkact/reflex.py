@@ -43,6 +43,8 @@ class Reflex(nn.Module):
         found = heat.exp() @ torch.cat([3 * centres, cells], 2)
         out = self.head(torch.cat([found.flatten(1), told, view], 1))
         waypoints = centre.repeat(POINTS) + 0.2 * out[:, WAYPOINTS]
-        velocities, summary = out[:, WAYPOINTS.stop :].tensor_split([SUMMARY.start - VELOCITIES.start], 1)
+        velocities, summary = out[:, WAYPOINTS.stop :].tensor_split(
+            [SUMMARY.start - VELOCITIES.start], 1
+        )
         parts = [waypoints, found[:, 0, :2] / 3, 0.1 * velocities, summary.sigmoid()]
         return torch.cat(parts, 1), heat[:, 0]

@@ -8,7 +8,7 @@ from simgym.config import Config
 
 CHUNK_STEPS = 16
 HEADS = 4
-DRAFTS = {"tiny": (1 / 3, 1), "small": (1 / 2, 1), "medium": (2 / 3, 2)}
+DRAFTS = {"tiny": (1 / 3, 1), "small": (0.55, 1), "medium": (2 / 3, 2)}
 """Each draft model's share of the main model's width, and its layers."""
 
 
@@ -30,7 +30,7 @@ class Summarizer(Config):
 
 
 class Speculation(Config):
-    enabled: bool = False
+    enabled: bool = True
     draft_model_size: str = "small"
     draft_tokens: int = Field(5, ge=1, le=64)
     fallback_threshold: float | None = Field(None, gt=0, le=1)
@@ -69,7 +69,7 @@ class ThinkActSettings(Config):
     execute: int = Field(4, ge=1, le=CHUNK_STEPS)
     """Actions of a chunk that are taken before the next is asked for."""
     blend_steps: int = Field(2, ge=0, le=CHUNK_STEPS)
-    """Steps over which a chunk that comes late takes over from the last."""
+    """Steps over which the robot rejoins the path of a chunk that came late."""
     flow_steps: int = Field(4, ge=1, le=100)
     temperature: float = Field(0.0, ge=0, le=10)
     """The deviation of the noise that the flow head starts from."""

@@ -44,8 +44,11 @@ class Think(nn.Module):
     def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
         super().__init__()
         width, self.sizes = settings.width, sizes
-        self.patches, self.words = Patches(side, width), Words(sizes.words, width)
-        self.robot, self.hand = nn.Linear(sizes.proprio, width), nn.Linear(VIEW + sizes.proprio, width)
+        self.patches, self.words = Patches(side, width, sizes.traits), Words(sizes.words, width)
+        self.robot, self.hand = (
+            nn.Linear(sizes.proprio, width),
+            nn.Linear(VIEW + sizes.proprio, width),
+        )
         self.layers = nn.ModuleList(
             EncoderLayer(width, HEADS, 2 * width) for _ in range(settings.layers)
         )
@@ -54,7 +57,7 @@ class Think(nn.Module):
         text = len(sizes.reasoning_words), sizes.reasoning, width
         self.decoder = Decoder(*text, width, settings.layers, HEADS)
         self.drafts = nn.ModuleDict(
-            (name, Decoder(*text, round(share * width), layers, HEADS))
+            (name, Decoder(*text, HEADS * round(share * width / HEADS), layers, HEADS))
             for name, (share, layers) in DRAFTS.items()
         )
         self.latent_places = nn.Parameter(0.3 * torch.randn(settings.latent_steps, width))
@@ -74,7 +77,9 @@ class Think(nn.Module):
         sight = self.patches(image, summarizer)
         own = torch.stack([self.robot(body), self.hand(torch.cat([view, body], 1))], 1)
         memory = torch.cat([own, sight.tokens, self.words(instruction)], 1)
-        prior = torch.cat([torch.zeros_like(own[..., 0]), sight.prior, (instruction == 0) * HIDDEN], 1)
+        prior = torch.cat(
+            [torch.zeros_like(own[..., 0]), sight.prior, (instruction == 0) * HIDDEN], 1
+        )
         for layer in self.layers:
             memory = layer(memory, prior)
         return self.norm(memory), prior, sight
@@ -118,7 +123,14 @@ class Think(nn.Module):
         points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
         token, pixel, traits, goal_logits, pending, target = (
             pick(rows, chosen)[:, 0]
-            for rows in (memory, points, facts.traits, facts.goal, facts.pending[..., None], facts.position)
+            for rows in (
+                memory,
+                points,
+                facts.traits,
+                facts.goal,
+                facts.pending[..., None],
+                facts.position,
+            )
         )
         target = torch.where(chosen == HAND, tool, target)
         goal_logits = goal_logits + self.choose_goal(thought)
@@ -134,7 +146,11 @@ class Think(nn.Module):
 
         route = self.route(torch.cat([thought, token, contents, body, goals], 1))
         anchors = torch.cat([target, target, target, place, place], 1)
-        waypoints, velocities, found = route[:, : 3 * POINTS], route[:, 3 * POINTS : -1], route[:, -1]
+        waypoints, velocities, found = (
+            route[:, : 3 * POINTS],
+            route[:, 3 * POINTS : -1],
+            route[:, -1],
+        )
         something = chosen != NOTHING
         summary = torch.cat([traits.sigmoid(), goals], 1) * something
         moving = _SPEED * velocities * (chosen >= FIRST_PATCH)

@@ -25,6 +25,8 @@ class Sight(NamedTuple):
     """[batch, tokens]: the bias that each gets wherever it is attended to."""
     points: Tensor
     """[batch, patches, 2]: the middle of what each patch shows."""
+    traits: Tensor
+    """[batch, patches, traits]: the logits of what it is, from its own pixels."""
     maps: Tensor
     """[batch, cells, 3]: for every patch, the logit that it shows a thing, and that point."""
 
@@ -39,7 +41,7 @@ class Patches(nn.Module):
     centres: Tensor
     sides: Tensor
 
-    def __init__(self, side: int, width: int) -> None:
+    def __init__(self, side: int, width: int, traits: int) -> None:
         super().__init__()
         self.cells = side // STRIDE
         self.spot = convolutions(
@@ -47,9 +49,9 @@ class Patches(nn.Module):
         )
         self.score = nn.Linear(_CHANNELS, 3)
         self.score.bias.data[0] = -4.0
-        self.look = mlp([CROP_VALUES + _CHANNELS, width + 32, width], 1.0)
+        self.look = mlp([CROP_VALUES + _CHANNELS, width + 64, width + 32, width], 1.0)
         self.place = nn.Linear(2 + 4 * _WAVES, width)
-        self.tell, self.hear = nn.Linear(width, 24), nn.Linear(24 * len(_SIDES), width)
+        self.tell, self.hear = nn.Linear(width, traits), nn.Linear(traits * len(_SIDES), width)
         self.register_buffer("centres", cell_centres(self.cells), persistent=False)
         self.register_buffer("sides", torch.tensor(_SIDES).T, persistent=False)
 
@@ -75,9 +77,13 @@ class Patches(nn.Module):
             pixels = nn.functional.pad(pixels, (0, 0, 0, totals.shape[1]))
         points = own[..., :2].detach()
         tokens = self.look(torch.cat([pixels, own[..., 2:]], 2))
-        near = min(_LANDMARKS, kept)
-        tokens = tokens + self._neighbours(tokens[:, :near], points, own_prior)
-        return Sight(tokens + self.place(_waves(points)), own_prior, points[:, :kept], maps)
+        traits = self.tell(tokens[:, :kept])
+        heard = self._neighbours(
+            traits[:, :_LANDMARKS].sigmoid(), points[:, :kept], own_prior[:, :kept]
+        )
+        heard = nn.functional.pad(heard, (0, 0, 0, tokens.shape[1] - kept))
+        tokens = tokens + heard + self.place(_waves(points))
+        return Sight(tokens, own_prior, points[:, :kept], traits, maps)
 
     def _regions(self, summarizer: Summarizer) -> Tensor:
         """Which cells [summaries, cells] each summary token covers."""
@@ -91,9 +97,9 @@ class Patches(nn.Module):
         gaps = points[:, None] - points[:, :count, None]
         distance = (gaps * gaps).sum(3, keepdim=True).sqrt()
         cosine = gaps @ self.sides / (distance + 0.01)
-        scores = prior[:, None, :, None] - 25 * distance - 60 * (0.72 - cosine).relu()
+        scores = 5 * prior[:, None, :, None] - 25 * distance - 100 * (0.75 - cosine).relu()
         weights = scores.softmax(2) * (cosine > 0.5) * prior[:, :count, None, None].exp()
-        heard = weights.flatten(2).transpose(1, 2) @ self.tell(landmarks)
+        heard = weights.flatten(2).transpose(1, 2) @ (3 * landmarks)
         told: Tensor = self.hear(heard.unflatten(1, (-1, len(_SIDES))).flatten(2))
         return told
 
@@ -113,7 +119,9 @@ def _without_doubles(prior: Tensor, points: Tensor) -> Tensor:
 
 
 def _waves(points: Tensor) -> Tensor:
-    angles = (points[..., None] * 2.0 ** torch.arange(1, _WAVES + 1, device=points.device)).flatten(2)
+    angles = (points[..., None] * 2.0 ** torch.arange(1, _WAVES + 1, device=points.device)).flatten(
+        2
+    )
     return torch.cat([2 * points, 0.5 * angles.sin(), 0.5 * angles.cos()], 2)
 
 

@@ -1,0 +1,182 @@
+"""Benchmarks of the think/act policy's speed. docs/benchmarks.md gives their methods and figures."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+from itertools import accumulate, product
+from typing import Any
+
+import numpy as np
+import torch
+
+from simgym.bench import Figures
+from simgym.devices import torch_threads
+from simgym.evaluation import Evaluator
+from simgym.latency import DecisionLog, Latency, percentiles
+from simgym.policies.loading import RUNTIMES, load_policy
+from simgym.policies.runner import Runner
+from simgym.policies.thinkact.settings import DRAFTS
+from simgym.progress import track
+
+from .benchmarks import TASKS
+from .env import ArmTask
+
+POLICY = "arm"
+MODES = ("full_reasoning", "fast")
+EPISODES = {"pick": 40, "sort": 12, "conveyor": 40}
+"""Enough for over 200 decisions."""
+_ON, _OFF = {"enabled": True}, {"enabled": False}
+_TEXT = {"event_triggers": _OFF, "latent_reasoning": False}
+TECHNIQUES: dict[str, dict[str, Any]] = {
+    "full_reasoning": {"mode": "full_reasoning"},
+    "compression": _TEXT,
+    "speculation": _TEXT | {"speculative_decoding": _ON},
+    "latents": {"event_triggers": _OFF},
+    "triggers": {},
+    "cache": {"motion_cache": _ON},
+}
+"""Each has those before it. With latents, no text is left to speculate on."""
+
+
+class Session:
+    """One robot's episodes with one policy, and the record of its decisions."""
+
+    def __init__(self, env: ArmTask, runner: Runner) -> None:
+        self.env, self.runner = env, runner
+        self.forget()
+
+    def forget(self) -> None:
+        self.log = self.runner.log = DecisionLog()
+        self.totals: Counter[str] = Counter()
+
+    def play(self, seed: int) -> None:
+        env, runner, totals = self.env, self.runner, self.totals
+        obs, info = env.reset(seed=seed)
+        runner.reset()
+        ended = False
+        while not ended:
+            before = runner.decisions
+            actions = runner.act(obs)
+            self.note(runner.policy.details if runner.decisions > before else None, actions[0])
+            obs, _, terminated, truncated, info = env.step(actions)
+            ended = bool(terminated[0] or truncated[0])
+        totals.update(episodes=1, successes=int(info["is_success"][0]))
+
+    def note(self, decision: Mapping[str, Any] | None, action: Any) -> None:
+        """Called before each step, with the details of a decision if one was just made."""
+        if decision:
+            counts = ("cache_hit", "reasoning_length", "drafted", "accepted")
+            self.totals.update({name: int(decision[name][0]) for name in counts})
+            self.totals.update(decisions=1, thoughts=int(decision["event"][0] > 0))
+
+    def share(self, part: str, whole: str) -> float:
+        return self.totals[part] / max(self.totals[whole], 1)
+
+    def figures(self) -> Figures:
+        log = self.log
+        return {
+            "success_rate": self.share("successes", "episodes"),
+            "ms_per_step": sum(log.measured) / log.steps,
+            **{f"{name}_ms": value for name, value in percentiles(log.measured).items()},
+            "think_share": self.share("thoughts", "decisions"),
+            "reasoning_length": self.share("reasoning_length", "thoughts"),
+        }
+
+
+def take_turns(env: ArmTask, runners: Mapping[str, Runner], episodes: int) -> dict[str, Session]:
+    """The policies play the same scenes in turn, after one to warm up."""
+    sessions = {name: Session(env, runner) for name, runner in runners.items()}
+    with torch_threads(1):
+        for seed, session in track(
+            list(product(range(episodes + 1), sessions.values())), "Playing"
+        ):
+            session.play(seed)
+            if not seed:
+                session.forget()
+    return sessions
+
+
+def _named(prefix: str, figures: Figures) -> Figures:
+    return {f"{prefix}_{name}": value for name, value in figures.items()}
+
+
+def thinking(threads: int) -> Figures:
+    """The policy's time a step in fast mode against full reasoning, in each runtime."""
+    figures: Figures = {}
+    for runtime in RUNTIMES:
+        runners = {mode: load_policy(POLICY, runtime, mode=mode) for mode in MODES}
+        for name, task in TASKS.items():
+            with closing(task(1, num_threads=1)) as env:
+                sessions = take_turns(env, runners, EPISODES[name])
+            full, fast = (sessions[mode].figures() for mode in MODES)
+            figures |= _named(f"{runtime}_{name}_full", full) | _named(
+                f"{runtime}_{name}_fast", fast
+            )
+            figures[f"{runtime}_{name}_speedup"] = full["ms_per_step"] / fast["ms_per_step"]
+    return figures
+
+
+def techniques(threads: int, episodes: int = 40) -> Figures:
+    """Fast mode's techniques, added one by one, on Sort."""
+    runners = {name: load_policy(POLICY, **changes) for name, changes in TECHNIQUES.items()}
+    figures: Figures = {}
+    with closing(TASKS["sort"](1, num_threads=1)) as env:
+        for name, session in take_turns(env, runners, episodes).items():
+            stages = session.log.timing()["stages_ms"]
+            row = session.figures() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
+            row["hit_rate"] = session.share("cache_hit", "decisions")
+            row["acceptance_rate"] = session.share("accepted", "drafted")
+            figures |= _named(name, row | {"memory_mb": _memory(session) / 1e6})
+    return figures
+
+
+def _memory(session: Session) -> int:
+    """The most bytes of tensors at once in a decision that thinks, plus the action cache's."""
+    runner = session.runner
+    cached: int = sum(cache.nbytes for cache in runner.policy.caches)  # type: ignore[attr-defined]
+    obs, _ = session.env.reset(seed=0)
+    runner.reset()
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        runner.act(obs)
+    events = [one for one in profile.kineto_results.events() if one.name() == "[memory]"]
+    changes = (one.nbytes() for one in sorted(events, key=lambda one: one.start_ns()))
+    return int(max(accumulate(changes))) + cached
+
+
+def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
+    """Speculative decoding with each draft model and length, against plain decoding."""
+    variants: dict[str, dict[str, Any]] = {"none": _OFF}
+    for size, length in product(DRAFTS, (2, 5, 8)):
+        variants[f"{size}_{length}"] = {**_ON, "draft_model_size": size, "draft_tokens": length}
+    variants["small_5_lenient"] = {**_ON, "fallback_threshold": 0.3}
+    runners = {k: load_policy(POLICY, **_TEXT, speculative_decoding=v) for k, v in variants.items()}
+    with closing(TASKS["sort"](1, num_threads=1)) as env:
+        sessions = take_turns(env, runners, episodes)
+    figures: Figures = {}
+    for name, session in sessions.items():
+        ms = sum(session.log.stages["reason"]) / session.totals["reasoning_length"]
+        figures[f"{name}_ms_per_token"] = ms
+        figures[f"{name}_speedup"] = figures["none_ms_per_token"] / ms
+        figures[f"{name}_acceptance_rate"] = session.share("accepted", "drafted")
+    return figures
+
+
+def latency(threads: int, episodes: int = 100) -> Figures:
+    """Success on Conveyor, with both modes' measured times scaled by one factor."""
+    runners = {mode: load_policy(POLICY, mode=mode) for mode in MODES}
+    figures: Figures = {}
+    for ms in (150, 300, 600, 1200, 2400):
+        with closing(TASKS["conveyor"](1, num_threads=1)) as env:
+            runners[MODES[0]].set_latency(Latency())
+            timed = take_turns(env, {"": runners[MODES[0]]}, max(1, episodes // 10))[
+                ""
+            ].log.measured
+        delay = Latency(factor=ms / float(np.median(timed)))
+        settings = {"num_threads": 1}
+        for mode, runner in runners.items():
+            with closing(Evaluator("simgym/ArmConveyor-v0", settings, episodes, delay)) as judge:
+                with torch_threads(1):
+                    result = judge.score(lambda _, runner=runner: runner, seed=1)  # type: ignore[misc]
+            figures[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
+            figures[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
+    return figures
