@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -98,6 +98,7 @@ class DecisionLog:
         self.measured: list[float] = []
         self.delays: list[float] = []
         self.stages: dict[str, list[float]] = defaultdict(list)
+        self.counts: Counter[str] = Counter()
         self.steps = self.stalled_steps = self.longest_stall = 0
 
     def add_decision(self, measured: float, delay: float, stages: Mapping[str, float]) -> None:
@@ -118,7 +119,9 @@ class DecisionLog:
             name: percentiles(times) | {"mean": sum(times) / len(self.measured)}
             for name, times in self.stages.items()
         }
-        return {"latency_ms": percentiles(self.measured), "stages_ms": stages}
+        counts = {name: count / len(self.measured) for name, count in self.counts.items()}
+        timing = {"latency_ms": percentiles(self.measured), "stages_ms": stages}
+        return timing | ({"per_decision": counts} if counts else {})
 
     def waiting(self, control_dt: float) -> dict[str, Any]:
         return {

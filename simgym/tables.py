@@ -69,6 +69,7 @@ def latency_rows(result: Mapping[str, Any], in_loop: bool) -> list[tuple[str, An
     rows: list[tuple[str, Any]] = [
         ("latency_ms", _times(result["latency_ms"])),
         *((f"  in {name}", _times(times)) for name, times in result.get("stages_ms", {}).items()),
+        *((f"{name}_per_decision", mean) for name, mean in result.get("per_decision", {}).items()),
     ]
     if in_loop:
         rows += [

@@ -4,7 +4,9 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import yaml
 
+from simgym import load_policy
 from simgym.disturbances.choice import disturbance_class
 from simgym.envs.arm.settings import ArmSettings
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
@@ -14,7 +16,15 @@ from simgym.policies.mlp import MlpSettings
 from simgym.policies.moe import MoeSettings
 from simgym.policies.router import RouterSettings
 from simgym.policies.sb3 import Sb3Settings
+from simgym.policies.thinkact.settings import (
+    CacheSettings,
+    Speculation,
+    Summarizer,
+    ThinkActSettings,
+    Triggers,
+)
 from simgym.registry import DISTURBANCES
+from simgym.trainers.chunked import ChunkedSettings
 from simgym.trainers.distil import DistilSettings, Losses
 from simgym.trainers.ppo import PPOSettings
 from simgym.trainers.refine import RefineSettings
@@ -72,6 +82,15 @@ def test_the_examples_of_the_arm_and_of_datasets_run():
     assert names["chunks"].shape == (32, 16, 5)
 
 
+def test_the_examples_of_the_think_act_policy_run():
+    names = {}
+    exec(*blocks("thinking.md", "python"), names)
+    assert names["info"]["is_success"]
+    (block,) = blocks("thinking.md", "yaml")
+    policy = load_policy("arm", **yaml.safe_load(block)["policy"])
+    assert policy.act(names["obs"]).shape == (5,)
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -84,4 +103,5 @@ def test_every_setting_is_in_the_manual():
     models = (HumanoidSettings, Rewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
     models += (ArmSettings, DistilSettings, Losses, RefineSettings)
+    models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []

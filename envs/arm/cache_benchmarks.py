@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simgym.arrays import Array
 from simgym.bench import Figures
 from simgym.devices import torch_threads
 from simgym.policies.loading import load_policy
@@ -34,10 +35,9 @@ class CacheSession(Session):
         empty = self.env.record.metrics[0, METRICS.index("empty_grasps")] > 0
         self.totals.update(stale_grasps=int(self._grasped), empty_grasps=int(empty))
 
-    def note(self, decision: Mapping[str, Any] | None, action: Any) -> None:
-        super().note(decision, action)
-        if decision:
-            self._false = False
+    def watch(self, decided: bool, action: Array) -> None:
+        if decided:
+            self._false, decision = False, self.runner.policy.details
             if decision["cache_hit"][0]:
                 truth = self.env.labels()
                 gap = np.linalg.norm(decision["waypoints"][0, 1] - truth["waypoints"][0, 1])
@@ -56,8 +56,8 @@ def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) ->
             for seed in track(range(episodes), "Playing"):
                 session.play(seed)
     return {
-        "hit_rate": session.share("cache_hit", "decisions"),
-        "false_hit_rate": session.share("false_hits", "cache_hit"),
+        "hit_rate": session.share("cache_hits", "decisions"),
+        "false_hit_rate": session.share("false_hits", "cache_hits"),
         "stale_grasp_rate": session.share("stale_grasps", "episodes"),
         "empty_grasp_rate": session.share("empty_grasps", "episodes"),
         "success_rate": session.share("successes", "episodes"),

@@ -1,14 +1,15 @@
-"""Benchmarks of the think/act policy's speed. docs/benchmarks.md gives their methods and figures."""
+"""The think/act policy's benchmarks. docs/benchmarks.md gives their methods and figures."""
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
 import torch
 
+from simgym.arrays import Array
 from simgym.bench import Figures
 from simgym.devices import torch_threads
 from simgym.evaluation import Evaluator
@@ -17,6 +18,7 @@ from simgym.policies.loading import RUNTIMES, load_policy
 from simgym.policies.runner import Runner
 from simgym.policies.thinkact.settings import DRAFTS
 from simgym.progress import track
+from simgym.tasks import AnyVectorEnv
 
 from .benchmarks import TASKS
 from .env import ArmTask
@@ -26,7 +28,7 @@ MODES = ("full_reasoning", "fast")
 EPISODES = {"pick": 40, "sort": 12, "conveyor": 40}
 """Enough for over 200 decisions."""
 _ON, _OFF = {"enabled": True}, {"enabled": False}
-_TEXT = {"event_triggers": _OFF, "latent_reasoning": False}
+_TEXT: dict[str, Any] = {"event_triggers": _OFF, "latent_reasoning": False}
 TECHNIQUES: dict[str, dict[str, Any]] = {
     "full_reasoning": {"mode": "full_reasoning"},
     "compression": _TEXT,
@@ -47,27 +49,24 @@ class Session:
 
     def forget(self) -> None:
         self.log = self.runner.log = DecisionLog()
-        self.totals: Counter[str] = Counter()
+        self.totals = self.log.counts
 
     def play(self, seed: int) -> None:
-        env, runner, totals = self.env, self.runner, self.totals
+        env, runner = self.env, self.runner
         obs, info = env.reset(seed=seed)
         runner.reset()
-        ended = False
+        ended, first = False, runner.decisions
         while not ended:
             before = runner.decisions
             actions = runner.act(obs)
-            self.note(runner.policy.details if runner.decisions > before else None, actions[0])
+            self.watch(runner.decisions > before, actions[0])
             obs, _, terminated, truncated, info = env.step(actions)
             ended = bool(terminated[0] or truncated[0])
-        totals.update(episodes=1, successes=int(info["is_success"][0]))
+        success = int(info["is_success"][0])
+        self.totals.update(episodes=1, successes=success, decisions=runner.decisions - first)
 
-    def note(self, decision: Mapping[str, Any] | None, action: Any) -> None:
-        """Called before each step, with the details of a decision if one was just made."""
-        if decision:
-            counts = ("cache_hit", "reasoning_length", "drafted", "accepted")
-            self.totals.update({name: int(decision[name][0]) for name in counts})
-            self.totals.update(decisions=1, thoughts=int(decision["event"][0] > 0))
+    def watch(self, decided: bool, action: Array) -> None:
+        """Called before each step, for a subclass to count more."""
 
     def share(self, part: str, whole: str) -> float:
         return self.totals[part] / max(self.totals[whole], 1)
@@ -79,7 +78,7 @@ class Session:
             "ms_per_step": sum(log.measured) / log.steps,
             **{f"{name}_ms": value for name, value in percentiles(log.measured).items()},
             "think_share": self.share("thoughts", "decisions"),
-            "reasoning_length": self.share("reasoning_length", "thoughts"),
+            "reasoning_length": self.share("reasoning_steps", "thoughts"),
         }
 
 
@@ -124,8 +123,8 @@ def techniques(threads: int, episodes: int = 40) -> Figures:
         for name, session in take_turns(env, runners, episodes).items():
             stages = session.log.timing()["stages_ms"]
             row = session.figures() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
-            row["hit_rate"] = session.share("cache_hit", "decisions")
-            row["acceptance_rate"] = session.share("accepted", "drafted")
+            row["hit_rate"] = session.share("cache_hits", "decisions")
+            row["acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
             figures |= _named(name, row | {"memory_mb": _memory(session) / 1e6})
     return figures
 
@@ -154,29 +153,28 @@ def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
         sessions = take_turns(env, runners, episodes)
     figures: Figures = {}
     for name, session in sessions.items():
-        ms = sum(session.log.stages["reason"]) / session.totals["reasoning_length"]
+        ms = sum(session.log.stages["reason"]) / session.totals["reasoning_steps"]
         figures[f"{name}_ms_per_token"] = ms
         figures[f"{name}_speedup"] = figures["none_ms_per_token"] / ms
-        figures[f"{name}_acceptance_rate"] = session.share("accepted", "drafted")
+        figures[f"{name}_acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
     return figures
 
 
 def latency(threads: int, episodes: int = 100) -> Figures:
     """Success on Conveyor, with both modes' measured times scaled by one factor."""
-    runners = {mode: load_policy(POLICY, mode=mode) for mode in MODES}
     figures: Figures = {}
     for ms in (150, 300, 600, 1200, 2400):
         with closing(TASKS["conveyor"](1, num_threads=1)) as env:
-            runners[MODES[0]].set_latency(Latency())
-            timed = take_turns(env, {"": runners[MODES[0]]}, max(1, episodes // 10))[
-                ""
-            ].log.measured
-        delay = Latency(factor=ms / float(np.median(timed)))
-        settings = {"num_threads": 1}
-        for mode, runner in runners.items():
-            with closing(Evaluator("simgym/ArmConveyor-v0", settings, episodes, delay)) as judge:
-                with torch_threads(1):
-                    result = judge.score(lambda _, runner=runner: runner, seed=1)  # type: ignore[misc]
-            figures[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
-            figures[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
+            (full,) = take_turns(env, {"": load_policy(POLICY, mode=MODES[0])}, 10).values()
+        delay = Latency(factor=ms / float(np.median(full.log.measured)))
+        judge = Evaluator("simgym/ArmConveyor-v0", {"num_threads": 1}, episodes, delay)
+        with closing(judge), torch_threads(1):
+            for mode in MODES:
+                result = judge.score(partial(_loaded, mode), seed=1)
+                figures[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
+                figures[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
     return figures
+
+
+def _loaded(mode: str, env: AnyVectorEnv) -> Runner:
+    return load_policy(POLICY, env=env, mode=mode)

@@ -43,9 +43,8 @@ class Metadata(Config):
         """Other entries, such as the task's, are left alone."""
         if "simgym_version" not in entries:
             raise UserError(f"{source}: this ONNX file was not written by `simgym export`.")
-        if (version := entries.get("format_version")) not in map(
-            str, (FORMAT_VERSION, STAGED_VERSION)
-        ):
+        version = entries.get("format_version")
+        if version not in (str(FORMAT_VERSION), str(STAGED_VERSION)):
             raise UserError(
                 f"{source}: export format version {version!s:.20} is unknown. This simgym reads "
                 f"versions {FORMAT_VERSION} and {STAGED_VERSION}: upgrade it if the file is newer."

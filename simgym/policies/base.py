@@ -56,8 +56,12 @@ class ChunkedPolicy(Policy):
         return self.decide_for(np.ones(len(time), bool), obs, time)
 
     def join(self, taken: Array, chunk: Array) -> Array:
-        """One or more actions that go on with a row's `chunk`, which came after it had `taken` some."""
+        """What is left to do of a row's `chunk`, which came only after it had `taken` actions."""
         return chunk[min(len(taken), len(chunk) - 1) :]
+
+    def counts(self) -> dict[str, int]:
+        """How often things of interest happened in the last decision, for evaluations to report."""
+        return {}
 
     def overlay(self, row: int) -> dict[str, Any]:
         """What a task may draw of the last decision: "waypoints" [points, 3], and "notes"."""

@@ -66,7 +66,7 @@ class Runner:
             reset(rows)
 
     def retire(self, mask: Array) -> None:
-        """Say that these rows' actions go unused until they are reset, so a policy may skip them."""
+        """Let the policy skip these rows, whose actions go unused until they are reset."""
         if len(mask) != len(self._steps):
             self._start(len(mask))
         self._retired |= mask
@@ -134,6 +134,8 @@ class Runner:
         stages = getattr(self.policy, "stage_seconds", {})
         if self.log:
             self.log.add_decision(measured, delay, stages)
+            if isinstance(self.policy, ChunkedPolicy):
+                self.log.counts.update(self.policy.counts())
         stages.clear()
 
     def _batch_size(self, obs: Observation) -> int | None:

@@ -1,7 +1,5 @@
 """What Act, its check and the planner with no Think learn."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -17,28 +15,11 @@ from simgym.policies.thinkact.plan import (
 )
 from simgym.policies.thinkact.settings import CHUNK_STEPS
 
+from .measures import Batch, Losses, distance, mean_where, surprise
 from .plans import Briefing
 
-Losses = dict[str, Tensor]
 _STEP_WEIGHTS = 0.05 + 0.75 ** torch.arange(CHUNK_STEPS)
 """Later actions are less certain, and are taken only under latency."""
-
-
-def mean_where(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean, over the entries that `mask` sets, of the sum over any further axes."""
-    return (values.reshape(*mask.shape, -1).sum(-1) * mask).sum() / mask.sum().clamp(min=1)
-
-
-def distance(errors: Tensor, tolerance: float) -> Tensor:
-    """The absolute error, rounded off within `tolerance`. Of two choices it picks the likelier,
-    where a squared error would pick what lies between them."""
-    return functional.smooth_l1_loss(
-        errors, torch.zeros_like(errors), reduction="none", beta=tolerance
-    )
-
-
-def surprise(logits: Tensor, truth: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, truth.float(), reduction="none")
 
 
 def chunk_loss(act: Act, features: Tensor, chunk: Tensor, usable: Tensor) -> Tensor:
@@ -54,10 +35,8 @@ def chunk_loss(act: Act, features: Tensor, chunk: Tensor, usable: Tensor) -> Ten
     return 6 * mean_where(distance(errors, 0.03) * weights, usable)
 
 
-def sight_losses(
-    act: Act, percept: Percept, given: Briefing, batch: Mapping[str, Tensor]
-) -> Losses:
-    """Where the target is and what it is, which teach the wrist's CNN far faster than actions do."""
+def percept_losses(act: Act, percept: Percept, given: Briefing, batch: Batch) -> Losses:
+    """Where the target is and what it is, which give the wrist's CNN a direct signal."""
     true, point = batch["plan"], batch["wrist_target"]
     aimed = given.usable & (batch["focus"] >= 0)
     loose, in_view = aimed & ~batch["held"], aimed & (point.abs().amax(1) < 0.95)
@@ -68,8 +47,8 @@ def sight_losses(
     error = (percept.target - waypoints_of(true)[:, TARGET]) / 0.02
     return {
         "act/attention": 0.2 * mean_where(-nearness * percept.attention, in_view),
-        "act/wrist_point": mean_where(misses[:, 0], aimed) / 4
-        + 2 * mean_where(misses[:, 1], in_view),
+        "act/expected_point": 0.25 * mean_where(misses[:, 0], aimed),
+        "act/found_point": 2 * mean_where(misses[:, 1], in_view),
         "act/target": mean_where(distance(error, 0.1), loose),
         "act/traits": 0.2 * (mean_where(traits[:, 0], loose) + mean_where(traits[:, 1], in_view)),
         "act/holding": 0.5 * surprise(percept.holding, batch["held"]).mean(),
@@ -77,9 +56,7 @@ def sight_losses(
     }
 
 
-def reflex_losses(
-    plan: Tensor, heat: Tensor, centres: Tensor, batch: Mapping[str, Tensor]
-) -> Losses:
+def reflex_losses(plan: Tensor, heat: Tensor, centres: Tensor, batch: Batch) -> Losses:
     true, loose = batch["plan"], (batch["focus"] >= 0) & ~batch["held"]
     nearness = (-200 * (centres - true[:, None, PIXEL]).square().sum(2)).softmax(1)
     errors = distance(plan - true, 0.003)

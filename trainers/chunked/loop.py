@@ -21,7 +21,8 @@ from simgym.tasks import AnyVectorEnv, control_dt
 from simgym.training import Trainer, Training
 
 from ..soap import Soap
-from .act_losses import Losses, chunk_loss, reflex_losses, sight_losses
+from .act_losses import chunk_loss, percept_losses, reflex_losses
+from .measures import Losses
 from .plans import add_plans, brief, older_plans
 from .practice import Practice
 from .recordings import Recordings
@@ -60,10 +61,7 @@ class ChunkedTrainer(Trainer):
         settings, model = self.settings, self.model
         retain_freed_memory()
         while training.running:
-            guided = (_DAGGER_FROM, 2 * _DAGGER_FROM), (1, settings.expert_share)
-            frames, rows = self.source.round(
-                float(np.interp(training.steps / settings.max_steps, *guided))
-            )
+            frames, rows = self.source.round(self._expert_share(training.steps))
             if not model.normaliser.count:
                 model.normaliser.update(torch.from_numpy(frames["proprio"][rows]).to(model.device))
             logs: dict[str, list[Tensor]] = defaultdict(list)
@@ -79,6 +77,10 @@ class ChunkedTrainer(Trainer):
                 sample = sample_reasoning(model, frames, rows[-1])
                 training.board.text("reasoning", sample, training.steps + len(rows))
             training.advance(len(rows), scalars | self.source.drain())
+
+    def _expert_share(self, steps: int) -> float:
+        shape = (_DAGGER_FROM, 2 * _DAGGER_FROM), (1, self.settings.expert_share)
+        return float(np.interp(steps / self.settings.max_steps, *shape))
 
     def _set_learning_rate(self, steps: int) -> None:
         shape = (0, _WARM_UP, _DECAY_FROM, 1), (0.1, 1, 1, 0.02)
@@ -122,12 +124,14 @@ class ChunkedTrainer(Trainer):
             some = {name: column[:count] for name, column in batch.items()}
             losses, figures = think_losses(model, some, view[:count], body[:count], texts)
         else:
-            guess = model.reflex(batch["image"], view, body, batch["instruction"], model.centre)
-            losses, figures = reflex_losses(*guess, model.reflex.centres, batch), {}
+            plan, heat = model.reflex(
+                batch["image"], view, body, batch["instruction"], model.centre
+            )
+            losses, figures = reflex_losses(plan, heat, model.reflex.centres, batch), {}
         given = brief(batch, model.sizes)
         percept = act.locate(batch["image"], cells, view, body, pose, given.plan)
         losses["act/chunk"] = chunk_loss(act, percept.features, batch["chunk"], given.usable)
-        return losses | sight_losses(act, percept, given, batch), figures
+        return losses | percept_losses(act, percept, given, batch), figures
 
     def _unplanned_loss(self, batch: dict[str, Tensor]) -> Tensor:
         """With actions as the only labels, the plan is the model's own. A trained Think is left

@@ -46,7 +46,8 @@ def older_plans(frames: Mapping[str, Array], rows: Array, control_dt: float) -> 
     """For each of `rows`, an earlier plan of its episode. "age" counts the frames before one."""
     lags = torch.empty(len(rows)).exponential_(1 / _MEAN_AGE).long().numpy()
     lags = np.minimum(lags, frames["age"][rows])
-    return aged(frames["plan"][rows - lags], (lags * control_dt).astype(np.float32))
+    plans: Array = aged(frames["plan"][rows - lags], (lags * control_dt).astype(np.float32))
+    return plans
 
 
 class Briefing(NamedTuple):

@@ -15,7 +15,7 @@ from simgym.envloop import EnvLoop
 from simgym.errors import UserError
 from simgym.experiment import Experiment
 from simgym.policies.runner import Runner
-from simgym.policies.thinkact.control import PARTS
+from simgym.policies.thinkact.control import PARTS, Controller
 from simgym.policies.thinkact.model import ThinkActPolicy
 from simgym.spaces import require_same_shapes
 from simgym.tasks import AnyVectorEnv, control_dt, make_envs, resolve_settings
@@ -31,7 +31,8 @@ class World:
 
     def play(self, model: ThinkActPolicy, settings: ChunkedSettings, share: float) -> Record:
         env, space = self.loop.env, model.action_space
-        runner = Runner(model, model.observation_space, space, control_dt(env))
+        policy = Controller(model.run_stage, model.label_spec, model.settings.model_dump())
+        runner = Runner(policy, model.observation_space, space, control_dt(env))
         guided = torch.rand(env.num_envs).numpy() < share
 
         def learner(loop: EnvLoop) -> tuple[Array, Record]:

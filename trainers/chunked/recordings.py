@@ -89,7 +89,7 @@ def _require_columns(dataset: Dataset, model: ThinkActPolicy) -> None:
             )
         if name in found and found[name].shape[1:] != shape:
             raise UserError(
-                f"{dataset.root}: {name} has shape {found[name].shape[1:]}, but the env's has {shape}."
+                f"{dataset.root}: {name} has shape {found[name].shape[1:]}, and not {shape}."
             )
 
 

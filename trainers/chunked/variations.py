@@ -50,4 +50,5 @@ def _hue_turns(count: int) -> Tensor:
     grey, eye = torch.full((3, 3), 1 / 3), torch.eye(3)
     across = (eye.roll(1, 0) - eye.roll(1, 1)) / math.sqrt(3)
     turn = (math.tau * angle).cos() * (eye - grey) + (math.tau * angle).sin() * across
-    return (0.75 + 0.5 * gain) * grey + (0.7 + 0.6 * chroma) * turn
+    turns: Tensor = (0.75 + 0.5 * gain) * grey + (0.7 + 0.6 * chroma) * turn
+    return turns

@@ -8,10 +8,10 @@ policy:
 
 trainer:
   name: chunked
-  max_steps: 100_000
+  max_steps: 60_000
   max_minutes: 5
-  eval_steps: 0
+  eval_steps: 20_000
   num_envs: 48
   rollout_steps: 24
-  batch_size: 64
+  batch_size: 96
   text_share: 0.1

@@ -1,19 +1,20 @@
 """When the policy thinks, and what answers each decision. Nothing here imports torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from simgym.arrays import Array, Observation
 from simgym.errors import UserError, require_finite
-from simgym.policies import speculation
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.joining import join
+from simgym.policies.speculation import Text
 
 from .cache import ActionCache
-from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
+from .plan import END, PLACE, SUMMARY, TARGET, Sizes, aged, waypoints_of
 from .settings import CHUNK_STEPS, ThinkActSettings
+from .writing import RunStage, write_reasoning
 
 PARTS = {"image": np.uint8, "instruction": np.int64, "proprio": np.float32, "wrist_image": np.uint8}
 EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
@@ -29,10 +30,7 @@ class Controller(ChunkedPolicy):
     """Keeps each env's plan. `run` runs a stage of the networks on arrays."""
 
     def __init__(
-        self,
-        run: Callable[..., Sequence[Array]],
-        label_spec: Mapping[str, Any],
-        settings: Mapping[str, Any],
+        self, run: RunStage, label_spec: Mapping[str, Any], settings: Mapping[str, Any]
     ) -> None:
         self._run, self.sizes = run, Sizes.of(label_spec)
         self._settings = ThinkActSettings.parse(settings, "policy.").in_effect()
@@ -40,18 +38,16 @@ class Controller(ChunkedPolicy):
         self._start(0)
 
     def _start(self, batch: int) -> None:
-        sizes = self.sizes
+        sizes, settings = self.sizes, self._settings
         self._random = np.random.default_rng(0)
         self._plans = np.zeros((batch, sizes.plan), np.float32)
         self._orders = np.full((batch, sizes.instruction), -1)
         """The instruction that each plan is for."""
         self._made, self._confidence, self._clock, self._begun = np.zeros((4, batch))
         self._holding = np.zeros(batch, bool)
-        self._latents = np.zeros(
-            (batch, self._settings.latent_steps, self._settings.width), np.float32
-        )
+        self._latents = np.zeros((batch, settings.latent_steps, settings.width), np.float32)
         self._texts: list[list[int]] = [[] for _ in range(batch)]
-        self.caches = [ActionCache(self._settings.motion_cache) for _ in range(batch)]
+        self.caches = [ActionCache(settings.motion_cache) for _ in range(batch)]
 
     def reset(self, mask: Array) -> None:
         """The caches outlive an episode, and their clocks run on."""
@@ -68,20 +64,13 @@ class Controller(ChunkedPolicy):
         if batch != len(self._plans):
             self._start(batch)
         self._clock[rows] = self._begun[rows] + time[rows]
-        self._counts = np.zeros((batch, 3), np.int64)
+        self._counts = dict.fromkeys(("reasoning_steps", "drafted_tokens", "accepted_tokens"), 0)
         events, hits = np.zeros(batch, np.int64), np.zeros(batch, bool)
         chunks = np.zeros((batch, CHUNK_STEPS, self.sizes.actions), np.float32)
         if len(rows):
             self._decide(self._inputs(obs, rows), chunks, events, hits)
-        length, drafted, accepted = self._counts.T
-        self.details = {
-            "event": events,
-            "cache_hit": hits,
-            "waypoints": waypoints_of(self._present(np.arange(batch))),
-            "reasoning_length": length,
-            "drafted": drafted,
-            "accepted": accepted,
-        }
+        waypoints = waypoints_of(self._present(np.arange(batch)))
+        self.details = {"event": events, "cache_hit": hits, "waypoints": waypoints}
         return chunks
 
     def _decide(self, seen: Parts, chunks: Array, events: Array, hits: Array) -> None:
@@ -105,6 +94,8 @@ class Controller(ChunkedPolicy):
             part = np.asarray(obs[name])[rows]
             if part.dtype.kind == "f":
                 require_finite(part, "observation")
+                if kind is np.uint8 and 0 < part.max() <= 1:
+                    raise UserError(f"The observation's {name!r} must run from 0 to 255, not to 1.")
             seen[name] = part.astype(kind, copy=False)
         if not 0 <= seen["instruction"].min() <= seen["instruction"].max() < self.sizes.words:
             raise UserError(f"The instruction's tokens must be from 0 to {self.sizes.words - 1}.")
@@ -144,7 +135,7 @@ class Controller(ChunkedPolicy):
                 noise += self._random.normal(0, settings.temperature, noise.shape)
             (chunks,) = self._run("act", features, noise)
         if settings.motion_cache.enabled:
-            self._store(seen, chunks, fit)
+            self._store(seen, chunks)
         return chunks
 
     def _think(self, seen: Parts) -> None:
@@ -168,36 +159,20 @@ class Controller(ChunkedPolicy):
     def _reason(self, rows: Array, memory: Array, prior: Array) -> Array:
         if self._settings.latent_reasoning:
             (latents,) = self._run("ponder", memory, prior)
-            self._latents[rows], self._counts[rows, 0] = latents, latents.shape[1]
+            self._latents[rows] = latents
+            self._counts["reasoning_steps"] += len(rows) * latents.shape[1]
             return np.ascontiguousarray(latents[:, -1])
         texts = [self._write(*row) for row in zip(memory, prior, strict=True)]
         for row, text in zip(rows, texts, strict=True):
             self._texts[row] = text.tokens
-            self._counts[row] = len(text.tokens), text.drafted, text.accepted
+            self._counts["reasoning_steps"] += len(text.tokens)
+            self._counts["drafted_tokens"] += text.drafted
+            self._counts["accepted_tokens"] += text.accepted
         return np.stack([text.state for text in texts])
 
-    def _write(self, memory: Array, prior: Array) -> speculation.Text:
-        settings = self._settings.speculative_decoding
-        return speculation.write(
-            self._writer("", memory, prior),
-            START,
-            END,
-            self.sizes.reasoning,
-            self._writer("draft_", memory, prior) if settings.enabled else None,
-            settings.draft_tokens,
-            settings.fallback_threshold,
-        )
-
-    def _writer(self, model: str, memory: Array, prior: Array) -> speculation.Writer:
-        keys, values, cache = self._run(f"{model}remember", memory[None])
-        stage, known = f"{model}write", (keys, values, prior[None])
-
-        def write(tokens: Sequence[int], at: int) -> tuple[Array, Array]:
-            nonlocal cache
-            logits, states, cache = self._run(stage, np.array([tokens]), *known, cache[..., :at, :])
-            return logits[0], states[0]
-
-        return write
+    def _write(self, memory: Array, prior: Array) -> Text:
+        speculation = self._settings.speculative_decoding
+        return write_reasoning(self._run, memory, prior, self.sizes.reasoning, speculation)
 
     def verbalise(self, row: int = 0) -> str:
         """The reasoning behind an env's plan: as it was written, or decoded from its latents."""
@@ -217,14 +192,12 @@ class Controller(ChunkedPolicy):
         parts = pose / _SAME_POSE, points[:, TARGET] / _SAME_TARGET, points[:, PLACE] / _SAME_PLACE
         return plans, np.hstack([*parts, opening, 2 * something]).astype(np.float32)
 
-    def _store(self, seen: Parts, chunks: Array, fit: Array) -> None:
+    def _store(self, seen: Parts, chunks: Array) -> None:
         with self.stage("cache"):
-            plans, situations = self._situations(seen)
-            for index, row in enumerate(seen["row"]):
-                content = {"chunk": chunks[index], "holding": self._holding[row]}
-                self.caches[row].add(
-                    self._clock[row], seen["view"][index], situations[index], **content
-                )
+            _, situations = self._situations(seen)
+            for row, chunk, *key in zip(seen["row"], chunks, seen["view"], situations, strict=True):
+                holding = self._holding[row]
+                self.caches[row].add(self._clock[row], *key, chunk=chunk, holding=holding)
 
     def _recall(self, seen: Parts, chunks: Array, hits: Array) -> Array:
         """Fill in the cached chunks. Returns the mask of those whose target failed the check."""
@@ -244,6 +217,10 @@ class Controller(ChunkedPolicy):
                 chunks[row], hits[row] = self.caches[row].get(slot, "chunk"), True
                 self._holding[row] |= self.caches[row].get(slot, "holding")
         return refused
+
+    def counts(self) -> dict[str, int]:
+        thoughts, hits = (int(np.count_nonzero(self.details[k])) for k in ("event", "cache_hit"))
+        return {"thoughts": thoughts * self._settings.think, "cache_hits": hits, **self._counts}
 
     def overlay(self, row: int) -> dict[str, Any]:
         """What a video shows of the last decision."""

@@ -19,7 +19,7 @@ from .control import PARTS, Controller
 from .plan import Sizes
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, ThinkActSettings
-from .think import FIRST_PATCH, Think
+from .think import Survey, Think
 
 MIN_SIDE = 16
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)}
@@ -66,35 +66,29 @@ class ThinkActPolicy(StagedModel, Controller):
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
-        def stage(run: Callable[..., tuple[Tensor, ...]], inputs: str, outputs: str) -> Stage:
-            return Stage(run, inputs.split(), outputs.split(), _AXES)
+        stages = {}
 
-        stages = {
-            "see": stage(self.act.see, "wrist_image", "cells view"),
-            "check": stage(
-                self._check_stage, "image cells view proprio plan", "features fit holding"
-            ),
-            "act": stage(self._act_stage, "features noise", "chunk"),
-        }
-        reading = "image view proprio instruction"
+        def add(
+            name: str, run: Callable[..., tuple[Tensor, ...]], inputs: str, outputs: str
+        ) -> None:
+            stages[name] = Stage(run, inputs.split(), outputs.split(), _AXES)
+
+        add("see", self.act.see, "wrist_image", "cells view")
+        add("check", self._check_stage, "image cells view proprio plan", "features fit holding")
+        add("act", self._act_stage, "features noise", "chunk")
         if not self.settings.think:
-            return stages | {"guess": stage(self._guess_stage, reading, "plan")}
-        stages |= {
-            "read": stage(self._read_stage, reading, "memory prior points"),
-            "ponder": stage(self._ponder_stage, "memory prior", "latents"),
-            "plan": stage(
-                self._plan_stage, "thought memory prior points proprio", "plan confidence"
-            ),
-        }
+            add("guess", self._guess_stage, "image view proprio instruction", "plan")
+            return stages
+        add("read", self._read_stage, "image view proprio instruction", "memory prior points")
+        add("ponder", self._ponder_stage, "memory prior", "latents")
+        add("plan", self._plan_stage, "thought memory prior points proprio", "plan confidence")
         writers = {"": self.think.decoder}
         if (speculation := self._settings.speculative_decoding).enabled:
-            writers["draft_"] = self.think.drafts[speculation.draft_model_size]  # type: ignore[assignment]
+            writers["draft_"] = self.think.draft(speculation.draft_model_size)
         for name, decoder in writers.items():
             remember, write = partial(_remember, decoder), partial(_write, decoder)
-            stages[f"{name}remember"] = stage(remember, "memory", "keys values cache")
-            stages[f"{name}write"] = stage(
-                write, "tokens keys values prior cache", "logits states cache"
-            )
+            add(f"{name}remember", remember, "memory", "keys values cache")
+            add(f"{name}write", write, "tokens keys values prior cache", "logits states cache")
         return stages
 
     def example_inputs(self, stage: str, known: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -108,6 +102,10 @@ class ThinkActPolicy(StagedModel, Controller):
         if stage.endswith("write"):
             made["cache"] = torch.nn.functional.pad(known["cache"], (0, 0, 0, 5))
         return known | made
+
+    def survey(self, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor) -> Survey:
+        body, tool = self.normaliser(proprio), proprio[:, self.sizes.pose[:3]]
+        return self.think.survey(memory, prior, points, body, tool, self.centre)
 
     def make_plan(
         self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
@@ -147,10 +145,9 @@ class ThinkActPolicy(StagedModel, Controller):
     def _plan_stage(
         self, thought: Tensor, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor
     ) -> tuple[Tensor, ...]:
-        think, tool = self.think, proprio[:, self.sizes.pose[:3]]
-        chosen = think.point(thought, memory, prior, FIRST_PATCH + points.shape[1]).argmax(1, True)
-        facts, body = think.facts(memory, points, self.centre), self.normaliser(proprio)
-        return think.conclude(thought, memory, prior, points, facts, body, tool, chosen)[:2]
+        survey = self.survey(memory, prior, points, proprio)
+        chosen = self.think.point(thought, survey).argmax(1, keepdim=True)
+        return self.think.conclude(thought, survey, chosen)[:2]
 
 
 def _remember(decoder: Decoder, memory: Tensor) -> tuple[Tensor, ...]:

@@ -25,7 +25,7 @@ class Reflex(nn.Module):
         self.modulate = mlp([2 * width + sizes.proprio, width, 2 * _CHANNELS], 0.3)
         self.mix, self.heat = nn.Linear(_CHANNELS + 2, _CHANNELS), nn.Linear(_CHANNELS, _KEYPOINTS)
         seen = _KEYPOINTS * (2 + _CHANNELS) + 2 * width + sizes.proprio + VIEW
-        self.head = mlp([seen, 2 * width, 2 * width, sizes.plan - 2], 0.3)
+        self.head = mlp([seen, 2 * width, 2 * width, sizes.plan], 0.3)
         self.register_buffer("centres", cell_centres(side // STRIDE), persistent=False)
 
     def forward(
@@ -43,8 +43,10 @@ class Reflex(nn.Module):
         found = heat.exp() @ torch.cat([3 * centres, cells], 2)
         out = self.head(torch.cat([found.flatten(1), told, view], 1))
         waypoints = centre.repeat(POINTS) + 0.2 * out[:, WAYPOINTS]
-        velocities, summary = out[:, WAYPOINTS.stop :].tensor_split(
-            [SUMMARY.start - VELOCITIES.start], 1
-        )
-        parts = [waypoints, found[:, 0, :2] / 3, 0.1 * velocities, summary.sigmoid()]
+        parts = [
+            waypoints,
+            found[:, 0, :2] / 3,
+            0.1 * out[:, VELOCITIES],
+            out[:, SUMMARY].sigmoid(),
+        ]
         return torch.cat(parts, 1), heat[:, 0]

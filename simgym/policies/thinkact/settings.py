@@ -16,24 +16,24 @@ class Triggers(Config):
     enabled: bool = True
     """Think only on events. Otherwise Think runs for every chunk."""
     max_age_seconds: NonNegativeFloat = 3.0
-    min_fit: float = Field(0.5, ge=0, le=1)
+    min_fit: float = Field(default=0.5, ge=0, le=1)
     """The scene has changed if the check finds it less likely than this that the plan holds."""
-    min_confidence: float = Field(0.6, ge=0, le=1)
+    min_confidence: float = Field(default=0.6, ge=0, le=1)
     """A plan that Think is less sure of than this is old at once."""
 
 
 class Summarizer(Config):
     enabled: bool = True
-    max_summary_tokens: int = Field(4, ge=1, le=4096)
+    max_summary_tokens: int = Field(default=4, ge=1, le=4096)
     """The image is summarised on the largest square grid with no more cells than this."""
-    top_k_patch_keep: int = Field(16, ge=1, le=65536)
+    top_k_patch_keep: int = Field(default=16, ge=1, le=65536)
 
 
 class Speculation(Config):
     enabled: bool = True
     draft_model_size: str = "small"
-    draft_tokens: int = Field(5, ge=1, le=64)
-    fallback_threshold: float | None = Field(None, gt=0, le=1)
+    draft_tokens: int = Field(default=5, ge=1, le=64)
+    fallback_threshold: float | None = Field(default=None, gt=0, le=1)
     """Also accept a drafted token to which the main model gives this probability."""
 
     @field_validator("draft_model_size", mode="before")
@@ -46,32 +46,32 @@ class Speculation(Config):
 
 class CacheSettings(Config):
     enabled: bool = False
-    top_k: int = Field(8, ge=1)
+    top_k: int = Field(default=8, ge=1)
     """How many of the most similar entries are searched for one that began where the tool is."""
-    similarity_threshold: float = Field(0.75, ge=-1, le=1)
+    similarity_threshold: float = Field(default=0.75, ge=-1, le=1)
     semantic_verify: bool = True
     ttl_seconds: PositiveFloat = 600.0
-    capacity: int = Field(1024, ge=1, le=2**20)
+    capacity: int = Field(default=1024, ge=1, le=2**20)
     """Entries for each env."""
 
 
 class ThinkActSettings(Config):
     think: bool = True
     """Without Think, one small network turns the observation into a plan for every chunk."""
-    width: int = Field(96, ge=24, le=4096, multiple_of=24)
-    layers: int = Field(3, ge=1, le=64)
+    width: int = Field(default=96, ge=24, le=4096, multiple_of=24)
+    layers: int = Field(default=3, ge=1, le=64)
     """Of Think's encoder, and of its decoder."""
-    latent_steps: int = Field(6, ge=1, le=64)
-    act_width: int = Field(256, ge=8, le=8192)
+    latent_steps: int = Field(default=6, ge=1, le=64)
+    act_width: int = Field(default=256, ge=8, le=8192)
     head: Literal["regression", "flow"] = "regression"
 
     mode: Literal["fast", "full_reasoning"] = "fast"
-    execute: int = Field(4, ge=1, le=CHUNK_STEPS)
+    execute: int = Field(default=4, ge=1, le=CHUNK_STEPS)
     """Actions of a chunk that are taken before the next is asked for."""
-    blend_steps: int = Field(2, ge=0, le=CHUNK_STEPS)
+    blend_steps: int = Field(default=2, ge=0, le=CHUNK_STEPS)
     """Steps over which the robot rejoins the path of a chunk that came late."""
-    flow_steps: int = Field(4, ge=1, le=100)
-    temperature: float = Field(0.0, ge=0, le=10)
+    flow_steps: int = Field(default=4, ge=1, le=100)
+    temperature: float = Field(default=0.0, ge=0, le=10)
     """The deviation of the noise that the flow head starts from."""
     event_triggers: Triggers = Triggers()
     latent_reasoning: bool = True

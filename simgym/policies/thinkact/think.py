@@ -17,17 +17,24 @@ NOTHING, HAND, FIRST_PATCH = range(3)
 """The tokens that a plan can be about. The first is the robot's, and the second the wrist's."""
 _REACH, _NUDGE, _SPEED = 0.2, 0.05, 0.1
 """The units of the heads' positions, corrections and velocities."""
+_ROUTE = [3 * POINTS, VELOCITIES.stop - VELOCITIES.start, 1]
 
 
-class Facts(NamedTuple):
-    """What is read off each token that a plan can be about. All but `position` are logits."""
+class Survey(NamedTuple):
+    """What a plan is made from. The fields from `points` on have an entry for each token that it
+    can be about, and those from `traits` on are logits."""
 
+    memory: Tensor
+    prior: Tensor
+    body: Tensor
+    tool: Tensor
+    points: Tensor
+    position: Tensor
     traits: Tensor
     goal: Tensor
     pending: Tensor
     place: Tensor
     """For each place, whether the token shows it."""
-    position: Tensor
 
 
 class Verdict(NamedTuple):
@@ -45,10 +52,8 @@ class Think(nn.Module):
         super().__init__()
         width, self.sizes = settings.width, sizes
         self.patches, self.words = Patches(side, width, sizes.traits), Words(sizes.words, width)
-        self.robot, self.hand = (
-            nn.Linear(sizes.proprio, width),
-            nn.Linear(VIEW + sizes.proprio, width),
-        )
+        self.robot = nn.Linear(sizes.proprio, width)
+        self.hand = nn.Linear(VIEW + sizes.proprio, width)
         self.layers = nn.ModuleList(
             EncoderLayer(width, HEADS, 2 * width) for _ in range(settings.layers)
         )
@@ -56,10 +61,9 @@ class Think(nn.Module):
 
         text = len(sizes.reasoning_words), sizes.reasoning, width
         self.decoder = Decoder(*text, width, settings.layers, HEADS)
-        self.drafts = nn.ModuleDict(
-            (name, Decoder(*text, HEADS * round(share * width / HEADS), layers, HEADS))
-            for name, (share, layers) in DRAFTS.items()
-        )
+        self.drafts = nn.ModuleDict()
+        for name, (share, layers) in DRAFTS.items():
+            self.drafts[name] = Decoder(*text, HEADS * round(share * width / HEADS), layers, HEADS)
         self.latent_places = nn.Parameter(0.3 * torch.randn(settings.latent_steps, width))
         self.feed_back = nn.Linear(width, width)
 
@@ -67,8 +71,12 @@ class Think(nn.Module):
         self.read_off, self.unproject = nn.Linear(width, sum(self._facts)), nn.Linear(2, 3)
         self.query, self.choose_goal = nn.Linear(width, width), nn.Linear(width, sizes.goals)
         self.unseen_places = nn.Linear(width, 3 * len(sizes.places))
-        outputs = 3 * POINTS + VELOCITIES.stop - VELOCITIES.start + 1
-        self.route = mlp([3 * width + sizes.proprio + sizes.goals, 2 * width, outputs], 0.1)
+        self.route = mlp([3 * width + sizes.proprio + sizes.goals, 2 * width, sum(_ROUTE)], 0.1)
+
+    def draft(self, size: str) -> Decoder:
+        draft = self.drafts[size]
+        assert isinstance(draft, Decoder)
+        return draft
 
     def read(
         self, image: Tensor, view: Tensor, body: Tensor, instruction: Tensor, summarizer: Summarizer
@@ -77,84 +85,68 @@ class Think(nn.Module):
         sight = self.patches(image, summarizer)
         own = torch.stack([self.robot(body), self.hand(torch.cat([view, body], 1))], 1)
         memory = torch.cat([own, sight.tokens, self.words(instruction)], 1)
-        prior = torch.cat(
-            [torch.zeros_like(own[..., 0]), sight.prior, (instruction == 0) * HIDDEN], 1
-        )
+        padding = (instruction == 0) * HIDDEN
+        prior = torch.cat([torch.zeros_like(own[..., 0]), sight.prior, padding], 1)
         for layer in self.layers:
             memory = layer(memory, prior)
         return self.norm(memory), prior, sight
 
     def ponder(self, memory: Tensor, prior: Tensor) -> Tensor:
         """Latents [batch, steps, width]. Each is the decoder's state after it has read the last."""
-        known, cache = self.decoder.remember(memory, prior), []
-        inputs, latents = memory[:, :1], []
+        known, inputs, latents = self.decoder.remember(memory, prior), memory[:, :1], []
+        cache: list[Tensor] = []
         for place in self.latent_places:
             inputs, cache = self.decoder(self.feed_back(inputs) + place, known, cache)
             latents.append(inputs)
         return torch.cat(latents, 1)
 
-    def facts(self, memory: Tensor, points: Tensor, centre: Tensor) -> Facts:
-        points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
-        *logits, position = self.read_off(memory[:, : points.shape[1]]).split(self._facts, 2)
-        traits, goal, pending, place = logits
-        position = centre + _REACH * self.unproject(points) + _NUDGE * position
-        return Facts(traits, goal, pending[..., 0], place, position)
-
-    def point(self, thought: Tensor, memory: Tensor, prior: Tensor, count: int) -> Tensor:
-        """The logits that the plan is to be about each of the first `count` tokens."""
-        query = self.query(thought)[..., None] * memory.shape[2] ** -0.5
-        logits: Tensor = (memory[:, :count] @ query)[..., 0] + prior[:, :count]
-        return logits
-
-    def conclude(
+    def survey(
         self,
-        thought: Tensor,
         memory: Tensor,
         prior: Tensor,
         points: Tensor,
-        facts: Facts,
         body: Tensor,
         tool: Tensor,
-        chosen: Tensor,
-        goal: Tensor | None = None,
+        centre: Tensor,
+    ) -> Survey:
+        points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
+        *logits, nudge = self.read_off(memory[:, : points.shape[1]]).split(self._facts, 2)
+        position = centre + _REACH * self.unproject(points) + _NUDGE * nudge
+        return Survey(memory, prior, body, tool, points, position, *logits)
+
+    def point(self, thought: Tensor, survey: Survey) -> Tensor:
+        """The logits of which token the plan is to be about."""
+        count, query = survey.points.shape[1], self.query(thought) * thought.shape[1] ** -0.5
+        scores: Tensor = (survey.memory[:, :count] @ query[..., None])[..., 0]
+        return scores + survey.prior[:, :count]
+
+    def conclude(
+        self, thought: Tensor, survey: Survey, chosen: Tensor, goal: Tensor | None = None
     ) -> Verdict:
         """The plan for the token `chosen` [batch, 1]. Training gives the true `goal` too."""
-        count = facts.goal.shape[1]
-        points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
-        token, pixel, traits, goal_logits, pending, target = (
-            pick(rows, chosen)[:, 0]
-            for rows in (
-                memory,
-                points,
-                facts.traits,
-                facts.goal,
-                facts.pending[..., None],
-                facts.position,
-            )
-        )
-        target = torch.where(chosen == HAND, tool, target)
-        goal_logits = goal_logits + self.choose_goal(thought)
+
+        def own(rows: Tensor) -> Tensor:
+            return pick(rows, chosen)[:, 0]
+
+        memory, count = survey.memory, survey.points.shape[1]
+        target = torch.where(chosen == HAND, survey.tool, own(survey.position))
+        goal_logits = own(survey.goal) + self.choose_goal(thought)
         goal = goal_logits.argmax(1) if goal is None else goal
         goals = (goal[:, None] == torch.arange(self.sizes.goals, device=goal.device)).float()
 
         # A place that is hidden is inferred by the robot's token.
-        weights = (facts.place + prior[:, :count, None]).softmax(1).transpose(1, 2)
+        weights = (survey.place + survey.prior[:, :count, None]).softmax(1).transpose(1, 2)
         unseen = _REACH * self.unseen_places(memory[:, NOTHING]).unflatten(1, (-1, 3))
-        places = weights @ facts.position + weights[..., NOTHING, None] * unseen
+        places = weights @ survey.position + weights[..., NOTHING, None] * unseen
         place = (goals[:, None] @ torch.cat([target[:, None], places], 1))[:, 0]
         contents = (goals[:, None, 1:] @ weights @ memory[:, :count])[:, 0]
 
-        route = self.route(torch.cat([thought, token, contents, body, goals], 1))
-        anchors = torch.cat([target, target, target, place, place], 1)
-        waypoints, velocities, found = (
-            route[:, : 3 * POINTS],
-            route[:, 3 * POINTS : -1],
-            route[:, -1],
-        )
-        something = chosen != NOTHING
-        summary = torch.cat([traits.sigmoid(), goals], 1) * something
-        moving = _SPEED * velocities * (chosen >= FIRST_PATCH)
-        plan = torch.cat([anchors + _NUDGE * waypoints, pixel, moving, summary], 1)
-        wanted = torch.where(chosen == HAND, 1.0, pending.sigmoid()) * something
-        confidence = wanted[:, 0] * goal_logits.softmax(1).amax(1) * found.sigmoid()
-        return Verdict(plan, confidence, goal_logits, places, found)
+        route = self.route(torch.cat([thought, own(memory), contents, survey.body, goals], 1))
+        nudges, velocities, found = route.split(_ROUTE, 1)
+        waypoints = torch.cat([target, target, target, place, place], 1) + _NUDGE * nudges
+        moving, something = _SPEED * velocities * (chosen >= FIRST_PATCH), chosen != NOTHING
+        summary = torch.cat([own(survey.traits).sigmoid(), goals], 1) * something
+        plan = torch.cat([waypoints, own(survey.points), moving, summary], 1)
+        wanted = torch.where(chosen == HAND, 1.0, own(survey.pending).sigmoid()) * something
+        confidence = (wanted * found.sigmoid())[:, 0] * goal_logits.softmax(1).amax(1)
+        return Verdict(plan, confidence, goal_logits, places, found[:, 0])

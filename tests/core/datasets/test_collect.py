@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ from simgym import UserError
 from simgym.datasets import Dataset, collect, writer
 from simgym.datasets.statistics import Statistics
 from simgym.files import locked
-from tests.conftest import HUMANOID
+from tests.conftest import HUMANOID, ROOT
 from tests.envs.arm.helpers import CONVEYOR
 from tests.helpers import assert_same, files_in
 from tests.toys import REACH
@@ -175,3 +176,15 @@ def test_any_env_with_an_expert_and_any_policy_can_be_recorded():
         REACH, 2, "policy", policy="tests.toys:Homing", overrides=["policy.gain=0.1"]
     ).load()
     np.testing.assert_allclose(frames.action, 0.1 * frames.observation["offset"], rtol=1e-6)
+
+
+def test_a_dataset_from_before_a_label_was_added_resumes_without_it():
+    shutil.copytree(ROOT / "tests/data/dataset-format-1", "old")
+    old = Dataset("old")
+    source, columns = old.source, old[0].columns.keys()
+    size = [f"env.image_size={source.settings['image_size']}"]
+    resumed = collect(
+        source.env, 2, "old", noise=source.noise, seed=source.seed, resume=True, overrides=size
+    )
+    assert resumed.load().columns.keys() == resumed[1].columns.keys() == columns
+    assert resumed.source.label_spec == source.label_spec

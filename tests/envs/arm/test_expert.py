@@ -4,6 +4,7 @@ import pytest
 from simgym.envs.arm.language import decode
 from tests.envs.arm.helpers import (
     CONVEYOR,
+    PICK,
     SORT,
     drop,
     every_task,
@@ -101,3 +102,36 @@ def test_labels_fit_their_spec_and_the_waypoints_are_passed(task):
     assert names[:5] == ["reach", "grasp", "lift", "carry", "release"]
     misses = np.linalg.norm(np.array(hands)[:, :, None] - first["waypoints"], axis=-1).min(0)
     assert (np.median(misses, axis=0) < 0.08).all()
+
+
+@pytest.mark.parametrize("action", ["cartesian", "joint"])
+@pytest.mark.parametrize("task", [PICK, CONVEYOR])
+def test_its_chunks_succeed_when_eight_actions_of_each_are_played_blind(task, action):
+    env = make(task, 16, action=action)
+    state, queue = env.get_state(), []
+    np.testing.assert_array_equal(env.labels()["chunk"][:, 0], env.expert_action())
+    assert_same(env.get_state(), state)
+
+    def act():
+        queue[:] = queue or env.labels()["chunk"].swapaxes(0, 1)[:8]
+        return queue.pop(0)
+
+    assert finish(env, act)["is_success"].sum() >= 15
+
+
+def test_things_are_where_the_shifted_cameras_see_them():
+    shift = {"camera_shift": 1.0}
+    env = make(CONVEYOR, 6, obs="pixels", segmentation=True, disturbances=shift)
+    obs, labels = follow(env, 6)[-1][0], env.labels()
+    names, rows = np.array(env.label_spec["traits"]["names"]), np.arange(6)
+    for row, items in enumerate(env.objects):
+        kinds = [" ".join(names[:9][traits[:9] > 0]) for traits in labels["traits"][row, :6]]
+        assert list(filter(None, kinds)) == list(map(str, items))
+    focus = labels["focus"]
+    assert labels["pending"].nonzero()[1].tolist() == focus.tolist()
+    for image, points in (
+        ("", labels["image_things"][rows, focus]),
+        ("wrist_", labels["wrist_target"]),
+    ):
+        x, y = ((points.T + 1) * 48).astype(int).clip(0, 95)
+        assert (obs[f"{image}segmentation"][rows, y, x] == 7 + focus).sum() >= 5
