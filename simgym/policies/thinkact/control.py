@@ -111,6 +111,7 @@ class Controller(ChunkedPolicy):
         if not (triggers.enabled and self._settings.think):
             return np.full(len(rows), ALWAYS)
         old = self._clock[rows] - self._made[rows] > triggers.max_age_seconds - 1e-6
+        old &= ~self._holding[rows]  # what is in the hand is harder to see than it was
         old |= self._confidence[rows] < triggers.min_confidence
         return np.where((seen["instruction"] != self._orders[rows]).any(1), INSTRUCTION, old * OLD)
 
