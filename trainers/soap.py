@@ -16,17 +16,21 @@ _REFRESH_STEPS = 32
 
 
 class Soap(torch.optim.Optimizer):
-    """A convolution's kernels count as a matrix. Vectors get plain Adam."""
+    """Parameters that are not matrices get plain Adam. With `kernels`, a convolution's is one."""
 
-    def __init__(self, parameters: Iterable[Tensor], learning_rate: float) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], learning_rate: float, kernels: bool = False
+    ) -> None:
         super().__init__(parameters, {"lr": learning_rate})
+        self.kernels = kernels
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weights in group["params"]:
                 if weights.grad is not None and weights.numel():
-                    gradient = weights.grad.flatten(1) if weights.ndim > 2 else weights.grad
+                    flat = self.kernels and weights.ndim > 2
+                    gradient = weights.grad.flatten(1) if flat else weights.grad
                     direction = _direction(gradient, self.state[weights])
                     weights.sub_(direction.view_as(weights), alpha=group["lr"])
 

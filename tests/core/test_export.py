@@ -152,7 +152,8 @@ def test_mlp_policies_export_too(cli):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": "2"}, "version 2 is unknown"),
+        ({"format_version": "3"}, "version 3 is unknown"),
+        ({"format_version": "2", "controller": '"os:system"'}, "Unknown controller"),
         ({"simgym_version": None}, "not written by `simgym export`"),
         ({"state": "["}, "damaged metadata"),
         ({"action_space": "{}"}, "damaged metadata"),

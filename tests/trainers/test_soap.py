@@ -69,3 +69,13 @@ def test_constant_inputs_and_empty_matrices_are_harmless():
     weights, empty = torch.ones(2, 3, requires_grad=True), torch.ones(0, 3, requires_grad=True)
     descend(Soap([weights, empty], 0.1), lambda: 0 * weights.sum() + empty.sum(), 70)
     assert torch.equal(weights, torch.ones(2, 3))
+
+
+def test_kernels_move_as_the_matrix_of_their_rows_does():
+    torch.manual_seed(0)
+    kernels, matrix = (torch.zeros(shape, requires_grad=True) for shape in ((4, 2, 3), (4, 6)))
+    optimiser = Soap([kernels, matrix], 0.1, kernels=True)
+    for gradient in torch.randn(40, 4, 6):
+        kernels.grad, matrix.grad = gradient.view(4, 2, 3).clone(), gradient
+        optimiser.step()
+    torch.testing.assert_close(kernels.flatten(1), matrix)

@@ -48,7 +48,7 @@ class ChunkedTrainer(Trainer):
         if not isinstance(model, ThinkActPolicy):
             raise UserError(f"The chunked trainer trains thinkact, not {type(model).__name__}.")
         self.settings, self.env, self.model = settings, env, model
-        self.optimiser = Soap(model.parameters(), settings.learning_rate)
+        self.optimiser = Soap(model.parameters(), settings.learning_rate, kernels=True)
 
     def plan(self, experiment: Experiment) -> None:
         self.source = (

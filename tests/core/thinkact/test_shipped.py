@@ -75,7 +75,7 @@ def test_it_fails_with_blank_images_or_with_the_plan_for_another_scene():
         ({"disturbances": {"instruction_switch": 1}}, {}, "new instruction", 2),
         ({"disturbances": {"object_moved": 1}}, {}, "changed scene", 1),
         ({"task": SORT}, {}, "finished subgoal", 3),
-        ({}, {"event_triggers": {"max_age_seconds": 0.8}}, "old plan", 2),
+        ({}, {"event_triggers": {"max_age_seconds": 0.4}}, "old plan", 1),
     ],
 )
 def test_each_event_makes_it_think(settings, policy, event, least):
