@@ -31,7 +31,7 @@ _ON, _OFF = {"enabled": True}, {"enabled": False}
 _TEXT: dict[str, Any] = {"event_triggers": _OFF, "latent_reasoning": False}
 TECHNIQUES: dict[str, dict[str, Any]] = {
     "full_reasoning": {"mode": "full_reasoning"},
-    "compression": _TEXT,
+    "compression": _TEXT | {"speculative_decoding": _OFF},
     "speculation": _TEXT | {"speculative_decoding": _ON},
     "latents": {"event_triggers": _OFF},
     "triggers": {},
@@ -82,10 +82,12 @@ class Session:
         }
 
 
-def take_turns(env: ArmTask, runners: Mapping[str, Runner], episodes: int) -> dict[str, Session]:
+def take_turns(
+    env: ArmTask, runners: Mapping[str, Runner], episodes: int, threads: int = 1
+) -> dict[str, Session]:
     """The policies play the same scenes in turn, after one to warm up."""
     sessions = {name: Session(env, runner) for name, runner in runners.items()}
-    with torch_threads(1):
+    with torch_threads(threads):
         for seed, session in track(
             list(product(range(episodes + 1), sessions.values())), "Playing"
         ):
@@ -103,10 +105,11 @@ def thinking(threads: int) -> Figures:
     """The policy's time a step in fast mode against full reasoning, in each runtime."""
     figures: Figures = {}
     for runtime in RUNTIMES:
-        runners = {mode: load_policy(POLICY, runtime, mode=mode) for mode in MODES}
+        own: dict[str, Any] = {"threads": threads} if runtime == "onnx" else {}
+        runners = {mode: load_policy(POLICY, runtime, mode=mode, **own) for mode in MODES}
         for name, task in TASKS.items():
             with closing(task(1, num_threads=1)) as env:
-                sessions = take_turns(env, runners, EPISODES[name])
+                sessions = take_turns(env, runners, EPISODES[name], threads)
             full, fast = (sessions[mode].figures() for mode in MODES)
             figures |= _named(f"{runtime}_{name}_full", full) | _named(
                 f"{runtime}_{name}_fast", fast
