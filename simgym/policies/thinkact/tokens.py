@@ -60,7 +60,8 @@ class Patches(nn.Module):
         scores = self.score(features)
         points = self.centres + scores[..., 1:] * (2 / self.cells)
         maps, points = torch.cat([scores[..., :1], points], 2), points.detach()
-        prior = _without_doubles(nn.functional.logsigmoid(scores[..., 0].detach()), points)
+        # This is `logsigmoid`, whose export to ONNX underflows to minus infinity.
+        prior = _without_doubles(-nn.functional.softplus(-scores[..., 0].detach()), points)
 
         count = self.cells**2
         kept = min(summarizer.top_k_patch_keep, count) if summarizer.enabled else count

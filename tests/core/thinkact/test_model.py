@@ -10,6 +10,7 @@ from simgym.arrays import take
 from simgym.experiment import load_experiment
 from simgym.export.runtime import open_model
 from simgym.export.writer import to_onnx
+from simgym.policies.thinkact.act import VIEW
 from simgym.policies.thinkact.pixels import CROP, crops
 from tests.conftest import HUMANOID
 from tests.envs.arm.helpers import SORT, follow
@@ -65,7 +66,14 @@ def test_joint_actions_have_their_own_size():
 def test_an_export_equals_torch(variant):
     env, seen = observations()
     policy = untrained(env, head="flow", **VARIANTS[variant])
+    if variant == "full":
+        policy.policy.think.patches.score.bias.data[0] = -30
     exported = open_model(to_onnx(policy))
+    if variant == "full":
+        view, obs = np.zeros((3, VIEW), np.float32), seen[0]
+        inputs = obs["image"], view, obs["proprio"], obs["instruction"]
+        priors = (one.policy._run("read", *inputs)[1] for one in (exported, policy))
+        np.testing.assert_allclose(*priors, atol=1e-3)
     np.testing.assert_allclose(actions_of(exported, seen), actions_of(policy, seen), atol=1e-4)
 
 
