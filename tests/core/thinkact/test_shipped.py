@@ -145,3 +145,13 @@ def test_a_video_shows_the_waypoints_and_when_it_thought():
     route, note = ((frames == rgb).all(3).sum((1, 2)) for rgb in ((255, 64, 190), (42, 104, 210)))
     assert (route[1:] > 30).all()
     assert (note > 200).tolist() == [False, *[True] * 4, *[False] * 4]
+
+
+def test_a_video_shows_when_the_cache_answered():
+    env, _ = seeing(count=1, layout="repeated")
+    policy, noted = load_policy("arm", motion_cache={"enabled": True}), []
+    for _ in range(2):
+        *_, frame = film(env, policy, 0, seconds=0.7, size=(480, 270), fps=10)[0]
+        noted.append(bool((frame == (42, 104, 210)).all(2).sum() > 200))
+    assert noted == [False, True]
+    assert policy.policy.overlay(0)["notes"] == ["cache hit"]
