@@ -114,7 +114,7 @@ class ChunkedTrainer(Trainer):
         if "plan" not in batch:
             return {"act/chunk": self._unplanned_loss(batch)}, {}
         model, act, proprio = self.model, self.model.act, batch["proprio"]
-        body, pose = model.normaliser(proprio), proprio[:, model.sizes.pose]
+        body = model.normaliser(proprio)
         count = self._thinkers(len(proprio))
         share = self.settings.text_share * _TEXT_EVERY * with_text * ("reasoning" in batch)
         texts = min(count, math.ceil(count * share)) * model.settings.think
@@ -129,7 +129,7 @@ class ChunkedTrainer(Trainer):
             )
             losses, figures = reflex_losses(plan, heat, model.reflex.centres, batch), {}
         given = brief(batch, model.sizes)
-        percept = act.locate(batch["image"], cells, view, body, pose, given.plan)
+        percept = model.locate(batch["image"], cells, view, proprio, given.plan)
         losses["act/chunk"] = chunk_loss(act, percept.features, batch["chunk"], given.usable)
         return losses | percept_losses(act, percept, given, batch), figures
 
@@ -140,8 +140,7 @@ class ChunkedTrainer(Trainer):
         with torch.set_grad_enabled(not model.settings.think):
             cells, view = model.act.see(batch["wrist_image"])
             plan = model.make_plan(batch["image"], view, proprio, batch["instruction"])
-            body, pose = model.normaliser(proprio), proprio[:, model.sizes.pose]
-            features = model.act.locate(batch["image"], cells, view, body, pose, plan).features
+            features = model.locate(batch["image"], cells, view, proprio, plan).features
         return chunk_loss(model.act, features, batch["chunk"], torch.ones_like(batch["fresh"]))
 
     def get_state(self) -> dict[str, Any]:

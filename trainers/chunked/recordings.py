@@ -1,6 +1,5 @@
 """Frames from a dataset folder."""
 
-import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +16,7 @@ from simgym.policies.thinkact.model import ThinkActPolicy
 from simgym.policies.thinkact.plan import PLAN_LABELS
 from simgym.policies.thinkact.settings import CHUNK_STEPS
 from simgym.spaces import shapes
+from simgym.text import plain_words
 
 from .settings import ChunkedSettings
 
@@ -95,7 +95,7 @@ def _require_columns(dataset: Dataset, model: ThinkActPolicy) -> None:
 
 def _tokens(text: str, dataset: Dataset, model: ThinkActPolicy) -> Array:
     vocabulary, limit = model.label_spec["instruction"]["vocabulary"], model.sizes.instruction
-    words = re.findall(r"[^\W_]+", re.sub("['\u2019]", "", text.casefold()))
+    words = plain_words(text)
     for word in set(words) - set(vocabulary):
         raise UserError(f"{dataset.root}: {unknown('word in a task:', word, vocabulary[1:])}")
     if len(words) > limit:

@@ -1,14 +1,13 @@
 """The words that an instruction may use, and their token ids."""
 
 import difflib
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from simgym.arrays import Array
 from simgym.errors import UserError
+from simgym.text import plain_words
 
 INSTRUCTION_TOKENS = 32
 MAX_BYTES = 512
@@ -58,8 +57,7 @@ def split_words(text: str) -> list[str]:
         raise UserError(f"An instruction must be text, not {text!r:.80}.")
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
         raise UserError(f"The instruction is over the limit of {MAX_BYTES} bytes.")
-    plain = re.sub("['\u2019\xad]", "", unicodedata.normalize("NFKC", text).casefold())
-    words: list[str] = re.findall(r"[^\W_]+", plain)
+    words = plain_words(text)
     if not words:
         raise UserError("The instruction is empty. Try 'put the red cube in the white bin'.")
     for word in words:

@@ -14,7 +14,7 @@ from simgym.policies.layers import Normaliser
 from simgym.policies.staged import Stage, StagedModel
 from simgym.spaces import Space, shapes
 
-from .act import Act
+from .act import Act, Percept
 from .control import PARTS, Controller
 from .plan import Sizes
 from .reflex import Reflex
@@ -107,6 +107,12 @@ class ThinkActPolicy(StagedModel, Controller):
         body, tool = self.normaliser(proprio), proprio[:, self.sizes.pose[:3]]
         return self.think.survey(memory, prior, points, body, tool, self.centre)
 
+    def locate(
+        self, image: Tensor, cells: Tensor, view: Tensor, proprio: Tensor, plan: Tensor
+    ) -> Percept:
+        body, pose = self.normaliser(proprio), proprio[:, self.sizes.pose]
+        return self.act.locate(image, cells, view, body, pose, plan)
+
     def make_plan(
         self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
     ) -> Tensor:
@@ -120,8 +126,7 @@ class ThinkActPolicy(StagedModel, Controller):
     def _check_stage(
         self, image: Tensor, cells: Tensor, view: Tensor, proprio: Tensor, plan: Tensor
     ) -> tuple[Tensor, ...]:
-        body, pose = self.normaliser(proprio), proprio[:, self.sizes.pose]
-        percept = self.act.locate(image, cells, view, body, pose, plan)
+        percept = self.locate(image, cells, view, proprio, plan)
         return percept.features, percept.fit.sigmoid(), percept.holding.sigmoid()
 
     def _act_stage(self, features: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
