@@ -3,7 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -62,6 +62,16 @@ class Case:
 
     name: str
     options: dict[str, Any] = field(default_factory=dict)
+    starts: tuple[str, Sequence[Any]] | None = None
+    """A further option and its values, which the episodes take in turn. `reset` gets a list with
+    one an env. By default, each value is played once."""
+
+    def options_from(self, episode: int, count: int) -> dict[str, Any]:
+        """The options that begin `count` episodes, from the one numbered `episode`."""
+        if not self.starts:
+            return self.options
+        name, values = self.starts
+        return self.options | {name: [values[(episode + n) % len(values)] for n in range(count)]}
 
 
 class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
@@ -89,6 +99,9 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     """What else `simgym list` shows of the task: a title, then names with a line about each."""
 
+    cases_are_sample = True
+    """Whether intervals are taken over the cases, as clips are a sample of all motions. If not,
+    they are taken over the episodes."""
     control_dt: float
     """Simulated seconds a step."""
     policy_overlay: Mapping[str, Any] = MappingProxyType({})
@@ -319,7 +332,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         return {}
 
     def cases(self) -> list[Case]:
-        """What an evaluation runs. Intervals are taken over cases when there are several."""
+        """What an evaluation runs."""
         return [Case("all")]
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:

@@ -78,16 +78,18 @@ class Evaluator:
         """One env, for latency and videos."""
         self.cases = cases_of(self.single)
         per_case = getattr(self.single.unwrapped, "episodes_per_case", _FOREIGN_EPISODES)
-        share, extra = divmod(episodes or per_case * len(self.cases), len(self.cases))
-        self._counts = [share + (index < extra) for index in range(len(self.cases))]
+        share, extra = divmod(episodes or 0, len(self.cases))
+        usual = [len(case.starts[1]) if case.starts else per_case for case in self.cases]
+        self._counts = [share + (n < extra) for n in range(len(usual))] if episodes else usual
 
     @cached_property
     def batch(self) -> AnyVectorEnv:
         # A measured delay must be that of one robot's decision, and not of a whole batch's.
-        waves = math.ceil(self._counts[0] / (1 if self.latency.factor else MAX_BATCH))
+        most = max(self._counts)
+        waves = math.ceil(most / (1 if self.latency.factor else MAX_BATCH))
         # A task's finished envs can stand still, which costs nothing.
         autoreset = not isinstance(self.single.unwrapped, BatchedEnv)
-        return make_envs(self.env_id, math.ceil(self._counts[0] / waves), self.settings, autoreset)
+        return make_envs(self.env_id, math.ceil(most / waves), self.settings, autoreset)
 
     def score(
         self, make_runner: RunnerFactory, seed: int, routing_file: Path | None = None
@@ -108,9 +110,9 @@ class Evaluator:
                 results.append([])
                 while (missing := count - len(results[-1])) > 0:
                     update(sum(map(len, results)) / sum(self._counts), case.name)
-                    results[-1] += _run_wave(env, runner, case, int(seeds.integers(2**31)))[
-                        :missing
-                    ]
+                    options = case.options_from(len(results[-1]), env.num_envs)
+                    wave = _run_wave(env, runner, options, int(seeds.integers(2**31)))
+                    results[-1] += wave[:missing]
                     if routing_file and not results[-1][0].routing:
                         raise UserError(
                             "This policy has no router, so there is no routing to write."
@@ -125,7 +127,8 @@ class Evaluator:
         ]
         everything = [episode for episodes in results for episode in episodes]
         # Episodes of one case are alike, so with several cases it is those that are the sample.
-        total = _summarise(everything, len(rows) if len(rows) > 1 else len(everything))
+        by_case = len(rows) > 1 and getattr(env.unwrapped, "cases_are_sample", True)
+        total = _summarise(everything, len(rows) if by_case else len(everything))
         total |= {"latency": self.latency.describe(), **log.waiting(runner.control_dt)}
         return {"env": self.env_id, "seed": seed, **total, "cases": rows, "settings": self.settings}
 
@@ -155,9 +158,11 @@ class Evaluator:
             self.batch.close()
 
 
-def _run_wave(env: AnyVectorEnv, runner: Runner, case: Case, seed: int) -> list[Episode]:
+def _run_wave(
+    env: AnyVectorEnv, runner: Runner, options: dict[str, Any], seed: int
+) -> list[Episode]:
     """The first episode of each env. Taking later ones too would favour those that end soon."""
-    obs, _ = env.reset(seed=seed, options=case.options or None)
+    obs, _ = env.reset(seed=seed, options=options or None)
     runner.reset()
     returns, length = np.zeros(env.num_envs), 0
     episodes: dict[int, Episode] = {}

@@ -73,6 +73,20 @@ def decode(data: bytes) -> str:
     return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
 
 
+def read_json(path: Path, max_bytes: int) -> Any:
+    """The content of a user's JSON file."""
+    try:
+        return json.loads(decode(read_bytes(path, max_bytes)).rstrip("\0\x1a"))
+    except UserError:
+        raise
+    except RecursionError:
+        raise UserError(f"{path}: the JSON is nested too deeply.") from None
+    except ValueError as error:
+        raise UserError(
+            f"{path}: the JSON is cut short or damaged ({error!s:.120}). Copy it again."
+        ) from None
+
+
 class _Loader(yaml.SafeLoader):
     """Safe YAML that reads `3e-4` as a number, leaves dates as text and refuses repeated keys."""
 

@@ -36,6 +36,12 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(**_OPTIONS)(function))
 
 
+def inlined(function: F) -> F:
+    """For a part of a kernel that returns a tuple with records in it, which numba can only paste
+    into its caller."""
+    return cast(F, numba.njit(**_OPTIONS, inline="always")(function))
+
+
 @cache
 def _hash_kernel_sources(folder: Path) -> str:
     """A hash of the core's files with kernels, and of the files of `folder` and its parent."""

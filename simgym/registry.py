@@ -18,6 +18,7 @@ ENVS = {
     "simgym/ArmPick-v0": "simgym.envs.arm.tasks:ArmPick",
     "simgym/ArmSort-v0": "simgym.envs.arm.tasks:ArmSort",
     "simgym/ArmConveyor-v0": "simgym.envs.arm.tasks:ArmConveyor",
+    "simgym/Drive-v0": "simgym.envs.driving.env:Drive",
 }
 TRAINERS = {
     "chunked": "simgym.trainers.chunked:ChunkedTrainer",
@@ -43,6 +44,12 @@ DISTURBANCES: dict[str, str | type] = {
     "instruction_switch": "simgym.envs.arm.upsets:InstructionSwitch",
     "object_moved": "simgym.envs.arm.upsets:ObjectMoved",
     "object_removed": "simgym.envs.arm.upsets:ObjectRemoved",
+    "wet_road": "simgym.envs.driving.upsets:WetRoad",
+    "fog": "simgym.envs.driving.upsets:Fog",
+    "cut_in": "simgym.envs.driving.upsets:CutIn",
+    "hard_brake": "simgym.envs.driving.upsets:HardBrake",
+    "jaywalker": "simgym.envs.driving.upsets:Jaywalker",
+    "steering_bias": "simgym.envs.driving.upsets:SteeringBias",
     "camera_shift": "simgym.disturbances.vision:CameraShift",
     "lighting": "simgym.disturbances.vision:LightingChange",
     "occlusion": "simgym.disturbances.vision:Occlusion",
@@ -60,9 +67,11 @@ DISTURBANCES: dict[str, str | type] = {
     "joint_offset": "simgym.disturbances.mechanics:JointOffset",
 }
 _RESERVED = {
-    name for name, at in DISTURBANCES.items() if not (".arm." in str(at) or ".vision:" in str(at))
+    name
+    for name, at in DISTURBANCES.items()
+    if not (".upsets:" in str(at) or ".vision:" in str(at))
 }
-"""The arm's and the cameras' names are everyday words, which users' own disturbances may have."""
+"""Those of the arm, driving and cameras are everyday words, which users' own may have too."""
 RETARGETER = "simgym.envs.humanoid.motions.sources:retarget_files"
 
 

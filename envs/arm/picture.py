@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from simgym import captions
 from simgym.arrays import Array
 from simgym.camera import Camera, render
 
@@ -16,7 +17,6 @@ from .geometry import CONTROL_DT
 from .judging import FAILURES, METRICS, Record
 
 VIEW = Camera.look_at((1.9, 0.5, 0.92), (0.4, 0.12, 0.215), fovy=33.5)
-_INK, _BAND, _GOOD, _BAD = (245, 247, 250), (22, 26, 34, 215), (34, 150, 84), (200, 56, 50)
 _ROUTE, _NOTE = (255, 64, 190), (42, 104, 210)
 
 
@@ -63,10 +63,10 @@ class Picture:
 def _status(record: Record, env: int, steps_early: float) -> tuple[str, tuple[int, ...]]:
     seconds = max(record.metrics[env, METRICS.index("seconds")] - steps_early * CONTROL_DT, 0)
     if not steps_early and record.success[env]:
-        return f"success in {seconds:.1f} s", _GOOD
+        return f"success in {seconds:.1f} s", captions.GOOD
     if not steps_early and record.failure[env]:
-        return f"failed: {FAILURES[record.failure[env]].replace('_', ' ')}", _BAD
-    return f"{seconds:.1f} s", _BAND
+        return f"failed: {FAILURES[record.failure[env]].replace('_', ' ')}", captions.BAD
+    return f"{seconds:.1f} s", captions.BAND
 
 
 def _show_plan(
@@ -74,53 +74,36 @@ def _show_plan(
 ) -> None:
     """A policy's waypoints in the cell, and its notes under the clock."""
     pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
-    unit = _text_height(height)
+    unit = captions.text_height(height)
     if waypoints is not None:
         spots = (VIEW.project(waypoints) * height + (width, height)) / 2
         pen.line(spots.ravel().tolist(), _ROUTE, max(1, unit // 10), "curve")
         for spot in spots.tolist():
-            pen.circle(spot, unit / 5, _ROUTE, _BAND)
+            pen.circle(spot, unit / 5, _ROUTE, captions.BAND)
     for row, note in enumerate(notes, 1):
-        _badge(pen, note, _NOTE, unit, row)
-
-
-def _text_height(height: int) -> int:
-    return max(9, height // 21)
-
-
-def _badge(
-    pen: ImageDraw.ImageDraw, text: str, colour: tuple[int, ...], unit: int, row: int
-) -> None:
-    font, margin = ImageFont.load_default(unit), unit // 2
-    top = margin + row * (unit + 3 * margin // 2 + 2)
-    box = (margin, top, 3 * margin + font.getlength(text), top + margin + unit + 2)
-    pen.rounded_rectangle(box, margin // 2, colour)
-    pen.text((2 * margin, (box[1] + box[3]) / 2), text, _INK, font, "lm")
+        captions.badge(pen, note, _NOTE, unit, row)
 
 
 def _annotate(
     image: Image.Image, instruction: str, status: str, colour: tuple[int, ...], insets: list[Array]
 ) -> None:
     pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
-    unit = _text_height(height)
-    font, margin = ImageFont.load_default(unit), unit // 2
-    lines = _wrap(instruction, font, width - 2 * margin)
+    unit = captions.text_height(height)
+    font, margin = captions.font(unit), unit // 2
+    lines = captions.wrap(instruction, font, width - 2 * margin)
     top = height - len(lines) * (unit + margin // 2) - 3 * margin // 2
-    pen.rectangle((0, top, width, height), _BAND)
+    pen.rectangle((0, top, width, height), captions.BAND)
     for number, line in enumerate(lines):
-        pen.text((width / 2, top + margin + number * (unit + margin // 2)), line, _INK, font, "mt")
-    _badge(pen, status, colour, unit, 0)
+        pen.text(
+            (width / 2, top + margin + number * (unit + margin // 2)),
+            line,
+            captions.INK,
+            font,
+            "mt",
+        )
+    captions.badge(pen, status, colour, unit, 0)
     side = max(1, height * 4 // 15)
     for number, inset in enumerate(insets):
         x, y = width - margin - side, margin + number * (side + margin)
-        pen.rectangle((x - 1, y - 1, x + side, y + side), _BAND)
+        pen.rectangle((x - 1, y - 1, x + side, y + side), captions.BAND)
         image.paste(Image.fromarray(inset).resize((side, side), Image.Resampling.BOX), (x, y))
-
-
-def _wrap(text: str, font: Any, width: int) -> list[str]:
-    lines = [""]
-    for word in text.split():
-        if lines[-1] and font.getlength(f"{lines[-1]} {word}") > width:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {word}".strip()
-    return lines

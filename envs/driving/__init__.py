@@ -1,0 +1,1 @@
+"""Closed-loop driving, in generated scenes and in recorded traffic."""

@@ -1,0 +1,126 @@
+"""The ego: a bicycle model whose grip limits it, and the controller that follows waypoints."""
+
+import math
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.jit import kernel
+from simgym.spatial import clamp
+
+from .geometry import Pose, moved, pose_of, project, seen_from
+from .scene import DT, EGO, NONE, Record, Scene
+
+THROTTLE, BRAKE = 3.0, 8.0
+"""The accelerations of the actions 1 and -1."""
+TOP_SPEED, GRAVITY = 45.0, 9.81
+LOCK, STEERING_RATE = 0.6, 1.2
+_LOCK_ACCELERATION = 10.0
+_AXLE = 0.6
+"""From the centre to either axle, as a share of half the length."""
+
+WAYPOINTS, TICKS_A_PLAN = 5, 5
+WAYPOINT_SCALE = np.arange(1.0, WAYPOINTS + 1)[:, None] * (TOP_SPEED, 20.0)
+"""[waypoints, 2]: the metres of an action of 1."""
+_NEAREST_TARGET = 2.0
+
+
+@kernel
+def half_wheelbase(ego: Record) -> float:
+    return float(_AXLE * ego.half_length)
+
+
+@kernel
+def lock(ego: Record) -> float:
+    """The wheels' angle at an action of 1. It narrows with speed, to a little beyond the grip."""
+    return min(LOCK, _LOCK_ACCELERATION * 2 * half_wheelbase(ego) / (ego.speed**2 + 1e-9))
+
+
+@kernel
+def steering_for(ego: Record, curvature: float) -> float:
+    return math.atan(2 * half_wheelbase(ego) * curvature)
+
+
+@kernel
+def from_action(ego: Record, action: Array) -> tuple[float, float]:
+    return action[0] * (THROTTLE if action[0] > 0 else BRAKE), action[1] * lock(ego)
+
+
+@kernel
+def to_action(ego: Record, acceleration: float, steering: float, action: Array) -> None:
+    action[0] = clamp(acceleration / (THROTTLE if acceleration > 0 else BRAKE), -1.0, 1.0)
+    action[1] = clamp(steering / lock(ego), -1.0, 1.0)
+
+
+@kernel
+def drive(status: Record, ego: Record, acceleration: float, steering: float) -> None:
+    """One tick. What the tyres cannot give is taken from braking and cornering alike."""
+    change = clamp(steering, -lock(ego), lock(ego)) - status.steering
+    status.steering += clamp(change, -STEERING_RATE * DT, STEERING_RATE * DT)
+    curvature = math.tan(status.steering + status.bias) / (2 * half_wheelbase(ego))
+    acceleration = clamp(acceleration, -BRAKE, THROTTLE)
+    demand = math.sqrt(acceleration**2 + (curvature * ego.speed**2) ** 2)
+    share = min(1.0, status.grip * GRAVITY / (demand + 1e-9))
+    speed = clamp(ego.speed + share * acceleration * DT, 0.0, TOP_SPEED)
+
+    # The rear axle goes where it points, and the centre swings out beside it.
+    slip = share * curvature * half_wheelbase(ego)
+    forward = 1.0 / math.sqrt(1.0 + slip * slip)
+    distance = 0.5 * (ego.speed + speed) * DT * forward
+    turn = share * curvature * distance
+    ego.x, ego.y, _, _ = moved(
+        pose_of(ego), distance * (1.0 - 0.5 * slip * turn), distance * (slip + 0.5 * turn)
+    )
+    status.heading += turn
+    ego.cos, ego.sin = math.cos(status.heading), math.sin(status.heading)
+    ego.vx, ego.vy, _, _ = moved(
+        (0.0, 0.0, ego.cos, ego.sin), speed * forward, speed * forward * slip
+    )
+    ego.speed, ego.acceleration = speed, (speed - ego.speed) / DT
+
+
+@kernel
+def locate(scene: Scene) -> None:
+    """Find the ego on its route, and on the lane that it is in."""
+    status, ego, points = scene.status, scene.users[EGO], scene.points
+    lane = scene.lanes[ego.lane]
+    beside = lane.left if ego.d > 0 else lane.right
+    if abs(ego.d) > 0.5 * lane.width and beside != NONE:
+        ego.lane = beside
+    ego.s, ego.d, _, _ = project(points, scene.lanes[ego.lane], ego.x, ego.y, ego.s)
+    if ego.lane == status.route:
+        status.progress = ego.s
+    else:
+        route = scene.lanes[status.route]
+        status.progress = project(points, route, ego.x, ego.y, status.progress)[0]
+
+
+@kernel
+def _arc_to(ego: Record, ahead: float, left: float) -> float:
+    """The rear axle's curvature that takes the centre through a point."""
+    return 2 * left / max(ahead * (ahead + 2 * half_wheelbase(ego)) + left * left, 1e-3)
+
+
+@kernel
+def read_plan(ego: Record, waypoints: Array) -> tuple[float, Pose]:
+    """For waypoints [5, 2] in the ego's frame: the steady acceleration that reaches the first on
+    time, and the point to steer for, which is the first that is 2 m away."""
+    ahead, left = waypoints[0, 0], waypoints[0, 1]
+    chord = math.hypot(ahead, left) if ahead > 0 else 0.0
+    distance = chord * (1.0 + min(chord * _arc_to(ego, ahead, left), 2.0) ** 2 / 24)
+    stops = distance < 0.5 * ego.speed
+    acceleration = -(ego.speed**2) / (2 * distance + 1e-6) if stops else 2 * (distance - ego.speed)
+    for index in range(1, WAYPOINTS):
+        short = _NEAREST_TARGET - math.hypot(ahead, left)
+        if short > 0:
+            onward, aside = waypoints[index, 0] - ahead, waypoints[index, 1] - left
+            share = min(1.0, short / (math.hypot(onward, aside) + 1e-9))
+            ahead, left = ahead + share * onward, left + share * aside
+    return acceleration, moved(pose_of(ego), ahead, left)
+
+
+@kernel
+def pursue(status: Record, ego: Record, target: Pose) -> float:
+    """The steering towards a point. It stays as it is once the point is too near to tell."""
+    ahead, left = seen_from(pose_of(ego), target[0], target[1])
+    return steering_for(ego, _arc_to(ego, ahead, left)) if ahead > 0.7 else float(status.steering)

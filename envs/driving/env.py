@@ -1,0 +1,204 @@
+"""The driving task."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from simgym.arrays import NO_ROWS, Array, Info, Observation, take
+from simgym.batched import BatchedEnv, Case, Transition
+from simgym.errors import UserError
+from simgym.threads import share_out
+
+from . import car, observation, stepping
+from .expert.advice import Expert, as_answer, describe_labels
+from .generated.names import FAMILIES, SHOWCASES
+from .holding import carry_on
+from .kinds import COMMANDS
+from .scene import CHANGING, DT, EGO, Scene
+from .scores import FAILURES, METRICS, TIMEOUT
+from .settings import DriveSettings
+from .sources import Sources
+from .views.cameras import Cameras
+from .views.picture import draw_frames
+
+_FAILURE_NAMES = np.array(FAILURES, object)
+_TICKS_A_THREAD = 250
+
+
+class Drive(BatchedEnv):
+    """Drive a route through generated or recorded traffic, by cameras or from the state.
+
+    docs/driving.md gives the observation, the action, the reward and the rule for success.
+    """
+
+    Settings = DriveSettings
+    policy_settings = ("obs", "action", "cameras", "past_frames", "image_size")
+    evaluation_settings: ClassVar = {"max_episode_steps": None}
+    episodes_per_case = 40
+    cases_are_sample = False
+    pause_seconds = 0.8
+    per_env_attributes = ("scene", "ego_id", "pose")
+    benchmarks: ClassVar = {
+        f"drive-{name}": f"{__package__}.benchmarks:{name}" for name in ("stepping", "scaling")
+    }
+    builtins: ClassVar = {
+        "driving families (env.scenes)": FAMILIES,
+        "driving showcases (env.scenes)": SHOWCASES,
+    }
+    settings: DriveSettings
+
+    def _build(self) -> tuple[gym.Space[Any], int]:
+        settings, count = self.settings, self.num_envs
+        self._planned = settings.action == "trajectory"
+        self._ticks = car.TICKS_A_PLAN if self._planned else 1
+        self.control_dt = self._ticks * DT
+        self.sources = Sources(settings)
+        self.scenes = Scene.empty(count, self.sources.capacity())
+        self._origins, self._metrics = (
+            np.zeros((count, 3), np.int64),
+            np.zeros((count, len(METRICS))),
+        )
+        self._expert = Expert(self.scenes, settings)
+        self._fingerprint = np.array(self.sources.fingerprint)
+        parts: dict[str, gym.Space[Any]] = {
+            name: gym.spaces.Box(-np.inf, np.inf, (len(observation.NOISE[name]),), np.float32)
+            for name in observation.part_names(settings.obs == "state")
+        }
+        parts["command"] = gym.spaces.Box(0.0, 1.0, (len(COMMANDS),), np.float32)
+        self.cameras = self._make_cameras() if settings.obs == "camera" else None
+        if self.cameras:
+            self.rig, parts["image"] = self.cameras.rig, self.cameras.space
+        return gym.spaces.Dict(parts), 2 * (car.WAYPOINTS if self._planned else 1)
+
+    def _make_cameras(self) -> Cameras:
+        return Cameras(self.scenes, self.settings, self.control_dt)
+
+    @property
+    def scene(self) -> Array:
+        """Each env's family or recording, by name."""
+        names: Array = self.sources.names[self._origins[:, 0]]
+        return names
+
+    @property
+    def ego_id(self) -> list[str]:
+        """The id that each env's ego has in its recording, or an empty one."""
+        return [(self.sources.egos(source) or [""])[ego] for source, ego, _ in self._origins]
+
+    @property
+    def pose(self) -> Array:
+        """[envs, 4]: the ego's x, y, heading and speed. A recording's are those of its file."""
+        ego, shifts = self.scenes.users[:, EGO], self.sources.shifts[self._origins[:, 0]]
+        x, y = ego["x"] + shifts[:, 0], ego["y"] + shifts[:, 1]
+        return np.stack([x, y, self.scenes.status["heading"], ego["speed"]], 1)
+
+    def _noise_scales(self) -> Mapping[str, Array]:
+        return {name: np.array(list(part.values())) for name, part in observation.NOISE.items()}
+
+    def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
+        origins = self._origins[ids] = self.sources.draw(
+            self.np_random, ids, options, self.num_envs
+        )
+        self.sources.lay(self.scenes, ids, origins)
+        self._metrics[ids] = 0.0
+        if self.cameras:
+            self.cameras.drawn[ids] = -1
+
+    def _reset_info(self) -> Info:
+        return {"scene": self.scene}
+
+    def _step(self, actions: Array, live: Array) -> Transition:
+        tally, count = self.scenes.tally, self.num_envs
+        terms = np.zeros((count, len(stepping.REWARD_TERMS)))
+        actions = actions.reshape(count, -1, 2) * (car.WAYPOINT_SCALE if self._planned else 1.0)
+        work = partial(stepping.step, self.scenes, actions, self._metrics, terms)
+        share_out(
+            work, live.nonzero()[0], self.settings.num_threads, _TICKS_A_THREAD // self._ticks
+        )
+        ended, late, failure = tally["ended"] > 0, tally["late"] > 0, tally["failure"].copy()
+        if limit := self.settings.max_episode_steps:
+            failure[(self.episode_steps >= limit) & ~ended & (failure == 0)] = TIMEOUT
+        info = {
+            "is_success": (tally["finished"] > 0) & (failure == 0),
+            "failure": _FAILURE_NAMES[failure],
+            "scene": self.scene,
+            "metrics": dict(zip(METRICS, self._metrics.T.copy(), strict=True)),
+            "reward_terms": dict(zip(stepping.REWARD_TERMS, terms.T.copy(), strict=True)),
+        }
+        return Transition(terms.sum(1), ended, late, info)
+
+    def _observe(self) -> dict[str, Array]:
+        parts = observation.sense(self.scenes, state=not self.cameras)
+        return parts | ({"image": self.cameras.observe(self.episode_steps)} if self.cameras else {})
+
+    def _state(self) -> dict[str, Array]:
+        state = {name: getattr(self.scenes, name).view(np.uint8) for name in CHANGING}
+        state |= {"origins": self._origins, "metrics": self._metrics, "scenes": self._fingerprint}
+        if self.cameras:
+            state |= {"frames": self.cameras.frames, "drawn": self.cameras.drawn}
+        return state
+
+    def set_state(self, state: Mapping[str, Any]) -> Observation:
+        """A snapshot leaves the maps out, since they follow from the episodes' origins."""
+        arrays = state["arrays"]
+        if all(np.shape(arrays.get(name)) == own.shape for name, own in self._all_state().items()):
+            if arrays["scenes"] != self._fingerprint:
+                raise UserError("The snapshot is of an env with other scenes.")
+            self.sources.lay(self.scenes, np.arange(self.num_envs), np.asarray(arrays["origins"]))
+        return super().set_state(state)
+
+    def expert_action(self) -> Array:
+        self._require_started()
+        return self._expert.action()
+
+    @property
+    def label_spec(self) -> dict[str, Any]:
+        return describe_labels(self.last_action.shape[1])
+
+    def labels(self) -> dict[str, Array]:
+        self._require_started()
+        return self._expert.labels()
+
+    def _require_started(self) -> None:
+        if not self._started:
+            raise gym.error.ResetNeeded("Call reset() before asking the expert.")
+
+    def describe(self, env: int = 0) -> dict[str, Any]:
+        """One env's labels as JSON, in the four sections of a plan."""
+        return as_answer(take(self.labels(), env))
+
+    def hold_action(self) -> Array:
+        """The last controls again, or what is left of the last waypoints."""
+        if not self._planned:
+            return super().hold_action()
+        return carry_on(self.scenes, self.last_action, self.episode_steps > 0)
+
+    def deployment(self) -> dict[str, Any]:
+        waypoints = [f"{axis}{n + 1}" for n in range(car.WAYPOINTS) for axis in "xy"]
+        return {
+            "action_names": waypoints if self._planned else ["acceleration", "steering"],
+            "observation_names": {
+                name: list(observation.NOISE[name])
+                for name in observation.part_names(state=not self.cameras)
+            },
+        } | ({"action_metres": car.WAYPOINT_SCALE.ravel().tolist()} if self._planned else {})
+
+    def cases(self) -> list[Case]:
+        return self.sources.cases()
+
+    @cached_property
+    def _film_cameras(self) -> Cameras:
+        return self._make_cameras()
+
+    def draw(self, row: int, size: tuple[int, int]) -> Array:
+        return self.draw_step(row, size, 1)[0]
+
+    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
+        parts: Any = take(self._sense(NO_ROWS, NO_ROWS), row)
+        height = self.settings.image_size[1]
+        seen = parts["image"][:height] if self.cameras else self._film_cameras.look(row)
+        notes = {"scene": self.scene[row], "command": COMMANDS[parts["command"].argmax()]}
+        agos = np.arange(count)[::-1] / count * self.control_dt * bool(self.episode_steps[row])
+        return draw_frames(self.scenes, row, size, agos, seen, notes | self.describe(row))

@@ -1,0 +1,90 @@
+"""The expert for a batch: its actions, and the labels that a policy learns from."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.threads import share_out
+
+from ..car import WAYPOINT_SCALE, WAYPOINTS
+from ..optics import TILT, YAWS
+from ..scene import NONE, Capacity, Scene
+from ..settings import DriveSettings
+from . import planning, words
+from .causes import LATERAL, LONGITUDINAL
+from .flags import FLAGS, Sight, raise_flags
+
+
+class Expert:
+    def __init__(self, scenes: Scene, settings: DriveSettings) -> None:
+        self._scenes, self._settings = scenes, settings
+        self._ids, self._style = (
+            np.arange(len(scenes.status)),
+            planning.STYLES.index(settings.expert),
+        )
+        half, tilt = math.radians(settings.vertical_field / 2), math.radians(TILT)
+        yaws = np.radians([YAWS[name] for name in settings.cameras])
+        self._sight = Sight(yaws, math.tan(-half - tilt), math.tan(half - tilt))
+
+    def plan(self) -> planning.Plans:
+        scenes, plans = self._scenes, planning.Plans.empty(len(self._ids))
+        room = Capacity(users=scenes.users.shape[1], gates=scenes.gates.shape[1])
+
+        def work(ids: Array) -> None:
+            planning.plan(scenes, self._style, Scene.empty(1, room), plans, ids)
+
+        share_out(work, self._ids, self._settings.num_threads, least=8)
+        return plans
+
+    def action(self, plans: planning.Plans | None = None) -> Array:
+        count = len(self._ids)
+        if self._settings.action == "trajectory":
+            actions = ((plans or self.plan()).waypoints / WAYPOINT_SCALE).reshape(count, -1)
+        else:
+            actions, waypoints = np.empty((count, 2)), np.empty((count, WAYPOINTS, 2))
+            planning.control(self._scenes, self._style, waypoints, actions, self._ids)
+        return actions.clip(-1, 1).astype(np.float32)
+
+    def labels(self) -> dict[str, Array]:
+        scenes, plans = self._scenes, self.plan()
+        flags = np.zeros((len(self._ids), len(FLAGS)), bool)
+        raise_flags(scenes, self._sight, plans.cause, plans.subject, flags)
+        kinds = scenes.users["kind"][self._ids, plans.subject]
+        kinds[plans.subject == NONE] = NONE
+        return {
+            "action": self.action(plans),
+            "critical_objects": flags,
+            "explanation": words.explain(plans.cause, kinds, scenes.status["wet"] > 0.3),
+            "longitudinal": plans.longitudinal,
+            "lateral": plans.lateral,
+            "trajectory": plans.waypoints.astype(np.float32),
+            "logged": plans.logged,
+        }
+
+
+def describe_labels(actions: int) -> dict[str, Any]:
+    return {
+        "action": {"shape": [actions]},
+        "critical_objects": {"shape": [len(FLAGS)], "names": list(FLAGS)},
+        "explanation": {"shape": [words.LENGTH], "vocabulary": list(words.VOCABULARY)},
+        "longitudinal": {"shape": [], "vocabulary": list(LONGITUDINAL)},
+        "lateral": {"shape": [], "vocabulary": list(LATERAL)},
+        "trajectory": {"shape": [WAYPOINTS, 2], "action_scale": WAYPOINT_SCALE.tolist()},
+        "logged": {"shape": []},
+    }
+
+
+def as_answer(labels: dict[str, Array]) -> dict[str, Any]:
+    """One env's labels as JSON in four sections."""
+    answers = np.where(labels["critical_objects"], "yes", "no").tolist()
+    return {
+        "critical_objects": dict(zip(FLAGS, answers, strict=True)),
+        "explanation": words.decode(labels["explanation"]),
+        "future_meta_behavior": {
+            "longitudinal": LONGITUDINAL[labels["longitudinal"]],
+            "lateral": LATERAL[labels["lateral"]],
+        },
+        "trajectory": labels["trajectory"].astype(float).round(2).tolist(),
+    }

@@ -1,0 +1,151 @@
+"""Where across the road the expert wants to be, and how it steers there."""
+
+import math
+from typing import NamedTuple
+
+from simgym.jit import kernel
+from simgym.spatial import clamp
+
+from .. import kinds as k
+from ..car import half_wheelbase
+from ..following import follow
+from ..geometry import OnLane, on_lane, point_at, pose_at, pose_of, rotated_into, seen_from, sweeps
+from ..rules import time_to
+from ..scene import EGO, FAR, NONE, Record, Scene
+from . import causes as c
+
+RANGE = 130.0
+_ROOM, _ROOM_FOR_CYCLIST = 0.7, 1.2
+_COMMITTED = 0.7
+"""Once this far out of its lane's middle, it finishes a pass."""
+
+
+class Course(NamedTuple):
+    aim: float
+    """The offset to make for."""
+    cause: int
+    subject: int
+
+
+@kernel
+def sight(scene: Scene, ego: Record, other: Record) -> tuple[bool, OnLane]:
+    """Whether a user is near enough to matter, and where it is on the ego's lane."""
+    ahead, left = seen_from(pose_of(ego), other.x, other.y)
+    if other.mode == k.ABSENT or not -60.0 < ahead < RANGE or abs(left) > 40 + 0.5 * ahead:
+        return False, OnLane(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    return True, on_lane(scene.points, scene.lanes[ego.lane], other, ego.s + ahead)
+
+
+@kernel
+def gap_to(ego: Record, seen: OnLane) -> float:
+    return float(seen.s - seen.half_length - ego.s - ego.half_length)
+
+
+@kernel
+def is_passable(other: Record) -> bool:
+    return bool(other.mode == k.PARKED or (other.kind == k.CYCLIST and other.mode == k.DRIVING))
+
+
+@kernel
+def _obstruction(scene: Scene, ego: Record) -> tuple[int, float, float, float]:
+    """What may be passed in the lane, beside the ego or soon ahead: the nearest of it, the offset
+    that clears all of it, how far ahead it ends, and its speed."""
+    nearest, gap, aim, end, speed = NONE, FAR, 0.0, 0.0, 0.0
+    for index in range(1, scene.status.users):
+        other = scene.users[index]
+        if not is_passable(other):
+            continue
+        near, seen = sight(scene, ego, other)
+        half = ego.half_width + 0.35
+        beyond = seen.s + seen.half_length - ego.s + ego.half_length + 0.8 * seen.speed
+        if near and beyond > 0 and sweeps(seen, 0.0, -half, half):
+            room = _ROOM_FOR_CYCLIST if other.kind == k.CYCLIST else _ROOM
+            aim = max(aim, seen.d + seen.half_width + room + ego.half_width)
+            end, speed = max(end, beyond), seen.speed
+            if gap_to(ego, seen) < gap:
+                nearest, gap = index, gap_to(ego, seen)
+    soon = gap < 16.0 + 3.5 * max(ego.speed - speed, 0.0)
+    return nearest if soon else NONE, aim, end, speed
+
+
+@kernel
+def _room_at(scene: Scene, ego: Record, aim: float, seconds: float) -> tuple[int, float]:
+    """Who keeps the ego from spending `seconds` at an offset, and how fast it could go there."""
+    limit, half = scene.status.limit, ego.half_width + 0.5
+    pace = limit
+    for index in range(1, scene.status.users):
+        other = scene.users[index]
+        near, seen = sight(scene, ego, other)
+        own_lane = abs(seen.d) < 1.2 and abs(seen.drift) < 0.3
+        if not near or own_lane or (is_passable(other) and aim > 0 > seen.d):
+            continue
+        if not sweeps(seen, 2.5, aim - half, aim + half):
+            continue
+        gap = gap_to(ego, seen)
+        if other.cos * ego.cos + other.sin * ego.sin < -0.3:
+            meeting = (max(-seen.speed, other.wish) + 0.5 * (ego.speed + limit)) * seconds
+            unsafe = -2 * seen.half_length - 1.0 < gap < meeting
+        elif seen.s > ego.s:
+            unsafe = gap < 3.0 or follow(ego.speed, gap, seen.speed, 0.7) < -1.0
+            pace = min(pace, seen.speed + max(gap - 1.5 * ego.speed, 0.0) / 6)
+        else:
+            behind = -gap - 2 * (seen.half_length + ego.half_length)
+            unsafe = behind < 2.0 or follow(seen.speed, behind, ego.speed, 0.5) < -1.0
+        if unsafe:
+            return index, 0.0
+    return NONE, pace
+
+
+@kernel
+def choose_course(scene: Scene) -> Course:
+    status, ego = scene.status, scene.users[EGO]
+    lane = scene.lanes[ego.lane]
+    if status.passing and (lane.left != NONE or lane.oncoming):
+        subject, aim, end, speed = _obstruction(scene, ego)
+        if subject != NONE:
+            aim = lane.width if aim > 2.2 and lane.left != NONE else min(aim, lane.width)
+            seconds = time_to(end + 8.0, max(ego.speed - speed, 0.0), status.limit - speed)
+            if ego.d > _COMMITTED or _room_at(scene, ego, aim, seconds + 1.0)[0] == NONE:
+                return Course(aim, c.PASSING, subject)
+            return Course(0.0, c.BLOCKED, subject)
+    slow = ego.leader != NONE and ego.leader_speed < status.limit - 3.0
+    if slow and ego.gap < 10.0 + 2.5 * ego.speed and ego.speed > 6.0 and not status.passing:
+        pace = ego.leader_speed + max(ego.gap - 1.5 * ego.speed, 0.0) / 6
+        for side in (1.0, -1.0):
+            if (lane.left if side > 0 else lane.right) != NONE and side * ego.d > -0.5:
+                gain = 0.0 if side * ego.d > _COMMITTED else 2.0
+                if _room_at(scene, ego, side * lane.width, 0.0)[1] > pace + gain:
+                    return Course(side * lane.width, c.OVERTAKING, ego.leader)
+    return Course(0.0, c.CLEAR, NONE)
+
+
+@kernel
+def _slope(ego: Record) -> float:
+    """The steepest at which it crosses its lane."""
+    return min(0.4, 1.3 / (ego.speed + 1e-6))
+
+
+@kernel
+def _look_ahead(ego: Record) -> float:
+    return float(3.0 + 0.8 * ego.speed)
+
+
+@kernel
+def offset_after(ego: Record, aim: float, distance: float) -> float:
+    """About where `steer` has the ego after `distance`."""
+    most = _slope(ego) * max(distance - 0.25 * _look_ahead(ego), 0.0)
+    return float(ego.d + clamp(aim - ego.d, -most, most))
+
+
+@kernel
+def steer(scene: Scene, aim: float) -> float:
+    """The lane's curvature, plus that which pursues the offset `aim`."""
+    ego = scene.users[EGO]
+    lane, reach = scene.lanes[ego.lane], _look_ahead(ego)
+    bend = 0.0
+    for ahead in (-1.0, 0.0, 1.0):
+        bend += point_at(scene.points, lane, ego.s + 0.1 * ego.speed + ahead - 0.7).curvature / 3
+    along, across = rotated_into(pose_at(scene.points, lane, ego.s, 0.0), ego.cos, ego.sin)
+    error = math.atan2(across, along) + bend * half_wheelbase(ego)
+    wanted = clamp((aim - ego.d) / reach, -_slope(ego), _slope(ego))
+    return bend / max(1.0 - bend * ego.d, 0.5) + 2.5 * (wanted - error) / reach

@@ -1,0 +1,108 @@
+"""The twelve critical-object flags. One is set only by something that a camera can see."""
+
+import math
+from typing import NamedTuple
+
+from simgym.arrays import Array
+from simgym.jit import kernel
+
+from .. import kinds as k
+from ..geometry import pose_of, seen_from
+from ..optics import EYE_HEIGHT, FIELD, LIGHT_HEIGHT, SIGN_HEIGHT, visibility
+from ..rules import shown, time_to, to_line
+from ..scene import EGO, NONE, Record, Scene, scene_of
+from . import causes as c
+
+FLAGS = (
+    *("nearby_vehicle", "pedestrian", "cyclist", "construction", "traffic_element"),
+    *("weather_condition", "road_hazard", "emergency_vehicle", "animal", "special_vehicle"),
+    *("conflicting_vehicle", "door_opening_vehicle"),
+)
+NEARBY, PEDESTRIAN, CYCLIST, CONSTRUCTION, ELEMENT, WEATHER, HAZARD, EMERGENCY = k.codes(8)
+ANIMAL, SPECIAL, CONFLICTING, DOOR = k.codes(12)[8:]
+
+FLAG_OF_KIND = (
+    *(NEARBY, NEARBY, SPECIAL, SPECIAL, EMERGENCY, NEARBY, CYCLIST, PEDESTRIAN, ANIMAL),
+    *(CONSTRUCTION, CONSTRUCTION, HAZARD, DOOR),
+)
+_RANGES = (30.0, 45.0, 45.0, 45.0, 65.0, 0.0, 35.0, 65.0, 45.0, 55.0, 60.0, 35.0)
+"""How far away something still sets each flag."""
+_CONFLICT_SECONDS = 5.0
+
+
+class Sight(NamedTuple):
+    yaws: Array
+    """The cameras' directions, in radians."""
+    down: float
+    up: float
+    """The slopes of the lowest and the highest ray."""
+
+
+@kernel
+def _hides(user: Record, ego: Record, x: float, y: float, z: float) -> bool:
+    """Whether it cuts the line from the cameras to a point."""
+    start, end = seen_from(pose_of(user), ego.x, ego.y), seen_from(pose_of(user), x, y)
+    enter, leave = 0.0, 1.0
+    for axis, half in enumerate((user.half_length, user.half_width)):
+        span = end[axis] - start[axis] + 1e-9
+        a, b = (-half - start[axis]) / span, (half - start[axis]) / span
+        enter, leave = max(enter, min(a, b)), min(leave, max(a, b))
+    lowest = EYE_HEIGHT + (z - EYE_HEIGHT) * (leave if z < EYE_HEIGHT else enter)
+    return bool(enter < leave and lowest < user.height)
+
+
+@kernel
+def _sees(scene: Scene, sight: Sight, point: tuple[float, float, float], own: int) -> bool:
+    """The user `own` is not counted as being in the way."""
+    ego, (x, y, z) = scene.users[EGO], point
+    ahead, left = seen_from(pose_of(ego), x, y)
+    distance, framed = math.hypot(ahead, left), False
+    for yaw in sight.yaws:
+        depth = ahead * math.cos(yaw) + left * math.sin(yaw)
+        within = depth >= distance * math.cos(math.radians(FIELD / 2))
+        framed = framed or (within and sight.down * depth < z - EYE_HEIGHT < sight.up * depth)
+    if not framed or distance > 1.4 * visibility(scene.status):
+        return False
+    for index in range(1, scene.status.users):
+        user = scene.users[index]
+        if index != own and user.mode != k.ABSENT and _hides(user, ego, x, y, z):
+            return False
+    return True
+
+
+@kernel
+def _conflicts(scene: Scene, ego: Record, other: Record) -> bool:
+    """Whether its way through the junction meets the ego's, and it comes first or has priority."""
+    if ego.gate == NONE or other.gate == NONE or other.mode != k.DRIVING or other.held:
+        return False
+    own, theirs = scene.gates[ego.gate], scene.gates[other.gate]
+    gap = to_line(theirs, other)
+    first = gap < 0 or theirs.rank > own.rank or other.kind == k.AMBULANCE
+    soon = time_to(gap, other.speed, other.wish) < _CONFLICT_SECONDS
+    return bool(own.foes >> other.gate & 1 and first and soon)
+
+
+@kernel
+def raise_flags(scenes: Scene, sight: Sight, causes: Array, subjects: Array, flags: Array) -> None:
+    for env in range(len(flags)):
+        scene, row = scene_of(scenes, env), flags[env]
+        status, ego = scene.status, scene.users[EGO]
+        row[WEATHER] = status.rain > 0 or status.fog > 1 / 150
+        if scene.tally.gate != NONE and scene.gates[scene.tally.gate].signal != NONE:
+            index = scene.gates[scene.tally.gate].signal
+            signal, sign = scene.signals[index], shown(scene, index) == k.STOP_SIGN
+            point = signal.x, signal.y, SIGN_HEIGHT if sign else LIGHT_HEIGHT
+            near = math.hypot(signal.x - ego.x, signal.y - ego.y) < _RANGES[ELEMENT]
+            row[ELEMENT] = near and _sees(scene, sight, point, NONE)
+        intruder = subjects[env] if c.CROSSING <= causes[env] <= c.CUTTING_IN else NONE
+        for index in range(1, status.users):
+            user = scene.users[index]
+            distance, own = math.hypot(user.x - ego.x, user.y - ego.y), FLAG_OF_KIND[user.kind]
+            if user.mode == k.ABSENT or distance > _RANGES[EMERGENCY]:
+                continue
+            if _sees(scene, sight, (user.x, user.y, 0.75 * user.height), index):
+                row[own] |= distance < _RANGES[own]
+                if user.kind < k.CYCLIST:
+                    row[NEARBY] |= distance < _RANGES[NEARBY]
+                    conflicts = index == intruder or _conflicts(scene, ego, user)
+                    row[CONFLICTING] |= conflicts and distance < _RANGES[CONFLICTING]

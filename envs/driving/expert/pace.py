@@ -1,0 +1,128 @@
+"""How fast the expert goes: the lowest acceleration that anything asks of it."""
+
+import math
+from typing import NamedTuple
+
+from simgym.jit import kernel
+from simgym.spatial import clamp
+
+from .. import following as f
+from .. import kinds as k
+from ..car import GRAVITY
+from ..geometry import OnLane, sweeps
+from ..rules import AT_LIGHT, AT_SIGN, GO, to_line
+from ..scene import DT, EGO, NONE, Record, Scene
+from . import causes as c
+from .course import Course, gap_to, is_passable, offset_after, sight
+
+_HEADWAY, _JERK = 1.4, 3.0
+_ROOM_TO_PULL_OUT = 7.0
+_NOTICEABLE = 0.25
+"""What holds the expert back by less than this is not named as a cause."""
+
+
+class Pace(NamedTuple):
+    acceleration: float
+    cause: int
+    subject: int
+
+
+@kernel
+def _caution(status: Record) -> float:
+    """1 on a dry road, and less with less grip."""
+    return min(1.0, math.sqrt(status.grip / 0.7))
+
+
+@kernel
+def free_pace(scene: Scene) -> Pace:
+    status, ego = scene.status, scene.users[EGO]
+    bend = f.bend_speed(scene.points, scene.lanes[ego.lane], ego)
+    acceleration = f.cruise(ego.speed, _caution(status) * min(bend, status.limit), 3.0)
+    return Pace(acceleration, c.BEND if bend < status.limit - 0.5 else c.CLEAR, NONE)
+
+
+@kernel
+def _is_in_the_way(ego: Record, other: Record, seen: OnLane, aim: float) -> bool:
+    """Whether it is on the ego's course, or will be when the ego gets there."""
+    gap = max(gap_to(ego, seen), 0.0)
+    soft = k.CYCLIST <= other.kind <= k.ANIMAL
+    meeting = gap / max(ego.speed - seen.speed, 1.0)
+    if other.mode == k.DRIVING and other.gate != NONE and ego.gate != NONE:
+        seconds = 0.8  # the junction's rules see to the rest
+    elif abs(seen.drift) > 0.5 * abs(seen.speed):
+        seconds = min(meeting + 2.0, 6.0 if soft else 3.5)
+    else:
+        seconds = 1.5
+    half = ego.half_width + (0.1 if other.speed < 0.2 else 0.8 if soft else 0.25)
+    d = offset_after(
+        ego, aim, gap + 0.5 * ego.half_length + max(seen.speed, 0.0) * min(meeting, 2.0)
+    )
+    if is_passable(other):
+        return sweeps(seen, 0.0, d - ego.half_width - 0.2, d + ego.half_width + 0.2)
+    return sweeps(seen, seconds, d - half, d + half)
+
+
+@kernel
+def _behind(status: Record, ego: Record, other: Record, seen: OnLane, room: float) -> float:
+    """IDM, but no harder than twice what keeps them apart, so that a cut-in causes no panic."""
+    gap, speed = gap_to(ego, seen) - room, max(seen.speed, 0.0)
+    braking = min(f.COMFORTABLE, 0.4 * status.grip * GRAVITY)
+    if seen.speed < 0.3:
+        return f.stop_within(ego.speed, gap - f.STANDSTILL_GAP, braking)
+    wanted = f.follow(ego.speed, gap, speed, _HEADWAY / _caution(status) ** 2)
+    needed = max(ego.speed - speed, 0.0) ** 2 / (2 * max(gap - 1.5, 0.1))
+    if other.acceleration < -1.0:
+        stopping = speed * speed / (-2 * other.acceleration)
+        needed = max(needed, ego.speed**2 / (2 * max(gap + stopping - 2.0, 0.1)))
+        wanted = min(wanted, -needed) if needed > braking else wanted
+    return max(wanted, -1.0 - 1.5 * needed)
+
+
+@kernel
+def _cause_of(ego: Record, seen: OnLane) -> int:
+    if abs(seen.drift) > max(0.5 * abs(seen.speed), 0.3):
+        return int(c.CROSSING)
+    if (seen.d - ego.d) * seen.drift < -0.4:
+        return int(c.CUTTING_IN)
+    return int(c.FOLLOW if seen.speed > 0.3 else c.STOPPED)
+
+
+@kernel
+def choose_pace(scene: Scene, course: Course) -> Pace:
+    status, ego = scene.status, scene.users[EGO]
+    free = pace = free_pace(scene)
+    if ego.held != GO and ego.gate != NONE:
+        gap = to_line(scene.gates[ego.gate], ego) - f.SHORT_OF_LINE
+        stop = f.stop_within(ego.speed, gap, min(f.COMFORTABLE, 0.4 * status.grip * GRAVITY))
+        if stop < pace.acceleration:
+            cause = (
+                c.LIGHT if ego.held == AT_LIGHT else c.SIGN if ego.held == AT_SIGN else c.GIVE_WAY
+            )
+            pace = Pace(stop, cause, NONE)
+    for index in range(1, status.users):
+        other = scene.users[index]
+        near, seen = sight(scene, ego, other)
+        ahead = near and seen.s + min(seen.half_length - ego.half_length, 0.0) > ego.s
+        if ahead and _is_in_the_way(ego, other, seen, course.aim):
+            waits = status.passing and course.cause != c.PASSING and other.kind != k.CYCLIST
+            waits = waits and (is_passable(other) or other.act == k.HALT)
+            room = _ROOM_TO_PULL_OUT if waits else 0.0
+            acceleration = _behind(status, ego, other, seen, 0.0)
+            acceleration = min(acceleration, max(_behind(status, ego, other, seen, room), -3.0))
+            if acceleration < pace.acceleration:
+                pace = Pace(acceleration, _cause_of(ego, seen), index)
+    if pace.acceleration > free.acceleration - _NOTICEABLE and pace.cause != c.FOLLOW:
+        return Pace(pace.acceleration, free.cause, NONE)
+    return pace
+
+
+@kernel
+def smoothed(ego: Record, acceleration: float) -> float:
+    """Within a comfortable jerk, unless it has to brake hard."""
+    if acceleration < -3.5:
+        return acceleration
+    if ego.speed < 0.3 and acceleration < 0.05:
+        return min(acceleration, -0.5)
+    return clamp(
+        acceleration, ego.acceleration - _JERK * DT, max(ego.acceleration, -3.0) + _JERK * DT
+    )

@@ -1,0 +1,53 @@
+"""Drawing whole scenes from seeds."""
+
+import math
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.jit import kernel
+
+from ..chance import chance, uniform
+from ..scene import SPACING, SPARE_USERS, STATUS, TALLY, Capacity, Record, Scene, scene_of
+from . import names as n
+from .junctions import junction_scene
+from .roads import MOST_SPACING, road_scene
+
+DRY_GRIP, RAIN_GRIP = 0.9, 0.6
+_BLANK_STATUS, _BLANK_TALLY = np.zeros(1, STATUS), np.zeros(1, TALLY)
+
+
+def capacity(vehicles: int | None) -> Capacity:
+    """Room for any family."""
+    vehicles = max(vehicles or 0, 20)
+    # Two lanes make the longest road, and four the most points for a given length.
+    points = int((5 * 700 + 3 * MOST_SPACING * (vehicles / 2 + 4)) / SPACING)
+    return Capacity(18, points, 16, 4, 300, 160, 640, 1 + vehicles + SPARE_USERS)
+
+
+@kernel
+def _draw_weather(status: Record, family: int) -> None:
+    hour = uniform(status, 0.0, 1.0)
+    status.daylight = 0.0 if hour < 0.18 else min(1.0, 0.3 + 2.2 * (hour - 0.18))
+    status.azimuth = uniform(status, -math.pi, math.pi)
+    status.rain = uniform(status, 0.6, 1.0) * chance(status, 0.2)
+    status.fog = uniform(status, 1 / 90, 1 / 55) * (not status.rain and chance(status, 0.08))
+    if family >= n.FOLLOW_PICKUP:
+        status.daylight = 0.0 if family == n.NIGHT_LEFT_TURN else 1.0
+        status.rain, status.fog = 1.0 * (family == n.RAINY_STOP_LEFT), 0.0
+    status.wet = 1.0 * (status.rain > 0)
+    status.grip = RAIN_GRIP if status.rain else DRY_GRIP
+
+
+@kernel
+def generate(scenes: Scene, ids: Array, families: Array, seeds: Array, vehicles: int) -> None:
+    for number in range(len(ids)):
+        env, family = ids[number], families[number]
+        scenes.status[env], scenes.tally[env] = _BLANK_STATUS[0], _BLANK_TALLY[0]
+        scene = scene_of(scenes, env)
+        scene.status.random = seeds[number]
+        _draw_weather(scene.status, family)
+        if family <= n.DOOR or family == n.FOLLOW_PICKUP:
+            road_scene(scene, family, vehicles)
+        else:
+            junction_scene(scene, family)

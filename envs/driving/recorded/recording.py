@@ -1,0 +1,86 @@
+"""What every reader gives: a map and tracks, in the file's own coordinates."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simgym.arrays import Array
+
+from .. import kinds as k
+
+MAX_BYTES = 64 * 2**20
+MAX_TRACKS, MAX_SECONDS, MAX_STATES = 2000, 600.0, 500_000
+LANE_WIDTH = 3.6
+
+
+class UnusableError(ValueError):
+    """Why a file gives no scene. The caller adds its name."""
+
+
+@dataclass
+class Lane:
+    centre: Array
+    """[points, 2], in the direction of travel."""
+    width: float = LANE_WIDTH
+    successors: list[str] = field(default_factory=list)
+    limit: float | None = None
+
+
+@dataclass
+class Marking:
+    line: Array
+    paint: int = k.WHITE_LINE
+    dashed: bool = False
+
+
+@dataclass
+class Signal:
+    """A light or a stop sign, whose line lies across the end of a lane."""
+
+    centre: Array
+    direction: Array
+    width: float
+    colours: Array
+    """What it shows in each of the file's steps. They repeat if it `cycles`."""
+    cycles: bool = True
+    turns: tuple[int, ...] = (k.STRAIGHT, k.LEFT, k.RIGHT)
+    """The commands that it is for."""
+
+
+@dataclass
+class Track:
+    id: str
+    kind: int
+    steps: Array
+    """The file's steps at which it was seen."""
+    positions: Array
+    headings: Array
+    size: tuple[float, float] | None = None
+    """Its length and width."""
+    static: bool = False
+    """It stays at its first position throughout."""
+
+
+@dataclass
+class Recording:
+    dt: float
+    lanes: dict[str, Lane]
+    edges: list[Array]
+    """Lines with the road on their left."""
+    tracks: list[Track]
+    markings: list[Marking] = field(default_factory=list)
+    signals: list[Signal] = field(default_factory=list)
+    own_ego: str | None = None
+    """The track of the car that made the recording."""
+
+
+def numbers(values: object, what: str) -> Array:
+    array = np.asarray(values, float)
+    if not (np.abs(array) < 1e9).all():
+        raise UnusableError(f"{what} has a value that is missing, not finite or too large")
+    return array
+
+
+def points_of(points: list[dict[str, float]], what: str) -> Array:
+    """[points, 2] from JSON."""
+    return numbers([(point["x"], point["y"]) for point in points], what).reshape(-1, 2)

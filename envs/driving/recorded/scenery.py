@@ -1,0 +1,92 @@
+"""A recorded map as the edges, blocks and signals of a scene."""
+
+import numpy as np
+
+from simgym.arrays import Array
+
+from .. import kinds as k
+from ..scene import BLOCK, DT, EDGE, SIGNAL
+from . import lines
+from .recording import Recording, Signal
+
+_TOLERANCE, _LONGEST = 0.08, 24.0
+_DASH, _DASH_PERIOD = 3.5, 9.0
+_INSIDE_EDGE = 1.2
+"""Half the width of the asphalt along an edge, where lanes may leave a strip uncovered."""
+_ACROSS_JUNCTION = 20.0
+
+
+def _strips(starts: Array, ends: Array, paint: int, half_width: float, left: float = 0.0) -> Array:
+    lengths = np.hypot(*(ends - starts).T)
+    real = lengths > 0.01
+    directions = (ends - starts)[real] / lengths[real, None]
+    centres = (starts + ends)[real] / 2 + left * lines.left_of(directions)
+    blocks = np.zeros(len(centres), BLOCK)
+    (blocks["x"], blocks["y"]), (blocks["cos"], blocks["sin"]) = centres.T, directions.T
+    blocks["half_length"], blocks["half_width"], blocks["paint"] = (
+        lengths[real] / 2,
+        half_width,
+        paint,
+    )
+    return blocks
+
+
+def _along(line: Array, paint: int, half_width: float, left: float = 0.0) -> Array:
+    """Wide strips may stray further from the line."""
+    corners = lines.simplified(line, _TOLERANCE * (1 + half_width))
+    along = lines.distances(corners)
+    cuts = [
+        np.linspace(a, b, 1 + int((b - a) / _LONGEST), False)
+        for a, b in zip(along, along[1:], strict=False)
+    ]
+    points = lines.sample(corners, np.concatenate([*cuts, along[-1:]]))
+    return _strips(points[:-1], points[1:], paint, half_width, left)
+
+
+def lay_scenery(recording: Recording) -> tuple[Array, Array]:
+    """Its `EDGE` rows and its `BLOCK` rows."""
+    kerbs = np.concatenate(
+        [np.zeros(0, BLOCK), *(_along(e, k.KERB, 0.15) for e in recording.edges)]
+    )
+    edges = np.zeros(len(kerbs), EDGE)
+    for name in EDGE.names or ():
+        edges[name] = kerbs[name]
+    road = [
+        _along(lane.centre, k.ASPHALT, lane.width / 2 + 0.4) for lane in recording.lanes.values()
+    ]
+    for strips in road:
+        strips["half_length"] += 0.5
+    road += [_along(edge, k.ASPHALT, _INSIDE_EDGE, _INSIDE_EDGE) for edge in recording.edges]
+    paint = []
+    for marking in recording.markings:
+        if marking.dashed:
+            at = np.arange(0, lines.distances(marking.line)[-1], _DASH_PERIOD)
+            starts, ends = lines.sample(marking.line, at), lines.sample(marking.line, at + _DASH)
+            paint.append(_strips(starts, ends, marking.paint, 0.09))
+        elif len(marking.line) > 1:
+            paint.append(_along(marking.line, marking.paint, 0.09))
+    for signal in recording.signals:
+        half = lines.left_of(signal.direction)[None] * signal.width / 2
+        paint.append(_strips(signal.centre - half, signal.centre + half, k.WHITE_LINE, 0.25))
+    return edges, np.concatenate([*road, kerbs, *paint])
+
+
+def lay_signals(
+    signals: list[Signal], dt: float, first_step: int, ticks: int
+) -> tuple[Array, Array]:
+    """Their `SIGNAL` rows, and their colours [signals, ticks]. As in generated scenes, a light
+    hangs beyond the junction, and a sign stands to the right of its line."""
+    rows, colours = np.zeros(len(signals), SIGNAL), np.zeros((len(signals), ticks), np.int8)
+    steps = first_step + (np.arange(ticks) * DT / dt + 1e-6).astype(int)
+    for index, signal in enumerate(signals):
+        count = len(signal.colours)
+        colours[index] = signal.colours[
+            steps % count if signal.cycles else steps.clip(0, count - 1)
+        ]
+        ahead, left = _ACROSS_JUNCTION, 0.9 * ((k.LEFT in signal.turns) - (k.RIGHT in signal.turns))
+        if (signal.colours == k.STOP_SIGN).all():
+            ahead, left = 1.0, -signal.width / 2 - 1.4
+        place = signal.centre + ahead * signal.direction + left * lines.left_of(signal.direction)
+        row = rows[index]
+        (row["x"], row["y"]), (row["cos"], row["sin"]) = place, signal.direction
+    return rows, colours

@@ -1,0 +1,59 @@
+"""The closed-loop scores, from what an episode has tallied."""
+
+from simgym.arrays import Array
+from simgym.jit import kernel
+from simgym.spatial import clamp
+
+from .kinds import codes
+from .scene import Record
+
+FAILURES = (
+    *("", "collision", "off_road", "off_route"),
+    *("red_light", "stop_sign", "failed_yield", "timeout"),
+)
+NO_FAILURE, COLLISION, OFF_ROAD, OFF_ROUTE, RAN_RED, RAN_STOP, FAILED_YIELD, TIMEOUT = codes(8)
+
+METRICS = (
+    *("route_completion", "collisions", "blameless_collisions", "off_road", "red_lights"),
+    *("stop_signs", "failed_yields", "off_lane", "comfort", "driving_score"),
+    *("pdms_nc", "pdms_dac", "pdms_ttc", "pdms", "seconds", "log_ade"),
+)
+
+
+@kernel
+def is_comfortable(
+    longitudinal: tuple[float, float], lateral: tuple[float, float], yaw: tuple[float, float]
+) -> bool:
+    """By NAVSIM's limits. Each pair is a value and its rate: two accelerations, and a yaw rate."""
+    return (
+        -4.05 <= longitudinal[0] <= 2.40
+        and abs(lateral[0]) <= 4.89
+        and longitudinal[1] ** 2 + lateral[1] ** 2 <= 8.37**2
+        and abs(longitudinal[1]) <= 4.13
+        and abs(yaw[0]) <= 0.95
+        and abs(yaw[1]) <= 1.93
+    )
+
+
+@kernel
+def _penalty(tally: Record) -> float:
+    """CARLA's factors. A failure to yield gets the one for an emergency vehicle."""
+    collisions = 0.5**tally.pedestrians * 0.6**tally.vehicles * 0.65**tally.objects
+    sevens = tally.red_lights + tally.failed_yields + tally.late
+    return float(collisions * 0.7**sevens * 0.8**tally.stop_signs)
+
+
+@kernel
+def score(status: Record, tally: Record, seconds: float, row: Array) -> None:
+    """Write the `METRICS` into `row`."""
+    completion = clamp((status.progress - status.start) / (status.goal - status.start), 0.0, 1.0)
+    off_lane = tally.off_lane / max(tally.distance, 1e-9)
+    comfort, ttc, dac = not tally.uncomfortable, not tally.close_calls, not tally.off_road
+    nc = 0.0 if tally.pedestrians or tally.vehicles else 0.5 if tally.objects else 1.0
+    row[0], row[1] = completion, tally.pedestrians + tally.vehicles + tally.objects
+    row[2], row[3], row[4] = tally.blameless, tally.off_road, tally.red_lights
+    row[5], row[6], row[7], row[8] = tally.stop_signs, tally.failed_yields, off_lane, comfort
+    row[9] = 100 * completion * _penalty(tally) * (1.0 - off_lane)
+    row[10], row[11], row[12] = nc, dac, ttc
+    row[13] = nc * dac * (5 * ttc + 5 * completion + 2 * comfort) / 12
+    row[14], row[15] = seconds, tally.log_error / max(tally.log_ticks, 1)

@@ -1,0 +1,56 @@
+"""The settings of the driving task."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from simgym.batched import EnvSettings
+from simgym.config import OneOrMore
+
+from .generated.names import GROUPS, NAMES
+from .optics import FIELD
+
+CameraName = Literal["front_left", "front", "front_right", "rear_left", "rear_right", "rear"]
+Side = Annotated[int, Field(ge=8, le=1024)]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path | int) else value
+
+
+class DriveSettings(EnvSettings):
+    scenes: OneOrMore[Annotated[str, BeforeValidator(_as_text)]] = Field(("all",), min_length=1)
+    """Names of families or showcases, recordings, or folders of them."""
+    obs: Literal["camera", "state"] = "camera"
+    action: Literal["control", "trajectory"] = "control"
+    cameras: OneOrMore[CameraName] = Field(
+        ("front_left", "front", "front_right"), min_length=1, max_length=6
+    )
+    """From left to right in `image`."""
+    past_frames: int = Field(1, ge=0, le=6)
+    """Half a second apart, below the present one."""
+    image_size: tuple[Side, Side] = (96, 48)
+    """One camera's width and height."""
+    vehicles: int | None = Field(None, ge=0, le=1000)
+    """How many others there are in `multilane`. By default, 2 to 5 a lane."""
+    traffic: Literal["replay", "reactive"] = "replay"
+    """Whether recorded vehicles follow their logs, or drive their logged paths and react."""
+    expert: Literal["rules", "log", "blind"] = "rules"
+    """`log` follows the recorded ego where there is one. `blind` ignores users and signals."""
+    render_size: tuple[PositiveInt, PositiveInt] = (960, 540)
+
+    @property
+    def vertical_field(self) -> float:
+        """A camera's, in degrees."""
+        width, height = self.image_size
+        return math.degrees(2 * math.atan(math.tan(math.radians(FIELD / 2)) * height / width))
+
+    def anchored(self) -> Self:
+        def anchor(name: str) -> str:
+            # A name that is no path stays as it is, so that its error can suggest a family.
+            path, built_in = Path(name).expanduser(), name in NAMES or name in GROUPS
+            return str(path.absolute()) if name and not built_in and path.exists() else name
+
+        return self.model_copy(update={"scenes": tuple(map(anchor, self.scenes))})

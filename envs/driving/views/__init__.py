@@ -1,0 +1,1 @@
+"""What a scene looks like: to the car's cameras, and in a video."""
