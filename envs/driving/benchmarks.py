@@ -52,9 +52,7 @@ def scaling(threads: int) -> Figures:
 def _rates(steppers: Mapping[str, Stepper]) -> Figures:
     """They take turns, so that a change in the machine's speed meets them all. The first round
     warms them up."""
-    rounds = [
-        [step() for step in steppers.values()] for _ in track(range(1 + _ROUNDS), "Stepping")
-    ]
+    rounds = [[step() for step in steppers.values()] for _ in track(range(1 + _ROUNDS), "Stepping")]
     steps, seconds = np.sum(rounds[1:], 0).T
     return dict(zip(steppers, (steps / seconds).tolist(), strict=True))
 

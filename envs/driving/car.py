@@ -1,28 +1,21 @@
-"""The ego: a bicycle model whose grip limits it, and the controller that follows waypoints."""
+"""The ego: a bicycle model whose grip limits its braking and cornering."""
 
 import math
-
-import numpy as np
 
 from simgym.arrays import Array
 from simgym.jit import kernel
 from simgym.spatial import clamp
 
-from .geometry import Pose, moved, pose_of, project, seen_from
+from .geometry import moved, pose_of, project
 from .scene import DT, EGO, NONE, Record, Scene
 
-THROTTLE, BRAKE = 3.0, 8.0
+THROTTLE, BRAKE = 4.0, 8.0
 """The accelerations of the actions 1 and -1."""
 TOP_SPEED, GRAVITY = 45.0, 9.81
 LOCK, STEERING_RATE = 0.6, 1.2
 _LOCK_ACCELERATION = 10.0
 _AXLE = 0.6
 """From the centre to either axle, as a share of half the length."""
-
-WAYPOINTS, TICKS_A_PLAN = 5, 5
-WAYPOINT_SCALE = np.arange(1.0, WAYPOINTS + 1)[:, None] * (TOP_SPEED, 20.0)
-"""[waypoints, 2]: the metres of an action of 1."""
-_NEAREST_TARGET = 2.0
 
 
 @kernel
@@ -93,34 +86,3 @@ def locate(scene: Scene) -> None:
     else:
         route = scene.lanes[status.route]
         status.progress = project(points, route, ego.x, ego.y, status.progress)[0]
-
-
-@kernel
-def _arc_to(ego: Record, ahead: float, left: float) -> float:
-    """The rear axle's curvature that takes the centre through a point."""
-    return 2 * left / max(ahead * (ahead + 2 * half_wheelbase(ego)) + left * left, 1e-3)
-
-
-@kernel
-def read_plan(ego: Record, waypoints: Array) -> tuple[float, Pose]:
-    """For waypoints [5, 2] in the ego's frame: the steady acceleration that reaches the first on
-    time, and the point to steer for, which is the first that is 2 m away."""
-    ahead, left = waypoints[0, 0], waypoints[0, 1]
-    chord = math.hypot(ahead, left) if ahead > 0 else 0.0
-    distance = chord * (1.0 + min(chord * _arc_to(ego, ahead, left), 2.0) ** 2 / 24)
-    stops = distance < 0.5 * ego.speed
-    acceleration = -(ego.speed**2) / (2 * distance + 1e-6) if stops else 2 * (distance - ego.speed)
-    for index in range(1, WAYPOINTS):
-        short = _NEAREST_TARGET - math.hypot(ahead, left)
-        if short > 0:
-            onward, aside = waypoints[index, 0] - ahead, waypoints[index, 1] - left
-            share = min(1.0, short / (math.hypot(onward, aside) + 1e-9))
-            ahead, left = ahead + share * onward, left + share * aside
-    return acceleration, moved(pose_of(ego), ahead, left)
-
-
-@kernel
-def pursue(status: Record, ego: Record, target: Pose) -> float:
-    """The steering towards a point. It stays as it is once the point is too near to tell."""
-    ahead, left = seen_from(pose_of(ego), target[0], target[1])
-    return steering_for(ego, _arc_to(ego, ahead, left)) if ahead > 0.7 else float(status.steering)

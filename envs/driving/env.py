@@ -12,7 +12,7 @@ from simgym.batched import BatchedEnv, Case, Transition
 from simgym.errors import UserError
 from simgym.threads import share_out
 
-from . import car, observation, stepping
+from . import observation, stepping, tracking
 from .expert.advice import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
 from .holding import carry_on
@@ -53,7 +53,7 @@ class Drive(BatchedEnv):
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings, count = self.settings, self.num_envs
         self._planned = settings.action == "trajectory"
-        self._ticks = car.TICKS_A_PLAN if self._planned else 1
+        self._ticks = tracking.TICKS_A_PLAN if self._planned else 1
         self.control_dt = self._ticks * DT
         self.sources = Sources(settings)
         self.scenes = Scene.empty(count, self.sources.capacity())
@@ -71,7 +71,7 @@ class Drive(BatchedEnv):
         self.cameras = self._make_cameras() if settings.obs == "camera" else None
         if self.cameras:
             self.rig, parts["image"] = self.cameras.rig, self.cameras.space
-        return gym.spaces.Dict(parts), 2 * (car.WAYPOINTS if self._planned else 1)
+        return gym.spaces.Dict(parts), 2 * (tracking.WAYPOINTS if self._planned else 1)
 
     def _make_cameras(self) -> Cameras:
         return Cameras(self.scenes, self.settings, self.control_dt)
@@ -112,7 +112,9 @@ class Drive(BatchedEnv):
     def _step(self, actions: Array, live: Array) -> Transition:
         tally, count = self.scenes.tally, self.num_envs
         terms = np.zeros((count, len(stepping.REWARD_TERMS)))
-        actions = actions.reshape(count, -1, 2) * (car.WAYPOINT_SCALE if self._planned else 1.0)
+        actions = actions.reshape(count, -1, 2) * (
+            tracking.WAYPOINT_SCALE if self._planned else 1.0
+        )
         work = partial(stepping.step, self.scenes, actions, self._metrics, terms)
         share_out(
             work, live.nonzero()[0], self.settings.num_threads, _TICKS_A_THREAD // self._ticks
@@ -176,14 +178,14 @@ class Drive(BatchedEnv):
         return carry_on(self.scenes, self.last_action, self.episode_steps > 0)
 
     def deployment(self) -> dict[str, Any]:
-        waypoints = [f"{axis}{n + 1}" for n in range(car.WAYPOINTS) for axis in "xy"]
+        waypoints = [f"{axis}{n + 1}" for n in range(tracking.WAYPOINTS) for axis in "xy"]
         return {
             "action_names": waypoints if self._planned else ["acceleration", "steering"],
             "observation_names": {
                 name: list(observation.NOISE[name])
                 for name in observation.part_names(state=not self.cameras)
             },
-        } | ({"action_metres": car.WAYPOINT_SCALE.ravel().tolist()} if self._planned else {})
+        } | ({"action_metres": tracking.WAYPOINT_SCALE.ravel().tolist()} if self._planned else {})
 
     def cases(self) -> list[Case]:
         return self.sources.cases()

@@ -5,8 +5,8 @@ from scipy.interpolate import CubicSpline
 
 from simgym.arrays import Array
 
-from .car import TICKS_A_PLAN, WAYPOINT_SCALE, WAYPOINTS
 from .scene import DT, TRAIL_TICKS, Scene
+from .tracking import TICKS_A_PLAN, WAYPOINT_SCALE, WAYPOINTS
 
 _TIMES = np.arange(WAYPOINTS + 1.0)
 _LATER = CubicSpline(_TIMES, np.eye(len(_TIMES)))(_TIMES[1:] + TICKS_A_PLAN * DT)[:, 1:]

@@ -47,5 +47,5 @@ DARK, GREEN, YELLOW, RED, STOP_SIGN = codes(5)
 COMMANDS = ("straight", "left", "right")
 STRAIGHT, LEFT, RIGHT = codes(3)
 
-ASPHALT, WHITE_LINE, YELLOW_LINE, KERB, BUILDING, TRUNK, LEAVES = codes(7)
+ASPHALT, WHITE_LINE, YELLOW_LINE, KERB, BUILDING, TRUNK, LEAVES, MAST = codes(8)
 """What a block of scenery is. Those up to `KERB` lie on the ground."""

@@ -36,10 +36,10 @@ POINT = _record("x y cos sin curvature speed offset", "command", np.float32)
 """`speed` is what the bends ahead allow. `offset` is from the middle of the marked lane, which a
 recorded path does not keep to."""
 
-LANE = _record("width", "first count left right oncoming gate")
+LANE = _record("width end", "first count left right oncoming gate")
 """One way through the scene: `count` points from `first`. Lanes that fork or merge share that
 stretch. `left` and `right` are its neighbours, `oncoming` is whether traffic on its left goes the
-other way, and `gate` is its first."""
+other way, and `gate` is its first. Traffic leaves the scene at its `end`."""
 
 GATE = _record("at exit arrival", "signal next rank foes taken")
 """Where a lane enters and leaves a junction. `foes` has a bit for each gate whose way crosses or

@@ -35,9 +35,8 @@ class Sources:
             elif name and Path(name).expanduser().exists():
                 paths.append(Path(name).expanduser())
             else:
-                raise UserError(
-                    f"{unknown('scene', name, [*NAMES, *GROUPS])} Nor is there such a file or folder."
-                )
+                error = unknown("scene", name, [*NAMES, *GROUPS])
+                raise UserError(f"{error} Nor is there such a file or folder.")
         self._families = np.array([NAMES.index(name) for name in dict.fromkeys(families)], int)
         recordings = read_recordings(paths, taken=families)
         self.recordings: list[Packed] = list(recordings.values())

@@ -5,7 +5,7 @@ import math
 from simgym.arrays import Array
 from simgym.jit import kernel
 
-from . import car
+from . import car, tracking
 from .geometry import pose_of
 from .judging import judge
 from .kinds import STEERED
@@ -83,15 +83,16 @@ def step(scenes: Scene, actions: Array, metrics: Array, terms: Array, ids: Array
     for env in ids:
         scene = scene_of(scenes, env)
         status, tally, ego = scene.status, scene.tally, scene.users[EGO]
-        violations, target = _violations(tally), pose_of(ego)
+        violations = _violations(tally)
         if planned:
-            acceleration, target = car.read_plan(ego, actions[env])
-        else:
-            acceleration, steering = car.from_action(ego, actions[env, 0])
-        for _ in range(car.TICKS_A_PLAN if planned else 1):
+            plan = tracking.read_plan(ego, actions[env])
+        for ticks in range(tracking.TICKS_A_PLAN if planned else 1):
             before = status.progress
             if planned:
-                steering = car.pursue(status, ego, target)
+                acceleration = plan.acceleration
+                steering = tracking.pursue(status, ego, plan, ticks * DT)
+            else:
+                acceleration, steering = car.from_action(ego, actions[env, 0])
             tick(scene, acceleration, steering)
             _leave_trail(scene, status.tick, 0.0)
             close = judge(scene)

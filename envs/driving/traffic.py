@@ -20,7 +20,9 @@ from .scene import DT, EGO, FAR, NONE, Record, Scene
 
 _LOOK_TICKS, _LANE_TICKS = 3, 15
 """How often a driver looks ahead, and thinks of changing lanes."""
-_ANTICIPATION, _CLEARANCE, _LONGEST = 1.2, 0.2, 12.0
+_ANTICIPATION, _FOR_PEOPLE = 1.2, 3.5
+"""Whoever will be in a driver's way within this many seconds counts as being there."""
+_CLEARANCE, _LONGEST = 0.2, 12.0
 _HARDEST_BRAKING, _DRIFT = 8.0, 1.2
 
 
@@ -61,7 +63,8 @@ def nearest(scene: Scene, rank: int, low: float, high: float, way: float) -> Nei
             seen = on_lane(scene.points, lane, other, user.s + ahead)
             gap = way * (seen.s - user.s) - seen.half_length - user.half_length
             beside = way * (seen.s - user.s) <= 0
-            if gap < found.gap and not beside and sweeps(seen, _ANTICIPATION, low, high):
+            seconds = _FOR_PEOPLE if other.mode == WALKING else _ANTICIPATION
+            if gap < found.gap and not beside and sweeps(seen, seconds, low, high):
                 found = Neighbour(order[at], gap, seen.speed)
     return found
 
@@ -95,7 +98,7 @@ def _change_lanes(scene: Scene, rank: int, user: Record, side: float) -> None:
 
 
 @kernel
-def place(scene: Scene, user: Record, drift: float) -> None:
+def _place(scene: Scene, user: Record, drift: float) -> None:
     """Set a user's pose and velocity from its place on its lane."""
     x, y, cos, sin = pose_at(scene.points, scene.lanes[user.lane], user.s, user.d)
     user.vx, user.vy = user.speed * cos - drift * sin, user.speed * sin + drift * cos
@@ -124,7 +127,9 @@ def _drive(scene: Scene, user: Record) -> None:
     if abs(user.aim - user.d) > 0.01:
         drift = clamp(1.5 * (user.aim - user.d), -most, most)
         user.d += drift * DT
-    place(scene, user, drift)
+    _place(scene, user, drift)
+    if user.s > scene.lanes[user.lane].end:
+        user.mode, user.log_count = ABSENT, 0
 
 
 @kernel

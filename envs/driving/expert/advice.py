@@ -8,10 +8,10 @@ import numpy as np
 from simgym.arrays import Array
 from simgym.threads import share_out
 
-from ..car import WAYPOINT_SCALE, WAYPOINTS
 from ..optics import TILT, YAWS
 from ..scene import NONE, Capacity, Scene
 from ..settings import DriveSettings
+from ..tracking import WAYPOINT_SCALE, WAYPOINTS
 from . import planning, words
 from .causes import LATERAL, LONGITUDINAL
 from .flags import FLAGS, Sight, raise_flags

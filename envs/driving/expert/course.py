@@ -97,6 +97,25 @@ def _room_at(scene: Scene, ego: Record, aim: float, seconds: float) -> tuple[int
 
 
 @kernel
+def _side_to_overtake(scene: Scene, ego: Record) -> float:
+    """1 for the left, -1 for the right, or 0. A change that is under way needs less of a reason."""
+    lane = scene.lanes[ego.lane]
+    if ego.leader == NONE or ego.leader_speed < 3.0:
+        return 0.0
+    drift = rotated_into(pose_at(scene.points, lane, ego.s, 0.0), ego.vx, ego.vy)[1]
+    pace = ego.leader_speed + max(ego.gap - 1.5 * ego.speed, 0.0) / 6
+    held_up = pace < scene.status.limit - 2.0 and ego.gap < 10.0 + 2.5 * ego.speed
+    for side in (1.0, -1.0):
+        begun = side * drift > 0.25 and side * (ego.d + drift) > 0.5 and side * ego.d > -0.3
+        settled = abs(ego.d) < 0.5 and side * drift > -0.2
+        if (lane.left if side > 0 else lane.right) != NONE and (begun or (held_up and settled)):
+            there = _room_at(scene, ego, side * lane.width, 0.0)[1]
+            if there > (min(pace, scene.status.limit - 1.0) - 1.0 if begun else pace + 1.5):
+                return side
+    return 0.0
+
+
+@kernel
 def choose_course(scene: Scene) -> Course:
     status, ego = scene.status, scene.users[EGO]
     lane = scene.lanes[ego.lane]
@@ -108,15 +127,10 @@ def choose_course(scene: Scene) -> Course:
             if ego.d > _COMMITTED or _room_at(scene, ego, aim, seconds + 1.0)[0] == NONE:
                 return Course(aim, c.PASSING, subject)
             return Course(0.0, c.BLOCKED, subject)
-    slow = ego.leader != NONE and ego.leader_speed < status.limit - 3.0
-    if slow and ego.gap < 10.0 + 2.5 * ego.speed and ego.speed > 6.0 and not status.passing:
-        pace = ego.leader_speed + max(ego.gap - 1.5 * ego.speed, 0.0) / 6
-        for side in (1.0, -1.0):
-            if (lane.left if side > 0 else lane.right) != NONE and side * ego.d > -0.5:
-                gain = 0.0 if side * ego.d > _COMMITTED else 2.0
-                if _room_at(scene, ego, side * lane.width, 0.0)[1] > pace + gain:
-                    return Course(side * lane.width, c.OVERTAKING, ego.leader)
-    return Course(0.0, c.CLEAR, NONE)
+    side = 0.0 if status.passing else _side_to_overtake(scene, ego)
+    return Course(
+        side * lane.width, c.OVERTAKING if side else c.CLEAR, ego.leader if side else NONE
+    )
 
 
 @kernel

@@ -25,8 +25,8 @@ FLAG_OF_KIND = (
     *(NEARBY, NEARBY, SPECIAL, SPECIAL, EMERGENCY, NEARBY, CYCLIST, PEDESTRIAN, ANIMAL),
     *(CONSTRUCTION, CONSTRUCTION, HAZARD, DOOR),
 )
-_RANGES = (30.0, 45.0, 45.0, 45.0, 65.0, 0.0, 35.0, 65.0, 45.0, 55.0, 60.0, 35.0)
-"""How far away something still sets each flag."""
+_RANGES = (40.0, 45.0, 45.0, 55.0, 65.0, 0.0, 35.0, 65.0, 45.0, 55.0, 60.0, 35.0)
+"""How far away something still sets each flag. The plan's cause does from 65 m."""
 _CONFLICT_SECONDS = 5.0
 
 
@@ -101,6 +101,7 @@ def raise_flags(scenes: Scene, sight: Sight, causes: Array, subjects: Array, fla
             if user.mode == k.ABSENT or distance > _RANGES[EMERGENCY]:
                 continue
             if _sees(scene, sight, (user.x, user.y, 0.75 * user.height), index):
+                distance *= index != subjects[env]
                 row[own] |= distance < _RANGES[own]
                 if user.kind < k.CYCLIST:
                     row[NEARBY] |= distance < _RANGES[NEARBY]

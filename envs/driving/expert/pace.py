@@ -37,7 +37,7 @@ def _caution(status: Record) -> float:
 def free_pace(scene: Scene) -> Pace:
     status, ego = scene.status, scene.users[EGO]
     bend = f.bend_speed(scene.points, scene.lanes[ego.lane], ego)
-    acceleration = f.cruise(ego.speed, _caution(status) * min(bend, status.limit), 3.0)
+    acceleration = f.cruise(ego.speed, _caution(status) * min(bend, status.limit), 4.0)
     return Pace(acceleration, c.BEND if bend < status.limit - 0.5 else c.CLEAR, NONE)
 
 
@@ -111,7 +111,8 @@ def choose_pace(scene: Scene, course: Course) -> Pace:
             acceleration = min(acceleration, max(_behind(status, ego, other, seen, room), -3.0))
             if acceleration < pace.acceleration:
                 pace = Pace(acceleration, _cause_of(ego, seen), index)
-    if pace.acceleration > free.acceleration - _NOTICEABLE and pace.cause != c.FOLLOW:
+    paced = pace.subject == ego.leader and ego.gap < 1.3 * (f.STANDSTILL_GAP + _HEADWAY * ego.speed)
+    if pace.acceleration > free.acceleration - _NOTICEABLE and not paced:
         return Pace(pace.acceleration, free.cause, NONE)
     return pace
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from simgym.arrays import Array
 from simgym.jit import inlined, kernel
+from simgym.spatial import clamp
 
-from .. import car
+from .. import car, tracking
 from .. import kinds as k
 from ..geometry import moved, point_at, pose_at, pose_of, seen_from
 from ..rules import shown, to_line
@@ -24,6 +25,8 @@ from .pace import Pace, choose_pace, free_pace, smoothed
 STYLES = ("rules", "log", "blind")
 RULES, LOG, BLIND = k.codes(3)
 _TICKS_A_WAYPOINT = round(1 / DT)
+_SIDEWAYS_JERK = 2.0
+"""It holds at high speed. In town, the wheel may turn faster."""
 _CAUSE_TICKS = 20
 """What holds the expert back within this time is its cause now."""
 
@@ -41,7 +44,7 @@ class Plans(NamedTuple):
 
     @classmethod
     def empty(cls, count: int) -> Self:
-        return cls(np.zeros((count, car.WAYPOINTS, 2)), *np.zeros((5, count), np.int64))
+        return cls(np.zeros((count, tracking.WAYPOINTS, 2)), *np.zeros((5, count), np.int64))
 
 
 @kernel
@@ -50,6 +53,8 @@ def _decide(scene: Scene, blind: bool) -> tuple[float, float, Course, Pace]:
     course = Course(0.0, c.CLEAR, NONE) if blind else choose_course(scene)
     pace = free_pace(scene) if blind else choose_pace(scene, course)
     steering = car.steering_for(ego, steer(scene, course.aim)) - scene.status.bias
+    most = car.steering_for(ego, _SIDEWAYS_JERK * DT / max(ego.speed - 8.0, 0.1) ** 2)
+    steering = clamp(steering, scene.status.steering - most, scene.status.steering + most)
     return smoothed(ego, pace.acceleration), steering, course, pace
 
 
@@ -57,7 +62,7 @@ def _decide(scene: Scene, blind: bool) -> tuple[float, float, Course, Pace]:
 def _read_log(scene: Scene, waypoints: Array) -> int:
     """After its log, the ego goes on along its route at its last speed."""
     ego, logged = scene.users[EGO], 0
-    for number in range(car.WAYPOINTS):
+    for number in range(tracking.WAYPOINTS):
         row = scene.status.clock - ego.log_start + (number + 1) * _TICKS_A_WAYPOINT
         state = scene.logs[ego.log + min(row, ego.log_count - 1)]
         pose, beyond = pose_of(state), (row - ego.log_count + 1) * DT
@@ -78,8 +83,8 @@ def control(scenes: Scene, style: int, waypoints: Array, actions: Array, ids: Ar
         ego = scene.users[EGO]
         if style == LOG and ego.log_count:
             _read_log(scene, waypoints[env])
-            acceleration, target = car.read_plan(ego, waypoints[env])
-            steering = car.pursue(scene.status, ego, target)
+            log = tracking.read_plan(ego, waypoints[env])
+            acceleration, steering = log.acceleration, tracking.pursue(scene.status, ego, log, 0.0)
         else:
             acceleration, steering, _, _ = _decide(scene, style == BLIND)
         car.to_action(ego, acceleration, steering, actions[env])
@@ -188,7 +193,7 @@ def plan(scenes: Scene, style: int, spare: Scene, plans: Plans, ids: Array) -> N
         real, scene = scene_of(scenes, env), _imagine(scenes, env, spare)
         start, ego, waypoints = pose_of(real.users[EGO]), scene.users[EGO], plans.waypoints[env]
         cause, subject, aim = c.CLEAR, NONE, 0.0
-        for ticks in range(car.WAYPOINTS * _TICKS_A_WAYPOINT):
+        for ticks in range(tracking.WAYPOINTS * _TICKS_A_WAYPOINT):
             acceleration, steering, course, pace = _decide(scene, style == BLIND)
             if ticks <= _CAUSE_TICKS and cause <= c.BEND:
                 named = _name_cause(scene, course, pace)

@@ -11,6 +11,7 @@ from simgym.jit import kernel
 from .. import kinds as k
 from ..chance import chance, uniform
 from ..geometry import Pose, moved, point_at, rotated_into, seen_from, set_pose
+from ..optics import LIGHT_HEIGHT
 from ..scene import NONE, SPACING, Record, Scene
 from . import laying
 
@@ -132,6 +133,12 @@ def _add_signal(scene: Scene, arm: int, lanes: Pair, mouth: float, lights: bool)
     laying.add_block(scene, k.WHITE_LINE, _on_arm(scene, arm, -mouth, -half / 2), 0.3, half / 2)
     place = (mouth, -half / 2) if lights else (1.0 - mouth, -half - 1.4)
     set_pose(scene.signals[status.signals], _on_arm(scene, arm, place[0], place[1]))
+    if lights:
+        reach, top = half / 4 + 0.8, LIGHT_HEIGHT + 0.4
+        boom = _on_arm(scene, arm, mouth + 0.3, -half / 2 - reach)
+        laying.add_block(scene, k.MAST, moved(boom, 0.0, -reach), 0.1, 0.1).top = top
+        block = laying.add_block(scene, k.MAST, boom, 0.07, reach)
+        block.bottom, block.top = top - 0.14, top
     scene.colours[status.signals, :] = k.RED if lights else k.STOP_SIGN
     scene.gates.signal[WAYS * arm : WAYS * (arm + 1)] = status.signals
     status.signals += 1

@@ -8,7 +8,7 @@ from .. import kinds as k
 from ..chance import chance, uniform
 from ..geometry import Pose, moved, point_at, pose_at, set_pose, turned
 from ..routes import profile
-from ..scene import NONE, SPACING, Record, Scene
+from ..scene import FAR, NONE, SPACING, Record, Scene
 
 _SAG = 0.07
 """How far a straight piece may stray from the curve that it stands for."""
@@ -21,6 +21,7 @@ def begin_lane(scene: Scene, width: float) -> Record:
     lane, status.lanes = scene.lanes[status.lanes], status.lanes + 1
     lane.first, lane.count, lane.width, lane.oncoming = status.points, 0, width, False
     lane.left = lane.right = lane.gate = NONE
+    lane.end = FAR
     return lane
 
 

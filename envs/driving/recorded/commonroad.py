@@ -42,11 +42,12 @@ def read_commonroad(path: Path) -> Recording:
         raise UnusableError(f"this is XML of <{root.tag:.40}>, and not a CommonRoad scenario")
     if (version := root.get("commonRoadVersion", "")) not in VERSIONS:
         raise UnusableError(
-            f"CommonRoad version {version!r:.40} is not known. Convert it to {' or '.join(VERSIONS)}"
+            f"CommonRoad version {version!r:.40} is not known. "
+            f"Convert it to {' or '.join(VERSIONS)}"
         )
     obstacles = [e for e in root if e.tag in ("obstacle", "dynamicObstacle", "staticObstacle")]
     tracks = [_track(element) for element in obstacles]
-    if all(len(track.steps) < 2 for track in tracks):
+    if all(len(track.steps) <= 2 for track in tracks):
         if root.find("*/occupancySet") is not None:
             raise UnusableError("it holds a set-based prediction, and no recorded tracks")
         raise UnusableError(

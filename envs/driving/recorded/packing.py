@@ -62,7 +62,8 @@ class Packed:
             rows += len(log)
             moves = np.hypot(np.ptp(log["x"]), np.ptp(log["y"])) > _STANDS_WITHIN
             if moves and track.kind <= k.CYCLIST:
-                paths.append(path := lay_path(log, graph))
+                path, lane["end"] = lay_path(log, graph)
+                paths.append(path)
                 crossed = _crossings(path, recording.signals)
                 crossed = [(at, n) for at, n in crossed if self._obeys(user, log, at, n)]
                 lane["first"], lane["count"], lane["width"] = points, len(path), LANE_WIDTH

@@ -65,8 +65,8 @@ class LaneGraph:
         return np.vstack([line[2:], line[-1] + rest * lines.last_direction(line)])
 
 
-def lay_path(log: Array, graph: LaneGraph) -> Array:
-    """The path's `POINT` rows. It also fills in the log's `s`."""
+def lay_path(log: Array, graph: LaneGraph) -> tuple[Array, float]:
+    """The path's `POINT` rows, and where it leaves the map. It also fills in the log's `s`."""
     places, headings = np.c_[log["x"], log["y"]].astype(float), np.c_[log["cos"], log["sin"]]
     # Only steps forward are kept, since a standing car's position jitters.
     kept = [0]
@@ -90,7 +90,7 @@ def lay_path(log: Array, graph: LaneGraph) -> Array:
     line = lines.sample(fine, np.arange(0, along[-1], SPACING))
     directions, points = lines.directions(line), np.zeros(len(line), POINT)
     (points["x"], points["y"]), (points["cos"], points["sin"]) = line.T, directions.T
-    points["offset"] = graph.match(line, directions)[1]
+    _, points["offset"], mapped = graph.match(line, directions)
     profile(points)
     announce_turns(points)
-    return points
+    return points, max(float(log["s"].max()), SPACING * np.flatnonzero(mapped).max(initial=0))

@@ -1,5 +1,7 @@
 """A recorded map as the edges, blocks and signals of a scene."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from simgym.arrays import Array
@@ -35,10 +37,7 @@ def _along(line: Array, paint: int, half_width: float, left: float = 0.0) -> Arr
     """Wide strips may stray further from the line."""
     corners = lines.simplified(line, _TOLERANCE * (1 + half_width))
     along = lines.distances(corners)
-    cuts = [
-        np.linspace(a, b, 1 + int((b - a) / _LONGEST), False)
-        for a, b in zip(along, along[1:], strict=False)
-    ]
+    cuts = [np.linspace(a, b, 1 + int((b - a) / _LONGEST), False) for a, b in pairwise(along)]
     points = lines.sample(corners, np.concatenate([*cuts, along[-1:]]))
     return _strips(points[:-1], points[1:], paint, half_width, left)
 

@@ -69,7 +69,7 @@ def _chase(
     ego = scenes.users[env, EGO]
     here = np.array([ego["x"] - ago * ego["vx"], ego["y"] - ago * ego["vy"], 0.0])
     ahead = np.array([ego["cos"], ego["sin"], 0.0])
-    camera = Camera.look_at([here - 11 * ahead + (0, 0, 5.2)], [here + 16 * ahead], 52.0)
+    camera = Camera.look_at([here - 12 * ahead + (0, 0, 8.0)], [here + 15 * ahead], 50.0)
     sun = np.array([LIGHTING.sun])
     rgb = shoot(
         scenes, np.array([env]), camera, size, sun, boxes, ago=ago, with_ego=True, samples=2

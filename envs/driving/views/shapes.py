@@ -102,7 +102,8 @@ def _add_scenery(boxes: Boxes, view: _View, scene: Scene) -> None:
         if block.paint > k.KERB:
             half = half_length, half_width, (block.top - block.bottom) / 2 + 0.0
             tint = 0.3 * block.tone - 0.2, 0.15 * block.tone - 0.1, -0.1 * block.tone
-            _add(boxes, view, pose, block.bottom + half[2], half, add(rgb, scale(tint, 0.6)))
+            tint = scale(tint, 0.6 * (block.tone > 0))
+            _add(boxes, view, pose, block.bottom + half[2], half, add(rgb, tint))
         elif block.paint == k.ASPHALT:
             if depth - half_length < _GROUND_RANGE:
                 _add(boxes, view, pose, -0.01, (half_length, half_width, 0.01), asphalt)
@@ -121,7 +122,7 @@ def _add_signals(boxes: Boxes, view: _View, scene: Scene) -> None:
         ahead, left = seen_from(pose, view.eye[0], view.eye[1])
         if not 0 <= depth < 90.0:
             continue
-        faces, rgb = abs(left) < -ahead + 6.0 and ahead < 0, vec(p.LAMPS[colour], 0)
+        faces, rgb = abs(left) < 3.0 - 0.5 * ahead and ahead < 0, vec(p.LAMPS[colour], 0)
         face = moved(pose, -0.2, 0.0)
         if colour == k.STOP_SIGN:
             r, z = max(0.5, 1.2 * view.pixel * depth), SIGN_HEIGHT
@@ -129,15 +130,10 @@ def _add_signals(boxes: Boxes, view: _View, scene: Scene) -> None:
             rgb = _glow(view, rgb, depth) if faces else p.POLE
             _add(boxes, view, face, z, (0.02, r, 0.6 * r), rgb)
             _add(boxes, view, face, z, (0.02, 0.6 * r, r), rgb)
-            if faces and depth < 20.0:
-                _add(
-                    boxes,
-                    view,
-                    face,
-                    z,
-                    (0.03, 0.7 * r, 0.16 * r),
-                    _glow(view, (1.0, 1.0, 1.0), depth),
-                )
+            white = _glow(view, (1.0, 1.0, 1.0), depth)
+            for letter in range(4 if faces and depth < 20.0 else 0):
+                place = moved(face, 0.0, (letter - 1.5) * 0.4 * r)
+                _add(boxes, view, place, z, (0.03, 0.13 * r, 0.22 * r), white)
         else:
             r, z = max(0.25, 1.05 * view.pixel * depth), LIGHT_HEIGHT
             _add(boxes, view, pose, z, (0.15, 1.4 * r, 2.6 * r), (0.05, 0.05, 0.06))
@@ -180,6 +176,8 @@ def _add_users(boxes: Boxes, view: _View, scene: Scene, first: int, ago: float) 
                 if hidden or not _is_lit(status, user, part[9], part[1] > 0, tick):
                     continue
                 rgb = _glow(view, rgb, depth)
+            elif k.CONE <= user.kind <= k.BARRIER and status.daylight < 0.5:
+                rgb = _glow(view, scale(rgb, 0.7), depth)  # they reflect the headlights
             if part[9] != p.ALWAYS or user.kind >= k.MOTORCYCLE:
                 half = max(half[0], least * (part[9] != p.BRAKING)), max(half[1], least), half[2]
                 half = half[0], half[1], max(half[2], least * (part[9] != p.ALWAYS))
@@ -195,7 +193,7 @@ def light(scenes: Scene, ids: Array, rows: Array) -> None:
         status, row = scenes.status[ids[number]], rows[number]
         day, overcast = status.daylight, min(1.0, status.rain + 100 * status.fog)
         row[0], row[1], row[2] = (
-            0.5 + 0.28 * day,
+            0.6 + 0.18 * day,
             0.4 * day * (1 - 0.8 * overcast),
             visibility(status),
         )

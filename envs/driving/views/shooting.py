@@ -38,7 +38,7 @@ def _rain(scenes: Scene, envs: Array, ago: float, images: Array) -> None:
             for y in range(place // width, place // width + length):
                 pixel = images[row, y, place % width]
                 for channel in range(3):
-                    pixel[channel] += (215 - pixel[channel]) * (0.22 + 0.2 * status.daylight)
+                    pixel[channel] += (215 - pixel[channel]) * (0.12 + 0.25 * status.daylight)
 
 
 def shoot(
