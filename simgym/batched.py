@@ -88,10 +88,15 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     """What replaces a run's training settings when it is scored."""
     episodes_per_case: ClassVar[int] = 100
     """How many episodes an evaluation gives each case by default."""
+    cases_are_sample: ClassVar[bool] = True
+    """Whether intervals are taken over the cases, as clips are a sample of all motions. If not,
+    they are taken over the episodes."""
     episodes_per_video: ClassVar[int] = 1
     """How many episodes a video gives each case by default."""
     pause_seconds: ClassVar[float] = 0.0
     """How long a video rests on an episode's last frame."""
+    headline_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that a line of a table or a log has room for. By default, all."""
     benchmarks: ClassVar[Mapping[str, str]] = {}
     """Name to "module:function", for `simgym bench`."""
     per_env_attributes: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
@@ -99,9 +104,6 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     """What else `simgym list` shows of the task: a title, then names with a line about each."""
 
-    cases_are_sample = True
-    """Whether intervals are taken over the cases, as clips are a sample of all motions. If not,
-    they are taken over the episodes."""
     control_dt: float
     """Simulated seconds a step."""
     policy_overlay: Mapping[str, Any] = MappingProxyType({})

@@ -102,7 +102,7 @@ def evaluate(
     overrides: Overrides = None,
     env: EnvId = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="In all. By default, 20 a clip or 200 for the arm.")
+        int | None, typer.Option(min=1, help="In all. By default, the task's choice.")
     ] = None,
     seed: Seed = 0,
     json_file: JsonFile = None,

@@ -130,6 +130,8 @@ class Evaluator:
         by_case = len(rows) > 1 and getattr(env.unwrapped, "cases_are_sample", True)
         total = _summarise(everything, len(rows) if by_case else len(everything))
         total |= {"latency": self.latency.describe(), **log.waiting(runner.control_dt)}
+        if names := getattr(env.unwrapped, "headline_metrics", ()):
+            total["headline_metrics"] = list(names)
         return {"env": self.env_id, "seed": seed, **total, "cases": rows, "settings": self.settings}
 
     def report(

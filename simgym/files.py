@@ -80,10 +80,10 @@ def read_json(path: Path, max_bytes: int) -> Any:
     except UserError:
         raise
     except RecursionError:
-        raise UserError(f"{path}: the JSON is nested too deeply.") from None
+        raise UserError(f"{path}: not valid JSON: it is nested too deeply.") from None
     except ValueError as error:
         raise UserError(
-            f"{path}: the JSON is cut short or damaged ({error!s:.120}). Copy it again."
+            f"{path}: not valid JSON: {error!s:.120}. If it is cut short, copy it again."
         ) from None
 
 

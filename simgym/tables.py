@@ -26,6 +26,13 @@ def _cell(value: object) -> str:
     return str(value)
 
 
+def headline(scores: Mapping[str, Any], total: Mapping[str, Any]) -> dict[str, float]:
+    """The metrics of `scores`, which is a `total` or one of its cases, that fit on a line."""
+    return {
+        name: scores["metrics"][name] for name in total.get("headline_metrics", total["metrics"])
+    }
+
+
 def print_evaluation(result: Mapping[str, Any]) -> None:
     def success(row: Mapping[str, Any]) -> str:
         return "not defined" if row["success_rate"] is None else f"{row['success_rate']:.1%}"
@@ -35,13 +42,13 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
 
     if len(result["cases"]) > 1:
         print_table(
-            ["case", "episodes", "success", *result["metrics"], "failures"],
+            ["case", "episodes", "success", *headline(result, result), "failures"],
             (
                 [
                     case["name"],
                     case["episodes"],
                     success(case),
-                    *case["metrics"].values(),
+                    *headline(case, result).values(),
                     failures(case),
                 ]
                 for case in result["cases"]

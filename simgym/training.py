@@ -24,6 +24,7 @@ from simgym.policies.runner import Runner
 from simgym.progress import bar, say
 from simgym.registry import shipped_policies
 from simgym.runs import RunFolder
+from simgym.tables import headline
 from simgym.tasks import AnyVectorEnv, control_dt
 
 PROGRESS_SEED = 2**31
@@ -262,7 +263,7 @@ class Training:
         self._note = (
             f", return {result['mean_return']:.1f}" if rate is None else f", success {rate:.0%}"
         )
-        metrics = "".join(f", {name} {value:.3g}" for name, value in result["metrics"].items())
+        metrics = "".join(f", {k} {v:.3g}" for k, v in headline(result, result).items())
         say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
 
     def checkpoint(self) -> None:

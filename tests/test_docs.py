@@ -9,6 +9,7 @@ import yaml
 from simgym import load_policy
 from simgym.disturbances.choice import disturbance_class
 from simgym.envs.arm.settings import ArmSettings
+from simgym.envs.driving.settings import DriveSettings
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
 from simgym.experiment import load_experiment
@@ -91,6 +92,13 @@ def test_the_examples_of_the_think_act_policy_run():
     assert policy.act(names["obs"]).shape == (5,)
 
 
+def test_the_examples_of_driving_run():
+    names = {}
+    exec("\n".join(blocks("driving.md", "python") + blocks("driving-metrics.md", "python")), names)
+    assert names["info"]["is_success"]
+    assert names["scores"]["rfs_proxy"] == 10
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -102,6 +110,6 @@ def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     models = (HumanoidSettings, Rewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
-    models += (ArmSettings, DistilSettings, Losses, RefineSettings)
+    models += (ArmSettings, DriveSettings, DistilSettings, Losses, RefineSettings)
     models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []

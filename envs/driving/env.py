@@ -26,6 +26,8 @@ from .views.picture import draw_frames
 
 _FAILURE_NAMES = np.array(FAILURES, object)
 _TICKS_A_THREAD = 250
+_BOUND = 1000.0
+"""No observed distance, size or rate comes near this."""
 
 
 class Drive(BatchedEnv):
@@ -39,6 +41,7 @@ class Drive(BatchedEnv):
     evaluation_settings: ClassVar = {"max_episode_steps": None}
     episodes_per_case = 40
     cases_are_sample = False
+    headline_metrics = ("route_completion", "driving_score", "pdms")
     pause_seconds = 0.8
     per_env_attributes = ("scene", "ego_id", "pose")
     benchmarks: ClassVar = {
@@ -64,7 +67,7 @@ class Drive(BatchedEnv):
         self._expert = Expert(self.scenes, settings)
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
-            name: gym.spaces.Box(-np.inf, np.inf, (len(observation.NOISE[name]),), np.float32)
+            name: gym.spaces.Box(-_BOUND, _BOUND, (len(observation.NOISE[name]),), np.float32)
             for name in observation.part_names(settings.obs == "state")
         }
         parts["command"] = gym.spaces.Box(0.0, 1.0, (len(COMMANDS),), np.float32)
@@ -85,7 +88,7 @@ class Drive(BatchedEnv):
     @property
     def ego_id(self) -> list[str]:
         """The id that each env's ego has in its recording, or an empty one."""
-        return [(self.sources.egos(source) or [""])[ego] for source, ego, _ in self._origins]
+        return [(self.sources.egos[source] or [""])[ego] for source, ego, _ in self._origins]
 
     @property
     def pose(self) -> Array:
@@ -122,11 +125,14 @@ class Drive(BatchedEnv):
         ended, late, failure = tally["ended"] > 0, tally["late"] > 0, tally["failure"].copy()
         if limit := self.settings.max_episode_steps:
             failure[(self.episode_steps >= limit) & ~ended & (failure == 0)] = TIMEOUT
+        metrics = dict(zip(METRICS, self._metrics.T.copy(), strict=True))
+        if not self.sources.recordings:
+            del metrics["log_ade"]
         info = {
             "is_success": (tally["finished"] > 0) & (failure == 0),
             "failure": _FAILURE_NAMES[failure],
             "scene": self.scene,
-            "metrics": dict(zip(METRICS, self._metrics.T.copy(), strict=True)),
+            "metrics": metrics,
             "reward_terms": dict(zip(stepping.REWARD_TERMS, terms.T.copy(), strict=True)),
         }
         return Transition(terms.sum(1), ended, late, info)

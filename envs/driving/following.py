@@ -17,7 +17,7 @@ STANDSTILL_GAP, SHORT_OF_LINE = 3.0, 1.5
 def bend_speed(points: Array, lane: Record, user: Record) -> float:
     """It looks a second ahead, which is how far `cruise` lags."""
     here, ahead = point_at(points, lane, user.s), point_at(points, lane, user.s + user.speed)
-    return min(here.speed, ahead.speed) + 0.0
+    return float(min(here.speed, ahead.speed) + 0.0)
 
 
 @kernel

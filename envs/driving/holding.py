@@ -22,5 +22,5 @@ def carry_on(scenes: Scene, last_actions: Array, planned: Array) -> Array:
     plan = plan * np.exp(1j * then["heading"])[:, None] - moved[:, None]
     plan = plan * np.exp(-1j * now["heading"])[:, None]
     plan = np.where(planned[:, None], plan, now["speed"][:, None] * _TIMES[1:])
-    actions = np.stack([plan.real, plan.imag], -1) / WAYPOINT_SCALE
+    actions: Array = np.stack([plan.real, plan.imag], -1) / WAYPOINT_SCALE
     return actions.reshape(len(envs), -1).clip(-1, 1).astype(np.float32)

@@ -82,7 +82,7 @@ def _meet_users(scene: Scene, ego: Record, in_lane: bool) -> bool:
                 tally.blameless += 1
             else:
                 tally.vehicles += other.kind < k.CYCLIST
-                tally.pedestrians += k.CYCLIST <= other.kind <= k.ANIMAL
+                tally.people += k.CYCLIST <= other.kind <= k.ANIMAL
                 tally.objects += other.kind > k.ANIMAL
                 tally.ended = close = True
                 _fail(tally, s.COLLISION)

@@ -33,9 +33,9 @@ def profile(points: Array) -> None:
 @kernel
 def announce_turns(points: Array) -> None:
     """Set the command of one lane's points, from about 50 m before each turn to its end."""
-    points.command[:] = STRAIGHT
+    points["command"][:] = STRAIGHT
     for index in range(len(points) - 1, -1, -1):
         here, ahead = points[index], points[min(index + _TURN_POINTS, len(points) - 1)]
         if here.cos * ahead.cos + here.sin * ahead.sin < math.cos(_TURN):
             side = LEFT if here.cos * ahead.sin > here.sin * ahead.cos else RIGHT
-            points.command[max(index - _NOTICE_POINTS, 0) : index + _LINGER_POINTS] = side
+            points["command"][max(index - _NOTICE_POINTS, 0) : index + _LINGER_POINTS] = side

@@ -82,7 +82,7 @@ allows the oncoming lane. `foreseen` marks the expert's copy. The last seven cou
 
 TALLY = _record(
     "distance off_lane log_error",
-    "failure finished pedestrians vehicles objects blameless red_lights stop_signs failed_yields "
+    "failure finished people vehicles objects blameless red_lights stop_signs failed_yields "
     "off_road ended late uncomfortable close_calls log_ticks gate",
 )
 """What the episode is judged by. `gate` is the next whose line the ego has to cross."""

@@ -14,9 +14,10 @@ FAILURES = (
 NO_FAILURE, COLLISION, OFF_ROAD, OFF_ROUTE, RAN_RED, RAN_STOP, FAILED_YIELD, TIMEOUT = codes(8)
 
 METRICS = (
-    *("route_completion", "collisions", "blameless_collisions", "off_road", "red_lights"),
-    *("stop_signs", "failed_yields", "off_lane", "comfort", "driving_score"),
-    *("pdms_nc", "pdms_dac", "pdms_ttc", "pdms", "seconds", "log_ade"),
+    *("route_completion", "collisions", "hit_people", "hit_vehicles", "hit_objects"),
+    *("blameless_collisions", "off_road", "off_lane", "red_lights", "stop_signs", "failed_yields"),
+    *("late", "comfort", "driving_score", "pdms_nc", "pdms_dac", "pdms_ttc", "pdms"),
+    *("seconds", "log_ade"),
 )
 
 
@@ -38,7 +39,7 @@ def is_comfortable(
 @kernel
 def _penalty(tally: Record) -> float:
     """CARLA's factors. A failure to yield gets the one for an emergency vehicle."""
-    collisions = 0.5**tally.pedestrians * 0.6**tally.vehicles * 0.65**tally.objects
+    collisions = 0.5**tally.people * 0.6**tally.vehicles * 0.65**tally.objects
     sevens = tally.red_lights + tally.failed_yields + tally.late
     return float(collisions * 0.7**sevens * 0.8**tally.stop_signs)
 
@@ -49,11 +50,12 @@ def score(status: Record, tally: Record, seconds: float, row: Array) -> None:
     completion = clamp((status.progress - status.start) / (status.goal - status.start), 0.0, 1.0)
     off_lane = tally.off_lane / max(tally.distance, 1e-9)
     comfort, ttc, dac = not tally.uncomfortable, not tally.close_calls, not tally.off_road
-    nc = 0.0 if tally.pedestrians or tally.vehicles else 0.5 if tally.objects else 1.0
-    row[0], row[1] = completion, tally.pedestrians + tally.vehicles + tally.objects
-    row[2], row[3], row[4] = tally.blameless, tally.off_road, tally.red_lights
-    row[5], row[6], row[7], row[8] = tally.stop_signs, tally.failed_yields, off_lane, comfort
-    row[9] = 100 * completion * _penalty(tally) * (1.0 - off_lane)
-    row[10], row[11], row[12] = nc, dac, ttc
-    row[13] = nc * dac * (5 * ttc + 5 * completion + 2 * comfort) / 12
-    row[14], row[15] = seconds, tally.log_error / max(tally.log_ticks, 1)
+    nc = 0.0 if tally.people or tally.vehicles else 0.5 if tally.objects else 1.0
+    row[0], row[1] = completion, tally.people + tally.vehicles + tally.objects
+    row[2], row[3], row[4], row[5] = tally.people, tally.vehicles, tally.objects, tally.blameless
+    row[6], row[7], row[8], row[9] = tally.off_road, off_lane, tally.red_lights, tally.stop_signs
+    row[10], row[11], row[12] = tally.failed_yields, tally.late, comfort
+    row[13] = 100 * completion * _penalty(tally) * (1.0 - off_lane)
+    row[14], row[15], row[16] = nc, dac, ttc
+    row[17] = nc * dac * (5 * ttc + 5 * completion + 2 * comfort) / 12
+    row[18], row[19] = seconds, tally.log_error / max(tally.log_ticks, 1)

@@ -20,8 +20,11 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path | int) else value
 
 
+Text = Annotated[str, BeforeValidator(_as_text)]
+
+
 class DriveSettings(EnvSettings):
-    scenes: OneOrMore[Annotated[str, BeforeValidator(_as_text)]] = Field(("all",), min_length=1)
+    scenes: OneOrMore[Text] = Field(("all",), min_length=1)
     """Names of families or showcases, recordings, or folders of them."""
     obs: Literal["camera", "state"] = "camera"
     action: Literal["control", "trajectory"] = "control"
@@ -35,6 +38,8 @@ class DriveSettings(EnvSettings):
     """One camera's width and height."""
     vehicles: int | None = Field(None, ge=0, le=1000)
     """How many others there are in `multilane`. By default, 2 to 5 a lane."""
+    ego: Text | None = None
+    """The id of the recorded car to drive, or `own` for the recording one. By default, any."""
     traffic: Literal["replay", "reactive"] = "replay"
     """Whether recorded vehicles follow their logs, or drive their logged paths and react."""
     expert: Literal["rules", "log", "blind"] = "rules"

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from simgym.errors import UserError, unknown
 
 from .generated import scenes as generated
 from .generated.names import GROUPS, NAMES
-from .recorded.files import read_recordings
-from .recorded.packing import Packed
 from .scene import Capacity, Scene
 from .settings import DriveSettings
 from .stepping import begin
+
+if TYPE_CHECKING:
+    from .recorded.packing import Packed
 
 _OPTIONS = ("scene", "ego")
 
@@ -38,12 +39,15 @@ class Sources:
                 error = unknown("scene", name, [*NAMES, *GROUPS])
                 raise UserError(f"{error} Nor is there such a file or folder.")
         self._families = np.array([NAMES.index(name) for name in dict.fromkeys(families)], int)
-        recordings = read_recordings(paths, taken=families)
-        self.recordings: list[Packed] = list(recordings.values())
+        recordings = _read(paths, families) if paths else {}
+        self.recordings = list(recordings.values())
         self.names = np.array([*dict.fromkeys(families), *recordings], object)
-        self._egos = np.array([1] * len(self._families) + [len(r.egos) for r in self.recordings])
+        self.egos: list[list[str]] = [[] for _ in self._families]
+        """For each source, the ids of the cars that may be driven."""
+        self.egos += [_egos_of(name, one, settings.ego) for name, one in recordings.items()]
+        self._choices = np.array([len(egos) or 1 for egos in self.egos])
         self.shifts = np.array([(0, 0)] * len(self._families) + [r.shift for r in self.recordings])
-        self.fingerprint = zlib.crc32("\n".join(self.names).encode(errors="replace"))
+        self.fingerprint = zlib.crc32(ascii((self.names.tolist(), self.egos)).encode())
 
     def capacity(self) -> Capacity:
         needs = [recording.capacity for recording in self.recordings]
@@ -51,18 +55,10 @@ class Sources:
             needs.append(generated.capacity(self._settings.vehicles))
         return Capacity(*np.max(needs, 0).tolist())
 
-    def _recording(self, source: int) -> Packed | None:
-        index = source - len(self._families)
-        return self.recordings[index] if index >= 0 else None
-
-    def egos(self, source: int) -> list[str]:
-        recording = self._recording(source)
-        return list(recording.egos) if recording else []
-
     def cases(self) -> list[Case]:
         return [
-            Case(name, {"scene": name}, ("ego", self.egos(source)) if self.egos(source) else None)
-            for source, name in enumerate(self.names)
+            Case(name, {"scene": name}, ("ego", egos) if egos else None)
+            for name, egos in zip(self.names, self.egos, strict=True)
         ]
 
     def draw(
@@ -78,9 +74,9 @@ class Sources:
             if name not in self.names:
                 raise unknown("scene of this env:", name, self.names)
             origins[row, 0] = self.names.tolist().index(name)
-        origins[:, 1] %= self._egos[origins[:, 0]]
+        origins[:, 1] %= self._choices[origins[:, 0]]
         for row, name in egos.items():
-            if name not in (valid := self.egos(origins[row, 0])):
+            if name not in (valid := self.egos[origins[row, 0]]):
                 raise unknown(f"ego of {self.names[origins[row, 0]]}:", name, valid)
             origins[row, 1] = valid.index(name)
         return origins
@@ -94,8 +90,25 @@ class Sources:
             )
         for env, (source, ego, _) in zip(ids[~drawn], origins[~drawn], strict=True):
             recording = self.recordings[source - len(self._families)]
-            recording.lay(scenes, env, ego, self._settings.traffic == "reactive")
+            recording.lay(scenes, env, self.egos[source][ego], self._settings.traffic == "reactive")
         begin(scenes, ids)
+
+
+def _read(paths: list[Path], taken: list[str]) -> dict[str, "Packed"]:
+    from .recorded.files import read_recordings  # its libraries take a second to import
+
+    return read_recordings(paths, taken)
+
+
+def _egos_of(name: str, recording: "Packed", wanted: str | None) -> list[str]:
+    if wanted is None:
+        return list(recording.egos)
+    if (ego := recording.own_ego if wanted == "own" else wanted) not in recording.egos:
+        raise UserError(
+            f"ego={wanted:.40}: {name} has no such car that can be the ego. "
+            f"Valid: {', '.join(recording.egos)}."
+        )
+    return [str(ego)]
 
 
 def _one_an_env(options: Mapping[str, Any], key: str, ids: Array, count: int) -> dict[int, str]:

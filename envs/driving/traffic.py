@@ -14,7 +14,7 @@ from simgym.spatial import clamp
 from . import following as f
 from .events import perform
 from .geometry import on_lane, pose_at, pose_of, project, seen_from, set_pose, sweeps
-from .kinds import ABSENT, CYCLIST, DRIVING, IDLE, PARKED, REPLAYED, STANDING, WALKING
+from .kinds import ABSENT, CYCLIST, DRIVING, IDLE, REPLAYED, STANDING, WALKING
 from .rules import GO, claim_gates, hold, to_line
 from .scene import DT, EGO, FAR, NONE, Record, Scene
 
@@ -184,7 +184,7 @@ def advance(scene: Scene) -> None:
             _drive(scene, user)
         elif user.mode == WALKING:
             _walk(user)
-        elif user.log_count and user.mode != PARKED:
+        elif user.log_count:
             replay(scene, user)
     survey(scene)
 

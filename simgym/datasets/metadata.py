@@ -1,6 +1,5 @@
 """Reading and checking the folder `meta` of a dataset."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -9,7 +8,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, Validation
 from simgym.datasets import layout
 from simgym.datasets.columns import read_table
 from simgym.errors import UserError
-from simgym.files import decode, read_bytes
+from simgym.files import read_json
 
 MAX_JSON_BYTES = 2**22
 M = TypeVar("M", bound=BaseModel)
@@ -56,10 +55,7 @@ class Source(BaseModel):
 
 
 def _read_json(path: Path, model: type[M], key: str, version: object, remedy: str) -> M:
-    try:
-        content = json.loads(decode(read_bytes(path, MAX_JSON_BYTES)))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"{path}: not valid JSON: {error}.") from None
+    content = read_json(path, MAX_JSON_BYTES)
     if isinstance(content, dict) and (found := content.get(key)) != version:
         raise UserError(f"{path}: {key} is {found!r:.40}, and simgym reads {version}. {remedy}")
     try:

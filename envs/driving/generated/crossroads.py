@@ -140,7 +140,7 @@ def _add_signal(scene: Scene, arm: int, lanes: Pair, mouth: float, lights: bool)
         block = laying.add_block(scene, k.MAST, boom, 0.07, reach)
         block.bottom, block.top = top - 0.14, top
     scene.colours[status.signals, :] = k.RED if lights else k.STOP_SIGN
-    scene.gates.signal[WAYS * arm : WAYS * (arm + 1)] = status.signals
+    scene.gates["signal"][WAYS * arm : WAYS * (arm + 1)] = status.signals
     status.signals += 1
 
 

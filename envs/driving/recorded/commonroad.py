@@ -13,7 +13,7 @@ from .. import kinds as k
 from . import lines
 from .recording import (
     MAX_BYTES,
-    MAX_STATES,
+    MAX_LIGHT_STEPS,
     Lane,
     Marking,
     Recording,
@@ -29,6 +29,7 @@ _KINDS = {
     **{"motorcycle": k.MOTORCYCLE, "bicycle": k.CYCLIST, "pedestrian": k.PEDESTRIAN},
     **{"constructionZone": k.BARRIER, "car": k.CAR, "taxi": k.CAR, "parkedVehicle": k.CAR},
 }
+_SURROUNDINGS = ("roadBoundary", "building", "median_strip")
 _COLOURS = {"green": k.GREEN, "yellow": k.YELLOW, "red": k.RED, "redYellow": k.RED}
 _TURNS = {"straight": k.STRAIGHT, "left": k.LEFT, "right": k.RIGHT}
 _LIMIT_SIGNS, _STOP_SIGNS = ("R2-1", "274", "r301"), ("R1-1", "206", "r2")
@@ -46,7 +47,7 @@ def read_commonroad(path: Path) -> Recording:
             f"Convert it to {' or '.join(VERSIONS)}"
         )
     obstacles = [e for e in root if e.tag in ("obstacle", "dynamicObstacle", "staticObstacle")]
-    tracks = [_track(element) for element in obstacles]
+    tracks = [_track(e) for e in obstacles if _text(e, "type") not in _SURROUNDINGS]
     if all(len(track.steps) <= 2 for track in tracks):
         if root.find("*/occupancySet") is not None:
             raise UnusableError("it holds a set-based prediction, and no recorded tracks")
@@ -112,24 +113,28 @@ def _size(obstacle: Element) -> tuple[float, float] | None:
     return tuple(np.ptp(corners, axis=0)) if len(corners) else None
 
 
+def _heading(state: Element) -> float:
+    return math.nan if state.find("orientation") is None else _scalar(state, "orientation")
+
+
 def _track(obstacle: Element) -> Track:
     states = obstacle.findall("initialState") + obstacle.findall("trajectory/state")
     static = obstacle.tag == "staticObstacle" or _text(obstacle, "role") == "static"
-    turned = [state.find("orientation") is not None for state in states]
-    return Track(
+    track = Track(
         obstacle.attrib["id"],
         _KINDS.get(_text(obstacle, "type"), k.DEBRIS if static else k.CAR),
         np.array([round(_scalar(state, "time")) for state in states]),
         np.array([_position(state) for state in states]),
-        np.array(
-            [
-                _scalar(s, "orientation") if t else math.nan
-                for s, t in zip(states, turned, strict=True)
-            ]
-        ),
+        np.array([_heading(state) for state in states]),
         _size(obstacle),
         static,
     )
+    # A static obstacle may keep its place in its shape, with a state of zeros.
+    own = _points(obstacle.findall("shape/*/center") or obstacle.findall("shape/polygon/point"))
+    if static and states and len(own):
+        track.positions += (own.min(0) + own.max(0)) / 2
+        track.headings += float(_text(obstacle, "shape/rectangle/orientation") or 0)
+    return track
 
 
 def _references(lanelet: Element, tag: str, known: dict[str | None, Element]) -> list[Element]:
@@ -143,8 +148,8 @@ def _cycle(light: Element) -> Array:
     durations = [max(round(_number(phase, "duration")), 0) for phase in phases]
     if not sum(durations) or _text(light, "active") == "false":
         return np.array([k.DARK])
-    if sum(durations) > MAX_STATES:
-        raise UnusableError(f"a light's cycle is over the limit of {MAX_STATES:,} steps")
+    if sum(durations) > MAX_LIGHT_STEPS:
+        raise UnusableError(f"a light's cycle is over the limit of {MAX_LIGHT_STEPS:,} steps")
     colours = [_COLOURS.get(_text(phase, "color"), k.DARK) for phase in phases]
     offset = round(_number(light, "cycle/timeOffset")) if _text(light, "cycle/timeOffset") else 0
     return np.roll(np.repeat(np.array(colours, np.int8), durations), offset)

@@ -14,7 +14,7 @@ from . import lines
 from .recording import (
     LANE_WIDTH,
     MAX_BYTES,
-    MAX_STATES,
+    MAX_LIGHT_STEPS,
     Lane,
     Marking,
     Recording,
@@ -43,7 +43,7 @@ def read_gpudrive(path: Path) -> Recording:
         raise UnusableError("this JSON is not a GPUDrive scene: it lacks `objects` or `roads`")
     tracks = [_track(index, thing) for index, thing in enumerate(content["objects"])]
     recording = Recording(_DT, {}, [], [track for track in tracks if len(track.steps)])
-    own = (content.get("metadata") or {}).get("sdc_track_index")
+    own = (content.get("metadata") or {}).get("sdc_track_index", -1)
     recording.own_ego = tracks[own].id if own in range(len(tracks)) else None
     # Early converters wrote degrees.
     if any(np.abs(track.headings).max() > 4 * np.pi for track in recording.tracks):
@@ -121,7 +121,7 @@ def _stop_lines(lanes: dict[str, Lane], signs: list[Array]) -> list[Signal]:
 def _light(lane: Lane, states: dict[str, Any]) -> Signal:
     """It governs the lane that begins at its line."""
     steps = numbers(states.get("time_index") or range(len(states["state"])), "a light").astype(int)
-    steps = steps.clip(0, MAX_STATES)
+    steps = steps.clip(0, MAX_LIGHT_STEPS)
     colours = np.full(steps.max() + 1, k.DARK)
     colours[steps] = [_COLOURS.get(str(state), k.DARK) for state in states["state"]]
     entering, leaving = -lines.last_direction(lane.centre[::-1]), lines.last_direction(lane.centre)

@@ -5,7 +5,7 @@ import numpy as np
 from . import lines
 from .recording import MAX_SECONDS, MAX_STATES, MAX_TRACKS, Recording, UnusableError
 
-MAX_SPAN, MAX_METRES, MAX_SIZE = 20_000.0, 500_000.0, 500.0
+MAX_SPAN, MAX_METRES, MAX_SIZE, MAX_SIGNALS = 20_000.0, 500_000.0, 500.0, 1000
 _DT_RANGE = (0.01, 1.0)
 
 
@@ -25,6 +25,7 @@ def check_limits(recording: Recording) -> None:
     drawn += [marking.line for marking in recording.markings] + [t.positions for t in tracks]
     measures = {
         "road users": (len(tracks), MAX_TRACKS),
+        "lights and stop signs": (len(recording.signals), MAX_SIGNALS),
         "seconds": (steps * dt, MAX_SECONDS),
         "states": (sum(spans) * max(1, 10 * dt), MAX_STATES),
         "metres from side to side": (np.ptp(np.vstack(drawn), axis=0).max(), MAX_SPAN),

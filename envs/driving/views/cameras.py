@@ -61,7 +61,8 @@ class Cameras:
         share_out(draw, due, self._settings.num_threads, least=4)
         self.drawn[:] = steps
         slots = (steps[:, None] - np.arange(0, kept, self._stride)) % kept
-        return self.frames[np.arange(len(steps))[:, None], slots].reshape(-1, *self.space.shape)
+        images = self.frames[np.arange(len(steps))[:, None], slots]
+        return np.asarray(images.reshape(-1, *self.space.shape))
 
     def look(self, env: int) -> Array:
         """One env's present frame, which is not kept."""

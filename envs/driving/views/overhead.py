@@ -21,7 +21,8 @@ def _outlines(things: Array, centres: Array, least: float = 0.0) -> Array:
     half = np.maximum(np.stack([things["half_length"], things["half_width"]], 1), least)
     ahead, left = (_CORNERS * half[:, None]).transpose(2, 0, 1)
     cos, sin = things["cos"][:, None], things["sin"][:, None]
-    return centres[:, None] + np.stack([ahead * cos - left * sin, ahead * sin + left * cos], -1)
+    corners = np.stack([ahead * cos - left * sin, ahead * sin + left * cos], -1)
+    return np.asarray(centres[:, None] + corners)
 
 
 def _places(things: Array) -> Array:
@@ -43,8 +44,8 @@ def draw_overhead(scene: Scene, size: tuple[int, int], plan: Array, ago: float) 
     cos, sin = users["cos"][EGO], users["sin"][EGO]
 
     def on_screen(points: Array) -> Array:
-        seen: Array = (points - centres[EGO]) @ np.array([[sin, -cos], [-cos, -sin]]) * zoom
-        return seen + np.array([width / 2, height * (1 - _BEHIND)])
+        seen = (points - centres[EGO]) @ np.array([[sin, -cos], [-cos, -sin]]) * zoom
+        return np.asarray(seen + np.array([width / 2, height * (1 - _BEHIND)]))
 
     blocks = np.sort(scene.blocks[: status["blocks"]], order="paint", kind="stable")
     blocks = blocks[np.hypot(*(_places(blocks) - centres[EGO]).T) < _METRES + 30]

@@ -39,8 +39,8 @@ class Boxes(NamedTuple):
     def empty(cls, views: int, boxes: int) -> Self:
         rotation = np.zeros((views, boxes, 3, 3))
         rotation[..., 2, 2] = 1
-        vectors = np.zeros((2, views, boxes, 3))
-        return cls(*vectors, rotation, np.zeros((views, boxes, 4)), np.zeros(views, np.int64))
+        size, position = np.zeros((2, views, boxes, 3))
+        return cls(size, position, rotation, np.zeros((views, boxes, 4)), np.zeros(views, np.int64))
 
 
 class _View(NamedTuple):
@@ -51,6 +51,7 @@ class _View(NamedTuple):
     pixel: float
     """Its width at 1 m."""
     haze: float
+    sky: Vec
     gain: float
     """What undoes the ambient light, for lamps."""
 
@@ -83,7 +84,8 @@ def _add(boxes: Boxes, view: _View, pose: Pose, z: float, half: Vec, rgb: Vec) -
 def _glow(view: _View, rgb: Vec, depth: float) -> Vec:
     """A lamp's colour. It shines three times as far through the dark and through fog."""
     haze = (depth * view.haze) ** 2
-    return scale(rgb, view.gain * (1.0 + haze) / (1.0 + haze / 9))
+    wanted = scale(add(rgb, scale(view.sky, haze / 9)), (1.0 + haze) / (1.0 + haze / 9))
+    return scale(sub(wanted, scale(view.sky, haze)), view.gain)
 
 
 @kernel
@@ -146,14 +148,14 @@ def _add_signals(boxes: Boxes, view: _View, scene: Scene) -> None:
 def _is_lit(status: Record, user: Record, when: float, left: bool, tick: int) -> bool:
     driven = user.mode == k.DRIVING or user.mode == k.REPLAYED or user.mode == k.STEERED
     if when == p.BY_NIGHT:
-        return driven and (status.daylight < 0.5 or status.fog > 0)
+        return bool(driven and (status.daylight < 0.5 or status.fog > 0))
     if when == p.BRAKING:
-        return driven and (user.acceleration < -1.0 or user.speed < 0.1)
+        return bool(driven and (user.acceleration < -1.0 or user.speed < 0.1))
     if when == p.SIGNALLING:
         halts = user.mode == k.PARKED and k.TRUCK <= user.kind <= k.BUS
         drift = (user.aim - user.d) * (user.mode == k.DRIVING)
-        return halts or (abs(drift) > 0.5 and (drift > 0) == left)
-    return (tick // _FLASH_TICKS % 2 == 0) == (when == p.FLASH)
+        return bool(halts or (abs(drift) > 0.5 and (drift > 0) == left))
+    return (tick // _FLASH_TICKS % 2 == 0) == bool(when == p.FLASH)
 
 
 @kernel
@@ -201,7 +203,9 @@ def light(scenes: Scene, ids: Array, rows: Array) -> None:
         clear = 0.58 + 0.5 * dusk, 0.76 + 0.05 * dusk, 0.96 - 0.15 * dusk
         grey = 0.78 - 0.25 * status.rain
         sky = add(scale(clear, 1 - overcast), scale((grey, grey + 0.01, grey + 0.04), overcast))
-        put(row, 3, add(scale(sky, day), scale((0.02, 0.025, 0.06), 1 - day)))
+        glare = 0.14 * min(1.0, 100 * status.fog)
+        night = 0.02 + glare, 0.025 + glare, 0.06 + glare
+        put(row, 3, add(scale(sky, day), scale(night, 1 - day)))
 
 
 @kernel
@@ -216,7 +220,8 @@ def fill(
             scene_of(scenes, envs[row]),
             (eyes[row, 0], eyes[row, 1], eyes[row, 2], eyes[row, 3]),
         )
-        view = _View(row, eye, lens[0], lens[1], 1.0 / lights[row, 2], 1.25 / lights[row, 0])
+        haze, sky = 1.0 / lights[row, 2], vec(lights[row], 3)
+        view = _View(row, eye, lens[0], lens[1], haze, sky, 1.25 / lights[row, 0])
         boxes.counts[row] = 0
         _add(boxes, view, eye, -0.53, (2000.0, 2000.0, 0.5), p.GRASS)
         _add_users(boxes, view, scene, first, lens[2])

@@ -1,0 +1,110 @@
+"""Open-loop metrics: how a plan compares with what was driven.
+
+A trajectory is in metres in the ego's frame, as five waypoints [..., 5, 2] a second apart, or as
+twenty [..., 20, 2] at 4 Hz. The closed-loop scores are in scores.py.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.interpolate import make_interp_spline
+
+from simgym.arrays import Array
+from simgym.errors import UserError, unknown
+
+RATE, SECONDS = 4, 5
+_FREE_ENDS = [(3, np.zeros(SECONDS + 1)), (4, np.zeros(SECONDS + 1))]
+_TO_4_HZ = make_interp_spline(
+    np.arange(SECONDS + 1), np.eye(SECONDS + 1), 5, bc_type=(_FREE_ENDS, _FREE_ENDS)
+)(np.arange(1, RATE * SECONDS + 1) / RATE)[:, 1:]
+
+_CONVENTIONS = ("uniad", "stp3")
+_RATED_SECONDS = np.array([3, 5])
+_TOLERANCES = np.array([(4.0, 1.0), (7.2, 1.8)])
+"""Along and across a rated trajectory, at those times."""
+_BEST_RATING, _FLOOR = 10.0, 4.0
+
+
+def at_4_hz(trajectory: ArrayLike) -> Array:
+    """Five waypoints are joined to the origin by the curve of least jerk, a quintic spline."""
+    points = np.asarray(trajectory, float)
+    if points.shape[-2:] not in ((SECONDS, 2), (RATE * SECONDS, 2)):
+        raise UserError(
+            f"A trajectory has the shape [..., 5, 2] or [..., 20, 2], not {points.shape}."
+        )
+    return np.asarray(_TO_4_HZ @ points) if points.shape[-2] == SECONDS else points
+
+
+def _errors(plan: ArrayLike, truth: ArrayLike, seconds: int) -> Array:
+    if seconds not in range(1, SECONDS + 1):
+        raise UserError(f"The horizon is a whole number of seconds from 1 to 5, not {seconds!r}.")
+    errors: Array = np.linalg.norm(at_4_hz(plan) - at_4_hz(truth), axis=-1)
+    return errors[..., : RATE * int(seconds)]
+
+
+def ade(plan: ArrayLike, truth: ArrayLike, seconds: int = SECONDS) -> Array:
+    """The mean distance at 4 Hz, up to `seconds`."""
+    return np.asarray(_errors(plan, truth, seconds).mean(-1))
+
+
+def l2(
+    plan: ArrayLike, truth: ArrayLike, seconds: int, convention: Literal["uniad", "stp3"]
+) -> Array:
+    """`uniad` takes the distance at `seconds`. `stp3` takes its mean at 2 Hz up to then."""
+    if convention not in _CONVENTIONS:
+        raise unknown("convention", convention, _CONVENTIONS)
+    errors = _errors(plan, truth, seconds)[..., 1::2]
+    return np.asarray(errors[..., -1] if convention == "uniad" else errors.mean(-1))
+
+
+def _directions(points: Array) -> Array:
+    """Where a trajectory heads at each point. One that stands keeps its last direction."""
+    steps = np.diff(points, axis=-2, prepend=0.0) @ [1, 1j]
+    moves = np.abs(steps) > 0.01
+    last = np.maximum.accumulate(np.where(moves, np.arange(steps.shape[-1]), -1), -1)
+    steps = np.where(last >= 0, np.take_along_axis(steps, last, -1), 1.0)
+    return np.asarray(steps / np.abs(steps))
+
+
+def rater_feedback_score(
+    plan: ArrayLike, rated: ArrayLike, ratings: ArrayLike, speed: ArrayLike
+) -> Array:
+    """Waymo's score from 0 to 10, of a plan against several `rated` trajectories.
+
+    Args:
+        rated: Trajectories, with one more axis before their points than `plan` has.
+        ratings: What each of them was given, from 0 to 10.
+        speed: The ego's, now. The tolerances halve towards a standstill.
+    """
+    rated, at = at_4_hz(rated), RATE * _RATED_SECONDS - 1
+    errors = ((at_4_hz(plan)[..., None, :, :] - rated) @ [1, 1j] / _directions(rated))[..., at]
+    scale = np.clip(0.5 + 0.5 * (np.asarray(speed, float) - 1.4) / 9.6, 0.5, 1.0)[..., None, None]
+    along, across = np.abs(errors.real) / _TOLERANCES[:, 0], np.abs(errors.imag) / _TOLERANCES[:, 1]
+    ratio = np.maximum(along, across) / scale
+    scores = np.asarray(ratings, float)[..., None] * 0.1 ** np.maximum(ratio - 1, 0)
+    score, trusted = scores.max(-2).mean(-1), (ratio <= 1).all(-1).any(-1)
+    return np.asarray(np.where(trusted, score, np.maximum(score, _FLOOR)))
+
+
+def open_loop_metrics(
+    plan: ArrayLike,
+    truth: ArrayLike,
+    speed: ArrayLike,
+    rated: ArrayLike | None = None,
+    ratings: ArrayLike | None = None,
+) -> dict[str, float]:
+    """The means over a batch. Without human ratings, `truth` stands in as the one rated
+    trajectory, with a 10, and the score is named `rfs_proxy` in place of `rfs`."""
+    if (rated is None) != (ratings is None):
+        raise UserError("Give `rated` and `ratings` together, or neither.")
+    figures = {f"ade_{seconds}s": ade(plan, truth, seconds) for seconds in (3, 5)}
+    for seconds in (1, 2, 3):
+        figures[f"l2_uniad_{seconds}s"] = l2(plan, truth, seconds, "uniad")
+        figures[f"l2_stp3_{seconds}s"] = l2(plan, truth, seconds, "stp3")
+    if rated is None or ratings is None:
+        alone = at_4_hz(truth)[..., None, :, :]
+        figures["rfs_proxy"] = rater_feedback_score(plan, alone, [_BEST_RATING], speed)
+    else:
+        figures["rfs"] = rater_feedback_score(plan, rated, ratings, speed)
+    return {name: float(values.mean()) for name, values in figures.items()}
