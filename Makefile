@@ -23,6 +23,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff format .
 
 bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/simgym bench $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -12,9 +12,9 @@ policy:
 
 trainer:
   name: ppo
-  max_steps: 4_000_000
+  max_steps: 6_000_000
   max_minutes: 8
-  eval_steps: 1_000_000
+  eval_steps: 2_000_000
   eval_episodes: 200
   rollout_steps: 32
   epochs: 4
@@ -22,4 +22,6 @@ trainer:
   discount: 0.98
   gae_lambda: 0.9
   target_kl: 0.02
+  final_kl_share: 0.1
+  schedule_steps: 6_000_000
   critic_hidden: [128, 128]

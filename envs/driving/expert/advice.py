@@ -1,6 +1,5 @@
 """The expert for a batch: its actions, and the labels that a policy learns from."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from simgym.arrays import Array
 from simgym.threads import share_out
 
-from ..optics import TILT, YAWS
+from .. import observation
 from ..scene import NONE, Capacity, Scene
 from ..settings import DriveSettings
 from ..tracking import WAYPOINT_SCALE, WAYPOINTS
-from . import planning, words
+from . import planning, sightings, words
 from .causes import LATERAL, LONGITUDINAL
-from .flags import FLAGS, Sight, raise_flags
+from .flags import FLAGS, TRAITS
 
 
 class Expert:
@@ -24,9 +23,7 @@ class Expert:
             np.arange(len(scenes.status)),
             planning.STYLES.index(settings.expert),
         )
-        half, tilt = math.radians(settings.vertical_field / 2), math.radians(TILT)
-        yaws = np.radians([YAWS[name] for name in settings.cameras])
-        self._sight = Sight(yaws, math.tan(-half - tilt), math.tan(half - tilt))
+        self._sightings = sightings.Sightings(scenes, settings)
 
     def plan(self) -> planning.Plans:
         scenes, plans = self._scenes, planning.Plans.empty(len(self._ids))
@@ -49,30 +46,37 @@ class Expert:
 
     def labels(self) -> dict[str, Array]:
         scenes, plans = self._scenes, self.plan()
-        flags = np.zeros((len(self._ids), len(FLAGS)), bool)
-        raise_flags(scenes, self._sight, plans.cause, plans.subject, flags)
         kinds = scenes.users["kind"][self._ids, plans.subject]
         kinds[plans.subject == NONE] = NONE
         return {
             "action": self.action(plans),
-            "critical_objects": flags,
+            **self._sightings.labels(plans),
             "explanation": words.explain(plans.cause, kinds, scenes.status["wet"] > 0.3),
             "longitudinal": plans.longitudinal,
             "lateral": plans.lateral,
             "trajectory": plans.waypoints.astype(np.float32),
             "logged": plans.logged,
+            "road": observation.sense(scenes, state=True)["road"],
         }
 
 
 def describe_labels(actions: int) -> dict[str, Any]:
+    ego, road = (list(observation.NOISE[part]) for part in ("ego", "road"))
     return {
         "action": {"shape": [actions]},
         "critical_objects": {"shape": [len(FLAGS)], "names": list(FLAGS)},
         "explanation": {"shape": [words.LENGTH], "vocabulary": list(words.VOCABULARY)},
         "longitudinal": {"shape": [], "vocabulary": list(LONGITUDINAL)},
         "lateral": {"shape": [], "vocabulary": list(LATERAL)},
-        "trajectory": {"shape": [WAYPOINTS, 2], "action_scale": WAYPOINT_SCALE.tolist()},
+        "trajectory": {
+            "shape": [WAYPOINTS, 2],
+            "action_scale": WAYPOINT_SCALE.tolist(),
+            "velocity": [ego.index("vx_0"), ego.index("vy_0")],
+        },
         "logged": {"shape": []},
+        "sightings": {"shape": [sightings.MOST, 5], "names": list(sightings.VALUES)},
+        "traits": {"shape": [sightings.MOST, len(TRAITS)], "names": list(TRAITS)},
+        "road": {"shape": [len(road)], "names": road},
     }
 
 

@@ -7,7 +7,7 @@ from simgym.arrays import Array
 from simgym.jit import kernel
 
 from .. import kinds as k
-from ..geometry import pose_of, seen_from
+from ..geometry import pose_of, rotated_into, seen_from
 from ..optics import EYE_HEIGHT, FIELD, LIGHT_HEIGHT, SIGN_HEIGHT, visibility
 from ..rules import shown, time_to, to_line
 from ..scene import EGO, NONE, Record, Scene, scene_of
@@ -19,14 +19,18 @@ FLAGS = (
     *("conflicting_vehicle", "door_opening_vehicle"),
 )
 NEARBY, PEDESTRIAN, CYCLIST, CONSTRUCTION, ELEMENT, WEATHER, HAZARD, EMERGENCY = k.codes(8)
-ANIMAL, SPECIAL, CONFLICTING, DOOR = k.codes(12)[8:]
+ANIMAL, SPECIAL, CONFLICTING, DOOR, VEHICLE, CAUSE = k.codes(14)[8:]
+TRAITS = (*FLAGS, "vehicle", "cause", "green", "yellow", "red", "stop_sign")
+"""What can be said of one thing in sight."""
 
 FLAG_OF_KIND = (
     *(NEARBY, NEARBY, SPECIAL, SPECIAL, EMERGENCY, NEARBY, CYCLIST, PEDESTRIAN, ANIMAL),
     *(CONSTRUCTION, CONSTRUCTION, HAZARD, DOOR),
 )
 _RANGES = (40.0, 45.0, 45.0, 55.0, 65.0, 0.0, 35.0, 65.0, 45.0, 55.0, 60.0, 35.0)
-"""How far away something still sets each flag. The plan's cause does from 65 m."""
+"""How far away something still sets each flag."""
+_RANGE = 80.0
+"""Of a signal's or a vehicle's other traits, and of the flag of a vehicle that is the cause."""
 _CONFLICT_SECONDS = 5.0
 
 
@@ -83,27 +87,50 @@ def _conflicts(scene: Scene, ego: Record, other: Record) -> bool:
 
 
 @kernel
-def raise_flags(scenes: Scene, sight: Sight, causes: Array, subjects: Array, flags: Array) -> None:
-    for env in range(len(flags)):
-        scene, row = scene_of(scenes, env), flags[env]
+def _place(ego: Record, point: tuple[float, float, float], place: Array) -> None:
+    place[0], place[1] = seen_from(pose_of(ego), point[0], point[1])
+    place[2] = point[2] - EYE_HEIGHT
+
+
+@kernel
+def _look_at_signal(scene: Scene, sight: Sight, place: Array, traits: Array) -> None:
+    ego, index = scene.users[EGO], scene.gates[scene.tally.gate].signal
+    signal, colour = scene.signals[index], shown(scene, index)
+    point = signal.x, signal.y, SIGN_HEIGHT if colour == k.STOP_SIGN else LIGHT_HEIGHT
+    distance = math.hypot(signal.x - ego.x, signal.y - ego.y)
+    if distance < _RANGE and _sees(scene, sight, point, NONE):
+        _place(ego, point, place)
+        traits[ELEMENT], traits[CAUSE + colour] = distance < _RANGES[ELEMENT], colour != k.DARK
+
+
+@kernel
+def look(
+    scenes: Scene, sight: Sight, causes: Array, subjects: Array, places: Array, traits: Array
+) -> None:
+    """Fill in the rows of the road users that a camera sees. The ego's row is the next signal's.
+
+    Args:
+        places: [envs, users, 5]: ahead of, left of and above the cameras, and the velocity.
+        traits: [envs, users, TRAITS].
+    """
+    for env in range(len(traits)):
+        scene = scene_of(scenes, env)
         status, ego = scene.status, scene.users[EGO]
-        row[WEATHER] = status.rain > 0 or status.fog > 1 / 150
         if scene.tally.gate != NONE and scene.gates[scene.tally.gate].signal != NONE:
-            index = scene.gates[scene.tally.gate].signal
-            signal, sign = scene.signals[index], shown(scene, index) == k.STOP_SIGN
-            point = signal.x, signal.y, SIGN_HEIGHT if sign else LIGHT_HEIGHT
-            near = math.hypot(signal.x - ego.x, signal.y - ego.y) < _RANGES[ELEMENT]
-            row[ELEMENT] = near and _sees(scene, sight, point, NONE)
-        intruder = subjects[env] if c.CROSSING <= causes[env] <= c.CUTTING_IN else NONE
+            _look_at_signal(scene, sight, places[env, EGO], traits[env, EGO])
+        rival = subjects[env] if causes[env] in (c.GIVE_WAY, c.CROSSING, c.CUTTING_IN) else NONE
         for index in range(1, status.users):
-            user = scene.users[index]
+            user, place, row = scene.users[index], places[env, index], traits[env, index]
             distance, own = math.hypot(user.x - ego.x, user.y - ego.y), FLAG_OF_KIND[user.kind]
-            if user.mode == k.ABSENT or distance > _RANGES[EMERGENCY]:
+            vehicle, point = user.kind < k.CYCLIST, (user.x, user.y, 0.75 * user.height)
+            if user.mode == k.ABSENT or distance > (_RANGE if vehicle else _RANGES[own]):
                 continue
-            if _sees(scene, sight, (user.x, user.y, 0.75 * user.height), index):
-                distance *= index != subjects[env]
-                row[own] |= distance < _RANGES[own]
-                if user.kind < k.CYCLIST:
+            if _sees(scene, sight, point, index):
+                _place(ego, point, place)
+                place[3], place[4] = rotated_into(pose_of(ego), user.vx, user.vy)
+                row[VEHICLE], row[CAUSE] = vehicle, index == subjects[env]
+                row[own] = distance < _RANGES[own] or row[CAUSE]
+                if vehicle:
                     row[NEARBY] |= distance < _RANGES[NEARBY]
-                    conflicts = index == intruder or _conflicts(scene, ego, user)
-                    row[CONFLICTING] |= conflicts and distance < _RANGES[CONFLICTING]
+                    near = distance < _RANGES[CONFLICTING]
+                    row[CONFLICTING] = index == rival or (near and _conflicts(scene, ego, user))

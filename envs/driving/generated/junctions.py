@@ -109,6 +109,9 @@ def junction_scene(scene: Scene, family: int) -> None:
     for arm in range(1, c.ARMS):
         count, seconds, turning = int(uniform(status, 0.0, 3.0)), uniform(status, 3.5, 9.0), 0.3
         if across and arm == 2:
-            count, turning = int(uniform(status, 2.0, 5.0)), 0.0
+            # The platoon's head is timed to meet an ego that does not give way.
+            count, turning = int(uniform(status, 2.0, 4.0)), 0.0
             seconds = middle - uniform(status, 0.3, 0.9)
+            if chance(status, 0.75):
+                _add_stream(scene, arm, seconds - uniform(status, 2.2, 3.0), 1, 0.0)
         _add_stream(scene, arm, seconds, count, turning)

@@ -43,7 +43,7 @@ def read_gpudrive(path: Path) -> Recording:
         raise UnusableError("this JSON is not a GPUDrive scene: it lacks `objects` or `roads`")
     tracks = [_track(index, thing) for index, thing in enumerate(content["objects"])]
     recording = Recording(_DT, {}, [], [track for track in tracks if len(track.steps)])
-    own = (content.get("metadata") or {}).get("sdc_track_index", -1)
+    own = int((content.get("metadata") or {}).get("sdc_track_index", -1))
     recording.own_ego = tracks[own].id if own in range(len(tracks)) else None
     # Early converters wrote degrees.
     if any(np.abs(track.headings).max() > 4 * np.pi for track in recording.tracks):
@@ -52,8 +52,8 @@ def read_gpudrive(path: Path) -> Recording:
 
     signs = []
     for index, road in enumerate(content["roads"]):
-        line, kind = points_of(road["geometry"], "a road"), road.get("type")
-        element = road.get("map_element_id")
+        line, kind = points_of(road["geometry"], "a road"), _type(road)
+        element = int(road.get("map_element_id") or 0)
         if kind == "stop_sign":
             signs += list(line[:1])
         elif len(line) < 2:
@@ -75,13 +75,17 @@ def read_gpudrive(path: Path) -> Recording:
     return recording
 
 
+def _type(thing: dict[str, Any]) -> str:
+    return str(thing.get("type")).strip().lower()
+
+
 def _track(index: int, thing: dict[str, Any]) -> Track:
     valid = [step for step, seen in enumerate(thing["valid"]) if seen]
     steps = np.array([step for step in valid if thing["position"][step]["x"] != _INVALID], int)
     positions = points_of([thing["position"][step] for step in steps], "a track")
     headings = numbers([thing["heading"][step] for step in steps], "a track")
     length, width = numbers([thing["length"], thing["width"]], "a track")
-    kind = _KINDS.get(str(thing.get("type")), k.DEBRIS)
+    kind = _KINDS.get(_type(thing), k.DEBRIS)
     kind = k.TRUCK if kind == k.CAR and length > _TRUCK_LENGTH else kind
     return Track(str(thing.get("id", index)), kind, steps, positions, headings, (length, width))
 

@@ -66,8 +66,8 @@ class Cameras:
 
     def look(self, env: int) -> Array:
         """One env's present frame, which is not kept."""
-        image: Array = self.shoot(np.array([env]), 0.0, Boxes.empty(len(self._mounts), MOST_BOXES))
-        return image[0]
+        boxes = Boxes.empty(len(self._mounts), MOST_BOXES)
+        return np.asarray(self.shoot(np.array([env]), 0.0, boxes)[0])
 
     def _working_memory(self) -> Boxes:
         try:

@@ -178,8 +178,9 @@ def _add_users(boxes: Boxes, view: _View, scene: Scene, first: int, ago: float) 
                 if hidden or not _is_lit(status, user, part[9], part[1] > 0, tick):
                     continue
                 rgb = _glow(view, rgb, depth)
-            elif k.CONE <= user.kind <= k.BARRIER and status.daylight < 0.5:
-                rgb = _glow(view, scale(rgb, 0.7), depth)  # they reflect the headlights
+                least *= 2.0 if part[9] == p.FLASH or part[9] == p.OTHER_FLASH else 1.0
+            elif user.kind >= k.CYCLIST and status.daylight < 0.5 and not status.fog:
+                rgb = _glow(view, scale(rgb, 0.8), depth)  # the headlights pick them out
             if part[9] != p.ALWAYS or user.kind >= k.MOTORCYCLE:
                 half = max(half[0], least * (part[9] != p.BRAKING)), max(half[1], least), half[2]
                 half = half[0], half[1], max(half[2], least * (part[9] != p.ALWAYS))

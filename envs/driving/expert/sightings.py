@@ -1,0 +1,48 @@
+"""What the cameras show, as labels: the flags, and where in the image each thing is."""
+
+import math
+
+import numpy as np
+
+from simgym.arrays import Array
+
+from ..optics import FIELD, TILT, YAWS
+from ..scene import Scene
+from ..settings import DriveSettings
+from .flags import FLAGS, TRAITS, WEATHER, Sight, look
+from .planning import Plans
+
+MOST = 24
+VALUES = ("column", "row", "distance", "vx", "vy")
+
+
+class Sightings:
+    def __init__(self, scenes: Scene, settings: DriveSettings) -> None:
+        self._scenes, self._half = scenes, math.radians(settings.vertical_field / 2)
+        yaws, tilt = np.radians([YAWS[name] for name in settings.cameras]), math.radians(TILT)
+        self._sight = Sight(yaws, math.tan(-self._half - tilt), math.tan(self._half - tilt))
+
+    def labels(self, plans: Plans) -> dict[str, Array]:
+        status, (envs, users) = self._scenes.status, self._scenes.users.shape
+        rows = envs, max(users, MOST)
+        places, traits = np.zeros((*rows, 5), np.float32), np.zeros((*rows, len(TRAITS)), bool)
+        look(self._scenes, self._sight, plans.cause, plans.subject, places, traits)
+        flags = traits[..., : len(FLAGS)].any(1)
+        flags[:, WEATHER] = (status["rain"] > 0) | (status["fog"] > 1 / 150)
+        distances = np.where(traits.any(2), np.hypot(places[..., 0], places[..., 1]), np.inf)
+        nearest = np.arange(envs)[:, None], distances.argsort(1, stable=True)[:, :MOST]
+        seen, sightings = np.isfinite(distances[nearest]), np.zeros((envs, MOST, 5), np.float32)
+        found = places[nearest][seen]
+        sightings[seen] = np.c_[self._project(found), distances[nearest][seen], found[:, 3:]]
+        return {"critical_objects": flags, "sightings": sightings, "traits": traits[nearest]}
+
+    def _project(self, places: Array) -> Array:
+        """Columns and rows, as shares of the width and height of the cameras side by side."""
+        turned = (places[:, :2] @ [1, 1j])[:, None] * np.exp(-1j * self._sight.yaws)
+        camera = turned.real.argmax(1)
+        level = turned[np.arange(len(places)), camera]
+        tilted = (level.real + 1j * places[:, 2]) * np.exp(1j * math.radians(TILT))
+        left = level.imag / tilted.real / math.tan(math.radians(FIELD / 2))
+        up = tilted.imag / tilted.real / math.tan(self._half)
+        column = (camera + (1 - left.clip(-1, 1)) / 2) / len(self._sight.yaws)
+        return np.stack([column, (1 - up.clip(-1, 1)) / 2], 1)
