@@ -22,6 +22,7 @@ ENVS = {
 }
 TRAINERS = {
     "chunked": "simgym.trainers.chunked:ChunkedTrainer",
+    "diffusion": "simgym.trainers.diffusion:DiffusionTrainer",
     "ppo": "simgym.trainers.ppo:PPO",
     "router": "simgym.trainers.router:RouterTrainer",
     "sb3": "simgym.trainers.sb3:SB3",
@@ -29,10 +30,14 @@ TRAINERS = {
 MODELS = {
     "mlp": "simgym.policies.mlp:MlpPolicy",
     "moe": "simgym.policies.moe:MoePolicy",
+    "planner": "simgym.policies.planner.model:PlannerPolicy",
     "sb3": "simgym.policies.sb3:Sb3Policy",
     "thinkact": "simgym.policies.thinkact.model:ThinkActPolicy",
 }
-CONTROLLERS = {"thinkact": "simgym.policies.thinkact.control:Controller"}
+CONTROLLERS = {
+    "planner": "simgym.policies.planner.control:Controller",
+    "thinkact": "simgym.policies.thinkact.control:Controller",
+}
 """What drives the stages of an exported file. A file cannot name any other code."""
 DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.

@@ -180,6 +180,10 @@ class Training:
         for one in optimisers:
             one.zero_grad()
         loss.backward()
+        self.step_optimisers(optimisers, max_norm)
+
+    def step_optimisers(self, optimisers: Sequence[Optimizer], max_norm: float) -> None:
+        """`apply_gradients`, for a trainer that has set the gradients itself."""
         parameters = [
             p for one in optimisers for group in one.param_groups for p in group["params"]
         ]

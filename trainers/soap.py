@@ -4,11 +4,16 @@ A robot's observations are strongly correlated. Adam then spends each update's K
 directions of weight space, and barely moves along the others.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from simgym.arrays import Array
+
+from .shards import in_shards
 
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.99
 _REFRESH_STEPS = 32
@@ -16,34 +21,58 @@ _REFRESH_STEPS = 32
 
 
 class Soap(torch.optim.Optimizer):
-    """Parameters that are not matrices get plain Adam. With `kernels`, a convolution's is one."""
+    """Parameters that are not matrices get plain Adam. With `kernels`, a convolution's is one.
+
+    A side of a matrix that is longer than `longest_side` keeps its own basis, which saves time.
+    `threads` share out the parameters.
+    """
 
     def __init__(
-        self, parameters: Iterable[Tensor], learning_rate: float, kernels: bool = False
+        self,
+        parameters: Iterable[Tensor],
+        learning_rate: float,
+        kernels: bool = False,
+        longest_side: float = math.inf,
+        threads: int = 1,
     ) -> None:
         super().__init__(parameters, {"lr": learning_rate})
-        self.kernels = kernels
+        self.kernels, self.longest_side, self.threads = kernels, longest_side, threads
 
-    @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for weights in group["params"]:
-                if weights.grad is not None and weights.numel():
-                    flat = self.kernels and weights.ndim > 2
-                    gradient = weights.grad.flatten(1) if flat else weights.grad
-                    direction = _direction(gradient, self.state[weights])
-                    weights.sub_(direction.view_as(weights), alpha=group["lr"])
+        due = [
+            (weights, self.state[weights], group["lr"])
+            for group in self.param_groups
+            for weights in group["params"]
+            if weights.grad is not None and weights.numel()
+        ]
+        waiting = iter(sorted(due, key=lambda entry: -entry[0].numel()))
+
+        @torch.no_grad()
+        def work(_: Array) -> None:
+            for entry in waiting:  # the threads share it, and each takes the next
+                self._move(*entry)
+
+        in_shards(work, self.threads, self.threads, least=1)
+
+    def _move(self, weights: Tensor, state: dict[str, Any], rate: float) -> None:
+        assert weights.grad is not None
+        gradient = weights.grad.flatten(1) if self.kernels and weights.ndim > 2 else weights.grad
+        weights.sub_(_direction(gradient, state, self.longest_side).view_as(weights), alpha=rate)
 
 
-def _direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
+def _direction(gradient: Tensor, state: dict[str, Any], longest_side: float) -> Tensor:
     if not state:
         state.update(step=0, first=torch.zeros_like(gradient), second=torch.zeros_like(gradient))
     if gradient.ndim != 2:
         return _adam(gradient, state)
-    _follow_bases(gradient, state)
-    left, right = state["left_basis"], state["right_basis"]
-    direction: Tensor = left @ _adam(left.T @ gradient @ right, state) @ right.T
-    return direction
+    for side, rows in (("left", gradient), ("right", gradient.T)):
+        if len(rows) <= longest_side:
+            _follow_basis(side, rows, state)
+    left, right = state.get("left_basis"), state.get("right_basis")
+    turned = gradient if left is None else left.T @ gradient
+    direction = _adam(turned if right is None else turned @ right, state)
+    direction = direction if left is None else left @ direction
+    return direction if right is None else direction @ right.T
 
 
 def _adam(gradient: Tensor, state: dict[str, Any]) -> Tensor:
@@ -55,17 +84,16 @@ def _adam(gradient: Tensor, state: dict[str, Any]) -> Tensor:
     return direction
 
 
-def _follow_bases(gradient: Tensor, state: dict[str, Any]) -> None:
-    """Track the covariance of the rows and of the columns, and now and then their eigenvectors."""
+def _follow_basis(side: str, rows: Tensor, state: dict[str, Any]) -> None:
+    """Track the covariance of the gradient's rows or columns, and now and then its eigenvectors."""
     step = state["step"]
-    for side, rows in (("left", gradient), ("right", gradient.T)):
-        if not step:
-            state[side] = rows.new_zeros(len(rows), len(rows))
-            state[f"{side}_basis"] = torch.eye(len(rows)).to(rows)
-        state[side].addmm_(rows, rows.T, beta=_SECOND_DECAY)
-        if step and step % _REFRESH_STEPS == 0:
-            basis = torch.linalg.eigh(state[side].cpu().double()).eigenvectors.to(rows)
-            turn = basis.T @ state[f"{side}_basis"]
-            for name, matrix in (("first", turn), ("second", turn.square())):
-                state[name] = matrix @ state[name] if side == "left" else state[name] @ matrix.T
-            state[f"{side}_basis"] = basis.contiguous()
+    if not step:
+        state[side] = rows.new_zeros(len(rows), len(rows))
+        state[f"{side}_basis"] = torch.eye(len(rows)).to(rows)
+    state[side].addmm_(rows, rows.T, beta=_SECOND_DECAY)
+    if step and step % _REFRESH_STEPS == 0:
+        basis = torch.linalg.eigh(state[side].cpu().double()).eigenvectors.to(rows)
+        turn = basis.T @ state[f"{side}_basis"]
+        for name, matrix in (("first", turn), ("second", turn.square())):
+            state[name] = matrix @ state[name] if side == "left" else state[name] @ matrix.T
+        state[f"{side}_basis"] = basis.contiguous()

@@ -46,6 +46,9 @@ class Drive(BatchedEnv):
     per_env_attributes = ("scene", "ego_id", "pose")
     benchmarks: ClassVar = {
         f"drive-{name}": f"{__package__}.benchmarks:{name}" for name in ("stepping", "scaling")
+    } | {
+        f"drive-{name}": f"{__package__}.policy_benchmarks:{name}"
+        for name in ("decoders", "rollouts", "latency")
     }
     builtins: ClassVar = {
         "driving families (env.scenes)": FAMILIES,
@@ -64,6 +67,8 @@ class Drive(BatchedEnv):
             np.zeros((count, 3), np.int64),
             np.zeros((count, len(METRICS))),
         )
+        self._set_off = np.zeros((count, 3))
+        """The ego's x, y and heading before the last step, for drawing the plan that it took."""
         self._expert = Expert(self.scenes, settings)
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
@@ -93,9 +98,13 @@ class Drive(BatchedEnv):
     @property
     def pose(self) -> Array:
         """[envs, 4]: the ego's x, y, heading and speed. A recording's are those of its file."""
-        ego, shifts = self.scenes.users[:, EGO], self.sources.shifts[self._origins[:, 0]]
-        x, y = ego["x"] + shifts[:, 0], ego["y"] + shifts[:, 1]
-        return np.stack([x, y, self.scenes.status["heading"], ego["speed"]], 1)
+        pose = np.c_[self._place(), self.scenes.users["speed"][:, EGO]]
+        pose[:, :2] += self.sources.shifts[self._origins[:, 0]]
+        return np.asarray(pose)
+
+    def _place(self) -> Array:
+        ego = self.scenes.users[:, EGO]
+        return np.stack([ego["x"], ego["y"], self.scenes.status["heading"]], 1)
 
     def _noise_scales(self) -> Mapping[str, Array]:
         return {name: np.array(list(part.values())) for name, part in observation.NOISE.items()}
@@ -115,6 +124,8 @@ class Drive(BatchedEnv):
     def _step(self, actions: Array, live: Array) -> Transition:
         tally, count = self.scenes.tally, self.num_envs
         terms = np.zeros((count, len(stepping.REWARD_TERMS)))
+        if self._planned:
+            self._set_off[live] = self._place()[live]
         actions = actions.reshape(count, -1, 2) * (
             tracking.WAYPOINT_SCALE if self._planned else 1.0
         )
@@ -163,7 +174,9 @@ class Drive(BatchedEnv):
 
     @property
     def label_spec(self) -> dict[str, Any]:
-        return describe_labels(self.last_action.shape[1])
+        return describe_labels(
+            self.last_action.shape[1], 1 + self.settings.past_frames, self.control_dt
+        )
 
     def labels(self) -> dict[str, Array]:
         self._require_started()
@@ -207,6 +220,15 @@ class Drive(BatchedEnv):
         parts: Any = take(self._sense(NO_ROWS, NO_ROWS), row)
         height = self.settings.image_size[1]
         seen = parts["image"][:height] if self.cameras else self._film_cameras.look(row)
-        notes = {"scene": self.scene[row], "command": COMMANDS[parts["command"].argmax()]}
+        command = COMMANDS[parts["command"].argmax()]
+        notes = {"scene": self.scene[row], "command": command, "speaker": "expert"}
         agos = np.arange(count)[::-1] / count * self.control_dt * bool(self.episode_steps[row])
-        return draw_frames(self.scenes, row, size, agos, seen, notes | self.describe(row))
+        if answer := self.policy_overlay.get("answer"):
+            notes, place = notes | {"speaker": "policy"}, self._set_off[row]
+        else:
+            answer, place = self.describe(row), self._place()[row]
+        plans = np.array([*self.policy_overlay.get("samples", ()), answer["trajectory"]])
+        paths = (np.pad(plans @ [1, 1j], ((0, 0), (1, 0))) * np.exp(1j * place[2]))[..., None]
+        return draw_frames(
+            self.scenes, row, size, agos, seen, paths.view(float) + place[:2], notes | answer
+        )

@@ -64,5 +64,6 @@ class ChunkedPolicy(Policy):
         return {}
 
     def overlay(self, row: int) -> dict[str, Any]:
-        """What a task may draw of the last decision: "waypoints" [points, 3], and "notes"."""
+        """What a task may draw of the last decision. The arm takes "waypoints" [points, 3] and
+        "notes", and driving an "answer" and "samples" [rollouts, points, 2]."""
         return {}

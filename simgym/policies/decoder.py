@@ -1,4 +1,4 @@
-"""Transformer layers: an encoder's, and a causal decoder with a KV cache that reads a memory."""
+"""Transformer layers, and a causal decoder with a KV cache that reads a memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -46,6 +46,17 @@ class EncoderLayer(Layer):
         queries, keys, values = self._heads(tokens)
         attend = nn.functional.scaled_dot_product_attention
         return self._finish(tokens, attend(queries, keys, values, bias[:, None, None]))
+
+
+class CachedLayer(Layer):
+    def forward(
+        self, tokens: Tensor, bias: Tensor, past: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`bias` is [new, past + new]. It also returns the new tokens' keys and values."""
+        queries, *own = self._heads(tokens)
+        keys, values = [torch.cat(pair, 2) for pair in zip(past, own, strict=False)] or own
+        mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
+        return self._finish(tokens, mixed), own[0], own[1]
 
 
 class DecoderLayer(Layer):

@@ -92,6 +92,17 @@ class Runner:
             self.log.add_step(self._stalls)
         return actions
 
+    def plan(self, obs: Observation, **options: Any) -> Any:
+        """A planner's whole answer to one observation, or a list of them for a batch.
+
+        `options` are such as `decoder` and `rollouts`, for this call alone.
+        """
+        if not (plan := getattr(self.policy, "plan", None)):
+            raise UserError("This policy gives only actions. The `planner` policy gives plans.")
+        if self._batch_size(obs) is None:
+            return plan(take(obs, None), **options)[0]
+        return plan(obs, **options)
+
     def _start(self, batch: int) -> None:
         space = self.action_space
         shape = space.shape or ()

@@ -60,7 +60,7 @@ class Expert:
         }
 
 
-def describe_labels(actions: int) -> dict[str, Any]:
+def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, Any]:
     ego, road = (list(observation.NOISE[part]) for part in ("ego", "road"))
     return {
         "action": {"shape": [actions]},
@@ -72,9 +72,14 @@ def describe_labels(actions: int) -> dict[str, Any]:
             "shape": [WAYPOINTS, 2],
             "action_scale": WAYPOINT_SCALE.tolist(),
             "velocity": [ego.index("vx_0"), ego.index("vy_0")],
+            "control_dt": control_dt,
         },
         "logged": {"shape": []},
-        "sightings": {"shape": [sightings.MOST, 5], "names": list(sightings.VALUES)},
+        "sightings": {
+            "shape": [sightings.MOST, 5],
+            "names": list(sightings.VALUES),
+            "frames": frames,
+        },
         "traits": {"shape": [sightings.MOST, len(TRAITS)], "names": list(TRAITS)},
         "road": {"shape": [len(road)], "names": road},
     }

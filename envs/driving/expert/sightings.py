@@ -27,7 +27,7 @@ class Sightings:
         rows = envs, max(users, MOST)
         places, traits = np.zeros((*rows, 5), np.float32), np.zeros((*rows, len(TRAITS)), bool)
         look(self._scenes, self._sight, plans.cause, plans.subject, places, traits)
-        flags = traits[..., : len(FLAGS)].any(1)
+        flags = traits.max(1)[:, : len(FLAGS)]
         flags[:, WEATHER] = (status["rain"] > 0) | (status["fog"] > 1 / 150)
         distances = np.where(traits.any(2), np.hypot(places[..., 0], places[..., 1]), np.inf)
         nearest = np.arange(envs)[:, None], distances.argsort(1, stable=True)[:, :MOST]

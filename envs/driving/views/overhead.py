@@ -9,7 +9,7 @@ from .. import kinds as k
 from ..scene import EGO, Record, Scene
 from . import parts as p
 
-EGO_COLOUR, PLAN_COLOUR = (255, 255, 255), (255, 64, 190)
+EGO_COLOUR, PLAN_COLOUR, SAMPLE_COLOUR = (255, 255, 255), (255, 64, 190), (255, 235, 170)
 _METRES, _BEHIND, _FINE = 84.0, 0.2, 2
 _CORNERS = np.array([(1, 1), (1, -1), (-1, -1), (-1, 1)])
 _KIND_COLOURS = [(90, 160, 255)] * 4 + [(255, 70, 70), (90, 160, 255)]
@@ -33,8 +33,8 @@ def _colour(rgb: Array | tuple[float, ...]) -> tuple[int, ...]:
     return tuple(int(230 * value) for value in rgb)
 
 
-def draw_overhead(scene: Scene, size: tuple[int, int], plan: Array, ago: float) -> Image.Image:
-    """`plan` is points [n, 2] in the world."""
+def draw_overhead(scene: Scene, size: tuple[int, int], paths: Array, ago: float) -> Image.Image:
+    """`paths` are [paths, points, 2] in the world."""
     width, height = _FINE * size[0], _FINE * size[1]
     image = Image.new("RGB", (width, height), _colour(p.GRASS))
     pen, zoom = ImageDraw.Draw(image), height / _METRES
@@ -65,12 +65,16 @@ def draw_overhead(scene: Scene, size: tuple[int, int], plan: Array, ago: float) 
         if users["mode"][index] != k.ABSENT:
             colour = EGO_COLOUR if index == EGO else _KIND_COLOURS[users["kind"][index]]
             pen.polygon(outline.ravel().tolist(), colour, "black")
-    draw_plan(pen, on_screen(np.vstack([centres[EGO], plan])), 0.5 * zoom)
+    draw_paths(pen, list(on_screen(paths)), 0.5 * zoom)
     return image.resize(size, Image.Resampling.BOX)
 
 
-def draw_plan(pen: ImageDraw.ImageDraw, spots: Array, radius: float) -> None:
-    """A line from the first spot, with a dot at each of the others."""
-    pen.line(spots.ravel().tolist(), PLAN_COLOUR, max(1, round(0.7 * radius)), "curve")
-    for spot in spots[1:].tolist():
-        pen.circle(spot, radius, PLAN_COLOUR, "black")
+def draw_paths(pen: ImageDraw.ImageDraw, paths: list[Array], radius: float) -> None:
+    """Each is a line from its first spot, with a dot at the others. All but the last are faint."""
+    for number, spots in enumerate(paths, 1):
+        colour, size = (
+            (PLAN_COLOUR, radius) if number == len(paths) else (SAMPLE_COLOUR, radius / 2)
+        )
+        pen.line(spots.ravel().tolist(), colour, max(1, round(0.7 * size)), "curve")
+        for spot in spots[1:].tolist():
+            pen.circle(spot, size, colour, "black" if number == len(paths) else None)

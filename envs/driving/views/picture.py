@@ -13,7 +13,7 @@ from simgym.camera import Camera
 from ..scene import DT, EGO, Record, Scene
 from ..scores import FAILURES
 from .cameras import LIGHTING
-from .overhead import draw_overhead, draw_plan
+from .overhead import draw_overhead, draw_paths
 from .shapes import Boxes
 from .shooting import MOST_BOXES, shoot
 
@@ -28,18 +28,17 @@ def draw_frames(
     size: tuple[int, int],
     agos: Array,
     seen: Array,
+    paths: Array,
     notes: Mapping[str, Any],
 ) -> list[Array]:
     """A frame for each of the times `agos` before now.
 
     Args:
         seen: The cameras' present frame.
-        notes: The `scene`'s name, and the expert's answer as `Drive.describe` gives it.
+        paths: [paths, points, 2] in the world. The last is the plan, and any others are samples.
+        notes: The `scene`, the `command`, and a `speaker` with an answer like `Drive.describe`'s.
     """
     scene, (width, height) = Scene._make(array[env] for array in scenes), size
-    ego = scene.users[EGO]
-    turn = np.array([[ego["cos"], ego["sin"]], [-ego["sin"], ego["cos"]]])
-    plan = np.array(notes["trajectory"]) @ turn + (ego["x"], ego["y"])
     top, chase, overhead = (
         max(1, round(share * side))
         for share, side in ((_STRIP, height), (_CHASE, width), (_OVERHEAD, width))
@@ -54,17 +53,17 @@ def draw_frames(
     frames, boxes, rest = [], Boxes.empty(1, MOST_BOXES), max(1, height - top)
     for ago in agos:
         image = still.copy()
-        view = _chase(scenes, env, (chase, rest), plan, ago, boxes)
+        view = _chase(scenes, env, (chase, rest), paths, ago, boxes)
         pen = ImageDraw.Draw(view, "RGBA")
         captions.badge(pen, *_status(scene, ago), captions.text_height(rest), 0)
         image.paste(view, (0, top))
-        image.paste(draw_overhead(scene, (overhead, rest), plan, ago), (chase, top))
+        image.paste(draw_overhead(scene, (overhead, rest), paths, ago), (chase, top))
         frames.append(np.array(image))
     return frames
 
 
 def _chase(
-    scenes: Scene, env: int, size: tuple[int, int], plan: Array, ago: float, boxes: Boxes
+    scenes: Scene, env: int, size: tuple[int, int], paths: Array, ago: float, boxes: Boxes
 ) -> Image.Image:
     ego = scenes.users[env, EGO]
     here = np.array([ego["x"] - ago * ego["vx"], ego["y"] - ago * ego["vy"], 0.0])
@@ -75,10 +74,9 @@ def _chase(
         scenes, np.array([env]), camera, size, sun, boxes, ago=ago, with_ego=True, samples=2
     )
     image = Image.fromarray(rgb[0])
-    points = np.vstack([here, np.pad(plan, ((0, 0), (0, 1)))])
-    points = points[(points - here) @ ahead > -6]
-    spots = (camera.project(points[None])[0] * size[1] + size) / 2
-    draw_plan(ImageDraw.Draw(image), spots, size[1] / 100)
+    fronts = [path[(path - here) @ ahead > -11] for path in np.pad(paths, ((0, 0), (0, 0), (0, 1)))]
+    spots = [(camera.project(points[None])[0] * size[1] + size) / 2 for points in fronts]
+    draw_paths(ImageDraw.Draw(image), spots, size[1] / 100)
     return image
 
 
@@ -97,9 +95,10 @@ def _write(image: Image.Image, left: int, top: int, notes: Mapping[str, Any]) ->
     flags = [name for name, answer in notes["critical_objects"].items() if answer == "yes"]
     sections = {
         notes["scene"]: f"command: {notes['command']}",
-        "the expert sees": ", ".join(flags).replace("_", " ") or "nothing of note",
+        f"the {notes['speaker']} sees": ", ".join(flags).replace("_", " ") or "nothing of note",
         "and explains": notes["explanation"],
         "it will": f"{behaviour['longitudinal']}, {behaviour['lateral']}".replace("_", " "),
+        "by way of": "  ".join(f"{x:.1f},{y:+.1f}" for x, y in notes["trajectory"]),
     }
     unit = captions.text_height(image.height * 2 // 3)
     pen, font, y = ImageDraw.Draw(image), captions.font(unit), top + unit * 0.7

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from simgym.arrays import Array, Observation
-from simgym.errors import UserError, require_finite
+from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy
+from simgym.policies.inputs import checked_part
 from simgym.policies.joining import join
 from simgym.policies.speculation import Text
 
@@ -91,12 +92,7 @@ class Controller(ChunkedPolicy):
     def _inputs(self, obs: Observation, rows: Array) -> Parts:
         seen = {"row": rows}
         for name, kind in PARTS.items():
-            part = np.asarray(obs[name])[rows]
-            if part.dtype.kind == "f":
-                require_finite(part, "observation")
-                if kind is np.uint8 and 0 < part.max() <= 1:
-                    raise UserError(f"The observation's {name!r} must run from 0 to 255, not to 1.")
-            seen[name] = part.astype(kind, copy=False)
+            seen[name] = checked_part(np.asarray(obs[name])[rows], name, kind)
         if not 0 <= seen["instruction"].min() <= seen["instruction"].max() < self.sizes.words:
             raise UserError(f"The instruction's tokens must be from 0 to {self.sizes.words - 1}.")
         return seen

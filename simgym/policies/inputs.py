@@ -1,0 +1,16 @@
+"""A part of an observation, as a staged policy's networks take it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simgym.arrays import Array
+from simgym.errors import UserError, require_finite
+
+
+def checked_part(values: ArrayLike, name: str, kind: type) -> Array:
+    part = np.asarray(values)
+    if part.dtype.kind == "f":
+        require_finite(part, "observation")
+        if kind is np.uint8 and 0 < part.max() <= 1:
+            raise UserError(f"The observation's {name!r} must run from 0 to 255, not to 1.")
+    return np.require(part, kind, ["C", "W"])

@@ -1,0 +1,1 @@
+"""The section-diffusion planner. docs/planner.md describes it."""

@@ -1,0 +1,107 @@
+"""The answer as a row of tokens: where its scaffold and its slots are, and what each admits."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from simgym.arrays import Array
+from simgym.errors import UserError
+
+from . import coordinates
+
+SECTIONS = ("critical_objects", "explanation", "future_meta_behavior", "trajectory")
+FLAGS, EXPLANATION, BEHAVIOUR, TRAJECTORY = range(len(SECTIONS))
+BEHAVIOURS = ("longitudinal", "lateral")
+LABELS = ("critical_objects", "explanation", *BEHAVIOURS, "trajectory")
+MASK = 0
+HIDDEN = -1e4
+"""A logit or an attention bias that rules something out."""
+
+
+class Layout:
+    """Each section is one block, and begins and ends with scaffold.
+
+    A place admits a run of the vocabulary. What it holds is its `first` token plus its choice.
+    """
+
+    def __init__(self, label_spec: Mapping[str, Any]) -> None:
+        if missing := [name for name in LABELS if name not in label_spec]:
+            raise UserError(
+                f"The planner needs a task with the label {missing[0]}, such as simgym/Drive-v0."
+            )
+        self.flags: list[str] = label_spec["critical_objects"]["names"]
+        self.points: int = label_spec["trajectory"]["shape"][0]
+        self.vocabulary = ["<mask>"]
+        self._runs: list[tuple[int, int]] = []
+        self.blocks: list[range] = []
+        self._lay_out(label_spec)
+        self.first, self.choices = np.array(self._runs).T
+        self.length, self.scaffold = len(self.first), self.choices == 1
+        self.sections = np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks)))
+        self.values = np.flatnonzero(~self.scaffold)
+        self.slots = [self.values[self.sections[self.values] == n] for n in range(len(SECTIONS))]
+        self.blank = np.where(self.scaffold, self.first, MASK)
+        """The scaffold alone."""
+        self.admitted = _bias(np.arange(self.choices.max()) < self.choices[:, None])
+        self.causal = _bias(np.tri(self.length, dtype=bool))
+        self.blockwise = _bias(self.sections <= self.sections[:, None])
+
+    def _lay_out(self, spec: Mapping[str, Any]) -> None:
+        answers, words = self._add(["no", "yes"]), self._add(spec["explanation"]["vocabulary"])
+        keys = [f'{json.dumps(name)}: "' for name in self.flags]
+        keys = ['{"critical_objects": {' + keys[0], *(f'", {key}' for key in keys[1:])]
+        self._block(*chain(*zip(keys, repeat(answers))), '"}, ')
+        self._block('"explanation": "', *[words] * spec["explanation"]["shape"][0], '", ')
+        along, across = (self._add(spec[name]["vocabulary"]) for name in BEHAVIOURS)
+        opening = '"future_meta_behavior": {"longitudinal": "'
+        self._block(opening, along, '", "lateral": "', across, '"}, ')
+        bins = self._add([f"{value:+.2f}" for value in coordinates.ACCELERATIONS])
+        points: list[str | tuple[int, int]] = [bins, ", ", bins, "], ["] * self.points
+        self._block('"trajectory": [[', *points[:-1], "]]}")
+
+    def _add(self, tokens: Sequence[str]) -> tuple[int, int]:
+        self.vocabulary += tokens
+        return len(self.vocabulary) - len(tokens), len(tokens)
+
+    def _block(self, *parts: str | tuple[int, int]) -> None:
+        self._runs += [self._add([part]) if isinstance(part, str) else part for part in parts]
+        self.blocks.append(range(len(self._runs) - len(parts), len(self._runs)))
+
+    def encode(self, labels: Mapping[str, Array], velocity: Array) -> Array:
+        """Tokens [batch, length] of a task's labels."""
+        bins = coordinates.to_bins(labels["trajectory"], velocity)
+        values = [np.reshape(labels[name], (len(bins), -1)) for name in LABELS[:-1]]
+        tokens = np.tile(self.first, (len(bins), 1))
+        tokens[:, self.values] += np.hstack([*values, bins.reshape(len(bins), -1)])
+        return tokens
+
+    def chosen(self, tokens: Array, section: int) -> Array:
+        """Which of its tokens each slot of a section holds."""
+        slots = self.slots[section]
+        return np.asarray(tokens[..., slots] - self.first[slots])
+
+    def waypoints(self, tokens: Array, velocity: Array) -> Array:
+        bins = self.chosen(tokens, TRAJECTORY).reshape(*tokens.shape[:-1], -1, 2)
+        return coordinates.to_waypoints(bins, velocity)
+
+    def text(self, tokens: Array, waypoints: Array) -> str:
+        """One answer as JSON. `waypoints` stand in for the bins, and padding is dropped."""
+        pieces = [self.vocabulary[token] for token in tokens]
+        words = self.slots[EXPLANATION]
+        said = " ".join(pieces[place] for place in words if tokens[place] != self.first[place])
+        said = json.dumps(said.replace(" ,", ",").replace(" .", "."))[1:-1]
+        pieces[words[0] : words[-1] + 1] = [said] + [""] * (len(words) - 1)
+        for place, metres in zip(self.slots[TRAJECTORY], waypoints.ravel(), strict=True):
+            pieces[place] = f"{metres:.3f}"
+        return "".join(pieces)
+
+    def parse(self, tokens: Array, waypoints: Array) -> dict[str, Any]:
+        answer: dict[str, Any] = json.loads(self.text(tokens, waypoints))
+        return answer
+
+
+def _bias(allowed: Array) -> Array:
+    return np.where(allowed, 0, HIDDEN).astype(np.float32)

@@ -1,0 +1,118 @@
+"""From observations to answers and actions. Nothing here imports torch."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simgym.arrays import Array, Observation
+from simgym.errors import UserError
+from simgym.policies.base import ChunkedPolicy
+from simgym.policies.inputs import checked_part
+
+from . import coordinates
+from .answer import Layout
+from .bridge import STEPS, Bridge
+from .decoders import DECODERS
+from .page import Page, RunStage
+from .settings import Decoding, PlannerSettings
+
+
+class Plans(NamedTuple):
+    tokens: Array
+    """[batch, length]. With several rollouts, the trajectory is the first one's."""
+    samples: Array
+    """[batch, rollouts, points, 2], in metres."""
+    waypoints: Array
+    """Their mean."""
+    counts: dict[str, int]
+    """The batch's `passes`, `checked_tokens` and `accepted_tokens`."""
+
+
+def parts_read(vision: bool) -> dict[str, type]:
+    vectors: dict[str, type] = {"command": np.float32, "ego": np.float32}
+    return vectors | ({"image": np.uint8} if vision else {})
+
+
+class Controller(ChunkedPolicy):
+    """`run` runs a stage of the networks on arrays. Nothing is kept from plan to plan."""
+
+    execute = 1
+
+    def __init__(
+        self, run: RunStage, label_spec: Mapping[str, Any], settings: Mapping[str, Any]
+    ) -> None:
+        self._run, self.layout = run, Layout(label_spec)
+        self._settings = PlannerSettings.parse(settings, "policy.")
+        self.parts, about = parts_read(self._settings.vision), label_spec["trajectory"]
+        self.velocity: list[int] = about["velocity"]
+        """Where in `ego` it is."""
+        self.action_scale = np.array(about["action_scale"])
+        self._bridge = Bridge(self.layout.points, about["control_dt"])
+        self._random = np.random.default_rng(0)
+
+    def decoding(self, **changes: Any) -> Decoding:
+        """The policy's own settings, with those of `changes` that are not `None`."""
+        if not (changes := {key: value for key, value in changes.items() if value is not None}):
+            return self._settings
+        return Decoding.parse(self._settings.model_dump(include={*Decoding.model_fields}) | changes)
+
+    def plan(self, obs: Observation, **changes: Any) -> list[dict[str, Any]]:
+        """The answers for a batch."""
+        plans = self.write(obs, self.decoding(**changes))
+        return list(map(self.layout.parse, plans.tokens, plans.waypoints))
+
+    def write(self, obs: Observation, how: Decoding) -> Plans:
+        seen = {name: checked_part(obs[name], name, kind) for name, kind in self.parts.items()}
+        with self.stage("encode"):
+            (features,) = self._run("encode", *seen.values())
+        with self.stage("decode"):
+            return self.decode(features, seen["ego"][:, self.velocity], how)
+
+    def decode(self, features: Array, velocity: Array, how: Decoding) -> Plans:
+        layout, batch = self.layout, len(features)
+        if how.decoder == "regression":
+            if how.rollouts > 1:
+                raise UserError("The regression head cannot sample. Use rollouts=1 with it.")
+            tokens, accelerations = self._run("regress", features)
+            waypoints = coordinates.integrate(accelerations, velocity)
+            return Plans(tokens, waypoints[:, None], waypoints, {"passes": 0})
+        page, decoder = (
+            Page(self._run, layout, *self._run("brief", features)),
+            DECODERS[how.decoder],
+        )
+        if how.rollouts == 1:
+            decoder(page, layout.blocks, how)
+        else:
+            decoder(page, layout.blocks[:-1], how)
+            page = page.fork(how.rollouts, how.temperature, self._random)
+            decoder(page, layout.blocks[-1:], how)
+        tokens = page.tokens.reshape(batch, how.rollouts, -1)
+        samples = layout.waypoints(tokens, velocity[:, None])
+        counts = {
+            "passes": int(page.passes.reshape(batch, -1).max(1).sum()),
+            "checked_tokens": page.checked,
+            "accepted_tokens": page.accepted,
+        }
+        return Plans(tokens[:, 0], samples, samples.mean(1), counts)
+
+    def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
+        chunks = np.zeros((len(time), STEPS, self.action_scale.size), np.float32)
+        self._asked, self._counts = np.flatnonzero(asking), {}
+        if len(self._asked):
+            seen = {name: np.asarray(obs[name])[self._asked] for name in self.parts}
+            self._plans = self.write(seen, self._settings)
+            self._counts = self._plans.counts
+            metres = self._bridge.chunk(self._plans.waypoints, seen["ego"][:, self.velocity])
+            chunks[self._asked] = (metres / self.action_scale).reshape(len(metres), STEPS, -1)
+        return chunks.clip(-1, 1)
+
+    def counts(self) -> dict[str, int]:
+        return self._counts
+
+    def overlay(self, row: int) -> dict[str, Any]:
+        """The last decision's "answer", and its "samples" of the trajectory."""
+        if row not in self._asked:
+            return {}
+        tokens, samples, waypoints = (part[self._asked == row][0] for part in self._plans[:3])
+        return {"answer": self.layout.parse(tokens, waypoints), "samples": samples}

@@ -1,0 +1,42 @@
+"""Waypoints as tokens: one for each axis of each second's acceleration, in bins."""
+
+import numpy as np
+
+from simgym.arrays import Array
+
+HALF = 60
+BINS = 2 * HALF + 1
+KNEE, STEP = 2.0, 0.04
+ACCELERATIONS = KNEE * np.sinh(STEP * np.arange(-HALF, HALF + 1))
+"""Each bin's, in m/s². They are 0.08 apart around zero, and further apart up to 10.9."""
+_EDGES = (ACCELERATIONS[1:] + ACCELERATIONS[:-1]) / 2
+
+
+def effects(points: int) -> Array:
+    """[points, points]: how far each acceleration moves each waypoint.
+
+    The first acts for the half second from now, and each other for the second around a waypoint.
+    """
+    seconds = np.subtract.outer(np.arange(1.0, points + 1), np.arange(points)).clip(0)
+    seconds[:, 0] /= 2
+    return np.asarray(seconds)
+
+
+def integrate(accelerations: Array, velocity: Array) -> Array:
+    """Waypoints [..., points, 2], a second apart, from the present `velocity` [..., 2]."""
+    points = accelerations.shape[-2]
+    coasting = np.arange(1, points + 1)[:, None] * velocity[..., None, :]
+    return np.asarray(coasting + effects(points) @ accelerations)
+
+
+def to_bins(waypoints: Array, velocity: Array) -> Array:
+    """Each bin makes up for the rounding of those before it, so that errors do not add up."""
+    bins, moves = np.full(waypoints.shape, HALF), effects(waypoints.shape[-2])
+    for point in range(waypoints.shape[-2]):
+        short = (waypoints - to_waypoints(bins, velocity))[..., point, :]
+        bins[..., point, :] = np.searchsorted(_EDGES, short / moves[point, point])
+    return bins
+
+
+def to_waypoints(bins: Array, velocity: Array) -> Array:
+    return integrate(ACCELERATIONS[bins], velocity)

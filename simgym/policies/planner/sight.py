@@ -1,0 +1,80 @@
+"""The convolutions that read the cameras."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+PATCH, CELL = 4, 8
+"""Pixels from one patch to the next, and from one cell to the next."""
+MEASURES = 3
+"""A cell's first values are the log of a thing's distance, and its velocity."""
+_VALUES = 16
+_RARE = -5.0
+
+
+class Spots(NamedTuple):
+    """What each cell of the image holds."""
+
+    traits: Tensor
+    """Logits [batch, cells, traits]."""
+    values: Tensor
+    """[batch, cells, values]"""
+
+
+def _convolution(inputs: int, outputs: int, *geometry: int | tuple[int, int]) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, *geometry)  # type: ignore[arg-type]
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return layer
+
+
+class Sight(nn.Module):
+    """Gives the image's layout, and for each trait the values of the cells that show it.
+
+    Args:
+        shape: The image's height and width. `frames` lie one below the other in it.
+        body: The size of what else is known, since a thing's motion is seen against the ego's.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int], frames: int, channels: int, traits: int, body: int
+    ) -> None:
+        super().__init__()
+        self.frames, self.traits, wide = frames, traits, 2 * channels
+        rows, columns = self.grid = tuple(
+            math.ceil(side // PATCH / 2) for side in (shape[0] // frames, shape[1])
+        )
+        patch = (frames * PATCH, PATCH)
+        self.patches = _convolution(3, channels, patch, patch)
+        self.gather, self.mix = _convolution(channels, wide, 3, 2, 1), _convolution(wide, wide, 1)
+        self.places = nn.Parameter(0.1 * torch.randn(rows * columns, wide))
+        self.body = nn.Linear(body, wide, bias=False)
+        self.spot = nn.Conv2d(wide, traits + _VALUES, 1)
+        self.survey = nn.Sequential(
+            _convolution(wide, wide, 3, 2, 1),
+            nn.ReLU(True),
+            _convolution(wide, 3 * channels, (math.ceil(rows / 2), 3), (1, 2), (0, 1)),
+            nn.ReLU(True),
+            nn.Flatten(),
+        )
+        self.sizes = 3 * channels * math.ceil(columns / 4), traits * (1 + _VALUES)
+        nn.init.normal_(self.body.weight, std=0.01)
+
+    def forward(self, image: Tensor, body: Tensor) -> tuple[Tensor, Tensor, Spots]:
+        # With the frames' rows interleaved, one kernel covers the same patch of them all.
+        woven = image.unflatten(1, (self.frames, -1)).transpose(1, 2).flatten(1, 2).float()
+        kernel = self.patches.weight / 64  # cheaper than scaling and centring the pixels
+        bias = self.patches.bias - 100 * kernel.sum((1, 2, 3))  # type: ignore[operator]
+        maps = torch.conv2d(woven.permute(0, 3, 1, 2), kernel, bias, self.patches.stride).relu_()
+        places = self.places.unflatten(0, self.grid).permute(2, 0, 1)
+        maps = (self.gather(maps) + places + self.body(body)[..., None, None]).relu_()
+        maps = self.mix(maps).relu_()
+
+        cells = self.spot(maps).permute(0, 2, 3, 1).flatten(1, 2)
+        spots = Spots(cells[..., : self.traits] + _RARE, cells[..., self.traits :])
+        # The added cell takes the weight where nothing is seen.
+        logits = nn.functional.pad(spots.traits.transpose(1, 2), (0, 1), value=-1.0)
+        weights = logits.softmax(2)
+        found = torch.cat([weights[..., :-1] @ spots.values, 2 - 4 * weights[..., -1:]], 2)
+        return self.survey(maps), found.flatten(1), spots
