@@ -19,7 +19,7 @@ WEIGHTS = {
     "flags": 1.0,
     "words": 0.08,
     "behaviour": 0.3,
-    "road": 0.1,
+    "road": 0.2,
     "spots": 0.15,
     "measures": 0.5,
 }
@@ -37,7 +37,7 @@ def path_loss(accelerations: Tensor, velocity: Tensor, truth: Tensor) -> Tensor:
         1, (-1, 2)
     )
     errors = (waypoints - truth) * truth.new_tensor(_AXES)
-    return errors.square().add(4e-4).sqrt().sum(2) @ seconds.pow(-1.5).mul(3)
+    return errors.square().add(4e-4).sqrt().sum(2) @ (5 / seconds**2 + 0.1)
 
 
 def head_losses(guesses: Guesses, batch: dict[str, Tensor]) -> Losses:

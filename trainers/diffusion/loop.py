@@ -95,9 +95,10 @@ class DiffusionTrainer(Trainer):
         if normaliser.count < _STATISTICS and self.settings.encoder_share:
             normaliser.update(torch.from_numpy(frames["ego"]).to(self.model.device))
         if "road" in frames:
+            road = torch.from_numpy(frames["road"]).asinh()  # a metre counts for more when near
             if self.road.count < _STATISTICS:
-                self.road.update(torch.from_numpy(frames["road"]))
-            frames["road"] = self.road(torch.from_numpy(frames["road"])).numpy()
+                self.road.update(road)
+            frames["road"] = self.road(road).numpy()
 
     def _set_learning_rates(self, progress: float) -> None:
         settings = self.settings

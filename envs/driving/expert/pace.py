@@ -17,6 +17,8 @@ from .course import Course, gap_to, is_passable, offset_after, sight
 
 _HEADWAY, _JERK = 1.4, 3.0
 _ROOM_TO_PULL_OUT = 7.0
+_SHORT_OF_LINE = 2.5
+"""The middle of a stop sign's zone. Any nearer, and the line is below the cameras' frame."""
 _NOTICEABLE = 0.25
 """What holds the expert back by less than this is not named as a cause."""
 
@@ -92,7 +94,7 @@ def choose_pace(scene: Scene, course: Course) -> Pace:
     status, ego = scene.status, scene.users[EGO]
     free = pace = free_pace(scene)
     if ego.held != GO and ego.gate != NONE:
-        gap = to_line(scene.gates[ego.gate], ego) - f.SHORT_OF_LINE
+        gap = to_line(scene.gates[ego.gate], ego) - _SHORT_OF_LINE
         stop = f.stop_within(ego.speed, gap, min(f.COMFORTABLE, 0.4 * status.grip * GRAVITY))
         if stop < pace.acceleration:
             cause = (
