@@ -38,7 +38,8 @@ def ship(
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
     for key in set(builtin.differences(about.experiment)) - {"seed"} - reused:
-        given = about.experiment.env.settings.get(key.removeprefix("env."))
+        section, _, setting = key.partition(".")
+        given = getattr(about.experiment, section).settings.get(setting)
         if not (found := dict(_hashes(given))):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")
         files |= found

@@ -15,6 +15,7 @@ from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
 from simgym.experiment import load_experiment
 from simgym.policies.mlp import MlpSettings
 from simgym.policies.moe import MoeSettings
+from simgym.policies.planner.settings import PlannerSettings
 from simgym.policies.router import RouterSettings
 from simgym.policies.sb3 import Sb3Settings
 from simgym.policies.thinkact.settings import (
@@ -26,6 +27,7 @@ from simgym.policies.thinkact.settings import (
 )
 from simgym.registry import DISTURBANCES
 from simgym.trainers.chunked import ChunkedSettings
+from simgym.trainers.diffusion import DiffusionSettings
 from simgym.trainers.distil import DistilSettings, Losses
 from simgym.trainers.ppo import PPOSettings
 from simgym.trainers.refine import RefineSettings
@@ -99,6 +101,12 @@ def test_the_examples_of_driving_run():
     assert names["scores"]["rfs_proxy"] == 10
 
 
+def test_the_example_of_the_planner_runs():
+    names = {}
+    exec(*blocks("planner.md", "python"), names)
+    assert names["info"]["is_success"]
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -112,4 +120,5 @@ def test_every_setting_is_in_the_manual():
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
     models += (ArmSettings, DriveSettings, DistilSettings, Losses, RefineSettings)
     models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
+    models += (PlannerSettings, DiffusionSettings)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []

@@ -4,6 +4,8 @@ A trajectory is in metres in the ego's frame, as five waypoints [..., 5, 2] a se
 twenty [..., 20, 2] at 4 Hz. The closed-loop scores are in scores.py.
 """
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -108,3 +110,11 @@ def open_loop_metrics(
     else:
         figures["rfs"] = rater_feedback_score(plan, rated, ratings, speed)
     return {name: float(values.mean()) for name, values in figures.items()}
+
+
+def flag_scores(raised: ArrayLike, truth: ArrayLike, names: Sequence[str]) -> dict[str, float]:
+    """The F1 of each flag [frames, flags], and their mean. One that nobody raises has none."""
+    raised, truth = np.asarray(raised, bool), np.asarray(truth, bool)
+    counts = zip(names, (raised & truth).sum(0), raised.sum(0) + truth.sum(0), strict=True)
+    scores = {f"f1_{name}": float(2 * both / total) for name, both, total in counts if total}
+    return {"macro_f1": fmean(scores.values())} | scores if scores else {}

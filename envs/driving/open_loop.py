@@ -1,45 +1,81 @@
 """Scoring a policy's plans in the states that the expert or the log drives through."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from simgym.arrays import Array
 from simgym.errors import UserError
 from simgym.evaluation import MAX_BATCH
 from simgym.policies.runner import Runner
 
 from .env import Drive
-from .metrics import open_loop_metrics
+from .expert.flags import FLAGS
+from .metrics import ade, flag_scores, open_loop_metrics
 from .tracking import WAYPOINT_SCALE, WAYPOINTS
+
+Record = dict[str, Array]
+
+
+def expert_steps(
+    episodes: int, seed: int, **settings: Any
+) -> Iterator[tuple[Record, Record, bool]]:
+    """Each step's observation and labels, and whether it begins the batch's episodes.
+
+    The labels also have the ego's `velocity`, and the mask `known` of the rows that are live
+    and have a truth. That is the expert's plan in a generated scene. In a recording it is the
+    log, of which 5 s must be left.
+    """
+    settings = {"action": "trajectory", "expert": "log"} | settings
+    if settings["action"] != "trajectory" or episodes < 1:
+        raise UserError("Open-loop scores need a policy with action=trajectory, and an episode.")
+    seeds, count = np.random.default_rng(seed), min(episodes, MAX_BATCH)
+    with closing(Drive(count, autoreset_mode=AutoresetMode.DISABLED, **settings)) as env:
+        velocity = env.label_spec["trajectory"]["velocity"]
+        for done in range(0, episodes, count):
+            obs, _ = env.reset(seed=int(seeds.integers(2**31)))
+            live, generated = np.arange(count) < episodes - done, np.equal(env.ego_id, "")
+            while live.any():
+                labels = env.labels() | {"velocity": obs["ego"][:, velocity]}
+                labels["known"] = live & (generated | (labels["logged"] == WAYPOINTS))
+                yield dict(obs), labels, not env.episode_steps.any()
+                obs, _, terminated, truncated, _ = env.step(labels["action"])
+                live = live & ~(terminated | truncated)
 
 
 def evaluate_open_loop(
     policy: Runner, episodes: int = 100, seed: int = 0, **settings: Any
 ) -> dict[str, float]:
-    """The open-loop metrics over every step of `episodes`, and the number of `plans`.
-
-    The truth is the expert's plan in a generated scene. In a recording it is the log, so only
-    steps with 5 s of it left count.
-    """
-    settings = {"action": "trajectory", "expert": "log"} | policy.env_kwargs | settings
-    if settings["action"] != "trajectory" or episodes < 1:
-        raise UserError("Open-loop scores need a policy with action=trajectory, and an episode.")
-    rows, seeds = [], np.random.default_rng(seed)
-    count = min(episodes, MAX_BATCH)
-    with closing(Drive(count, autoreset_mode=AutoresetMode.DISABLED, **settings)) as env:
-        for done in range(0, episodes, count):
-            obs, _ = env.reset(seed=int(seeds.integers(2**31)))
+    """The open-loop metrics over `expert_steps`, the number of `plans`, and the ADE of going on at
+    constant velocity. A planner's flags are scored too."""
+    steps, planner = [], hasattr(policy.policy, "plan")
+    for obs, labels, first in expert_steps(episodes, seed, **policy.env_kwargs | settings):
+        if first:
             policy.reset()
-            live, generated = np.arange(count) < episodes - done, np.equal(env.ego_id, "")
-            while live.any():
-                labels, plans = env.labels(), policy.act(obs).reshape(count, -1, 2) * WAYPOINT_SCALE
-                known = live & (generated | (labels["logged"] == WAYPOINTS))
-                rows.append((plans[known], labels["trajectory"][known], env.pose[known, 3]))
-                obs, _, terminated, truncated, _ = env.step(labels["action"])
-                live &= ~(terminated | truncated)
-    plans, truths, speeds = map(np.concatenate, zip(*rows, strict=True))
-    if not len(plans):
+        known = labels["known"]
+        step = {
+            name: labels[name][known] for name in ("trajectory", "velocity", "critical_objects")
+        }
+        if not planner:
+            step["plan"] = policy.act(obs)[known].reshape(-1, WAYPOINTS, 2) * WAYPOINT_SCALE
+        elif known.any():
+            answers = policy.plan({name: part[known] for name, part in obs.items()})
+            step["plan"] = np.array([answer["trajectory"] for answer in answers])
+            step["flags"] = np.array([[a["critical_objects"][f] for f in FLAGS] for a in answers])
+        steps += [step] * bool(known.any())
+    if not steps:
         raise UserError("No ego of these recordings has the 5 s of log that a plan is scored on.")
-    return open_loop_metrics(plans, truths, speeds) | {"plans": len(plans)}
+    rows = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
+    truths, velocity = rows["trajectory"], rows["velocity"]
+    coasting = np.arange(1, WAYPOINTS + 1)[:, None] * velocity[:, None]
+    scores = open_loop_metrics(rows["plan"], truths, np.hypot(*velocity.T))
+    scores |= {
+        "constant_velocity_ade_5s": float(ade(coasting, truths).mean()),
+        "plans": len(truths),
+    }
+    if planner:
+        scores |= flag_scores(rows["flags"] == "yes", rows["critical_objects"], FLAGS)
+    return scores

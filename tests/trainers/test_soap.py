@@ -4,6 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from simgym.devices import torch_threads
 from simgym.trainers.soap import Soap
 
 
@@ -69,6 +70,20 @@ def test_constant_inputs_and_empty_matrices_are_harmless():
     weights, empty = torch.ones(2, 3, requires_grad=True), torch.ones(0, 3, requires_grad=True)
     descend(Soap([weights, empty], 0.1), lambda: 0 * weights.sum() + empty.sum(), 70)
     assert torch.equal(weights, torch.ones(2, 3))
+
+
+def test_threads_change_nothing_and_a_long_side_keeps_no_basis():
+    ends = []
+    for threads in (1, 3):
+        problems = [regression(seed) for seed in range(4)]
+        matrices = [weights for weights, _, _ in problems]
+        optimiser = Soap(matrices, 0.01, longest_side=5, threads=threads)
+        with torch_threads(1):
+            descend(optimiser, lambda some=problems: sum(loss() for _, _, loss in some), 40)
+        ends.append(torch.stack(matrices))
+    assert torch.equal(*ends)
+    assert ends[0].all()
+    assert optimiser.state[matrices[0]].keys() & {"left_basis", "right_basis"} == {"left_basis"}
 
 
 def test_kernels_move_as_the_matrix_of_their_rows_does():

@@ -16,13 +16,14 @@ from ..shards import Losses
 
 WEIGHTS = {
     "path": 1.0,
-    "flags": 1.0,
+    "flags": 2.0,
     "words": 0.08,
     "behaviour": 0.3,
     "road": 0.2,
-    "spots": 0.15,
-    "measures": 0.5,
+    "spots": 1.2,
+    "measures": 2.0,
 }
+"""With less on the spots, the path's noisy gradient keeps small things from being learned."""
 _AXES = (1.0, 2.0)
 """An error across the road counts double."""
 _USUAL_DISTANCE, _USUAL_SPEED = 25.0, 8.0

@@ -30,7 +30,7 @@ from .settings import DiffusionSettings
 from .watching import watch
 from .writer_losses import draw_masks, joint_loss, section_losses
 
-_WARM_UP, _DAGGER_FROM, _DECAY_FROM, _LAST_PART = 0.01, 0.08, 0.4, 0.8
+_WARM_UP, _DAGGER_FROM, _DECAY_FROM, _LAST_PART = 0.01, 0.08, 0.25, 0.8
 """As shares of `max_steps`."""
 _STATISTICS = 30_000
 """Frames after which the normalisers are fixed."""
@@ -150,7 +150,7 @@ class DiffusionTrainer(Trainer):
             total = torch.stack([WEIGHTS[name] * v.mean() for name, v in losses.items()]).sum()
             return total, {f"encoder_loss/{name}": v.mean() for name, v in losses.items()}
 
-        chances = (unseen["path"] + unseen["flags"]).cpu() ** settings.focus
+        chances = (unseen["path"] + 4 * unseen["flags"]).cpu() ** settings.focus
         for rows in _batches(chances, settings.encoder_share, settings.batch_size):
             yield self._update(training, "encoder", losses_of, rows)
 

@@ -59,7 +59,9 @@ class Practice(Worlds):
         # An env keeps its driver, so that the policy meets what its mistakes lead to.
         guided = logged | (rows < expert_share * len(rows))
         frames = dagger.collect(loop, self._learner, expert, self.settings.rollout_steps, guided)
-        frames["valid"] &= ~logged[:, None] | (frames["logged"] >= _LEAST_LOGGED)
+        sound = frames["valid"] & (~logged[:, None] | (frames["logged"] >= _LEAST_LOGGED))
+        if sound.any() or loop is not self.loops[0]:  # a round must not be empty
+            frames["valid"] = sound
         return frames
 
     def _learner(self, loop: EnvLoop) -> tuple[Array, Record]:

@@ -50,9 +50,9 @@ class DiffusionSettings(TrainerSettings):
     """Steps of every env in a round."""
     noise: NonNegativeFloat = 1.0
     """The most deviation of the swerves that perturb the expert's starts, in m/s²."""
-    expert_share: float = Field(0.35, ge=0, le=1)
+    expert_share: float = Field(0.4, ge=0, le=1)
     """The share of envs that the expert still drives at the end. The policy drives the others."""
-    focus: float = Field(0.7, ge=0, le=2)
+    focus: float = Field(0.6, ge=0, le=2)
     """The encoder draws a frame with a chance that goes as its error to this power."""
     encoder_share: NonNegativeFloat = 1.0
     """Frames that the encoder learns from, for each that is gathered. 0 leaves it as it is."""
@@ -64,8 +64,8 @@ class DiffusionSettings(TrainerSettings):
     noise_schedules: NoiseSchedules = NoiseSchedules()
     batch_size: PositiveInt = 192
     writer_batch_size: PositiveInt = 32
-    learning_rate: PositiveFloat = 2e-3
-    writer_learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 1.6e-3
+    writer_learning_rate: PositiveFloat = 2e-3
     max_gradient_norm: PositiveFloat = 10.0
 
     @field_validator("dataset")

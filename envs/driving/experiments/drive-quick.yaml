@@ -9,7 +9,7 @@ policy:
 
 trainer:
   name: diffusion
-  max_steps: 280_000
+  max_steps: 215_000
   max_minutes: 9
   eval_steps: 0
   eval_episodes: 200

@@ -8,18 +8,18 @@ policy:
 
 trainer:
   name: diffusion
-  max_steps: 2_000_000
+  max_steps: 1_650_000
   max_minutes: 88
-  eval_steps: 500_000
+  eval_steps: 600_000
   eval_episodes: 260
-  num_envs: 192
+  num_envs: 208
   recorded_envs: 8
   more_envs:
-    - {num_envs: 112, scenes: [lights, stop_sign, oncoming, emergency]}
-    - {num_envs: 40, scenes: [pedestrian, animal, cyclist, debris, door, heavy_vehicle]}
-    - num_envs: 32
+    - {num_envs: 56, scenes: [lights, stop_sign, oncoming, emergency]}
+    - {num_envs: 96, scenes: [pedestrian, animal, cyclist, debris, door, road_works]}
+    - num_envs: 16
       disturbances:
-        wet_road: &some {level: 0.6, vary: true}
+        wet_road: &some {level: 0.4, vary: true}
         fog: *some
         cut_in: *some
         hard_brake: *some

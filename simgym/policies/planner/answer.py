@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,8 @@ LABELS = ("critical_objects", "explanation", *BEHAVIOURS, "trajectory")
 MASK = 0
 HIDDEN = -1e4
 """A logit or an attention bias that rules something out."""
+Part = str | tuple[int, int]
+"""A token of scaffold, or a slot as its first token and its number of them."""
 
 
 class Layout:
@@ -53,20 +54,22 @@ class Layout:
         answers, words = self._add(["no", "yes"]), self._add(spec["explanation"]["vocabulary"])
         keys = [f'{json.dumps(name)}: "' for name in self.flags]
         keys = ['{"critical_objects": {' + keys[0], *(f'", {key}' for key in keys[1:])]
-        self._block(*chain(*zip(keys, repeat(answers))), '"}, ')
+        flags: list[Part] = [answers] * (2 * len(keys))
+        flags[::2] = keys
+        self._block(*flags, '"}, ')
         self._block('"explanation": "', *[words] * spec["explanation"]["shape"][0], '", ')
         along, across = (self._add(spec[name]["vocabulary"]) for name in BEHAVIOURS)
         opening = '"future_meta_behavior": {"longitudinal": "'
         self._block(opening, along, '", "lateral": "', across, '"}, ')
         bins = self._add([f"{value:+.2f}" for value in coordinates.ACCELERATIONS])
-        points: list[str | tuple[int, int]] = [bins, ", ", bins, "], ["] * self.points
+        points: list[Part] = [bins, ", ", bins, "], ["] * self.points
         self._block('"trajectory": [[', *points[:-1], "]]}")
 
     def _add(self, tokens: Sequence[str]) -> tuple[int, int]:
         self.vocabulary += tokens
         return len(self.vocabulary) - len(tokens), len(tokens)
 
-    def _block(self, *parts: str | tuple[int, int]) -> None:
+    def _block(self, *parts: Part) -> None:
         self._runs += [self._add([part]) if isinstance(part, str) else part for part in parts]
         self.blocks.append(range(len(self._runs) - len(parts), len(self._runs)))
 

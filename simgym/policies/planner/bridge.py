@@ -6,7 +6,7 @@ from simgym.arrays import Array
 
 STEPS = 8
 _STANDING = 0.3
-"""Below about this speed, a path says nothing of the heading."""
+"""Below this speed, a path says nothing of the heading."""
 
 
 class Bridge:
@@ -24,8 +24,8 @@ class Bridge:
     def chunk(self, waypoints: Array, velocity: Array) -> Array:
         """[batch, STEPS, points, 2] in metres, of which the first is `waypoints`."""
         known = np.concatenate([velocity[:, None], waypoints], 1).view(complex)[:, None]
-        heading = self._rates @ known + _STANDING
-        turned = self._offsets @ known * np.exp(-1j * np.angle(heading))
+        rates = self._rates @ known
+        turned = self._offsets @ known * np.exp(-1j * np.angle(rates) * (abs(rates) > _STANDING))
         return np.asarray(turned.view(float))
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgym.arrays import Array, Observation
+from simgym.arrays import NO_ROWS, Array, Observation
 from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.inputs import checked_part
@@ -50,6 +50,8 @@ class Controller(ChunkedPolicy):
         self.action_scale = np.array(about["action_scale"])
         self._bridge = Bridge(self.layout.points, about["control_dt"])
         self._random = np.random.default_rng(0)
+        self._asked: Array = NO_ROWS
+        self._counts: dict[str, int] = {}
 
     def decoding(self, **changes: Any) -> Decoding:
         """The policy's own settings, with those of `changes` that are not `None`."""

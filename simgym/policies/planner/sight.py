@@ -29,6 +29,37 @@ def _convolution(inputs: int, outputs: int, *geometry: int | tuple[int, int]) ->
     return layer
 
 
+def _read_bytes(layer: nn.Conv2d, pixels: Tensor) -> Tensor:
+    """Scaling and centring the kernel costs less than doing so to the pixels."""
+    assert layer.bias is not None
+    kernel = layer.weight / 64
+    bias = layer.bias - 100 * kernel.sum((1, 2, 3))
+    return torch.conv2d(pixels.permute(0, 3, 1, 2), kernel, bias, layer.stride).relu_()
+
+
+class Fovea(nn.Module):
+    """A closer look at the middle third of the cells, both ways. A person 40 m ahead is one pixel
+    wide there, and a kernel that moves by whole patches must learn each place in a patch anew."""
+
+    def __init__(self, grid: tuple[int, ...], frames: int, channels: int) -> None:
+        super().__init__()
+        (top, bottom), (left, right) = (
+            (math.ceil(side / 3), math.ceil(side / 3) + side // 3) for side in grid
+        )
+        # A cell begins half a patch early, and the first kernel needs one pixel around it.
+        self._rows = slice(frames * (CELL * top - 3), frames * (CELL * bottom - 1))
+        self._columns = slice(CELL * left - 3, CELL * right - 1)
+        self._around = left, grid[1] - right, top, grid[0] - bottom
+        self.points = _convolution(3, math.ceil(channels / 2), (3 * frames, 3), (frames, 1))
+        self.shapes = _convolution(self.points.out_channels, channels, 3, 2, 1)
+        self.spread = _convolution(channels, 2 * channels, 1)
+
+    def forward(self, woven: Tensor) -> Tensor:
+        maps = _read_bytes(self.points, woven[:, self._rows, self._columns].contiguous())
+        maps = self.spread(nn.functional.max_pool2d(self.shapes(maps), CELL // 2).relu())
+        return nn.functional.pad(maps, self._around)
+
+
 class Sight(nn.Module):
     """Gives the image's layout, and for each trait the values of the cells that show it.
 
@@ -48,6 +79,7 @@ class Sight(nn.Module):
         patch = (frames * PATCH, PATCH)
         self.patches = _convolution(3, channels, patch, patch)
         self.gather, self.mix = _convolution(channels, wide, 3, 2, 1), _convolution(wide, wide, 1)
+        self.fovea = Fovea(self.grid, frames, channels) if min(self.grid) >= 3 else None
         self.places = nn.Parameter(0.1 * torch.randn(rows * columns, wide))
         self.body = nn.Linear(body, wide, bias=False)
         self.spot = nn.Conv2d(wide, traits + _VALUES, 1)
@@ -64,12 +96,11 @@ class Sight(nn.Module):
     def forward(self, image: Tensor, body: Tensor) -> tuple[Tensor, Tensor, Spots]:
         # With the frames' rows interleaved, one kernel covers the same patch of them all.
         woven = image.unflatten(1, (self.frames, -1)).transpose(1, 2).flatten(1, 2).float()
-        kernel = self.patches.weight / 64  # cheaper than scaling and centring the pixels
-        bias = self.patches.bias - 100 * kernel.sum((1, 2, 3))  # type: ignore[operator]
-        maps = torch.conv2d(woven.permute(0, 3, 1, 2), kernel, bias, self.patches.stride).relu_()
+        maps = self.gather(_read_bytes(self.patches, woven))
+        if self.fovea:
+            maps = maps + self.fovea(woven)
         places = self.places.unflatten(0, self.grid).permute(2, 0, 1)
-        maps = (self.gather(maps) + places + self.body(body)[..., None, None]).relu_()
-        maps = self.mix(maps).relu_()
+        maps = self.mix((maps + places + self.body(body)[..., None, None]).relu_()).relu_()
 
         cells = self.spot(maps).permute(0, 2, 3, 1).flatten(1, 2)
         spots = Spots(cells[..., : self.traits] + _RARE, cells[..., self.traits :])

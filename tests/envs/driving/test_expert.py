@@ -148,3 +148,18 @@ def test_whatever_sets_a_flag_is_in_the_image(flag):
         env.set_state(state)
     assert len(changes) >= 5
     assert min(changes) >= 10
+
+
+def test_a_sighting_is_where_the_thing_is_drawn():
+    env = empty_road(obs="camera", past_frames=0)
+    env.scenes.status["daylight"], env.scenes.status["rain"], env.scenes.status["fog"] = 1, 0, 0
+    for ahead, left in [(20, 3), (6, 14), (9, -12)]:
+        before, walker = env.cameras.look(0), put(env, k.PEDESTRIAN, ahead, left)
+        rows, columns = np.nonzero((env.cameras.look(0) != before).any(2))
+        labels = env.labels()
+        column, row, distance, *_ = labels["sightings"][0, 0]
+        assert columns.min() <= 288 * column <= columns.max() + 1
+        assert rows.min() <= 48 * row <= rows.mean() + 1
+        assert distance == pytest.approx(np.hypot(ahead, left), abs=0.01)
+        assert np.argwhere(labels["traits"][0]).tolist() == [[0, FLAGS.index("pedestrian")]]
+        walker["mode"] = k.ABSENT

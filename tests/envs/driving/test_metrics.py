@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 from simgym import UserError, load_policy
 from simgym.envs.driving import kinds as k
 from simgym.envs.driving.judging import rides_comfortably
-from simgym.envs.driving.metrics import ade, at_4_hz, l2, open_loop_metrics, rater_feedback_score
+from simgym.envs.driving.metrics import (
+    ade,
+    at_4_hz,
+    flag_scores,
+    l2,
+    open_loop_metrics,
+    rater_feedback_score,
+)
 from simgym.envs.driving.open_loop import evaluate_open_loop
 from simgym.envs.driving.scene import STATUS, TALLY, TRAIL, TRAIL_TICKS
 from simgym.envs.driving.scores import METRICS, is_comfortable, score
@@ -204,3 +211,11 @@ def test_driving_in_the_oncoming_lane_is_off_lane():
     ego = env.scenes.users[0, 0]
     ego["x"], ego["y"] = ego["x"] - 3.4 * ego["sin"], ego["y"] + 3.4 * ego["cos"]
     assert env.step(np.zeros((1, 2)))[4]["metrics"]["off_lane"][0] == 1
+
+
+def test_f1_by_hand():
+    raised, truth = [(1, 1, 0), (1, 0, 0), (0, 0, 0)], [(1, 0, 0), (0, 1, 0), (0, 1, 0)]
+    assert flag_scores(raised, truth, "abc") == pytest.approx(
+        {"f1_a": 2 / 3, "f1_b": 0, "macro_f1": 1 / 3}
+    )
+    assert flag_scores([[0]], [[0]], "a") == {}

@@ -1,0 +1,172 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from simgym import load_policy
+from simgym.checkpoints import Checkpoint
+from simgym.devices import torch_threads
+from simgym.experiment import load_experiment
+from simgym.launch import prepare
+from simgym.policies.planner.answer import SECTIONS, Layout
+from simgym.policies.planner.sight import Spots
+from simgym.runs import RunFolder
+from simgym.trainers.diffusion.encoder_losses import spot_losses
+from simgym.trainers.diffusion.settings import NoiseSchedules, SectionWeights
+from simgym.trainers.diffusion.writer_losses import draw_masks, joint_loss
+from simgym.trainers.shards import set_gradients
+from simgym.training import Training
+from tests.envs.driving.helpers import DRIVE
+from tests.envs.driving.recordings import commonroad
+from tests.helpers import assert_same
+from tests.planners import TINY, seeing, untrained
+from tests.trainers.test_router import curve, events_of, weights_of
+
+TRAIN = ["train", "drive-quick", *TINY]
+
+
+@pytest.fixture(autouse=True)
+def _short_timing(monkeypatch):
+    monkeypatch.setattr("simgym.evaluation.LATENCY_DECISIONS", 2)
+
+
+def falls(run, tag, to):
+    values = curve(run, tag)
+    return values[-5:].mean() < to * values[:2].mean()
+
+
+def test_every_part_learns_and_is_logged(cli):
+    rates = ["trainer.learning_rate=0.02", "trainer.writer_learning_rate=0.02"]
+    more = "trainer.more_envs=[{num_envs: 2, disturbances: {fog: 0.5}}]"
+    code, printed = cli(*TRAIN, *rates, more, "trainer.max_steps=1600", "--out", "run")
+    assert code == 0, printed
+    for section in SECTIONS:
+        assert falls("run", f"diffusion_loss/{section}", 0.9), section
+        assert falls("run", f"next_token_loss/{section}", 0.9), section
+    for name in ("flags", "words", "behaviour"):
+        assert falls("run", f"encoder_loss/{name}", 0.9), name
+    assert curve("run", "plan/flag_accuracy")[-1] > 0.9
+    events = events_of("run")
+    assert {"plan/ade", "plan/acceptance"} <= set(events.Tags()["scalars"])
+    assert "plans" in events.Tags()["images"]
+    sample = events.Tensors("answers/text_summary")[-1].tensor_proto.string_val[0].decode()
+    assert tuple(json.loads(sample.splitlines()[1].partition(":")[2])) == SECTIONS
+
+
+def test_resuming_equals_a_run_left_alone(cli, monkeypatch):
+    common = [*TRAIN, "trainer.max_steps=150", "env.num_threads=2"]
+    assert cli(*common, "--out", "whole")[0] == 0
+    advance = Training.advance
+
+    def advance_and_stop(training, *arguments):
+        advance(training, *arguments)
+        training.interrupted = training.steps > 60
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Training, "advance", advance_and_stop)
+        assert cli(*common, "--out", "cut")[0] != 0
+    assert Checkpoint.find(Path("cut")).description.steps < 100
+    assert cli(*common, "--out", "cut", "--resume")[0] == 0
+    assert_same(weights_of("cut"), weights_of("whole"))
+
+
+def test_the_transformer_can_learn_anew_on_a_kept_encoder(cli):
+    assert cli(*TRAIN, "trainer.max_steps=30", "--out", "first")[0] == 0
+    again = ["trainer.init_from=first", "trainer.encoder_share=0", "trainer.new_writer=true"]
+    assert cli(*TRAIN, *again, "trainer.max_steps=30", "--out", "second")[0] == 0
+    first, second = weights_of("first"), weights_of("second")
+    assert all(np.array_equal(first[n], second[n]) for n in first if n.startswith("encoder"))
+    assert np.abs(np.asarray(first["writer.places"] - second["writer.places"])).max() > 0.3
+
+
+def test_a_policy_without_vision_needs_no_cameras(cli):
+    blind = ["policy.vision=false", "env.obs=state", "trainer.max_steps=30"]
+    assert cli(*TRAIN, *blind, "--out", "run")[0] == 0
+    assert set(load_policy("run").observation_space) == {"ego", "command"}
+
+
+def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli):
+    settings = ["env.scenes=following", "env.image_size=[24, 12]", "env.action=trajectory"]
+    assert cli("collect", DRIVE, "--episodes", 2, "--out", "data", *settings)[0] == 0
+    common = [*TRAIN, "trainer.dataset=data", "trainer.learning_rate=0.02"]
+    code, printed = cli(*common, "trainer.max_steps=900", "--out", "run")
+    assert code == 0, printed
+    assert falls("run", "encoder_loss/path", 0.8)
+    assert "encoder_loss/spots" in events_of("run").Tags()["scalars"]
+    for change, message in [
+        ("trainer.rename={label.lateral: null}", "has no lateral"),
+        ("env.image_size=[16, 8]", "image has shape"),
+        ("trainer.rename={label.lateral: null, label.road: label.lateral}", "lateral has shape"),
+    ]:
+        code, printed = cli(*common, change, "--out", "refused")
+        assert (code, message in " ".join(printed.split())) == (2, True), printed
+    assert not Path("refused").exists()
+
+
+def test_in_a_recording_the_log_is_the_target():
+    experiment = load_experiment("drive-quick", [*TINY, f"trainer.recordings={commonroad()}"])
+    with prepare(experiment, RunFolder(Path("run")), "cpu", 0.0) as training, torch_threads(1):
+        frames = training.trainer.source.round(expert_share=0.0)
+    assert set(frames["logged"][:32]) == {0}
+    assert len(frames["logged"]) > 32
+    assert frames["logged"][32:].min() >= 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("env.action=control", "action=trajectory"),
+        ("env.obs=state", "obs=camera"),
+        ("trainer.recordings=nowhere", "nowhere"),
+        ("trainer.section_weights.trajectry=1", "trajectory"),
+        ("trainer.noise_schedules.trajectory=[0, 1]", "noise_schedules"),
+    ],
+)
+def test_mistakes_are_named_before_anything_is_written(cli, change, message):
+    code, printed = cli(*TRAIN, change, "--out", "run")
+    assert (code, message in printed, Path("run").exists()) == (2, True, False), printed
+
+
+def test_each_section_is_masked_by_its_own_schedule():
+    torch.manual_seed(0)
+    layout = Layout(seeing()[0].label_spec)
+    masks = draw_masks(layout, NoiseSchedules(), 4000).float()
+    shares = [masks[:, slots].mean() for slots in layout.slots]
+    np.testing.assert_allclose(shares, [1 / 3, 1 / 2, 2 / 5, 2 / 3], atol=0.02)
+    assert 0.15 < masks[:, layout.scaffold].any(1).float().mean() < 0.25
+
+
+def test_a_sighting_teaches_the_cell_that_shows_it():
+    sight = untrained(seeing()[0]).policy.encoder.sight
+    spots = Spots(torch.full((1, 2 * 9, 2), -20.0), torch.zeros(1, 2 * 9, 3))
+    batch = {
+        "image": torch.zeros(1, 24, 72, 3),
+        "sightings": torch.tensor([[[34 / 72, 10 / 12, 25, 8, 0], [0, 0, 0, 0, 0]]]),
+        "traits": torch.tensor([[[False, True], [False, False]]]),
+    }
+    losses = {name: float(loss) for name, loss in spot_losses(spots, sight, batch).items()}
+    assert losses == pytest.approx({"spots": 20, "measures": 0.975})
+    spots.traits[0, 9 + 4, 1], spots.values[0, 9 + 4, 1] = 20, 1
+    assert max(spot_losses(spots, sight, batch).values()) < 1e-5
+
+
+def test_only_the_diffusion_loss_is_weighted():
+    loss = joint_loss(torch.tensor([1.0, 10, 100, 1000]), torch.full((4,), 0.25), SectionWeights())
+    assert loss == 1.5 + 10 + 200 + 3000 + 1
+
+
+def test_shards_give_the_whole_batchs_gradient():
+    torch.manual_seed(0)
+    layer, inputs, results = torch.nn.Linear(3, 2), torch.randn(60, 3), []
+
+    def losses_of(rows):
+        loss = layer(inputs[rows]).square().mean()
+        return loss, {"loss": loss}
+
+    for threads in (1, 3):
+        with torch_threads(1):
+            logs = set_gradients(layer, losses_of, np.arange(7, 57), threads)
+        results.append((logs["loss"], layer.weight.grad))
+    torch.testing.assert_close(*results)
