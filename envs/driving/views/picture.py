@@ -98,7 +98,7 @@ def _write(image: Image.Image, left: int, top: int, notes: Mapping[str, Any]) ->
         f"the {notes['speaker']} sees": ", ".join(flags).replace("_", " ") or "nothing of note",
         "and explains": notes["explanation"],
         "it will": f"{behaviour['longitudinal']}, {behaviour['lateral']}".replace("_", " "),
-        "by way of": "  ".join(f"{x:.1f},{y:+.1f}" for x, y in notes["trajectory"]),
+        "by way of": " ".join(f"({x:z.1f},{y:z.1f})" for x, y in notes["trajectory"]),
     }
     unit = captions.text_height(image.height * 2 // 3)
     pen, font, y = ImageDraw.Draw(image), captions.font(unit), top + unit * 0.7
