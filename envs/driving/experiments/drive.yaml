@@ -8,9 +8,9 @@ policy:
 
 trainer:
   name: diffusion
-  max_steps: 1_650_000
+  max_steps: 2_200_000
   max_minutes: 88
-  eval_steps: 600_000
+  eval_steps: 800_000
   eval_episodes: 260
   num_envs: 208
   recorded_envs: 8
