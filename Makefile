@@ -10,7 +10,7 @@ train: $(INSTALLED)
 	$(BIN)/python train.py humanoid-quick $(ARGS)
 
 # Idle OpenMP threads must sleep, or they spin on the other worker's core.
-test: $(INSTALLED)
+test: $(VENV)/.smplx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -25,6 +25,11 @@ format: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/simgym bench $(ARGS)
+
+# Only the tests install smplx, since its licence is non-commercial.
+$(VENV)/.smplx: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[smplx]'
+	touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("simgym needs Python 3.11 or newer: run make with PYTHON=python3.11")'

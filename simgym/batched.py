@@ -3,7 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -332,6 +332,11 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     def deployment(self) -> dict[str, Any]:
         """What a program that runs an exported policy must know, as JSON values by name."""
         return {}
+
+    def standalone_controller(self, parts: Collection[str]) -> str | None:
+        """The Python source that runs an exported policy on the real robot, if the task has one.
+        It raises `UserError` if the robot cannot sense the `parts` that the policy reads."""
+        return None
 
     def cases(self) -> list[Case]:
         """What an evaluation runs."""

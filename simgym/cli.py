@@ -13,7 +13,7 @@ import typer
 
 from simgym import registry
 from simgym.errors import SimgymWarning, UserError
-from simgym.files import check_writable, write_json
+from simgym.files import check_writable, write_json, write_text
 from simgym.latency import Latency, read_trace
 from simgym.progress import console, showing_progress
 from simgym.tables import (
@@ -216,14 +216,19 @@ def robustness(
 
 @app.command()
 def retarget(
-    motions: Annotated[list[str], typer.Argument(help="BVH files, folders or built-in names.")],
+    motions: Annotated[list[str], typer.Argument(help="Motion files, folders or built-in names.")],
     out: Annotated[Path, typer.Option(help="The folder for the .npz files.")],
     skeleton: Annotated[Path | None, typer.Option(help="A YAML map of joint names.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    robot: Annotated[str, typer.Option(help="A built-in name, or a robot's YAML map.")] = "g1",
+    body_model: Annotated[
+        Path | None, typer.Option(help="An SMPL-X or SMPL-H model, or a folder of them.")
+    ] = None,
+    csv_fps: Annotated[float, typer.Option(help="The frame rate of CSV files.")] = 30,
 ) -> None:
     """Turn motion capture into the robot's joint angles."""
-    failures = 0
-    for path, clip in registry.resolve(registry.RETARGETER)(motions, out, skeleton, overwrite):
+    failures, options = 0, (skeleton, overwrite, robot, body_model, csv_fps)
+    for path, clip in registry.resolve(registry.RETARGETER)(motions, out, *options):
         if isinstance(clip, UserError):
             console.print(f"Error: {clip}")
             failures += 1
@@ -277,8 +282,11 @@ def export(
         typer.Argument(metavar="[KEY=VALUE]...", help="Such as policy.router.smoothing=0.9."),
     ] = None,
     int8: Annotated[bool, typer.Option("--int8", help="Store the weights in 8 bits.")] = False,
+    controller: Annotated[
+        Path | None, typer.Option(help="The humanoid's. By default, NAME_controller.py beside it.")
+    ] = None,
 ) -> None:
-    """Write a policy as one ONNX file, with its memory as explicit state."""
+    """Write a policy as one ONNX file, and for the humanoid a controller for the robot."""
     from simgym.config import parse_overrides
     from simgym.policies.loading import find_checkpoint, is_exported
 
@@ -291,10 +299,16 @@ def export(
         raise UserError("An export takes only the policy's settings, as in policy.active=2.")
     if (checkpoint := find_checkpoint(policy)) is None:
         raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
+    from simgym.export.standalone import plan_controller
     from simgym.export.writer import export_policy
 
-    export_policy(checkpoint.runner("cpu", settings), out, int8)
+    runner = checkpoint.runner("cpu", settings)
+    program = plan_controller(runner, out, controller)
+    export_policy(runner, out, int8)
     print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
+    if program:
+        write_text(*program)
+        print(f"Controller: {program[0]}")
 
 
 @app.command()

@@ -11,6 +11,9 @@ from simgym.disturbances.choice import disturbance_class
 from simgym.envs.arm.settings import ArmSettings
 from simgym.envs.driving.settings import DriveSettings
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
+from simgym.envs.humanoid.motions.synthetic import synthetic_amass
+from simgym.envs.humanoid.onboard.joints import JointMap
+from simgym.envs.humanoid.robot_map import Motor, RobotMap
 from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
 from simgym.experiment import load_experiment
 from simgym.policies.mlp import MlpSettings
@@ -107,6 +110,16 @@ def test_the_example_of_the_planner_runs():
     assert names["info"]["is_success"]
 
 
+def test_the_example_of_a_live_reference_runs(robot, walk):
+    amass = synthetic_amass(walk, robot, 50)
+    suit = [{key: amass[key][n] for key in ("trans", "poses")} for n in range(100)]
+    names = {"suit": suit}
+    exec(blocks("deploying.md", "python")[0], names)
+    assert names["info"]["stream"] == "following"
+    Path("joints.json").write_text(*blocks("deploying.md", "json"))
+    assert JointMap(robot.joint_names[:3], "joints.json").count == 4
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -120,5 +133,5 @@ def test_every_setting_is_in_the_manual():
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
     models += (ArmSettings, DriveSettings, DistilSettings, Losses, RefineSettings)
     models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
-    models += (PlannerSettings, DiffusionSettings)
+    models += (PlannerSettings, DiffusionSettings, RobotMap, Motor)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []

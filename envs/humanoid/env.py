@@ -1,12 +1,13 @@
 """`simgym/HumanoidTrack-v0`: a humanoid follows motion clips."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from simgym.arrays import Array
 from simgym.batched import BatchedEnv, Case, Transition
@@ -14,13 +15,16 @@ from simgym.errors import UserError, unknown
 from simgym.physics import Physics
 from simgym.policies.runner import Runner
 
+from .deploying import body_figures, controller_source
 from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
 from .link import UP, Link
+from .live import LiveReference
 from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
 from .motions.sources import load_clips
 from .motions.variations import vary_clips
 from .observation import layout, noise_scales, observation_space, observe
+from .onboard.body import CONTROLLER_VERSION
 from .reference import build_reference
 from .robot import load_robot
 from .sampling import StartSampler
@@ -33,7 +37,7 @@ _FAILURE_NAMES = np.array(FAILURES, object)
 
 
 class HumanoidTrack(BatchedEnv):
-    """A Unitree G1 follows motion clips.
+    """A humanoid, by default the Unitree G1, follows motion clips.
 
     docs/humanoid.md gives the observation, the action, the reward and the rule for success.
     """
@@ -50,13 +54,20 @@ class HumanoidTrack(BatchedEnv):
         "max_episode_steps": None,
     }
     episodes_per_case = 20
-    benchmarks: ClassVar = {
-        f"humanoid-{name}": f"{__package__}.benchmarks:{name}"
-        for name in ("stepping", "disturbances", "training", "learning", "retargeting")
-    } | {
-        f"humanoid-{name}": f"{__package__}.tracker_benchmarks:{name}"
-        for name in ("runtimes", "sparsity", "cache", "endurance")
-    }
+    benchmarks: ClassVar = (
+        {
+            f"humanoid-{name}": f"{__package__}.benchmarks:{name}"
+            for name in ("stepping", "disturbances", "training", "learning", "retargeting")
+        }
+        | {
+            f"humanoid-{name}": f"{__package__}.tracker_benchmarks:{name}"
+            for name in ("runtimes", "sparsity", "cache", "endurance")
+        }
+        | {
+            f"humanoid-{name}": f"{__package__}.live_benchmarks:{name}"
+            for name in ("streaming", "controller")
+        }
+    )
     builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
     control_dt = 1 / FPS
     lead_frames = LEAD_FRAMES
@@ -70,12 +81,10 @@ class HumanoidTrack(BatchedEnv):
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.substeps = self.physics.substeps
 
-        self.clips = load_clips(settings.motions, robot, settings.skeleton)
-        if settings.mirror:
-            self.clips += [Clip(f"{c.name}-mirrored", robot.mirror(c.qpos)) for c in self.clips]
-        if settings.variations:
-            self.clips += vary_clips(self.clips, robot, settings.variations)
-        self.reference = build_reference(self.clips, robot)
+        lookahead = max(*settings.future_frames, LEAD_FRAMES)
+        self._live = LiveReference(robot, self.num_envs, lookahead) if settings.live else None
+        self.clips = self._live.clips if self._live else self._load_clips()
+        self.reference = self._live.reference if self._live else build_reference(self.clips, robot)
         self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
         self.episodes = Episodes.empty(self.num_envs, robot)
 
@@ -90,6 +99,29 @@ class HumanoidTrack(BatchedEnv):
         self._shapes = {key: (self.num_envs, gym.spaces.flatdim(box)) for key, box in space.items()}
         return space, joints
 
+    def _load_clips(self) -> list[Clip]:
+        settings, robot = self.settings, self.robot
+        hints = settings.skeleton, settings.body_model, settings.csv_fps
+        clips = load_clips(settings.motions, robot, *hints)
+        if settings.mirror:
+            clips += [Clip(f"{clip.name}-mirrored", robot.mirror(clip.qpos)) for clip in clips]
+        return (
+            clips + vary_clips(clips, robot, settings.variations) if settings.variations else clips
+        )
+
+    def push_reference(
+        self, frame: ArrayLike | Mapping[str, Any], time: float | None = None, env: int = 0
+    ) -> bool:
+        """With `live=True`, add the next frame to an env's stream, and say whether it was sound.
+
+        Args:
+            frame: A row of `qpos`, or a mapping with one frame of AMASS's `trans` and `poses`.
+            time: In seconds on the sender's clock. By default, 20 ms after the last frame's.
+        """
+        if self._live is None:
+            raise UserError("Make the env with live=True to push a reference into it.")
+        return self._live.push(env, frame, time)
+
     def _noise_scales(self) -> Mapping[str, Array]:
         return noise_scales(len(self.robot.joint_names))
 
@@ -98,7 +130,9 @@ class HumanoidTrack(BatchedEnv):
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
         longest = len(self.reference.qpos)
-        if options or self.settings.start == "first":
+        if self._live:
+            frames = self._live.begin(ids, options)
+        elif options or self.settings.start == "first":
             frames = self._requested_frames(ids, options)
         else:
             frames = self.sampler.sample(len(ids), self.np_random)
@@ -132,6 +166,8 @@ class HumanoidTrack(BatchedEnv):
     def _step(self, actions: Array, live: Array) -> Transition:
         reference, episodes, ctrl = self.reference, self.episodes, self.physics.ctrl
         aim(reference, self.link, episodes.frame, actions, self._action_radians, ctrl)
+        if self._live:
+            self._live.advance(live, episodes, self.link)
         if len(diverged := self.physics.step(live)):
             self._abandon(diverged)
 
@@ -139,7 +175,7 @@ class HumanoidTrack(BatchedEnv):
         world = self._body, reference, episodes
         state = self.physics.true_qpos(), self.qvel
         advance(*world, self._rewards, live, *state, self.given_action, self.last_action, out)
-        if self.settings.start == "adaptive":
+        if self.settings.start == "adaptive" and not self._live:
             ended = (out.failed | out.finished) & live
             self.sampler.record(ended, episodes.start, episodes.frame, out.failed)
         info = {
@@ -152,6 +188,10 @@ class HumanoidTrack(BatchedEnv):
             "metrics": {name: out.metrics[:, i] for i, name in enumerate(METRICS)},
             "reward_terms": {name: out.terms[:, i] for i, name in enumerate(REWARD_TERMS)},
         }
+        if self._live:
+            lasted = self.episode_steps >= (self.settings.max_episode_steps or np.inf)
+            info |= {"is_success": lasted & ~out.failed, "frame": self.episode_steps.copy()}
+            info["stream"] = np.array([stream.state for stream in self._live.streams], object)
         return Transition(out.reward, out.failed, out.finished, info)
 
     def _abandon(self, ids: Array) -> None:
@@ -185,10 +225,15 @@ class HumanoidTrack(BatchedEnv):
         return out
 
     def _state(self) -> dict[str, Array]:
+        self._require_clips("A snapshot")
         return self.episodes._asdict() | {
             "physics": self.physics.state,
             "sampler": self.sampler.counts,
         }
+
+    def _require_clips(self, purpose: str) -> None:
+        if self._live:
+            raise UserError(f"{purpose} needs motions that are known beforehand. Set live=False.")
 
     @property
     def label_spec(self) -> dict[str, Any]:
@@ -224,14 +269,21 @@ class HumanoidTrack(BatchedEnv):
             "kp": robot.kp.tolist(),
             "kd": robot.kd.tolist(),
             "max_torque": robot.max_torque.tolist(),
+            "armature": robot.model.dof_armature[6:].tolist(),
             "default_pose": robot.default_pose.tolist(),
             "action_radians": self._action_radians.tolist(),
             "lead_frames": LEAD_FRAMES,
             "future_frames": self._future_frames.tolist(),
             "observation_layout": layout(len(robot.joint_names)),
+            "controller_version": CONTROLLER_VERSION,
+            "body": body_figures(robot),
         }
 
+    def standalone_controller(self, parts: Collection[str]) -> str:
+        return controller_source(parts)
+
     def cases(self) -> list[Case]:
+        self._require_clips("Training, scoring or playing")
         return [Case(clip.name, {"clip": i, "frame": 0}) for i, clip in enumerate(self.clips)]
 
     @cached_property
@@ -240,7 +292,7 @@ class HumanoidTrack(BatchedEnv):
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         clip, frame = self._playing(row)
-        caption = f"{clip.name}   {frame / FPS:.1f} s"
+        caption = f"{clip.name}   {(self.episode_steps[row] if self._live else frame) / FPS:.1f} s"
         total, steps = self.episodes.totals[row, :, METRICS.index("local_error_mm")]
         if steps:
             caption += f"   local error {total / steps:.0f} mm"

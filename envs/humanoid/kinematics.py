@@ -14,18 +14,38 @@ from simgym.jit import kernel
 from simgym.spatial import Quat, Vec, about_axis, add, multiply, put, quat, rotate, vec
 
 
+def at_zero(model: mujoco.MjModel) -> mujoco.MjData:
+    """The model's kinematics with its pelvis at the origin and every joint at zero."""
+    data = mujoco.MjData(model)
+    data.qpos[:], data.qpos[3] = 0, 1
+    mujoco.mj_kinematics(model, data)
+    return data
+
+
+def links_of_bodies(model: mujoco.MjModel) -> Array:
+    """The link that each body moves with, numbered as its last joint. The world's is -1."""
+    last = np.where(model.body_jntnum > 0, model.body_jntadr + model.body_jntnum - 1, -1)
+    return np.asarray(last[model.body_weldid], np.int64)
+
+
 class Tree(NamedTuple):
-    """Each link's place on its parent. Parents come before their children."""
+    """Each link's place on its parent. Parents come before their children.
+
+    A link's frame lies at its joint, and is parallel to the pelvis's when all joints are at zero.
+    So nothing depends on how the model's file places and turns its bodies' frames.
+    """
 
     parent: Array
     """[links]"""
     mount: Array
-    """[links, 10]: position, quaternion and hinge axis."""
+    """[links, 6]: position and hinge axis."""
 
     @classmethod
     def from_model(cls, model: mujoco.MjModel) -> Self:
-        mount = np.hstack([model.body_pos[1:], model.body_quat[1:], model.jnt_axis])
-        return cls(model.body_parentid[1:].astype(np.int64) - 1, mount)
+        joints, bodies, zero = np.arange(model.njnt), model.jnt_bodyid, at_zero(model)
+        above = links_of_bodies(model)[model.body_parentid[bodies]]
+        parent = np.where(joints == model.body_jntadr[bodies], above, joints - 1)
+        return cls(parent, np.hstack([zero.xanchor - zero.xanchor[parent.clip(0)], zero.xaxis]))
 
     def path(self, start: int, end: int) -> Array:
         """The links after `start`, down to and including `end`."""
@@ -33,7 +53,7 @@ class Tree(NamedTuple):
         while end != start:
             links.insert(0, end)
             end = int(self.parent[end])
-        return np.array(links)
+        return np.array(links, np.int64)
 
 
 @kernel
@@ -41,9 +61,7 @@ def child_pose(parent: Array, mount: Array, angle: float) -> tuple[Vec, Quat]:
     """A link's pose, from its parent's pose [7], its `Tree.mount` row and its joint angle."""
     turn = quat(parent, 3)
     position = add(vec(parent, 0), rotate(turn, vec(mount, 0)))
-    if mount[3] != 1.0:
-        turn = multiply(turn, quat(mount, 3))
-    return position, multiply(turn, about_axis(vec(mount, 7), angle))
+    return position, multiply(turn, about_axis(vec(mount, 3), angle))
 
 
 @kernel

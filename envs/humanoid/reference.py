@@ -9,9 +9,8 @@ from simgym.arrays import Array
 
 from .kinematics import local_poses, rotate_vectors
 from .motions.clip import FPS, Clip
+from .onboard.body import CONTACT_HEIGHT
 from .robot import Robot
-
-_CONTACT_HEIGHT = 0.005
 
 
 class Reference(NamedTuple):
@@ -30,7 +29,7 @@ class Reference(NamedTuple):
 
 
 def build_reference(clips: list[Clip], robot: Robot) -> Reference:
-    parts = zip(*(_describe(clip.qpos, robot) for clip in clips), strict=True)
+    parts = zip(*(describe(clip.qpos, robot) for clip in clips), strict=True)
     qpos, qvel, links, features = (np.concatenate(part) for part in parts)
     lengths = np.array([len(clip.qpos) for clip in clips])
     clip = np.repeat(np.arange(len(clips)), lengths)
@@ -47,7 +46,7 @@ def velocities(qpos: Array) -> Array:
     return np.hstack([FPS * rates[:, :3], FPS * spins, FPS * rates[:, 7:]])
 
 
-def _describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
+def describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
     qpos = qpos.copy()
     qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
     qvel = velocities(qpos)
@@ -60,6 +59,6 @@ def _describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
         rotate_vectors(to_pelvis, qvel[:, :3]),
         qvel[:, 3:6],
         links[:, robot.feet].reshape(-1, 6),
-        robot.sole_heights(qpos) < _CONTACT_HEIGHT,
+        robot.sole_heights(qpos) < CONTACT_HEIGHT,
     ]
     return qpos, qvel, links, np.hstack(features).astype(np.float32)

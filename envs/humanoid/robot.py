@@ -1,56 +1,26 @@
-"""A humanoid robot: its MuJoCo models, its motors, and which bodies play which part."""
+"""A humanoid robot: its MuJoCo models, its motors, and which links play which part."""
 
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
 import mujoco
 import numpy as np
-from pydantic import PositiveFloat
 
 from simgym.arrays import Array
-from simgym.config import Config
 from simgym.errors import UserError, unknown
-from simgym.files import asset_path, read_yaml
 
-from .kinematics import Tree, local_poses, to_world
+from . import soles
+from .description import compile_spec, read_description
+from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
+from .robot_map import SIDES, Motor, RobotMap, Segment, builtin_robots, find_map, read_map
+from .world import add_sphere, keep_contacts, stand_on_floor
 
-SIDES = ("left", "right")
+__all__ = ["PHYSICS_DT", "SIDES", "Fidelity", "Motor", "Robot", "RobotMap", "Segment", "load_robot"]
+
 Fidelity = Literal["accurate", "fast"]
 PHYSICS_DT = {"accurate": 0.005, "fast": 0.01}
-
-
-class Motor(Config):
-    joints: tuple[str, ...]
-    """Joint names, which may hold `*`."""
-    kp: PositiveFloat
-    kd: PositiveFloat
-    torque: PositiveFloat
-    speed: PositiveFloat
-    armature: PositiveFloat
-
-
-class Segment(Config):
-    body: str
-    axis: tuple[float, float, float]
-    """The direction along the limb, in the body's frame."""
-
-
-class RobotMap(Config):
-    """The content of a robot's YAML file. `assets/robots/g1.yaml` explains the keys."""
-
-    model: str
-    motors: tuple[Motor, ...]
-    default_pose: dict[str, float]
-    torso: str
-    foot: str
-    upper_arm: Segment
-    forearm: Segment
-    hand: Segment
-    heel: tuple[str, ...]
-    toe: tuple[str, ...]
-    fast_pairs: tuple[tuple[str, str], ...] = ()
 
 
 class Robot:
@@ -60,40 +30,43 @@ class Robot:
     """
 
     def __init__(self, path: Path) -> None:
-        self.map = RobotMap.parse(read_yaml(path), f"{path}: ")
-        self.files = (path, path.parent / self.map.model)
+        self.map = read_map(path)
+        self.files = (path, path.parent / Path(self.map.model).expanduser())
+        self.description = read_description(self.files[1])
+        """The robot alone. Copy it before changing it."""
+        self.joint_names = [joint.name for joint in self.description.joints[1:]]
+        self._motors = [self._motor(name) for name in self.joint_names]
+        figures = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
+        self.kp, self.kd, self.max_torque, self.max_speed = np.array(figures).T.copy()
         self.model = model = self.build_model("accurate")
         self.tree = Tree.from_model(model)
-        self.link_names = [model.body(i).name for i in range(1, model.nbody)]
-        self.joint_names = [model.joint(i).name for i in range(1, model.njnt)]
-        self.lower, self.upper = model.jnt_range[1:].T.copy()
+        self._zero, self._link_of = at_zero(model), links_of_bodies(model)
+        self.link_names = [model.body(body).name for body in model.jnt_bodyid]
+        limits = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], [-np.pi, np.pi])
+        self.lower, self.upper = limits.T.copy()
+        self.default_pose = self._default_pose().clip(self.lower, self.upper)
 
-        motors = [self._motor(name) for name in self.joint_names]
-        self.kp = np.array([motor.kp for motor in motors])
-        self.kd = np.array([motor.kd for motor in motors])
-        self.max_torque = np.array([motor.torque for motor in motors])
-        self.max_speed = np.array([motor.speed for motor in motors])
-        self.default_pose = np.zeros(len(motors))
-        for pattern, angle in self.map.default_pose.items():
-            self.default_pose[[fnmatchcase(name, pattern) for name in self.joint_names]] = angle
-
-        self.torso = self.link_names.index(self.map.torso)
+        self.torso = int(self.links(self.map.torso)[0])
         self.feet = self.links(self.map.foot)
         self.hands = self.links(self.map.hand.body)
-        soles = [model.geom(name) for name in self._sole_names()]
-        self.sole_points = np.array([geom.pos for geom in soles]).reshape(2, -1, 3)
+        self.arm_segments = [
+            (self.links(part.body), self._directions(part))
+            for part in (self.map.upper_arm, self.map.forearm, self.map.hand)
+        ]
+        """The links of the upper arms, forearms and hands, and the direction [side, 3] of each."""
+        self._require_a_humanoid()
+        points, self.sole_radius = self._named_soles() if self.map.heel else self._found_soles()
+        straight = self._zero.xanchor
+        self.sole_points: Array = points - straight[self.feet, None]
         """[side, point, 3]: centres of the sole's spheres in the foot's frame, heel ones first."""
-        self.sole_radius = float(soles[0].size[0])
-
-        straight = local_poses(self.tree, model.qpos0[None])[0, :, :3]
         self.hip_points = straight[[self.tree.path(0, foot)[0] for foot in self.feet]]
         """[side, 3]: where each leg hangs from the pelvis, in line with its foot."""
         self.hip_points[:, 1] = straight[self.feet, 1]
         self.leg_length = float(np.linalg.norm(straight[self.feet[0]] - self.hip_points[0]))
 
     def links(self, pattern: str) -> Array:
-        """The left and right links that a name with "{side}" stands for."""
-        return np.array([self.link_names.index(pattern.format(side=side)) for side in SIDES])
+        """The left and right links that a body's name with "{side}" stands for."""
+        return np.asarray(self._link_of[self._ids("body", self.map.both(pattern))])
 
     def soles(self, qpos: Array) -> Array:
         """[frames, side, point, 3]: `sole_points` in the world, for poses [frames, nq]."""
@@ -108,14 +81,20 @@ class Robot:
     @property
     def joint_mirror(self) -> tuple[Array, Array]:
         """Each joint's partner on the other side, and the sign between their angles."""
-        swapped = [
-            name.replace("left", "right") if "left" in name else name.replace("right", "left")
-            for name in self.joint_names
+        names, partner = self.joint_names, np.arange(len(self.joint_names))
+        pairs = [
+            (joint, names.index(other))
+            for joint, name in enumerate(names)
+            if (other := name.replace(*self.map.sides, 1)) in names
         ]
-        partner = np.array([self.joint_names.index(name) for name in swapped])
+        for ends in (self.feet, self.hands):
+            pairs += zip(*(self.tree.path(0, end) - 1 for end in ends), strict=True)
+        for left, right in pairs:
+            if left != right:
+                partner[[left, right]] = right, left
         # A reflection keeps the sense of a turn about y, and reverses those about x and z.
-        axis = self.model.jnt_axis[1:]
-        return partner, np.sign(np.sum(axis[partner] * [-1, 1, -1] * axis, axis=1))
+        axis = self._zero.xaxis[1:]
+        return partner, np.copysign(1, np.sum(axis[partner] * [-1, 1, -1] * axis, axis=1))
 
     def mirror(self, qpos: Array) -> Array:
         """Poses [frames, nq] reflected in the xz plane, so that left and right swap."""
@@ -125,68 +104,112 @@ class Robot:
 
     def build_model(self, physics: Fidelity, physics_dt: float | None = None) -> mujoco.MjModel:
         """A new model of the robot on a floor, with position actuators in joint order."""
-        return self.build_spec(physics, physics_dt).compile()
+        return compile_spec(self.build_spec(physics, physics_dt), self.files[1])
 
     def build_spec(self, physics: Fidelity, physics_dt: float | None = None) -> mujoco.MjSpec:
-        spec = mujoco.MjSpec.from_file(str(self.files[1]))
-        spec.option.timestep = physics_dt or PHYSICS_DT[physics]
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        spec.worldbody.add_light(
-            pos=[0, 0, 4], dir=[-0.3, 0.4, -1], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-        )
-        spec.worldbody.add_geom(
-            name="floor",
-            type=mujoco.mjtGeom.mjGEOM_PLANE,
-            size=[0, 0, 1],
-            rgba=[0.5, 0.56, 0.62, 1],
-            contype=1,
-            conaffinity=0,
-        )
-        for joint in spec.joints[1:]:
-            motor = self._motor(joint.name)
-            joint.armature = motor.armature
-            actuator = spec.add_actuator(
-                name=joint.name,
-                target=joint.name,
-                trntype=mujoco.mjtTrn.mjTRN_JOINT,
-                forcerange=[-motor.torque, motor.torque],
-            )
-            actuator.set_to_position(kp=motor.kp, kv=motor.kd)
+        spec = stand_on_floor(self.description, self._motors, physics_dt or PHYSICS_DT[physics])
         if physics == "fast":
-            self._simplify(spec)
+            standing = self._sole_names() if self.map.heel else self._add_soles(spec)
+            keep_contacts(spec, [*(("floor", name) for name in standing), *self.map.fast_pairs])
         return spec
 
-    def _simplify(self, spec: mujoco.MjSpec) -> None:
-        """Keep the soles' contacts and a few between the legs, as fixed pairs."""
-        pairs = [("floor", name) for name in self._sole_names()] + list(self.map.fast_pairs)
-        kept = {name for pair in pairs for name in pair}
-        for geom in list(spec.geoms):
-            if geom.name in kept:
-                geom.contype = geom.conaffinity = 0
-            else:
-                spec.delete(geom)
-        for first, second in pairs:
-            spec.add_pair(geomname1=first, geomname2=second)
-        # With this few contacts, ten sweeps of PGS are close to Newton's answer and cheaper.
-        spec.option.solver = mujoco.mjtSolver.mjSOL_PGS
-        spec.option.iterations = 10
-        spec.option.tolerance = 1e-5
-        spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    def _add_soles(self, spec: mujoco.MjSpec) -> list[str]:
+        names: list[str] = []
+        for foot, points in zip(self.feet, self.sole_points, strict=True):
+            body = self._zero.body(self.link_names[foot])
+            for point in (self._zero.xanchor[foot] + points - body.xpos) @ body.xmat.reshape(3, 3):
+                names.append(f"simgym_sole_{len(names)}")
+                add_sphere(spec.body(body.name), names[-1], point, self.sole_radius)
+        return names
 
-    def _sole_names(self) -> list[str]:
-        return [name.format(side=side) for side in SIDES for name in self.map.heel + self.map.toe]
+    def _default_pose(self) -> Array:
+        pose = np.zeros(len(self.joint_names))
+        for pattern, angle in self.map.default_pose.items():
+            if not any(named := [self.map.matches(name, pattern) for name in self.joint_names]):
+                raise self._error(f"default_pose: {unknown('joint', pattern, self.joint_names)}")
+            if abs(angle) > 2 * np.pi:
+                raise self._error(f"default_pose: {pattern} is {angle:g}. Give it in radians.")
+            pose[named] = angle
+        return pose
 
     def _motor(self, joint: str) -> Motor:
         for motor in self.map.motors:
-            if any(fnmatchcase(joint, pattern) for pattern in motor.joints):
+            if any(self.map.matches(joint, pattern) for pattern in motor.joints):
                 return motor
-        raise UserError(f"{self.files[0]}: no entry under `motors` matches the joint {joint!r}.")
+        raise self._error(f"no entry under `motors` matches the joint {joint!r}.")
+
+    def _directions(self, part: Segment) -> Array:
+        if not (length := np.linalg.norm(part.axis)):
+            raise self._error(f"the axis of {part.body} must not be zero.")
+        turns = self._zero.xmat[self._ids("body", self.map.both(part.body))].reshape(2, 3, 3)
+        return np.asarray(turns @ part.axis / length)
+
+    def _require_a_humanoid(self) -> None:
+        legs, arms = (
+            [self.tree.path(0, end).tolist() for end in ends] for ends in (self.feet, self.hands)
+        )
+        if len(legs[0]) != len(legs[1]) or len(arms[0]) != len(arms[1]):
+            raise self._error("the left and right limbs must have as many joints as each other.")
+        if not legs[0] or set(legs[0]) & set(legs[1]):
+            raise self._error(
+                f"each `foot` must end a leg of its own, from {self.link_names[0]!r}. Use {{side}}."
+            )
+        for side, arm in enumerate(arms):
+            chain, links = [0, *arm], [links[side] for links, _ in self.arm_segments]
+            places = [chain.index(link) if link in chain else -1 for link in (self.torso, *links)]
+            if not 0 <= places[0] < places[1] <= places[2] or arm[-1] in arms[1 - side]:
+                raise self._error("`torso`, `upper_arm`, `forearm` and `hand` must follow in turn.")
+        left, right = self._zero.xanchor[self.feet]
+        if not (left[1] > right[1] and -left[2] > 2 * abs(left[0])):
+            raise self._error(
+                "with every joint at zero, the robot must stand with x forward, y to its left and "
+                f"z up. Its left foot is at {left.round(2).tolist()}."
+            )
+        self._ids("geom", [name for pair in self.map.fast_pairs for name in pair])
+        if bool(self.map.heel) != bool(self.map.toe):
+            raise self._error("give both `heel` and `toe`, or neither.")
+
+    def _named_soles(self) -> tuple[Array, float]:
+        model, geoms = self.model, self._ids("geom", self._sole_names())
+        on_feet = self._link_of[model.geom_bodyid[geoms]].reshape(2, -1) == self.feet[:, None]
+        if not on_feet.all() or (model.geom_type[geoms] != mujoco.mjtGeom.mjGEOM_SPHERE).any():
+            raise self._error("`heel` and `toe` must be spheres of the feet. Or leave both out.")
+        return self._zero.geom_xpos[geoms].reshape(2, -1, 3), float(model.geom_size[geoms[0], 0])
+
+    def _found_soles(self) -> tuple[Array, float]:
+        model, points = self.model, []
+        grounded = (model.geom_contype | model.geom_conaffinity) & 1 > 0
+        for foot, outward in zip(self.feet, (1, -1), strict=True):
+            geoms = np.flatnonzero(grounded & (self._link_of[model.geom_bodyid] == foot))
+            if not len(geoms):
+                raise self._error(
+                    f"no shape of {self.link_names[foot]!r} can touch the floor. Give one "
+                    "contype 1 or conaffinity 1."
+                )
+            points.append(soles.find_sole(model, self._zero, geoms, outward))
+        return np.array(points), soles.RADIUS
+
+    def _sole_names(self) -> list[str]:
+        pairs = [self.map.both(name) for name in self.map.heel + self.map.toe]
+        return [pair[side] for side in range(2) for pair in pairs]
+
+    def _ids(self, kind: str, names: Sequence[str]) -> Array:
+        get, count = getattr(self.model, kind), getattr(self.model, f"n{kind}")
+        known = {get(index).name: index for index in range(1, count) if get(index).name}
+        for name in names:
+            if name not in known:
+                raise self._error(str(unknown(kind, name, known)))
+        return np.array([known[name] for name in names], int)
+
+    def _error(self, problem: str) -> UserError:
+        return UserError(f"{self.files[0]}: {problem}")
+
+
+def load_robot(name: str | Path = "g1") -> Robot:
+    """A built-in robot, or the user's own. Simulate on a model from its `build_model`."""
+    return _builtin(name) if name in builtin_robots() else Robot(find_map(str(name)))
 
 
 @cache
-def load_robot(name: str = "g1") -> Robot:
-    """A built-in robot. The result is shared, so simulate on a model from `build_model`."""
-    known = {path.stem: path for path in asset_path("robots").glob("*.yaml")}
-    if name not in known:
-        raise unknown("robot", name, known)
-    return Robot(known[name])
+def _builtin(name: str) -> Robot:
+    return Robot(find_map(name))

@@ -9,11 +9,17 @@ from simgym.batched import EnvSettings
 from simgym.config import Config, OneOrMore, merge
 
 from .motions.sources import is_builtin
+from .motions.table import DEFAULT_FPS
 from .robot import PHYSICS_DT, Fidelity
+from .robot_map import builtin_robots
 
 Motion = Annotated[
     str | Path, BeforeValidator(lambda name: str(name) if isinstance(name, int | float) else name)
 ]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
 
 
 class Term(Config):
@@ -59,14 +65,21 @@ class Rewards(Config):
 
 class HumanoidSettings(EnvSettings):
     motions: OneOrMore[Motion] = Field(("walk",), min_length=1)
-    """BVH or npz files, folders of them, or built-in names. `builtin` is all of those."""
+    """Motion files, folders of them, or built-in names. `builtin` is all of those."""
     skeleton: Path | None = None
     """A YAML map of joint names, for BVH files whose naming is not recognised."""
+    body_model: Path | None = None
+    """An SMPL-X or SMPL-H model, or a folder of them, for the true shapes of AMASS's bodies."""
+    csv_fps: PositiveFloat = DEFAULT_FPS
+    """The frame rate of CSV files, which do not give theirs."""
+    live: bool = False
+    """Follow frames given to `push_reference`, in place of `motions`."""
     mirror: bool = False
     """Adds each clip's mirror image, after the originals."""
     variations: int = Field(0, ge=0, le=10_000)
     """Adds this many random variations of the clips, for training."""
-    robot: str = "g1"
+    robot: Annotated[str, BeforeValidator(_as_text)] = "g1"
+    """A built-in name, or the path of a robot's YAML map or of the model beside it."""
     physics: Fidelity = "accurate"
     """`fast` is for training: a longer step, and contact only at the soles and between the legs."""
     physics_dt: PositiveFloat | None = None
@@ -98,5 +111,8 @@ class HumanoidSettings(EnvSettings):
             return found.absolute() if path and found.exists() and not is_builtin(path) else path
 
         motions = tuple(anchor(motion) for motion in self.motions)
-        skeleton = anchor(self.skeleton) if self.skeleton else None
-        return self.model_copy(update={"motions": motions, "skeleton": skeleton})
+        files = {
+            key: anchor(path) for key in ("skeleton", "body_model") if (path := getattr(self, key))
+        }
+        robot = self.robot if self.robot in builtin_robots() else str(anchor(self.robot))
+        return self.model_copy(update={"motions": motions, "robot": robot, **files})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simgym.arrays import Array
-from simgym.camera.scene import Camera, Lighting, Shape, Shapes
+from simgym.camera.scene import HULL, Camera, Lighting, Shape, Shapes
 from simgym.camera.stage import SUN, VIEW_COLUMNS, Scenes
 from simgym.errors import UserError, require_finite
 
@@ -14,7 +14,7 @@ from simgym.errors import UserError, require_finite
 _SHAPES = {"kind": (), "size": (3,), "position": (3,), "rotation": (3, 3), "rgba": (4,)}
 _CAMERA = {"position": (3,), "rotation": (3, 3), "fovy": ()}
 _LIGHTING = {"sun": (3,), "ambient": (), "diffuse": (), "sky": (3,), "visibility": (), "tile": ()}
-_KINDS = np.array(list(Shape), float)[:, None, None, None]
+_KINDS = np.array([*Shape, HULL], float)[:, None, None, None]
 
 Field = tuple[Array, tuple[int, ...], tuple[int, ...]]
 """Its values, their leading axes, and the shape of one."""
@@ -35,8 +35,9 @@ def gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Sce
             array = np.broadcast_to(array, (rows, count, *own)).copy()
         require_finite(array, "camera's shapes")
         arrays.append(array.reshape(rows, count, math.prod(own)))
-    if not (arrays[0] == _KINDS).any(0).all():
-        raise UserError(f"The camera draws only {', '.join(kind.name for kind in Shape)}.")
+    if not (arrays[0] == _KINDS[: len(Shape) + (shapes.planes is not None)]).any(0).all():
+        names = ", ".join(kind.name for kind in Shape)
+        raise UserError(f"The camera draws only {names}, and with `Shapes.planes` HULL.")
 
     light = _fields(lighting, _LIGHTING)
     each = [_fields(camera, _CAMERA) + light for camera in cameras]
@@ -53,3 +54,19 @@ def gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Sce
     if not views[..., SUN : SUN + 3].any(-1).all():
         raise UserError("The direction toward the sun must not be zero.")
     return Scenes._make([*arrays, views.reshape(-1, VIEW_COLUMNS)])
+
+
+def gather_planes(shapes: Shapes, scenes: Scenes) -> Array:
+    """[shapes, values]: each one's number of planes, and those. Its box gives the first six."""
+    count = scenes.kind.shape[1]
+    if shapes.planes is None:
+        return np.zeros((count, 0))
+    planes = np.asarray(shapes.planes, np.float64)
+    if planes.ndim != 3 or planes.shape[::2] != (count, 4):
+        raise UserError(f"The planes have shape {planes.shape}, not ({count}, any, 4).")
+    require_finite(planes, "camera's planes")
+    normals = np.broadcast_to(np.vstack([np.eye(3), -np.eye(3)]), (count, 6, 3))
+    box = np.dstack([normals, np.tile(scenes.size.max(0), 2)])
+    planes, empty = np.hstack([box, planes]), np.pad(~planes[..., :3].any(2), ((0, 0), (6, 0)))
+    planes = np.take_along_axis(planes, empty.argsort(1, stable=True)[..., None], 1)
+    return np.column_stack([(~empty).sum(1), planes.reshape(count, -1)])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgym.arrays import Array
-from simgym.camera.gather import gather
+from simgym.camera.gather import gather, gather_planes
 from simgym.camera.raycast import Options, Scratch, draw
 from simgym.camera.scene import Camera, Lighting, Shapes
 from simgym.camera.stage import Scenes
@@ -63,7 +63,7 @@ def render_views(
     if min(*size, samples) < 1:
         raise UserError(f"Image size and samples must be 1 or more, not {size} and {samples}.")
     scenes = gather(shapes, cameras, lighting)
-    batch = len(scenes.views)
+    batch, planes = len(scenes.views), gather_planes(shapes, scenes)
     options = Options(int(size[0]), int(size[1]), int(samples), bool(shadows))
     bands, squares = -(-options.height // SIDE), -(-options.width // SIDE)
     padded = batch, SIDE * bands, SIDE * squares
@@ -76,7 +76,7 @@ def render_views(
     jobs = iter(_jobs(batch, threads))
 
     def work() -> None:
-        scratch = Scratch.empty(scenes.kind.shape[1], squares)
+        scratch = Scratch.empty(planes, squares)
         for job in jobs:
             _draw_share(scenes, options, *job, scratch, images)
 

@@ -4,14 +4,15 @@ A ray is `origin + t * direction`. Each function gives the `t` of entry, or `MIS
 starts inside a shape misses it, so a camera within a link sees out.
 """
 
+from simgym.arrays import Array
 from simgym.jit import kernel
-from simgym.lanes import Lanes, maximum, minimum, spread, sqrt, where
-from simgym.spatial import Vec, add, dot, scale
+from simgym.lanes import Lanes, any_of, maximum, minimum, spread, sqrt, where
+from simgym.spatial import Vec, add, dot, scale, vec
 
 Vecs = tuple[Lanes, Lanes, Lanes]
 
 MISS = 1e30
-PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = 0, 2, 3, 4, 5, 6
+PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, HULL = 0, 2, 3, 4, 5, 6, 7
 FACE = 0.25
 """A hit is labelled with its shape's index plus its face, which is less than 1."""
 _TINY = 1e-12
@@ -57,8 +58,37 @@ def _divide(v: Vecs, by: Vec) -> Vecs:
 
 
 @kernel
-def intersect(kind: int, size: Vec, origin: Vecs, direction: Vecs) -> tuple[Lanes, Lanes]:
-    """Also the face of a box or a plane: the axis that it is square to, times `FACE`."""
+def _hull(planes: Array, origin: Vecs, direction: Vecs) -> Lanes:
+    enter, leave = spread(-MISS), spread(MISS)
+    for at in range(1, 1 + 4 * int(planes[0]), 4):
+        towards = dot(direction, vec(planes, at))
+        t = (planes[at + 3] - dot(origin, vec(planes, at))) / (abs(towards) + _TINY)
+        enter = maximum(enter, where(towards < 0.0, -t, -MISS))
+        leave = minimum(leave, where(towards < 0.0, MISS, t))
+        if not any_of(enter <= leave):
+            break
+    return where(enter <= leave, enter, MISS)
+
+
+@kernel
+def hull_normal(planes: Array, point: Vecs) -> Vecs:
+    """That of the face which points of a hull's surface lie on."""
+    height, x, y, z = spread(-MISS), spread(0.0), spread(0.0), spread(1.0)
+    for at in range(1, 1 + 4 * int(planes[0]), 4):
+        above = dot(point, vec(planes, at)) - planes[at + 3]
+        on, (a, b, c) = above > height, vec(planes, at)
+        height, x, y, z = maximum(above, height), where(on, a, x), where(on, b, y), where(on, c, z)
+    return x, y, z
+
+
+@kernel
+def intersect(
+    kind: int, size: Vec, planes: Array, origin: Vecs, direction: Vecs
+) -> tuple[Lanes, Lanes]:
+    """Also the face of a box or a plane: the axis that it is square to, times `FACE`.
+
+    A hull's `planes` are their number, and then four values for each.
+    """
     face = spread(2 * FACE)
     if kind == BOX:
         x = _slab_span(origin[0], direction[0], size[0])
@@ -78,6 +108,8 @@ def intersect(kind: int, size: Vec, origin: Vecs, direction: Vecs) -> tuple[Lane
         t = _capsule(origin, direction, size[0], size[1])
     elif kind == SPHERE:
         t = _sphere_span(origin, direction, size[0])[0]
+    elif kind == HULL:
+        t = _hull(planes, origin, direction)
     else:
         t = _sphere_span(_divide(origin, size), _divide(direction, size), 1.0)[0]
     return where(t > 0.0, t, MISS), face

@@ -42,8 +42,11 @@ class Scratch(NamedTuple):
     """[rows, columns, 3, lanes]: the colours of a pixel's samples so far."""
 
     @classmethod
-    def empty(cls, shapes: int, columns: int) -> Self:
-        staged = empty(shapes, s.COLUMNS // WIDTH).reshape(shapes, s.COLUMNS)
+    def empty(cls, planes: Array, columns: int) -> Self:
+        """`planes` [shapes, values] is what `intersect` takes of each shape."""
+        (shapes, values), lanes = planes.shape, -(-(s.PLANES + planes.shape[1]) // WIDTH)
+        staged = empty(shapes, lanes).reshape(shapes, lanes * WIDTH)
+        staged[:, s.PLANES : s.PLANES + values] = planes
         return cls(staged, empty(2, _BAND_ROWS, columns, 2), empty(_BAND_ROWS, columns, 3))
 
 

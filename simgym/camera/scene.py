@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.arrays import Array
+from simgym.camera.hulls import MAX_FACES, hull_planes
 
 
 class Shape(IntEnum):
@@ -25,10 +26,14 @@ class Shape(IntEnum):
     BOX = 6
 
 
+HULL = 7
+"""A further kind, for MuJoCo's meshes: the part of a box that lies within its `Shapes.planes`."""
+
+
 @dataclass(frozen=True)
 class Shapes:
     kind: ArrayLike
-    """[shapes]: values of `Shape`."""
+    """[shapes]: values of `Shape`, or `HULL`."""
     size: ArrayLike
     """[shapes, 3]"""
     position: ArrayLike
@@ -37,6 +42,9 @@ class Shapes:
     """[shapes, 3, 3]: columns are the shape's axes in the world."""
     rgba: ArrayLike
     """[shapes, 4] from 0 to 1. Alpha 0 hides a shape. Below 1, it is seen through."""
+    planes: ArrayLike | None = None
+    """[shapes, planes, 4], with no batch axis: for a `HULL`, each face's outward unit normal and
+    its distance along that from the shape's origin. Rows of zeros fill up."""
 
 
 @dataclass(frozen=True)
@@ -82,14 +90,23 @@ class Lighting:
 
 
 def shapes_from_mujoco(model: Any, geom_xpos: Array, geom_xmat: Array) -> Shapes:
-    """A model's visible primitive geoms, posed by the arrays of an `MjData` or of a `Batch`.
+    """A model's visible geoms, posed by the arrays of an `MjData` or of a `Batch`.
 
-    Shape `i` is geom `i`. As in MuJoCo's viewer, groups 3 and up are hidden.
+    Shape `i` is geom `i`. As in MuJoCo's viewer, groups 3 and up are hidden. A mesh becomes its
+    convex hull.
     """
     rgba = model.geom_rgba.copy()
     has_material = (model.geom_matid >= 0) & (rgba == [0.5, 0.5, 0.5, 1]).all(axis=1)
     rgba[has_material] = model.mat_rgba[model.geom_matid[has_material]]
-    drawable = np.isin(model.geom_type, list(Shape))
+    drawable = np.isin(model.geom_type, [*Shape, HULL])
     rgba[~drawable | (model.geom_group > 2), 3] = 0
-    kind = np.where(drawable, model.geom_type, Shape.BOX)
-    return Shapes(kind, model.geom_size, geom_xpos, geom_xmat.reshape(*geom_xpos.shape, 3), rgba)
+    kind = np.where(np.isin(model.geom_type, list(Shape)), model.geom_type, Shape.BOX)
+    size, planes = model.geom_size, None
+    if len(meshes := np.flatnonzero((model.geom_type == HULL) & (rgba[:, 3] > 0))):
+        kind[meshes] = HULL
+        size, planes = size.copy(), np.zeros((len(kind), MAX_FACES, 4))
+        for geom, mesh in zip(meshes, model.geom_dataid[meshes], strict=True):
+            points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+            faces = hull_planes(points)
+            size[geom], planes[geom, : len(faces)] = np.abs(points).max(0), faces
+    return Shapes(kind, size, geom_xpos, geom_xmat.reshape(*geom_xpos.shape, 3), rgba, planes)

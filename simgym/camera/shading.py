@@ -5,12 +5,23 @@ from typing import Any
 import numpy as np
 
 from simgym.arrays import Array
-from simgym.camera.intersect import BOX, MISS, PLANE, Vecs, face_axis, intersect, normal
+from simgym.camera.intersect import (
+    BOX,
+    HULL,
+    MISS,
+    PLANE,
+    Vecs,
+    face_axis,
+    hull_normal,
+    intersect,
+    normal,
+)
 from simgym.camera.stage import (
     ALPHA,
     FACES,
     KIND,
     ORIGIN,
+    PLANES,
     RGB,
     SHADE,
     SIZE,
@@ -107,7 +118,9 @@ def shade(
         colour, outward = spread_vec(vec(shape, RGB)), face_normal(shape, label)
         if kind != BOX:
             local = add(vec(shape, ORIGIN), turn(shape, TURN, point))
-            if kind != PLANE:
+            if kind == HULL:
+                outward = turn_back(shape, TURN, hull_normal(shape[PLANES:], local))
+            elif kind != PLANE:
                 outward = turn_back(shape, TURN, normal(kind, vec(shape, SIZE), local))
                 gloss = where(here, 1.0, gloss)
             elif light.tile > 0.0:
@@ -156,7 +169,7 @@ def _cast_shadows(shapes: Array, light: Light, point: Vecs, ids: Lanes, sunlit: 
         if not (beside or shape[SHADE + 2] > bottom or shape[SHADE + 3] < top):
             origin = add(vec(shape, ORIGIN), turn(shape, TURN, point))
             towards = spread_vec(turn(shape, TURN, light.sun))
-            t = intersect(int(shape[KIND]), vec(shape, SIZE), origin, towards)[0]
+            t = intersect(int(shape[KIND]), vec(shape, SIZE), shape[PLANES:], origin, towards)[0]
             sunlit = where((t >= MISS) | (ids == index), sunlit, 0.0)
     return sunlit
 

@@ -18,11 +18,12 @@ from simgym.spatial import Vec, add, cross, dot, put, scale, sub, vec
 
 # Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, TURN takes
 # directions from the camera's frame to the shape's, and FACES holds a box's three brightnesses. If
-# the shape's box is WHOLE in front of the camera, the last four are its edges on the screen.
+# the shape's box is WHOLE in front of the camera, the last four are its edges on the screen. A
+# hull's PLANES follow, and are the same in every image.
 EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
 KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE = 0, 1, 4, 7, 16, 19, 20, 24
 FACES, WHOLE = 28, 31
-_TOPS, _BOTTOMS, _STARTS, _SLOPES, COLUMNS = range(2 * WIDTH, 7 * WIDTH, WIDTH)
+_TOPS, _BOTTOMS, _STARTS, _SLOPES, PLANES = range(2 * WIDTH, 7 * WIDTH, WIDTH)
 VIEW_COLUMNS = 23
 _NEAR = 1e-3
 
@@ -99,7 +100,7 @@ def _single(v: Vec) -> Any:
 
 @kernel
 def stage(scenes: Scenes, image: int, light: Light, shadows: bool, staged: Array) -> None:
-    """Fill `staged` [shapes, COLUMNS]. The screen is measured in focal lengths."""
+    """Fill `staged` [shapes, columns]. The screen is measured in focal lengths."""
     view, kinds = scenes.views[image], scenes.kind[_row_of(scenes.kind, image)]
     sizes, colours = (
         scenes.size[_row_of(scenes.size, image)],

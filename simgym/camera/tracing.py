@@ -59,7 +59,8 @@ def _cover(shape: Array, grid: Vecs) -> tuple[Lanes, float]:
     kind, origin = int(shape[s.KIND]), spread_vec(vec(shape, s.ORIGIN))
     if kind != BOX and kind != PLANE:
         return spread(MISS), -1.0
-    t, faces = intersect(kind, vec(shape, s.SIZE), origin, s.turn(shape, s.TURN, grid))
+    size, planes = vec(shape, s.SIZE), shape[s.PLANES :]
+    t, faces = intersect(kind, size, planes, origin, s.turn(shape, s.TURN, grid))
     face = highest(faces)
     return t, -1.0 if any_of((t >= MISS) | (faces != face)) else face
 
@@ -123,7 +124,8 @@ def trace(shapes: Array, band: Band, layer: int, hits: Array) -> None:
                 first, last = _squares(low - band.left, high - band.left, band.pixel, band.columns)
             start = s.turn(shape, s.TURN, rays_of(band, row, 0))
             for column in range(first, last):
-                t, face = intersect(kind, size, origin, add(start, scale(step, spread(column))))
+                rays = add(start, scale(step, spread(column)))
+                t, face = intersect(kind, size, shape[s.PLANES :], origin, rays)
                 distance, label = hits[row, column, DISTANCE], hits[row, column, LABEL]
                 store(label, where(t < load(distance), face + index, load(label)))
                 store(distance, minimum(t, load(distance)))

@@ -90,7 +90,7 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
     if header.peek() != "hierarchy":
         raise UserError(
             f"{source}: this is {_identify(data, text)}, not a BVH file, which starts with "
-            "HIERARCHY. Export the motion as BVH."
+            "HIERARCHY, nor a table of numbers, an npz or a pickle. Export the motion as BVH."
         )
     joints = _parse_hierarchy(header)
     header.expect("motion", "frames")
@@ -115,7 +115,7 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
     if count * frame_time > MAX_SECONDS:
         raise UserError(f"{source}: the motion is over the limit of {MAX_SECONDS} s. Split it.")
     width = sum(len(joint.channels) for joint in joints)
-    return Bvh(joints, _parse_rows(rows, width, source), frame_time)
+    return Bvh(joints, parse_rows(rows, width, source), frame_time)
 
 
 def _identify(data: bytes, text: str) -> str:
@@ -204,7 +204,7 @@ def _parse_hierarchy(header: _Header) -> list[Joint]:
     return joints
 
 
-def _parse_rows(rows: dict[int, str], width: int, source: str) -> Array:
+def parse_rows(rows: dict[int, str], width: int, source: str) -> Array:
     try:
         frames = np.loadtxt(rows.values(), ndmin=2, comments=None)
         if frames.shape[1] == width and np.abs(frames).max() <= MAX_VALUE:
@@ -218,7 +218,7 @@ def _parse_rows(rows: dict[int, str], width: int, source: str) -> Array:
             raise UserError(f"{source}, line {number}: {problem}.")
         if len(words) != width:
             raise UserError(
-                f"{source}, line {number}: the frame holds {len(words)} values, but the skeleton "
+                f"{source}, line {number}: the frame holds {len(words)} values, but the file "
                 f"has {width} channels. The file may be cut short: copy or export it again."
             )
     raise UserError(f"{source}: the frames are not plain numbers. Export the motion again.")

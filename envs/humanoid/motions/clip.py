@@ -1,8 +1,6 @@
 """A motion in the robot's own joints, and its file format."""
 
-import io
-import zipfile
-import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +11,11 @@ from simgym.errors import UserError
 from simgym.files import atomic
 
 from ..robot import Robot
+from .archives import Arrays
 
 FPS = 50
 FORMAT_VERSION = 1
 MIN_FRAMES = 6
-MAX_VALUE = 5e4
-MAX_EXPANDED_BYTES = 2**28
 _KEYS = ("qpos", "fps", "joint_names", "format_version")
 
 
@@ -48,52 +45,32 @@ def save_clip(clip: Clip, robot: Robot, path: Path) -> None:
 
 
 def parse_clip(data: bytes, path: Path, robot: Robot) -> Clip:
+    return read_clip(Arrays(data, path), path.stem, robot)
+
+
+def read_clip(arrays: Arrays, name: str, robot: Robot) -> Clip:
     """Read what `save_clip` wrote. Joints are matched by name, so their order is free."""
-    arrays = _read_arrays(data, path)
+    if missing := [key for key in _KEYS if key not in arrays]:
+        raise arrays.error(f"a clip from `simgym retarget` also holds {', '.join(missing)}.")
     if arrays["format_version"].tolist() != FORMAT_VERSION:
-        raise UserError(
-            f"{path}: motion format version {arrays['format_version']} is unknown. This simgym "
+        raise arrays.error(
+            f"motion format version {arrays['format_version']} is unknown. This simgym "
             f"reads version {FORMAT_VERSION}: upgrade it, or retarget the source again."
         )
     if arrays["fps"].ravel().tolist() != [FPS]:
-        raise UserError(f"{path}: fps is {arrays['fps']}, but must be {FPS}. Resample the motion.")
-    names = [str(name) for name in arrays["joint_names"].ravel()]
+        raise arrays.error(f"fps is {arrays['fps']}, but must be {FPS}. Resample the motion.")
+    order = joint_order(arrays.texts("joint_names"), robot, arrays.source)
+    qpos = arrays.numbers("qpos", None, robot.model.nq)[:, [*range(7), *(7 + j for j in order)]]
+    if len(qpos) < MIN_FRAMES:
+        raise arrays.error(f"qpos has {len(qpos)} frames, and needs {MIN_FRAMES} or more.")
+    if np.abs(np.linalg.norm(qpos[:, 3:7], axis=1) - 1).max() > 0.01:
+        raise arrays.error("columns 3 to 6 of qpos must be a unit wxyz quaternion.")
+    return Clip(name, np.ascontiguousarray(qpos), tuple(arrays.texts("warnings")))
+
+
+def joint_order(names: Sequence[str], robot: Robot, source: object) -> list[int]:
+    """Where each of the robot's joints is among `names`."""
     if sorted(names) != sorted(robot.joint_names):
         odd = ", ".join(sorted(set(names) ^ set(robot.joint_names))) or "repeated names"
-        raise UserError(f"{path}: the joints differ from the robot's in: {odd}.")
-    qpos, nq = arrays["qpos"], robot.model.nq
-    if qpos.dtype.kind not in "fiu" or qpos.shape[1:] != (nq,) or len(qpos) < MIN_FRAMES:
-        raise UserError(
-            f"{path}: qpos must be numbers of shape [{MIN_FRAMES} or more, {nq}], "
-            f"not {qpos.dtype} of shape {list(qpos.shape)}."
-        )
-    if (wild := ~(np.abs(qpos) < MAX_VALUE)).any():
-        raise UserError(
-            f"{path}: frame {np.argwhere(wild)[0, 0]} of qpos holds NaN, or a value past "
-            f"{MAX_VALUE:g}. Repair it, or cut the frame."
-        )
-    qpos = qpos[:, [*range(7), *(7 + names.index(name) for name in robot.joint_names)]]
-    if np.abs(np.linalg.norm(qpos[:, 3:7], axis=1) - 1).max() > 0.01:
-        raise UserError(f"{path}: columns 3 to 6 of qpos must be a unit wxyz quaternion.")
-    warnings = tuple(str(line) for line in np.ravel(arrays.get("warnings", [])))
-    return Clip(path.stem, np.ascontiguousarray(qpos, np.float64), warnings)
-
-
-def _read_arrays(data: bytes, path: Path) -> dict[str, Array]:
-    try:
-        with np.load(io.BytesIO(data), allow_pickle=False) as archive:
-            keys = archive.files
-            size = sum(entry.file_size for entry in archive.zip.infolist())
-            readable = set(_KEYS) <= set(keys) and size <= MAX_EXPANDED_BYTES
-            wanted = [key for key in (*_KEYS, "warnings") if readable and key in keys]
-            arrays = {key: np.asarray(archive[key]) for key in wanted}
-    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"{path}: the archive is damaged ({error}). Write it again.") from None
-    if size > MAX_EXPANDED_BYTES:
-        raise UserError(f"{path}: expands past the limit of {MAX_EXPANDED_BYTES // 2**20} MiB.")
-    if not readable:
-        raise UserError(
-            f"{path}: this archive holds {', '.join(keys[:12]) or 'nothing'}. Expected a BVH file, "
-            f"or an npz from `simgym retarget`, which holds {', '.join(_KEYS)}."
-        )
-    return arrays
+        raise UserError(f"{source}: the joints differ from the robot's in: {odd:.600}.")
+    return [names.index(name) for name in robot.joint_names]

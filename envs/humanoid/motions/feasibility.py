@@ -60,6 +60,10 @@ def _deepest_overlap(qpos: Array, model: mujoco.MjModel) -> tuple[float, int, st
         mujoco.mj_collision(model, data)
         if data.ncon and -data.contact.dist.min() > deepest[0]:
             contact = data.contact[int(data.contact.dist.argmin())]
-            pair = " and ".join(model.geom(geom).name for geom in contact.geom)
+            pair = " and ".join(_name(model, geom) for geom in contact.geom)
             deepest = (-contact.dist, frame, pair)
     return deepest
+
+
+def _name(model: mujoco.MjModel, geom: int) -> str:
+    return str(model.geom(geom).name or model.body(model.geom_bodyid[geom]).name)

@@ -78,7 +78,7 @@ def human_targets(
         torso_rotation=torso,
         foot_position=robot_hips + clean(legs[:, :, 2] - legs[:, :, 0], SPIKE_METRES),
         foot_rotation=np.stack(feet, axis=1),
-        arm_directions=_splay(unit(clean(unit(segments))), torso),
+        arm_directions=splay(unit(clean(unit(segments))), torso),
     )
 
 
@@ -150,7 +150,7 @@ def _clean(vectors: Array, tolerance: float, fps: float) -> Array:
     return resampled
 
 
-def _splay(directions: Array, torso: Array) -> Array:
+def splay(directions: Array, torso: Array) -> Array:
     hanging = np.clip(-transform(torso.mT[:, None, None], directions)[..., 2:], 0, 1)
     outward = torso[:, None, None, :, 1] * np.array([1, -1])[:, None, None]
     return unit(directions + ARM_SPLAY * hanging * outward)

@@ -138,7 +138,7 @@ def _linearise(
         error = scale(sub(vec(targets[goal], 0), value), weight)
         cost += dot(error, error)
         for j in range(depth):
-            axis = rotate(quat(poses[j + 1], 3), vec(chain.mount[j], 7))
+            axis = rotate(quat(poses[j + 1], 3), vec(chain.mount[j], 3))
             lever = sub(value, scale(vec(poses[j + 1], 0), is_point))
             put(columns[j], 0, scale(cross(axis, lever), weight))
         for j in range(depth):

@@ -9,6 +9,7 @@ from simgym.errors import UserError
 from ..robot import Robot
 from .bvh import Bvh
 from .clip import FPS, Clip
+from .conforming import continuous
 from .feasibility import find_problems
 from .footing import bring_within_reach, plant_feet, sole_points
 from .human import human_targets
@@ -36,18 +37,20 @@ def retarget(
 
 def solve_pose(targets: Targets, robot: Robot) -> Array:
     """Poses [frames, nq] within the joints' position and speed limits, and above the floor."""
-    targets = bring_within_reach(targets, robot)
-    qpos = np.empty((len(targets.pelvis_position), robot.model.nq))
-    qpos[:, :3] = targets.pelvis_position
-    qpos[:, 3:7] = Rotation.from_matrix(targets.pelvis_rotation).as_quat(scalar_first=True)
-    # q and -q are one rotation. Stay on one side, so that the columns can be interpolated.
-    flips = np.sum(qpos[1:, 3:7] * qpos[:-1, 3:7], axis=1) < 0
-    qpos[1:, 3:7] *= np.cumprod(np.where(flips, -1, 1))[:, None]
-    qpos[:, 7:] = robot.default_pose
-    _solve_legs(qpos, targets, robot)
-    _solve_upper_body(qpos, targets, robot)
+    qpos = fit_limbs(bring_within_reach(targets, robot), robot)
     qpos[:, 7:] = limit_rate(qpos[:, 7:], 0.99 * robot.max_speed / FPS)
     qpos[:, 2] += envelope(np.maximum(-robot.sole_heights(qpos).min(axis=1) - 0.003, 0), 0.04)
+    return qpos
+
+
+def fit_limbs(targets: Targets, robot: Robot, passes: int = 3) -> Array:
+    """Poses [frames, nq] within the joints' ranges. Each further pass keeps soles off the floor."""
+    qpos = np.empty((len(targets.pelvis_position), robot.model.nq))
+    qpos[:, :3] = targets.pelvis_position
+    turns = Rotation.from_matrix(targets.pelvis_rotation).as_quat(scalar_first=True)
+    qpos[:, 3:7], qpos[:, 7:] = continuous(turns), robot.default_pose
+    _solve_legs(qpos, targets, robot, passes)
+    _solve_upper_body(qpos, targets, robot)
     return qpos
 
 
@@ -63,10 +66,10 @@ def _require_a_body(targets: Targets, source: str) -> None:
             raise UserError(f"{source}: the poses are not a human body's. Check the skeleton map.")
 
 
-def _solve_legs(qpos: Array, targets: Targets, robot: Robot) -> None:
+def _solve_legs(qpos: Array, targets: Targets, robot: Robot, passes: int) -> None:
     soles = sole_points(targets, robot)
     wanted = soles[..., 2].min(axis=2) - robot.sole_radius
-    for _ in range(3):
+    for _ in range(passes):
         for side, foot in enumerate(robot.feet):
             links = robot.tree.path(0, foot)
             goals = [
@@ -79,19 +82,18 @@ def _solve_legs(qpos: Array, targets: Targets, robot: Robot) -> None:
 
 
 def _solve_upper_body(qpos: Array, targets: Targets, robot: Robot) -> None:
-    waist = robot.tree.path(0, robot.torso)
-    goals = [Goal(robot.torso, np.eye(3)[i], targets.torso_rotation[..., i]) for i in (1, 2)]
-    qpos[:, 6 + waist] = solve_chain(robot, waist, qpos[:, :7], goals, rest_weight=0.1)
+    if len(waist := robot.tree.path(0, robot.torso)):
+        goals = [Goal(robot.torso, np.eye(3)[i], targets.torso_rotation[..., i]) for i in (1, 2)]
+        qpos[:, 6 + waist] = solve_chain(robot, waist, qpos[:, :7], goals, rest_weight=0.1)
 
     # Arms follow the torso: where the waist cannot bend as far, hands still clear the body.
     torso = np.tile([0.0, 0, 0, 1, 0, 0, 0], (len(qpos), 1))
     directions = transform(targets.torso_rotation.mT[:, None, None], targets.arm_directions)
-    segments = (robot.map.upper_arm, robot.map.forearm, robot.map.hand)
     for side, hand in enumerate(robot.hands):
         arm = robot.tree.path(robot.torso, hand)
         goals = [
-            Goal(robot.links(part.body)[side], np.array(part.axis), directions[:, side, i], weight)
-            for i, (part, weight) in enumerate(zip(segments, _ARM_WEIGHTS, strict=True))
+            Goal(links[side], axes[side], directions[:, side, i], _ARM_WEIGHTS[i])
+            for i, (links, axes) in enumerate(robot.arm_segments)
         ]
         qpos[:, 6 + arm] = solve_chain(robot, arm, torso, goals, rest_weight=0.1)
 

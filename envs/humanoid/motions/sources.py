@@ -5,7 +5,7 @@ import hashlib
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from simgym.errors import SimgymWarning, UserError, unknown
@@ -13,14 +13,17 @@ from simgym.files import cache_folder, read_bytes
 from simgym.progress import track
 
 from ..robot import Robot, load_robot
-from .bvh import MAX_BYTES, parse_bvh
+from .archives import Arrays
+from .bvh import MAX_BYTES
 from .clip import Clip, parse_clip, save_clip
+from .formats import Hints, is_bystander, read_motion
 from .generated import GENERATORS, generate
 from .retarget import retarget
-from .skeleton import SkeletonMap, read_skeleton_map
+from .skeleton import read_skeleton_map
+from .table import DEFAULT_FPS
 
 ALL_BUILTIN = "builtin"
-SUFFIXES = (".bvh", ".npz")
+SUFFIXES = (".bvh", ".npz", ".csv", ".pkl")
 
 
 def is_builtin(motion: str | Path) -> bool:
@@ -45,7 +48,7 @@ def expand(motions: Iterable[str | Path]) -> list[str | Path]:
             raise UserError(f"{motion}: no such file or folder. {remedy}.")
         else:
             error = unknown("motion", str(motion), [*GENERATORS, ALL_BUILTIN])
-            raise UserError(f"{error} Or give the path of a BVH file or a folder.")
+            raise UserError(f"{error} Or give the path of a motion file or a folder.")
     return found
 
 
@@ -58,17 +61,26 @@ def _motion_files(folder: Path) -> list[Path]:
         # Hidden files include macOS's "._name.bvh" companions, which hold no motion.
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
-    if not files:
-        raise UserError(f"{folder}: the folder holds no {' or '.join(SUFFIXES)} file.")
-    return files
+    others = dict.fromkeys(filter(is_bystander, files))
+    if len(others) == len(files):
+        raise UserError(f"{folder}: the folder holds no {' or '.join(SUFFIXES)} file of motion.")
+    if others:
+        example = next(iter(others)).relative_to(folder)
+        message = f"{folder}: left out {len(others)} files with no motion, such as {example}."
+        warnings.warn(message, SimgymWarning, stacklevel=1)
+    return [path for path in files if path not in others]
 
 
 def load_clips(
-    motions: Iterable[str | Path], robot: Robot, skeleton: Path | None = None
+    motions: Iterable[str | Path],
+    robot: Robot,
+    skeleton: Path | None = None,
+    body_model: Path | None = None,
+    csv_fps: float = DEFAULT_FPS,
 ) -> list[Clip]:
     """The clips of `motions`, with a `SimgymWarning` for what the robot cannot do in them."""
-    skeleton_map = read_skeleton_map(skeleton) if skeleton else None
-    clips = [_load(m, robot, skeleton_map) for m in track(expand(motions), "Loading motions")]
+    hints = Hints(read_skeleton_map(skeleton) if skeleton else None, body_model, csv_fps)
+    clips = [_load(m, robot, hints) for m in track(expand(motions), "Loading motions")]
     for clip in clips:
         if clip.warnings:
             warnings.warn(f"{clip.name}: {'; '.join(clip.warnings)}.", SimgymWarning, stacklevel=1)
@@ -76,22 +88,34 @@ def load_clips(
 
 
 def retarget_files(
-    motions: Sequence[str], out: Path, skeleton: Path | None = None, overwrite: bool = False
+    motions: Sequence[str],
+    out: Path,
+    skeleton: Path | None = None,
+    overwrite: bool = False,
+    robot_name: str = "g1",
+    body_model: Path | None = None,
+    csv_fps: float = DEFAULT_FPS,
 ) -> Iterator[tuple[Path, Clip | UserError]]:
     """Write `out/<stem>.npz` for each motion. A bad file yields its error, and the rest go on."""
-    robot = load_robot()
-    skeleton_map = read_skeleton_map(skeleton) if skeleton else None
+    robot = load_robot(robot_name)
+    hints = Hints(read_skeleton_map(skeleton) if skeleton else None, body_model, csv_fps)
     sources: dict[str, str | Path] = {}
     for motion in expand(motions):
         name = f"{Path(motion).stem}.npz"
         if (other := sources.setdefault(name.casefold(), motion)) != motion:
             raise UserError(f"{other} and {motion} would both become {name}. Rename one.")
+        if (
+            isinstance(motion, Path)
+            and (out / name).resolve() == motion.resolve()
+            and _is_foreign(motion)
+        ):
+            raise UserError(f"{motion} would be replaced by its own clip. Choose another --out.")
         if (out / name).exists() and not overwrite:
             raise UserError(f"{out / name} exists. Choose another --out, or pass --overwrite.")
     for motion in track(list(sources.values()), "Retargeting"):
         target = out / f"{Path(motion).stem}.npz"
         try:
-            clip = _load(motion, robot, skeleton_map)
+            clip = _load(motion, robot, hints)
         except UserError as error:
             yield target, error
         else:
@@ -99,25 +123,38 @@ def retarget_files(
             yield target, clip
 
 
-def _load(motion: str | Path, robot: Robot, skeleton: SkeletonMap | None) -> Clip:
+def _is_foreign(path: Path) -> bool:
+    return "format_version" not in Arrays(read_bytes(path, MAX_BYTES), path)
+
+
+def _load(motion: str | Path, robot: Robot, hints: Hints) -> Clip:
     if isinstance(motion, str):
         return generate(motion, robot)
     data = read_bytes(motion, MAX_BYTES)
-    if data.startswith(b"PK"):
-        return parse_clip(data, motion, robot)
-    key = hashlib.sha256(data + repr(skeleton).encode() + _retargeter_hash(robot)).hexdigest()
-    cached = cache_folder() / "motions" / f"{key[:32]}.npz"
+    digest = hashlib.sha256(data + _retargeter_hash(robot) + _hash_hints(hints))
+    cached = cache_folder() / "motions" / f"{digest.hexdigest()[:32]}.npz"
     # The cache only saves time: one that is missing, damaged or read-only is no error.
     with contextlib.suppress(UserError):
         return replace(parse_clip(read_bytes(cached, MAX_BYTES), cached, robot), name=motion.stem)
-    clip = retarget(parse_bvh(data, str(motion)), robot, motion.stem, str(motion), skeleton)
+    found = read_motion(data, motion, robot, hints)
+    if isinstance(found, Clip):
+        return found
+    clip = retarget(found, robot, motion.stem, str(motion), hints.skeleton)
     with contextlib.suppress(OSError):
         save_clip(clip, robot, cached)
     return clip
 
 
-@cache
+def _hash_hints(hints: Hints) -> bytes:
+    model = hints.body_model.expanduser() if hints.body_model else None
+    files = [model, *sorted(model.rglob("*"))] if model else []
+    stamps = [(path, path.stat().st_mtime_ns) for path in files if path.is_file()]
+    return repr((hints, stamps)).encode()
+
+
+@lru_cache(4)
 def _retargeter_hash(robot: Robot) -> bytes:
     """Changes with the robot and with this package's code, so a cached clip is never stale."""
-    files = [*robot.files, *sorted(Path(__file__).parent.glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
+    code = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    shape = [array.tobytes() for array in (*robot.tree, robot.sole_points, robot.model.jnt_range)]
+    return hashlib.sha256(b"".join([*code, *shape, repr(robot.map).encode()])).digest()

@@ -1,11 +1,14 @@
-"""A BVH capture made from a clip, so that the retargeter can be timed and tested with no data."""
+"""Captures made from a clip, so that the retargeter can be timed and tested with no data."""
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
+from simgym.arrays import Array
+
 from ..kinematics import local_poses
 from ..robot import Robot
+from . import smpl
 from .clip import FPS, Clip
 
 _AXES = {"z": [0, 1, 2], "y": [1, 2, 0], "x": [2, 0, 1]}
@@ -42,8 +45,7 @@ def synthetic_bvh(
 
     `order` is the rotation channels' order, `up` the vertical axis and `unit` is in metres.
     """
-    times = np.arange(round(clip.seconds * fps) + 1) / fps
-    qpos = CubicSpline(np.arange(len(clip.qpos)) / FPS, clip.qpos)(times)
+    qpos = _resampled(clip, fps)
     poses = local_poses(robot.tree, np.vstack([robot.model.qpos0, qpos]))
     places = dict(zip(robot.link_names, poses[0, :, :3], strict=True))
     places["left_hip"], places["right_hip"] = robot.hip_points
@@ -74,6 +76,52 @@ def synthetic_bvh(
         columns.append(local.as_euler(order, degrees=True))
         above.append((places[place], turn))
     lines += ["}"] * (len(above) - 1)
-    lines += ["MOTION", f"Frames: {len(times)}", f"Frame Time: {1 / fps:.9f}"]
+    lines += ["MOTION", f"Frames: {len(qpos)}", f"Frame Time: {1 / fps:.9f}"]
     lines += [" ".join(f"{value:.5f}" for value in row) for row in np.hstack(columns)]
     return "\n".join(lines) + "\n"
+
+
+def synthetic_amass(clip: Clip, robot: Robot, fps: float = 120) -> dict[str, Array]:
+    """The arrays of an AMASS SMPL-X file of an average body that moves as the G1 does in `clip`."""
+    qpos = _resampled(clip, fps)
+    poses, pelvis = (
+        local_poses(robot.tree, qpos),
+        Rotation.from_quat(qpos[:, 3:7], scalar_first=True),
+    )
+
+    def turn(link: str) -> Rotation:
+        own = poses[:, robot.link_names.index(link), 3:]
+        return pelvis * Rotation.from_quat(own, scalar_first=True)
+
+    upright = Rotation.from_matrix(np.eye(3)[_AXES["x"]])
+    world = {"Pelvis": pelvis * upright, "Spine1": turn("torso_link") * upright}
+    for side, name, sign in (("L", "left", 1), ("R", "right", -1)):
+        # SMPL's arms rest stretched out. The G1's hang down, with the forearms pointing forward.
+        down = Rotation.from_euler("x", -sign * np.pi / 2) * upright
+        ahead = Rotation.from_euler("y", -np.pi / 2) * down
+        for joint, link, rest in (
+            ("Hip", "hip_yaw", upright),
+            ("Knee", "knee", upright),
+            ("Ankle", "ankle_roll", upright),
+            ("Shoulder", "shoulder_yaw", down),
+            ("Elbow", "elbow", ahead),
+        ):
+            world[f"{side}_{joint}"] = turn(f"{name}_{link}_link") * rest
+    turns, vectors = [Rotation.identity()], np.zeros((len(qpos), 165))
+    for index, (name, parent) in enumerate(zip(smpl.NAMES, smpl.PARENTS, strict=True)):
+        turns.append(world.get(name, turns[parent + 1]))
+        vectors[:, 3 * index : 3 * index + 3] = (turns[parent + 1].inv() * turns[-1]).as_rotvec()
+    scale = smpl.leg_length(smpl.OFFSETS) / robot.leg_length
+    hips = scale * (qpos[:, :3] + pelvis.apply(robot.hip_points.mean(axis=0)))
+    trans = hips - world["Pelvis"].apply(smpl.OFFSETS[1] * [0, 1, 1])
+    return {
+        "trans": trans,
+        "poses": vectors,
+        "betas": np.zeros(16),
+        "mocap_frame_rate": np.array(fps),
+    }
+
+
+def _resampled(clip: Clip, fps: float) -> Array:
+    times = np.arange(round(clip.seconds * fps) + 1) / fps
+    return np.asarray(CubicSpline(np.arange(len(clip.qpos)) / FPS, clip.qpos)(times))

@@ -91,8 +91,7 @@ def _targets_of(qpos: Array, robot: Robot) -> Targets:
     local = Rotation.from_quat(poses[..., 3:].reshape(-1, 4), scalar_first=True).as_matrix()
     pelvis = Rotation.from_quat(qpos[:, 3:7], scalar_first=True).as_matrix()
     turns = pelvis[:, None] @ local.reshape(len(qpos), -1, 3, 3)
-    segments = (robot.map.upper_arm, robot.map.forearm, robot.map.hand)
-    directions = [turns[:, robot.links(part.body)] @ part.axis for part in segments]
+    directions = [transform(turns[:, links], axes) for links, axes in robot.arm_segments]
     return Targets(
         pelvis_position=qpos[:, :3],
         pelvis_rotation=pelvis,

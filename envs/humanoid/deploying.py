@@ -1,0 +1,54 @@
+"""What `simgym export` gives a real robot: its figures, and the controller as one file."""
+
+import ast
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from simgym.errors import UserError
+
+from .motions.generated import generate
+from .robot import Robot
+
+MODULES = ("rotations", "body", "transitions", "stream", "joints", "spline", "controller")
+_HEAD = '''"""A robot's controller, written by `simgym export`. It needs numpy and ONNX Runtime.
+
+controller = Controller("policy.onnx", "joints.json")
+controller.push(frame)  # as reference frames arrive
+controller.decide(time, quaternion, gyro, positions, velocities)  # at 50 Hz
+targets = controller.targets(time)  # at 1 kHz
+
+It comes from simgym, under the Apache License 2.0.
+"""
+'''
+
+
+def body_figures(robot: Robot) -> dict[str, Any]:
+    """What `onboard.body.Body` takes, as JSON."""
+    legs = [robot.tree.path(0, foot) for foot in robot.feet]
+    arrays = ("lower", "upper", "max_speed", "default_pose", "sole_points")
+    return {name: getattr(robot, name).tolist() for name in arrays} | {
+        "stance": generate("stand", robot).qpos[0].tolist(),
+        "legs": [(links - 1).tolist() for links in legs],
+        "leg_mounts": [robot.tree.mount[links].tolist() for links in legs],
+        "sole_radius": robot.sole_radius,
+    }
+
+
+def controller_source(parts: Collection[str]) -> str:
+    """For a policy that reads these `parts` of the observation."""
+    if "privileged" in parts:
+        raise UserError(
+            "This policy reads `privileged`: its own velocity, height and position, which a real "
+            "robot cannot sense. Train one with 'policy.inputs=[proprio, reference, error]', or "
+            "use the experiment `humanoid`."
+        )
+    imports, bodies = set(), []
+    for name in MODULES:
+        source = (Path(__file__).parent / "onboard" / f"{name}.py").read_text(encoding="utf-8")
+        module = ast.parse(source)
+        found = [node for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imports |= {ast.unparse(node) for node in found if not getattr(node, "level", 0)}
+        code = "\n".join(source.splitlines()[found[-1].end_lineno :]).strip()
+        bodies.append(f"# {ast.get_docstring(module)}\n\n{code}\n")
+    return "\n\n".join([_HEAD + "\n" + "\n".join(sorted(imports, reverse=True)) + "\n", *bodies])

@@ -1,0 +1,121 @@
+"""From an MJCF or URDF file as its maker wrote it, to a floating robot and nothing else."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import mujoco
+
+from simgym.errors import SimgymWarning, UserError
+from simgym.files import decode, read_bytes, require_no_pointer
+
+MAX_BYTES = 2**24
+MAX_JOINTS = 200
+_MESH_SUFFIXES = (".stl", ".obj", ".msh")
+_FREE, _HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
+
+
+def read_description(path: Path) -> mujoco.MjSpec:
+    """The robot alone, with a free joint at its root and no actuators."""
+    spec = _parse(path)
+    bodies = spec.worldbody.bodies
+    if not spec.joints or not bodies:
+        raise UserError(f"{path}: the model has no joints. Name the robot's MJCF or URDF file.")
+    root = max(bodies, key=lambda body: len(body.find_all("joint")))
+    scenery = [*spec.worldbody.geoms, *spec.worldbody.lights, *(b for b in bodies if b is not root)]
+    for kind in ("keys", "sensors", "actuators"):
+        for element in list(getattr(spec, kind)):
+            spec.delete(element)
+    for element in scenery:
+        spec.delete(element)
+    kept = {geom.name for geom in spec.geoms}
+    for pair in list(spec.pairs):
+        if not {pair.geomname1, pair.geomname2} <= kept:
+            spec.delete(pair)
+    _float(root, path)
+    _find_meshes(spec, path)
+    return spec
+
+
+def compile_spec(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise _refusal(path, error) from None
+
+
+def _refusal(path: Path, error: ValueError) -> UserError:
+    return UserError(f"{path}: MuJoCo cannot load it. {' '.join(str(error).split()):.400}")
+
+
+def _parse(path: Path) -> mujoco.MjSpec:
+    text = decode(read_bytes(path, MAX_BYTES)).strip("\0\x1a \r\n")
+    if re.search(r"<xacro:\w", text):
+        raise UserError(f"{path}: this is a xacro template. Run `xacro` on it, to get its URDF.")
+    try:
+        # Only a file that MuJoCo opens itself can include others.
+        spec = (
+            mujoco.MjSpec.from_file(str(path))
+            if "<include" in text
+            else mujoco.MjSpec.from_string(text)
+        )
+    except ValueError as error:
+        raise _refusal(path, error) from None
+    spec.modelfiledir = f"{path.absolute().parent}/"
+    spec.compiler.fusestatic = spec.compiler.discardvisual = False
+    return spec
+
+
+def _float(root: mujoco.MjsBody, path: Path) -> None:
+    if not root.joints:
+        root.add_freejoint()
+    first, *joints = root.find_all("joint")
+    if first.type != _FREE:
+        raise UserError(f"{path}: the root body {root.name!r} must have a free joint, or none.")
+    if len(joints) > MAX_JOINTS:
+        raise UserError(f"{path}: the robot is over the limit of {MAX_JOINTS} joints.")
+    for joint in joints:
+        if joint.type != _HINGE or not joint.name:
+            raise UserError(
+                f"{path}: the joint {joint.name!r} of {joint.parent.name!r} must be a hinge with a "
+                "name. Make it one, or remove it."
+            )
+
+
+def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
+    """Give each mesh its full path. Shapes that are only for show can do without theirs."""
+    folder, left_out = path.absolute().parent, []
+    for mesh in [mesh for mesh in spec.meshes if mesh.file]:
+        name = mesh.name or Path(mesh.file).stem
+        places = _places(mesh.file, folder, spec.meshdir)
+        found = next(
+            (p for p in places if p.suffix.lower() in _MESH_SUFFIXES and p.is_file()), None
+        )
+        if found:
+            require_no_pointer(found)
+            mesh.name, mesh.file = name, str(found)
+            continue
+        users = [geom for geom in spec.geoms if geom.meshname == name]
+        if any(geom.contype or geom.conaffinity for geom in users):
+            raise UserError(
+                f"{path}: the collision mesh {mesh.file} is missing, or is no STL or OBJ file. "
+                "Copy the robot's meshes along with its model."
+            )
+        left_out.append(mesh.file)
+        for element in (*users, mesh):
+            spec.delete(element)
+    spec.strippath = False
+    if left_out:
+        message = f"{path}: {len(left_out)} visual meshes, such as {left_out[0]}, are not drawn."
+        warnings.warn(f"{message} They are missing, or not STL or OBJ.", SimgymWarning, 1)
+
+
+def _places(file: str, folder: Path, mesh_folder: str) -> Iterator[Path]:
+    """Where a mesh may lie. ROS names it from its package, which is some folder above."""
+    written = Path(re.sub(r"^(package|file)://", "", file.replace("\\", "/")))
+    yield from (folder / mesh_folder / written, folder / written)
+    if file.startswith("package://"):
+        for above in (folder, *folder.parents):
+            yield from (above / written, above.joinpath(*written.parts[1:]))
+    yield from (folder / mesh_folder / written.name, folder / "meshes" / written.name)

@@ -1,0 +1,96 @@
+"""From a robot's poses as another program stored them, to a clip."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from simgym.arrays import Array
+from simgym.errors import UserError
+
+from ..robot import Robot
+from .bvh import FPS_RANGE, MAX_SECONDS
+from .clip import FPS, MIN_FRAMES, Clip
+from .feasibility import find_problems
+
+WXYZ = [3, 0, 1, 2]
+"""The columns of an xyzw quaternion, in MuJoCo's order."""
+_RANGE_SLACK, _RARE = 0.2, 0.1
+_ON_THE_FLOOR = 0.005
+
+
+class Poses(NamedTuple):
+    position: Array
+    turn: Array
+    """[frames, 4], wxyz."""
+    joints: Array
+    fps: float
+
+    def qpos(self) -> Array:
+        turn = self.turn / np.linalg.norm(self.turn, axis=1, keepdims=True)
+        return np.hstack([self.position, continuous(turn), self.joints])
+
+    def check(self, robot: Robot, source: object) -> None:
+        require_duration(len(self.joints), self.fps, source)
+        if (count := self.joints.shape[1]) != len(robot.joint_names):
+            raise UserError(
+                f"{source}: the motion has {count} joints, and the robot {len(robot.joint_names)}. "
+                "Choose its own robot, or retarget the human motion that it came from."
+            )
+        if (odd := np.abs(np.linalg.norm(self.turn, axis=1) - 1) > 0.01).any():
+            raise UserError(
+                f"{source}: the pelvis's rotation in frame {odd.argmax()} is no unit quaternion. "
+                "The layout must be position, quaternion, joints."
+            )
+
+
+def continuous(turns: Array) -> Array:
+    """q and -q are one rotation. Stay on one side, so that the columns can be interpolated."""
+    flips = np.sum(turns[1:] * turns[:-1], axis=1) < 0
+    return np.asarray(turns * np.cumprod(np.where([turns[0, 0] < 0, *flips], -1, 1))[:, None])
+
+
+def require_duration(frames: int, fps: float, source: object) -> None:
+    if not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
+        raise UserError(
+            f"{source}: the frame rate is {fps:g}, and must be from {FPS_RANGE[0]:g} to "
+            f"{FPS_RANGE[1]:g}."
+        )
+    if (frames - 1) / fps * FPS < MIN_FRAMES - 1.001:
+        raise UserError(f"{source}: the motion is too short. It needs {(MIN_FRAMES - 1) / FPS} s.")
+    if frames / fps > MAX_SECONDS:
+        raise UserError(f"{source}: the motion is over the limit of {MAX_SECONDS} s. Split it.")
+
+
+def conform(poses: Poses, robot: Robot, name: str, source: object) -> Clip:
+    """At the clip rate, and on the floor."""
+    poses.check(robot, source)
+    qpos = poses.qpos()
+    _require_this_layout(qpos, robot, source)
+    if poses.fps != FPS:
+        times = np.arange(len(qpos)) / poses.fps
+        qpos = CubicSpline(times, qpos)(np.arange(round(times[-1] * FPS) + 1) / FPS)
+        qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
+    floor = np.quantile(robot.sole_heights(qpos).min(axis=1), 0.25)
+    qpos[:, 2] -= floor if abs(floor) > _ON_THE_FLOOR else 0.0
+    return Clip(name, qpos, find_problems(qpos, robot))
+
+
+def _require_this_layout(qpos: Array, robot: Robot, source: object) -> None:
+    """Files that name nothing can be told from their look-alikes only by what they would mean."""
+    joints, height = qpos[:, 7:], qpos[:, 2]
+    beyond = (np.maximum(robot.lower - joints, joints - robot.upper) > _RANGE_SLACK).mean(axis=0)
+    if beyond.max() > _RARE:
+        raise UserError(
+            f"{source}: its layout is ambiguous. {robot.joint_names[beyond.argmax()]} is out of "
+            f"its range in {beyond.max():.0%} of the frames. Joints must be in radians, and in the "
+            "order of the robot's model."
+        )
+    if np.median(np.abs(height)) > 10 * robot.leg_length:
+        raise UserError(f"{source}: the pelvis is {np.median(height):.0f} high. Give z in metres.")
+    tilted = np.sum(qpos[:, 4:6] ** 2, axis=1) > 0.25  # by over 60 degrees
+    if (tilted & (height > 0.9 * robot.leg_length)).mean() > 0.5:
+        raise UserError(
+            f"{source}: its layout is ambiguous. The pelvis is at standing height, but tipped "
+            "over. Check that z is up, and whether the format's quaternions are xyzw or wxyz."
+        )

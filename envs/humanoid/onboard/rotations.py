@@ -1,0 +1,74 @@
+"""Quaternions, wxyz, on the last axis of arrays of any shape."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+DOWN = np.array([0.0, 0.0, -1.0])
+_PRODUCT = np.zeros((4, 4, 4))
+_PRODUCT[np.arange(4)[:, None], np.arange(4), np.arange(4)[:, None] ^ np.arange(4)] = [
+    [1, 1, 1, 1],
+    [1, -1, 1, -1],
+    [1, -1, -1, 1],
+    [1, 1, -1, -1],
+]
+"""Hamilton's table: units i and j multiply to unit i xor j, with these signs."""
+_CONJUGATE = np.array([1.0, -1.0, -1.0, -1.0])
+_MATRIX = np.einsum("ajk,kbi,b->abij", _PRODUCT, _PRODUCT, _CONJUGATE)[..., 1:, 1:]
+
+
+def _pairs(a: Array, b: Array) -> Array:
+    products: Array = a[..., :, None] * b[..., None, :]
+    return products.reshape(*products.shape[:-2], 16)
+
+
+def multiply(a: Array, b: Array) -> Array:
+    return np.asarray(_pairs(a, b) @ _PRODUCT.reshape(16, 4))
+
+
+def inverse(turn: Array) -> Array:
+    return np.asarray(turn * _CONJUGATE)
+
+
+def matrix(turn: Array) -> Array:
+    return np.reshape(_pairs(turn, turn) @ _MATRIX.reshape(16, 9), (*turn.shape[:-1], 3, 3))
+
+
+def rotate(turn: Array, vector: Array) -> Array:
+    return np.asarray(matrix(turn) @ vector[..., None])[..., 0]
+
+
+def normalised(values: Array) -> Array:
+    return np.asarray(values / np.sqrt(np.sum(values**2, axis=-1, keepdims=True) + 1e-300))
+
+
+def heading(turn: Array) -> Array:
+    """The part that turns about the vertical. Unlike yaw, it is defined at any lean."""
+    return normalised(turn * [1, 0, 0, 1] + [1e-12, 0, 0, 0])
+
+
+def between(a: Array, b: Array) -> Array:
+    """The shorter turn from `a` to `b`, in `a`'s frame."""
+    turn = multiply(inverse(a), b)
+    return np.asarray(turn * np.copysign(1, turn[..., :1]))
+
+
+def from_vector(vector: Array) -> Array:
+    half = np.sqrt(np.sum(vector**2, axis=-1, keepdims=True)) / 2 + 1e-300
+    return np.concatenate([np.cos(half), vector * (np.sin(half) / half / 2)], axis=-1)
+
+
+def to_vector(turn: Array) -> Array:
+    sine = np.sqrt(np.sum(turn[..., 1:] ** 2, axis=-1, keepdims=True)) + 1e-300
+    return np.asarray(turn[..., 1:] * (2 * np.arctan2(sine, turn[..., :1]) / sine))
+
+
+def mix(a: Array, b: Array, share: Any) -> Array:
+    """Poses (position, quaternion, joints) that lie `share` of the way from `a` to `b`."""
+    mixed: Array = a + share * (b - a)
+    side = np.copysign(1, np.sum(a[..., 3:7] * b[..., 3:7], axis=-1, keepdims=True))
+    mixed[..., 3:7] = normalised(a[..., 3:7] + share * (side * b[..., 3:7] - a[..., 3:7]))
+    return mixed

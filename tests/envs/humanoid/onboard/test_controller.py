@@ -1,0 +1,122 @@
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from simgym import load_policy
+from simgym.cli import main
+from simgym.envs.humanoid.env import HumanoidTrack
+from simgym.envs.humanoid.motions.clip import save_clip
+from simgym.envs.humanoid.onboard.joints import JointMap
+from simgym.files import asset_path
+from tests.conftest import ROOT
+from tests.helpers import run_python
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "policy.onnx"
+    with pytest.raises(SystemExit, match="0"):
+        main(["export", "humanoid", "--out", str(path), "--int8"])
+    return path
+
+
+@pytest.fixture(scope="module")
+def make(exported):
+    program = runpy.run_path(exported.with_name("policy_controller.py"))
+    return lambda *arguments: program["Controller"](exported, *arguments)
+
+
+def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imu_call_things(
+    exported, make, robot, walk
+):
+    random = np.random.default_rng(0)
+    order, sign, offset = random.permutation(29), random.choice([-1, 1], 29), random.normal(size=29)
+    motors = zip(np.array(robot.joint_names)[order], sign.tolist(), offset, strict=True)
+    entries = [{"name": name, "sign": s, "offset": o, "unit": "deg"} for name, s, o in motors]
+    Path("joints.json").write_text(json.dumps([*entries, None]), "utf-8-sig")
+    controller, policy = make("joints.json"), load_policy(exported)
+    np.testing.assert_array_equal(controller.kp, [*robot.kp[order], 0])
+
+    def raw(values, offset=offset):
+        return [*sign * np.degrees(values[order]) + offset, 0]
+
+    env = HumanoidTrack(start="first", start_noise=0, **policy.env_kwargs)
+    obs, north, errors = env.reset(seed=0)[0], Rotation.from_euler("z", 2.0), []
+    controller.reset(walk.qpos)
+    for time in np.arange(120) / 50:
+        qpos, qvel = env.qpos[0], env.qvel[0]
+        turn = (north * Rotation.from_quat(qpos[3:7], scalar_first=True)).as_quat(scalar_first=True)
+        controller.decide(time, turn, qvel[3:6], raw(qpos[7:]), raw(qvel[6:], 0))
+        obs = env.step(policy.act(obs))[0]
+        wanted = raw(env.physics.ctrl[0].clip(robot.lower, robot.upper))
+        errors.append(np.abs(controller.targets(time + 0.01) - wanted).max())
+    assert errors[0] < 1e-3
+    assert np.median(errors) < 0.5  # degrees: INT8 rounds nearly equal inputs differently
+
+
+def test_it_walks_and_stops_in_a_plain_loop_without_simgym(exported, robot, walk):
+    save_clip(walk, robot, Path("walk.npz"))
+    arguments = [str(exported), str(asset_path("robots", "g1.xml")), "walk.npz", "--runs", "1"]
+    arguments += ["--delay-ms", "5", "--noise", "0.2"]
+    printed = run_python(
+        "-c",
+        "import runpy, sys; sys.modules.update(dict.fromkeys(['simgym', 'torch', 'scipy']));"
+        f"main = runpy.run_path({str(ROOT / 'examples/plain_mujoco.py')!r})['main'];"
+        f"[main({arguments} + more) for more in ([], ['--cut'])]",
+    )
+    assert "success in 100%" in printed
+    assert "standing in 100%" in printed
+
+
+def test_unsound_readings_change_nothing(make):
+    controller = make()
+    angles, upright = controller.targets(0), [1, 0, 0, 0]
+    controller.decide(0, upright, [0, 0, 0], angles, 0 * angles)
+    before = controller.targets(0.03)
+    for readings, message in (
+        (([0, 0, 0, 0], [0, 0, 0], angles, angles), "unit wxyz"),
+        ((upright, [0, np.nan, 0], angles, angles), "NaN"),
+        ((upright, [0, 0, 0], np.degrees(angles), angles), "left_hip_pitch_joint reads"),
+        ((upright, [0, 0, 0], angles[1:], angles), "29 motors"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            controller.decide(0.02, *readings)
+    np.testing.assert_array_equal(controller.targets(0.03), before)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('["a"]', "missing: b"),
+        ('["a", "b", "c"]', "unknown: c"),
+        ('["a", "b", "a"]', "repeated: a"),
+        ('["a", {"name": "b", "sign": 2}]', "sign must be"),
+        ('["a", {"name": "b", "sign": 1, "sign": -1}]', "a key repeats"),
+        ('["a", {"name": "b", "ofset": 2}]', "the keys are"),
+        ('["a", {"name": "b", "offset": NaN}]', "offset must be"),
+        ('["a", {"name": "b", "unit": "grad"}]', "unit must be"),
+        ('{"a": 1}', "a JSON list"),
+        pytest.param("[" * 100_000, "recursion", id="deep"),
+    ],
+)
+def test_a_bad_joint_map_is_named(text, message):
+    Path("joints.json").write_text(text)
+    with pytest.raises(ValueError, match=f"^joints.json: .*{message}"):
+        JointMap(["a", "b"], "joints.json")
+
+
+def test_a_policy_that_reads_privileged_gets_no_controller(cli):
+    code, output = cli("export", "humanoid-teacher", "--out", "a.onnx", "--controller", "a.py")
+    assert (code, "`privileged`" in output, list(Path().iterdir())) == (2, True, [])
+    code, output = cli("export", "humanoid-teacher", "--out", "a.onnx")
+    assert (code, "`privileged`" in output, list(Path().iterdir())) == (0, True, [Path("a.onnx")])
+
+
+def test_an_edited_controller_is_kept(cli):
+    Path("mine.py").write_text("# mine")
+    assert "exists" in cli("export", "humanoid", "--out", "a.onnx", "--controller", "mine.py")[1]
+    assert Path("mine.py").read_text() == "# mine"
