@@ -21,23 +21,26 @@ Record = dict[str, Array]
 
 
 def expert_steps(
-    episodes: int, seed: int, **settings: Any
+    episodes: int | None, seed: int, **settings: Any
 ) -> Iterator[tuple[Record, Record, bool]]:
     """Each step's observation and labels, and whether it begins the batch's episodes.
 
     The labels also have the ego's `velocity`, and the mask `known` of the rows that are live
     and have a truth. That is the expert's plan in a generated scene. In a recording it is the
-    log, of which 5 s must be left.
+    log, of which 5 s must be left. With `episodes=None`, each valid ego of the recordings drives once.
     """
     settings = {"action": "trajectory", "expert": "log"} | settings
-    if settings["action"] != "trajectory" or episodes < 1:
+    if settings["action"] != "trajectory" or (episodes is not None and episodes < 1):
         raise UserError("Open-loop scores need a policy with action=trajectory, and an episode.")
-    seeds, count = np.random.default_rng(seed), min(episodes, MAX_BATCH)
+    seeds, count = np.random.default_rng(seed), min(episodes or MAX_BATCH, MAX_BATCH)
     with closing(Drive(count, autoreset_mode=AutoresetMode.DISABLED, **settings)) as env:
         velocity = env.label_spec["trajectory"]["velocity"]
-        for done in range(0, episodes, count):
-            obs, _ = env.reset(seed=int(seeds.integers(2**31)))
-            live, generated = np.arange(count) < episodes - done, np.equal(env.ego_id, "")
+        egos = [] if episodes else _every_ego(env)
+        for done in range(0, total := episodes or len(egos), count):
+            chosen = np.resize(egos[done : done + count], (count, 2)).T.tolist()
+            options = dict(zip(("scene", "ego"), chosen, strict=True)) if egos else None
+            obs, _ = env.reset(seed=int(seeds.integers(2**31)), options=options)
+            live, generated = np.arange(count) < total - done, np.equal(env.ego_id, "")
             while live.any():
                 labels = env.labels() | {"velocity": obs["ego"][:, velocity]}
                 labels["known"] = live & (generated | (labels["logged"] == WAYPOINTS))
@@ -46,8 +49,14 @@ def expert_steps(
                 live = live & ~(terminated | truncated)
 
 
+def _every_ego(env: Drive) -> list[tuple[str, str]]:
+    if not all(case.starts for case in env.cases()):
+        raise UserError("Generated scenes have no end of egos. Give a number of episodes.")
+    return [(case.name, ego) for case in env.cases() if case.starts for ego in case.starts[1]]
+
+
 def evaluate_open_loop(
-    policy: Runner, episodes: int = 100, seed: int = 0, **settings: Any
+    policy: Runner, episodes: int | None = 100, seed: int = 0, **settings: Any
 ) -> dict[str, float]:
     """The open-loop metrics over `expert_steps`, the number of `plans`, and the ADE of going on at
     constant velocity. A planner's flags are scored too."""

@@ -43,6 +43,7 @@ class Layout:
         self.length, self.scaffold = len(self.first), self.choices == 1
         self.sections = np.repeat(np.arange(len(self.blocks)), list(map(len, self.blocks)))
         self.values = np.flatnonzero(~self.scaffold)
+        self.values_before = np.searchsorted(self.values, np.arange(self.length + 1))
         self.slots = [self.values[self.sections[self.values] == n] for n in range(len(SECTIONS))]
         self.blank = np.where(self.scaffold, self.first, MASK)
         """The scaffold alone."""
@@ -92,8 +93,8 @@ class Layout:
 
     def text(self, tokens: Array, waypoints: Array) -> str:
         """One answer as JSON. `waypoints` stand in for the bins, and padding is dropped."""
-        pieces = [self.vocabulary[token] for token in tokens]
-        words = self.slots[EXPLANATION]
+        pieces = [self.vocabulary[token] for token in tokens.tolist()]
+        words = self.slots[EXPLANATION].tolist()
         said = " ".join(pieces[place] for place in words if tokens[place] != self.first[place])
         said = json.dumps(said.replace(" ,", ",").replace(" .", "."))[1:-1]
         pieces[words[0] : words[-1] + 1] = [said] + [""] * (len(words) - 1)

@@ -5,6 +5,9 @@ import numpy as np
 from simgym.arrays import Array
 
 STEPS = 8
+_WAY_BACK = 0.45
+_STOPPING = 5.0
+"""A plan of fewer metres is about where to stop, which a higher speed must not move."""
 _STANDING = 0.3
 """Below this speed, a path says nothing of the heading."""
 
@@ -20,6 +23,8 @@ class Bridge:
         self._offsets = _path(starts + np.arange(1, points + 1), points) - _path(starts, points)
         self._rates = (_path(starts + 1e-3, points) - _path(starts, points)) / 1e-3
         self._rates[0] = 0
+        self._points, self._control_dt = points, control_dt
+        self._step = _path(starts[1], points)[0]
 
     def chunk(self, waypoints: Array, velocity: Array) -> Array:
         """[batch, STEPS, points, 2] in metres, of which the first is `waypoints`."""
@@ -27,6 +32,28 @@ class Bridge:
         rates = self._rates @ known
         turned = self._offsets @ known * np.exp(-1j * np.angle(rates) * (abs(rates) > _STANDING))
         return np.asarray(turned.view(float))
+
+    def join(self, taken: Array, waypoints: Array) -> Array:
+        """The chunk of a plan that came late, after an older plan's actions were `taken`.
+
+        The car is then not where this plan meant it to be, and making up for all of that sets it
+        swinging. So the plan begins now, from the car's new speed, with part of the way back to
+        its path.
+        """
+        plan, seconds = waypoints @ [1, 1j], np.arange(1, self._points + 1)
+        speed = assumed = max(0.0, (2 * plan[0] - plan[1] / 2).real)  # at a steady acceleration
+        ahead = _path(len(taken) * self._control_dt + seconds, self._points) @ np.append(
+            speed, plan
+        )
+        for action in taken @ [1, 1j]:
+            known = np.append(speed, action * (action[0].real > 0))
+            rate = self._rates[1, 0] @ known
+            turn = np.exp(-1j * np.angle(rate) * (rate.real > _STANDING))
+            ahead, speed = (ahead - self._step @ known) * turn, abs(rate) * (rate.real > 0)
+        along = plan.real + (speed - assumed) * seconds * min(1, plan.real[-1] / _STOPPING)
+        across = plan.imag + _WAY_BACK * (ahead - plan).imag
+        seen = np.stack([np.maximum.accumulate(along.clip(0)), across], 1)
+        return np.asarray(self.chunk(seen[None], np.array([[speed, 0.0]]))[0])
 
 
 def _path(times: Array, points: int) -> Array:

@@ -109,6 +109,11 @@ class Controller(ChunkedPolicy):
             chunks[self._asked] = (metres / self.action_scale).reshape(len(metres), STEPS, -1)
         return chunks.clip(-1, 1)
 
+    def join(self, taken: Array, chunk: Array) -> Array:
+        taken, chunk = (a.reshape(len(a), -1, 2) * self.action_scale for a in (taken, chunk))
+        actions = self._bridge.join(taken, chunk[0]) / self.action_scale
+        return np.asarray(actions.reshape(STEPS, -1).clip(-1, 1), np.float32)
+
     def counts(self) -> dict[str, int]:
         return self._counts
 

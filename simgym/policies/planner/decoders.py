@@ -8,7 +8,7 @@ import numpy as np
 from simgym.arrays import Array
 
 from .answer import MASK, Layout
-from .page import ALL, Page, rows_of
+from .page import ALL, Page, Rows, rows_of
 from .settings import Decoding
 
 Decoder = Callable[[Page, Sequence[range], Decoding], None]
@@ -74,19 +74,23 @@ def speculate(page: Page, blocks: Sequence[range], how: Decoding, scaffold: bool
 def _verify(page: Page, block: range, end: int, ahead: Array) -> None:
     """Keep the matching prefix and one token more. The verifier's other choices are the next
     draft. The same passes fill in `ahead`, which is the next block as yet blank."""
-    final, stop = np.full(len(page.tokens), block.start), end + len(ahead)
-    while (unfinished := final < end).any():
-        rows, start = rows_of(unfinished), int(final.min())
+    start, stop, values_before = block.start, end + len(ahead), page.layout.values_before
+    rows: Rows = ALL
+    final = np.full(len(page.tokens), start)
+    while start < end:
         page.tokens[rows, end:stop] = ahead
-        draft, places = page.tokens[rows, start:stop].copy(), np.arange(start, stop)
         chosen = page.choose(rows, page.read(rows, start, stop, end), stop)
-        fresh = places >= final[rows, None]
-        page.tokens[rows, start:stop] = np.where(fresh, chosen, draft)
-        mismatch = np.where(fresh & (chosen != draft), places, end).min(1).clip(max=end)
-        stood = fresh & (places < mismatch[:, None]) & ~page.layout.scaffold[start:stop]
-        page.accepted += int(stood.sum())
-        page.checked += int(stood.sum() + (mismatch < end).sum())
+        draft, places, begun = page.tokens[rows, start:stop], np.arange(start, stop), final[rows]
+        if len(chosen) > 1:  # a row that is further on keeps what it has verified
+            chosen = np.where(places < begun[:, None], draft, chosen)
+        mismatch = np.minimum.reduce(np.where(chosen != draft, places, end), 1, initial=end)
+        page.tokens[rows, start:stop] = chosen
+        stood = sum((values_before[mismatch] - values_before[begun]).tolist())
+        page.accepted += stood
+        page.checked += stood + int(np.count_nonzero(mismatch < end))
         final[rows] = mismatch + 1
+        start = min(finals := final.tolist())
+        rows = ALL if max(finals) < end else np.flatnonzero(final < end)
 
 
 DECODERS: dict[str, Decoder] = {

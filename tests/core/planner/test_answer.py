@@ -76,3 +76,13 @@ def test_a_steady_turn_looks_the_same_from_later_on(speed, rate):
 
 def test_a_plan_to_stand_stays_one():
     assert not Bridge(5, 0.5).chunk(np.zeros((1, 5, 2)), np.zeros((1, 2))).any()
+
+
+def test_a_late_plan_goes_on_from_the_speed_that_the_car_has_and_steers_back():
+    bridge, cruise = Bridge(5, 0.5), SECONDS * [10.0, 0.0]
+    np.testing.assert_allclose(bridge.join(cruise[None], cruise)[0], cruise, atol=1e-6)
+    braked_and_swerved = cruise + SECONDS**2 / 2 * [-2, 1]
+    joined = bridge.join(braked_and_swerved[None], cruise)[0]
+    assert joined[0, 0] == pytest.approx(9, abs=0.1)
+    assert -0.6 < joined[0, 1] < -0.1
+    assert not bridge.join(cruise[None], 0 * cruise)[0, :, 0].any()

@@ -97,6 +97,7 @@ def test_constant_velocity_against_a_log_that_speeds_up():
     settings = {"scenes": recordings.commonroad(), "ego": 1, "obs": "state", "action": "trajectory"}
     policy = load_policy(f"{__name__}:Steady", env=make(**settings))
     scores = evaluate_open_loop(policy, 1, **settings)
+    assert evaluate_open_loop(policy, None, **settings) == pytest.approx(scores)
     # It falls behind by 0.3 t², and 9 s of log hold a whole plan at 0, 0.5, ... and 4 s.
     assert scores["plans"] == 9
     assert (scores["l2_uniad_3s"], scores["l2_stp3_1s"]) == pytest.approx((2.7, 0.1875), abs=0.02)
