@@ -27,7 +27,7 @@ def expert_steps(
 
     The labels also have the ego's `velocity`, and the mask `known` of the rows that are live
     and have a truth. That is the expert's plan in a generated scene. In a recording it is the
-    log, of which 5 s must be left. With `episodes=None`, each valid ego of the recordings drives once.
+    log, of which 5 s must be left. With `episodes=None`, each valid ego drives once.
     """
     settings = {"action": "trajectory", "expert": "log"} | settings
     if settings["action"] != "trajectory" or (episodes is not None and episodes < 1):

@@ -26,7 +26,9 @@ POLICY, SCENES, SEED = "drive", 1000, 1
 DEFAULT, BASELINE = "scaffold_speculative", "autoregressive"
 VARIANTS: dict[str, dict[str, Any]] = {name: {"decoder": name} for name in get_args(DecoderName)}
 VARIANTS["without_draft_ahead"] = {"decoder": DEFAULT, "draft_ahead": False}
-_STRIDE, _BATCH, _TIMED = 7, 50, 200
+_STRIDE, _BATCH = 7, 50
+_TURN, _TURNS = 10, 40
+"""A shared machine's speed wanders within seconds, so the decoders take short turns."""
 
 
 class Scenes(NamedTuple):
@@ -37,16 +39,18 @@ class Scenes(NamedTuple):
 
 def decoders(threads: int) -> Figures:
     """Every decoder in both runtimes, on one thread: its work, its time and its errors."""
-    figures: Figures = {}
-    for runtime in RUNTIMES:
-        policy = load_policy(POLICY, runtime)
-        own, greedy = _time(policy, VARIANTS), _score(policy, VARIANTS[BASELINE])[1]
+    policies = {runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}
+    figures = _time(policies, VARIANTS)
+    for runtime, policy in policies.items():
+        greedy, slow = (
+            _score(policy, VARIANTS[BASELINE])[1],
+            figures[f"{runtime}_{BASELINE}_p50_ms"],
+        )
         for name, changes in track(list(VARIANTS.items()), "Decoding"):
             scores, answers = _score(policy, changes)
             scores["different_answers"] = sum(a != b for a, b in zip(answers, greedy, strict=True))
-            scores["speed_up"] = own[f"{BASELINE}_p50_ms"] / own[f"{name}_p50_ms"]
-            own |= {f"{name}_{key}": value for key, value in scores.items()}
-        figures |= {f"{runtime}_{key}": value for key, value in own.items()}
+            scores["speed_up"] = slow / figures[f"{runtime}_{name}_p50_ms"]
+            figures |= {f"{runtime}_{name}_{key}": value for key, value in scores.items()}
     across = figures[f"torch_{BASELINE}_p50_ms"] / figures[f"onnx_{DEFAULT}_p50_ms"]
     return figures | {"speed_up_across_runtimes": across}
 
@@ -54,11 +58,8 @@ def decoders(threads: int) -> Figures:
 def rollouts(threads: int, episodes: int = 520) -> Figures:
     """Greedy decoding against the mean of several samples."""
     variants = {f"{count}_rollouts": {"rollouts": count} for count in (1, 2, 4, 8)}
-    figures: Figures = {}
-    for runtime in RUNTIMES:
-        times = _time(load_policy(POLICY, runtime), variants)
-        for name in variants:
-            figures[f"{name}_{runtime}_p50_ms"] = times[f"{name}_p50_ms"]
+    times = _time({runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}, variants)
+    figures = {key: value for key, value in times.items() if key.endswith("p50_ms")}
     for name, changes in variants.items():
         scores, result = _score(load_policy(POLICY), changes)[0], _drive(episodes, **changes)
         figures |= {f"{name}_{key}": scores[key] for key in ("passes", "ade_5s", "rfs_proxy")}
@@ -69,11 +70,12 @@ def rollouts(threads: int, episodes: int = 520) -> Figures:
 
 def latency(threads: int, episodes: int = 260) -> Figures:
     """Success, with both decoders' median times in torch scaled by one factor."""
-    times = _time(load_policy(POLICY), {name: VARIANTS[name] for name in (BASELINE, DEFAULT)})
+    variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT)}
+    times = _time({"torch": load_policy(POLICY)}, variants)
     figures: Figures = {}
     for ms in (500, 1000, 2000, 4000):
         for name in (BASELINE, DEFAULT):
-            delay = ms * times[f"{name}_p50_ms"] / times[f"{BASELINE}_p50_ms"]
+            delay = ms * times[f"torch_{name}_p50_ms"] / times[f"torch_{BASELINE}_p50_ms"]
             result = _drive(episodes, delay, decoder=name)
             figures[f"at_{ms}_ms_{name}_success_rate"] = result["success_rate"]
             figures[f"at_{ms}_ms_{name}_delay_ms"] = delay
@@ -92,15 +94,20 @@ def _scenes() -> Scenes:
     return Scenes(chosen, chosen.pop("trajectory"), np.hypot(*chosen.pop("velocity").T))
 
 
-def _time(policy: Runner, variants: Mapping[str, Mapping[str, Any]]) -> Figures:
+def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]]) -> Figures:
     """Of `plan` at a batch of one, from the observation to the dict."""
     scenes = _scenes()
 
-    def plan(changes: Mapping[str, Any], number: int) -> None:
+    def plan(policy: Runner, changes: Mapping[str, Any], number: int) -> None:
         policy.plan(take(scenes.obs, number % len(scenes.truth)), **changes)
 
+    calls = {
+        f"{runtime}_{name}": partial(plan, policy, changes)
+        for runtime, policy in policies.items()
+        for name, changes in variants.items()
+    }
     with torch_threads(1):
-        return time_calls({name: partial(plan, one) for name, one in variants.items()}, _TIMED, 2)
+        return time_calls(calls, _TURN, _TURNS)
 
 
 def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Figures, list[str]]:
