@@ -30,7 +30,7 @@ trainer:
   name: router
   teacher_recipe:
     experiment: humanoid-teacher
-    shares: [motions, skeleton, body_model, csv_fps, robot, action_scale, num_threads]
+    shares: [motions, skeleton, robot, action_scale, num_threads]
   num_envs: 512
   max_steps: 10_000_000
   max_minutes: 59
