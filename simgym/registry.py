@@ -42,6 +42,8 @@ CONTROLLERS = {
 DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.
     "reference_dropout": "simgym.envs.humanoid.link:ReferenceDropout",
+    "sensor_delay": "simgym.envs.humanoid.sensors:SensorDelay",
+    "imu_noise": "simgym.envs.humanoid.sensors:ImuNoise",
     "reference_noise": "simgym.envs.humanoid.link:ReferenceNoise",
     "distractors": "simgym.envs.arm.upsets:Distractors",
     "surface_colour": "simgym.envs.arm.upsets:SurfaceColour",
@@ -74,9 +76,9 @@ DISTURBANCES: dict[str, str | type] = {
 _RESERVED = {
     name
     for name, at in DISTURBANCES.items()
-    if not (".upsets:" in str(at) or ".vision:" in str(at))
+    if not any(f".{module}:" in str(at) for module in ("upsets", "vision", "sensors"))
 }
-"""Those of the arm, driving and cameras are everyday words, which users' own may have too."""
+"""The others are everyday words, which users' own may have too."""
 RETARGETER = "simgym.envs.humanoid.motions.sources:retarget_files"
 
 

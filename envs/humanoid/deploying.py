@@ -10,7 +10,10 @@ from simgym.errors import UserError
 from .motions.generated import generate
 from .robot import Robot
 
-MODULES = ("rotations", "body", "transitions", "stream", "joints", "spline", "controller")
+MODULES = (
+    *("rotations", "attitude", "body", "transitions"),
+    *("stream", "joints", "spline", "controller"),
+)
 _HEAD = '''"""A robot's controller, written by `simgym export`. It needs numpy and ONNX Runtime.
 
 controller = Controller("policy.onnx", "joints.json")

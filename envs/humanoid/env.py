@@ -88,7 +88,7 @@ class HumanoidTrack(BatchedEnv):
         self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
         self.episodes = Episodes.empty(self.num_envs, robot)
 
-        self._body = Body.of(robot)
+        self.body = Body.of(robot)
         self._rewards = RewardTable.of(settings.rewards)
         self._future_frames = np.array(settings.future_frames)
         self._action_radians = settings.action_scale * robot.max_torque / robot.kp
@@ -141,7 +141,7 @@ class HumanoidTrack(BatchedEnv):
         noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
         self.physics.reset(ids)
         self.link.lost_at[ids] = UP
-        world = self._body, self.reference, self.episodes
+        world = self.body, self.reference, self.episodes
         begin(*world, ids, frames, longest, noise, self.qpos, self.qvel)
 
     def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
@@ -172,7 +172,7 @@ class HumanoidTrack(BatchedEnv):
             self._abandon(diverged)
 
         out = Outcome.zeros(self.num_envs)
-        world = self._body, reference, episodes
+        world = self.body, reference, episodes
         state = self.physics.true_qpos(), self.qvel
         advance(*world, self._rewards, live, *state, self.given_action, self.last_action, out)
         if self.settings.start == "adaptive" and not self._live:
@@ -209,7 +209,7 @@ class HumanoidTrack(BatchedEnv):
         shapes = self._shapes | {"reference": reference}
         out = {key: np.empty(shape, np.float32) for key, shape in shapes.items()}
         observe(
-            self._body,
+            self.body,
             self.reference,
             self.episodes,
             self.link,

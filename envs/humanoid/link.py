@@ -29,7 +29,7 @@ class Link(NamedTuple):
         return cls(np.full(count, UP), np.zeros((count, joints)))
 
 
-class _OnLink(Disturbance):
+class OnHumanoid(Disturbance):
     needs = "the humanoid"
 
     @classmethod
@@ -39,7 +39,7 @@ class _OnLink(Disturbance):
         )
 
 
-class ReferenceDropout(_OnLink):
+class ReferenceDropout(OnHumanoid):
     """The reference freezes now and then, and jumps ahead when the link is back."""
 
     class Values(Config):
@@ -69,7 +69,7 @@ class ReferenceDropout(_OnLink):
         self.lost_at[ids] = np.where(lost, np.minimum(self.lost_at[ids], frames), UP)
 
 
-class ReferenceNoise(_OnLink):
+class ReferenceNoise(OnHumanoid):
     """Each frame of the reference has its own error, as from a jittery capture."""
 
     class Values(Config):

@@ -76,6 +76,24 @@ def observe(
 
 
 @kernel
+def observe_readings(
+    body: Body,
+    reference: Reference,
+    frames: Array,
+    readings: Array,
+    last_action: Array,
+    proprio: Array,
+    error: Array,
+) -> None:
+    """Fill the last two arrays from rows of `qpos`, `qvel` and the two ankles' places."""
+    poses = reference.qpos.shape[1]
+    for i in range(len(frames)):
+        qpos, qvel, feet = readings[i, :poses], readings[i, poses:-6], readings[i, -6:]
+        _sense(qpos, qvel, last_action[i], body.default_pose, proprio[i])
+        _compare(body, reference, frames[i], qpos, qvel, feet.reshape(2, 3), error[i])
+
+
+@kernel
 def _sense(qpos: Array, qvel: Array, action: Array, default_pose: Array, out: Array) -> None:
     put(out, 0, rotate(inverse(quat(qpos, 3)), (0.0, 0.0, -1.0)))
     put(out, 3, vec(qvel, 3))

@@ -7,9 +7,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike
 
+from .attitude import Attitude
 from .body import CONTROLLER_VERSION, FPS, Body
 from .joints import JointMap
-from .rotations import Array, heading, inverse, multiply, normalised
+from .rotations import Array, heading, inverse, multiply
 from .spline import Spline
 from .stream import Stream
 
@@ -23,9 +24,15 @@ class Controller:
     Args:
         model: The ONNX file that `simgym export` wrote.
         joint_map: A JSON file of the motors. By default they are the policy's joints, in radians.
+        imu_seconds: How long the IMU's quaternion is averaged over, with the gyro's help.
     """
 
-    def __init__(self, model: str | Path, joint_map: str | Path | None = None) -> None:
+    def __init__(
+        self, model: str | Path, joint_map: str | Path | None = None, imu_seconds: float = 0.2
+    ) -> None:
+        if not imu_seconds >= 0:
+            raise ValueError(f"imu_seconds must be 0 or more, not {imu_seconds}.")
+        self._imu_seconds = imu_seconds
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
@@ -57,6 +64,7 @@ class Controller:
             if one.name in self._about["state"]
         }
         self._action = np.zeros(len(self.joint_names))
+        self._attitude = Attitude(self._imu_seconds)
         self._spline: Spline | None = None
         self._first = self.stream.window()[1]
 
@@ -98,13 +106,14 @@ class Controller:
                 f"{self.joint_names[sound.argmin()]} reads {angles[sound.argmin()]:.2f} rad, which "
                 "is out of its range. Check its encoder, and its entry in the joint map."
             )
+        turn = self._attitude.update(time, turn, spin)
         if self._spline is None:
             self._north = multiply(heading(self._first[3:7]), inverse(heading(turn)))
             self._spline = Spline(angles, time, RISE_SECONDS, 1 / FPS)
         else:
             self.stream.advance()
 
-        pose = np.concatenate([np.zeros(3), multiply(self._north, normalised(turn)), angles])
+        pose = np.concatenate([np.zeros(3), multiply(self._north, turn), angles])
         window = self.stream.window()
         features = self.body.describe(window)
         obs = self.body.observe(pose, spin, speeds, self._action, window[1], features[0])

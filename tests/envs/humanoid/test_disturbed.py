@@ -30,7 +30,7 @@ def trajectory(disturbances, steps=60, **settings):
 def test_level_0_changes_no_bit_and_level_1_changes_the_motion_or_its_view(physics):
     plain = trajectory({}, physics=physics)
     assert any(step[2].any() for step in plain[1:])  # resets are part of it
-    assert len(DISTURBANCES) == 13
+    assert len(DISTURBANCES) == 15
     for name in DISTURBANCES:
         assert_same(trajectory({name: 0}, physics=physics), plain)
         harsh = trajectory({name: 1}, physics=physics)
@@ -105,6 +105,31 @@ def test_reference_dropout_freezes_the_reference_but_not_the_judge():
     assert_same(seen[~lost], true[~lost])
     assert_same(seen[1:][lost[1:]], seen[:-1][lost[1:]])
     assert_same(targets[1:][lost[1:] & lost[:-1]], targets[:-1][lost[1:] & lost[:-1]])
+
+
+@pytest.mark.parametrize(("ms", "weights"), [(20, [0, 1, 0]), (25, [0.25, 0.75, 0])])
+def test_late_sensors_are_compared_with_the_present_reference(ms, weights):
+    plain, late = (
+        trajectory(given, 5, start="first") for given in ({}, {"sensor_delay": {"ms": ms}})
+    )
+    now, seen = plain[-1][0], late[-1][0]
+    sensed = np.average([step[0]["proprio"][:, 3:-29] for step in plain[-3:]], 0, weights)
+    np.testing.assert_allclose(seen["proprio"][:, 3:-29], sensed, atol=1e-5)
+    goals = (one["error"][:, :29] + one["proprio"][:, 6:35] for one in (now, seen))
+    np.testing.assert_allclose(*goals, atol=1e-5)
+    assert_same(seen["proprio"][:, -29:], now["proprio"][:, -29:])
+    assert_same(seen["reference"], now["reference"])
+
+
+def test_imu_noise_tilts_gravity_and_the_orientation_error_alike():
+    plain, noisy = (
+        make(one, 256).reset(seed=0)[0] for one in ({}, {"imu_noise": {"radians": 0.05}})
+    )
+    turn = (plain["error"] - noisy["error"])[:, 29:32]
+    assert turn.std() == pytest.approx(0.05, rel=0.1)
+    tilt = (noisy["proprio"] - plain["proprio"])[:, :3]
+    np.testing.assert_allclose(tilt, np.cross(plain["proprio"][:, :3], turn), atol=0.02)
+    np.testing.assert_allclose(noisy["proprio"][:, 3:], plain["proprio"][:, 3:], atol=1e-6)
 
 
 def test_a_policy_sees_and_pays_for_its_own_action_and_not_the_disturbed_one():

@@ -10,6 +10,7 @@ from simgym import load_policy
 from simgym.cli import main
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.envs.humanoid.motions.clip import save_clip
+from simgym.envs.humanoid.onboard.attitude import Attitude
 from simgym.envs.humanoid.onboard.joints import JointMap
 from simgym.files import asset_path
 from tests.conftest import ROOT
@@ -38,7 +39,7 @@ def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imu_call_things(
     motors = zip(np.array(robot.joint_names)[order], sign.tolist(), offset, strict=True)
     entries = [{"name": name, "sign": s, "offset": o, "unit": "deg"} for name, s, o in motors]
     Path("joints.json").write_text(json.dumps([*entries, None]), "utf-8-sig")
-    controller, policy = make("joints.json"), load_policy(exported)
+    controller, policy = make("joints.json", 0), load_policy(exported)
     np.testing.assert_array_equal(controller.kp, [*robot.kp[order], 0])
 
     def raw(values, offset=offset):
@@ -61,7 +62,6 @@ def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imu_call_things(
 def test_it_walks_and_stops_in_a_plain_loop_without_simgym(exported, robot, walk):
     save_clip(walk, robot, Path("walk.npz"))
     arguments = [str(exported), str(asset_path("robots", "g1.xml")), "walk.npz", "--runs", "1"]
-    arguments += ["--delay-ms", "5", "--noise", "0.2"]
     printed = run_python(
         "-c",
         "import runpy, sys; sys.modules.update(dict.fromkeys(['simgym', 'torch', 'scipy']));"
@@ -70,6 +70,22 @@ def test_it_walks_and_stops_in_a_plain_loop_without_simgym(exported, robot, walk
     )
     assert "success in 100%" in printed
     assert "standing in 100%" in printed
+
+
+def test_the_filter_steadies_a_jittering_imu_and_does_not_lag():
+    random, times, spin = np.random.default_rng(0), np.arange(200) / 50, np.array([0.5, -2, 1])
+    true = Rotation.from_euler("x", 1) * Rotation.from_rotvec(times[:, None] * spin)
+    read = (true * Rotation.from_rotvec(random.normal(0, 0.05, (200, 3)))).as_quat(
+        scalar_first=True
+    )
+    read *= random.choice([-1, 1], (200, 1))
+
+    def error(attitude):
+        turns = [attitude.update(time, turn, spin) for time, turn in zip(times, read, strict=True)]
+        return (true.inv() * Rotation.from_quat(turns, scalar_first=True)).magnitude().mean()
+
+    assert error(steady := Attitude(0.2)) < 0.3 * error(Attitude(0))
+    np.testing.assert_allclose(steady.update(5.0, read[0], spin), read[0])  # after a pause
 
 
 def test_unsound_readings_change_nothing(make):

@@ -1,0 +1,32 @@
+"""A steady orientation from an IMU whose quaternion jitters."""
+
+import numpy as np
+
+from .rotations import Array, between, from_vector, multiply, normalised, to_vector
+
+LONGEST_GAP = 0.1
+"""Seconds between readings that the gyro may bridge."""
+
+
+class Attitude:
+    """A complementary filter. The gyro carries the estimate on, so that it does not lag, and the
+    quaternion draws it back within about `seconds`. With 0, it is the quaternion."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._last: tuple[float, Array, Array] | None = None
+        self._readings = 0
+
+    def update(self, time: float, turn: Array, spin: Array) -> Array:
+        turn = normalised(turn)
+        if self.seconds and self._last and 0 < (gap := time - self._last[0]) <= LONGEST_GAP:
+            _, before, earlier_spin = self._last
+            self._readings += 1
+            expected = multiply(before, from_vector(gap * (spin + earlier_spin) / 2))
+            trust = max(1 / self._readings, 1 - np.exp(-gap / self.seconds))
+            correction = from_vector(trust * to_vector(between(expected, turn)))
+            turn = normalised(multiply(expected, correction))
+        else:
+            self._readings = 1
+        self._last = time, turn, spin
+        return turn
