@@ -18,7 +18,9 @@ env:
     friction: {level: 0.3, vary: true}
     motor_strength: {level: 0.1, vary: true}
     joint_offset: {level: 0.04, vary: true}
-    observation_noise: {level: 0.05, vary: true}
+    observation_noise: {level: 0.12, vary: true}
+    sensor_delay: {ms: 34, vary: true}
+    imu_noise: {radians: 0.04, vary: true}
     reference_noise: {level: 0.3, vary: true}
     reference_dropout: {level: 0.15, vary: true}
 
@@ -30,7 +32,7 @@ trainer:
   name: router
   teacher_recipe:
     experiment: humanoid-teacher
-    shares: [motions, skeleton, robot, action_scale, num_threads]
+    shares: [motions, skeleton, body_model, csv_fps, robot, action_scale, num_threads]
   num_envs: 512
   max_steps: 10_000_000
   max_minutes: 59
