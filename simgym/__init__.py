@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from simgym.batched import BatchedEnv
     from simgym.disturbances.base import Disturbance
     from simgym.disturbances.wrappers import Disturb
+    from simgym.mujoco_task import MujocoTask
     from simgym.policies.base import Policy
     from simgym.policies.loading import load_policy
     from simgym.sb3 import make_sb3_env
@@ -23,6 +24,7 @@ __all__ = [
     "BatchedEnv",
     "Disturb",
     "Disturbance",
+    "MujocoTask",
     "NonFiniteError",
     "Policy",
     "SimgymWarning",
@@ -37,6 +39,7 @@ _LAZY = {
     "BatchedEnv": "simgym.batched",
     "Disturb": "simgym.disturbances.wrappers",
     "Disturbance": "simgym.disturbances.base",
+    "MujocoTask": "simgym.mujoco_task",
     "Policy": "simgym.policies.base",
     "load_policy": "simgym.policies.loading",
     "make_sb3_env": "simgym.sb3",

@@ -338,6 +338,10 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         It raises `UserError` if the robot cannot sense the `parts` that the policy reads."""
         return None
 
+    def longest_episode(self) -> int | None:
+        """The steps after which every episode has ended, if the task knows."""
+        return self.settings.max_episode_steps
+
     def cases(self) -> list[Case]:
         """What an evaluation runs."""
         return [Case("all")]

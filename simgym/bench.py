@@ -126,7 +126,7 @@ def time_to_success(name: str, overrides: Sequence[str], seed: int) -> Figures:
 def time_experiment(name: str, overrides: Sequence[str]) -> tuple[float, float]:
     """Run `simgym train` in a new process. Return its steps a second, from its first update to
     its last, and the peak memory of the whole command in GB."""
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from simgym.board import read_scalars
 
     with tempfile.TemporaryDirectory() as folder, bar(f"Training {name}"):
         run, log = Path(folder, "run"), Path(folder, "log")
@@ -143,6 +143,5 @@ def time_experiment(name: str, overrides: Sequence[str]) -> tuple[float, float]:
                 time.sleep(0.25)
         if process.returncode:
             raise UserError(f"The benchmark's training run failed:\n{log.read_text()}")
-        events = EventAccumulator(str(run)).Reload().Scalars("time/seconds")
-    steps, seconds = np.array([(event.step, event.value) for event in events]).T
+        steps, seconds = read_scalars(run, ["time/seconds"])["time/seconds"]
     return float(np.ptp(steps) / np.ptp(seconds)), peak / 1e9

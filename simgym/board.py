@@ -1,10 +1,11 @@
 """TensorBoard logging."""
 
 import io
+import os
 import textwrap
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,20 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from simgym.arrays import Array, Info
 from simgym.video import encode_gif
 
+EVENTS = "events.out.tfevents."
+
 
 class Board:
     """Writes events as they come. Torch's writer does so on a thread, which a full disk kills."""
 
-    def __init__(self, folder: Path, start_step: int) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        path = folder / f"events.out.tfevents.{seconds}.{nanoseconds:09d}"
-        self._records = RecordWriter(path.open("xb"))
+    def __init__(self, folder: Path | None, start_step: int) -> None:
+        """With no `folder`, as on all ranks but one, it writes nowhere."""
+        path = Path(os.devnull)
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+            path = folder / f"{EVENTS}{seconds}.{nanoseconds:09d}"
+        self._records = RecordWriter(path.open("xb" if folder else "wb"))
         self._write(0, file_version="brain.Event:2")
         # This hides whatever a stopped run logged after the checkpoint that it resumes from.
         purge = start_step + 1 if start_step else 0
@@ -39,6 +45,10 @@ class Board:
     def scalars(self, values: Mapping[str, float], step: int) -> None:
         entries = [Summary.Value(tag=tag, simple_value=float(v)) for tag, v in values.items()]
         self._write(step, summary=Summary(value=entries))
+
+    def summary(self, summary: Any, step: int) -> None:
+        """A `Summary` of any of TensorBoard's plug-ins."""
+        self._write(step, summary=summary)
 
     def text(self, tag: str, text: str, step: int) -> None:
         """Shown as a code block, so that nothing in it is read as Markdown or HTML."""
@@ -63,6 +73,16 @@ class Board:
 
     def close(self) -> None:
         self._records.close()
+
+
+def read_scalars(folder: Path, tags: Collection[str]) -> dict[str, Array]:
+    """The curves [steps and values, points] of those `tags` that a run has logged."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(folder), {"scalars": 0, "images": 1}).Reload()
+    found = set(tags) & set(events.Tags()["scalars"])
+    points = {tag: {one.step: one.value for one in events.Scalars(tag)} for tag in found}
+    return {tag: np.array(sorted(curve.items())).T for tag, curve in points.items() if curve}
 
 
 class EpisodeLog:

@@ -7,10 +7,13 @@ from contextlib import contextmanager
 
 import torch
 
+from simgym import ranks
 from simgym.errors import UserError, unknown
 
 
 def select_device(name: str) -> torch.device:
+    """In a job of several ranks, `cuda` is each one's own GPU."""
+    name = f"cuda:{ranks.local_index}" if name == "cuda" and ranks.count > 1 else name
     present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     present += ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
     if name in present:

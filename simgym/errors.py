@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,13 @@ class UserError(ValueError):
 
 class NonFiniteError(UserError):
     """NaN or infinity where a number is needed. The message names where it came from."""
+
+
+class PolicyLostError(UserError):
+    """A remote policy has timed out, hung up or answered nonsense."""
+
+    scored: dict[str, Any] | None = None
+    """The evaluation of the episodes that had ended, if there were any."""
 
 
 class SimgymWarning(UserWarning):

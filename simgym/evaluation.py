@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from simgym import ranks
 from simgym.arrays import Array, Info
 from simgym.batched import BatchedEnv, Case
-from simgym.errors import UserError
+from simgym.errors import PolicyLostError, UserError
 from simgym.latency import DecisionLog, Latency
 from simgym.policies.runner import Runner
 from simgym.progress import bar
@@ -63,6 +64,10 @@ class Episode:
     routing: Routing | None = None
 
 
+Played = dict[tuple[int, int], Episode]
+"""By the number of the case, and the episode's number in it."""
+
+
 class Evaluator:
     """Holds the envs for scoring, so that a training run builds them once."""
 
@@ -72,7 +77,10 @@ class Evaluator:
         settings: Mapping[str, Any],
         episodes: int | None = None,
         latency: Latency | None = None,
+        sharded: bool = False,
     ) -> None:
+        """With `sharded`, the ranks of a job play the batches in turn, and all get the result."""
+        self._sharded = sharded and ranks.count > 1
         self.env_id, self.settings, self.latency = env_id, dict(settings), latency or Latency()
         self.single = make_envs(env_id, 1, settings)
         """One env, for latency and videos."""
@@ -96,36 +104,59 @@ class Evaluator:
     ) -> dict[str, Any]:
         """Run every case. The result is JSON, and its totals follow from its `cases`.
 
-        `routing_file` gets the experts that the policy used at each step.
+        `routing_file` gets the experts that the policy used at each step. If a remote policy is
+        lost, the error holds the result of the episodes that had ended.
         """
-        env, runner = self.batch, make_runner(self.batch)
-        log = put_in_loop(runner, env, self.latency)
-        seeds = np.random.default_rng(seed)
-        played = [
-            (case, count) for case, count in zip(self.cases, self._counts, strict=True) if count
+        runner = make_runner(self.batch)
+        log = put_in_loop(runner, self.batch, self.latency)
+        played, lost = {}, ""
+        try:
+            for at, episode in self._play(runner, seed):
+                if routing_file and not episode.routing:
+                    raise UserError("This policy has no router, so there is no routing to write.")
+                played[at] = episode
+        except PolicyLostError as error:
+            lost = str(error)
+        if self._sharded:
+            played, lost = _pool(played, log, lost)
+        results: dict[int, list[Episode]] = {}
+        for case, number in sorted(played):
+            results.setdefault(case, []).append(played[case, number])
+        if routing_file and played and (ranks.leads() or not self._sharded):
+            named = ((self.cases[case].name, e) for case, some in results.items() for e in some)
+            write_routing(routing_file, [(name, e.routing) for name, e in named if e.routing])
+        if not lost:
+            return self._total(results, log, runner, seed)
+        failure = PolicyLostError(lost)
+        if played:
+            failure.scored = self._total(results, log, runner, seed) | {"incomplete": lost}
+        raise failure
+
+    def _play(self, runner: Runner, seed: int) -> Iterator[tuple[tuple[int, int], Episode]]:
+        env, seeds = self.batch, np.random.default_rng(seed)
+        waves = [
+            (case, first, int(seeds.integers(2**31)))
+            for case, count in enumerate(self._counts)
+            for first in range(0, count, env.num_envs)
         ]
-        results: list[list[Episode]] = []
+        waves = waves[ranks.index :: ranks.count] if self._sharded else waves
         with bar("Evaluating") as update:
-            for case, count in played:
-                results.append([])
-                while (missing := count - len(results[-1])) > 0:
-                    update(sum(map(len, results)) / sum(self._counts), case.name)
-                    options = case.options_from(len(results[-1]), env.num_envs)
-                    wave = _run_wave(env, runner, options, int(seeds.integers(2**31)))
-                    results[-1] += wave[:missing]
-                    if routing_file and not results[-1][0].routing:
-                        raise UserError(
-                            "This policy has no router, so there is no routing to write."
-                        )
-        if routing_file:
-            named = zip(played, results, strict=True)
-            routes = [(c.name, e.routing) for (c, _), some in named for e in some if e.routing]
-            write_routing(routing_file, routes)
+            for done, (case, first, own_seed) in enumerate(waves):
+                update(done / len(waves), self.cases[case].name)
+                options = self.cases[case].options_from(first, env.num_envs)
+                for row, episode in _run_wave(env, runner, options, own_seed):
+                    if first + row < self._counts[case]:
+                        yield (case, first + row), episode
+
+    def _total(
+        self, results: Mapping[int, list[Episode]], log: DecisionLog, runner: Runner, seed: int
+    ) -> dict[str, Any]:
+        env = self.batch
         rows = [
-            {"name": case.name, **_summarise(episodes, len(episodes))}
-            for (case, _), episodes in zip(played, results, strict=True)
+            {"name": self.cases[case].name, **_summarise(episodes, len(episodes))}
+            for case, episodes in results.items()
         ]
-        everything = [episode for episodes in results for episode in episodes]
+        everything = [episode for episodes in results.values() for episode in episodes]
         # Episodes of one case are alike, so with several cases it is those that are the sample.
         by_case = len(rows) > 1 and getattr(env.unwrapped, "cases_are_sample", True)
         total = _summarise(everything, len(rows) if by_case else len(everything))
@@ -138,7 +169,12 @@ class Evaluator:
         self, make_runner: RunnerFactory, seed: int, routing_file: Path | None = None
     ) -> dict[str, Any]:
         """`score`, with `time_decisions`."""
-        return self.score(make_runner, seed, routing_file) | self.time_decisions(make_runner, seed)
+        result = self.score(make_runner, seed, routing_file)
+        try:
+            return result | self.time_decisions(make_runner, seed)
+        except PolicyLostError as error:
+            error.scored = result | {"incomplete": str(error)}
+            raise
 
     def time_decisions(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
         """The time of consecutive decisions at a batch of one, and of their stages."""
@@ -162,25 +198,37 @@ class Evaluator:
 
 def _run_wave(
     env: AnyVectorEnv, runner: Runner, options: dict[str, Any], seed: int
-) -> list[Episode]:
-    """The first episode of each env. Taking later ones too would favour those that end soon."""
+) -> Iterator[tuple[int, Episode]]:
+    """The row and the first episode of each env, as they end. Taking later ones too would favour
+    those that end soon."""
     obs, _ = env.reset(seed=seed, options=options or None)
     runner.reset()
     returns, length = np.zeros(env.num_envs), 0
-    episodes: dict[int, Episode] = {}
+    playing = np.ones(env.num_envs, bool)
     tape = RoutingTape(runner.control_dt)
-    while len(episodes) < env.num_envs:
+    while playing.any():
         obs, reward, terminated, truncated, info = env.step(runner.act(obs))
         tape.add(getattr(runner.policy, "details", {}))
         runner.retire(terminated | truncated)
         returns += reward
         length += 1
         cut = length >= MAX_FOREIGN_STEPS and not isinstance(env.unwrapped, BatchedEnv)
-        for row in set(np.flatnonzero(terminated | truncated | cut).tolist()) - episodes.keys():
-            episodes[row] = _episode(info.get("final_info", info), row, returns[row], length)
-    for row, episode in episodes.items():
-        episode.routing = tape.episode(row, episode.length)
-    return [episodes[row] for row in range(env.num_envs)]
+        for row in np.flatnonzero(playing & (terminated | truncated | cut)).tolist():
+            episode = _episode(info.get("final_info", info), row, returns[row], length)
+            episode.routing, playing[row] = tape.episode(row, length), False
+            yield row, episode
+
+
+def _pool(own: Played, log: DecisionLog, lost: str) -> tuple[Played, str]:
+    """All ranks' episodes, and why any lost its policy. `log` takes in the others' waits."""
+    reports = ranks.gather(([(at, astuple(one)) for at, one in own.items()], vars(log), lost))
+    played = {}
+    for rank, (episodes, waits, _) in enumerate(reports):
+        if rank != ranks.index:
+            log.absorb(waits)
+        for at, (*figures, routing) in episodes:
+            played[at] = replace(Episode(*figures), routing=routing and Routing(*routing))
+    return played, max(cause for *_, cause in reports)
 
 
 def _episode(info: Info, row: int, total_reward: float, length: int) -> Episode:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import yaml
 from pydantic import ConfigDict, Field
 
-from simgym.config import Config, merge, parse_overrides
+from simgym.config import Config, leaves, merge, parse_overrides
 from simgym.errors import UserError, unknown
 from simgym.files import read_yaml
 from simgym.registry import MODELS, TRAINERS, experiments, lookup
@@ -64,16 +64,8 @@ class Experiment(Config):
 
     def differences(self, other: Self) -> list[str]:
         """The dotted keys whose values differ."""
-        mine, theirs = (dict(_leaves(one.model_dump(mode="json"))) for one in (self, other))
+        mine, theirs = (dict(leaves(one.model_dump(mode="json"))) for one in (self, other))
         return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
-
-
-def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def find_experiment(name: str) -> Path:

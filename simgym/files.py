@@ -186,13 +186,14 @@ def check_writable(path: Path | None) -> None:
 
 
 @contextmanager
-def locked(folder: Path, work: str) -> Iterator[None]:
-    """Keep other processes out. The system lets go of the lock however this one ends."""
+def locked(folder: Path, work: str, patience: float = 0) -> Iterator[None]:
+    """Keep other processes out, after waiting up to `patience` seconds for one that is in. The
+    system lets go of the lock however this one ends."""
     from filelock import FileLock, Timeout  # it would slow `import simgym` down
 
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / LOCK).acquire(blocking=False)
+        held = FileLock(folder / LOCK).acquire(timeout=patience)
     except Timeout:
         raise UserError(
             f"{folder} is in use: another process is {work} in it. Stop that one, or choose "

@@ -113,6 +113,13 @@ class DecisionLog:
         self.stalled_steps += int(np.count_nonzero(stalls))
         self.longest_stall = max(self.longest_stall, int(stalls.max()))
 
+    def absorb(self, other: Mapping[str, Any]) -> None:
+        """Add the delays and waits in another rank's `vars(log)`."""
+        self.delays += other["delays"]
+        self.steps += other["steps"]
+        self.stalled_steps += other["stalled_steps"]
+        self.longest_stall = max(self.longest_stall, other["longest_stall"])
+
     def timing(self) -> dict[str, Any]:
         """A stage's percentiles are over the decisions in which it ran."""
         stages = {

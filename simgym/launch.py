@@ -4,13 +4,14 @@ import errno
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from simgym import ranks
 from simgym.checkpoints import Checkpoint
 from simgym.devices import select_device, torch_threads
 from simgym.errors import UserError
@@ -36,34 +37,46 @@ def run_experiment(
     resume: bool = False,
     device: str = "cpu",
     started: float | None = None,
+    tags: Sequence[Any] = (),
 ) -> dict[str, Any]:
     """Train, evaluate and film a resolved experiment, and return what `eval.json` holds.
 
     Nothing is written until all input has been read and checked. `started` is the
-    `time.monotonic()` from which the time budget counts.
+    `time.monotonic()` from which the time budget counts. `tags` are further summaries for
+    TensorBoard.
     """
     started = time.monotonic() if started is None else started
-    folder.require_free()
+    lock = folder.lock if ranks.leads() else nullcontext
+    if ranks.leads():
+        folder.require_free()
     with ExitStack() as stack:
         checkpoint = None
         if resume:
             folder.require_run()
-            stack.enter_context(folder.lock())
+            stack.enter_context(lock())
             checkpoint = folder.resume_point(experiment)
         else:
             folder.require_unused()
         training = stack.enter_context(prepare(experiment, folder, device, started, checkpoint))
-        if not resume:
-            stack.enter_context(folder.lock())
+        if len(set(ranks.gather(f"{experiment.seed} {training.steps} {training.settings}"))) > 1:
+            raise UserError(
+                "The ranks differ in their settings or checkpoints. Give each the same command, "
+                "and an --out that all of them see."
+            )
+        if not resume and ranks.leads():
+            stack.enter_context(lock())
             folder.require_unused()  # set-up takes a while
         stack.enter_context(_explaining_a_full_disk(folder))
         stack.enter_context(training.open())
-        say(f"Training in {folder.path}" + (f" from step {training.steps:,}" if resume else ""))
+        for summary in tags:
+            training.board.summary(summary, training.steps)
+        team = f" on {ranks.count} ranks" * (ranks.count > 1)
+        say(f"Training in {folder.path}{team}" + f" from step {training.steps:,}" * resume)
         if not training.running:
             say("The budget is spent. Raise trainer.max_steps or trainer.max_minutes to go on.")
         with _stopping_on_signals(training):
             training.run()
-        if training.interrupted:
+        if training.stopped:
             say(f"Stopped at step {training.steps:,}. Pass --resume to go on.")
             raise KeyboardInterrupt
         return _finish(training)
@@ -82,12 +95,15 @@ def prepare(
     model_class = lookup("policy", experiment.policy.name, MODELS)
     settings = trainer_class.Settings.parse(experiment.trainer.settings, "trainer.")
     env_id, env_settings = experiment.env.id, experiment.env.settings
+    if ranks.count > 1 and not trainer_class.data_parallel:
+        raise UserError(f"The trainer {experiment.trainer.name} needs one process. Drop torchrun.")
     place = select_device(device)
     with ExitStack() as stack:
         env = make_envs(env_id, settings.num_envs, env_settings, trainer_class.autoreset)
         stack.callback(env.close)
         scoring = evaluation_settings(env_id, env_settings)
-        evaluator = stack.enter_context(closing(Evaluator(env_id, scoring, settings.eval_episodes)))
+        evaluator = Evaluator(env_id, scoring, settings.eval_episodes, sharded=True)
+        stack.callback(evaluator.close)
         if threads := env_settings.get("num_threads"):
             stack.enter_context(torch_threads(threads))
         torch.manual_seed(experiment.seed)
@@ -99,8 +115,10 @@ def prepare(
         ).to(place)
         if settings.init_from and not checkpoint:
             _load_first_weights(model, experiment, settings.init_from)
-        trainer = trainer_class(settings, env, model, experiment.seed)
+        trainer = trainer_class(settings, env, model, ranks.own_seed(experiment.seed))
         trainer.plan(experiment)
+        if not ranks.leads():  # every network has begun alike, and now the ranks' draws part
+            torch.manual_seed(ranks.own_seed(experiment.seed))
         training = Training(experiment, settings, trainer, model, evaluator, folder, started, env)
         if checkpoint:
             training.restore(checkpoint)
@@ -127,10 +145,11 @@ def _finish(training: Training) -> dict[str, Any]:
     # The evaluator derives its env seeds from this one, so they differ from training's.
     result = evaluator.report(training.runner, training.experiment.seed)
     result |= {"steps": training.steps, "training_seconds": seconds}
-    write_json(folder.evaluation, result)
+    if ranks.leads():
+        write_json(folder.evaluation, result)
     training.choose_best()
     training.log_evaluation(result)
-    if training.settings.video and (task := drawable(evaluator.single)):
+    if training.settings.video and ranks.leads() and (task := drawable(evaluator.single)):
         seed = training.experiment.seed + 1
         write_video(folder.video, *film(task, training.runner(task), seed, seconds=VIDEO_SECONDS))
     return result

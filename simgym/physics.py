@@ -74,7 +74,10 @@ class Physics:
         """Nothing to do: the batch reads expanded fields where they lie."""
 
     def set_const(self, ids: Array) -> None:
-        self.batch.set_const(ids)
+        try:
+            self.batch.set_const(ids)
+        except SimulationError as error:
+            raise UserError(f"MuJoCo refuses a change to the model: {error}.") from None
 
     def add(self, name: str, ids: Array, columns: Array, values: Array) -> None:
         """Add `values` [ids, columns] to `qpos` or `qvel`."""

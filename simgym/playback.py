@@ -5,12 +5,12 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import count, islice
 
 from simgym.arrays import Array, Info
 from simgym.batched import BatchedEnv, Case
-from simgym.errors import UserError
+from simgym.errors import PolicyLostError, UserError
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
 from simgym.progress import bar
@@ -73,6 +73,22 @@ def film(
                     yield from drawn + drawn[-1:] * round(bool(last) * env.pause_seconds * rate)
 
     return frames(), rate
+
+
+@contextmanager
+def until_lost(frames: Iterator[Array]) -> Iterator[Iterator[Array]]:
+    """`frames`, which simply end if a remote policy is lost. Its error comes after the block."""
+    errors = []
+
+    def kept() -> Iterator[Array]:
+        try:
+            yield from frames
+        except PolicyLostError as error:
+            errors.append(error)
+
+    yield kept()
+    if errors:
+        raise errors[0]
 
 
 def _display_opens() -> bool:

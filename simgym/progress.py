@@ -8,6 +8,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from simgym import ranks
+
 T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -43,7 +45,7 @@ def showing_progress() -> Iterator[None]:
 @contextmanager
 def bar(description: str) -> Iterator[Callable[[float, str], None]]:
     """A bar, and a function that sets its finished share and the note beside it."""
-    if (display := _display) is None or display.disable:
+    if (display := _display) is None or display.disable or not ranks.leads():
         yield lambda share, note: None
         return
     task = display.add_task(description, total=1.0, note="")
@@ -66,5 +68,5 @@ def track(items: Sequence[T], description: str) -> Iterator[T]:
 
 def say(message: str) -> None:
     """Print a line about the work under way, if progress is being shown."""
-    if _display is not None:
+    if _display is not None and ranks.leads():
         console.print(message)

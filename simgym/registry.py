@@ -33,6 +33,7 @@ MODELS = {
     "planner": "simgym.policies.planner.model:PlannerPolicy",
     "sb3": "simgym.policies.sb3:Sb3Policy",
     "thinkact": "simgym.policies.thinkact.model:ThinkActPolicy",
+    "visuomotor": "simgym.policies.visuomotor:VisuomotorPolicy",
 }
 CONTROLLERS = {
     "planner": "simgym.policies.planner.control:Controller",
@@ -79,6 +80,8 @@ _RESERVED = {
     if not any(f".{module}:" in str(at) for module in ("upsets", "vision", "sensors"))
 }
 """The others are everyday words, which users' own may have too."""
+LEROBOT_ENV = "simgym/LeRobot-v0"
+"""Any task as LeRobot reads it. Its workers import only `simgym`, and must find it then."""
 RETARGETER = "simgym.envs.humanoid.motions.sources:retarget_files"
 
 
@@ -120,12 +123,15 @@ def shipped_policies() -> dict[str, Path]:
 
 def register_env(env_id: str, task: str) -> None:
     """Register the `BatchedEnv` subclass "module:Class" for `gym.make` and `gym.make_vec`."""
-    gym.register(
-        env_id,
-        entry_point="simgym.single:SingleEnv",
-        vector_entry_point="simgym.batched:make_batched",
-        kwargs={"task": task},
-    )
+    gym.register(env_id, **task_entry_points(task))
+
+
+def task_entry_points(task: str) -> dict[str, Any]:
+    return {
+        "entry_point": "simgym.single:SingleEnv",
+        "vector_entry_point": "simgym.batched:make_batched",
+        "kwargs": {"task": task},
+    }
 
 
 def register_disturbance(name: str, disturbance: str | type) -> None:
@@ -140,3 +146,4 @@ def register_disturbance(name: str, disturbance: str | type) -> None:
 def register_builtin_envs() -> None:
     for env_id, task in ENVS.items():
         register_env(env_id, task)
+    gym.register(LEROBOT_ENV, "simgym.lerobot.view:LeRobotView")

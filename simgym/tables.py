@@ -69,7 +69,8 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
             ("experts_in_use", routing["experts_in_use"]),
         ]
     in_loop = any(result.get("latency", {}).values())
-    print_table([result["env"], ""], [*rows, *latency_rows(result, in_loop)])
+    rows += latency_rows(result, in_loop) if "latency_ms" in result else []
+    print_table([result["env"], ""], rows)
 
 
 def latency_rows(result: Mapping[str, Any], in_loop: bool) -> list[tuple[str, Any]]:

@@ -1,6 +1,7 @@
 """Making vector envs by id, whether they are simgym's tasks or anyone's Gymnasium envs."""
 
 import importlib
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,22 +12,42 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from simgym.arrays import Array
 from simgym.batched import BatchedEnv
 from simgym.errors import UserError, unknown
-from simgym.registry import ENVS, resolve
+from simgym.registry import ENVS, resolve, task_entry_points
 
 AnyVectorEnv = VectorEnv[Any, Array, Array]
 AnyEnv = AnyVectorEnv | gym.Env[Any, Any]
 
 
 def _spec(env_id: str) -> EnvSpec:
+    """The spec of "id", "module:id" or "module:attribute". The last needs no registering."""
     module, _, name = env_id.rpartition(":")
     if module:
         try:
             importlib.import_module(module)
         except (ImportError, TypeError) as error:
             raise UserError(f"Cannot import the module of env {env_id!r}: {error}.") from None
+        if name.isidentifier() and name not in gym.registry:
+            return _attribute_spec(env_id)
     if name not in gym.registry:
-        raise UserError(f"{unknown('env', name, ENVS)} Any registered Gymnasium id also works.")
+        raise UserError(
+            f"{unknown('env', name, ENVS)} Any registered Gymnasium id also works, and so does "
+            "module:Class."
+        )
     return gym.registry[name]
+
+
+def _attribute_spec(reference: str) -> EnvSpec:
+    found = resolve(reference)
+    if isinstance(found, type) and issubclass(found, BatchedEnv):
+        if inspect.isabstract(found):
+            missing = ", ".join(sorted(found.__abstractmethods__))
+            raise UserError(f"The task {reference} lacks the methods {missing}.")
+        return EnvSpec(reference, **task_entry_points(reference))
+    if not callable(found) or (isinstance(found, type) and not issubclass(found, gym.Env)):
+        raise UserError(
+            f"{reference} is no simgym task, no gym.Env, and no function that makes one."
+        )
+    return EnvSpec(reference, reference)
 
 
 def task_class(env_id: str) -> type[BatchedEnv] | None:
@@ -70,12 +91,12 @@ def make_envs(
     """`gym.make_vec`, with another env's complaints about its settings as `UserError`s."""
     mode: dict[str, Any] = {} if autoreset else {"autoreset_mode": AutoresetMode.DISABLED}
     if task_class(env_id):
-        return gym.make_vec(env_id, num_envs, **resolve_settings(env_id, settings), **mode)
+        return gym.make_vec(_spec(env_id), num_envs, **resolve_settings(env_id, settings), **mode)
     own = _undisturbed(settings)
     if mode:
         own |= {"vectorization_mode": "sync", "vector_kwargs": mode}
     try:
-        env = gym.make_vec(env_id, num_envs, **own)
+        env = gym.make_vec(_spec(env_id), num_envs, **own)
     except (TypeError, gym.error.Error) as error:
         raise UserError(f"Cannot make {env_id}: {error}") from None
     if "disturbances" not in settings:

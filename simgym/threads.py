@@ -7,10 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from simgym.arrays import Array
+from simgym.errors import UserError
+
+THREADS = "SIMGYM_THREADS"
 
 
 def available_threads() -> int:
-    """The cores that this process may use."""
+    """The cores that this process may use. `SIMGYM_THREADS` gives another number."""
+    if given := os.environ.get(THREADS):
+        if not (given.isdecimal() and int(given)):
+            raise UserError(f"{THREADS} must be a whole number of 1 or more, not {given!r:.40}.")
+        return int(given)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -2,20 +2,25 @@
 
 import shutil
 import time
+import warnings
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 from torch.optim import Optimizer
 
+from simgym import ranks
 from simgym.board import Board
 from simgym.checkpoints import Checkpoint, checkpoint_name, list_checkpoints
 from simgym.config import Config
-from simgym.errors import NonFiniteError
+from simgym.errors import NonFiniteError, SimgymWarning
 from simgym.evaluation import Evaluator
 from simgym.experiment import Experiment
 from simgym.playback import drawable, film
@@ -71,6 +76,8 @@ class Trainer(ABC):
     Settings: ClassVar[type[TrainerSettings]]
     autoreset: ClassVar[bool] = True
     """Whether `env` is to reset finished episodes by itself."""
+    data_parallel: ClassVar[bool] = False
+    """Whether it can run under `torchrun`: every rank must then take the same gradient steps."""
 
     @abstractmethod
     def __init__(self, settings: Any, env: AnyVectorEnv, model: Model, seed: int) -> None: ...
@@ -113,7 +120,9 @@ class Training:
         self.steps = 0
         """Env steps so far. Schedules count these, and never time."""
         self.interrupted = False
-        self._started = started
+        self._started, self._env = started, env
+        self._agreed_seconds, self._agreed_stop = 0.0, False
+        """What the ranks last told each other. Each one's own clock would stop it out of step."""
         self._note = ""
         self._solved = False
         self._scored_at: int | None = None
@@ -129,30 +138,41 @@ class Training:
     def progress(self) -> float:
         """The share that is spent of whichever budget ends first."""
         minutes = self.settings.max_minutes
-        return max(
-            self.steps / self.settings.max_steps, self.seconds / 60 / minutes if minutes else 0
-        )
+        seconds = self._agreed_seconds if ranks.count > 1 else self.seconds
+        return max(self.steps / self.settings.max_steps, seconds / 60 / minutes if minutes else 0)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a signal has reached this process or, by the last update, any rank."""
+        return self._agreed_stop if ranks.count > 1 else self.interrupted
 
     @property
     def running(self) -> bool:
         # Set-up may use up a short time budget. One update still gives the run something to show.
-        return (self.progress < 1 or self.steps == 0) and not (self.interrupted or self._solved)
+        return (self.progress < 1 or self.steps == 0) and not (self.stopped or self._solved)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         checkpoint.load_weights(self.model)
-        state = checkpoint.trainer_state()
+        saved = [first := checkpoint.trainer_state(), *first.get("other_ranks", ())]
+        state = saved[ranks.index % len(saved)]
         self.trainer.set_state(state["trainer"])
         torch.set_rng_state(state["torch_random"])
+        if ranks.index >= len(saved):  # it has taken another rank's envs, and must part from it
+            torch.manual_seed(seed := ranks.own_seed(checkpoint.description.steps))
+            if self._env:
+                self._env.np_random = np.random.default_rng(seed)
         if self._raised:  # an env that takes no snapshots has not restored this
             self._raised.resume_at(state["strength"])
         self.steps = checkpoint.description.steps
         self._started -= checkpoint.description.seconds
+        self._agreed_seconds = checkpoint.description.seconds
 
     @contextmanager
     def open(self) -> Iterator[None]:
         """Write the config, and keep the logs and the progress bar open."""
-        self.folder.write_config(self.experiment)
-        self.board = Board(self.folder.path, self.steps)
+        if ranks.leads():
+            self.folder.write_config(self.experiment)
+        self.board = Board(self.folder.path if ranks.leads() else None, self.steps)
         self.board.text("config", self.experiment.to_yaml(), self.steps)
         self._last_update = self._last_checkpoint = time.monotonic()
         try:
@@ -187,6 +207,7 @@ class Training:
         parameters = [
             p for one in optimisers for group in one.param_groups for p in group["params"]
         ]
+        ranks.average_gradients(parameters)
         if not torch.nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
             raise NonFiniteError(
                 f"NaN or infinity in the gradient at step {self.steps:,}. The last checkpoint is "
@@ -196,7 +217,13 @@ class Training:
             one.step()
 
     def advance(self, steps: int, scalars: Mapping[str, float]) -> None:
-        """Count an update of `steps` env steps, log it, and evaluate or save if that is due."""
+        """Count an update of `steps` env steps, log it, and evaluate or save if that is due.
+
+        With several ranks, their steps add up and their scalars are averaged.
+        """
+        due = time.monotonic() - self._last_checkpoint >= self.settings.checkpoint_seconds
+        if ranks.count > 1:
+            steps, scalars, due = self._confer(steps, scalars, due)
         self.steps += steps
         rate = steps / (time.monotonic() - self._last_update)
         timing = {
@@ -212,24 +239,35 @@ class Training:
             result = self._score()
             self.log_evaluation(result)
             self._solved = (result["success_rate"] or 0) >= (self.settings.stop_at_success or 2)
-        if time.monotonic() - self._last_checkpoint >= self.settings.checkpoint_seconds:
+        if due:
             self.checkpoint()
         self._last_update = time.monotonic()
+
+    def _confer(
+        self, steps: int, scalars: Mapping[str, float], due: bool
+    ) -> tuple[int, dict[str, float], bool]:
+        reports = ranks.gather((steps, dict(scalars), due, self.seconds, self.interrupted))
+        counts, logs, dues, seconds, signals = zip(*reports, strict=True)
+        self._agreed_seconds, self._agreed_stop = seconds[0], any(signals)
+        tags = dict.fromkeys(tag for log in logs for tag in log)
+        means = {tag: fmean(log[tag] for log in logs if tag in log) for tag in tags}
+        return sum(counts), means, dues[0]
 
     def _score(self) -> dict[str, Any]:
         """Evaluate on other seeds than the reported ones, and keep the model if it is the best."""
         result = self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED)
         self._scored_at = self.steps
-        if self.folder.is_best(result):
+        if ranks.leads() and self.folder.is_best(result):
             self._keep_as_best(result)
         return result
 
     def choose_best(self) -> None:
         """Let the finished model compete for the place of the best checkpoint."""
-        if not list_checkpoints(self.folder.best):
+        if ranks.numbers(len(list_checkpoints(self.folder.best)))[0]:
+            if self._scored_at != self.steps:
+                self._score()
+        elif ranks.leads():
             self._keep_as_best(None)
-        elif self._scored_at != self.steps:
-            self._score()
 
     def _keep_as_best(self, scores: Mapping[str, Any] | None) -> None:
         path = self.folder.best / checkpoint_name(self.steps)
@@ -260,7 +298,7 @@ class Training:
         self.board.scalars(
             {f"eval/{k}": v for k, v in (scalars | result["metrics"]).items()}, self.steps
         )
-        if self.settings.video and (task := drawable(self.evaluator.single)):
+        if self.settings.video and ranks.leads() and (task := drawable(self.evaluator.single)):
             frames, fps = film(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
             self.board.video("eval/video", list(frames), fps, self.steps)
         rate = result["success_rate"]
@@ -272,8 +310,23 @@ class Training:
 
     def checkpoint(self) -> None:
         path = self.folder.checkpoint_path(self.steps)
-        if not path.exists():
+        if not ranks.numbers(path.exists())[0]:
             state = {"trainer": self.trainer.get_state(), "torch_random": torch.get_rng_state()}
-            self._write(path, state | ({"strength": self._raised.strength} if self._raised else {}))
-            self.folder.drop_old_checkpoints()
+            state |= {"strength": self._raised.strength} if self._raised else {}
+            state |= {"checksum": self._realign()} if ranks.count > 1 else {}
+            others = ranks.gather(state, everywhere=False)[1:]
+            if ranks.leads():
+                self._write(path, state | ({"other_ranks": others} if others else {}))
+                self.folder.drop_old_checkpoints()
         self._last_checkpoint = time.monotonic()
+
+    def _realign(self) -> int:
+        """Return the checksum that this rank's weights had. Unlike processors round differently,
+        and then all take the leading rank's weights."""
+        weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
+        checksum = zlib.crc32(b"".join(tensor.numpy().tobytes() for tensor in weights.values()))
+        if len(set(ranks.numbers(checksum))) > 1:
+            message = "The ranks' weights had drifted apart. All now have those of rank 0."
+            warnings.warn(message, SimgymWarning, stacklevel=1)
+            self.model.load_state_dict(ranks.gather(weights if ranks.leads() else {})[0])
+        return checksum

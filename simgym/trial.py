@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from simgym.config import Config, merge, parse_overrides
 from simgym.errors import UserError
-from simgym.policies.loading import find_checkpoint, is_exported, load_policy
+from simgym.policies.loading import find_checkpoint, is_exported, is_remote, load_policy
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.tasks import (
@@ -50,6 +50,10 @@ class Trial:
         elif is_exported(source):
             exported = load_policy(source)
             own_id, trained_on = exported.env_id, exported.env_kwargs
+        elif is_remote(source):
+            from simgym.remote.client import served_env
+
+            own_id, trained_on = served_env(source, changes.policy)
         env_id = env_id or own_id
         if env_id is None:
             raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
@@ -69,6 +73,7 @@ class Trial:
         """Trials in one world, which is that of the first checkpoint. Each policy keeps the
         settings that shape its own observations and actions."""
         trained = [source for source in sources if find_checkpoint(source) or is_exported(source)]
+        trained += filter(is_remote, sources)
         world = cls.of((trained or sources)[0], env_id, overrides)
         trials = []
         for source in sources:
@@ -77,6 +82,6 @@ class Trial:
             trials.append(replace(trial, env_settings=world.env_settings | own))
         return trials
 
-    def runner(self, env: AnyVectorEnv) -> Runner:
-        arguments = {"runtime": self.runtime, "env": env, **self.policy_overrides}
+    def runner(self, env: AnyVectorEnv, device: str = "cpu") -> Runner:
+        arguments = {"runtime": self.runtime, "env": env, "device": device, **self.policy_overrides}
         return load_policy(self.source, **arguments)

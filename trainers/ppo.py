@@ -10,6 +10,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from simgym import ranks
 from simgym.arrays import Array
 from simgym.config import OneOrMore
 from simgym.devices import torch_threads
@@ -99,6 +100,7 @@ class PPO(Trainer):
     """PPO with an asymmetric critic, for any vector env with continuous actions."""
 
     Settings = PPOSettings
+    data_parallel = True
 
     def __init__(self, settings: PPOSettings, env: AnyVectorEnv, model: Model, seed: int) -> None:
         if not isinstance(model, MlpPolicy):
@@ -175,9 +177,8 @@ class PPO(Trainer):
         old_log_std = self.policy.log_std.detach().clone()
         records = []
         for _ in range(settings.epochs):
-            for rows in (
-                torch.randperm(len(batch.inputs)).to(self.device).chunk(settings.minibatches)
-            ):
+            order = torch.randperm(len(batch.inputs)).to(self.device)
+            for rows in ranks.in_step(order.chunk(settings.minibatches)):
                 part = Batch(*(column.index_select(0, rows) for column in batch))
                 policy_loss, kl = self._policy_loss(part, old_log_std)
                 training.apply_gradients(
@@ -194,7 +195,7 @@ class PPO(Trainer):
             "ppo/value_loss": float(value_loss),
             "ppo/kl": float(kl),
             "ppo/noise": float(self.policy.log_std.detach().exp().mean()),
-            "ppo/learning_rate": self._adapt_learning_rate(float(kl), training.steps),
+            "ppo/learning_rate": self._adapt_learning_rate(ranks.mean(float(kl)), training.steps),
         }
 
     def _policy_loss(self, batch: Batch, old_log_std: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from simgym import ranks
 from simgym.config import Config, OneOrMore
 from simgym.dagger import Record
 from simgym.devices import torch_threads
@@ -81,10 +82,10 @@ class Refiner:
         segments = self._collect(steps)
         old_log_std = self.log_std.detach().clone()
         scalars = {}
-        for rows in torch.randperm(len(segments["valid"])).chunk(settings.minibatches):
+        parts = torch.randperm(len(segments["valid"])).chunk(settings.minibatches)
+        for rows in ranks.in_step([rows for rows in parts if segments["valid"][rows].any()]):
             batch = {name: column[rows] for name, column in segments.items()}
-            if not (valid := batch["valid"]).any():
-                continue
+            valid = batch["valid"]
             guesses = self.critic.network(batch["inputs"][valid])
             value_loss = nn.functional.mse_loss(guesses, batch["returns"][valid])
             training.apply_gradients(value_loss, self.critic_optimiser, max_norm)
@@ -94,8 +95,8 @@ class Refiner:
                 training.apply_gradients(loss, self.optimisers, max_norm)
                 scalars |= {"ppo/policy_loss": loss.item(), "ppo/kl": kl.item()}
         if "ppo/kl" in scalars:
-            scalars["ppo/learning_rate"] = self._adapt_learning_rate(scalars["ppo/kl"])
-        self.steps += segments["valid"].numel()
+            scalars["ppo/learning_rate"] = self._adapt_learning_rate(ranks.mean(scalars["ppo/kl"]))
+        self.steps += ranks.count * segments["valid"].numel()
         routing: Record = {
             k: segments[k].cpu().numpy() for k in ("steps", "experts") if k in segments
         }

@@ -50,6 +50,7 @@ class RouterTrainer(Trainer):
     """Distils a teacher into the moe policy by DAgger, and fine-tunes it with PPO."""
 
     Settings = RouterTrainerSettings
+    data_parallel = True
 
     def __init__(
         self, settings: RouterTrainerSettings, env: AnyVectorEnv, model: Model, seed: int

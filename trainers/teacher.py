@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import PositiveFloat, field_validator
 
+from simgym import ranks
 from simgym.batched import BatchedEnv
 from simgym.config import Config, OneOrMore, merge
 from simgym.dagger import Record
@@ -62,9 +63,11 @@ class Recipe(Config):
 def train_teacher(experiment: Experiment, run: Path, device: str) -> Path:
     """Train it in a folder of the student's run, unless that is done. Return the folder."""
     folder = RunFolder(run / FOLDER)
-    if not folder.evaluation.exists():
+    done, begun = ranks.gather((folder.evaluation.exists(), folder.config.exists()))[0]
+    if not done:
         say("The teacher trains first. To reuse one, give trainer.teacher.")
-        run_experiment(experiment, folder, resume=folder.config.exists(), device=device)
+        run_experiment(experiment, folder, resume=begun, device=device)
+        ranks.wait()
     return folder.path
 
 

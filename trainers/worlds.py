@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simgym import ranks
 from simgym.config import merge
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
@@ -32,7 +33,8 @@ class Worlds:
     ) -> None:
         own = Kind(experiment.env.id, env.num_envs, experiment.env.settings)
         self.kinds = [own, *(_changed(own, changes, n) for n, changes in enumerate(more))]
-        seeds = np.random.SeedSequence(experiment.seed).generate_state(len(self.kinds)).tolist()
+        stream = np.random.SeedSequence(ranks.own_seed(experiment.seed))
+        seeds = stream.generate_state(len(self.kinds)).tolist()
         self.loops: list[EnvLoop] = []
         for kind, seed in zip(self.kinds, seeds, strict=True):
             made = make_envs(*kind) if self.loops else env

@@ -156,8 +156,7 @@ class ArmTask(BatchedEnv):
         now = self.assess()
         judge(ids, self.scene, now, self.qpos, record)
         failed = (record.failure != 0) & (record.failure != TIMEOUT)
-        limit = min(self._max_steps, self.settings.max_episode_steps or self._max_steps)
-        late = (self.episode_steps >= limit) & ~(failed | record.success)
+        late = (self.episode_steps >= self.longest_episode()) & ~(failed | record.success)
         record.failure[late] = TIMEOUT
         terms = {
             "progress": np.where(live & (record.failure != DIVERGED), now.progress - before, 0.0),
@@ -173,6 +172,9 @@ class ArmTask(BatchedEnv):
         }
         self._look_again(ids)
         return Transition(terms["progress"] + terms["outcome"], failed | record.success, late, info)
+
+    def longest_episode(self) -> int:
+        return min(self._max_steps, self.settings.max_episode_steps or self._max_steps)
 
     def _in_joint_space(self, actions: Array) -> Array:
         if actions.shape[1] > FINGER:

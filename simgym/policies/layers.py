@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from simgym import ranks
 from simgym.arrays import Array, Observation
 from simgym.errors import unknown
 from simgym.spaces import Space, shapes
@@ -72,10 +73,21 @@ class Normaliser(nn.Module):
 
     @torch.no_grad()
     def update(self, values: Tensor) -> None:
-        """Take in rows [count, size]."""
-        self.count += len(values)
-        share = len(values) / self.count
-        mean = values.mean(0)
-        variance, shift = (values - mean).square_().mean(0), mean - self.mean
+        """Take in rows [count, size], and in a job of several ranks those of all."""
+        rows, mean = len(values), values.mean(0)
+        variance = (values - mean).square_().mean(0)
+        if ranks.count > 1:
+            rows, mean, variance = _pooled(rows, mean, variance)
+        self.count += rows
+        share, shift = rows / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * shift**2)
         self.mean += share * shift
+
+
+def _pooled(rows: int, mean: Tensor, variance: Tensor) -> tuple[int, Tensor, Tensor]:
+    """The same figures of all ranks' rows together."""
+    centre, spread = mean.cpu().double(), variance.cpu().double()
+    sums = rows * torch.cat([centre.new_ones(1), centre, spread + centre**2])
+    sums = ranks.add_up(sums if rows else torch.zeros_like(sums))
+    centre, squares = (sums[1:] / sums[0]).view(2, len(mean))
+    return int(sums[0]), centre.to(mean), (squares - centre**2).clamp(min=0).to(mean)

@@ -32,10 +32,11 @@ def load_policy(
 
     Args:
         source: A shipped name, a run folder (its last checkpoint), a checkpoint, an exported
-            `.onnx` file, a `.zip` of Stable-Baselines3, "module:factory", "random" or "expert".
+            `.onnx` file, a `.zip` of Stable-Baselines3, "ws://host:port", "module:factory",
+            "random" or "expert".
         runtime: What runs a checkpoint's network. "onnx" exports it first, which takes seconds.
             An exported file always runs in ONNX Runtime.
-        env: An env or its id. The last four kinds of source need it, and take its spaces. The
+        env: An env or its id. The last five kinds of source need it, and take its spaces. The
             others are checked against it.
         device: Where a checkpoint's network runs.
         overrides: Changes to a checkpoint's policy settings, or a factory's further arguments.
@@ -43,6 +44,10 @@ def load_policy(
     """
     if runtime not in RUNTIMES:
         raise unknown("runtime", runtime, RUNTIMES)
+    if is_remote(source) and runtime == "torch":
+        from simgym.remote.client import open_remote
+
+        return open_remote(str(source), env, overrides)
     if runner := _load_trained(source, runtime, device, overrides):
         if env is not None:
             built = make_envs(env, 1, runner.env_kwargs) if isinstance(env, str) else env
@@ -96,13 +101,19 @@ def _load_trained(
     return open_exported(Path(source).expanduser(), threads)
 
 
+def is_remote(source: str | Path) -> bool:
+    return str(source).startswith(("ws://", "wss://"))
+
+
 def is_exported(source: str | Path) -> bool:
+    if is_remote(source):
+        return False
     return Path(source).suffix.lower() == ".onnx" and not Path(source).expanduser().is_dir()
 
 
 def find_checkpoint(source: str | Path) -> "Checkpoint | None":
     """The checkpoint that `source` names, or `None` for any other kind of policy."""
-    if source in BASELINES or _is_sb3_file(source) or is_exported(source):
+    if source in BASELINES or is_remote(source) or _is_sb3_file(source) or is_exported(source):
         return None
     shipped = shipped_policies()
     path = shipped[source] if source in shipped else Path(source).expanduser()
@@ -114,7 +125,7 @@ def find_checkpoint(source: str | Path) -> "Checkpoint | None":
         return None
     raise UserError(
         f"There is no policy {str(source)!r}. Give a run folder, a checkpoint, module:factory, "
-        f"or one of: {', '.join([*shipped, *BASELINES])}."
+        f"ws://host:port, or one of: {', '.join([*shipped, *BASELINES])}."
     )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
+from simgym import ranks
 from simgym.batched import BatchedEnv
 from simgym.disturbances.choice import disturbance_class, fitting
 from simgym.disturbances.foreign import world_of
@@ -119,15 +120,33 @@ class Sweep:
     def _evaluator(self, trial: Trial, settings: dict[str, Any], latency: Latency) -> Evaluator:
         return Evaluator(trial.env_id, settings, self.episodes or EPISODES, latency)
 
-    def point(self, trial: Trial, name: str, level: float) -> dict[str, Any]:
+    def _key(self, trial: Trial, name: str, level: float) -> str:
+        """Level 0 is the same in every sweep, and is scored once."""
         settings, latency = self._conditions(trial, name, level)
-        # Level 0 is the same in every sweep, and is scored once.
-        key = json.dumps([trial.source, settings.get("disturbances") or {}, latency.ms])
-        if key not in self._scores:
+        return json.dumps([trial.source, settings.get("disturbances") or {}, latency.ms])
+
+    def point(self, trial: Trial, name: str, level: float) -> dict[str, Any]:
+        if (key := self._key(trial, name, level)) not in self._scores:
+            settings, latency = self._conditions(trial, name, level)
             with closing(self._evaluator(trial, settings, latency)) as evaluator:
                 score = evaluator.score(partial(self._runner, trial), self.seed)
             self._scores[key] = {k: v for k, v in score.items() if k not in _SHARED}
         return {"level": level, "values": self.values(name, level), **self._scores[key]}
+
+    def share_out(self, names: Sequence[str]) -> None:
+        """Score every point of these sweeps, with the ranks of a job taking them in turn."""
+        points = {self._key(*at): at for at in product(self.trials, names, self.levels)}
+        keys = [key for key in points if key not in self._scores]
+
+        def score(key: str) -> dict[str, Any]:
+            self.point(*points[key])
+            return self._scores[key]
+
+        self._scores.update(zip(keys, ranks.share(score, keys), strict=True))
+
+    def scored_points(self, trial: Trial, name: str) -> list[dict[str, Any]]:
+        known = (level for level in self.levels if self._key(trial, name, level) in self._scores)
+        return [self.point(trial, name, level) for level in known]
 
     def timing(self, trial: Trial) -> dict[str, Any]:
         with closing(self._evaluator(trial, trial.env_settings, self.latency)) as evaluator:

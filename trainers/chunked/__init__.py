@@ -1,4 +1,4 @@
-"""The trainer of the think/act policy."""
+"""The trainer of the policies that act in chunks."""
 
 from .loop import ChunkedTrainer
 from .settings import ChunkedSettings

@@ -10,24 +10,26 @@ import torch
 from simgym.arrays import Array
 from simgym.dagger import Record
 from simgym.datasets import Dataset
-from simgym.errors import SimgymWarning, UserError, unknown
-from simgym.policies.thinkact.control import PARTS
-from simgym.policies.thinkact.model import ThinkActPolicy
-from simgym.policies.thinkact.plan import PLAN_LABELS
-from simgym.policies.thinkact.settings import CHUNK_STEPS
+from simgym.errors import SimgymWarning, UserError
+from simgym.policies.model import Model
 from simgym.spaces import shapes
-from simgym.text import plain_words
+from simgym.text import tokens_of
 
+from .lesson import Lesson
 from .settings import ChunkedSettings
+
+_WHOLE = "proprio"
+"""What a dataset calls an observation that is no Dict."""
 
 
 class Recordings:
     """The whole dataset is held in memory, at the size of the model's images."""
 
-    def __init__(self, settings: ChunkedSettings, model: ThinkActPolicy, control_dt: float) -> None:
+    def __init__(self, settings: ChunkedSettings, lesson: Lesson, control_dt: float) -> None:
         assert settings.dataset
-        wanted = shapes(model.observation_space)
-        dataset = Dataset(settings.dataset, settings.rename, (wanted["image"] or (0,))[0])
+        model, wanted = lesson.model, shapes(lesson.model.observation_space)
+        sides = (shape[0] for shape in wanted.values() if shape and len(shape) == 3)
+        dataset = Dataset(settings.dataset, settings.rename, next(sides, None))
         if abs(dataset.fps * control_dt - 1) > 0.01:
             raise UserError(
                 f"{dataset.root} has {dataset.fps:g} frames a second, but the env takes "
@@ -36,30 +38,33 @@ class Recordings:
         _require_columns(dataset, model)
         frames = dataset.load()
         columns, labels = frames.observation, frames.labels
-        if "instruction" not in columns:
+        if "instruction" in wanted and "instruction" not in columns:
             texts, which = np.unique(frames.instruction, return_inverse=True)
-            columns["instruction"] = np.stack([_tokens(text, dataset, model) for text in texts])[
-                which
-            ]
-        if "chunk" not in labels:
-            labels["chunk"] = labels["action"][
-                frames.window(np.arange(len(frames)), CHUNK_STEPS)[0]
-            ]
-        if "reasoning" not in labels and "focus" in labels and model.settings.think:
+            tokens = np.stack([_tokens(text, dataset, model) for text in texts])
+            columns["instruction"] = tokens[which]
+        if "chunk" not in labels or labels["chunk"].shape[1] < lesson.horizon:
+            ahead, _ = frames.window(np.arange(len(frames)), lesson.horizon)
+            labels["chunk"] = labels["action"][ahead]
+        thinks = getattr(model.settings, "think", False)
+        if "reasoning" not in labels and "focus" in labels and thinks:
             message = f"{dataset.root} has no reasoning, so the policy will not learn to write it."
             warnings.warn(message, SimgymWarning, stacklevel=1)
-        kept = labels.keys() & {"chunk", "reasoning", *PLAN_LABELS}
+        kept = labels.keys() & {"chunk", *lesson.labels}
         steps = frames.columns["frame_index"]
         self.frames: Record = {
-            name: columns[name].astype(kind, copy=False) for name, kind in PARTS.items()
+            name: columns[name or _WHOLE].astype(kind, copy=False)
+            for name, kind in lesson.parts.items()
         }
         self.frames |= {name: _narrowed(labels[name]) for name in sorted(kept)}
         self.frames |= {"age": steps, "fresh": steps == 0}
-        for name in ("proprio", "chunk"):
-            if not np.isfinite(self.frames[name]).all():
-                raise UserError(f"{dataset.root}: NaN or infinity in {name}.")
-        if np.abs(self.frames["chunk"]).max() > 1.001:
-            raise UserError(f"{dataset.root}: actions must be the env's, from -1 to 1.")
+        for name in (*lesson.parts, "chunk"):
+            if self.frames[name].dtype.kind == "f" and not np.isfinite(self.frames[name]).all():
+                raise UserError(f"{dataset.root}: NaN or infinity in {name or _WHOLE}.")
+        low, high, chunks = model.action_space.low, model.action_space.high, self.frames["chunk"]
+        if (chunks < low - 1e-3).any() or (chunks > high + 1e-3).any():
+            raise UserError(
+                f"{dataset.root}: actions must be the env's, from {low.min():g} to {high.max():g}."
+            )
         self._round = settings.num_envs * settings.rollout_steps
 
     def round(self, expert_share: float) -> tuple[Record, Array]:
@@ -75,14 +80,14 @@ class Recordings:
         """There is none but torch's random state, which the run keeps."""
 
 
-def _require_columns(dataset: Dataset, model: ThinkActPolicy) -> None:
+def _require_columns(dataset: Dataset, model: Model) -> None:
     if not len(dataset):
         raise UserError(f"{dataset.root}: there is no episode to learn from.")
     first = dataset[0]
     found = first.observation | ({"action": first.action} if "action" in first.columns else {})
-    wanted = shapes(model.observation_space) | {"action": model.action_space.shape}
-    for name, shape in wanted.items():
-        if name not in found and name != "instruction":
+    wanted = {name or _WHOLE: shape for name, shape in shapes(model.observation_space).items()}
+    for name, shape in (wanted | {"action": model.action_space.shape}).items():
+        if name not in found and not (name == "instruction" and name in model.label_spec):
             raise UserError(
                 f"{dataset.root} has no {name}, only {', '.join(found)}. "
                 "trainer.rename gives its columns other names."
@@ -93,14 +98,12 @@ def _require_columns(dataset: Dataset, model: ThinkActPolicy) -> None:
             )
 
 
-def _tokens(text: str, dataset: Dataset, model: ThinkActPolicy) -> Array:
-    vocabulary, limit = model.label_spec["instruction"]["vocabulary"], model.sizes.instruction
-    words = plain_words(text)
-    for word in set(words) - set(vocabulary):
-        raise UserError(f"{dataset.root}: {unknown('word in a task:', word, vocabulary[1:])}")
-    if len(words) > limit:
-        raise UserError(f"{dataset.root}: the task {text!r:.60} has over {limit} words.")
-    return np.array([*map(vocabulary.index, words), *[0] * (limit - len(words))])
+def _tokens(text: str, dataset: Dataset, model: Model) -> Array:
+    spec = model.label_spec["instruction"]
+    try:
+        return tokens_of(text, spec["vocabulary"], spec["shape"][0])
+    except UserError as error:
+        raise UserError(f"{dataset.root}: {error}") from None
 
 
 def _narrowed(values: Array) -> Array:

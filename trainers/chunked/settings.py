@@ -47,7 +47,10 @@ class ChunkedSettings(TrainerSettings):
     max_gradient_norm: PositiveFloat = 10.0
 
     def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        """A new policy gets no Think from a dataset that could not teach one."""
+        """visuomotor takes the place of the default, mlp. A new thinkact gets no Think from a
+        dataset that could not teach one."""
+        if name in ("mlp", "visuomotor"):
+            return "visuomotor", settings
         if self.dataset and not self.init_from and settings.get("think", True):
             columns = {self.rename.get(one, one) for one in read_info(Path(self.dataset)).features}
             if missing := [one for one in PLAN_LABELS if LABEL + one not in columns]:

@@ -1,7 +1,7 @@
 """Imitation in rounds: gather frames, then teach the transformer and the encoder from them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from simgym import ranks
 from simgym.arrays import Array
 from simgym.dagger import Record
 from simgym.devices import retain_freed_memory, torch_threads
@@ -42,6 +43,7 @@ class DiffusionTrainer(Trainer):
     """Clones the expert, logs or a dataset into the planner, by masked diffusion and DAgger."""
 
     Settings = DiffusionSettings
+    data_parallel = True
 
     def __init__(
         self, settings: DiffusionSettings, env: AnyVectorEnv, model: Model, seed: int
@@ -179,12 +181,12 @@ class DiffusionTrainer(Trainer):
             optimiser.load_state_dict(state[name])
 
 
-def _batches(chances: Tensor, share: float, size: int) -> Array:
+def _batches(chances: Tensor, share: float, size: int) -> Sequence[Array]:
     """Rows [batches, size]. Each comes as often as its chance says, to within one."""
     count = max(1, round(share * len(chances) / size)) * size
     marks = (torch.arange(count) + torch.rand(())) / count * chances.sum()
     rows = torch.searchsorted(chances.cumsum(0), marks).clamp(max=len(chances) - 1)
-    return rows[torch.randperm(count)].view(-1, size).numpy()
+    return ranks.in_step(list(rows[torch.randperm(count)].view(-1, size).numpy()))
 
 
 def _means(updates: Iterable[Losses]) -> dict[str, float]:

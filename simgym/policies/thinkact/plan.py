@@ -58,7 +58,7 @@ class Sizes(NamedTuple):
         if missing := [name for name in wanted if name not in spec]:
             raise UserError(
                 f"The thinkact policy needs a task whose label_spec has {', '.join(missing)}, "
-                "such as simgym/ArmPick-v0."
+                "such as simgym/ArmPick-v0. The policy visuomotor suits any task."
             )
         names = spec["proprio"]["names"]
         return cls(

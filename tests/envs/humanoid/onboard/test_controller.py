@@ -84,7 +84,8 @@ def test_the_filter_steadies_a_jittering_imu_and_does_not_lag():
         turns = [attitude.update(time, turn, spin) for time, turn in zip(times, read, strict=True)]
         return (true.inv() * Rotation.from_quat(turns, scalar_first=True)).magnitude().mean()
 
-    assert error(steady := Attitude(0.2)) < 0.3 * error(Attitude(0))
+    steady = Attitude(0.2)
+    assert error(steady) < 0.3 * error(Attitude(0))
     np.testing.assert_allclose(steady.update(5.0, read[0], spin), read[0])  # after a pause
 
 

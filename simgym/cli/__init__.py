@@ -1,0 +1,69 @@
+"""The command line. Commands import what they need, so that `--help` and mistakes answer fast."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from simgym.cli.experiments import compare, sweep, sweep_run, train
+from simgym.cli.files import collect, export, retarget
+from simgym.cli.policies import evaluate, play, robustness, serve
+from simgym.cli.reference import bench, list_everything
+from simgym.errors import SimgymWarning, UserError
+from simgym.progress import console, showing_progress
+
+app = typer.Typer(
+    help="A fast, simulation-first gym for robot learning.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(train)
+app.command()(sweep)
+app.command()(compare)
+app.command("list")(list_everything)
+app.command("eval")(evaluate)
+app.command()(play)
+app.command()(robustness)
+app.command()(serve)
+app.command()(retarget)
+app.command()(collect)
+app.command()(export)
+app.command()(bench)
+app.command(hidden=True)(sweep_run)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake ends with a message and exit code 2."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # for module:attribute plug-ins
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the locale
+    seen: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if not issubclass(category, SimgymWarning):
+            show_other(message, category, *where, **more)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            console.print(f"Warning: {message}")
+
+    try:
+        with showing_progress(), warnings.catch_warnings():
+            warnings.showwarning = show
+            app(arguments, prog_name="simgym")
+    except UserError as error:
+        console.print(f"Error: {error}")
+        sys.exit(2)
+    except MemoryError:
+        console.print("Error: out of memory. Lower trainer.num_envs or the networks' sizes.")
+        sys.exit(2)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        console.print(f"Error: {place}{error.strerror or error}.")
+        sys.exit(2)

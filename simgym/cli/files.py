@@ -1,0 +1,106 @@
+"""The commands that make motions, datasets and exported policies."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgym import registry
+from simgym.cli.options import Overrides, Seed
+from simgym.errors import UserError
+from simgym.files import check_writable, write_text
+from simgym.progress import console
+
+
+def retarget(
+    motions: Annotated[list[str], typer.Argument(help="Motion files, folders or built-in names.")],
+    out: Annotated[Path, typer.Option(help="The folder for the .npz files.")],
+    skeleton: Annotated[Path | None, typer.Option(help="A YAML map of joint names.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    robot: Annotated[str, typer.Option(help="A built-in name, or a robot's YAML map.")] = "g1",
+    body_model: Annotated[
+        Path | None, typer.Option(help="An SMPL-X or SMPL-H model, or a folder of them.")
+    ] = None,
+    csv_fps: Annotated[float, typer.Option(help="The frame rate of CSV files.")] = 30,
+) -> None:
+    """Turn motion capture into the robot's joint angles."""
+    failures, options = 0, (skeleton, overwrite, robot, body_model, csv_fps)
+    for path, clip in registry.resolve(registry.RETARGETER)(motions, out, *options):
+        if isinstance(clip, UserError):
+            console.print(f"Error: {clip}")
+            failures += 1
+            continue
+        print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
+        for warning in clip.warnings:
+            console.print(f"Warning: {clip.name}: {warning}.")
+    if failures:
+        raise typer.Exit(2)
+
+
+def collect(
+    env: Annotated[str, typer.Argument(help="An env id.")],
+    episodes: Annotated[int, typer.Option(min=1, help="How many the dataset is to hold.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the dataset.")],
+    overrides: Overrides = None,
+    policy: Annotated[str, typer.Option(help="Any policy that `eval` takes.")] = "expert",
+    noise: Annotated[
+        float, typer.Option(min=0, help="Gaussian noise on actions that range over [-1, 1].")
+    ] = 0,
+    seed: Seed = 0,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Add to the episodes that the folder holds.")
+    ] = False,
+) -> None:
+    """Record the expert or a policy as a LeRobot v3.0 dataset."""
+    from simgym import datasets
+
+    found = datasets.collect(
+        env,
+        episodes,
+        out,
+        policy=policy,
+        noise=noise,
+        seed=seed,
+        resume=resume,
+        overrides=overrides or (),
+    ).episodes
+    successes = sum(episode.get("success", 0) for episode in found)
+    outcome = f", {successes} successes" if "success" in found[0] else ""
+    print(f"{out}: {len(found)} episodes, {sum(row['length'] for row in found)} frames{outcome}")
+
+
+def export(
+    policy: Annotated[str, typer.Argument(help="A shipped name, a run folder or a checkpoint.")],
+    out: Annotated[Path, typer.Option(help="The .onnx file.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Such as policy.router.smoothing=0.9."),
+    ] = None,
+    int8: Annotated[bool, typer.Option("--int8", help="Store the weights in 8 bits.")] = False,
+    controller: Annotated[
+        Path | None, typer.Option(help="The humanoid's. By default, NAME_controller.py beside it.")
+    ] = None,
+) -> None:
+    """Write a policy as one ONNX file, and for the humanoid a controller for the robot."""
+    from simgym.config import parse_overrides
+    from simgym.policies.loading import find_checkpoint, is_exported
+
+    check_writable(out)
+    if not is_exported(out):
+        raise UserError(f"{out}: the name of an exported file must end in .onnx.")
+    changes = parse_overrides(overrides or ())
+    settings = changes.pop("policy", {})
+    if changes or not isinstance(settings, dict):
+        raise UserError("An export takes only the policy's settings, as in policy.active=2.")
+    if (checkpoint := find_checkpoint(policy)) is None:
+        raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
+    from simgym.export.standalone import plan_controller
+    from simgym.export.writer import export_policy
+
+    runner = checkpoint.runner("cpu", settings)
+    program = plan_controller(runner, out, controller)
+    export_policy(runner, out, int8)
+    print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
+    if program:
+        write_text(*program)
+        print(f"Controller: {program[0]}")

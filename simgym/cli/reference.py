@@ -1,0 +1,36 @@
+"""The commands that say what simgym holds, and how fast it is."""
+
+from typing import Annotated, Any
+
+import typer
+
+from simgym.cli.options import JsonFile
+from simgym.files import check_writable, write_json
+from simgym.tables import print_benchmark, print_table
+
+
+def list_everything() -> None:
+    """Show the built-in experiments, envs, policies, disturbances, trainers and benchmarks."""
+    from simgym.catalogue import catalogue
+
+    for title, entries in catalogue().items():
+        print_table([title, ""], entries.items())
+
+
+def bench(
+    names: Annotated[list[str] | None, typer.Argument(help="By default, all of them.")] = None,
+    json_file: JsonFile = None,
+    threads: Annotated[int, typer.Option(min=1, help="For simgym and baselines alike.")] = 2,
+) -> None:
+    """Measure speed against baselines that are timed in the same run."""
+    from simgym.bench import describe_machine, select_benchmarks
+
+    check_writable(json_file)
+    chosen = select_benchmarks(names or ())
+    results: dict[str, Any] = {"machine": describe_machine() | {"threads": threads}}
+    print_benchmark("machine", results["machine"])
+    for name, benchmark in chosen.items():
+        results[name] = benchmark(threads)
+        print_benchmark(name, results[name])
+    if json_file:
+        write_json(json_file, results)

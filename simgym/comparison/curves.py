@@ -1,0 +1,79 @@
+"""Learning curves, from the runs' TensorBoard events."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from simgym.arrays import Array
+from simgym.board import read_scalars
+from simgym.comparison.table import Row
+from simgym.files import atomic
+
+PANELS = {
+    "eval/success_rate": "Success in evaluations",
+    "eval/mean_return": "Return in evaluations",
+    "episode/return": "Return in training",
+}
+FILES = ("curves.png", "curves.pdf")
+_POINTS = 200
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+
+
+def mean_curve(curves: Sequence[Array]) -> Array:
+    """The mean [steps and values, points] of curves, over the steps that all of them cover."""
+    first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
+    if first > last:
+        return np.asarray(np.mean([curve[:, -1:] for curve in curves], axis=0))
+    steps = np.unique(np.concatenate([curve[0] for curve in curves]).clip(first, last))
+    return np.stack([steps, np.mean([np.interp(steps, *curve) for curve in curves], axis=0)])
+
+
+def _thinned(curve: Array) -> Array:
+    bins = np.array_split(curve, min(_POINTS, curve.shape[1]), axis=1)
+    return np.stack([part.mean(1) for part in bins], axis=1)
+
+
+def draw_curves(rows: Sequence[Row], out: Path) -> list[str]:
+    """Each seed as a thin line, and each row's mean as a thick one. Returns the files' names."""
+    logs = [[read_scalars(run.path, PANELS) for run in row.runs] for row in rows]
+    if not (tags := [t for t in PANELS if any(t in log for seeds in logs for log in seeds)]):
+        return []
+    looks = [
+        {"color": f"C{n % 10}", "linestyle": ("-", "--", ":", "-.")[n // 10 % 4]}
+        for n in range(len(rows))
+    ]
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        size = (max(6, 4.2 * len(tags)), 3.4 + 0.22 * len(rows))
+        figure = Figure(size, dpi=150, layout="constrained")
+        for axes, tag in zip(figure.subplots(1, len(tags), squeeze=False)[0], tags, strict=True):
+            for seeds, look in zip(logs, looks, strict=True):
+                _draw(axes, [_thinned(log[tag]) for log in seeds if tag in log], look)
+            axes.set(title=PANELS[tag], xlabel="Env steps")
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.grid(alpha=0.25)
+            if tag.endswith("_rate"):
+                axes.set_ylim(-0.03, 1.03)
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
+        lines = [Line2D([], [], linewidth=2, **look) for look in looks]  # type: ignore[arg-type]
+        labels = [f"{row.label[:90]} (n = {len(row.runs)})" for row in rows]
+        figure.legend(lines, labels, loc="outside lower center", frameon=False)
+        for name in FILES:
+            with atomic(out / name) as temporary:
+                figure.savefig(temporary)
+    return list(FILES)
+
+
+def _draw(axes: Axes, curves: Sequence[Array], look: dict[str, str]) -> None:
+    lines = [(curve, 0.7, 0.35) for curve in curves]
+    for curve, width, alpha in lines + ([(mean_curve(curves), 2, 1)] if curves else []):
+        marker = "o" if curve.shape[1] == 1 else ""
+        axes.plot(*curve, linewidth=width, alpha=alpha, marker=marker, **look)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""A plug-in for `lerobot-eval --env.discover_packages_path=simgym.lerobot`."""

@@ -1,0 +1,31 @@
+"""`--env.type=simgym`. Only LeRobot imports this module."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lerobot.envs.configs import EnvConfig
+
+from simgym.lerobot.view import full_id
+from simgym.registry import LEROBOT_ENV
+from simgym.tasks import control_dt, make_envs
+
+
+@EnvConfig.register_subclass("simgym")
+@dataclass
+class SimgymEnvConfig(EnvConfig):  # type: ignore[misc]
+    task: str | None = "ArmPick-v0"
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The env's own, such as {"difficulty": "hard"}."""
+
+    def __post_init__(self) -> None:
+        env = make_envs(full_id(self.task or ""), 1, self.settings)
+        self.fps = round(1 / control_dt(env))
+        env.close()
+
+    @property
+    def gym_id(self) -> str:
+        return LEROBOT_ENV
+
+    @property
+    def gym_kwargs(self) -> dict[str, Any]:
+        return {"task": self.task, "settings": self.settings, "render_mode": "rgb_array"}

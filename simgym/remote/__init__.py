@@ -1,0 +1,1 @@
+"""Policies in another process, over openpi's websocket and msgpack protocol."""

@@ -1,0 +1,195 @@
+"""A policy that asks a server: `simgym serve`, openpi's own, or any that speaks its protocol."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from simgym.arrays import Array, Observation
+from simgym.config import Config
+from simgym.errors import UserError, unknown
+from simgym.policies.base import ChunkedPolicy
+from simgym.policies.fit import require_fit
+from simgym.policies.runner import Runner
+from simgym.registry import ENVS
+from simgym.spaces import Space, shapes, space_from_json
+from simgym.tasks import AnyEnv, control_dt, make_envs, policy_settings, single_spaces
+
+from .connection import Connection
+from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key
+
+
+class RemoteSettings(Config):
+    timeout: float = Field(60.0, gt=0, le=1e6)
+    """Seconds to wait for each answer."""
+    keys: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The server's name for a part of the observation, or null to leave that out."""
+    actions_key: str = ACTIONS
+    prompt: str | None = None
+    """Text to send in place of the env's instruction."""
+    execute: PositiveInt | None = None
+    """Actions of a chunk that are taken before the next is asked for. By default, all."""
+
+
+class Served(Config):
+    """What `simgym serve` says of its policy."""
+
+    version: int
+    env_id: str | None
+    env_kwargs: dict[str, Any]
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+    control_dt: float
+    execute: NonNegativeInt
+
+
+class RemotePolicy(ChunkedPolicy):
+    """Asks about one env at a time, and takes the server to have no memory."""
+
+    def __init__(
+        self, connection: Connection, settings: RemoteSettings, spaces: tuple[Space, Space]
+    ) -> None:
+        self.connection, self.settings = connection, settings
+        self.execute = settings.execute or 0
+        self._action = spaces[1].shape or ()
+        parts = shapes(spaces[0])
+        for part in settings.keys.keys() - {part or "observation" for part in parts}:
+            raise unknown("part in policy.keys:", part, [part or "observation" for part in parts])
+        usual = {part: usual_key(part) for part in parts if part != "privileged"}
+        keys = {part: settings.keys.get(part or "observation", usual.get(part)) for part in parts}
+        self.keys = {part: key for part, key in keys.items() if key}
+        self.vocabulary: list[str] = []
+
+    def speak(self, vocabulary: list[str]) -> None:
+        """Send the instruction as text, and not as these words' numbers."""
+        self.vocabulary = vocabulary
+        if "instruction" in self.keys.keys() - self.settings.keys.keys():
+            self.keys["instruction"] = PROMPT
+
+    def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
+        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        chunks = [self._ask(parts, row) for row in np.flatnonzero(asking).tolist()]
+        horizon = min(map(len, chunks), default=1)
+        answer = np.zeros((len(time), horizon, *self._action))
+        for row, chunk in zip(np.flatnonzero(asking), chunks, strict=True):
+            answer[row] = chunk[:horizon]
+        return answer
+
+    def _ask(self, parts: Mapping[str, Array], row: int) -> Array:
+        request: dict[str, Any] = {key: parts[part][row] for part, key in self.keys.items()}
+        if self.vocabulary and (key := self.keys.get("instruction")):
+            request[key] = " ".join(self.vocabulary[token] for token in request[key] if token)
+        if self.settings.prompt is not None:
+            request[self.keys.get("instruction", PROMPT)] = self.settings.prompt
+        return self._actions(self.connection.ask(request), self.settings.actions_key, ())
+
+    def _actions(self, answer: Mapping[Any, Any], key: str, batch: tuple[int, ...]) -> Array:
+        """[*batch, horizon, *action]. A single action is a chunk of one."""
+        fail = self.connection.fail
+        if key not in answer:
+            fail(f"answered with {list(answer)!s:.200} but no {key!r}. Set policy.actions_key")
+        try:
+            chunk = np.asarray(answer[key])
+        except ValueError:
+            chunk = np.asarray(None)
+        if chunk.dtype.kind not in "iuf" or not np.isfinite(chunk).all():
+            fail(f"sent a malformed answer: its {key!r} must be an array of finite numbers")
+        chunk = chunk[None] if not batch and chunk.shape == self._action else chunk
+        horizon = chunk.shape[len(batch) :][:1]
+        if horizon in ((), (0,)) or chunk.shape != (*batch, *horizon, *self._action):
+            wanted = ", ".join(map(str, (*batch, "horizon", *self._action)))
+            fail(f"sent {key!r} of shape {list(chunk.shape)}, but the env takes [{wanted}]")
+        return chunk
+
+
+class ServedPolicy(RemotePolicy):
+    """Asks `simgym serve` about a whole batch, and tells it of time and of resets. So the policy
+    there acts as it would here."""
+
+    _resets: Array | None = None
+    _counts: Mapping[str, int] = {}
+
+    def reset(self, mask: Array) -> None:
+        """It travels with the next request."""
+        earlier = self._resets
+        self._resets = mask | (
+            earlier if earlier is not None and len(earlier) == len(mask) else False
+        )
+
+    def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
+        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        call = {"asking": asking, "time": time, "reset": self._resets}
+        answer = self.connection.ask(
+            {usual_key(part): np.asarray(parts[part]) for part in self.keys} | {EXTENSION: call}
+        )
+        self._resets, chunk = None, self._actions(answer, ACTIONS, (len(time),))
+        try:
+            self.details = {str(k): np.asarray(v) for k, v in answer["details"].items()}
+            self._counts = {str(k): int(v) for k, v in answer["counts"].items()}
+            self.stage_seconds.update({str(k): float(v) for k, v in answer["stages"].items()})
+        except (KeyError, AttributeError, TypeError, ValueError, OverflowError) as error:
+            self.connection.fail(f"sent a malformed answer ({error!r:.100})")
+        return chunk
+
+    def join(self, taken: Array, chunk: Array) -> Array:
+        if not self.execute:
+            return super().join(taken, chunk)
+        answer = self.connection.ask({EXTENSION: {"taken": taken, "chunk": chunk}})
+        return self._actions(answer, ACTIONS, ())[: len(chunk)]
+
+    def counts(self) -> dict[str, int]:
+        return dict(self._counts)
+
+
+def _open(address: str, overrides: Mapping[str, Any]) -> tuple[Connection, RemoteSettings]:
+    settings = RemoteSettings.parse(overrides, "policy.")
+    return Connection(address, settings.timeout), settings
+
+
+def _served(connection: Connection) -> Served | None:
+    """An env id can name a module to import, so only a built-in one is taken from a server."""
+    about = connection.metadata.get(EXTENSION)
+    if not isinstance(about, dict) or about.get("version") != VERSION:
+        return None
+    try:
+        served = Served.parse(about)
+        space_from_json(served.observation_space), space_from_json(served.action_space)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        connection.fail(f"sent malformed metadata ({error!s:.200})")
+    env_id = (served.env_id or "").removeprefix("simgym:")
+    if env_id not in ENVS:
+        return served.model_copy(update={"env_id": None, "env_kwargs": {}})
+    settings = policy_settings(env_id, served.env_kwargs)
+    return served.model_copy(update={"env_id": env_id, "env_kwargs": settings})
+
+
+def served_env(address: str, overrides: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The id and the `env_kwargs` of the env that a server's policy is for, if it says."""
+    connection, _ = _open(address, overrides)
+    served = _served(connection)
+    connection.close()
+    return (served.env_id, served.env_kwargs) if served else (None, {})
+
+
+def open_remote(address: str, env: str | AnyEnv | None, overrides: Mapping[str, Any]) -> Runner:
+    connection, settings = _open(address, overrides)
+    served = _served(connection)
+    if isinstance(env, str):
+        env = make_envs(env, 1, served.env_kwargs if served and served.env_id == env else {})
+    # Settings that change the request are meant for the plain protocol.
+    if served and settings.model_fields_set <= {"timeout", "execute"}:
+        spaces = space_from_json(served.observation_space), space_from_json(served.action_space)
+        whole = ServedPolicy(connection, settings, spaces)
+        whole.keys = {part: usual_key(part) for part in shapes(spaces[0])}
+        whole.execute = settings.execute or served.execute
+        runner = Runner(whole, *spaces, served.control_dt, served.env_id, served.env_kwargs)
+        if env is not None:
+            require_fit(address, runner, env)
+        return runner
+    if env is None:
+        raise UserError(f"The policy at {address} takes its spaces from an env: pass `env=ID`.")
+    policy = RemotePolicy(connection, settings, single_spaces(env))
+    if words := getattr(env.unwrapped, "label_spec", {}).get("instruction", {}).get("vocabulary"):
+        policy.speak(words)
+    return Runner(policy, *single_spaces(env), control_dt(env), env.spec.id if env.spec else None)

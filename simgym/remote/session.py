@@ -1,0 +1,105 @@
+"""What `simgym serve` answers to one client's requests."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image
+
+from simgym.arrays import Array, Observation
+from simgym.errors import UserError, require_finite
+from simgym.policies.base import ChunkedPolicy
+from simgym.policies.runner import Runner
+from simgym.text import tokens_of
+
+from .wire import ACTIONS, EXTENSION, PROMPT, usual_key
+
+MAX_BATCH = 65_536
+
+
+def executed(runner: Runner) -> int:
+    """How many actions of a chunk are taken before the policy is asked again, or 0 for all."""
+    return runner.policy.execute if isinstance(runner.policy, ChunkedPolicy) else 0
+
+
+class Session:
+    """A client has a policy to itself, so the policy's memory is that client's."""
+
+    def __init__(self, runner: Runner, vocabulary: Sequence[str]) -> None:
+        self.runner, self._policy, self._vocabulary = runner, runner.policy, vocabulary
+        self._batch, self._time = 0, 0.0
+
+    def answer(self, request: Mapping[Any, Any]) -> dict[str, Any]:
+        if EXTENSION not in request:
+            return self._answer_one(request)
+        call = request[EXTENSION]
+        if "taken" in call and isinstance(self._policy, ChunkedPolicy):
+            return {ACTIONS: self._policy.join(call["taken"], call["chunk"])}
+        time = np.asarray(call["time"], float)
+        if time.ndim != 1 or not 0 < len(time) <= MAX_BATCH:
+            raise UserError(f"A batch holds 1 to {MAX_BATCH:,} envs.")
+        obs = self._observation(request, time.shape)
+        chunk = self._decide(obs, time, call["asking"], call["reset"])
+        details = getattr(self._policy, "details", {}).items()
+        return {
+            ACTIONS: chunk,
+            "details": {name: values for name, values in details if name in ("experts", "gates")},
+            "counts": self._policy.counts() if isinstance(self._policy, ChunkedPolicy) else {},
+            "stages": dict(getattr(self._policy, "stage_seconds", {})),
+        }
+
+    def _answer_one(self, request: Mapping[Any, Any]) -> dict[str, Any]:
+        """The client is taken to play all the actions that it gets, unless it gives `time`."""
+        obs, reset = self._observation(request, ()), bool(request.get("reset"))
+        time = request.get("time", 0.0 if reset else self._time)
+        if not (isinstance(time, int | float | np.number) and math.isfinite(time)):
+            raise UserError("`time` must be the episode's seconds so far.")
+        chunk = self._decide(obs, np.array([float(time)]), np.ones(1, bool), np.array([reset]))[0]
+        chunk = chunk[: executed(self.runner) or None]
+        self._time = float(time) + len(chunk) * self.runner.control_dt
+        return {ACTIONS: chunk}
+
+    def _decide(self, obs: Observation, time: Array, asking: Array, resets: Array | None) -> Array:
+        if len(time) != self._batch:
+            self._batch, resets = len(time), np.ones(len(time), bool)
+        if resets is not None and resets.any() and hasattr(self._policy, "reset"):
+            self._policy.reset(resets)
+        getattr(self._policy, "stage_seconds", {}).clear()
+        if isinstance(self._policy, ChunkedPolicy):
+            return np.asarray(self._policy.decide_for(asking, obs, time))
+        return np.asarray(self._policy.decide(obs, time))
+
+    def _observation(self, request: Mapping[Any, Any], batch: tuple[int, ...]) -> Observation:
+        """With a batch axis, whether or not the request has one."""
+        space = self.runner.observation_space
+        parts = {}
+        for name, part in space.items() if isinstance(space, gym.spaces.Dict) else [("", space)]:
+            wanted, key = part.shape or (), name if name in request else usual_key(name)
+            if key in request:
+                values = np.asarray(request[key])
+            elif name == "instruction" and self._vocabulary and PROMPT in request:
+                text = request[PROMPT]
+                text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+                values = tokens_of(text, self._vocabulary, wanted[0])
+            else:
+                key = PROMPT if name == "instruction" and self._vocabulary else key
+                raise UserError(f"The request has no {key!r}, only {list(request)!s:.200}.")
+            values = values if batch else _resized(values, wanted)
+            if values.shape != (*batch, *wanted) or values.dtype.kind not in "biuf":
+                raise UserError(
+                    f"{key!r} holds {values.dtype} of shape {list(values.shape)}, but the policy "
+                    f"reads numbers of shape {[*batch, *wanted]}."
+                )
+            parts[name] = values if batch else values[None]
+            require_finite(parts[name], f"request's {key!r}")
+        return parts.get("", parts)
+
+
+def _resized(values: Array, shape: tuple[int, ...]) -> Array:
+    """openpi's clients send larger images than simgym's policies read."""
+    images = values.dtype == np.uint8 and values.shape[2:] == shape[2:] == (3,) and values.size
+    if not images or values.shape[0] * shape[1] != values.shape[1] * shape[0]:
+        return values
+    return np.array(Image.fromarray(values).resize((shape[1], shape[0]), Image.Resampling.BOX))

@@ -1,0 +1,109 @@
+"""From `key=a,b,c` arguments and seeds to the runs of a sweep."""
+
+import math
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+
+from simgym.errors import UserError
+from simgym.experiment import Experiment, find_experiment, load_experiment
+
+MAX_RUNS = 10_000
+_NAME_LENGTH = 100
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    name: str
+    """Its folder within the sweep's."""
+    values: dict[str, str]
+    """What the grid gave each key that has several values, as it was typed."""
+    experiment: Experiment | None
+    refusal: str = ""
+    """Why there is no `experiment`."""
+
+
+def split_values(text: str) -> list[str]:
+    r"""Split at commas, but not at those within brackets, nor at `\,`."""
+    values, depth = [""], 0
+    for token in re.findall(r"\\,|.", text, re.DOTALL):
+        depth = max(0, depth + (token in "[{") - (token in "]}"))
+        if token == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += token[-1]
+    return [value.strip() for value in values]
+
+
+def parse_grid(arguments: Iterable[str]) -> dict[str, list[str]]:
+    grid = {}
+    for argument in arguments:
+        key, equals, text = (part.strip() for part in argument.partition("="))
+        if not (equals and all(values := split_values(text))):
+            raise UserError(f"Cannot read {argument!r:.80}: a sweep takes key=value or key=a,b,c.")
+        if key == "seed":
+            raise UserError("Give a sweep's seeds as --seeds 0,1,2.")
+        if key in grid:
+            raise UserError(f"{key} is given twice. Join its values, as in {key}=a,b.")
+        grid[key] = list(dict.fromkeys(values))
+    return grid
+
+
+def parse_seeds(text: str) -> list[int]:
+    words = text.replace(",", " ").split()
+    if not (words and all(re.fullmatch("[0-9]{1,10}", w) and int(w) < 2**31 for w in words)):
+        raise UserError(f"--seeds {text!r:.80}: give whole numbers below 2^31, such as 0,1,2.")
+    return list(dict.fromkeys(map(int, words)))
+
+
+def plan_runs(experiment: str, arguments: Iterable[str], seeds: str | None) -> list[PlannedRun]:
+    """Every setting with the first seed, then with the second, so that a table comes early.
+
+    A setting that is not valid becomes a run with a `refusal`, unless none is valid.
+    """
+    find_experiment(experiment)
+    grid = parse_grid(arguments)
+    numbers = None if seeds is None else parse_seeds(seeds)
+    if (count := math.prod(map(len, grid.values())) * len(numbers or [0])) > MAX_RUNS:
+        raise UserError(f"The sweep has {count:,} runs, which is over the limit of {MAX_RUNS:,}.")
+    settings = []
+    for values in product(*grid.values()):
+        chosen = dict(zip(grid, values, strict=True))
+        varied = {key: value for key, value in chosen.items() if len(grid[key]) > 1}
+        try:
+            overrides = [f"{key}={value}" for key, value in chosen.items()]
+            settings.append(PlannedRun("", varied, load_experiment(experiment, overrides)))
+        except UserError as error:
+            settings.append(PlannedRun("", varied, None, str(error)))
+    if not (valid := [one.experiment for one in settings if one.experiment]):
+        raise UserError(settings[0].refusal)
+    return [
+        PlannedRun(
+            f"{folder_name(one.values)}seed-{seed}",
+            one.values,
+            one.experiment and one.experiment.model_copy(update={"seed": seed}),
+            one.refusal,
+        )
+        for seed in numbers or [valid[0].seed]
+        for one in settings
+    ]
+
+
+def short_keys(keys: Iterable[str]) -> dict[str, str]:
+    """Each dotted key's last part, or all of it where that would not tell them apart."""
+    ends = {key: key.rpartition(".")[2] for key in keys}
+    uses = Counter(ends.values())
+    return {key: end if uses[end] == 1 else key for key, end in ends.items()}
+
+
+def folder_name(values: Mapping[str, str]) -> str:
+    """Safe on any file system, and with a checksum if anything was lost to make it so."""
+    short = short_keys(values)
+    whole = "_".join(f"{short[key]}={value}" for key, value in values.items())
+    name = re.sub(r"[^a-z0-9_.=+-]+", "-", whole.lower()).strip("-.")[:_NAME_LENGTH]
+    if name != whole:
+        name += f"-{zlib.crc32(whole.encode(errors='replace')):08x}"
+    return name and f"{name}/"
