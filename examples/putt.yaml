@@ -11,5 +11,5 @@ policy:
 
 trainer:
   name: chunked
-  max_steps: 100_000
-  eval_steps: 25_000
+  max_steps: 200_000
+  eval_steps: 50_000

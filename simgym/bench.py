@@ -20,7 +20,7 @@ import psutil
 from simgym.errors import UserError, unknown
 from simgym.latency import percentiles
 from simgym.progress import bar, track
-from simgym.registry import ENVS, resolve
+from simgym.registry import BENCHMARKS, ENVS, resolve
 from simgym.threads import available_threads
 
 Figures = dict[str, float]
@@ -31,6 +31,7 @@ Benchmark = Callable[[int], Figures]
 def select_benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
     """Benchmarks by name, or by its first word, as `humanoid`. No names means all."""
     known = {name: at for task in ENVS.values() for name, at in resolve(task).benchmarks.items()}
+    known |= BENCHMARKS
     chosen = {} if names else known
     for name in names:
         matches = {key: at for key, at in known.items() if name in (key, key.partition("-")[0])}
@@ -47,7 +48,10 @@ def describe_machine() -> dict[str, Any]:
         processor = next(line for line in lines if "model name" in line).partition(": ")[2]
     names = ("simgym", "mujoco", "torch", "gymnasium", "onnxruntime")
     libraries = {name: version(name) for name in names}
-    return {"processor": processor, "cores": available_threads(), **libraries}
+    memory = round(psutil.virtual_memory().total / 2**30)
+    system = {"system": platform.system(), "python": platform.python_version()}
+    hardware = {"processor": processor, "cores": available_threads(), "memory_gib": memory}
+    return hardware | system | libraries
 
 
 def time_calls(
@@ -123,14 +127,17 @@ def time_to_success(name: str, overrides: Sequence[str], seed: int) -> Figures:
     }
 
 
-def time_experiment(name: str, overrides: Sequence[str]) -> tuple[float, float]:
-    """Run `simgym train` in a new process. Return its steps a second, from its first update to
-    its last, and the peak memory of the whole command in GB."""
+def time_experiment(
+    name: str, overrides: Sequence[str], launcher: Sequence[str] = ()
+) -> tuple[float, float]:
+    """Run `simgym train` in a new process, after Python's arguments `launcher`. Return its steps a
+    second, from its first update to its last, and the peak memory of the whole command in GB."""
     from simgym.board import read_scalars
 
     with tempfile.TemporaryDirectory() as folder, bar(f"Training {name}"):
         run, log = Path(folder, "run"), Path(folder, "log")
-        command = [sys.executable, "-m", "simgym", "train", name, "--out", str(run), *overrides]
+        command = [sys.executable, *launcher, "-m", "simgym", "train", name, "--out", str(run)]
+        command += overrides
         peak = 0
         with (
             log.open("w") as output,

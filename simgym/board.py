@@ -1,6 +1,7 @@
 """TensorBoard logging."""
 
 import io
+import logging
 import os
 import textwrap
 import time
@@ -79,6 +80,7 @@ def read_scalars(folder: Path, tags: Collection[str]) -> dict[str, Array]:
     """The curves [steps and values, points] of those `tags` that a run has logged."""
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+    logging.getLogger("tensorboard").setLevel(logging.ERROR)  # it warns of every resume
     events = EventAccumulator(str(folder), {"scalars": 0, "images": 1}).Reload()
     found = set(tags) & set(events.Tags()["scalars"])
     points = {tag: {one.step: one.value for one in events.Scalars(tag)} for tag in found}

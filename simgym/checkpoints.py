@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from pydantic import Field
 from safetensors.torch import save
 
 import simgym
@@ -20,7 +21,7 @@ from simgym.policies.model import Model
 from simgym.policies.runner import Runner
 from simgym.registry import MODELS, lookup
 from simgym.serialise import load_tensors, load_tree, save_tree
-from simgym.spaces import space_from_json, space_to_json
+from simgym.spaces import SpaceJson, space_from_json, space_to_json
 from simgym.tasks import AnyEnv, policy_settings
 
 FORMAT_VERSION = 1
@@ -36,10 +37,10 @@ class Description(Config):
     simgym_version: str
     experiment: Experiment
     env_kwargs: dict[str, Any]
-    observation_space: dict[str, Any]
-    action_space: dict[str, Any]
+    observation_space: SpaceJson
+    action_space: SpaceJson
     label_spec: dict[str, Any]
-    control_dt: float
+    control_dt: float = Field(ge=1e-6, le=1e6)
     steps: int
     seconds: float
     """Wall-clock training time."""

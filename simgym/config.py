@@ -52,10 +52,11 @@ def _describe(model: type[BaseModel], problem: Mapping[str, Any], prefix: str) -
 
 
 def _fields(model: type[BaseModel], path: list[str]) -> Iterable[str]:
-    for name in path:
+    """A step of `path` that is no field is a key of the mapping before it."""
+    for name in (name for name in path if name in model.model_fields):
         annotation = model.model_fields[name].annotation
         kinds = (annotation, *get_args(annotation))
-        model = next(k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel))
+        model = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), model)
     return model.model_fields
 
 

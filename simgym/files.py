@@ -41,6 +41,8 @@ def package_path(folder: str, *parts: str) -> Path:
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
     """The content of a user's file, which must not be empty or larger than `max_bytes`."""
+    if "\0" in str(path):
+        raise UserError(f"{str(path)!r} is not the name of a file.")
     try:
         if path.stat().st_size > max_bytes:
             raise UserError(f"{path}: the file is over the limit of {max_bytes / 2**20:g} MiB.")

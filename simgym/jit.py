@@ -2,12 +2,14 @@
 
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,6 +26,29 @@ _OPTIONS = {
 }
 
 
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Says why nothing seems to happen. Numba tells it of no kernel that the cache holds."""
+
+    def __init__(self) -> None:
+        self.kernels: set[object] = set()
+        self.given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"] in self.kernels:
+            self.given = True
+            print(
+                "simgym is compiling kernels for this machine, which can take a minute or two. "
+                "They are cached for later runs.",
+                file=sys.stderr,
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        """Another usually follows at once, so there is nothing to say."""
+
+
+event.register("numba:compile", _notice := _Notice())
+
+
 def kernel(function: F) -> F:
     """Compile with numba on first use, cache the result on disk, and run without the GIL.
 
@@ -33,13 +58,22 @@ def kernel(function: F) -> F:
     # calls does. The cache is filed by qualified name, so the sources' hash goes in there.
     folder = Path(inspect.getfile(function)).parent
     function.__qualname__ += f"_{_hash_kernel_sources(folder)}"
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def inlined(function: F) -> F:
     """For a part of a kernel that returns a tuple with records in it, which numba can only paste
     into its caller."""
-    return cast(F, numba.njit(**_OPTIONS, inline="always")(function))
+    return _compiled(function, inline="always")
+
+
+def _compiled(function: F, **more: str) -> F:
+    try:
+        dispatcher = numba.njit(**_OPTIONS, **more)(function)
+    except RuntimeError:  # no folder can be written to, so there is no cache
+        dispatcher = numba.njit(**_OPTIONS | {"cache": False}, **more)(function)
+    _notice.kernels.add(dispatcher)
+    return cast(F, dispatcher)
 
 
 @cache

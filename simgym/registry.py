@@ -80,6 +80,14 @@ _RESERVED = {
     if not any(f".{module}:" in str(at) for module in ("upsets", "vision", "sensors"))
 }
 """The others are everyday words, which users' own may have too."""
+BENCHMARKS = {
+    "core-startup": "simgym.benchmarks.starting:startup",
+    "core-ranks": "simgym.benchmarks.sharing:two_ranks",
+    "core-serving": "simgym.benchmarks.sharing:serving",
+    "stress-steps": "simgym.benchmarks.stress:endurance",
+    "stress-envs": "simgym.benchmarks.stress:many_envs",
+}
+"""Those that belong to no task."""
 LEROBOT_ENV = "simgym/LeRobot-v0"
 """Any task as LeRobot reads it. Its workers import only `simgym`, and must find it then."""
 RETARGETER = "simgym.envs.humanoid.motions.sources:retarget_files"

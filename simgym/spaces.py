@@ -1,13 +1,16 @@
 """Gymnasium spaces as JSON, so that a checkpoint can say what it was trained on."""
 
-from typing import Any
+import math
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
+from pydantic import AfterValidator
 
 from simgym.errors import UserError
 
 Space = gym.Space[Any]
+MAX_VALUES = 2**27
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
@@ -41,10 +44,24 @@ def space_from_json(description: dict[str, Any]) -> Space:
         kind = gym.spaces.Discrete if isinstance(choices, int) else gym.spaces.MultiDiscrete
         return kind(choices, start=description["start"])
     shape, dtype = description["shape"], np.dtype(description["dtype"])
+    if not 0 <= math.prod(map(int, shape)) <= MAX_VALUES:
+        raise ValueError(f"a space may have {MAX_VALUES:,} values")
     low, high = (
         np.resize(np.array(description[end], float), shape).astype(dtype) for end in ("low", "high")
     )
     return gym.spaces.Box(low, high, dtype=dtype.type)
+
+
+def _readable(description: dict[str, Any]) -> dict[str, Any]:
+    try:
+        space_from_json(description)
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError) as error:
+        raise ValueError(f"not the description of a space: {error!r:.100}") from None
+    return description
+
+
+SpaceJson = Annotated[dict[str, Any], AfterValidator(_readable)]
+"""A field of a file's content, which `space_from_json` is sure to read."""
 
 
 def shapes(space: Space) -> dict[str, tuple[int, ...] | None]:

@@ -1,5 +1,6 @@
 """What every trainer shares: gradients, logs, evaluations, checkpoints and when to stop."""
 
+import math
 import shutil
 import time
 import warnings
@@ -41,6 +42,17 @@ def anchor_policy(source: str | None) -> str | None:
     """A shipped policy's name as it is, and a path as one that means the same from any folder."""
     is_path = source is not None and source not in shipped_policies()
     return str(Path(source).expanduser().absolute()) if source and is_path else source
+
+
+def clip_gradients(parameters: Sequence[torch.Tensor], max_norm: float) -> float:
+    """Return the norm that they had. Torch's own took a twentieth of PPO's time on the CPU."""
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    squares = [torch.dot(flat := gradient.reshape(-1), flat) for gradient in gradients]
+    norm = math.sqrt(float(torch.stack(squares).sum())) if squares else 0.0
+    if norm > max_norm:
+        for gradient in gradients:
+            gradient.mul_(max_norm / norm)
+    return norm
 
 
 class TrainerSettings(Config):
@@ -208,7 +220,7 @@ class Training:
             p for one in optimisers for group in one.param_groups for p in group["params"]
         ]
         ranks.average_gradients(parameters)
-        if not torch.nn.utils.clip_grad_norm_(parameters, max_norm).isfinite():
+        if not math.isfinite(clip_gradients(parameters, max_norm)):
             raise NonFiniteError(
                 f"NaN or infinity in the gradient at step {self.steps:,}. The last checkpoint is "
                 "unharmed. Lower the learning rate, or look for huge rewards."

@@ -79,7 +79,10 @@ def rendering(threads: int) -> Figures:
         [sys.executable, "-c", code], env=os.environ | options, capture_output=True, text=True
     )
     if done.returncode:
-        raise UserError(f"The benchmark of MuJoCo's renderer failed:\n{done.stderr}")
+        raise UserError(
+            "MuJoCo's renderer failed. It needs OSMesa: on Debian, `apt install libosmesa6`.\n"
+            + done.stderr.strip().rpartition("\n")[2]
+        )
     figures: Figures = json.loads(done.stdout.splitlines()[-1])
     ratio = figures["raycast_images_per_second"] / figures["mujoco_images_per_second"]
     return figures | {"times_mujoco": ratio}

@@ -1,14 +1,18 @@
 """The driving task's benchmarks. docs/benchmarks.md gives their methods and figures."""
 
+import json
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from simgym.bench import Figures
+from simgym.benchmarks.stress import growth
 from simgym.progress import say, track
 
 from .env import Drive
@@ -47,6 +51,48 @@ def scaling(threads: int) -> Figures:
     times = np.array([1e6 / rate for rate in rates.values()])
     figures = {f"{n}_users_us": float(us) for n, us in zip(counts, times, strict=True)}
     return figures | {"exponent": float(np.polyfit(np.log(counts), np.log(times), 1)[0])}
+
+
+def many_scenes(threads: int) -> Figures:
+    """Time and memory to load and step a folder of 1,000 recordings, against one of 100."""
+    random, sizes = np.random.default_rng(0), []
+    with tempfile.TemporaryDirectory() as root:
+        for count in (100, 1000):
+            (folder := Path(root, str(count))).mkdir()
+            for number in range(count):
+                (folder / f"{number}.json").write_text(json.dumps(_highway_recording(random)))
+            sizes.append({"scenes": str(folder), "obs": "state", "num_threads": threads})
+        return growth("simgym/Drive-v0", *sizes)
+
+
+def _highway_recording(random: np.random.Generator) -> dict[str, Any]:
+    """Nine seconds of twelve cars on three straight lanes, as GPUDrive's JSON."""
+
+    def line(xs: Iterable[float], y: float) -> list[dict[str, float]]:
+        return [{"x": round(x, 2), "y": y} for x in xs]
+
+    lanes, times = (0.0, 3.5, 7.0), np.arange(91) / 10
+    car = {"type": "vehicle", "length": 4.5, "width": 1.85, "height": 1.5}
+    car |= {"heading": [0.0] * len(times), "valid": [True] * len(times)}
+    speeds = random.uniform(8, 15, len(lanes))
+    tracks = [
+        line(start + speed * times, y)
+        for y, speed in zip(lanes, speeds, strict=True)
+        for start in (10, 40, 70, 100)
+    ]
+    lines = [*(("lane", 2, y) for y in lanes), ("road_edge", 15, -2.2), ("road_edge", 15, 9.2)]
+    return {
+        "objects": [car | {"id": n, "position": track} for n, track in enumerate(tracks)],
+        "roads": [
+            {
+                "id": n,
+                "type": kind,
+                "map_element_id": element,
+                "geometry": line(range(0, 300, 5), y),
+            }
+            for n, (kind, element, y) in enumerate(lines)
+        ],
+    }
 
 
 def _rates(steppers: Mapping[str, Stepper]) -> Figures:

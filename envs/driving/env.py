@@ -44,12 +44,14 @@ class Drive(BatchedEnv):
     headline_metrics = ("route_completion", "driving_score", "pdms")
     pause_seconds = 0.8
     per_env_attributes = ("scene", "ego_id", "pose")
-    benchmarks: ClassVar = {
-        f"drive-{name}": f"{__package__}.benchmarks:{name}" for name in ("stepping", "scaling")
-    } | {
-        f"drive-{name}": f"{__package__}.policy_benchmarks:{name}"
-        for name in ("decoders", "rollouts", "latency")
-    }
+    benchmarks: ClassVar = (
+        {f"drive-{name}": f"{__package__}.benchmarks:{name}" for name in ("stepping", "scaling")}
+        | {
+            f"drive-{name}": f"{__package__}.policy_benchmarks:{name}"
+            for name in ("decoders", "rollouts", "latency")
+        }
+        | {"stress-scenes": f"{__package__}.benchmarks:many_scenes"}
+    )
     builtins: ClassVar = {
         "driving families (env.scenes)": FAMILIES,
         "driving showcases (env.scenes)": SHOWCASES,

@@ -1,13 +1,16 @@
 """The humanoid's benchmarks. docs/benchmarks.md gives their methods and figures."""
 
+import tempfile
 import time
 from contextlib import closing
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 from mujoco.batch import Batch
 
 from simgym.bench import Figures, gymnasium_rate, sb3_ppo_rate, time_experiment, time_to_success
+from simgym.benchmarks.stress import growth
 from simgym.disturbances.choice import fitting
 from simgym.progress import track
 
@@ -137,3 +140,18 @@ def retargeting(threads: int) -> Figures:
         "output_frames_per_second": sum(len(clip.qpos) for clip in clips) / seconds,
         "times_real_time": sum(clip.seconds for clip in clips) / seconds,
     }
+
+
+def long_motion(threads: int) -> Figures:
+    """Time and memory to load and step a BVH file of an hour, against one of six minutes."""
+    robot = load_robot()
+    head, _, motion = synthetic_bvh(generate("march", robot), robot, 60).partition("Frames:")
+    _, period, *rows = motion.splitlines()
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = []
+        for minutes in (6, 60):
+            frames = [rows[n % len(rows)] for n in range(minutes * 60 * 60)]
+            path = Path(folder, f"{minutes}.bvh")
+            path.write_text("\n".join([f"{head}Frames: {len(frames)}", period, *frames]))
+            sizes.append({"motions": str(path), "num_threads": threads})
+        return growth(ENV_ID, *sizes)

@@ -12,6 +12,7 @@ from simgym.files import decode, read_bytes, require_no_pointer
 
 MAX_BYTES = 2**24
 MAX_JOINTS = 200
+MAX_METRES = 1000
 _MESH_SUFFIXES = (".stl", ".obj", ".msh")
 _FREE, _HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
 
@@ -40,9 +41,13 @@ def read_description(path: Path) -> mujoco.MjSpec:
 
 def compile_spec(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
     try:
-        return spec.compile()
+        model = spec.compile()
     except ValueError as error:
         raise _refusal(path, error) from None
+    offsets = model.body_pos, model.jnt_pos, model.geom_pos
+    if not all((abs(metres) < MAX_METRES).all() for metres in offsets):
+        raise UserError(f"{path}: a position is NaN, or over {MAX_METRES} m. Give it in metres.")
+    return model
 
 
 def _refusal(path: Path, error: ValueError) -> UserError:

@@ -67,6 +67,7 @@ class HumanoidTrack(BatchedEnv):
             f"humanoid-{name}": f"{__package__}.live_benchmarks:{name}"
             for name in ("streaming", "controller")
         }
+        | {"stress-motion": f"{__package__}.benchmarks:long_motion"}
     )
     builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
     control_dt = 1 / FPS

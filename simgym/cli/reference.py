@@ -5,7 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from simgym.cli.options import JsonFile
+from simgym.errors import UserError
 from simgym.files import check_writable, write_json
+from simgym.progress import console
 from simgym.tables import print_benchmark, print_table
 
 
@@ -30,7 +32,13 @@ def bench(
     results: dict[str, Any] = {"machine": describe_machine() | {"threads": threads}}
     print_benchmark("machine", results["machine"])
     for name, benchmark in chosen.items():
-        results[name] = benchmark(threads)
+        try:
+            results[name] = benchmark(threads)
+        except UserError as error:  # such as a missing library, which the others do not need
+            console.print(f"Error: {name}: {error}")
+            continue
         print_benchmark(name, results[name])
-    if json_file:
-        write_json(json_file, results)
+        if json_file:
+            write_json(json_file, results)
+    if chosen.keys() - results.keys():
+        raise typer.Exit(2)

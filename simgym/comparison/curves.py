@@ -1,21 +1,17 @@
 """Learning curves, from the runs' TensorBoard events."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from simgym.arrays import Array
 from simgym.board import read_scalars
 from simgym.comparison.table import Row
-from simgym.files import atomic
+from simgym.figures import figure_for
 
 PANELS = {
     "eval/success_rate": "Success in evaluations",
@@ -24,7 +20,6 @@ PANELS = {
 }
 FILES = ("curves.png", "curves.pdf")
 _POINTS = 200
-_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def mean_curve(curves: Sequence[Array]) -> Array:
@@ -50,10 +45,8 @@ def draw_curves(rows: Sequence[Row], out: Path) -> list[str]:
         {"color": f"C{n % 10}", "linestyle": ("-", "--", ":", "-.")[n // 10 % 4]}
         for n in range(len(rows))
     ]
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        size = (max(6, 4.2 * len(tags)), 3.4 + 0.22 * len(rows))
-        figure = Figure(size, dpi=150, layout="constrained")
+    size = max(6, 4.2 * len(tags)), 3.4 + 0.22 * len(rows)
+    with figure_for([out / name for name in FILES], *size) as figure:
         for axes, tag in zip(figure.subplots(1, len(tags), squeeze=False)[0], tags, strict=True):
             for seeds, look in zip(logs, looks, strict=True):
                 _draw(axes, [_thinned(log[tag]) for log in seeds if tag in log], look)
@@ -66,9 +59,6 @@ def draw_curves(rows: Sequence[Row], out: Path) -> list[str]:
         lines = [Line2D([], [], linewidth=2, **look) for look in looks]  # type: ignore[arg-type]
         labels = [f"{row.label[:90]} (n = {len(row.runs)})" for row in rows]
         figure.legend(lines, labels, loc="outside lower center", frameon=False)
-        for name in FILES:
-            with atomic(out / name) as temporary:
-                figure.savefig(temporary)
     return list(FILES)
 
 

@@ -76,9 +76,9 @@ def read_table(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             parquet = pq.ParquetFile(file)
-            return parquet.read(
-                [n for n in parquet.schema_arrow.names if not n.startswith("stats/")]
-            )
+            names = [n for n in parquet.schema_arrow.names if not n.startswith("stats/")]
+            (table := parquet.read(names)).validate(full=True)
+            return table
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(
             f"{path}: the file is cut short or damaged ({error}). Copy it again."

@@ -78,13 +78,11 @@ def read_info(root: Path) -> Info:
     for name, feature in info.features.items():
         if feature.is_picture and (len(feature.shape) != 3 or not all(feature.shape)):
             raise UserError(f"{path}: the image {name} has the shape {list(feature.shape)}.")
-    for name in {
-        layout.ACTION,
-        "frame_index",
-        "episode_index",
-        "task_index",
-    } - info.features.keys():
-        raise UserError(f"{path}: the feature {name!r} is missing.")
+    for name in (layout.ACTION, "frame_index", "episode_index", "task_index"):
+        if name not in info.features:
+            raise UserError(f"{path}: the feature {name!r} is missing.")
+        if not info.features[name].dtype.startswith(("float", "int", "uint", "bool")):
+            raise UserError(f"{path}: the feature {name!r} must hold numbers.")
     return info
 
 
@@ -100,7 +98,13 @@ def read_tasks(root: Path) -> dict[int, str]:
     texts = columns.get("task", columns.get("__index_level_0__"))
     if texts is None or "task_index" not in columns:
         raise UserError(f"{path}: expected the columns task and task_index, not {list(columns)}.")
+    if not (_all_are(str, texts) and _all_are(int, columns["task_index"])):
+        raise UserError(f"{path}: each task must be a text, with a whole number as its task_index.")
     return dict(zip(columns["task_index"], texts, strict=True))
+
+
+def _all_are(kind: Any, values: list[Any]) -> bool:
+    return all(isinstance(value, kind) and not isinstance(value, bool) for value in values)
 
 
 def read_episodes(root: Path, info: Info) -> list[dict[str, Any]]:
@@ -116,6 +120,11 @@ def read_episodes(root: Path, info: Info) -> list[dict[str, Any]]:
         for name in sorted(needed):
             if name not in table.column_names or table[name].null_count:
                 raise UserError(f"{path}: the column {name!r} is missing or has gaps.")
+            values, is_time = table[name].to_pylist(), name.endswith("timestamp")
+            if not _all_are(int | float if is_time else int, values) or not all(
+                0 <= value < 2**31 for value in values
+            ):
+                raise UserError(f"{path}: the column {name!r} must hold counts or seconds.")
         rows += table.to_pylist()
     by_index = {row["episode_index"]: row for row in rows}
     if len(by_index) < info.total_episodes:

@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any, Self
 
+from pydantic import Field
+
 from simgym.config import Config
 from simgym.errors import UserError
-from simgym.spaces import space_from_json
+from simgym.spaces import SpaceJson
 
 FORMAT_VERSION, STAGED_VERSION = 1, 2
 """A file of one step, and a file of stages."""
@@ -26,9 +28,9 @@ class Metadata(Config):
     precision: str
     env_id: str | None
     env_kwargs: dict[str, Any]
-    control_dt: float
-    observation_space: dict[str, Any]
-    action_space: dict[str, Any]
+    control_dt: float = Field(ge=1e-6, le=1e6)
+    observation_space: SpaceJson
+    action_space: SpaceJson
     state: list[str]
     """The inputs that hold the policy's memory. They are zeros when an episode begins."""
     in_place: list[str]
@@ -51,9 +53,6 @@ class Metadata(Config):
             )
         try:
             known = entries.keys() & cls.model_fields.keys()
-            metadata = cls.parse({key: json.loads(entries[key]) for key in known})
-            for space in (metadata.observation_space, metadata.action_space):
-                space_from_json(space)
-        except (ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
+            return cls.parse({key: json.loads(entries[key]) for key in known})
+        except (ValueError, RecursionError) as error:
             raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
-        return metadata

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from lerobot.envs.configs import EnvConfig
-
 from simgym.lerobot.view import full_id
 from simgym.registry import LEROBOT_ENV
 from simgym.tasks import control_dt, make_envs
+
+try:
+    from lerobot.envs.configs import EnvConfig
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(f"{error}. Run `pip install 'simgym[lerobot]'`.") from None
 
 
 @EnvConfig.register_subclass("simgym")

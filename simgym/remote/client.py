@@ -13,7 +13,7 @@ from simgym.policies.base import ChunkedPolicy
 from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
-from simgym.spaces import Space, shapes, space_from_json
+from simgym.spaces import Space, SpaceJson, shapes, space_from_json
 from simgym.tasks import AnyEnv, control_dt, make_envs, policy_settings, single_spaces
 
 from .connection import Connection
@@ -38,9 +38,9 @@ class Served(Config):
     version: int
     env_id: str | None
     env_kwargs: dict[str, Any]
-    observation_space: dict[str, Any]
-    action_space: dict[str, Any]
-    control_dt: float
+    observation_space: SpaceJson
+    action_space: SpaceJson
+    control_dt: float = Field(ge=1e-6, le=1e6)
     execute: NonNegativeInt
 
 
@@ -154,8 +154,7 @@ def _served(connection: Connection) -> Served | None:
         return None
     try:
         served = Served.parse(about)
-        space_from_json(served.observation_space), space_from_json(served.action_space)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except UserError as error:
         connection.fail(f"sent malformed metadata ({error!s:.200})")
     env_id = (served.env_id or "").removeprefix("simgym:")
     if env_id not in ENVS:

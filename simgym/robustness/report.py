@@ -15,10 +15,11 @@ from simgym.files import require_empty, write_json, write_text
 from simgym.progress import say, track
 from simgym.robustness.failures import Failure
 from simgym.robustness.page import render
+from simgym.robustness.picture import draw_report
 from simgym.robustness.sweep import Curve, Sweep
 
 FORMAT_VERSION = 1
-JSON, PAGE = "robustness.json", "robustness.html"
+JSON, PAGE, PICTURE = "robustness.json", "robustness.html", "robustness.png"
 
 
 def write_report(sweep: Sweep, labels: Sequence[str], out: Path) -> dict[str, Any]:
@@ -54,7 +55,10 @@ def write_report(sweep: Sweep, labels: Sequence[str], out: Path) -> dict[str, An
         if ranks.leads():
             write_json(out / JSON, report)
             write_text(out / PAGE, render(report, failures))
-    for number, policy in enumerate(policies if ranks.leads() else (), 1):
+    if not ranks.leads():
+        return report
+    draw_report(report, out / PICTURE)
+    for number, policy in enumerate(policies, 1):
         label = re.sub(r"[^\w-]+", "_", policy["policy"]).strip("_")[-60:]
         _log_curves(out / "tensorboard" / f"{number}-{label}", policy["sweeps"])
     return report

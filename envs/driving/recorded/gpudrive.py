@@ -1,5 +1,6 @@
 """A Waymo Open Motion scene in GPUDrive's JSON."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from simgym.arrays import Array
+from simgym.errors import SimgymWarning
 from simgym.files import read_json
 
 from .. import kinds as k
@@ -34,6 +36,8 @@ _COLOURS = {
     **{"go": k.GREEN, "caution": k.YELLOW, "stop": k.RED, "flashing_stop": k.STOP_SIGN},
     **{"arrow_go": k.GREEN, "arrow_caution": k.YELLOW, "arrow_stop": k.RED},
 }
+_LEFT_OUT = ("lane", "speed_bump", "driveway")
+"""Such a lane is one for bicycles."""
 _JOINED, _SIGN_REACH = 0.6, 9.0
 
 
@@ -67,6 +71,9 @@ def read_gpudrive(path: Path) -> Recording:
             recording.markings.append(Marking(line, paint, element in _DASHED))
         elif kind == "crosswalk":
             recording.markings.append(Marking(np.vstack([line, line[:1]])))
+        elif kind not in _LEFT_OUT:
+            message = f"{path}: roads of the unknown type {kind!r:.40} are left out."
+            warnings.warn(message, SimgymWarning, stacklevel=1)
     _link(recording.lanes)
     recording.signals = _stop_lines(recording.lanes, signs)
     for name, states in dict(content.get("tl_states") or {}).items():

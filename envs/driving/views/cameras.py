@@ -18,8 +18,8 @@ from .shooting import MOST_BOXES, about_z, shoot
 
 FRAME_SECONDS = 0.5
 LIGHTING = Lighting(sun=(0.55, 0.0, 0.8))
-_CHUNK = 16
-"""Envs that are drawn at once. Their boxes stay in the CPU's cache."""
+_CHUNK = 64
+"""Envs that are drawn at once. Fewer pay more for Python, and more would need much memory."""
 
 
 class Cameras:

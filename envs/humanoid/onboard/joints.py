@@ -83,7 +83,10 @@ def _motor(entry: Any) -> tuple[str, float, float]:
         (isinstance(name, str), "name must be a joint's name"),
         (_is_number(sign) and abs(sign) == 1, "sign must be 1 or -1"),
         (_is_number(offset), "offset must be a number"),
-        (_is_number(radians) and radians > 0, f"unit must be {', '.join(UNITS)} or its radians"),
+        (
+            _is_number(radians) and 1e-12 < radians < 1e3,
+            f"unit must be {', '.join(UNITS)} or its radians",
+        ),
     ):
         if not sound:
             raise ValueError(f"{rule}, in {entry!r:.100}")

@@ -272,3 +272,9 @@ def test_real_files_load_replay_and_are_driven():
     assert max(errors) < 0.3
     assert len(successes) > 400
     assert np.mean(successes) >= 0.85
+
+
+def test_a_road_of_an_unknown_type_is_named():
+    road = {"type": "lnae", "geometry": [{"x": x, "y": r.ORIGIN[1]} for x in r.ORIGIN[0] + [0, 9]]}
+    with pytest.warns(SimgymWarning, match="unknown type 'lnae'"):
+        make(r.gpudrive(roads=[road]))
