@@ -13,7 +13,8 @@ train: $(INSTALLED)
 test: $(VENV)/.smplx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/python -m tests.compile_kernels Drive & \
+	$(BIN)/mypy && $(BIN)/python -m tests.compile_kernels HumanoidTrack ArmConveyor && wait $$!
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 install: $(INSTALLED)

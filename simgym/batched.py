@@ -53,7 +53,7 @@ class Transition(NamedTuple):
     terminated: Array
     truncated: Array
     info: Info
-    """Holds `is_success`. See docs/architecture.md for the other keys that simgym reads."""
+    """Holds `is_success`. See docs/plugins.md for the other keys that simgym reads."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
+import hashlib
 import os
+import pickle
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,8 @@ from simgym.cli import main
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.envs.humanoid.robot import load_robot
+from simgym.export import writer
+from simgym.files import atomic
 
 settings.register_profile("simgym", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("simgym")
@@ -29,6 +34,27 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_trace_a_model(tmp_path_factory, worker_id):
+    """Many tests export a shipped policy, and to trace it takes seconds. The workers share that."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+
+    def once(trace, model):
+        about = f"{type(model)} {model.settings!r} {model.observation_space} {model.action_space}"
+        weights = (value.numpy().tobytes() for value in model.state_dict().values())
+        path = folder / hashlib.sha256(b"".join([about.encode(), *weights])).hexdigest()
+        if not path.exists():
+            with atomic(path) as temporary:
+                temporary.write_bytes(pickle.dumps(trace(model)))
+        return pickle.loads(path.read_bytes())
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("trace", "trace_stages"):
+            patch.setattr(writer, name, partial(once, getattr(writer, name)))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
+import json
 import re
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +19,7 @@ from simgym.envs.humanoid.onboard.joints import JointMap
 from simgym.envs.humanoid.robot_map import Motor, RobotMap
 from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
 from simgym.experiment import load_experiment
+from simgym.mujoco_task import MujocoSettings
 from simgym.policies.mlp import MlpSettings
 from simgym.policies.moe import MoeSettings
 from simgym.policies.planner.settings import PlannerSettings
@@ -28,7 +32,9 @@ from simgym.policies.thinkact.settings import (
     ThinkActSettings,
     Triggers,
 )
+from simgym.policies.visuomotor import VisuomotorSettings
 from simgym.registry import DISTURBANCES
+from simgym.remote.client import RemoteSettings
 from simgym.trainers.chunked import ChunkedSettings
 from simgym.trainers.diffusion import DiffusionSettings
 from simgym.trainers.distil import DistilSettings, Losses
@@ -120,6 +126,27 @@ def test_the_example_of_a_live_reference_runs(robot, walk):
     assert JointMap(robot.joint_names[:3], "joints.json").count == 4
 
 
+def test_the_example_of_the_controller_runs(cli, monkeypatch, tmp_path):
+    assert cli("export", "humanoid", "--out", "humanoid.onnx")[0] == 0
+    assert cli("retarget", "stand", "walk", "--out", "clips")[0] == 0
+    monkeypatch.syspath_prepend(tmp_path)
+    controller = __import__("humanoid_controller").Controller("humanoid.onnx")
+    Path("joints.json").write_text(json.dumps(list(controller.joint_names)))
+    stance, sent = controller.targets(0.0), []
+    robot = SimpleNamespace(quaternion=[1, 0, 0, 0], gyro=[0, 0, 0], positions=stance)
+    robot.velocities, robot.send, robot.move_slowly_to = 0 * stance, sent.append, lambda *_: None
+    robot.wait_for_tick = lambda: len(sent) / 1000
+    exec(blocks("deploying.md", "python")[1], {"robot": robot})
+    del sys.modules["humanoid_controller"]
+    assert np.ptp(sent, axis=0).max() > 0.3
+
+
+def test_the_example_of_the_readme_runs():
+    names = {}
+    exec(*blocks("../README.md", "python"), names)
+    assert names["cars"].num_envs == 256
+
+
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
@@ -134,4 +161,5 @@ def test_every_setting_is_in_the_manual():
     models += (ArmSettings, DriveSettings, DistilSettings, Losses, RefineSettings)
     models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
     models += (PlannerSettings, DiffusionSettings, RobotMap, Motor)
+    models += (RemoteSettings, VisuomotorSettings, MujocoSettings)
     assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []
