@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from simgym.errors import UserError, unknown
 from simgym.files import MAX_YAML_DEPTH, parse_yaml
@@ -18,6 +19,14 @@ def _as_sequence(value: Any) -> Any:
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_sequence)]
 """A list setting that also takes a single value."""
+
+
+def absolute(path: str) -> str:
+    return path and str(Path(path).expanduser().absolute())
+
+
+AbsolutePath = Annotated[str, AfterValidator(absolute)]
+"""A path that is stored so that it means the same from any folder."""
 
 
 class Config(BaseModel):

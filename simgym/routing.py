@@ -9,6 +9,7 @@ import numpy as np
 
 from simgym.arrays import Array
 from simgym.files import atomic
+from simgym.text import as_cell
 
 IN_USE_SHARE = 0.01
 """An expert is in use if it takes this share of all choices."""
@@ -82,8 +83,7 @@ def write_routing(path: Path, episodes: list[tuple[str, Routing]]) -> None:
         writer = csv.writer(file)
         writer.writerow(header)
         for number, (case, (experts, gates, control_dt)) in enumerate(episodes):
-            # A spreadsheet would run a clip's name that looks like a formula.
-            name = f"'{case}" if case.startswith(("=", "+", "-", "@", "\t", "\r")) else case
+            name = as_cell(case)
             rows = zip(experts.tolist(), gates.astype(float).round(4).tolist(), strict=True)
             for step, (chosen, weights) in enumerate(rows):
                 writer.writerow(

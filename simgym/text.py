@@ -1,4 +1,4 @@
-"""Users' text as words."""
+"""Users' text as words, as tokens and as cells."""
 
 import re
 import unicodedata
@@ -24,3 +24,9 @@ def tokens_of(text: str, vocabulary: Sequence[str], length: int) -> Array:
     for word in (word for word in words if word not in vocabulary):
         raise unknown("word in a task:", word[:60], vocabulary[1:])
     return np.array([*map(vocabulary.index, words), *[0] * (length - len(words))])
+
+
+def as_cell(text: str) -> str:
+    """`text` for a CSV file. A spreadsheet would run some as a formula."""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text

@@ -20,7 +20,7 @@ from torch.optim import Optimizer
 from simgym import ranks
 from simgym.board import Board
 from simgym.checkpoints import Checkpoint, checkpoint_name, list_checkpoints
-from simgym.config import Config
+from simgym.config import Config, absolute
 from simgym.errors import NonFiniteError, SimgymWarning
 from simgym.evaluation import Evaluator
 from simgym.experiment import Experiment
@@ -41,7 +41,7 @@ _CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
 def anchor_policy(source: str | None) -> str | None:
     """A shipped policy's name as it is, and a path as one that means the same from any folder."""
     is_path = source is not None and source not in shipped_policies()
-    return str(Path(source).expanduser().absolute()) if source and is_path else source
+    return absolute(source) if source and is_path else source
 
 
 def clip_gradients(parameters: Sequence[torch.Tensor], max_norm: float) -> float:

@@ -32,7 +32,7 @@ def two_ranks(threads: int, rounds: int = 2) -> Figures:
 def serving(threads: int, policy: str = "arm") -> Figures:
     """The shipped arm in this process, and through `simgym serve` in another."""
     command = [sys.executable, "-m", "simgym", "serve", policy, "--port", "0"]
-    figures = {}
+    figures: Figures = {}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             if not (server.stdout and (said := server.stdout.readline().split())):

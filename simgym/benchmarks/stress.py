@@ -25,7 +25,7 @@ _SIZED_STEPS = 5
 
 def endurance(threads: int, env_ids: Sequence[str] = (), steps: int = 1_000_000) -> Figures:
     """A million steps of each env under all its disturbances: NaN, divergences and memory."""
-    figures = {}
+    figures: Figures = {}
     for env_id in env_ids or ENVS:
         task = resolve(ENVS[env_id])
         names = fitting(task().disturbance_suite.world)
@@ -63,7 +63,7 @@ def _endure(env: BatchedEnv, steps: int) -> Figures:
 
 def many_envs(threads: int) -> Figures:
     """Time and memory to make, reset and step 10,000 envs of each task, against 1,000."""
-    figures = {}
+    figures: Figures = {}
     for env_id in track(list(ENVS), "Making many envs"):
         sizes = [{"num_envs": count, "num_threads": threads} for count in (1_000, 10_000)]
         figures |= {f"{env_id}_{key}": value for key, value in growth(env_id, *sizes).items()}

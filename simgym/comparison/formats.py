@@ -5,6 +5,7 @@ import io
 import re
 
 from simgym.comparison.table import Table
+from simgym.text import as_cell
 
 CAPTION = "Means across training seeds, with Student's 95% intervals."
 _TEX = {
@@ -33,17 +34,13 @@ def as_markdown(table: Table) -> str:
 
 
 def as_csv(table: Table) -> str:
-    def plain(text: str) -> str:
-        """A spreadsheet would run some as a formula."""
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
-    figures = (plain(name + end) for name in table.figures for end in ("", "_low", "_high"))
+    figures = (as_cell(name + end) for name in table.figures for end in ("", "_low", "_high"))
     writer.writerow(["setting", "seeds", *figures, "steps", "seconds"])
     for row in table.rows:
         values = (value for name in table.figures for value in row.figure(name) or [None] * 3)
-        writer.writerow([plain(row.label), len(row.runs), *values, row.steps, row.seconds])
+        writer.writerow([as_cell(row.label), len(row.runs), *values, row.steps, row.seconds])
     return file.getvalue()
 
 

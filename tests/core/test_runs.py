@@ -15,6 +15,7 @@ import torch
 from simgym import load_policy
 from simgym.checkpoints import Checkpoint, list_checkpoints
 from simgym.evaluation import Evaluator
+from simgym.training import clip_gradients
 from tests.helpers import assert_same, files_in, toy_experiment
 
 
@@ -127,3 +128,13 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, monkeypatch, fails_in
     assert files_in("run/checkpoints") == before
     assert cli(*resume)[0] == 0
     assert steps_in("run") == 512
+
+
+@pytest.mark.parametrize("max_norm", [0.5, 100])
+def test_gradients_are_clipped_as_torch_clips_them(max_norm):
+    ours, theirs = ([torch.zeros(3, n, requires_grad=True) for n in (1, 2, 4)] for _ in "ab")
+    for one, other in zip(ours[1:], theirs[1:], strict=True):
+        one.grad, other.grad = (torch.arange(1.0 * one.numel()).view(-1, 3).T for _ in "ab")
+    norm = torch.nn.utils.clip_grad_norm_(theirs, max_norm)
+    assert clip_gradients(ours, max_norm) == pytest.approx(float(norm))
+    torch.testing.assert_close([p.grad for p in ours], [p.grad for p in theirs])

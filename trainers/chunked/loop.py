@@ -1,13 +1,14 @@
 """Behaviour cloning in rounds: gather frames, and learn from each of them once."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from simgym import ranks
+from simgym.arrays import Array
+from simgym.dagger import Record
 from simgym.devices import retain_freed_memory
 from simgym.errors import UserError
 from simgym.experiment import Experiment
@@ -17,8 +18,10 @@ from simgym.policies.visuomotor import VisuomotorPolicy
 from simgym.tasks import AnyVectorEnv, control_dt
 from simgym.training import Trainer, Training
 
+from ..logs import means
 from ..soap import Soap
 from .lesson import Lesson
+from .measures import Losses
 from .practice import Practice
 from .recordings import Recordings
 from .settings import ChunkedSettings
@@ -55,24 +58,25 @@ class ChunkedTrainer(Trainer):
         )
 
     def run(self, training: Training) -> None:
-        settings, lesson = self.settings, self.lesson
+        lesson = self.lesson
         retain_freed_memory()
         while training.running:
             frames, rows = self.source.round(self._expert_share(training.steps))
             if not self.model.normaliser.count:
                 lesson.normalise(frames, rows)
-            logs: dict[str, list[Tensor]] = defaultdict(list)
-            count = max(1, round(min(ranks.numbers(len(rows))) / settings.batch_size))
-            for number, batch in enumerate(lesson.batches(frames, rows, count)):
-                self._set_learning_rate(training.steps + number * settings.batch_size * ranks.count)
-                losses, figures = lesson.losses(batch, number)
-                total = torch.stack(list(losses.values())).sum()
-                training.apply_gradients(total, self.optimiser, settings.max_gradient_norm)
-                for tag, value in (figures | {f"loss/{k}": v for k, v in losses.items()}).items():
-                    logs[tag].append(value.detach())
-            scalars = {tag: float(torch.stack(values).mean()) for tag, values in logs.items()}
+            scalars = means(self._learn(training, frames, rows))
             lesson.illustrate(frames, rows, training.board, training.steps + len(rows))
             training.advance(len(rows), scalars | self.source.drain())
+
+    def _learn(self, training: Training, frames: Record, rows: Array) -> Iterator[Losses]:
+        settings = self.settings
+        count = max(1, round(min(ranks.numbers(len(rows))) / settings.batch_size))
+        for number, batch in enumerate(self.lesson.batches(frames, rows, count)):
+            self._set_learning_rate(training.steps + number * settings.batch_size * ranks.count)
+            losses, figures = self.lesson.losses(batch, number)
+            total = torch.stack(list(losses.values())).sum()
+            training.apply_gradients(total, self.optimiser, settings.max_gradient_norm)
+            yield figures | {f"loss/{name}": loss for name, loss in losses.items()}
 
     def _expert_share(self, steps: int) -> float:
         shape = (_DAGGER_FROM, 2 * _DAGGER_FROM), (1, self.settings.expert_share)

@@ -10,9 +10,9 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    field_validator,
 )
 
+from simgym.config import AbsolutePath
 from simgym.datasets.layout import LABEL
 from simgym.datasets.metadata import read_info
 from simgym.errors import SimgymWarning
@@ -26,7 +26,7 @@ class ChunkedSettings(TrainerSettings):
     """Stop after this many frames. The learning rate and the expert's share fall over them."""
     more_envs: tuple[dict[str, Any], ...] = ()
     """Further envs to learn in. Each entry changes the section `env`, and may give `num_envs`."""
-    dataset: str | None = None
+    dataset: AbsolutePath | None = None
     """A dataset folder to learn from, in place of the envs' expert."""
     rename: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """New names for the dataset's columns."""
@@ -58,8 +58,3 @@ class ChunkedSettings(TrainerSettings):
                 warnings.warn(message, SimgymWarning, stacklevel=1)
                 return name, settings | {"think": False}
         return name, settings
-
-    @field_validator("dataset")
-    @classmethod
-    def _anchor_dataset(cls, folder: str | None) -> str | None:
-        return folder and str(Path(folder).expanduser().absolute())

@@ -1,7 +1,6 @@
 """Imitation in rounds: gather frames, then teach the transformer and the encoder from them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +21,7 @@ from simgym.policies.planner.model import PlannerPolicy
 from simgym.tasks import AnyVectorEnv
 from simgym.training import Trainer, Training
 
+from ..logs import means
 from ..shards import Losses, set_gradients
 from ..soap import Soap
 from .encoder_losses import WEIGHTS, head_losses, spot_losses
@@ -86,9 +86,9 @@ class DiffusionTrainer(Trainer):
             board, shown = training.board if due > shown else None, due
             scalars = watch(self.model, frames, board, training.steps + count)
             self._set_learning_rates(progress)
-            scalars |= _means(self._teach_writer(training, frames, progress))
+            scalars |= means(self._teach_writer(training, frames, progress))
             if settings.encoder_share:
-                scalars |= _means(self._teach_encoder(training, frames))
+                scalars |= means(self._teach_encoder(training, frames))
             training.advance(count, scalars | self.source.drain())
 
     def _standardise(self, frames: Record) -> None:
@@ -187,11 +187,3 @@ def _batches(chances: Tensor, share: float, size: int) -> Sequence[Array]:
     marks = (torch.arange(count) + torch.rand(())) / count * chances.sum()
     rows = torch.searchsorted(chances.cumsum(0), marks).clamp(max=len(chances) - 1)
     return ranks.in_step(list(rows[torch.randperm(count)].view(-1, size).numpy()))
-
-
-def _means(updates: Iterable[Losses]) -> dict[str, float]:
-    logs: dict[str, list[Tensor]] = defaultdict(list)
-    for losses in updates:
-        for tag, value in losses.items():
-            logs[tag].append(value)
-    return {tag: float(torch.stack(values).mean()) for tag, values in logs.items()}

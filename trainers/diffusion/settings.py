@@ -1,6 +1,5 @@
 """The diffusion trainer's settings."""
 
-from pathlib import Path
 from typing import Any
 
 from pydantic import (
@@ -8,10 +7,9 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    field_validator,
 )
 
-from simgym.config import Config, OneOrMore
+from simgym.config import AbsolutePath, Config, OneOrMore
 from simgym.training import TrainerSettings
 
 Beta = tuple[PositiveFloat, PositiveFloat]
@@ -39,10 +37,10 @@ class DiffusionSettings(TrainerSettings):
     """Stop after this many frames. The learning rates and the expert's share fall over them."""
     more_envs: tuple[dict[str, Any], ...] = ()
     """Further envs to learn in. Each entry changes the section `env`, and may give `num_envs`."""
-    recordings: OneOrMore[str] = ()
+    recordings: OneOrMore[AbsolutePath] = ()
     """Files or folders of recorded traffic. Their logs drive, and are the targets."""
     recorded_envs: PositiveInt = 16
-    dataset: str | None = None
+    dataset: AbsolutePath | None = None
     """A dataset folder to learn from, in place of the envs' expert."""
     rename: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """New names for the dataset's columns."""
@@ -67,17 +65,3 @@ class DiffusionSettings(TrainerSettings):
     learning_rate: PositiveFloat = 1.6e-3
     writer_learning_rate: PositiveFloat = 2e-3
     max_gradient_norm: PositiveFloat = 10.0
-
-    @field_validator("dataset")
-    @classmethod
-    def _anchor_dataset(cls, folder: str | None) -> str | None:
-        return folder and _absolute(folder)
-
-    @field_validator("recordings")
-    @classmethod
-    def _anchor_recordings(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(map(_absolute, paths))
-
-
-def _absolute(path: str) -> str:
-    return path and str(Path(path).expanduser().absolute())
