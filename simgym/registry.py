@@ -131,7 +131,9 @@ def shipped_policies() -> dict[str, Path]:
 
 def register_env(env_id: str, task: str) -> None:
     """Register the `BatchedEnv` subclass "module:Class" for `gym.make` and `gym.make_vec`."""
-    gym.register(env_id, **task_entry_points(task))
+    # A script that a `spawn` worker imports is run twice there.
+    if env_id not in gym.registry or gym.registry[env_id].kwargs != {"task": task}:
+        gym.register(env_id, **task_entry_points(task))
 
 
 def task_entry_points(task: str) -> dict[str, Any]:
