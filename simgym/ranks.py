@@ -7,14 +7,18 @@ rank must make the same calls in the same order.
 import math
 import os
 import re
+import socket
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from simgym.errors import UserError
+from simgym.neighbours import Neighbours
 from simgym.threads import THREADS, available_threads
 
 if TYPE_CHECKING:
@@ -27,6 +31,7 @@ TIMEOUT, TIMEOUT_SECONDS = "SIMGYM_RANK_TIMEOUT", 600.0
 
 index, count, local_index = 0, 1, 0
 """This rank's number, how many there are, and its number on its own machine."""
+_neighbours: Neighbours | None = None
 
 
 class RankLostError(UserError):
@@ -60,11 +65,36 @@ def joined(device: str = "cpu") -> Iterator[None]:
     if gpus and local_index < torch.cuda.device_count():
         torch.cuda.set_device(local_index)
     try:
-        yield
-        wait()  # a rank that left now could cut off another's last message
+        with _short_cut():
+            yield
+            wait()  # a rank that left now could cut off another's last message
     finally:
         index, count, local_index = 0, 1, 0
         dist.destroy_process_group()
+
+
+@contextmanager
+def _short_cut() -> Iterator[None]:
+    """Let sums go round gloo, if every rank can reach a folder and sockets of the first."""
+    global _neighbours
+    with tempfile.TemporaryDirectory() as own:
+        link = Neighbours(Path(gather(own)[0]), index, count, _timeout().total_seconds())
+        linked = all(map(_all_can, (link.listen, link.connect, link.accept)))
+    with closing(link):
+        _neighbours = link if linked else None
+        try:
+            yield
+        finally:
+            _neighbours = None
+
+
+def _all_can(step: Callable[[], None]) -> bool:
+    if able := hasattr(socket, "AF_UNIX"):
+        try:
+            step()
+        except OSError:
+            able = False
+    return all(numbers(able))
 
 
 def _timeout() -> timedelta:
@@ -86,7 +116,7 @@ def _talking() -> Iterator[Any]:
 
     try:
         yield dist
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         raise RankLostError(
             f"Rank {index} of {count} has lost another rank, which died or gave no answer for "
             f"{_timeout().total_seconds():g} s ({_first_line(error)}). Start the job again. "
@@ -100,10 +130,13 @@ def own_seed(seed: int) -> int:
 
 
 def add_up(values: "Tensor") -> "Tensor":
-    """Replace `values` by their sum over the ranks, and return them."""
+    """Replace contiguous `values` by their sum over the ranks, and return them."""
     if count > 1:
         with _talking() as dist:
-            dist.all_reduce(values)
+            if _neighbours and values.is_cpu:
+                _neighbours.add_up(values.numpy())
+            else:
+                dist.all_reduce(values)
     return values
 
 
