@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 from pydantic import PositiveInt
 
 from simgym.arrays import NO_ROWS, Array, Info, Observation, add_masks, take
@@ -22,6 +21,7 @@ from simgym.disturbances.curriculum import Curriculum
 from simgym.disturbances.suite import Suite
 from simgym.errors import SimgymWarning, UserError, require_finite, unknown
 from simgym.registry import resolve
+from simgym.spaces import batch_of
 
 if TYPE_CHECKING:
     from simgym.policies.runner import Runner
@@ -127,8 +127,8 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         self.settings = self.Settings.parse(settings)
         self.single_observation_space, action_size = self._build()
         self.single_action_space = gym.spaces.Box(-1.0, 1.0, (action_size,), np.float32)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.observation_space = batch_of(self.single_observation_space, self.num_envs)
+        self.action_space = batch_of(self.single_action_space, self.num_envs)
         self.metadata = {
             "autoreset_mode": AutoresetMode(autoreset_mode),
             "render_modes": ["rgb_array"],

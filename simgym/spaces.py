@@ -1,16 +1,36 @@
-"""Gymnasium spaces as JSON, so that a checkpoint can say what it was trained on."""
+"""Gymnasium spaces: their batches, and their JSON, which says what a checkpoint was trained on."""
 
+import copy
 import math
 from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import batch_space
 from pydantic import AfterValidator
 
 from simgym.errors import UserError
 
 Space = gym.Space[Any]
 MAX_VALUES = 2**27
+
+
+def batch_of(space: Space, count: int) -> Space:
+    """Equal to `batch_space`, whose bounds would take four times the memory of a batch of images.
+
+    Here the bounds of images are read-only views of one image's.
+    """
+    if isinstance(space, gym.spaces.Dict):
+        parts = [(key, batch_of(part, count)) for key, part in space.items()]
+        ordered = dict(parts) if getattr(space, "sort_keys", True) else parts
+        return gym.spaces.Dict(ordered, seed=copy.deepcopy(space.np_random))
+    if not isinstance(space, gym.spaces.Box) or len(space.shape) < 2:
+        return batch_space(space, count)
+    batch = copy.deepcopy(space)
+    batch._shape = (count, *space.shape)
+    for name in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batch, name, np.broadcast_to(getattr(batch, name), batch.shape))
+    return batch
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
