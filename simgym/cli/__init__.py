@@ -3,7 +3,7 @@
 import io
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +21,25 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # rich's panels add a fifth to the time of --help
 )
-app.command()(train)
-app.command()(sweep)
-app.command()(compare)
-app.command("list")(list_everything)
-app.command("eval")(evaluate)
-app.command()(play)
-app.command()(robustness)
-app.command()(serve)
-app.command()(retarget)
-app.command()(collect)
-app.command()(export)
-app.command()(bench)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train,
+    "sweep": sweep,
+    "compare": compare,
+    "list": list_everything,
+    "eval": evaluate,
+    "play": play,
+    "robustness": robustness,
+    "serve": serve,
+    "retarget": retarget,
+    "collect": collect,
+    "export": export,
+    "bench": bench,
+}
+for _name, _command in _COMMANDS.items():
+    # Without `short_help`, the list of commands would cut these lines short.
+    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
 app.command(hidden=True)(sweep_run)
 
 
