@@ -9,13 +9,14 @@ INSTALLED := $(VENV)/.installed
 train: $(INSTALLED)
 	$(BIN)/python train.py humanoid-quick $(ARGS)
 
-# Idle OpenMP threads must sleep, or they spin on the other worker's core.
+# Each worker has one core, so torch gets one thread. Where a test asks for more, idle ones must sleep.
 test: $(VENV)/.smplx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m tests.compile_kernels Drive & \
 	$(BIN)/mypy && $(BIN)/python -m tests.compile_kernels HumanoidTrack ArmConveyor && wait $$!
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m compileall -q simgym envs trainers
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 install: $(INSTALLED)
 

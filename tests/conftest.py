@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import pickle
@@ -26,6 +27,12 @@ needs_data = pytest.mark.skipif(
 )
 
 
+def pytest_collection_finish():
+    """The libraries' millions of objects would make every full collection take a second."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Each test has its own working folder and motion cache, and no display."""
@@ -36,6 +43,11 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _short_timing(monkeypatch):
+    monkeypatch.setattr("simgym.evaluation.LATENCY_DECISIONS", 3)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_trace_a_model(tmp_path_factory, worker_id):
     """Many tests export a shipped policy, and to trace it takes seconds. The workers share that."""
@@ -43,7 +55,8 @@ def _one_trace_a_model(tmp_path_factory, worker_id):
     folder = folder if worker_id == "master" else folder.parent
 
     def once(trace, model):
-        about = f"{type(model)} {model.settings!r} {model.observation_space} {model.action_space}"
+        shaping = model.settings.model_dump(exclude={"latent_reasoning"})  # no graph reads that
+        about = f"{type(model)} {shaping} {model.observation_space} {model.action_space}"
         weights = (value.numpy().tobytes() for value in model.state_dict().values())
         path = folder / hashlib.sha256(b"".join([about.encode(), *weights])).hexdigest()
         if not path.exists():

@@ -89,7 +89,6 @@ def users_files(robot, walk, tmp_path, monkeypatch):
         commonroad(f"{name}.xml")
     shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("simgym.evaluation.LATENCY_DECISIONS", 1)
     yield
     for name in ("putt", "own_policy"):
         sys.modules.pop(name, None)

@@ -166,7 +166,7 @@ def test_a_lost_policy_keeps_the_episodes_that_had_ended(cli, foreign, fault, me
 
 
 def test_a_lost_policy_keeps_the_points_of_a_report_and_the_frames_of_a_video(cli, foreign):
-    address = foreign(lambda request, n: homing(request, n) if n < 230 else None)
+    address = foreign(lambda request, n: homing(request, n) if n < 33 else None)
     options = "--episodes", 2, "--only", "action_noise", "--out", "report"
     assert cli("robustness", address, "--env", REACH, *options)[0] == 2
     (policy,) = json.loads(Path("report/robustness.json").read_text())["policies"]

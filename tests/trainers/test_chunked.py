@@ -15,7 +15,7 @@ from simgym.trainers.chunked.plans import add_plans, brief, older_plans
 from simgym.trainers.chunked.variations import recolour, reword
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
-from tests.helpers import assert_same, run_python
+from tests.helpers import assert_same
 from tests.thinkers import TINY, seeing
 from tests.trainers.test_router import curve, events_of, weights_of
 
@@ -31,7 +31,8 @@ def falls(run, tag, to):
 def test_every_part_learns_and_is_logged(cli):
     more = f"trainer.more_envs=[{{id: {CONVEYOR}, num_envs: 2, disturbances: {{lighting: 0.5}}}}]"
     settings = ["trainer.max_steps=900", "trainer.rollout_steps=12", "trainer.learning_rate=0.01"]
-    code, printed = cli(*TRAIN, more, *settings, "trainer.video=true", "--out", "run")
+    filming = ["trainer.video=true", "env.render_size=[96,54]"]
+    code, printed = cli(*TRAIN, more, *settings, *filming, "--out", "run")
     assert code == 0, printed
     for tag in (
         "act/chunk",
@@ -65,7 +66,7 @@ def test_resuming_equals_a_run_left_alone(cli):
     assert cli(*common, "--out", "whole")[0] == 0
     shutil.copytree("whole", "cut")
     shutil.rmtree(Checkpoint.find(Path("cut")).folder)
-    run_python("-m", "simgym", *common, "--out", "cut", "--resume")
+    assert cli(*common, "--out", "cut", "--resume")[0] == 0
     assert_same(weights_of("cut"), weights_of("whole"))
     states = (Checkpoint.find(Path(run)).trainer_state()["trainer"] for run in ("cut", "whole"))
     assert_same(*states)

@@ -27,11 +27,6 @@ from tests.trainers.test_router import curve, events_of, weights_of
 TRAIN = ["train", "drive-quick", *TINY]
 
 
-@pytest.fixture(autouse=True)
-def _short_timing(monkeypatch):
-    monkeypatch.setattr("simgym.evaluation.LATENCY_DECISIONS", 2)
-
-
 def falls(run, tag, to):
     values = curve(run, tag)
     return values[-5:].mean() < to * values[:2].mean()
