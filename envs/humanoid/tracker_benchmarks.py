@@ -24,6 +24,7 @@ from simgym.policies.runner import Runner
 from simgym.policies.stateful import Tensors
 from simgym.progress import track
 from simgym.routing import count_switches
+from simgym.spaces import shapes
 
 from .env import HumanoidTrack
 
@@ -180,8 +181,8 @@ def _random_tracker(sizes: dict[str, Any]) -> tuple[Runner, MoePolicy]:
 
 
 def _random_stream(model: MoePolicy, steps: int) -> Stream:
-    random, space = np.random.default_rng(0), model.observation_space
-    return {k: random.standard_normal((steps, *space[k].shape), np.float32) for k in model.keys}  # type: ignore[index]
+    random, sizes = np.random.default_rng(0), shapes(model.observation_space)
+    return {k: random.standard_normal((steps, *(sizes[k] or ())), np.float32) for k in model.keys}
 
 
 @torch.no_grad()
