@@ -31,7 +31,9 @@ class JointMap:
             ):
                 if odd:
                     raise ValueError(f"these joints are {problem}: {', '.join(odd):.600}")
-        except (ValueError, OverflowError, RecursionError) as error:
+        except RecursionError:
+            raise ValueError(f"{path}: not a valid joint map: it is nested too deeply.") from None
+        except (ValueError, OverflowError) as error:
             raise ValueError(f"{path}: not a valid joint map: {error}.") from None
         found = {motor[0]: (slot, *motor[1:]) for slot, motor in enumerate(motors) if motor}
         slots, self.radians, self.offset = np.array([found[name] for name in names]).T

@@ -135,7 +135,8 @@ def test_unknown_markings_and_signs_load():
     path = r.commonroad(**r.sign("ZZ-9", "new"))
     path.write_text(path.read_text().replace(">dashed<", ">glowing<").replace(">car<", ">pod<"))
     novel = {"type": "tram", "map_element_id": 77, "geometry": [{"x": -8300, "y": 8100}] * 2}
-    env = make([path, r.gpudrive(roads=[novel]), r.argoverse("av", mark="GLOWING")])
+    with pytest.warns(SimgymWarning, match="'tram' are left out"):
+        env = make([path, r.gpudrive(roads=[novel]), r.argoverse("av", mark="GLOWING")])
     assert [len(egos) for egos in env.sources.egos] == [3, 3, 3]
     assert env.sources.names.tolist() == ["road", "road-2", "scenario_0a1e"]
 

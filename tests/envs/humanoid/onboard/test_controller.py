@@ -117,7 +117,7 @@ def test_unsound_readings_change_nothing(make):
         ('["a", {"name": "b", "offset": NaN}]', "offset must be"),
         ('["a", {"name": "b", "unit": "grad"}]', "unit must be"),
         ('{"a": 1}', "a JSON list"),
-        pytest.param("[" * 100_000, "recursion", id="deep"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
     ],
 )
 def test_a_bad_joint_map_is_named(text, message):
