@@ -55,8 +55,7 @@ def _one_trace_a_model(tmp_path_factory, worker_id):
     folder = folder if worker_id == "master" else folder.parent
 
     def once(trace, model):
-        shaping = model.settings.model_dump(exclude={"latent_reasoning"})  # no graph reads that
-        about = f"{type(model)} {shaping} {model.observation_space} {model.action_space}"
+        about = f"{type(model)} {model.settings!r} {model.observation_space} {model.action_space}"
         weights = (value.numpy().tobytes() for value in model.state_dict().values())
         path = folder / hashlib.sha256(b"".join([about.encode(), *weights])).hexdigest()
         if not path.exists():

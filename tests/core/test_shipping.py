@@ -13,7 +13,7 @@ from simgym.shipping import MAX_BYTES, ship
 
 @pytest.mark.parametrize("name", ["humanoid", "humanoid-teacher"])
 def test_the_trackers_follow_the_built_in_motions(cli, name):
-    assert cli("eval", name, "--episodes", 11, "--json", "out.json")[0] == 0
+    assert cli("eval", name, "--episodes", 22, "--json", "out.json")[0] == 0
     result = json.loads(Path("out.json").read_text())
     assert len(result["cases"]) == 11
     assert result["success_rate"] > 0.9

@@ -50,7 +50,7 @@ def test_recording_many_videos_keeps_no_frames_or_processes():
     runner = load_policy("random", env=env)
     children = psutil.Process().children()
     held = []
-    for seed in range(12):
+    for seed in range(20):
         write_video(Path("clip.mp4"), *film(env, runner, seed, seconds=0.2))
         tracemalloc.start()
         gc.collect()

@@ -15,7 +15,7 @@ from simgym.trainers.chunked.plans import add_plans, brief, older_plans
 from simgym.trainers.chunked.variations import recolour, reword
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
-from tests.helpers import assert_same
+from tests.helpers import assert_same, run_python
 from tests.thinkers import TINY, seeing
 from tests.trainers.test_router import curve, events_of, weights_of
 
@@ -66,7 +66,7 @@ def test_resuming_equals_a_run_left_alone(cli):
     assert cli(*common, "--out", "whole")[0] == 0
     shutil.copytree("whole", "cut")
     shutil.rmtree(Checkpoint.find(Path("cut")).folder)
-    assert cli(*common, "--out", "cut", "--resume")[0] == 0
+    run_python("-m", "simgym", *common, "--out", "cut", "--resume")
     assert_same(weights_of("cut"), weights_of("whole"))
     states = (Checkpoint.find(Path(run)).trainer_state()["trainer"] for run in ("cut", "whole"))
     assert_same(*states)

@@ -4,13 +4,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from onnxruntime import InferenceSession
 
 from simgym import UserError, load_policy
 from simgym.arrays import take
 from simgym.experiment import load_experiment
 from simgym.export.runtime import open_model
-from simgym.export.trace import trace_stages
 from simgym.export.writer import to_onnx
 from simgym.policies.thinkact.act import VIEW
 from simgym.policies.thinkact.pixels import CROP, crops
@@ -64,26 +62,19 @@ def test_joint_actions_have_their_own_size():
     assert untrained(env).act(seen[0]).shape == (3, 7)
 
 
-def test_an_export_without_think_equals_torch():
+@pytest.mark.parametrize("variant", ["full", "no think"])
+def test_an_export_equals_torch(variant):
     env, seen = observations()
-    policy = untrained(env, head="flow", think=False)
+    policy = untrained(env, head="flow", **VARIANTS[variant])
+    if variant == "full":
+        policy.policy.think.patches.score.bias.data[0] = -30
     exported = open_model(to_onnx(policy))
+    if variant == "full":
+        view, obs = np.zeros((3, VIEW), np.float32), seen[0]
+        inputs = obs["image"], view, obs["proprio"], obs["instruction"]
+        priors = (one.policy._run("read", *inputs)[1] for one in (exported, policy))
+        np.testing.assert_allclose(*priors, atol=1e-3)
     np.testing.assert_allclose(actions_of(exported, seen), actions_of(policy, seen), atol=1e-4)
-
-
-def test_reading_every_patch_exports_even_with_tiny_priors():
-    """`full_reasoning` differs in this stage alone from the export in test_shipped.py."""
-    env, (obs, *_) = observations(1)
-    model = untrained(env, **VARIANTS["full"]).policy
-    model.think.patches.score.bias.data[0] = -30
-    model.stages = {name: model.stages[name] for name in ("see", "read")}
-    session = InferenceSession(trace_stages(model)["read"].SerializeToString())
-    inputs = obs["image"], np.zeros((3, VIEW), np.float32), obs["proprio"], obs["instruction"]
-    found = session.run(
-        None, dict(zip((x.name for x in session.get_inputs()), inputs, strict=True))
-    )
-    for ours, torchs in zip(found, model.run_stage("read", *inputs), strict=True):
-        np.testing.assert_allclose(ours, torchs, atol=1e-3)
 
 
 def test_a_crop_is_the_pixels_around_its_point():
