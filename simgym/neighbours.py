@@ -24,7 +24,7 @@ class Neighbours:
     def __init__(self, folder: Path, index: int, count: int, seconds: float) -> None:
         self._folder, self._index, self._count, self._seconds = folder, index, count, seconds
         self._sockets = ExitStack()
-        self._parents: list[socket.socket] = []
+        self._parent: socket.socket | None = None
         self._children: list[socket.socket] = []
 
     def listen(self) -> None:
@@ -39,15 +39,15 @@ class Neighbours:
 
     def accept(self) -> None:
         if self._index:
-            self._parents.append(self._keep(self._door.accept()[0]))
+            self._parent = self._keep(self._door.accept()[0])
 
     def add_up(self, values: Array) -> None:
         """Replace contiguous `values` by their sum, which is the same to the bit everywhere."""
         for child in self._children:
             values += _receive(child, np.empty_like(values))
-        for parent in self._parents:
-            parent.sendall(values.data)
-            _receive(parent, values)
+        if self._parent:
+            self._parent.sendall(values.data)
+            _receive(self._parent, values)
         for child in self._children:
             child.sendall(values.data)
 

@@ -21,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # rich's panels add a fifth to the time of --help
+    rich_markup_mode=None,  # rich's panels slow --help down
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "train": train,
