@@ -3,8 +3,7 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -14,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from pydantic import PositiveInt
 
 from simgym.arrays import NO_ROWS, Array, Info, Observation, add_masks, take
+from simgym.cases import Case as Case
 from simgym.config import Config
 from simgym.disturbances.base import World
 from simgym.disturbances.choice import DisturbanceSetting
@@ -54,24 +54,6 @@ class Transition(NamedTuple):
     truncated: Array
     info: Info
     """Holds `is_success`. See docs/plugins.md for the other keys that simgym reads."""
-
-
-@dataclass(frozen=True)
-class Case:
-    """One row of an evaluation: episodes that start from the same `reset` options."""
-
-    name: str
-    options: dict[str, Any] = field(default_factory=dict)
-    starts: tuple[str, Sequence[Any]] | None = None
-    """A further option and its values, which the episodes take in turn. `reset` gets a list with
-    one an env. By default, each value is played once."""
-
-    def options_from(self, episode: int, count: int) -> dict[str, Any]:
-        """The options that begin `count` episodes, from the one numbered `episode`."""
-        if not self.starts:
-            return self.options
-        name, values = self.starts
-        return self.options | {name: [values[(episode + n) % len(values)] for n in range(count)]}
 
 
 class BatchedEnv(VectorEnv[Any, Array, Array], ABC):

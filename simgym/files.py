@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ import yaml
 from simgym.errors import UserError
 
 LOCK = ".lock"
+PARTIAL = ".partial-"
+"""Begins the name of a file that is still being written."""
 MAX_YAML_BYTES = 2**18
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
@@ -167,22 +170,37 @@ def numbered_paths(stem: Path, suffix: str = "") -> Iterator[Path]:
         yield stem.with_name(stem.name + (f"-{number}" if number > 1 else "") + suffix)
 
 
-def require_empty(folder: Path, remedy: str, ignored: str = "") -> None:
-    """Refuse to write into a folder that holds anything but the file `ignored`."""
-    if folder.exists() and (
-        not folder.is_dir() or any(p.name != ignored for p in folder.iterdir())
-    ):
+def require_empty(folder: Path, remedy: str) -> None:
+    """Refuse to write into a folder that holds anything but what a killed process leaves."""
+    if folder.exists() and (not folder.is_dir() or not all(map(_is_leftover, folder.iterdir()))):
         raise UserError(f"{folder} already exists. {remedy}")
     check_writable(folder / "file")
 
 
-def check_writable(path: Path | None) -> None:
-    """Fail before the work, and not after it, if its result could not be written to `path`."""
-    if path is None:
+def _is_leftover(path: Path) -> bool:
+    if path.name == LOCK or path.name.startswith(PARTIAL):
+        return True
+    inside = list(path.iterdir()) if path.is_dir() and not path.is_symlink() else []
+    return bool(inside) and all(map(_is_leftover, inside))
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe or a device, which holds nothing that writing could destroy."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def check_writable(path: Path | None, overwrite: bool = False) -> None:
+    """Fail before the work, and not after it, if its result could not be written to `path`, or
+    would replace a file unasked."""
+    if path is None or is_stream(path):
         return
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the name of a file.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} exists. Choose another name, or pass --overwrite.")
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise UserError(f"{path} is read-only. Choose another name, or make it writable.")
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise UserError(f"Cannot write {path}: {folder} is not a writable folder.")
 
@@ -206,22 +224,33 @@ def locked(folder: Path, work: str, patience: float = 0) -> Iterator[None]:
 
 
 @contextmanager
-def atomic(path: Path, staging: Path | None = None) -> Iterator[Path]:
+def atomic(path: Path, staging: Path | None = None, overwrite: bool = True) -> Iterator[Path]:
     """Yield a temporary path, and rename the file or folder made there to `path` on success.
 
-    It lies beside `path`, or in the folder `staging`.
+    It lies beside `path`, or in the folder `staging`. A link stays, and its target is written. A
+    pipe or a device gets the finished file's bytes. For a path that the user chose, `overwrite` is
+    the command's `--overwrite`, so that a file which appeared during the work stays too.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = (staging or path.parent) / f".partial-{uuid.uuid4().hex[:8]}{path.suffix}"
+    stream = is_stream(path)
+    target = Path(tempfile.gettempdir(), path.name) if stream else path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = (staging or target.parent) / f"{PARTIAL}{uuid.uuid4().hex[:8]}{path.suffix}"
     try:
         yield temporary
+        if stream:
+            with temporary.open("rb") as source, path.open("ab") as sink:
+                shutil.copyfileobj(source, sink)
+            return
         # Some file systems report a full disk only now, and a power cut must not find the new name
         # on a file whose content was never stored.
         for written in temporary.rglob("*") if temporary.is_dir() else [temporary]:
             if written.is_file():
                 with written.open("r+b") as file:
                     os.fsync(file.fileno())
-        temporary.replace(path)
+        if target.is_file():
+            check_writable(path, overwrite)
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)
@@ -229,10 +258,11 @@ def atomic(path: Path, staging: Path | None = None) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+def write_text(path: Path, text: str, overwrite: bool = True) -> None:
+    """UTF-8 with LF line ends, on any system."""
+    with atomic(path, overwrite=overwrite) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="\n")
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2) + "\n")
+def write_json(path: Path, content: Any, overwrite: bool = True) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n", overwrite)

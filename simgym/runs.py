@@ -87,7 +87,7 @@ class RunFolder:
 
     def require_unused(self) -> None:
         remedy = "Choose another --out, or pass --resume to continue the run in it."
-        require_empty(self.path, remedy, ignored=LOCK)
+        require_empty(self.path, remedy)
 
     def require_run(self) -> None:
         if not self.config.is_file():

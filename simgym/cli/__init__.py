@@ -9,10 +9,13 @@ from typing import Any
 
 import typer
 
-from simgym.cli.experiments import compare, sweep, sweep_run, train
-from simgym.cli.files import collect, export, retarget
-from simgym.cli.policies import evaluate, play, robustness, serve
+from simgym.cli.exporting import export
+from simgym.cli.playing import play, serve
+from simgym.cli.recording import collect, retarget
 from simgym.cli.reference import bench, list_everything
+from simgym.cli.scoring import compare, evaluate, robustness
+from simgym.cli.sweeping import sweep, sweep_run
+from simgym.cli.training import train
 from simgym.errors import SimgymWarning, UserError
 from simgym.progress import console, showing_progress
 

@@ -32,6 +32,10 @@ LatencyFactor = Annotated[
 ExperimentName = Annotated[str, typer.Argument(help="A built-in experiment or a YAML file.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or mps.")]
 Runtime = Annotated[str, typer.Option(help="What runs a checkpoint: torch or onnx.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Let stored files name any code, or be unpickled.")
+]
 
 
 def read_latency(ms: float, trace: Path | None, factor: float) -> "Latency":

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from simgym.cli.options import JsonFile
+from simgym.cli.options import JsonFile, Overwrite
 from simgym.errors import UserError
-from simgym.files import check_writable, write_json
+from simgym.files import check_writable, is_stream, write_json
 from simgym.progress import console
 from simgym.tables import print_benchmark, print_table
 
@@ -23,11 +23,12 @@ def bench(
     names: Annotated[list[str] | None, typer.Argument(help="By default, all of them.")] = None,
     json_file: JsonFile = None,
     threads: Annotated[int, typer.Option(min=1, help="For simgym and baselines alike.")] = 2,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure speed against baselines that are timed in the same run."""
     from simgym.bench import describe_machine, select_benchmarks
 
-    check_writable(json_file)
+    check_writable(json_file, overwrite)
     chosen = select_benchmarks(names or ())
     results: dict[str, Any] = {"machine": describe_machine() | {"threads": threads}}
     print_benchmark("machine", results["machine"])
@@ -38,7 +39,9 @@ def bench(
             console.print(f"Error: {name}: {error}")
             continue
         print_benchmark(name, results[name])
-        if json_file:
+        if json_file and not is_stream(json_file):  # so that a stop loses only one benchmark
             write_json(json_file, results)
+    if json_file and is_stream(json_file):
+        write_json(json_file, results)
     if chosen.keys() - results.keys():
         raise typer.Exit(2)

@@ -17,7 +17,7 @@ from simgym.datasets.reader import Dataset
 from simgym.datasets.writer import Writer
 from simgym.errors import UserError, require_finite
 from simgym.evaluation import MAX_FOREIGN_STEPS
-from simgym.files import LOCK, locked, require_empty, write_json
+from simgym.files import locked, require_empty, write_json
 from simgym.policies.runner import Runner
 from simgym.progress import track
 from simgym.tasks import AnyVectorEnv, control_dt, make_envs
@@ -79,7 +79,7 @@ def _require_place(root: Path, source: Source, resume: bool) -> None:
     if found is None:
         remedy = "Choose another --out, or pass --resume to add to the dataset in it."
         foreign = "Only a dataset that `simgym collect` began can be resumed."
-        require_empty(root, foreign if resume else remedy, ignored=LOCK)
+        require_empty(root, foreign if resume else remedy)
         return
 
     def flat(source: Source) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from simgym.devices import select_device
 from simgym.errors import UserError
 from simgym.experiment import load_experiment
-from simgym.files import LOCK, decode, locked, require_empty
+from simgym.files import decode, locked, require_empty
 from simgym.progress import bar, say
 from simgym.runs import MAY_CHANGE_ON_RESUME, RunFolder
 from simgym.sweeps import hparams
@@ -66,7 +66,7 @@ def run_sweep(runs: Sequence[PlannedRun], out: Path, jobs: int | None, device: s
     """Bring every run to its end, and return the names of those that failed."""
     select_device(device)
     if not (out / LEDGER).is_file():
-        require_empty(out, "It holds no sweep. Choose another --out.", ignored=LOCK)
+        require_empty(out, "It holds no sweep. Choose another --out.")
     with locked(out, "sweeping"):
         ledger = Ledger.read(out)
         todo = [run for run in runs if not _is_finished(run, RunFolder(out / run.name), ledger)]

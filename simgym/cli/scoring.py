@@ -1,7 +1,7 @@
-"""The commands that put a policy to work."""
+"""The commands that score policies, and that compare runs."""
 
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +9,6 @@ import typer
 
 from simgym import ranks
 from simgym.cli.options import (
-    Device,
     EnvId,
     JsonFile,
     LatencyFactor,
@@ -23,8 +22,7 @@ from simgym.cli.options import (
 )
 from simgym.errors import PolicyLostError, UserError
 from simgym.files import check_writable, write_json
-from simgym.progress import console
-from simgym.tables import latency_rows, print_evaluation, print_robustness, print_table
+from simgym.tables import print_evaluation, print_robustness, print_table
 
 
 def evaluate(
@@ -74,53 +72,6 @@ def evaluate(
             ) from None
 
 
-def play(
-    policy: PolicySource,
-    overrides: Overrides = None,
-    env: EnvId = None,
-    video: Annotated[
-        Path | None, typer.Option(help="An .mp4 or .gif file. By default, a new play.mp4.")
-    ] = None,
-    viewer: Annotated[bool, typer.Option("--viewer", help="Open MuJoCo's viewer.")] = False,
-    episodes: Annotated[
-        int | None, typer.Option(min=1, help="By default, the task's choice, such as one a clip.")
-    ] = None,
-    seed: Seed = 0,
-    latency_ms: LatencyMs = 0,
-    latency_trace: LatencyTrace = None,
-    latency_factor: LatencyFactor = 0,
-) -> None:
-    """Watch a policy, in a video or in MuJoCo's viewer."""
-    from simgym.evaluation import put_in_loop
-    from simgym.files import numbered_paths
-    from simgym.playback import drawable, film, until_lost, watch
-    from simgym.tasks import make_envs
-    from simgym.trial import Trial
-    from simgym.video import check_video_path, write_video
-
-    if not (video or viewer):
-        video = next(path for path in numbered_paths(Path("play"), ".mp4") if not path.exists())
-    if video:
-        check_video_path(video)
-    latency = read_latency(latency_ms, latency_trace, latency_factor)
-    trial = Trial.of(policy, env, overrides or ())
-    with closing(make_envs(trial.env_id, 1, trial.env_settings)) as envs:
-        if (task := drawable(envs)) is None:
-            raise UserError(f"simgym cannot draw {trial.env_id}. Use `simgym eval` for it.")
-        runner = trial.runner(envs)
-        log = put_in_loop(runner, envs, latency)
-        if video:
-            frames, rate = film(task, runner, seed, episodes=episodes)
-            with until_lost(frames) as kept:
-                write_video(video, kept, rate)
-                print(f"Video: {video}")
-        if viewer:
-            watch(task, runner, seed, episodes)
-        if latency and log.steps:
-            figures = log.timing() | log.waiting(task.control_dt)
-            print_table([trial.env_id, ""], latency_rows(figures, in_loop=True))
-
-
 def robustness(
     policies: Annotated[
         list[str],
@@ -164,23 +115,15 @@ def robustness(
             print(f"Report: {out / PAGE}")
 
 
-def serve(
-    policy: PolicySource,
-    overrides: Overrides = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
-    host: Annotated[
-        str, typer.Option(help="0.0.0.0 lets other machines in, with no password.")
-    ] = "127.0.0.1",
-    env: EnvId = None,
-    runtime: Runtime = "torch",
-    device: Device = "cpu",
+def compare(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run folders, or folders of them.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the table and the curves.")],
 ) -> None:
-    """Answer a policy's actions over a websocket, as openpi's server does."""
-    from simgym.remote.server import PolicyServer
+    """Write a table of means and intervals across seeds, and plot the learning curves."""
+    from simgym.comparison import write_comparison
 
-    server = PolicyServer.of(policy, env, overrides or (), runtime, device, host=host, port=port)
-    if not server.is_local:
-        console.print(f"Warning: whoever reaches {server.address} can use the policy.")
-    print(f"Serving {policy} at {server.address}", flush=True)
-    with closing(server), suppress(KeyboardInterrupt):
-        server.serve_forever()
+    table, files = write_comparison(runs, out)
+    print_table(table.headers(), table.cells())
+    print(*table.notes, f"Wrote {', '.join(files)} in {out}", sep="\n")

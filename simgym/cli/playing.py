@@ -1,0 +1,92 @@
+"""The commands that show a policy, and that serve it."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgym.cli.options import (
+    Device,
+    EnvId,
+    LatencyFactor,
+    LatencyMs,
+    LatencyTrace,
+    Overrides,
+    PolicySource,
+    Runtime,
+    Seed,
+    read_latency,
+)
+from simgym.errors import UserError
+from simgym.progress import console
+from simgym.tables import latency_rows, print_table
+
+
+def play(
+    policy: PolicySource,
+    overrides: Overrides = None,
+    env: EnvId = None,
+    video: Annotated[
+        Path | None, typer.Option(help="An .mp4 or .gif file. By default, a new play.mp4.")
+    ] = None,
+    viewer: Annotated[bool, typer.Option("--viewer", help="Open MuJoCo's viewer.")] = False,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="By default, the task's choice, such as one a clip.")
+    ] = None,
+    seed: Seed = 0,
+    latency_ms: LatencyMs = 0,
+    latency_trace: LatencyTrace = None,
+    latency_factor: LatencyFactor = 0,
+) -> None:
+    """Watch a policy, in a video or in MuJoCo's viewer."""
+    from simgym.evaluation import put_in_loop
+    from simgym.files import numbered_paths
+    from simgym.playback import drawable, film, until_lost, watch
+    from simgym.tasks import make_envs
+    from simgym.trial import Trial
+    from simgym.video import check_video_path, write_video
+
+    if not (video or viewer):
+        video = next(path for path in numbered_paths(Path("play"), ".mp4") if not path.exists())
+    if video:
+        check_video_path(video)
+    latency = read_latency(latency_ms, latency_trace, latency_factor)
+    trial = Trial.of(policy, env, overrides or ())
+    with closing(make_envs(trial.env_id, 1, trial.env_settings)) as envs:
+        if (task := drawable(envs)) is None:
+            raise UserError(f"simgym cannot draw {trial.env_id}. Use `simgym eval` for it.")
+        runner = trial.runner(envs)
+        log = put_in_loop(runner, envs, latency)
+        if video:
+            frames, rate = film(task, runner, seed, episodes=episodes)
+            with until_lost(frames) as kept:
+                write_video(video, kept, rate)
+                print(f"Video: {video}")
+        if viewer:
+            watch(task, runner, seed, episodes)
+        if latency and log.steps:
+            figures = log.timing() | log.waiting(task.control_dt)
+            print_table([trial.env_id, ""], latency_rows(figures, in_loop=True))
+
+
+def serve(
+    policy: PolicySource,
+    overrides: Overrides = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="0.0.0.0 lets other machines in, with no password.")
+    ] = "127.0.0.1",
+    env: EnvId = None,
+    runtime: Runtime = "torch",
+    device: Device = "cpu",
+) -> None:
+    """Answer a policy's actions over a websocket, as openpi's server does."""
+    from simgym.remote.server import PolicyServer
+
+    server = PolicyServer.of(policy, env, overrides or (), runtime, device, host=host, port=port)
+    if not server.is_local:
+        console.print(f"Warning: whoever reaches {server.address} can use the policy.")
+    print(f"Serving {policy} at {server.address}", flush=True)
+    with closing(server), suppress(KeyboardInterrupt):
+        server.serve_forever()

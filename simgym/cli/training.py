@@ -1,0 +1,40 @@
+"""The command that trains."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgym import ranks
+from simgym.cli.options import Device, ExperimentName, Overrides
+from simgym.tables import print_evaluation
+
+
+def train(
+    experiment: ExperimentName,
+    overrides: Overrides = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder. By default, one in runs/.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Replaces the experiment's seed.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint.")
+    ] = False,
+    device: Device = "cpu",
+) -> None:
+    """Train a policy, then score and film it."""
+    started = time.monotonic()
+    from simgym.experiment import load_experiment
+
+    resolved = load_experiment(experiment, overrides or (), seed)
+    from simgym.launch import run_experiment
+    from simgym.runs import RunFolder
+
+    with ranks.joined(device):
+        path = out or RunFolder.default(Path(experiment), resume).path
+        folder = RunFolder(Path(ranks.gather(str(path))[0]))
+        result = run_experiment(resolved, folder, resume=resume, device=device, started=started)
+        if ranks.leads():
+            print_evaluation(result)
+            print(f"Run: {folder.path}" + f"\nVideo: {folder.video}" * folder.video.exists())
