@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simgym.arrays import Array
-from simgym.batched import Case
+from simgym.cases import Case
 from simgym.errors import UserError, unknown
 
 from .generated import scenes as generated
@@ -18,6 +18,7 @@ from .settings import DriveSettings
 from .stepping import begin
 
 if TYPE_CHECKING:
+    from .recorded.files import Recorded
     from .recorded.packing import Packed
 
 _OPTIONS = ("scene", "ego")
@@ -39,7 +40,9 @@ class Sources:
                 error = unknown("scene", name, [*NAMES, *GROUPS])
                 raise UserError(f"{error} Nor is there such a file or folder.")
         self._families = np.array([NAMES.index(name) for name in dict.fromkeys(families)], int)
-        recordings = _read(paths, families) if paths else {}
+        found = _read(paths, families) if paths else {}
+        recordings = {name: one.packed for name, one in found.items()}
+        self._contents = {name: one.content for name, one in found.items()}
         self.recordings = list(recordings.values())
         self.names = np.array([*dict.fromkeys(families), *recordings], object)
         self.egos: list[list[str]] = [[] for _ in self._families]
@@ -57,7 +60,13 @@ class Sources:
 
     def cases(self) -> list[Case]:
         return [
-            Case(name, {"scene": name}, ("ego", egos) if egos else None)
+            Case(
+                name,
+                {"scene": name},
+                ("ego", egos) if egos else None,
+                self._contents.get(name, ""),
+                shares_batch=True,
+            )
             for name, egos in zip(self.names, self.egos, strict=True)
         ]
 
@@ -94,7 +103,7 @@ class Sources:
         begin(scenes, ids)
 
 
-def _read(paths: list[Path], taken: list[str]) -> dict[str, "Packed"]:
+def _read(paths: list[Path], taken: list[str]) -> dict[str, "Recorded"]:
     from .recorded.files import read_recordings  # its libraries take a second to import
 
     return read_recordings(paths, taken)
@@ -112,10 +121,10 @@ def _egos_of(name: str, recording: "Packed", wanted: str | None) -> list[str]:
 
 
 def _one_an_env(options: Mapping[str, Any], key: str, ids: Array, count: int) -> dict[int, str]:
-    """An option's values, by their rows of `ids`."""
+    """An option's values, by their rows of `ids`. An env whose value is `None` draws its own."""
     if (given := options.get(key)) is None:
         return {}
     values = list(given) if isinstance(given, list | tuple | np.ndarray) else [given] * count
     if len(values) != count:
         raise UserError(f"The reset option {key!r} must be one name, or one an env.")
-    return {row: str(values[env]) for row, env in enumerate(ids)}
+    return {row: str(values[env]) for row, env in enumerate(ids) if values[env] is not None}

@@ -16,7 +16,7 @@ from .motions.clip import Clip
 from .motions.live import LiveRetargeter
 from .onboard.body import Body
 from .onboard.stream import Stream
-from .reference import build_reference, describe
+from .reference import describe, lay_end_to_end
 from .robot import Robot
 
 _RING = TRAVEL_FRAMES + 1
@@ -28,7 +28,7 @@ class LiveReference:
         self.robot, body = robot, Body(body_figures(robot))
         self.streams = [Stream(body, lookahead) for _ in range(count)]
         rows = 2 * _RING + self.streams[0].lookahead + 2
-        self.reference = build_reference([Clip("", np.tile(body.stance, (rows, 1)))] * count, robot)
+        self.reference = lay_end_to_end([Clip("", np.tile(body.stance, (rows, 1)))] * count, robot)
         self.clips = [Clip("live", qpos) for qpos in np.split(self.reference.qpos, count)]
         self._retargeters: dict[int, LiveRetargeter] = {}
         self._first = rows * np.arange(count)

@@ -1,6 +1,8 @@
 """All clips laid end to end, with what tracking needs worked out once."""
 
+import hashlib
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -28,10 +30,32 @@ class Reference(NamedTuple):
     """The rows of the first and the last frame of this frame's clip."""
 
 
+_in_use: WeakValueDictionary[tuple[bytes, str], Array] = WeakValueDictionary()
+
+
 def build_reference(clips: list[Clip], robot: Robot) -> Reference:
-    parts = zip(*(describe(clip.qpos, robot) for clip in clips), strict=True)
-    qpos, qvel, links, features = (np.concatenate(part) for part in parts)
+    """All the envs that play these clips on this robot share its arrays, so none may write."""
+    shape = (*robot.tree, robot.feet, robot.sole_points, robot.sole_radius, robot.default_pose)
+    parts = [np.asarray(part).tobytes() for part in shape]
+    key = hashlib.sha256(b"".join(parts + [clip.content.encode() for clip in clips])).digest()
+    found = [array for name in Reference._fields if (array := _in_use.get((key, name))) is not None]
+    if len(found) == len(Reference._fields):
+        return Reference(*found)
+    reference = lay_end_to_end(clips, robot)
+    _in_use.update({(key, name): array for name, array in reference._asdict().items()})
+    return reference
+
+
+def lay_end_to_end(clips: list[Clip], robot: Robot) -> Reference:
     lengths = np.array([len(clip.qpos) for clip in clips])
+    # Filled clip by clip, since to join the parts would take twice the memory.
+    qpos, qvel, links, features = wholes = [
+        np.empty((lengths.sum(), *part.shape[1:]), part.dtype)
+        for part in describe(clips[0].qpos[:2], robot)
+    ]
+    for one, end in zip(clips, lengths.cumsum(), strict=True):
+        for whole, part in zip(wholes, describe(one.qpos, robot), strict=True):
+            whole[end - len(part) : end] = part
     clip = np.repeat(np.arange(len(clips)), lengths)
     ends = lengths.cumsum()[clip]
     return Reference(qpos, qvel, links, features, clip, ends - lengths[clip], ends - 1)

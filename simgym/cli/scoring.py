@@ -15,6 +15,7 @@ from simgym.cli.options import (
     LatencyMs,
     LatencyTrace,
     Overrides,
+    Overwrite,
     PolicySource,
     Runtime,
     Seed,
@@ -41,13 +42,14 @@ def evaluate(
     latency_ms: LatencyMs = 0,
     latency_trace: LatencyTrace = None,
     latency_factor: LatencyFactor = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a policy: success with its 95% interval, the task's metrics, and latency."""
     from simgym.evaluation import Evaluator
     from simgym.trial import Trial
 
-    check_writable(json_file)
-    check_writable(routing)
+    check_writable(json_file, overwrite)
+    check_writable(routing, overwrite)
     latency = read_latency(latency_ms, latency_trace, latency_factor)
     trial = Trial.of(policy, env, overrides or (), runtime)
 
@@ -55,7 +57,7 @@ def evaluate(
         if ranks.leads():
             print_evaluation(result)
             if json_file:
-                write_json(json_file, {"policy": policy, **result})
+                write_json(json_file, {"policy": policy, **result}, overwrite)
 
     with ranks.joined():
         evaluator = Evaluator(trial.env_id, trial.env_settings, episodes, latency, sharded=True)
@@ -120,10 +122,11 @@ def compare(
         list[Path], typer.Argument(metavar="RUN...", help="Run folders, or folders of them.")
     ],
     out: Annotated[Path, typer.Option(help="The folder for the table and the curves.")],
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a table of means and intervals across seeds, and plot the learning curves."""
     from simgym.comparison import write_comparison
 
-    table, files = write_comparison(runs, out)
+    table, files = write_comparison(runs, out, overwrite)
     print_table(table.headers(), table.cells())
     print(*table.notes, f"Wrote {', '.join(files)} in {out}", sep="\n")

@@ -1,7 +1,9 @@
 """A motion in the robot's own joints, and its file format."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,11 @@ class Clip:
     @property
     def seconds(self) -> float:
         return (len(self.qpos) - 1) / FPS
+
+    @cached_property
+    def content(self) -> str:
+        """A hash of the motion, whatever its name and the file that it came from."""
+        return hashlib.sha256(np.ascontiguousarray(self.qpos, np.float64).data).hexdigest()
 
 
 def save_clip(clip: Clip, robot: Robot, path: Path) -> None:

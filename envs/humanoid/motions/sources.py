@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
+from simgym.cases import leave_out
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.files import cache_folder, read_bytes
 from simgym.progress import track
@@ -24,6 +26,7 @@ from .table import DEFAULT_FPS
 
 ALL_BUILTIN = "builtin"
 SUFFIXES = (".bvh", ".npz", ".csv", ".pkl")
+_in_use: WeakValueDictionary[tuple[object, ...], Clip] = WeakValueDictionary()
 
 
 def is_builtin(motion: str | Path) -> bool:
@@ -68,6 +71,8 @@ def _motion_files(folder: Path) -> list[Path]:
         example = next(iter(others)).relative_to(folder)
         message = f"{folder}: left out {len(others)} files with no motion, such as {example}."
         warnings.warn(message, SimgymWarning, stacklevel=1)
+    for path in others:
+        leave_out(path, "it holds no motion")
     return [path for path in files if path not in others]
 
 
@@ -80,7 +85,11 @@ def load_clips(
 ) -> list[Clip]:
     """The clips of `motions`, with a `SimgymWarning` for what the robot cannot do in them."""
     hints = Hints(read_skeleton_map(skeleton) if skeleton else None, body_model, csv_fps)
-    clips = [_load(m, robot, hints) for m in track(expand(motions), "Loading motions")]
+    manner, clips = (_retargeter_hash(robot), _hash_hints(hints)), []
+    for motion in track(expand(motions), "Loading motions"):
+        # A clip is read once, for as long as an env holds it and its file does not change.
+        key = motion, _version(motion), *manner
+        clips.append(_in_use.setdefault(key, _in_use.get(key) or _load(motion, robot, hints)))
     for clip in clips:
         if clip.warnings:
             warnings.warn(f"{clip.name}: {'; '.join(clip.warnings)}.", SimgymWarning, stacklevel=1)
@@ -121,6 +130,13 @@ def retarget_files(
         else:
             save_clip(clip, robot, target)
             yield target, clip
+
+
+def _version(motion: str | Path) -> tuple[int, ...]:
+    if isinstance(motion, str):
+        return ()
+    stat = motion.stat()
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _is_foreign(path: Path) -> bool:
