@@ -35,7 +35,7 @@ def sweep(
     runs = plan_runs(experiment, grid or (), seeds)
     failed = run_sweep(runs, out, jobs, device)
     if len(failed) < len(runs):
-        compare([out], out / "report")
+        compare([out], out / "report", overwrite=True)
     if failed:
         console.print(f"Error: {len(failed)} of {len(runs)} runs failed. Repeat to retry them.")
         raise typer.Exit(1)
