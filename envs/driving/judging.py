@@ -6,6 +6,7 @@ from simgym.arrays import Array
 from simgym.jit import kernel
 
 from . import kinds as k
+from . import pdm
 from . import scores as s
 from .geometry import box_of, moved, overlap, point_at, pose_of, seen_from, touches_edge
 from .rules import shown, to_line
@@ -24,8 +25,8 @@ def _fail(tally: Record, failure: int) -> None:
 
 @kernel
 def at_fault(ego: Record, other: Record, in_lane: bool) -> bool:
-    """After NAVSIM: the ego is to blame unless it stands, is hit from behind, or keeps its lane
-    and is hit in the side by a vehicle that goes its way."""
+    """The ego is to blame unless it stands, is hit from behind, or keeps its lane and is hit in
+    the side by a vehicle that goes its way. NAVSIM, in pdm.py, excuses crossing traffic too."""
     if ego.speed < _STANDING:
         return False
     ahead, left = seen_from(pose_of(ego), other.x, other.y)
@@ -134,7 +135,7 @@ def judge(scene: Scene) -> bool:
     lane = scene.lanes[ego.lane]
     offset = ego.d + point_at(scene.points, lane, ego.s).offset
     close = _meet_users(scene, ego, abs(offset) + ego.half_width <= 0.5 * lane.width)
-    tally.close_calls += close
+    pdm.judge(scene, offset)
     _cross_lines(scene, ego)
     tally.uncomfortable += not rides_comfortably(scene.trail, status.tick)
     tally.distance += ego.speed * DT

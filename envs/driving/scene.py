@@ -27,9 +27,12 @@ SPARE_USERS = 2
 
 
 def _record(reals: str, integers: str = "", real: type = np.float64) -> np.dtype[Any]:
-    whole = np.int64 if real is np.float64 else np.int32
-    fields = [(name, real) for name in reals.split()]
-    return np.dtype(fields + [(name, whole) for name in integers.split()])
+    """An integer is as wide as a real, or has the bytes that follow its colon. Checkpoints hold
+    the changing records as bytes, so a new field of theirs takes the high bytes of an old one."""
+    fields: list[tuple[str, Any]] = [(name, real) for name in reals.split()]
+    for name, _, size in (field.partition(":") for field in integers.split()):
+        fields.append((name, f"i{size or np.dtype(real).itemsize}"))
+    return np.dtype(fields)
 
 
 POINT = _record("x y cos sin curvature speed offset", "command", np.float32)
@@ -56,11 +59,13 @@ BLOCK = _record("x y cos sin half_length half_width bottom top tone", "paint", n
 USER = _record(
     "x y cos sin vx vy half_length half_width speed acceleration s d aim wish braking headway gap "
     "leader_speed waited height tone cue amount timer",
-    "mode kind lane gate leader held act struck log log_start log_count",
+    "mode kind lane gate leader held act struck:1 excused:1 threat:2 threat_tick:4 "
+    "log log_start log_count",
 )
 """A road user or an obstacle. It drifts to the offset `aim`, and drives at `wish` where it can.
 It has `waited` at a stop line, and is `held` by a rule. `cue`, `amount` and `timer` belong to its
-`act`. Its `log_count` rows of the log begin at the row `log`, and at the tick `log_start`."""
+`act`. Its `log_count` rows of the log begin at the row `log`, and at the tick `log_start`.
+It is `struck` while it touches the ego. `excused` and the `threat` are kept by pdm.py."""
 BLANK_USER = np.zeros(1, USER)
 for _name in ("lane", "gate", "leader"):
     BLANK_USER[_name] = NONE
@@ -83,9 +88,10 @@ allows the oncoming lane. `foreseen` marks the expert's copy. The last seven cou
 TALLY = _record(
     "distance off_lane log_error",
     "failure finished people vehicles objects blameless red_lights stop_signs failed_yields "
-    "off_road ended late uncomfortable close_calls log_ticks gate",
+    "off_road ended late uncomfortable close_calls:4 blame:2 exposed:2 log_ticks:4 off_log:4 gate",
 )
-"""What the episode is judged by. `gate` is the next whose line the ego has to cross."""
+"""What the episode is judged by. `gate` is the next whose line the ego has to cross.
+`close_calls`, `blame` and `exposed` are kept by pdm.py, and `off_log` by recorded/past.py."""
 
 
 class Capacity(NamedTuple):

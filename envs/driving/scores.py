@@ -50,7 +50,7 @@ def score(status: Record, tally: Record, seconds: float, row: Array) -> None:
     completion = clamp((status.progress - status.start) / (status.goal - status.start), 0.0, 1.0)
     off_lane = tally.off_lane / max(tally.distance, 1e-9)
     comfort, ttc, dac = not tally.uncomfortable, not tally.close_calls, not tally.off_road
-    nc = 0.0 if tally.people or tally.vehicles else 0.5 if tally.objects else 1.0
+    nc = 1.0 - 0.5 * tally.blame
     row[0], row[1] = completion, tally.people + tally.vehicles + tally.objects
     row[2], row[3], row[4], row[5] = tally.people, tally.vehicles, tally.objects, tally.blameless
     row[6], row[7], row[8], row[9] = tally.off_road, off_lane, tally.red_lights, tally.stop_signs
