@@ -14,13 +14,13 @@ THROTTLE, BRAKE = 4.0, 8.0
 TOP_SPEED, GRAVITY = 45.0, 9.81
 LOCK, STEERING_RATE = 0.6, 1.2
 _LOCK_ACCELERATION = 10.0
-_AXLE = 0.6
+AXLE = 0.6
 """From the centre to either axle, as a share of half the length."""
 
 
 @kernel
 def half_wheelbase(ego: Record) -> float:
-    return float(_AXLE * ego.half_length)
+    return float(AXLE * ego.half_length)
 
 
 @kernel

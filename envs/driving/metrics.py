@@ -6,7 +6,7 @@ twenty [..., 20, 2] at 4 Hz. The closed-loop scores are in scores.py.
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,7 @@ _RATED_SECONDS = np.array([3, 5])
 _TOLERANCES = np.array([(4.0, 1.0), (7.2, 1.8)])
 """Along and across a rated trajectory, at those times."""
 _BEST_RATING, _FLOOR = 10.0, 4.0
+_MOST_RATED = 3
 
 
 def at_4_hz(trajectory: ArrayLike) -> Array:
@@ -63,10 +64,54 @@ def l2(
 def _directions(points: Array) -> Array:
     """Where a trajectory heads at each point. One that stands keeps its last direction."""
     steps = np.diff(points, axis=-2, prepend=0.0) @ [1, 1j]
-    moves = np.abs(steps) > 0.01
+    moves = np.abs(steps) > 1e-9
     last = np.maximum.accumulate(np.where(moves, np.arange(steps.shape[-1]), -1), -1)
     steps = np.where(last >= 0, np.take_along_axis(steps, last, -1), 1.0)
     return np.asarray(steps / np.abs(steps))
+
+
+def _fitted(rows: Any, count: int) -> list[Any]:
+    """Cut to `count`, or padded with the last."""
+    return [rows[min(index, len(rows) - 1)] for index in range(count)]
+
+
+def _at_4_hz_as_rated(trajectory: ArrayLike) -> Array:
+    points = np.asarray(trajectory, float)
+    if points.ndim != 2 or points.shape[1] != 2 or not len(points):
+        raise UserError(f"A rated trajectory has the shape [points, 2], not {points.shape}.")
+    return np.array(_fitted(points, RATE * SECONDS))
+
+
+def _unragged(rated: Any, ratings: Any) -> tuple[Array, Array]:
+    """Three trajectories [..., 3, 20, 2] and ratings [..., 3] a frame, from lists of any length."""
+    if not len(rated) or len(rated) != len(ratings):
+        raise UserError(
+            f"`rated` has {len(rated)} entries where `ratings` has {len(ratings)}. Give each frame "
+            "at least one rated trajectory, and each of those one rating."
+        )
+    if np.ndim(ratings[0]):
+        frames = [_unragged(*frame) for frame in zip(rated, ratings, strict=True)]
+        return np.stack([paths for paths, _ in frames]), np.stack([given for _, given in frames])
+    paths = [_at_4_hz_as_rated(path) for path in _fitted(rated, _MOST_RATED)]
+    return np.stack(paths), np.array(_fitted(ratings, _MOST_RATED), float)
+
+
+def _rated_at_4_hz(rated: Any, ratings: Any) -> tuple[Array, Array]:
+    """Cut and padded as by Waymo's own code. An array of five points each is of waypoints."""
+    try:
+        paths, given = np.asarray(rated, float), np.asarray(ratings, float)
+    except ValueError:
+        return _unragged(rated, ratings)
+    if paths.ndim < 3 or paths.shape[-1] != 2:
+        raise UserError(f"`rated` has the shape [..., trajectories, points, 2], not {paths.shape}.")
+    if not paths.size or given.shape[-1:] not in ((), (1,), paths.shape[-3:-2]):
+        raise UserError(
+            f"`rated` has the shape {paths.shape} and `ratings` {given.shape}. Give each frame "
+            "at least one rated trajectory, and each of those one rating."
+        )
+    if (count := paths.shape[-2]) != SECONDS:
+        paths = paths[..., _fitted(range(count), RATE * SECONDS), :]
+    return at_4_hz(paths)[..., :_MOST_RATED, :, :], np.atleast_1d(given)[..., :_MOST_RATED]
 
 
 def rater_feedback_score(
@@ -75,16 +120,17 @@ def rater_feedback_score(
     """Waymo's score from 0 to 10, of a plan against several `rated` trajectories.
 
     Args:
-        rated: Trajectories, with one more axis before their points than `plan` has.
+        rated: Trajectories, with one more axis before their points than `plan` has. They may
+            be lists of unequal lengths. Only a frame's first three count.
         ratings: What each of them was given, from 0 to 10.
         speed: The ego's, now. The tolerances halve towards a standstill.
     """
-    rated, at = at_4_hz(rated), RATE * _RATED_SECONDS - 1
+    (rated, ratings), at = _rated_at_4_hz(rated, ratings), RATE * _RATED_SECONDS - 1
     errors = ((at_4_hz(plan)[..., None, :, :] - rated) @ [1, 1j] / _directions(rated))[..., at]
     scale = np.clip(0.5 + 0.5 * (np.asarray(speed, float) - 1.4) / 9.6, 0.5, 1.0)[..., None, None]
     along, across = np.abs(errors.real) / _TOLERANCES[:, 0], np.abs(errors.imag) / _TOLERANCES[:, 1]
     ratio = np.maximum(along, across) / scale
-    scores = np.asarray(ratings, float)[..., None] * 0.1 ** np.maximum(ratio - 1, 0)
+    scores = ratings[..., None] * 0.1 ** np.maximum(ratio - 1, 0)
     score, trusted = scores.max(-2).mean(-1), (ratio <= 1).all(-1).any(-1)
     return np.asarray(np.where(trusted, score, np.maximum(score, _FLOOR)))
 

@@ -11,7 +11,7 @@ from .geometry import point_at, pose_at, pose_of, rotated_into, seen_from
 from .rules import shown, to_line
 from .scene import EGO, NONE, TRAIL_TICKS, Record, Scene, scene_of
 
-PAST_STATES, _STATE_TICKS = 7, 5
+PAST_STATES, STATE_TICKS = 7, 5
 NEAREST_USERS, _RANGE = 8, 100.0
 _LANE_AHEAD = (5.0, 10.0, 20.0, 40.0)
 
@@ -46,7 +46,7 @@ _USER_SIZE = len(_USER)
 def _sense_ego(scene: Scene, row: Array) -> None:
     status, pose = scene.status, pose_of(scene.users[EGO])
     for number in range(PAST_STATES):
-        tick = status.tick - (PAST_STATES - 1 - number) * _STATE_TICKS
+        tick = status.tick - (PAST_STATES - 1 - number) * STATE_TICKS
         state, at = scene.trail[tick % TRAIL_TICKS], 6 * number
         row[at], row[at + 1] = seen_from(pose, state.x, state.y)
         row[at + 2], row[at + 3] = rotated_into(pose, state.vx, state.vy)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ def expert_steps(
 
     The labels also have the ego's `velocity`, and the mask `known` of the rows that are live
     and have a truth. That is the expert's plan in a generated scene. In a recording it is the
-    log, of which 5 s must be left. With `episodes=None`, each valid ego drives once.
+    log, of which 5 s must be left. The `episodes` go to the generated families in turn, at least
+    one to each. Each recorded ego drives once, since a replay would only repeat it.
     """
     settings = {"action": "trajectory", "expert": "log"} | settings
     if settings["action"] != "trajectory" or (episodes is not None and episodes < 1):
@@ -35,12 +37,9 @@ def expert_steps(
     seeds, count = np.random.default_rng(seed), min(episodes or MAX_BATCH, MAX_BATCH)
     with closing(Drive(count, autoreset_mode=AutoresetMode.DISABLED, **settings)) as env:
         velocity = env.label_spec["trajectory"]["velocity"]
-        egos = [] if episodes else _every_ego(env)
-        for done in range(0, total := episodes or len(egos), count):
-            chosen = np.resize(egos[done : done + count], (count, 2)).T.tolist()
-            options = dict(zip(("scene", "ego"), chosen, strict=True)) if egos else None
+        for options, used in _batches(env, episodes):
             obs, _ = env.reset(seed=int(seeds.integers(2**31)), options=options)
-            live, generated = np.arange(count) < total - done, np.equal(env.ego_id, "")
+            live, generated = np.arange(count) < used, np.equal(env.ego_id, "")
             while live.any():
                 labels = env.labels() | {"velocity": obs["ego"][:, velocity]}
                 labels["known"] = live & (generated | (labels["logged"] == WAYPOINTS))
@@ -49,10 +48,18 @@ def expert_steps(
                 live = live & ~(terminated | truncated)
 
 
-def _every_ego(env: Drive) -> list[tuple[str, str]]:
-    if not all(case.starts for case in env.cases()):
+def _batches(env: Drive, episodes: int | None) -> Iterator[tuple[dict[str, list[str]], int]]:
+    """The options of each reset, and how many of its rows are episodes and not filling."""
+    sources = list(zip(env.sources.names, env.sources.egos, strict=True))
+    families = [(name,) for name, egos in sources if not egos]
+    if families and episodes is None:
         raise UserError("Generated scenes have no end of egos. Give a number of episodes.")
-    return [(case.name, ego) for case in env.cases() if case.starts for ego in case.starts[1]]
+    drawn = list(islice(cycle(families), max(episodes or 0, len(families))))
+    for starts in (drawn, [(name, ego) for name, egos in sources for ego in egos]):
+        for done in range(0, len(starts), env.num_envs):
+            batch = starts[done : done + env.num_envs]
+            columns = zip(*islice(cycle(batch), env.num_envs), strict=True)
+            yield dict(zip(("scene", "ego"), map(list, columns), strict=False)), len(batch)
 
 
 def evaluate_open_loop(

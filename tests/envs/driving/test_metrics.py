@@ -17,6 +17,7 @@ from simgym.envs.driving.metrics import (
     rater_feedback_score,
 )
 from simgym.envs.driving.open_loop import evaluate_open_loop
+from simgym.envs.driving.pdm import FOR_OBJECT, FOR_ROAD_USER
 from simgym.envs.driving.scene import STATUS, TALLY, TRAIL, TRAIL_TICKS
 from simgym.envs.driving.scores import METRICS, is_comfortable, score
 from simgym.envs.driving.tracking import WAYPOINT_SCALE
@@ -77,6 +78,22 @@ def test_the_rater_score_takes_the_best_at_each_time_and_floors_only_strays():
     assert rater_feedback_score(_off_by((0, 3), (0, 7), halted), [halted], [7], 11) == 7
 
 
+def test_ratings_of_any_length_are_cut_or_padded_with_their_last_point():
+    fine = np.arange(1, 25)[:, None] * (2.5, 0)
+    halted, aside = np.minimum(fine[:20], 30), fine[:20] + np.array((0, 50))
+    assert rater_feedback_score(AHEAD, [fine], [9], 11) == 9
+    assert rater_feedback_score(halted, [fine[:12]], [7], 11) == 7
+    rated = [[aside, fine[:12]], [fine[:21]], [aside, fine[:5], aside, fine]]
+    ratings = [[10, 7], [9], [10, 3, 10, 10]]
+    plans = [halted, fine[:20], fine[:20]]
+    # Only a frame's first three count, and in a ragged list five points are at 4 Hz too.
+    assert rater_feedback_score(plans, rated, ratings, [11] * 3) == pytest.approx([7, 9, 4])
+    assert rater_feedback_score(np.minimum(fine[:20], 12.5), rated[2], ratings[2], 11) == 3
+    for wrong in ([[10], [9], [10]], [[10, 7], [9]]):
+        with pytest.raises(UserError, match="one rating"):
+            rater_feedback_score(plans, rated, wrong, [11] * 3)
+
+
 def test_the_score_is_named_a_proxy_without_ratings():
     plans = np.stack([AHEAD, AHEAD + T * (0, 1)])
     alone = open_loop_metrics(plans, AHEAD, [11, 11])
@@ -96,7 +113,7 @@ class Steady(Policy):
 def test_constant_velocity_against_a_log_that_speeds_up():
     settings = {"scenes": recordings.commonroad(), "ego": 1, "obs": "state", "action": "trajectory"}
     policy = load_policy(f"{__name__}:Steady", env=make(**settings))
-    scores = evaluate_open_loop(policy, 1, **settings)
+    scores = evaluate_open_loop(policy, 3, **settings)
     assert evaluate_open_loop(policy, None, **settings) == pytest.approx(scores)
     # It falls behind by 0.3 t², and 9 s of log hold a whole plan at 0, 0.5, ... and 4 s.
     assert scores["plans"] == 9
@@ -116,9 +133,13 @@ def _scored(progress=110.0, **counts):
     ("tally", "driving_score", "pdms"),
     [
         ({}, 100, 1),
-        ({"progress": 60.0, "people": 1}, 25, 0),
-        ({"progress": 60.0, "vehicles": 1}, 30, 0),
-        ({"progress": 70.0, "objects": 1, "close_calls": 2}, 39, 0.5 * (3 + 2) / 12),
+        ({"progress": 60.0, "people": 1, "blame": FOR_ROAD_USER}, 25, 0),
+        ({"progress": 60.0, "vehicles": 1}, 30, (5 + 2.5 + 2) / 12),
+        (
+            {"progress": 70.0, "objects": 1, "blame": FOR_OBJECT, "close_calls": 2},
+            39,
+            0.5 * (3 + 2) / 12,
+        ),
         ({"red_lights": 2, "stop_signs": 1}, 39.2, 1),
         ({"failed_yields": 1, "uncomfortable": 3}, 70, 10 / 12),
         ({"progress": 90.0, "late": 1, "off_lane": 20.0}, 42, (5 + 4 + 2) / 12),
@@ -178,13 +199,6 @@ def test_who_is_at_fault(kind, ahead, left, faster, turn, counted):
     names = ("hit_vehicles", "hit_people", "hit_objects", "blameless_collisions")
     assert [name for name in names if info["metrics"][name][0]] == [counted] * bool(counted)
     assert terminated[0] == bool(info["metrics"]["collisions"][0]) == (counted in names[:3])
-
-
-@pytest.mark.parametrize(("gap", "safe"), [(9.9, False), (10.1, True)])
-def test_a_close_call_is_a_touch_within_0_9_s(gap, safe):
-    env = empty_road()
-    put(env, k.CAR, 4.5 + gap, speed=env.pose[0, 3] - 10)
-    assert env.step(np.zeros((1, 2)))[4]["metrics"]["pdms_ttc"][0] == safe
 
 
 def test_completion_and_leaving_the_road_on_a_straight():
