@@ -64,7 +64,7 @@ def collect(
         _require_place(root, source, resume)
         if resume and (root / layout.INFO).exists():
             # The task may have gained labels since, and all episodes must have the same columns.
-            recorder.columns = set(read_info(root).features)
+            recorder.columns = set(read_info(root).names.values())
             begun = read_source(root) or source
             source = source.model_copy(update={"label_spec": begun.label_spec})
         recorder.record(seed, steps=1)  # so that a mistake shows before anything is written
@@ -83,7 +83,7 @@ def _require_place(root: Path, source: Source, resume: bool) -> None:
         return
 
     def flat(source: Source) -> dict[str, Any]:
-        values = source.model_dump(mode="json", exclude={"label_spec"})
+        values = source.model_dump(mode="json", exclude={"format_version", "label_spec"})
         settings = values.pop("settings").items()
         return values | {f"env.{k}": v for k, v in settings if k not in _MAY_CHANGE_ON_RESUME}
 
@@ -97,7 +97,7 @@ def _require_place(root: Path, source: Source, resume: bool) -> None:
 
 def _fill(writer: Writer, recorder: "_Recorder", episodes: int, seed: int) -> None:
     try:
-        for index in track(range(len(writer.episodes), episodes), "Collecting"):
+        for index in track(range(writer.episodes, episodes), "Collecting"):
             # 53 bits, which survive JSON.
             own = int(np.random.SeedSequence([seed, index]).generate_state(1, np.uint64)[0]) >> 11
             columns, instructions = recorder.record(own)

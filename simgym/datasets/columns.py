@@ -10,19 +10,24 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from simgym.arrays import Array
-from simgym.datasets.layout import is_image
+from simgym.datasets.layout import FIGURES, for_lerobot, is_image
 from simgym.errors import UserError
-from simgym.files import require_no_pointer
+from simgym.files import atomic, require_no_pointer
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-def describe(values: Array) -> dict[str, Any]:
-    """A column's entry among the features of `info.json`."""
-    shape = list(values.shape[1:]) or [1]
+def describe(name: str, values: Array) -> tuple[str, dict[str, Any]]:
+    """A column's name and entry among the features of `info.json`."""
+    column, stored = for_lerobot(name, values)
+    shape = list(stored.shape[1:]) or [1]
     if is_image(values):
-        return {"dtype": "image", "shape": shape, "names": ["height", "width", "channels"]}
-    return {"dtype": str(values.dtype), "shape": shape, "names": None}
+        return column, {"dtype": "image", "shape": shape, "names": ["height", "width", "channels"]}
+    feature: dict[str, Any] = {"dtype": str(values.dtype), "shape": shape, "names": None}
+    if (column, stored.shape) != (name, values.shape):
+        # LeRobot's tools carry a feature's keys into an edited dataset, and drop `simgym.json`.
+        feature["simgym"] = {"name": name, "shape": list(values.shape[1:])}
+    return column, feature
 
 
 def to_arrow(values: Array) -> Any:
@@ -70,13 +75,19 @@ def to_images(column: Any, size: tuple[int, int]) -> Array:
     return frames
 
 
-def read_table(path: Path) -> Any:
-    """A Parquet file, without the statistics that LeRobot keeps of each episode."""
+def write_table(table: Any, path: Path, root: Path) -> None:
+    # LeRobot reads every Parquet file in a chunk's folder, so a partial one must lie elsewhere.
+    with atomic(path, staging=root) as temporary, temporary.open("wb") as file:
+        pq.write_table(table, file, compression="zstd", write_statistics=False)
+
+
+def read_table(path: Path, figures: bool = False) -> Any:
+    """A Parquet file. The statistics of each episode are read only with `figures`."""
     require_no_pointer(path)
     try:
         with path.open("rb") as file:
             parquet = pq.ParquetFile(file)
-            names = [n for n in parquet.schema_arrow.names if not n.startswith("stats/")]
+            names = [n for n in parquet.schema_arrow.names if figures or not n.startswith(FIGURES)]
             (table := parquet.read(names)).validate(full=True)
             return table
     except (pa.ArrowException, OSError, UnicodeError) as error:

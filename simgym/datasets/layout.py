@@ -13,8 +13,10 @@ EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEOS = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 FILES_A_CHUNK = 1000
+FIGURES = "stats/"
+"""How the columns of statistics begin in the table of episodes."""
 
-SOURCE, SOURCE_VERSION = "meta/simgym.json", 1
+SOURCE, SOURCE_VERSION = "meta/simgym.json", 2
 """simgym's own addition: how the episodes were made."""
 
 ACTION, STATE = "action", "observation.state"
@@ -34,6 +36,20 @@ def column_of(part: str, frames: Array) -> str:
 
 def part_of(column: str) -> str:
     return "proprio" if column == STATE else column.removeprefix(IMAGES).removeprefix(OBSERVATION)
+
+
+def for_lerobot(name: str, frames: Array) -> tuple[str, Array]:
+    """A column as LeRobot can edit it. Its tools cannot rewrite rows of more than one axis, and
+    take anything with "image" in its name for a picture."""
+    if is_image(frames):
+        return name, frames
+    flat = frames.reshape(len(frames), -1) if frames.ndim > 2 else frames
+    return name.replace("image", "img"), flat
+
+
+def indices(number: int) -> dict[str, int]:
+    """Where the file of this `number` lies."""
+    return dict(zip(("chunk_index", "file_index"), divmod(number, FILES_A_CHUNK), strict=True))
 
 
 def fill_path(root: Path, template: str, **values: Any) -> Path:

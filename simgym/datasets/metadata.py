@@ -1,5 +1,8 @@
 """Reading and checking the folder `meta` of a dataset."""
 
+import json
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +15,24 @@ from simgym.files import read_json
 
 MAX_JSON_BYTES = 2**22
 M = TypeVar("M", bound=BaseModel)
+_CONVERSIONS = {
+    "v2.1": (
+        "LeRobot 0.7 converts it in place: python -m lerobot.scripts.convert_dataset_v21_to_v30 "
+        "--repo-id=my/dataset --root=FOLDER --push-to-hub=false"
+    ),
+    "v2.0": (
+        "LeRobot 0.7 cannot convert it. LeRobot 0.3.3 makes v2.1 of it with "
+        "lerobot.datasets.v21.convert_dataset_v20_to_v21, which needs a copy that you own on the "
+        "Hugging Face Hub, and changes it there. LeRobot 0.7 can convert that result."
+    ),
+}
+
+
+class Original(BaseModel):
+    """A column's name and shape in the env, where it is stored under others."""
+
+    name: str
+    shape: tuple[NonNegativeInt, ...]
 
 
 class Feature(BaseModel):
@@ -19,6 +40,11 @@ class Feature(BaseModel):
     shape: tuple[NonNegativeInt, ...] = ()
     names: Any = None
     info: dict[str, Any] | None = None
+    simgym: Original | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.dtype.startswith(("float", "int", "uint", "bool"))
 
     @property
     def is_picture(self) -> bool:
@@ -40,6 +66,16 @@ class Info(BaseModel):
     data_path: str = layout.DATA
     video_path: str | None = None
 
+    @property
+    def names(self) -> dict[str, str]:
+        """What simgym calls each stored column."""
+        return {k: one.simgym.name if one.simgym else k for k, one in self.features.items()}
+
+    def renamed(self, rename: Mapping[str, str | None]) -> dict[str, str]:
+        """`names` under a user's `rename`, which may give either name of a column."""
+        pairs = self.names.items()
+        return {k: new for k, name in pairs if (new := rename.get(name, rename.get(k, name)))}
+
 
 class Source(BaseModel):
     """How `simgym collect` made a dataset."""
@@ -54,10 +90,14 @@ class Source(BaseModel):
     label_spec: dict[str, Any] = {}
 
 
-def _read_json(path: Path, model: type[M], key: str, version: object, remedy: str) -> M:
+def _read_json(
+    path: Path, model: type[M], key: str, versions: Sequence[object], remedies: Mapping[str, str]
+) -> M:
     content = read_json(path, MAX_JSON_BYTES)
-    if isinstance(content, dict) and (found := content.get(key)) != version:
-        raise UserError(f"{path}: {key} is {found!r:.40}, and simgym reads {version}. {remedy}")
+    if isinstance(content, dict) and (found := content.get(key)) not in versions:
+        known = " and ".join(map(str, versions))
+        remedy = remedies.get(str(found), "If that is a newer one, upgrade simgym.")
+        raise UserError(f"{path}: {key} is {found!r:.40}, and simgym reads {known}. {remedy}")
     try:
         return model.model_validate(content)
     except ValidationError as error:
@@ -73,15 +113,16 @@ def read_info(root: Path) -> Info:
         raise UserError(
             f"{root} is not a LeRobot dataset with an episode: it has no {layout.INFO}."
         )
-    remedy = "LeRobot's script convert_dataset_v21_to_v30 converts older datasets."
-    info = _read_json(path, Info, "codebase_version", layout.VERSION, remedy)
+    info = _read_json(path, Info, "codebase_version", [layout.VERSION], _CONVERSIONS)
     for name, feature in info.features.items():
         if feature.is_picture and (len(feature.shape) != 3 or not all(feature.shape)):
             raise UserError(f"{path}: the image {name} has the shape {list(feature.shape)}.")
-    for name in (layout.ACTION, "frame_index", "episode_index", "task_index"):
+        if feature.simgym and math.prod(feature.simgym.shape) != math.prod(feature.shape):
+            raise UserError(f"{path}: the two shapes of {name} differ in size. Copy it again.")
+    for name in ("frame_index", "episode_index", "task_index"):
         if name not in info.features:
             raise UserError(f"{path}: the feature {name!r} is missing.")
-        if not info.features[name].dtype.startswith(("float", "int", "uint", "bool")):
+        if not info.features[name].is_numeric:
             raise UserError(f"{path}: the feature {name!r} must hold numbers.")
     return info
 
@@ -89,7 +130,7 @@ def read_info(root: Path) -> Info:
 def read_source(root: Path) -> Source | None:
     if not (path := root / layout.SOURCE).exists():
         return None
-    return _read_json(path, Source, "format_version", layout.SOURCE_VERSION, "Upgrade simgym.")
+    return _read_json(path, Source, "format_version", range(1, layout.SOURCE_VERSION + 1), {})
 
 
 def read_tasks(root: Path) -> dict[int, str]:
@@ -125,10 +166,20 @@ def read_episodes(root: Path, info: Info) -> list[dict[str, Any]]:
                 0 <= value < 2**31 for value in values
             ):
                 raise UserError(f"{path}: the column {name!r} must hold counts or seconds.")
-        rows += table.to_pylist()
+        rows += [_with_options(row, path) for row in table.to_pylist()]
     by_index = {row["episode_index"]: row for row in rows}
     if len(by_index) < info.total_episodes:
         raise UserError(
             f"{folder} describes {len(by_index)} of {info.total_episodes} episodes. Copy it again."
         )
     return [by_index[index] for index in sorted(by_index)[: info.total_episodes]]
+
+
+def _with_options(row: dict[str, Any], path: Path) -> dict[str, Any]:
+    """An episode that has a seed gets the options of its `reset`, which are stored as JSON."""
+    if "seed" not in row:
+        return row
+    try:
+        return row | {"options": dict(json.loads(row.get("options") or "{}"))}
+    except (RecursionError, TypeError, ValueError):
+        raise UserError(f"{path}: the column 'options' must hold JSON objects.") from None

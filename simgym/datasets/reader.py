@@ -39,25 +39,14 @@ class Dataset:
         self.root = root = Path(path).expanduser()
         self._info = info = metadata.read_info(root)
         self.fps = info.fps
-        self.source = metadata.read_source(root)
+        self.source = self.made_with = metadata.read_source(root)
         """The env, its settings and the policy, if `simgym collect` made the dataset."""
         self.tasks = metadata.read_tasks(root)
         self.episodes = metadata.read_episodes(root, info)
         """Each one's `length` and `tasks`, and from `simgym collect` its `seed` and `success`."""
-        for name in (rename or {}).keys() - info.features.keys():
-            raise unknown(f"column of {root}:", name, info.features)
         if image_size is not None and image_size < 1:
             raise UserError(f"image_size must be 1 or more, not {image_size}.")
-        self._names = {
-            name: new for name in info.features if (new := (rename or {}).get(name, name))
-        }
-        if len(set(self._names.values())) < len(self._names):
-            raise UserError(f"rename gives two columns of {root} one name.")
-        for name in [name for name in self._names if not _is_readable(info.features[name])]:
-            warnings.warn(
-                f"{root}: simgym cannot read {name}, and leaves it out.", SimgymWarning, 2
-            )
-            del self._names[name]
+        self._names = _renamed(root, info, rename or {})
         self._image_size = image_size
         self._last_file: tuple[Path, Any] | None = None
 
@@ -123,8 +112,11 @@ class Dataset:
         if feature.is_picture:
             width, height = (self._image_size,) * 2 if self._image_size else feature.picture_size
             return height, width, 3
+        if feature.simgym:
+            return feature.simgym.shape
         # The format gives a number the shape [1]. An observation or an action keeps that axis.
-        vector = name.startswith((layout.OBSERVATION, layout.ACTION, layout.LABEL + layout.ACTION))
+        vectors = layout.OBSERVATION, layout.ACTION, layout.LABEL + layout.ACTION
+        vector = self._names[name].startswith(vectors)
         return (
             feature.shape if feature.shape != (1,) or (vector and "float" in feature.dtype) else ()
         )
@@ -146,10 +138,33 @@ class Dataset:
         return layout.fill_path(self.root, template, **indices, **more)
 
 
+def _renamed(root: Path, info: metadata.Info, rename: Mapping[str, str | None]) -> dict[str, str]:
+    """The name under which each stored column is read."""
+    for name in rename.keys() - {*info.names, *info.names.values()}:
+        raise unknown(f"column of {root}:", name, info.names.values())
+    names = {}
+    for column, new in info.renamed(rename).items():
+        if new == layout.ACTION and not info.features[column].is_numeric:
+            raise UserError(f"{root / layout.INFO}: the actions, {column!r}, must hold numbers.")
+        if _is_readable(info.features[column]):
+            names[column] = new
+        else:
+            message = f"{root}: simgym cannot read {column}, and leaves it out."
+            warnings.warn(message, SimgymWarning, 3)
+    if len(set(names.values())) < len(names):
+        raise UserError(f"rename gives two columns of {root} one name.")
+    if layout.ACTION not in (*names.values(), *rename):
+        raise UserError(
+            f"{root / layout.INFO}: the feature 'action' is missing. Give that name to one of "
+            f"{', '.join(names.values()):.300} with rename, or in training with trainer.rename."
+        )
+    return names
+
+
 def _is_readable(feature: metadata.Feature) -> bool:
     """LeRobot also has depth maps in quantised video, and structured language annotations."""
     if feature.is_picture:
         return not any(
             value for key, value in (feature.info or {}).items() if "is_depth_map" in key
         )
-    return feature.dtype.startswith(("float", "int", "uint", "bool", "string"))
+    return feature.is_numeric or feature.dtype.startswith("string")

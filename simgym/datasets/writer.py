@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from simgym.arrays import Array
 from simgym.datasets import layout
-from simgym.datasets.columns import describe, to_arrow
+from simgym.datasets.columns import describe, to_arrow, write_table
+from simgym.datasets.episodes import EpisodeTable
+from simgym.datasets.metadata import MAX_JSON_BYTES, read_info
 from simgym.datasets.reader import Dataset
 from simgym.datasets.statistics import Statistics
-from simgym.files import atomic, write_json
+from simgym.errors import UserError
+from simgym.files import PARTIAL, read_json, write_json
 from simgym.progress import track
 
-_EPISODES_A_FILE = 1000
 # LeRobot looks an instruction up as the index of a pandas frame, and gets a number without this.
 _TASK_AS_INDEX = {
     "index_columns": ["task"],
@@ -46,101 +47,117 @@ class Writer:
         self._root, self._fps, self._names = root, fps, names
         self._statistics: dict[str, Statistics] = defaultdict(Statistics)
         self._tasks: dict[str, int] = {}
-        self.episodes: list[dict[str, Any]] = []
+        self._features: dict[str, Any] = {}
+        self._columns: dict[str, str] = {}
+        """What simgym calls each stored column."""
+        self.episodes = self.frames = 0
         if (root / layout.INFO).exists():
-            found = Dataset(root)
-            self.episodes = found.episodes
-            for index in track(range(len(found)), "Reading"):
-                frames = found[index]
-                self._count(frames.columns)
-                self._number(frames.instruction)
-            self._write_lists()
+            self._resume(Dataset(root))
         # What a killed writer left of its last episode.
-        for path in [*root.rglob(".partial-*"), self._file(layout.DATA, len(self.episodes))]:
+        for path in [*root.rglob(f"{PARTIAL}*"), self._data_file()]:
             path.unlink(missing_ok=True)
 
-    @property
-    def frames(self) -> int:
-        return int(self.episodes[-1]["dataset_to_index"]) if self.episodes else 0
+    def _resume(self, found: Dataset) -> None:
+        if not len(found):
+            return
+        self._features = read_json(self._root / layout.INFO, MAX_JSON_BYTES)["features"]
+        self._columns = read_info(self._root).names
+        last_task = 0
+        for index in track(range(len(found)), "Reading"):
+            frames = found[index]
+            self._count(self._stored(frames.columns))
+            last_task = max(last_task, frames.columns["task_index"].max())
+        # LeRobot's `modify_tasks` numbers them in an order of its own.
+        self._tasks = {text: n for n, text in sorted(found.tasks.items()) if n <= last_task}
+        self._write_tasks()
+        self._table = EpisodeTable(self._root, self._features)
+        self._table.resume(found.episodes, lambda index: self._stored(found[index].columns))
 
     def add(self, columns: Mapping[str, Array], instructions: Sequence[str], **more: Any) -> None:
         """`more` goes into the episode's row of the table of episodes."""
-        index, first, steps = len(self.episodes), self.frames, np.arange(len(instructions))
+        index, first, steps = self.episodes, self.frames, np.arange(len(instructions))
+        tasks = [self._tasks.setdefault(text, len(self._tasks)) for text in instructions]
         columns = {
             **columns,
             "timestamp": (steps / self._fps).astype(np.float32),
             "frame_index": steps,
             "episode_index": np.full_like(steps, index),
             "index": first + steps,
-            "task_index": self._number(instructions),
+            "task_index": np.array(tasks),
         }
-        table = pa.table({name: to_arrow(values) for name, values in columns.items()})
-        self._write(table, self._file(layout.DATA, index))
-        self._count(columns)
+        if not self._features:
+            self._describe(columns)
+        stored = self._stored(columns)
+        table = pa.table({name: to_arrow(values) for name, values in stored.items()})
+        write_table(table, self._data_file(), self._root)
+        self._write_tasks()
         row = {
             "episode_index": index,
             "tasks": list(dict.fromkeys(instructions)),
             "length": len(steps),
+            "dataset_from_index": first,
+            "dataset_to_index": first + len(steps),
         }
-        row |= {"dataset_from_index": first, "dataset_to_index": first + len(steps)}
-        for prefix, number in (("data", index), ("meta/episodes", index // _EPISODES_A_FILE)):
-            row |= {f"{prefix}/{key}": value for key, value in _indices(number).items()}
-        self.episodes.append(row | more)
-        self._write_lists()
+        row |= {f"data/{key}": value for key, value in layout.indices(index).items()}
+        self._table.add(row | more, stored)
+        self._count(stored)
         if index & (index + 1) == 0:  # at each doubling, so that a killed writer leaves fair ones
             self.write_statistics()
-        self._write_info(columns)
+        self._write_info()
 
     def write_statistics(self) -> None:
         if self._statistics:
             figures = {name: column.to_json() for name, column in self._statistics.items()}
             write_json(self._root / layout.STATS, figures)
 
-    def _count(self, columns: Mapping[str, Array]) -> None:
+    def _describe(self, columns: Mapping[str, Array]) -> None:
         for name, values in columns.items():
+            column, feature = describe(name, values)
+            if name in self._names:
+                feature["names"] = list(self._names[name])
+            self._columns[column], self._features[column] = name, feature
+        self._table = EpisodeTable(self._root, self._features)
+
+    def _stored(self, columns: Mapping[str, Array]) -> dict[str, Array]:
+        """As the features say. Those of format 1 have the env's own names and shapes."""
+        if odd := columns.keys() ^ self._columns.values():
+            raise UserError(
+                f"{self._root} and the env differ in the columns {', '.join(sorted(odd))}. "
+                "Choose another --out."
+            )
+        return {
+            column: layout.for_lerobot(name, columns[name])[1]
+            if "simgym" in self._features[column]
+            else columns[name]
+            for column, name in self._columns.items()
+        }
+
+    def _count(self, stored: Mapping[str, Array]) -> None:
+        for name, values in stored.items():
             self._statistics[name].add(values)
+        self.episodes, self.frames = self.episodes + 1, self.frames + len(stored["index"])
 
-    def _number(self, instructions: Any) -> Array:
-        return np.array([self._tasks.setdefault(text, len(self._tasks)) for text in instructions])
-
-    def _write_lists(self) -> None:
+    def _write_tasks(self) -> None:
         tasks = {"task_index": list(self._tasks.values()), "task": list(self._tasks)}
         table = pa.table(tasks, metadata={"pandas": json.dumps(_TASK_AS_INDEX)})
-        self._write(table, self._root / layout.TASKS)
-        number = (len(self.episodes) - 1) // _EPISODES_A_FILE
-        table = pa.Table.from_pylist(self.episodes[number * _EPISODES_A_FILE :])
-        self._write(table, self._file(layout.EPISODES, number))
-        self._file(layout.EPISODES, number + 1).unlink(missing_ok=True)
+        write_table(table, self._root / layout.TASKS, self._root)
 
-    def _write_info(self, columns: Mapping[str, Array]) -> None:
-        features = {name: describe(values) for name, values in columns.items()}
-        for name in features.keys() & self._names.keys():
-            features[name]["names"] = list(self._names[name])
+    def _write_info(self) -> None:
         info = {
             "codebase_version": layout.VERSION,
             "robot_type": None,
             "fps": self._fps,
-            "total_episodes": len(self.episodes),
+            "total_episodes": self.episodes,
             "total_frames": self.frames,
             "total_tasks": len(self._tasks),
-            "splits": {"train": f"0:{len(self.episodes)}"},
+            "splits": {"train": f"0:{self.episodes}"},
             "chunks_size": layout.FILES_A_CHUNK,
             "data_path": layout.DATA,
             "video_path": None,
-            "features": features,
+            "features": self._features,
         }
         write_json(self._root / layout.INFO, info)
 
-    def _file(self, template: str, number: int) -> Path:
-        return self._root / template.format(**_indices(number))
-
-    def _write(self, table: Any, path: Path) -> None:
-        # LeRobot reads every Parquet file in a chunk's folder, so a partial one must lie elsewhere.
-        with atomic(path, staging=self._root) as temporary, temporary.open("wb") as file:
-            pq.write_table(table, file, compression="zstd", write_statistics=False)
-
-
-def _indices(number: int) -> dict[str, int]:
-    return dict(
-        zip(("chunk_index", "file_index"), divmod(number, layout.FILES_A_CHUNK), strict=True)
-    )
+    def _data_file(self) -> Path:
+        """That of the next episode."""
+        return self._root / layout.DATA.format(**layout.indices(self.episodes))

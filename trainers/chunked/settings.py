@@ -52,7 +52,7 @@ class ChunkedSettings(TrainerSettings):
         if name in ("mlp", "visuomotor"):
             return "visuomotor", settings
         if self.dataset and not self.init_from and settings.get("think", True):
-            columns = {self.rename.get(one, one) for one in read_info(Path(self.dataset)).features}
+            columns = read_info(Path(self.dataset)).renamed(self.rename).values()
             if missing := [one for one in PLAN_LABELS if LABEL + one not in columns]:
                 message = f"{self.dataset} has no label {missing[0]}, so policy.think is false."
                 warnings.warn(message, SimgymWarning, stacklevel=1)

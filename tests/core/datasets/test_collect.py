@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError
-from simgym.datasets import Dataset, collect, writer
+from simgym.datasets import Dataset, collect, episodes, writer
+from simgym.datasets.columns import write_table
 from simgym.datasets.statistics import Statistics
 from simgym.files import locked
 from tests.conftest import HUMANOID, ROOT
@@ -94,18 +95,18 @@ def test_a_killed_collection_keeps_its_episodes_and_resumes_to_the_same_files(cl
 
 @pytest.mark.parametrize("last", ["file-002.parquet", "tasks.parquet", "file-001.parquet"])
 def test_a_stop_after_any_file_of_an_episode_loses_no_earlier_one(monkeypatch, last):
-    monkeypatch.setattr(writer, "_EPISODES_A_FILE", 2)
+    monkeypatch.setattr(episodes, "_EPISODES_A_FILE", 2)
     whole = collect(REACH, 4, "whole").load()
     collect(REACH, 2, "data")
-    write = writer.Writer._write
 
-    def write_then_stop(self, table, path):
-        write(self, table, path)
+    def write_then_stop(table, path, root):
+        write_table(table, path, root)
         if path.name == last and Path("data/data/chunk-000/file-002.parquet").exists():
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer.Writer, "_write", write_then_stop)
+        for module in (writer, episodes):
+            patch.setattr(module, "write_table", write_then_stop)
         with pytest.raises(KeyboardInterrupt):
             collect(REACH, 4, "data", resume=True)
     assert len(Dataset("data").load()) == 24

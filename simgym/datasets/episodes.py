@@ -1,0 +1,83 @@
+"""Writing the table of episodes.
+
+LeRobot's tools rebuild `stats.json` from its columns `stats/`, whenever they delete or split.
+"""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simgym.arrays import Array
+from simgym.datasets import layout
+from simgym.datasets.columns import read_table, write_table
+from simgym.datasets.statistics import Statistics
+
+_EPISODES_A_FILE, _VALUES_A_FILE = 1000, 2**13
+"""The last file is written again for each episode, so it stays small. The second limit is on its
+episodes times the values of a frame."""
+_PREFIX = "meta/episodes"
+
+
+class EpisodeTable:
+    def __init__(self, root: Path, features: Mapping[str, Any]) -> None:
+        values = sum(
+            3 if feature["dtype"] == "image" else math.prod(feature["shape"])
+            for feature in features.values()
+        )
+        self._root, self._size = root, min(_EPISODES_A_FILE, max(1, _VALUES_A_FILE // values))
+        self._number = 0
+        self._last: Any = None
+
+    def add(self, row: Mapping[str, Any], columns: Mapping[str, Array]) -> None:
+        if self._last is not None and len(self._last) >= self._size:
+            self._number, self._last = self._number + 1, None
+        table = pa.Table.from_pylist([_full_row(row, columns, self._number)])
+        if self._last is not None:
+            table = pa.concat_tables(
+                [self._last.select(table.column_names).cast(table.schema), table]
+            )
+        self._last = table.combine_chunks()
+        write_table(self._last, self._file(self._number), self._root)
+
+    def resume(
+        self, rows: Sequence[Mapping[str, Any]], columns_of: Callable[[int], Mapping[str, Array]]
+    ) -> None:
+        """Go on after `rows`, and drop what a killed writer added to them."""
+        if any(name.startswith(layout.FIGURES) for name in pq.read_schema(self._file(0)).names):
+            chunk, file = (rows[-1][f"{_PREFIX}/{key}"] for key in layout.indices(0))
+            self._number = chunk * layout.FILES_A_CHUNK + file
+        else:
+            self._migrate(rows, columns_of)
+        table = read_table(self._file(self._number), figures=True)
+        self._last = table.filter(table["episode_index"].to_numpy() < len(rows))
+        write_table(self._last, self._file(self._number), self._root)
+        self._file(self._number + 1).unlink(missing_ok=True)
+
+    def _migrate(
+        self, rows: Sequence[Mapping[str, Any]], columns_of: Callable[[int], Mapping[str, Array]]
+    ) -> None:
+        """Format 1 had no statistics, and longer files. The last is written first, so that every
+        episode is in some file at any moment."""
+        self._number = (len(rows) - 1) // self._size
+        for number in range(self._number, -1, -1):
+            chosen = range(len(rows))[number * self._size :][: self._size]
+            full = [_full_row(rows[index], columns_of(index), number) for index in chosen]
+            write_table(pa.Table.from_pylist(full), self._file(number), self._root)
+
+    def _file(self, number: int) -> Path:
+        return self._root / layout.EPISODES.format(**layout.indices(number))
+
+
+def _full_row(row: Mapping[str, Any], columns: Mapping[str, Array], file: int) -> dict[str, Any]:
+    full = {**row, "case": row.get("case", ""), "options": json.dumps(row.get("options", {}))}
+    full |= {f"{_PREFIX}/{key}": value for key, value in layout.indices(file).items()}
+    for name, values in columns.items():
+        statistics = Statistics()
+        statistics.add(values)
+        full |= {f"{layout.FIGURES}{name}/{k}": v for k, v in statistics.to_json().items()}
+    return full
