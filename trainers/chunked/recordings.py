@@ -38,7 +38,7 @@ class Recordings:
         _require_columns(dataset, model)
         frames = dataset.load()
         columns, labels = frames.observation, frames.labels
-        if "instruction" in wanted and "instruction" not in columns:
+        if "instruction" in wanted and _has_texts(dataset, model, "instruction" in columns):
             texts, which = np.unique(frames.instruction, return_inverse=True)
             tokens = np.stack([_tokens(text, dataset, model) for text in texts])
             columns["instruction"] = tokens[which]
@@ -96,6 +96,14 @@ def _require_columns(dataset: Dataset, model: Model) -> None:
             raise UserError(
                 f"{dataset.root}: {name} has shape {found[name].shape[1:]}, and not {shape}."
             )
+
+
+def _has_texts(dataset: Dataset, model: Model, has_tokens: bool) -> bool:
+    """Whether instructions come from the tasks' text. It wins over recorded tokens, since LeRobot
+    rewords only the text. An env that states no instruction has its id there."""
+    unstated = dataset.made_with and list(dataset.tasks.values()) == [dataset.made_with.env]
+    readable = "vocabulary" in model.label_spec.get("instruction", {})
+    return not has_tokens or (readable and not unstated)
 
 
 def _tokens(text: str, dataset: Dataset, model: Model) -> Array:
