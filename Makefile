@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+PEERS := $(VENV)/peers
+CONDA ?= micromamba
+CONDA_CREATE = $(CONDA) create --yes --quiet --override-channels --channel conda-forge --prefix $(abspath $(@D))
 
-.PHONY: train test install format bench
+.PHONY: train test test-peers install format bench
 
 # Arguments go in ARGS: make train ARGS="env.motions=walk.bvh"
 train: $(INSTALLED)
@@ -16,7 +19,41 @@ test: $(VENV)/.smplx
 	$(BIN)/python -m tests.compile_kernels Drive & \
 	$(BIN)/mypy && $(BIN)/python -m tests.compile_kernels HumanoidTrack ArmConveyor && wait $$!
 	$(BIN)/python -m compileall -q simgym envs trainers
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal --ignore tests/peers $(ARGS)
+
+# Tests against other projects' own code, each in an environment of its own. CONDA may be mamba or conda too.
+test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot openpi sb3-contrib)
+	SIMGYM_LEROBOT_PYTHON=$(abspath $(PEERS))/lerobot/bin/python \
+	SIMGYM_ROBOT_PYTHON=$(abspath $(PEERS))/robot/bin/python \
+	SIMGYM_OPENPI_PYTHON=$(abspath $(PEERS))/openpi/bin/python \
+	SIMGYM_SB3_CONTRIB_PYTHON=$(abspath $(PEERS))/sb3-contrib/bin/python \
+	$(BIN)/pytest tests/peers $(ARGS)
+
+# LeRobot needs Python 3.12, and a torchvision that fits its torch.
+$(PEERS)/lerobot/.installed: pyproject.toml | $(INSTALLED)
+	test -x $(@D)/bin/pip || $(CONDA_CREATE) python=3.12 'pytorch=2.13=cpu*' 'torchvision=*=cpu*' pip
+	$(@D)/bin/pip install --quiet --editable '.[lerobot]' lerobot==0.7.1
+	touch $@
+
+# What a G1 ships with, and the last ONNX Runtime for it.
+$(PEERS)/robot/.installed: | $(INSTALLED)
+	test -x $(@D)/bin/pip || $(CONDA_CREATE) python=3.8 pip
+	$(@D)/bin/pip install --quiet 'numpy==1.24.*' onnxruntime==1.19.2
+	touch $@
+
+# openpi's client needs numpy 1.
+$(PEERS)/openpi/.installed: | $(INSTALLED)
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet openpi-client typing_extensions
+	touch $@
+
+# It sees the packages of $(VENV), so that torch is not installed twice.
+$(PEERS)/sb3-contrib/.installed: | $(INSTALLED)
+	$(BIN)/python -m venv $(@D)
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/simgym.pth"
+	$(@D)/bin/pip install --quiet --constraint constraints.txt sb3-contrib
+	touch $@
 
 install: $(INSTALLED)
 

@@ -21,6 +21,7 @@ class SimgymEnvConfig(EnvConfig):  # type: ignore[misc]
     """The env's own, such as {"difficulty": "hard"}."""
 
     def __post_init__(self) -> None:
+        self.disable_env_checker = True  # its wrapper would hide the instruction
         env = make_envs(full_id(self.task or ""), 1, self.settings)
         self.fps = round(1 / control_dt(env))
         env.close()

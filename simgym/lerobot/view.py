@@ -1,11 +1,14 @@
 """A simgym task under the names that LeRobot's evaluation reads."""
 
-from collections.abc import Mapping
+import multiprocessing
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from simgym.arrays import Array, Info
+from simgym.datasets import layout
 from simgym.errors import UserError
 from simgym.registry import ENVS
 from simgym.single import SingleEnv
@@ -19,8 +22,8 @@ def full_id(task: str) -> str:
 
 
 class LeRobotView(gym.Env[Any, Array]):
-    """Images go under `pixels` and `proprio` is `agent_pos`. So a policy finds the columns of
-    `simgym collect`'s datasets."""
+    """Images go under `pixels`, `proprio` is `agent_pos`, and other parts are flat. So a policy
+    finds the columns of `simgym collect`'s datasets."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
@@ -33,42 +36,61 @@ class LeRobotView(gym.Env[Any, Array]):
         if (kind := task_class(full_id(task))) is None:
             raise UserError(f"{task} is not a simgym task.")
         self.env = SingleEnv(f"{kind.__module__}:{kind.__name__}", render_mode, **(settings or {}))
-        self.task = self.task_description = task
+        self.task, self.task_description = task, full_id(task)
         self.metadata, self.render_mode = self.env.metadata, render_mode
         self._max_episode_steps = self.env.batch.longest_episode()
         space = self.env.observation_space
-        assert isinstance(space, gym.spaces.Dict)
-        self._images = [
-            k for k, v in space.items() if v.dtype == "uint8" and len(v.shape or ()) == 3
-        ]
-        parts = self._renamed(space.spaces).items()
+        spaces = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
+        self._keys = {part: _key(part, one) for part, one in spaces.items()}
+        parts = self._renamed(spaces, gym.spaces.flatten_space).items()
         self.observation_space = gym.spaces.Dict(
             {key: gym.spaces.Dict(part) if key == "pixels" else part for key, part in parts}
         )
         self.action_space = self.env.action_space
 
-    def _renamed(self, parts: Mapping[str, Any]) -> dict[str, Any]:
-        pixels = {"pixels": {key: parts[key] for key in self._images}} if self._images else {}
-        others = (key for key in parts if key not in self._images)
-        return pixels | {"agent_pos" if key == "proprio" else key: parts[key] for key in others}
+    def _renamed(self, whole: Any, flatten: Callable[[Any], Any] = np.ravel) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+        for part, value in (whole if isinstance(whole, Mapping) else {"": whole}).items():
+            if key := self._keys[part]:
+                shown[key] = flatten(value) if len(value.shape) > 1 else value
+            else:
+                shown.setdefault("pixels", {})[part or "image"] = value
+        return shown
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
         super().reset(seed=seed)
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._renamed(observation), self._heed(info)
+        self.task_description = info.get("instruction", full_id(self.task))
+        return self._renamed(observation), _outcome(info)
 
     def step(self, action: Array) -> tuple[Any, float, bool, bool, Info]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._renamed(observation), reward, terminated, truncated, self._heed(info)
-
-    def _heed(self, info: Info) -> Info:
-        self.task_description = info.get("instruction", self.task)
-        return {"is_success": bool(info.get("is_success", False))}
+        instruction = info.get("instruction", self.task_description)
+        if instruction != self.task_description and multiprocessing.current_process().daemon:
+            raise UserError(
+                "The instruction changed during an episode, and LeRobot's workers pass it on only "
+                "at a reset. Give --eval.use_async_envs=false."
+            )
+        self.task_description = instruction
+        return self._renamed(observation), reward, terminated, truncated, _outcome(info)
 
     def render(self) -> Any:
         return self.env.render()
 
     def close(self) -> None:
         self.env.close()
+
+
+def _outcome(info: Info) -> Info:
+    return {"is_success": bool(info.get("is_success", False))}
+
+
+def _key(part: str, space: gym.Space[Any]) -> str | None:
+    """LeRobot's name for a part of the observation, or `None` for an image."""
+    frames = np.zeros((1, *(space.shape or ())), space.dtype)
+    if layout.is_image(frames):
+        return None
+    column, _ = layout.for_lerobot(layout.column_of(part, frames), frames)
+    return "agent_pos" if column == layout.STATE else layout.part_of(column)
