@@ -1,8 +1,11 @@
 """Writing frames to video files, and reading them back."""
 
 import io
+import os
+import signal
 import subprocess
 import tempfile
+import uuid
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -13,9 +16,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from simgym.arrays import Array
 from simgym.errors import UserError
-from simgym.files import atomic, check_writable
+from simgym.files import PARTIAL, atomic, check_writable, numbered_paths
 
-SUFFIXES = (".mp4", ".gif")
+_ENCODINGS = {
+    ".mp4": "-vcodec libx264 -pix_fmt yuv420p -vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -crf 20 "
+    "-preset veryfast -movflags +faststart",
+    ".gif": "-vcodec gif -pix_fmt pal8 "
+    "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1",
+}
 
 
 def add_caption(frame: Array, text: str) -> Array:
@@ -27,38 +35,69 @@ def add_caption(frame: Array, text: str) -> Array:
     return np.array(image)
 
 
-def check_video_path(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise UserError(f"{path}: a video's name must end in {' or '.join(SUFFIXES)}.")
-    check_writable(path)
+def check_video_path(path: Path, overwrite: bool = False) -> None:
+    if path.suffix.lower() not in _ENCODINGS:
+        raise UserError(f"{path}: a video's name must end in {' or '.join(_ENCODINGS)}.")
+    check_writable(path, overwrite)
 
 
-def write_video(path: Path, frames: Iterable[Array], fps: float) -> None:
+def write_video(path: Path, frames: Iterable[Array], fps: float, overwrite: bool = True) -> None:
     """Encode frames [height, width, 3] as they come, so that memory stays flat."""
-    check_video_path(path)
-    stream = iter(frames)
-    first = next(stream)
-    if path.suffix.lower() == ".gif":
-        palette = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"
-        options = {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-vf", palette]}
-        options["ffmpeg_log_level"] = "error"  # or it warns of each colour that a palette repeats
-    else:
-        even = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
-        quality = ["-crf", "20", "-preset", "veryfast", "-movflags", "+faststart"]
-        options = {"codec": "libx264", "output_params": ["-vf", even, *quality]}
-    with atomic(path) as temporary:
-        size = (first.shape[1], first.shape[0])
-        writer = imageio_ffmpeg.write_frames(
-            str(temporary.absolute()), size, fps=fps, quality=None, macro_block_size=1, **options
+    check_video_path(path, overwrite)
+    with atomic(path, overwrite=overwrite) as temporary:
+        _encode(temporary, frames, fps, path)
+
+
+def write_new_video(path: Path, frames: Iterable[Array], fps: float) -> Path:
+    """Write the first of `name.mp4`, `name-2.mp4` and so on that is free when the video is done."""
+    check_writable(temporary := path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}{path.suffix}"))
+    try:
+        _encode(temporary, frames, fps, path)
+        with temporary.open("r+b") as file:
+            os.fsync(file.fileno())
+        return temporary.replace(
+            next(filter(_claim, numbered_paths(path.with_suffix(""), path.suffix)))
         )
-        writer.send(None)
-        try:
-            for frame in chain([first], stream):
-                writer.send(np.ascontiguousarray(frame))
-        finally:
-            writer.close()
-        if not (temporary.exists() and temporary.stat().st_size):
-            raise UserError(f"{path}: ffmpeg wrote nothing. Is the disk full?")
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _claim(path: Path) -> bool:
+    """Only one process can create a file, however many try at once."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _encode(file: Path, frames: Iterable[Array], fps: float, name: Path) -> None:
+    """ffmpeg is run directly, since imageio's writer does not tell how it ended."""
+    stream = iter(frames)
+    height, width, _ = (first := next(stream)).shape
+    source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps:.02f} -i -".split()
+    output = [*_ENCODINGS[file.suffix.lower()].split(), f"file:{file.absolute()}"]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-xerror", *source, *output]
+    # The log is a pipe, since a full disk would leave a file empty.
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert process.stdin
+    try:
+        for frame in chain([first], stream):
+            try:
+                process.stdin.write(frame.tobytes())
+            except OSError:  # it has ended, and its exit code says so
+                break
+    except BaseException:
+        process.kill()
+        raise
+    finally:
+        log = process.communicate()[1].decode(errors="replace").strip()
+    if (code := process.returncode) or log:
+        cause = signal.strsignal(-code) if code < 0 else log.rpartition("\n")[2] or f"code {code}"
+        raise UserError(
+            f"Cannot write {name}: ffmpeg failed ({cause}). Nothing was replaced. If the disk is "
+            "full, free some space."
+        )
 
 
 def read_video(path: Path, start: float, count: int, size: tuple[int, int]) -> Array:

@@ -13,6 +13,7 @@ from simgym.cli.options import (
     LatencyMs,
     LatencyTrace,
     Overrides,
+    Overwrite,
     PolicySource,
     Runtime,
     Seed,
@@ -38,19 +39,17 @@ def play(
     latency_ms: LatencyMs = 0,
     latency_trace: LatencyTrace = None,
     latency_factor: LatencyFactor = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Watch a policy, in a video or in MuJoCo's viewer."""
     from simgym.evaluation import put_in_loop
-    from simgym.files import numbered_paths
     from simgym.playback import drawable, film, until_lost, watch
     from simgym.tasks import make_envs
     from simgym.trial import Trial
-    from simgym.video import check_video_path, write_video
+    from simgym.video import check_video_path, write_new_video, write_video
 
-    if not (video or viewer):
-        video = next(path for path in numbered_paths(Path("play"), ".mp4") if not path.exists())
     if video:
-        check_video_path(video)
+        check_video_path(video, overwrite)
     latency = read_latency(latency_ms, latency_trace, latency_factor)
     trial = Trial.of(policy, env, overrides or ())
     with closing(make_envs(trial.env_id, 1, trial.env_settings)) as envs:
@@ -58,10 +57,13 @@ def play(
             raise UserError(f"simgym cannot draw {trial.env_id}. Use `simgym eval` for it.")
         runner = trial.runner(envs)
         log = put_in_loop(runner, envs, latency)
-        if video:
+        if video or not viewer:
             frames, rate = film(task, runner, seed, episodes=episodes)
             with until_lost(frames) as kept:
-                write_video(video, kept, rate)
+                if video:
+                    write_video(video, kept, rate, overwrite)
+                else:
+                    video = write_new_video(Path("play.mp4"), kept, rate)
                 print(f"Video: {video}")
         if viewer:
             watch(task, runner, seed, episodes)
