@@ -2,7 +2,7 @@
 
 import math
 import pickle
-import zipfile
+import warnings
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,17 +12,19 @@ import stable_baselines3
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.save_util import load_from_zip_file
-from stable_baselines3.common.vec_env import VecTransposeImage
+from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage
 from torch import Tensor, nn
 
 from simgym.arrays import Array, Observation
 from simgym.config import Config, OneOrMore
-from simgym.errors import UserError, require_finite
+from simgym.errors import SimgymWarning, UserError, require_finite
+from simgym.files import read_bytes
 from simgym.policies.base import Policy
 from simgym.policies.layers import select_inputs
 from simgym.policies.model import Model
-from simgym.spaces import Space, require_same_shapes, space_to_json
+from simgym.policies.sb3_spaces import Printed
+from simgym.policies.sb3_zip import MAX_BYTES, SavedModel
+from simgym.spaces import Space, shapes, space_to_json
 
 Algorithm = Literal["ppo", "sac", "td3"]
 CLIP, EPSILON = 10.0, 1e-8
@@ -65,7 +67,7 @@ class Sb3Policy(Model):
     ) -> None:
         keys, space = select_inputs(observation_space, settings.inputs)
         super().__init__(space, action_space, label_spec, settings)
-        self.parts = dict(space.items()) if isinstance(space, gym.spaces.Dict) else {"": space}
+        self.parts = _parts(space)
         _require_supported(settings.algorithm, self.parts, action_space)
         self.algorithm = getattr(stable_baselines3, settings.algorithm.upper())
         images = "CnnPolicy" if is_image_space(space) else "MlpPolicy"
@@ -130,32 +132,104 @@ def _channels_first(space: Space) -> Space:
 
 
 class SavedSb3Policy(Policy):
-    """A `.zip` that SB3 itself saved. Opening one unpickles it, which can run any code."""
+    """A `.zip` that SB3 itself saved.
+
+    `vec_normalize` is the file of the `VecNormalize` that it was trained under, or false if its
+    observations were not normalised. That file is a pickle, so it needs `trust`.
+    """
 
     def __init__(
-        self, path: Path, observations: Space, actions: Space, vec_normalize: str | None = None
+        self,
+        path: Path,
+        observations: Space,
+        actions: Space,
+        vec_normalize: str | Path | Literal[False] | None = None,
+        trust: bool = False,
     ) -> None:
-        if not zipfile.is_zipfile(path):
-            raise UserError(f"{path}: cut short, or not a zip file. Copy it again.")
-        data, weights, _ = load_from_zip_file(path, device="cpu")
-        if not (data and "policy_class" in data and "policy" in weights):
-            raise UserError(f"{path}: this is not a model that Stable-Baselines3 saved.")
-        trained = data["observation_space"]
-        require_same_shapes("observation", trained, _channels_first(observations))
-        require_same_shapes("action", data["action_space"], actions)
-        options = data["policy_kwargs"] | ({"use_sde": True} if data.get("use_sde") else {})
-        self.network = data["policy_class"](trained, data["action_space"], lambda _: 0, **options)
-        self.network.load_state_dict(weights["policy"])
-        self.keys = list(trained) if isinstance(trained, gym.spaces.Dict) else []
-        self.normaliser = None
-        if vec_normalize:
-            try:
-                self.normaliser = pickle.loads(Path(vec_normalize).read_bytes()).normalize_obs
-            except (pickle.UnpicklingError, EOFError, AttributeError):
-                raise UserError(f"{vec_normalize}: this is not a saved VecNormalize.") from None
+        saved = SavedModel(path, trust)
+        self._normaliser, parts = None, _parts(observations)
+        if vec_normalize is not None and vec_normalize is not False:
+            self._normaliser = _read_normaliser(vec_normalize, observations, trust)
+            # It turns an image into floats, and changes the space to match.
+            made = _parts(self._normaliser.observation_space)
+            parts |= {k: made[k] for k in made if k in parts and is_image_space(parts[k])}
+        parts = {key: _channels_first(part) for key, part in parts.items()}
+        _require_spaces(path, "observation", saved.observations, parts)
+        _require_spaces(path, "action", saved.actions, _parts(actions))
+        parts = {key: parts[key] for key in saved.observations}
+        if vec_normalize is None:
+            _require_raw_inputs(path, saved.had_normaliser(parts))
+        read = parts[""] if "" in parts else gym.spaces.Dict(list(parts.items()))
+        self.network, self._keys = saved.network(read, actions), [key for key in parts if key]
+        self.state: Any = None
+        """A recurrent network's."""
+        self._starts = np.ones(0, bool)
+
+    def reset(self, mask: Array) -> None:
+        if len(mask) != len(self._starts):
+            self.state, self._starts = None, np.ones(len(mask), bool)
+        self._starts |= mask
 
     def decide(self, obs: Observation, time: Array) -> Array:
-        obs = {key: obs[key] for key in self.keys} or obs
-        obs = self.normaliser(obs) if self.normaliser else obs
-        actions: Array = self.network.predict(obs, deterministic=True)[0]
+        self.reset(np.zeros(len(time), bool))
+        read: Any = self._normaliser.normalize_obs(obs) if self._normaliser else obs
+        read = {key: read[key] for key in self._keys} or read
+        actions, self.state = self.network.predict(read, self.state, self._starts, True)
+        self._starts = np.zeros(len(time), bool)
         return actions[:, None]
+
+
+def _parts(space: Space) -> dict[str, Space]:
+    return dict(space.items()) if isinstance(space, gym.spaces.Dict) else {"": space}
+
+
+def _require_spaces(
+    path: Path, kind: str, trained: dict[str, Printed], given: dict[str, Space]
+) -> None:
+    """As SB3's own `load` does, but the env may have further parts."""
+    for key, part in trained.items():
+        if key not in given or not part.describes(given[key]):
+            name = f"{kind} {key!r:.60}" if key else kind
+            raise UserError(
+                f"{path} was trained with {name} {part}, but the env has "
+                f"{given.get(key, 'none')!s:.500}. Give --env the env that it was trained in. If "
+                "that had wrappers such as RescaleAction, register it with them."
+            )
+
+
+def _require_raw_inputs(path: Path, normalised: bool | None) -> None:
+    remedy = (
+        "Give its statistics as policy.vec_normalize=FILE, with --trust. If the observations "
+        "were not normalised, give policy.vec_normalize=false."
+    )
+    if normalised:
+        raise UserError(f"{path} was trained under VecNormalize. {remedy}")
+    if normalised is None:
+        message = f"{path} does not tell whether it was trained under VecNormalize. {remedy}"
+        warnings.warn(message, SimgymWarning, stacklevel=1)
+
+
+def _read_normaliser(source: object, observations: Space, trust: bool) -> VecNormalize:
+    if not isinstance(source, str | Path):
+        raise UserError(f"policy.vec_normalize is a file or false, not {source!r:.40}.")
+    data = read_bytes(path := Path(source).expanduser(), MAX_BYTES)
+    if not trust:
+        raise UserError(
+            f"{path}: a saved VecNormalize is a pickle, which can run any code. If you trust the "
+            "file, pass --trust, or trust=True."
+        )
+    try:
+        normaliser = pickle.loads(data)
+    except Exception:  # a damaged pickle can raise anything
+        normaliser = None
+    if not isinstance(normaliser, VecNormalize):
+        raise UserError(f"{path}: cut short, or not a saved VecNormalize. Copy it again.")
+    if (
+        normaliser.norm_obs
+        and shapes(normaliser.observation_space).items() - shapes(observations).items()
+    ):
+        raise UserError(
+            f"{path} holds statistics of {normaliser.observation_space!s:.300}, but the env has "
+            f"{observations!s:.300}. Give the file that was saved with the model."
+        )
+    return normaliser

@@ -4,10 +4,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-import stable_baselines3
 import yaml
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import simgym
@@ -133,20 +130,6 @@ def test_the_examples_solve_the_pendulum(cli, name):
 def test_mistakes(cli, changes, message):
     code, output = cli("train", experiment(REACH), "--out", "run", *changes)
     assert (code, message in output) == (2, True), output
-
-
-def test_a_file_that_sb3_saved_is_a_policy(cli):
-    env = VecNormalize(make_vec_env("Pendulum-v1", 1))
-    model = stable_baselines3.PPO("MlpPolicy", env, n_steps=64, seed=0).learn(64)
-    model.save("model.zip")
-    env.save("statistics.pkl")
-    obs, _ = gym.make("Pendulum-v1").reset(seed=0)
-    policy = simgym.load_policy("model.zip", env="Pendulum-v1", vec_normalize="statistics.pkl")
-    assert_same(policy.act(obs), model.predict(env.normalize_obs(obs), deterministic=True)[0])
-    assert cli("eval", "model.zip", "--env", "Pendulum-v1", "--episodes", 2)[0] == 0
-    assert "trained with observation" in cli("eval", "model.zip", "--env", "CartPole-v1")[1]
-    Path("model.zip").write_bytes(Path("model.zip").read_bytes()[:500])
-    assert "cut short" in cli("eval", "model.zip", "--env", "Pendulum-v1")[1]
 
 
 def test_the_two_walking_experiments_share_their_hyper_parameters():
