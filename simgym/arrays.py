@@ -21,12 +21,25 @@ def take(observation: Any, index: Any) -> Any:
 
 
 def add_masks(info: Info, mask: Array) -> None:
-    """Gymnasium's convention: `info["_key"]` says for which envs `info["key"]` holds."""
+    """Gymnasium's convention: `info["_key"]` says for which envs `info["key"]` holds. A mask
+    that is already there is narrowed."""
     for key, value in list(info.items()):
         if key[0] != "_":
-            info["_" + key] = mask.copy()
+            own = info.get(name := "_" + key)
+            info[name] = mask.copy() if own is None else own & mask
             if isinstance(value, dict):
                 add_masks(value, mask)
+
+
+def overlay(info: Info, news: Info, rows: Array) -> None:
+    """Make `news` hold in `info` for the envs of the mask `rows`."""
+    for key, value in news.items():
+        if isinstance(value, dict):
+            overlay(info.setdefault(key, {}), value, rows)
+        else:
+            chosen = rows.reshape(-1, *[1] * (np.ndim(value) - 1))
+            info[key] = np.where(chosen, value, info.get(key, value))
+        info["_" + key] = info.get("_" + key, False) | rows
 
 
 def split_info(info: Mapping[str, Any], num_envs: int) -> list[Info]:

@@ -1,18 +1,20 @@
 """The base of every task: a Gymnasium vector env that is the task's one implementation."""
 
 import copy
+import operator
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from pydantic import PositiveInt
 
-from simgym.arrays import NO_ROWS, Array, Info, Observation, add_masks, take
+from simgym import snapshots
+from simgym.arrays import NO_ROWS, Array, Info, Observation, add_masks, overlay, take
 from simgym.cases import Case as Case
 from simgym.config import Config
 from simgym.disturbances.base import World
@@ -22,6 +24,7 @@ from simgym.disturbances.suite import Suite
 from simgym.errors import SimgymWarning, UserError, require_finite, unknown
 from simgym.registry import resolve
 from simgym.spaces import batch_of
+from simgym.timing import ActionLine, LookBack, Schedule, lateness_of
 
 if TYPE_CHECKING:
     from simgym.policies.runner import Runner
@@ -37,7 +40,7 @@ class EnvSettings(Config):
     render_size: tuple[PositiveInt, PositiveInt] = (640, 360)
     """Width and height of video frames."""
     disturbances: DisturbanceSetting = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Each disturbance's level from 0 to 1, or a mapping of its physical values."""
+    """Each disturbance's level from 0 to 1 or a mapping of its physical values, or a preset."""
     curriculum: Curriculum | None = None
     """Raises the disturbances from nothing, on a schedule or as episodes succeed."""
 
@@ -54,6 +57,17 @@ class Transition(NamedTuple):
     truncated: Array
     info: Info
     """Holds `is_success`. See docs/plugins.md for the other keys that simgym reads."""
+
+
+def seeded_rows(seed: Any, ids: Array, num_envs: int) -> Iterator[tuple[Array, int | None]]:
+    """`ids` with their one seed or, given a seed an env, each of them with its own."""
+    if not isinstance(seed, Sequence | np.ndarray):
+        yield ids, seed
+        return
+    if len(seed) != num_envs:
+        raise UserError(f"Give one seed, or one for each of the {num_envs} envs, not {len(seed)}.")
+    for row, env in enumerate(ids):
+        yield ids[row : row + 1], None if seed[env] is None else operator.index(seed[env])
 
 
 class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
@@ -85,13 +99,25 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     """Attributes with one row an env, of which the single env shows its own."""
     builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
     """What else `simgym list` shows of the task: a title, then names with a line about each."""
+    presets: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
+    """Named sets of disturbances, such as "realistic"."""
 
     control_dt: float
     """Simulated seconds a step."""
     policy_overlay: Mapping[str, Any] = MappingProxyType({})
     """What the policy that is being filmed would have shown. See `ChunkedPolicy.overlay`."""
+    schedule: Schedule | None = None
+    """During `_step`, when actions arrive inside the step. `_step` then gets their mean over time,
+    and a task with shorter physics steps can do better."""
+    takes_snapshots = True
     divergences = 0
     """How many episodes have ended because their simulation diverged."""
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        env = super().__new__(cls)
+        env._arguments = arguments, settings
+        return env
 
     def __init__(
         self,
@@ -122,6 +148,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         self.episode_steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros((2, self.num_envs), bool)  # terminated, truncated
         self._started = False
+        self.action_line = ActionLine(self.num_envs, action_size)
         physics = getattr(self, "physics", None)
         world = World(
             self.num_envs,
@@ -131,6 +158,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
             task=self,
             simulator=physics if hasattr(physics, "expand") else None,
             noise_scales=self._noise_scales(),
+            splits_steps=True,
         )
         self.disturbance_suite = Suite(self.settings.disturbances, world, self.settings.curriculum)
 
@@ -166,21 +194,42 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """What `reset` returns beside the observation, in new arrays."""
         return {}
 
+    def look_back(self, ago: Array) -> LookBack | None:
+        """What shows the observation as it was inside the last step, for a late one. By default
+        it is interpolated between steps."""
+        return None
+
+    def _starts_alike(self, options: Mapping[str, Any]) -> bool:
+        """Whether the seed changes nothing in an undisturbed episode with these reset options."""
+        return False
+
+    def repeats_exactly(self, options: Mapping[str, Any]) -> bool:
+        """Whether equal actions make equal episodes from these reset options, whatever the seed."""
+        return self._starts_alike(options) and not self.disturbance_suite.is_random
+
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Observation, Info]:
-        """Start new episodes: everywhere, or where `options["reset_mask"]` is set."""
+        """Start new episodes: everywhere, or where `options["reset_mask"]` is set.
+
+        Given a seed an env, each episode is the one that a single env makes of that seed.
+        """
         options = dict(options or {})
         mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise UserError(f"reset_mask must be {self.num_envs} bools.")
         if not (self._started or mask.all()):
             raise gym.error.ResetNeeded("Reset every env once before resetting some of them.")
-        if seed is not None:
-            super().reset(seed=seed)
-            self._forget()
-            self.disturbance_suite.seed(seed)
-        begun = self._restart(np.flatnonzero(mask), options)
+        begun = np.flatnonzero(mask)
+        for ids, own_seed in seeded_rows(seed, begun, self.num_envs):
+            if own_seed is not None:
+                super().reset(seed=own_seed)
+                self._forget()
+                self.disturbance_suite.seed(own_seed)
+            self._restart(ids, options)
         self._started = True
         info = self._reset_info()
         add_masks(info, mask)
@@ -190,7 +239,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """Act in every env. Actions outside [-1, 1] are clipped."""
         if not self._started:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        actions = np.asarray(actions, np.float64, order="C")
+        actions, late = np.asarray(actions, np.float64, order="C"), lateness_of(actions)
         if actions.shape != self.last_action.shape:
             raise UserError(f"Actions have shape {actions.shape}, not {self.last_action.shape}.")
         require_finite(actions, "action")
@@ -198,8 +247,12 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
 
         live = ~(self._ended[0] | self._ended[1])
         stepped, suite = live.nonzero()[0], self.disturbance_suite
+        if late is not None or suite.delays_actions:
+            self.action_line.fill(live, self.hold_action)
         self.episode_steps += live
-        applied = suite.act(actions, stepped) if suite else actions
+        applied, late = suite.act(actions, stepped, late) if suite else (actions, late)
+        self.schedule = self.action_line.send(applied, late, live)
+        applied = self.schedule.mean() if self.schedule else applied
         reward, terminated, truncated, info = self._step(applied, live)
         if limit := self.settings.max_episode_steps:
             truncated = truncated | (self.episode_steps >= limit)
@@ -217,9 +270,14 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
             ended = (terminated | truncated) & live
             info["disturbances"] = suite.record(len(stepped), terminated, ended, info)
         add_masks(info, live)
+        if len(begun):
+            overlay(info, self._reset_info(), ~live)
         if mode == AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
-            info |= self._final_entries(observation, info, ended)
+            final = self._final_entries(observation, info, ended)
             observation = self._sense(NO_ROWS, self._restart(np.flatnonzero(ended), {}))
+            add_masks(info, ~ended)
+            overlay(info, self._reset_info(), ended)
+            info |= final
         return observation, np.where(live, reward, 0.0), terminated, truncated, info
 
     def _sense(self, stepped: Array, begun: Array) -> Observation:
@@ -231,7 +289,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
             self._reset(ids, options)
             self.last_action[ids] = 0.0
             self.episode_steps[ids] = 0
-            self._ended[:, ids] = False
+            self._ended[:, ids] = self.action_line.filled[ids] = False
             self.disturbance_suite.reset(ids)
         return ids
 
@@ -253,31 +311,39 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     def get_state(self) -> dict[str, Any]:
         """A snapshot from which `set_state` replays exactly, on any env of equal settings."""
         arrays = {name: array.copy() for name, array in self._all_state().items()}
-        state = {"arrays": arrays, "random": self.np_random.bit_generator.state}
+        random = self.np_random.bit_generator.state
+        state = {"version": snapshots.VERSION, "arrays": arrays, "random": random}
         return state | (
             {"disturbances": self.disturbance_suite.get_state()} if self.disturbance_suite else {}
         )
 
     def set_state(self, state: Mapping[str, Any]) -> Observation:
         """Restore a snapshot, and return its observation."""
-        live = self._all_state()
-        for name, array in live.items():
-            if (shape := np.shape(state["arrays"].get(name))) != array.shape:
-                raise UserError(
-                    f"The snapshot is of an env with other settings: its {name} has shape "
-                    f"{shape}, not {array.shape}."
-                )
-        for name, array in live.items():
+        for name, array in self._restorable(state).items():
             array[...] = state["arrays"][name]
         self.np_random.bit_generator.state = state["random"]
         if self.disturbance_suite:
             self.disturbance_suite.set_state(state["disturbances"])
         self._started = True
+        if snapshots.is_version_1(state):
+            self.action_line.filled[:] = False
+            return self._sense(NO_ROWS, self.disturbance_suite.renew())
         return self._sense(NO_ROWS, NO_ROWS)
+
+    def _restorable(self, state: Mapping[str, Any]) -> dict[str, Array]:
+        renewed = self.disturbance_suite.renewed_arrays()
+        return snapshots.restorable(self._all_state(), state, renewed)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """MuJoCo's batch cannot be copied, so such a task is made again and given a snapshot."""
+        if self.disturbance_suite.world.simulator is None:
+            return super().__reduce_ex__(protocol)
+        state = self.get_state() if self._started and self.takes_snapshots else None
+        return _remake, (type(self), *self._arguments, self.spec, state)
 
     def _all_state(self) -> dict[str, Array]:
         own = {"action": self.last_action, "steps": self.episode_steps, "ended": self._ended}
-        return own | self._state() | self.disturbance_suite.arrays()
+        return own | self.action_line.state() | self._state() | self.disturbance_suite.arrays()
 
     @property
     def label_spec(self) -> dict[str, Any]:
@@ -345,6 +411,16 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         if self.render_mode is None:
             return None
         return tuple(self.draw(row, self.settings.render_size) for row in range(self.num_envs))
+
+
+def _remake(
+    task: type[BatchedEnv], arguments: Any, settings: Any, spec: Any, state: Any
+) -> BatchedEnv:
+    env = task(*arguments, **settings)
+    env.spec = spec
+    if state:
+        env.set_state(state)
+    return env
 
 
 def make_batched(task: str, **arguments: Any) -> BatchedEnv:

@@ -110,7 +110,7 @@ class EpisodeLog:
         self._add("episode/terminated_share", terminated[ended])
         self.running[:, ended] = 0
         for name, values in _entries(final, "metrics").items():
-            self._add(f"episode/{name}", values[ended])
+            self._add(f"episode/{name}", values[ended & final["metrics"].get(f"_{name}", True)])
         if "is_success" in final:
             scored = ended & ~final.get("is_partial", np.False_)
             self._add("episode/success_rate", final["is_success"][scored])

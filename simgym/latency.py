@@ -1,27 +1,27 @@
 """How long a policy's answers take in simulated time, and the record of what that did."""
 
 import math
-import re
 import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from simgym.arrays import Array
 from simgym.config import Config
-from simgym.errors import UserError
 from simgym.files import decode, read_bytes
+from simgym.timing import nearest_ms, splits_steps
+from simgym.traces import MAX_MS as MAX_MS
+from simgym.traces import parse_trace
 
-MAX_MS = 3_600_000
 MAX_TRACE_BYTES = 2**23
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
-"""A spreadsheet's `#N/A` or `#REF!` is a faulty value, and no comment."""
+_NAMES, _PERCENTS = ("p50", "p95", "p99", "max"), (50, 95, 99, 100)
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 Milliseconds = Annotated[float, Field(ge=0, le=MAX_MS)]
 
@@ -42,38 +42,43 @@ class Latency(Config):
         return {"ms": self.ms, "trace_length": len(self.trace), "factor": self.factor}
 
 
+def read_trace(path: Path) -> tuple[float, ...]:
+    return parse_trace(decode(read_bytes(path, MAX_TRACE_BYTES)), path)
+
+
+def applied_ms(ms: float, env: Any) -> float:
+    """What a latency of `ms` comes to in `env`."""
+    from simgym.tasks import control_dt
+
+    return ms if splits_steps(env) else nearest_ms(ms, control_dt(env))
+
+
+def place_in_trace(first: float, number: ArrayLike) -> Any:
+    """Where episodes enter a trace, from 0 to 1. However many there are, they lie evenly."""
+    return (first + np.multiply(number, _GOLDEN)) % 1
+
+
 class Delays:
-    """Turns the time that each decision took into its delay, in milliseconds."""
+    """Turns the time that each decision took into its delays, in milliseconds. Each row's episode
+    has its own place in the trace."""
 
     def __init__(self, latency: Latency) -> None:
-        self._latency, self._trace = latency, cycle(latency.trace or (0.0,))
+        self._latency, self._trace = latency, np.array(latency.trace or (0.0,))
+        self._lines: Array = np.zeros(0, np.int64)
+        self._episodes = 0
 
-    def next(self, measured_ms: float) -> float:
-        return self._latency.ms + next(self._trace) + self._latency.factor * measured_ms
+    def begin(self, rows: Array, places: ArrayLike | None) -> None:
+        if len(rows) != len(self._lines):
+            self._lines = np.zeros(len(rows), np.int64)
+        if places is None:
+            places = place_in_trace(0.0, self._episodes + rows.cumsum() - 1)
+            self._episodes += int(rows.sum())
+        self._lines[rows] = np.broadcast_to(places, rows.shape)[rows] * len(self._trace)
 
-
-def read_trace(path: Path) -> tuple[float, ...]:
-    """Milliseconds, one a line. A first line may name the column, and `#` begins a comment."""
-    lines = decode(read_bytes(path, MAX_TRACE_BYTES)).splitlines()
-    cells = (_COMMENT.sub("", line).strip().strip(',;"').strip() for line in lines)
-    entries = [(number, cell) for number, cell in enumerate(cells, 1) if cell]
-    values = []
-    for index, (number, cell) in enumerate(entries):
-        try:
-            value = float(cell.removesuffix("ms"))
-        except ValueError:
-            if index == 0 and cell[0].isalpha():
-                continue
-            value = math.nan
-        if not 0 <= value <= MAX_MS:
-            raise UserError(
-                f"{path}, line {number}: {cell!r:.40} is not a latency. A trace has one number "
-                f"of milliseconds a line, from 0 to {MAX_MS:,}, with a point for decimals."
-            )
-        values.append(value)
-    if not values:
-        raise UserError(f"{path}: the trace holds no latency. Give milliseconds, one a line.")
-    return tuple(values)
+    def next(self, rows: Array, measured_ms: float) -> Array:
+        traced = self._trace[self._lines[rows] % len(self._trace)]
+        self._lines[rows] += 1
+        return np.asarray(self._latency.ms + traced + self._latency.factor * measured_ms)
 
 
 def finished_at() -> float:
@@ -87,8 +92,7 @@ def finished_at() -> float:
 
 
 def percentiles(values: Sequence[float]) -> dict[str, float]:
-    found = np.percentile(values, [50, 95, 99, 100]).tolist()
-    return dict(zip(("p50", "p95", "p99", "max"), found, strict=True))
+    return dict(zip(_NAMES, np.percentile(values, _PERCENTS).tolist(), strict=True))
 
 
 class DecisionLog:
@@ -96,26 +100,32 @@ class DecisionLog:
 
     def __init__(self) -> None:
         self.measured: list[float] = []
-        self.delays: list[float] = []
+        self.delays: Counter[int] = Counter()
+        """How many answers had each delay, in microseconds."""
         self.stages: dict[str, list[float]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
-        self.steps = self.stalled_steps = self.longest_stall = 0
+        self.steps = 0
+        self.stalled_steps = self.longest_stall = 0.0
 
-    def add_decision(self, measured: float, delay: float, stages: Mapping[str, float]) -> None:
+    def add_decision(self, measured: float, delays: Array, stages: Mapping[str, float]) -> None:
         self.measured.append(measured)
-        self.delays.append(delay)
+        self.delays.update(np.rint(1000 * delays).astype(int).tolist())
         for name, seconds in stages.items():
             self.stages[name].append(1000 * seconds)
 
-    def add_step(self, stalls: Array) -> None:
-        """`stalls` is how many steps in a row each env has now been without an action."""
-        self.steps += len(stalls)
-        self.stalled_steps += int(np.count_nonzero(stalls))
-        self.longest_stall = max(self.longest_stall, int(stalls.max()))
+    def add_step(self, waited: Array, stalls: Array) -> None:
+        """Each env has `waited` for this much of the step, and `stalls` is how long in a row."""
+        self.steps += len(waited)
+        self.stalled_steps += float(waited.sum())
+        self.longest_stall = max(self.longest_stall, float(stalls.max(initial=0)))
+
+    def waits(self) -> dict[str, Any]:
+        """What another rank's log can `absorb`, as JSON."""
+        figures = {key: getattr(self, key) for key in ("steps", "stalled_steps", "longest_stall")}
+        return figures | {"delays": list(self.delays.items())}
 
     def absorb(self, other: Mapping[str, Any]) -> None:
-        """Add the delays and waits in another rank's `vars(log)`."""
-        self.delays += other["delays"]
+        self.delays.update(dict(other["delays"]))
         self.steps += other["steps"]
         self.stalled_steps += other["stalled_steps"]
         self.longest_stall = max(self.longest_stall, other["longest_stall"])
@@ -131,8 +141,10 @@ class DecisionLog:
         return timing | ({"per_decision": counts} if counts else {})
 
     def waiting(self, control_dt: float) -> dict[str, Any]:
+        delays, counts = np.array(list(self.delays.items()) or [(0, 1)]).T
+        found = np.percentile(delays / 1000, _PERCENTS, weights=counts, method="inverted_cdf")
         return {
-            "delay_ms": percentiles(self.delays),
-            "longest_stall_ms": 1000 * control_dt * self.longest_stall,
-            "stalled_share": self.stalled_steps / self.steps,
+            "delay_ms": dict(zip(_NAMES, found.tolist(), strict=True)),
+            "longest_stall_ms": round(1000 * control_dt * self.longest_stall, 6),
+            "stalled_share": self.stalled_steps / max(self.steps, 1),
         }

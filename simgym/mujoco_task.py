@@ -18,6 +18,7 @@ from simgym.camera import Camera, Lighting, Shapes, render, render_views, shapes
 from simgym.camera.rig import Rig
 from simgym.errors import UserError, unknown
 from simgym.physics import Physics
+from simgym.timing import LookBack, Rewind
 
 _VELOCITY_STAGE = int(mujoco.mjtStage.mjSTAGE_VEL)
 
@@ -161,8 +162,14 @@ class MujocoTask(BatchedEnv):
 
     def _step(self, actions: Array, live: Array) -> Transition:
         self.physics.ctrl[live] = self.controls(actions)[live]
+        controls = None
+        # A task's own `controls` may have a memory, so it is asked once, about the mean action.
+        if self.schedule and type(self).controls is MujocoTask.controls:
+            controls = self.controls(self.schedule.shares(self.substeps) @ self.schedule.actions)[
+                live
+            ]
         diverged = np.zeros(self.num_envs, bool)
-        if len(ids := self.physics.step(live)):
+        if len(ids := self.physics.step(live, controls)):
             self._count_divergences(ids)
             self._clear(ids)
             diverged[ids] = True
@@ -205,6 +212,17 @@ class MujocoTask(BatchedEnv):
             num_threads=self.settings.num_threads,
         )
         return parts | {name: seen.rgb for name, seen in zip(self._eyes, images, strict=True)}
+
+    def look_back(self, ago: Array) -> LookBack:
+        self.physics.remember(ago)
+        return Rewind(ago, self._observe_at)
+
+    def _observe_at(self, ids: Array, ago: Array) -> dict[str, Array]:
+        with self.physics.rewound(ids, ago):
+            self._stale[ids] = True
+            parts = self._observe()
+        self._stale[ids] = True
+        return parts
 
     @cached_property
     def _unposed_shapes(self) -> Shapes:

@@ -1,6 +1,8 @@
 """Many MuJoCo simulations of one model, stepped together, with divergence made visible."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -17,6 +19,7 @@ _DIVERGENCE_WARNINGS = (
     int(mujoco.mjtWarning.mjWARN_BADQACC),
     int(mujoco.mjtWarning.mjWARN_BADCTRL),
 )
+_REMEMBERED = ("qpos", "qvel", "ctrl")
 MAX_SUBSTEPS = 1000
 _MAX_SPEED = 1e4
 """A speed, in m/s or rad/s, that only a diverging simulation reaches."""
@@ -60,10 +63,36 @@ class Physics:
         self.ctrl: Array = self.batch.bind("ctrl")
         self.expanded: dict[str, Array] = {}
         self._blank_state = self.state[0].copy()
+        self._wanted: Array | None = None
 
     def reset(self, ids: Array) -> None:
         """Clear the simulations `ids`: no time, force or solver warm start survives."""
         self.state[ids] = self._blank_state
+        if self._wanted is not None:
+            self._has_history[ids] = False
+
+    def remember(self, wanted: Array) -> None:
+        """Keep every physics step of the last control step, for `rewound`, while any of the live
+        array `wanted` is not zero."""
+        shape = len(self.state), self.substeps + 1
+        self._wanted, self._has_history = wanted, np.zeros(len(self.state), bool)
+        self._history = {
+            name: np.zeros((*shape, getattr(self, name).shape[1])) for name in _REMEMBERED
+        }
+
+    @contextmanager
+    def rewound(self, ids: Array, ago: Array) -> Iterator[None]:
+        """For a while, put the simulations `ids` back by the shares `ago` of a control step."""
+        ago, ids = ago[self._has_history[ids]], ids[self._has_history[ids]]
+        moment, present = (1 - ago) * self.substeps, self.state[ids]
+        before = np.minimum(moment.astype(int), self.substeps - 1)
+        for name, values in self._history.items():
+            old, new = values[ids, before], values[ids, before + 1]
+            getattr(self, name)[ids] = old + (moment - before)[:, None] * (new - old)
+        try:
+            yield
+        finally:
+            self.state[ids] = present
 
     def expand(self, name: str) -> Array:
         """Each simulation's own values [envs, ...] of a model field, to be written to."""
@@ -102,7 +131,9 @@ class Physics:
         diverged = np.zeros(len(live), bool)
         ids, out = live.nonzero()[0], {} if readings is None else {"sensordata": readings}
         try:
-            if controls is None:
+            if self._wanted is not None and self._wanted.any():
+                self._roll_and_remember(ids, controls, out)
+            elif controls is None:
                 self.batch.step(ids, self.substeps)
             else:
                 self.batch.rollout(self.substeps, controls, record=tuple(out), ids=ids, out=out)
@@ -110,6 +141,15 @@ class Physics:
             diverged[error.ids] = True
         _flag_divergence(live, self.batch.warning, self.qvel, diverged)
         return diverged.nonzero()[0]
+
+    def _roll_and_remember(self, ids: Array, controls: Array | None, out: dict[str, Array]) -> None:
+        for name, values in self._history.items():
+            values[ids, 0] = getattr(self, name)[ids]
+        names = (*out, *_REMEMBERED)
+        record = self.batch.rollout(self.substeps, controls, record=names, ids=ids, out=out)
+        for name, values in self._history.items():
+            values[ids, 1:] = record[name]
+        self._has_history[ids] = True
 
 
 @kernel

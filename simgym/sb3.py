@@ -35,7 +35,8 @@ class SB3View(VecEnv):
         self._returns, self._lengths = np.zeros((2, batch.num_envs))
 
     def reset(self) -> Any:
-        observation, _ = self.batch.reset(seed=self._seeds[0], options=self._options[0] or None)
+        observation, info = self.batch.reset(seed=self._seeds[0], options=self._options[0] or None)
+        self.reset_infos = split_info(info, self.num_envs)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = self._lengths[:] = 0
@@ -59,7 +60,10 @@ class SB3View(VecEnv):
             }
         if ended.any():
             self._returns[ended] = self._lengths[ended] = 0
-            observation = self._shown(self.batch.reset(options={"reset_mask": ended.copy()})[0])
+            observation, info = self.batch.reset(options={"reset_mask": ended.copy()})
+            observation, begun = self._shown(observation), split_info(info, self.num_envs)
+            for row in np.flatnonzero(ended):
+                self.reset_infos[row] = begun[row]
         return observation, reward.astype(np.float32), ended, infos
 
     def _step(self, actions: Array) -> tuple[Any, Array, Array, Array, Info]:

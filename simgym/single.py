@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode
 
 from simgym.arrays import Array, Info, split_info, take
 from simgym.batched import make_batched
+from simgym.timing import lateness_of, with_lateness
 
 
 class SingleEnv(gym.Env[Any, Array]):
@@ -36,7 +37,8 @@ class SingleEnv(gym.Env[Any, Array]):
         return take(observation, 0), split_info(info, 1)[0]
 
     def step(self, action: Array) -> tuple[Any, float, bool, bool, Info]:
-        observation, reward, terminated, truncated, info = self.batch.step(np.asarray(action)[None])
+        actions = with_lateness(np.asarray(action)[None], lateness_of(action))
+        observation, reward, terminated, truncated, info = self.batch.step(actions)
         flags = bool(terminated[0]), bool(truncated[0])
         return take(observation, 0), float(reward[0]), *flags, split_info(info, 1)[0]
 

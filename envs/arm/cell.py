@@ -1,6 +1,7 @@
 """Each env's own cell: its objects, bins and belt, written into the batch's model fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -145,9 +146,17 @@ class Cell:
         self.scene.belt_speed[ids] = speeds
         self.fields["geom_surfacevel"][ids, self.model.geom("belt").id, 1] = speeds
 
-    def advance_slats(self, ids: Array) -> None:
+    def advance_slats(self, ids: Array, steps: Array | float = 1.0) -> None:
         places = self.fields["body_pos"][:, self.model.body("slats").id, 1]
-        places[ids] = (places[ids] + g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
+        places[ids] = (places[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
+
+    @contextmanager
+    def slats_rewound(self, ids: Array, steps: Array) -> Iterator[None]:
+        present = self.fields["body_pos"][ids]
+        if self.conveyor:
+            self.advance_slats(ids, -steps)
+        yield
+        self.fields["body_pos"][ids] = present
 
     def look(self, ids: Array, qpos: Array) -> tuple[Shapes, dict[str, Camera]]:
         """The shapes of the envs `ids` at the true positions `qpos`, and their cameras by name."""

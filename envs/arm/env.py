@@ -14,6 +14,7 @@ from simgym.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.batched import BatchedEnv, Transition
 from simgym.disturbances.choice import chosen_values
 from simgym.errors import UserError, unknown
+from simgym.timing import LookBack, Rewind
 
 from . import expert, geometry
 from .cameras import Cameras
@@ -51,6 +52,16 @@ class ArmTask(BatchedEnv):
             "cache_benchmarks": ("cache",),
         }.items()
         for name in names
+    }
+    presets: ClassVar = {
+        "realistic": {
+            "camera_shift": {"metres": 0.02, "degrees": 2, "vary": True},
+            "lighting": {"brightness": 0.3, "tint": 0.1, "degrees": 30, "vary": True},
+            "surface_colour": {"share": 0.3, "vary": True},
+            "image_noise": {"std": 0.02},
+            "observation_noise": {"std": 0.01, "parts": ["proprio"]},
+            "observation_delay": {"ms": 100},
+        }
     }
     control_dt = geometry.CONTROL_DT
     settings: ArmSettings
@@ -134,17 +145,7 @@ class ArmTask(BatchedEnv):
         ids, record, physics = live.nonzero()[0], self.record, self.physics
         before = self.assess().progress.copy()
         self._before[:] = physics.true_qpos()
-        self.targets = np.empty((len(ids), self.substeps, FINGER + 1))
-        ranges = self.cell.model.actuator_ctrlrange
-        glide(
-            ids,
-            self.qpos,
-            self.qvel,
-            physics.ctrl,
-            ranges,
-            self._in_joint_space(actions),
-            self.targets,
-        )
+        self.targets = self._timed_targets(ids) if self.schedule else self._targets(ids, actions)
         touches = np.zeros((len(ids), self.substeps, 1)) if self.cell.conveyor else None
         diverged = physics.step(live, self.targets, touches)
         if touches is not None:
@@ -176,6 +177,22 @@ class ArmTask(BatchedEnv):
     def longest_episode(self) -> int:
         return min(self._max_steps, self.settings.max_episode_steps or self._max_steps)
 
+    def _targets(self, ids: Array, actions: Array) -> Array:
+        """The servos' targets [ids, substeps, actuators]."""
+        targets = np.empty((len(ids), self.substeps, FINGER + 1))
+        state = self.qpos, self.qvel, self.physics.ctrl, self.cell.model.actuator_ctrlrange
+        glide(ids, *state, self._in_joint_space(actions), targets)
+        return targets
+
+    def _timed_targets(self, ids: Array) -> Array:
+        """While each action of the schedule is in force, the targets move at its rate."""
+        assert self.schedule
+        turns = np.ascontiguousarray(self.schedule.actions.swapaxes(0, 1))
+        glides = np.stack([self._targets(ids, actions) for actions in turns], 1)
+        rates = (glides[:, :, -1] - glides[:, :, 0]) / (self.substeps - 1)
+        moved = self.schedule.shares(self.substeps)[ids].cumsum(1) @ rates
+        return np.asarray((glides[:, 0, 0] - rates[:, 0])[:, None] + moved)
+
     def _in_joint_space(self, actions: Array) -> Array:
         if actions.shape[1] > FINGER:
             return actions
@@ -205,6 +222,17 @@ class ArmTask(BatchedEnv):
             sense_state(self.scene, self.assess(), *state, *seen.values())
             parts |= seen
         return parts | {"instruction": self.scene.instruction.copy()}
+
+    def look_back(self, ago: Array) -> LookBack:
+        self.physics.remember(ago)
+        return Rewind(ago, self._observe_at)
+
+    def _observe_at(self, ids: Array, ago: Array) -> dict[str, Array]:
+        with self.physics.rewound(ids, ago), self.cell.slats_rewound(ids, ago):
+            self._look_again(ids)
+            parts = self._observe()
+        self._look_again(ids)
+        return parts
 
     def _state(self) -> dict[str, Array]:
         record = {f"record/{name}": array for name, array in self.record._asdict().items()}

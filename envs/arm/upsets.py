@@ -21,6 +21,7 @@ _TRIES = 48
 
 class _InCell(Disturbance):
     needs = "an arm task, as its `disturbances` setting"
+    reads_ranges = True
 
     @classmethod
     def fits(cls, world: World) -> bool:
@@ -30,10 +31,10 @@ class _InCell(Disturbance):
         self.cell: Cell = world.task.cell
         super().__init__(values, world)
 
-    def anywhere(self, count: int) -> Array:
-        """Points [count, tries, 2] where objects may be put."""
+    def anywhere(self, envs: Array) -> Array:
+        """Points [envs, tries, 2] where objects may be put."""
         low, high = zip(self.cell.area.x, self.cell.area.y, strict=True)
-        return self.random.uniform(low, high, (count, _TRIES, 2))
+        return self.streams.uniform(envs, low, high, _TRIES, 2)
 
     def put_where_free(self, envs: Array, slots: Array, points: Array, yaws: Array) -> None:
         """Put objects at the first of their `points` that has room, or else at the freest."""
@@ -45,8 +46,8 @@ class _InCell(Disturbance):
         x, y = points[rows, np.minimum(room, g.SPACING - 0.01).argmax(1)].T
         cell.put(envs, slots, x, y, yaws)
 
-    def any_yaw(self, count: int) -> Array:
-        return self.random.uniform(-np.pi, np.pi, count)
+    def any_yaw(self, envs: Array) -> Array:
+        return self.streams.uniform(envs, -np.pi, np.pi)
 
 
 class Distractors(_InCell):
@@ -62,7 +63,7 @@ class Distractors(_InCell):
         self.count = self.keep("count", dtype=int, report=True)
 
     def reset(self, ids: Array) -> None:
-        most, random = round(self.values.count), self.random
+        most, random = self.value_of("count", ids).round(), self.random
         self.count[ids] = np.minimum(self.strength[ids] * (most + 1), most).astype(int)
         for number in range(self.count[ids].max()):
             envs = ids[self.count[ids] > number]
@@ -70,10 +71,10 @@ class Distractors(_InCell):
             shapes, radii = random.choice([ROD, PEBBLE], count), random.uniform(0.022, 0.027, count)
             rgb = _colours(random, count, saturation=(0.3, 0.9))
             self.cell.fill(envs, slots, shapes, radii, np.full(count, 0.03), rgb)
-            points = self.anywhere(count)
+            points = self.anywhere(envs)
             if self.cell.conveyor:  # the objects fill their stretch of the belt
                 points[..., 1] = random.uniform(-0.4, 0.3, (count, _TRIES))
-            self.put_where_free(envs, slots, points, self.any_yaw(count))
+            self.put_where_free(envs, slots, points, self.any_yaw(envs))
 
 
 def _colours(random: np.random.Generator, count: int, saturation: tuple[float, float]) -> Array:
@@ -101,7 +102,7 @@ class SurfaceColour(_InCell):
         self.rgb = self.keep("rgb", 3, report=True)
 
     def reset(self, ids: Array) -> None:
-        share, colours = self.values.share * self.strength[ids, None], self.cell.fields["geom_rgba"]
+        share, colours = self.size_of("share", ids)[:, None], self.cell.fields["geom_rgba"]
         for geom in self.geoms:
             other = _colours(self.random, len(ids), saturation=(0.0, 0.8))
             colours[ids, geom.id, :3] = geom.rgba[:3] + share * (other - geom.rgba[:3])
@@ -125,7 +126,7 @@ class BeltSpeed(_InCell):
         return super().fits(world) and world.task.cell.conveyor
 
     def setup(self) -> None:
-        self.timer, self.usual = Timer(self, self.values.interval), self.keep("usual")
+        self.timer, self.usual = Timer(self), self.keep("usual")
         self.speed = self.keep("speed", report=True)
 
     def reset(self, ids: Array) -> None:
@@ -134,7 +135,7 @@ class BeltSpeed(_InCell):
 
     def before_step(self, ids: Array) -> None:
         due = self.timer.tick(ids)
-        change = self.values.change * self.strength[due] * self.random.uniform(-1, 1, len(due))
+        change = self.size_of("change", due) * self.streams.uniform(due, -1, 1)
         self.speed[due] = self.usual[due] * np.maximum(1 + change, 0)
         self.cell.drive_belt(due, self.speed[due])
 
@@ -148,7 +149,7 @@ class _OnApproach(_InCell):
 
     def reset(self, ids: Array) -> None:
         shape = (len(ids), self.distance.shape[1])
-        armed = self.random.random(shape) < self.chance(self.strength[ids, None])
+        armed = self.random.random(shape) < self.chance(ids)[:, None]
         self.distance[ids], self.count[ids] = self.random.uniform(0.1, 0.16, shape) * armed, 0
 
     def before_step(self, ids: Array) -> None:
@@ -160,8 +161,8 @@ class _OnApproach(_InCell):
             self.distance[envs[near], slots[near]] = 0
             self.strike(envs[near], slots[near])
 
-    def chance(self, strength: Array) -> Array:
-        return np.asarray(self.values.probability * strength)
+    def chance(self, ids: Array) -> Array:
+        return self.size_of("probability", ids)
 
     def strike(self, envs: Array, slots: Array) -> None:
         raise NotImplementedError
@@ -179,13 +180,13 @@ class ObjectMoved(_OnApproach):
 
     harsh: ClassVar = {"metres": 0.16}
 
-    def chance(self, strength: Array) -> Array:
-        return strength > 0
+    def chance(self, ids: Array) -> Array:
+        return self.size_of("metres", ids) > 0
 
     def strike(self, envs: Array, slots: Array) -> None:
         poses, area = self.cell.poses[envs, slots], self.cell.area
-        angles = self.random.uniform(0, 2 * np.pi, (len(envs), _TRIES))
-        jumps = self.values.metres * self.strength[envs, None, None]
+        angles = self.streams.uniform(envs, 0, 2 * np.pi, _TRIES)
+        jumps = self.size_of("metres", envs)[:, None, None]
         points = poses[:, None, :2] + jumps * np.stack([np.cos(angles), np.sin(angles)], -1)
         ys = (-0.3, 0.2) if self.cell.conveyor else area.y
         inside = points.clip(*zip(area.x, ys, strict=True))
@@ -220,14 +221,14 @@ class ObjectRemoved(_OnApproach):
         for slot in np.unique(slots):  # in turn, so that two do not come back to one place
             envs = ids[rows[slots == slot]]
             away[envs, slot] = False
-            points, yaws = self.anywhere(len(envs)), self.any_yaw(len(envs))
+            points, yaws = self.anywhere(envs), self.any_yaw(envs)
             self.put_where_free(envs, np.full(len(envs), slot), points, yaws)
         super().before_step(ids)
 
     def strike(self, envs: Array, slots: Array) -> None:
         self.cell.park(envs, slots)
         self.cell.scene.away[envs, slots] = True
-        self.countdown[envs, slots] = self.world.steps(self.values.seconds)
+        self.countdown[envs, slots] = self.world.steps(self.value_of("seconds", envs))
         self.count[envs] += 1
 
 
@@ -243,8 +244,8 @@ class InstructionSwitch(_OnApproach):
 
     def strike(self, envs: Array, slots: Array) -> None:
         cell, self.distance[envs] = self.cell, 0
-        for env in envs:
-            random, items = Random(int(self.random.integers(2**63))), cell.items(env)
+        for env, seed in zip(envs, self.streams.integers(envs, 2**53).tolist(), strict=True):
+            random, items = Random(seed), cell.items(env)
             # Of a few draws, take one for other objects, or failing that for other bins.
             orders = [self.world.task.recipe.order(items, random) for _ in range(8)]
             goals = {slot: goal for slot, goal in enumerate(cell.scene.goal[env]) if goal != EMPTY}

@@ -7,7 +7,7 @@ from simgym.jit import kernel
 from simgym.spatial import clamp
 
 from .geometry import moved, pose_of, project
-from .scene import DT, EGO, NONE, Record, Scene
+from .scene import EGO, NONE, Record, Scene
 
 THROTTLE, BRAKE = 4.0, 8.0
 """The accelerations of the actions 1 and -1."""
@@ -46,20 +46,22 @@ def to_action(ego: Record, acceleration: float, steering: float, action: Array) 
 
 
 @kernel
-def drive(status: Record, ego: Record, acceleration: float, steering: float) -> None:
-    """One tick. What the tyres cannot give is taken from braking and cornering alike."""
+def drive(
+    status: Record, ego: Record, acceleration: float, steering: float, seconds: float
+) -> None:
+    """A tick at most. What the tyres cannot give is taken from braking and cornering alike."""
     change = clamp(steering, -lock(ego), lock(ego)) - status.steering
-    status.steering += clamp(change, -STEERING_RATE * DT, STEERING_RATE * DT)
+    status.steering += clamp(change, -STEERING_RATE * seconds, STEERING_RATE * seconds)
     curvature = math.tan(status.steering + status.bias) / (2 * half_wheelbase(ego))
     acceleration = clamp(acceleration, -BRAKE, THROTTLE)
     demand = math.sqrt(acceleration**2 + (curvature * ego.speed**2) ** 2)
     share = min(1.0, status.grip * GRAVITY / (demand + 1e-9))
-    speed = clamp(ego.speed + share * acceleration * DT, 0.0, TOP_SPEED)
+    speed = clamp(ego.speed + share * acceleration * seconds, 0.0, TOP_SPEED)
 
     # The rear axle goes where it points, and the centre swings out beside it.
     slip = share * curvature * half_wheelbase(ego)
     forward = 1.0 / math.sqrt(1.0 + slip * slip)
-    distance = 0.5 * (ego.speed + speed) * DT * forward
+    distance = 0.5 * (ego.speed + speed) * seconds * forward
     turn = share * curvature * distance
     ego.x, ego.y, _, _ = moved(
         pose_of(ego), distance * (1.0 - 0.5 * slip * turn), distance * (slip + 0.5 * turn)
@@ -69,7 +71,7 @@ def drive(status: Record, ego: Record, acceleration: float, steering: float) -> 
     ego.vx, ego.vy, _, _ = moved(
         (0.0, 0.0, ego.cos, ego.sin), speed * forward, speed * forward * slip
     )
-    ego.speed, ego.acceleration = speed, (speed - ego.speed) / DT
+    ego.speed, ego.acceleration = speed, (speed - ego.speed) / seconds
 
 
 @kernel

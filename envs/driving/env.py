@@ -17,6 +17,7 @@ from .expert.advice import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
 from .holding import carry_on
 from .kinds import COMMANDS
+from .looking_back import EarlierScene
 from .scene import CHANGING, DT, EGO, Scene
 from .scores import FAILURES, METRICS, TIMEOUT
 from .settings import DriveSettings
@@ -56,6 +57,17 @@ class Drive(BatchedEnv):
         "driving families (env.scenes)": FAMILIES,
         "driving showcases (env.scenes)": SHOWCASES,
     }
+    presets: ClassVar = {
+        "realistic": {
+            "camera_shift": {"metres": 0.03, "degrees": 1, "vary": True},
+            "lighting": {"brightness": 0.3, "tint": 0.1, "degrees": 30, "vary": True},
+            "image_noise": {"std": 0.03},
+            "fog": {"density": 0.02, "vary": True},
+            "wet_road": {"scale": 0.6, "vary": True},
+            "steering_bias": {"radians": 0.005, "vary": True},
+            "action_delay": {"ms": 100},
+        }
+    }
     settings: DriveSettings
 
     def _build(self) -> tuple[gym.Space[Any], int]:
@@ -71,6 +83,10 @@ class Drive(BatchedEnv):
         )
         self._set_off = np.zeros((count, 3))
         """The ego's x, y and heading before the last step, for drawing the plan that it took."""
+        self._plans = np.zeros((count, tracking.PLAN_VALUES))
+        self._at_once = np.zeros((count, 1))
+        self._has_log = np.array([bool(egos) for egos in self.sources.egos])
+        self._earlier: EarlierScene | None = None
         self._expert = Expert(self.scenes, settings)
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
@@ -85,6 +101,17 @@ class Drive(BatchedEnv):
 
     def _make_cameras(self) -> Cameras:
         return Cameras(self.scenes, self.settings, self.control_dt)
+
+    def look_back(self, ago: Array) -> EarlierScene:
+        def make_cameras(scenes: Scene) -> Cameras | None:
+            if not self.cameras:
+                return None
+            cameras = Cameras(scenes, self.settings, self.control_dt)
+            cameras.rig = self.rig
+            return cameras
+
+        self._earlier = EarlierScene(ago, self.scenes, self._ticks, make_cameras)
+        return self._earlier
 
     @property
     def scene(self) -> Array:
@@ -120,6 +147,13 @@ class Drive(BatchedEnv):
         if self.cameras:
             self.cameras.drawn[ids] = -1
 
+    def _starts_alike(self, options: Mapping[str, Any]) -> bool:
+        names, egos = self.sources.names.tolist(), self.sources.egos
+        if options.get("scene") not in names:
+            return False
+        choices = len(egos[names.index(options["scene"])])
+        return choices == 1 or (choices > 1 and options.get("ego") is not None)
+
     def _reset_info(self) -> Info:
         return {"scene": self.scene}
 
@@ -128,18 +162,28 @@ class Drive(BatchedEnv):
         terms = np.zeros((count, len(stepping.REWARD_TERMS)))
         if self._planned:
             self._set_off[live] = self._place()[live]
-        actions = actions.reshape(count, -1, 2) * (
-            tracking.WAYPOINT_SCALE if self._planned else 1.0
-        )
-        work = partial(stepping.step, self.scenes, actions, self._metrics, terms)
-        share_out(
-            work, live.nonzero()[0], self.settings.num_threads, _TICKS_A_THREAD // self._ticks
-        )
+        turns, arrivals = self.schedule or (actions[:, None], self._at_once)
+        turns = turns.reshape(*arrivals.shape, -1, 2)
+        turns = turns * (tracking.WAYPOINT_SCALE if self._planned else 1.0)
+        arrivals = (arrivals * self._ticks).round(9) if self.schedule else arrivals
+        ids = live.nonzero()[0]
+
+        def run(first: int, last: int) -> None:
+            state = self._plans, self._metrics, terms
+            work = partial(stepping.step, self.scenes, turns, arrivals, *state, first, last)
+            share_out(work, ids, self.settings.num_threads, _TICKS_A_THREAD // (last - first))
+
+        if self._earlier and self._earlier.ago.any():
+            self._earlier.watch(ids, run)
+        else:
+            run(0, self._ticks)
         ended, late, failure = tally["ended"] > 0, tally["late"] > 0, tally["failure"].copy()
         if limit := self.settings.max_episode_steps:
             failure[(self.episode_steps >= limit) & ~ended & (failure == 0)] = TIMEOUT
         metrics = dict(zip(METRICS, self._metrics.T.copy(), strict=True))
-        if not self.sources.recordings:
+        if self.sources.recordings and (logged := self._has_log[self._origins[:, 0]]).any():
+            metrics["_log_ade"] = logged
+        else:
             del metrics["log_ade"]
         info = {
             "is_success": (tally["finished"] > 0) & (failure == 0),
@@ -157,6 +201,7 @@ class Drive(BatchedEnv):
     def _state(self) -> dict[str, Array]:
         state = {name: getattr(self.scenes, name).view(np.uint8) for name in CHANGING}
         state |= {"origins": self._origins, "metrics": self._metrics, "scenes": self._fingerprint}
+        state["timing/plans"] = self._plans
         if self.cameras:
             state |= {"frames": self.cameras.frames, "drawn": self.cameras.drawn}
         return state
@@ -164,10 +209,9 @@ class Drive(BatchedEnv):
     def set_state(self, state: Mapping[str, Any]) -> Observation:
         """A snapshot leaves the maps out, since they follow from the episodes' origins."""
         arrays = state["arrays"]
-        if all(np.shape(arrays.get(name)) == own.shape for name, own in self._all_state().items()):
-            if arrays["scenes"] != self._fingerprint:
-                raise UserError("The snapshot is of an env with other scenes.")
-            self.sources.lay(self.scenes, np.arange(self.num_envs), np.asarray(arrays["origins"]))
+        if arrays.get("scenes") != self._restorable(state)["scenes"]:
+            raise UserError("The snapshot is of an env with other scenes.")
+        self.sources.lay(self.scenes, np.arange(self.num_envs), np.asarray(arrays["origins"]))
         return super().set_state(state)
 
     def expert_action(self) -> Array:

@@ -52,7 +52,7 @@ def begin(scenes: Scene, ids: Array) -> None:
 
 @kernel
 def tick(scene: Scene, acceleration: float, steering: float) -> None:
-    car.drive(scene.status, scene.users[EGO], acceleration, steering)
+    car.drive(scene.status, scene.users[EGO], acceleration, steering, DT)
     car.locate(scene)
     advance(scene)
 
@@ -77,29 +77,62 @@ def _reward(scene: Scene, gained: float, close: bool, terms: Array) -> None:
 
 
 @kernel
-def step(scenes: Scene, actions: Array, metrics: Array, terms: Array, ids: Array) -> None:
-    """`actions` are [envs, 1, 2] controls, or [envs, 5, 2] waypoints in metres."""
-    planned = actions.shape[1] > 1
+def _obey(scene: Scene, actions: Array, arrivals: Array, plan: Array, now: int) -> None:
+    """Move the ego through the step's tick `now`, under each action for as long as it holds."""
+    status, ego = scene.status, scene.users[EGO]
+    speed = ego.speed
+    for turn in range(len(actions)):
+        until = min(arrivals[turn + 1], now + 1.0) if turn + 1 < len(actions) else now + 1.0
+        ticks = until - max(arrivals[turn], now)
+        if ticks <= 0:
+            continue
+        if actions.shape[1] > 1:
+            if arrivals[turn] >= now:
+                tracking.store(tracking.read_plan(ego, actions[turn]), plan)
+            followed = tracking.stored(plan)
+            acceleration = followed.acceleration
+            steering = tracking.pursue(status, ego, followed, plan[-1] * DT)
+            plan[-1] += ticks
+        else:
+            acceleration, steering = car.from_action(ego, actions[turn, 0])
+        car.drive(status, ego, acceleration, steering, ticks * DT)
+    ego.acceleration = (ego.speed - speed) / DT
+
+
+@kernel
+def step(
+    scenes: Scene,
+    actions: Array,
+    arrivals: Array,
+    plans: Array,
+    metrics: Array,
+    terms: Array,
+    first: int,
+    last: int,
+    ids: Array,
+) -> None:
+    """Take the step's ticks from `first` up to `last`.
+
+    `actions` are [envs, turns, 1, 2] controls, or [envs, turns, 5, 2] waypoints in metres, which
+    are read from where the ego is as they arrive. `arrivals` [envs, turns] are in ticks.
+    """
     for env in ids:
         scene = scene_of(scenes, env)
-        status, tally, ego = scene.status, scene.tally, scene.users[EGO]
+        status, tally = scene.status, scene.tally
+        if tally.ended or tally.late:
+            continue
         violations = _violations(tally)
-        if planned:
-            plan = tracking.read_plan(ego, actions[env])
-        for ticks in range(tracking.TICKS_A_PLAN if planned else 1):
+        for now in range(first, last):
             before = status.progress
-            if planned:
-                acceleration = plan.acceleration
-                steering = tracking.pursue(status, ego, plan, ticks * DT)
-            else:
-                acceleration, steering = car.from_action(ego, actions[env, 0])
-            tick(scene, acceleration, steering)
+            _obey(scene, actions[env], arrivals[env], plans[env], now)
+            car.locate(scene)
+            advance(scene)
             _leave_trail(scene, status.tick, 0.0)
             close = judge(scene)
             _reward(scene, status.progress - before, close, terms[env])
             if tally.ended or tally.late:
                 break
-        terms[env, 4] = (
+        terms[env, 4] += (
             SUCCESS_REWARD * (tally.finished and not tally.failure)
             - CRASH_PENALTY * (tally.ended and not tally.finished)
             - VIOLATION_PENALTY * (_violations(tally) - violations)

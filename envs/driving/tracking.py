@@ -35,6 +35,27 @@ class Tracking(NamedTuple):
     """What a `slow` plan steers for."""
 
 
+PLAN_VALUES = 15
+"""In a row that keeps a `Tracking` from step to step. The last is the ticks since it was read."""
+
+
+@kernel
+def store(plan: Tracking, row: Array) -> None:
+    row[0], row[1], row[2], row[3] = plan.origin
+    row[4], row[5] = plan.velocity
+    row[6], row[7] = plan.first
+    row[8], row[9] = plan.second
+    row[10], row[11] = plan.near
+    row[12], row[13], row[14] = plan.acceleration, plan.slow, 0.0
+
+
+@kernel
+def stored(row: Array) -> Tracking:
+    origin = row[0], row[1], row[2], row[3]
+    velocity, first, second = (row[4], row[5]), (row[6], row[7]), (row[8], row[9])
+    return Tracking(row[12], origin, velocity, first, second, row[13] > 0, (row[10], row[11]))
+
+
 @kernel
 def _arc_to(ego: Record, ahead: float, left: float) -> float:
     """The rear axle's curvature that takes the centre through a point."""

@@ -18,6 +18,7 @@ _EARLIEST, _LATEST = 1.0, 4.0
 
 class _OnRoad(Disturbance):
     needs = "the driving task, as its `disturbances` setting"
+    reads_ranges = True
 
     @classmethod
     def fits(cls, world: World) -> bool:
@@ -36,12 +37,13 @@ class WetRoad(_OnRoad):
         """Multiplies the grip."""
 
     harsh: ClassVar = {"scale": 0.25}
+    is_random = False
 
     def setup(self) -> None:
         self.grip = self.keep("grip", report=True)
 
     def reset(self, ids: Array) -> None:
-        status, loss = self.scenes.status, (1 - self.values.scale) * self.strength[ids]
+        status, loss = self.scenes.status, 1 - self.size_of("scale", ids)
         self.grip[ids] = status["grip"][ids] = status["grip"][ids] * (1 - loss)
         status["wet"][ids] = np.maximum(status["wet"][ids], np.minimum(3 * loss, 1))
 
@@ -54,6 +56,7 @@ class Fog(_OnRoad):
         """One over the metres at which things have half faded."""
 
     harsh: ClassVar = {"density": 0.08}
+    is_random = False
     needs = "the driving task with cameras, as its `disturbances` setting"
 
     @classmethod
@@ -65,9 +68,7 @@ class Fog(_OnRoad):
 
     def reset(self, ids: Array) -> None:
         fog = self.scenes.status["fog"]
-        self.density[ids] = fog[ids] = np.maximum(
-            fog[ids], self.values.density * self.strength[ids]
-        )
+        self.density[ids] = fog[ids] = np.maximum(fog[ids], self.size_of("density", ids))
 
 
 class SteeringBias(_OnRoad):
@@ -83,7 +84,7 @@ class SteeringBias(_OnRoad):
 
     def reset(self, ids: Array) -> None:
         side = self.random.choice([-1, 1], len(ids))
-        self.radians[ids] = self.values.radians * self.strength[ids] * side
+        self.radians[ids] = self.size_of("radians", ids) * side
         self.scenes.status["bias"][ids] = self.radians[ids]
 
 
@@ -98,7 +99,7 @@ class _Provocation(_OnRoad):
 
     def reset(self, ids: Array) -> None:
         (name,) = self.harsh
-        self.size[ids] = getattr(self.values, name) * self.strength[ids]
+        self.size[ids] = self.size_of(name, ids)
         self.due[ids], self.done[ids] = self.random.uniform(_EARLIEST, _LATEST, len(ids)), False
 
     def before_step(self, ids: Array) -> None:

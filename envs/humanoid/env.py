@@ -70,6 +70,17 @@ class HumanoidTrack(BatchedEnv):
         | {"stress-motion": f"{__package__}.benchmarks:long_motion"}
     )
     builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
+    presets: ClassVar = {
+        "realistic": {
+            "push": {"speed": 0.4, "interval": 2.0},
+            "mass": {"com_shift": 0.04},
+            "friction": {"scale": 0.3, "vary": True},
+            "joint_offset": {"radians": 0.01},
+            "observation_noise": {"std": 0.03},
+            "imu_noise": {"radians": 0.03},
+            "sensor_delay": {"ms": 15},
+        }
+    }
     control_dt = 1 / FPS
     lead_frames = LEAD_FRAMES
     settings: HumanoidSettings
@@ -84,6 +95,7 @@ class HumanoidTrack(BatchedEnv):
 
         lookahead = max(*settings.future_frames, LEAD_FRAMES)
         self._live = LiveReference(robot, self.num_envs, lookahead) if settings.live else None
+        self.takes_snapshots = not settings.live
         self.clips = self._live.clips if self._live else self._load_clips()
         self.reference = self._live.reference if self._live else build_reference(self.clips, robot)
         self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
@@ -145,13 +157,18 @@ class HumanoidTrack(BatchedEnv):
         world = self.body, self.reference, self.episodes
         begin(*world, ids, frames, longest, noise, self.qpos, self.qvel)
 
+    def _starts_alike(self, options: Mapping[str, Any]) -> bool:
+        return not self.settings.start_noise and "clip" in options
+
     def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
         """The rows of the reference that the options `clip` and `frame` ask for."""
         for key in options.keys() - {"clip", "frame"}:
             raise unknown("reset option", key, ["clip", "frame"])
 
         def per_env(key: str, counts: Array | int, default: Array | int) -> Array:
-            values = np.asarray(options.get(key, default))
+            if key not in options:
+                return np.broadcast_to(default, len(ids))
+            values = np.asarray(options[key])
             if values.dtype.kind not in "iu" or values.shape not in ((), (self.num_envs,)):
                 raise UserError(f"The reset option {key!r} must be one index, or one an env.")
             values = np.broadcast_to(values, self.num_envs)[ids].astype(np.int64)
@@ -159,7 +176,7 @@ class HumanoidTrack(BatchedEnv):
                 raise UserError(f"The reset option {key!r} must be from 0 to {np.min(counts) - 1}.")
             return values
 
-        any_clip = self.np_random.integers(len(self.clips), size=self.num_envs)
+        any_clip = self.np_random.integers(len(self.clips), size=len(ids))
         first = self.sampler.clip_starts[per_env("clip", len(self.clips), any_clip)]
         rows: Array = first + per_env("frame", self.reference.clip_end[first] - first, 0)
         return rows
@@ -169,7 +186,7 @@ class HumanoidTrack(BatchedEnv):
         aim(reference, self.link, episodes.frame, actions, self._action_radians, ctrl)
         if self._live:
             self._live.advance(live, episodes, self.link)
-        if len(diverged := self.physics.step(live)):
+        if len(diverged := self.physics.step(live, self._timed_targets(actions, live))):
             self._abandon(diverged)
 
         out = Outcome.zeros(self.num_envs)
@@ -190,10 +207,17 @@ class HumanoidTrack(BatchedEnv):
             "reward_terms": {name: out.terms[:, i] for i, name in enumerate(REWARD_TERMS)},
         }
         if self._live:
-            lasted = self.episode_steps >= (self.settings.max_episode_steps or np.inf)
-            info |= {"is_success": lasted & ~out.failed, "frame": self.episode_steps.copy()}
+            # A stream has no end of its own, and `gym.make` keeps its time limit in a wrapper.
+            info |= {"is_success": ~out.failed, "frame": self.episode_steps.copy()}
             info["stream"] = np.array([stream.state for stream in self._live.streams], object)
         return Transition(out.reward, out.failed, out.finished, info)
+
+    def _timed_targets(self, mean: Array, live: Array) -> Array | None:
+        """[live, substeps, joints], if actions arrive inside the step. `ctrl` is for the `mean`."""
+        if not self.schedule:
+            return None
+        offsets = self.schedule.shares(self.substeps) @ self.schedule.actions - mean[:, None]
+        return np.asarray((self.physics.ctrl[:, None] + offsets * self._action_radians)[live])
 
     def _abandon(self, ids: Array) -> None:
         """End diverged episodes, and leave a finite state for their last observation."""

@@ -12,10 +12,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.streams import normal_at
 from simgym.jit import kernel
 
 UP = np.iinfo(np.int64).max
-_JITTER_FRAMES = 1024
 
 
 class Link(NamedTuple):
@@ -31,6 +31,7 @@ class Link(NamedTuple):
 
 class OnHumanoid(Disturbance):
     needs = "the humanoid"
+    reads_ranges = True
 
     @classmethod
     def fits(cls, world: World) -> bool:
@@ -55,13 +56,13 @@ class ReferenceDropout(OnHumanoid):
         self.lost = self.keep("lost", dtype=bool, report=True)
 
     def reset(self, ids: Array) -> None:
-        self._switch(ids, self.random.random(len(ids)) < self.values.share * self.strength[ids])
+        self._switch(ids, self.random.random(len(ids)) < self.size_of("share", ids))
 
     def before_step(self, ids: Array) -> None:
-        share = self.values.share * self.strength[ids]
-        recovery = np.minimum(self.world.control_dt / self.values.seconds, 1 - share)
+        share = self.size_of("share", ids)
+        recovery = np.minimum(self.world.control_dt / self.value_of("seconds", ids), 1 - share)
         chance = np.where(self.lost[ids], 1 - recovery, recovery * share / (1 - share))
-        self._switch(ids, self.random.random(len(ids)) < chance)
+        self._switch(ids, self.streams.random(ids) < chance)
 
     def _switch(self, ids: Array, lost: Array) -> None:
         frames = self.world.task.episodes.frame[ids]
@@ -80,49 +81,39 @@ class ReferenceNoise(OnHumanoid):
 
     def setup(self) -> None:
         self.radians = self.keep("radians", report=True)
-        self.phase = self.keep("phase", dtype=int)
-        self.jitter = self.state["jitter"] = self.world.task.link.jitter
-        # A frame's error must be the same when it is seen ahead and when it comes, so errors are
-        # read from a table, which each episode enters at a random row.
-        joints = self.jitter.shape[1]
+        task = self.world.task
+        self.jitter = self.state["jitter"] = task.link.jitter
         # Joints, height, gravity, velocity, spin, ankles and contacts: see `reference.py`.
-        scales = np.repeat([1, 0.25, 1, 2.5, 5, 0.25, 0], [joints, 1, 3, 3, 3, 6, 2])
-        draws = np.random.default_rng(0).standard_normal((_JITTER_FRAMES, len(scales)))
-        self.table = (scales * draws).astype(np.float32)
-        self.future_frames = np.array(self.world.task.settings.future_frames)
+        counts = [self.jitter.shape[1], 1, 3, 3, 3, 6, 2]
+        self.scales = np.repeat([1, 0.25, 1, 2.5, 5, 0.25, 0], counts).astype(np.float32)
+        self.ahead = np.array([*task.settings.future_frames, 0, task.lead_frames])
 
     def reset(self, ids: Array) -> None:
-        self.radians[ids] = self.values.radians * self.strength[ids]
-        self.phase[ids] = self.random.integers(_JITTER_FRAMES, size=len(ids))
+        self.radians[ids] = self.size_of("radians", ids)
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        task = self.world.task
-        rows = np.minimum(task.episodes.frame, task.link.lost_at) + self.phase
-        noise = self.table, rows, self.radians, self.future_frames, task.lead_frames
-        _add_jitter(*noise, ids, parts["reference"], parts["error"], self.jitter)
+        # A frame's error must be the same when it is seen ahead and when it comes, so each frame
+        # has its own place in the episode's stream.
+        task, width = self.world.task, len(self.scales)
+        played = (np.minimum(task.episodes.frame, task.link.lost_at) - task.episodes.start)[ids]
+        places = self.streams.places[ids, None] + width * (played[:, None] + self.ahead)
+        errors = normal_at(places, width) * self.scales
+        _add_jitter(errors, self.radians, ids, parts["reference"], parts["error"], self.jitter)
 
 
 @kernel
 def _add_jitter(
-    table: Array,
-    rows: Array,
-    radians: Array,
-    future_frames: Array,
-    lead_frames: int,
-    ids: Array,
-    future: Array,
-    error: Array,
-    jitter: Array,
+    errors: Array, radians: Array, ids: Array, future: Array, error: Array, jitter: Array
 ) -> None:
-    count, width = table.shape
+    """`errors` [ids, frames, values] are of the observed frames, the present and the aimed one."""
+    _, frames, width = errors.shape
     joints = jitter.shape[1]
     for i in range(len(ids)):
-        row, size = rows[ids[i]], radians[ids[i]]
-        for ahead in range(len(future_frames)):
-            noise = table[(row + future_frames[ahead]) % count]
+        size = radians[ids[i]]
+        for ahead in range(frames - 2):
             for j in range(width):
-                future[i, ahead * width + j] += size * noise[j]
-        now, aimed = table[row % count], table[(row + lead_frames) % count]
+                future[i, ahead * width + j] += size * errors[i, ahead, j]
+        now, aimed = errors[i, frames - 2], errors[i, frames - 1]
         for j in range(joints):
             error[i, j] += size * now[j]
             jitter[ids[i], j] = size * aimed[j]

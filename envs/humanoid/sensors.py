@@ -12,7 +12,7 @@ from pydantic import Field
 from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Parts, World
-from simgym.disturbances.signals import Delay
+from simgym.disturbances.delays import Delay
 
 from .link import OnHumanoid
 from .observation import observe_readings
@@ -44,6 +44,7 @@ class SensorDelay(_OnSensors):
 
     Values = Delay
     harsh: ClassVar = {"ms": 100.0}
+    is_random = False
 
     def setup(self) -> None:
         model, self.step_ms = self.world.task.model, 1000 * self.world.control_dt
@@ -52,7 +53,7 @@ class SensorDelay(_OnSensors):
         self.ms = self.keep("ms", report=True)
 
     def reset(self, ids: Array) -> None:
-        self.ms[ids], self.age[ids] = self.values.ms * self.strength[ids], 0
+        self.ms[ids], self.age[ids] = self.size_of("ms", ids), 0
 
     def readings(self, ids: Array) -> Array:
         """Until an episode is as old as the delay, they are those that it began with."""
@@ -63,7 +64,7 @@ class SensorDelay(_OnSensors):
         )
         return mix(newer, older, share[:, None])
 
-    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+    def sense(self, parts: Parts, present: Parts, ids: Array, first: Array) -> None:
         self.age[ids] += ~first
         self.ring[ids, self.age[ids] % self.ring.shape[1]] = self.true_readings(ids)
         self.show(self.readings(ids), parts, ids)
@@ -82,13 +83,13 @@ class ImuNoise(_OnSensors):
         self.radians = self.keep("radians", report=True)
 
     def reset(self, ids: Array) -> None:
-        self.radians[ids] = self.values.radians * self.strength[ids]
+        self.radians[ids] = self.size_of("radians", ids)
 
-    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+    def sense(self, parts: Parts, present: Parts, ids: Array, first: Array) -> None:
         delay = self.world.task.disturbance_suite.members.get("sensor_delay")
         readings = (
             delay.readings(ids) if isinstance(delay, SensorDelay) else self.true_readings(ids)
         )
-        errors = self.radians[ids, None] * self.random.standard_normal((len(ids), 3))
+        errors = self.radians[ids, None] * self.streams.normal(ids, 3)
         readings[:, 3:7] = multiply(readings[:, 3:7], from_vector(errors))
         self.show(readings, parts, ids)

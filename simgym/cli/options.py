@@ -24,7 +24,7 @@ Seed = Annotated[int, typer.Option(min=0, help="Seeds the episodes.")]
 JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the result to this file.")]
 LatencyMs = Annotated[float, typer.Option(help="Delays every answer by this many milliseconds.")]
 LatencyTrace = Annotated[
-    Path | None, typer.Option(help="Delays answers by this file's milliseconds, one a line.")
+    Path | None, typer.Option(help="Delays answers by this file's latencies, one a line.")
 ]
 LatencyFactor = Annotated[
     float, typer.Option(help="Delays every answer by this many times its measured time.")

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from simgym.arrays import Array
 from simgym.config import Config
-from simgym.spaces import Space
+from simgym.disturbances.streams import Streams
+from simgym.spaces import Space, rest_action
 
 Parts = dict[str, Array]
 """An observation's arrays by name. One that is a single array is the part ""."""
@@ -49,17 +50,26 @@ class World:
     """For a part of the observation, how much noise each value gets. By default, 1."""
     wrapped: bool = False
     """Whether a wrapper disturbs the env, and so meets its observations only once they are made."""
+    splits_steps: bool = False
+    """Whether `task` is simgym's and is reached directly, so that delays can end inside a step."""
 
-    def steps(self, seconds: float) -> int:
+    def steps(self, seconds: ArrayLike) -> Any:
         """The nearest whole number of steps, and one at least."""
-        return max(1, round(seconds / self.control_dt))
+        return np.maximum(1, np.rint(np.divide(seconds, self.control_dt))).astype(int)
+
+    def held(self, ids: Array) -> Array:
+        """What the envs `ids` do while no action has reached them."""
+        if self.splits_steps:
+            return np.asarray(self.task.hold_action()[ids])
+        return rest_action(self.action_space)
 
 
 class Disturbance:
     """One way to disturb a batch of envs. A subclass overrides the hooks that it needs.
 
     Hooks get the rows `ids` that they are to act on, and arrays that hold only those rows. They
-    draw only from `self.random`, and keep whatever outlives a call in arrays from `self.keep`.
+    draw only from `self.random` or, after `reset`, from each env's own `self.streams`. They keep
+    whatever outlives a call in arrays from `self.keep`.
     """
 
     Values: ClassVar[type[Config]] = Config
@@ -68,6 +78,11 @@ class Disturbance:
     """The values at level 1. Lower levels lie on the line from the defaults to these."""
     needs: ClassVar[str] = ""
     """What an env must have for `fits`, to complete "It needs ..."."""
+    is_random: ClassVar[bool] = True
+    """False if equal values always have an equal effect."""
+    reads_ranges: ClassVar[bool] = False
+    """Whether the hooks read values through `value_of` and `size_of`. If not, a range makes them
+    run for one env at a time."""
 
     def __init__(self, values: Any, world: World) -> None:
         self.values, self.world = values, world
@@ -77,6 +92,9 @@ class Disturbance:
         self.strength = self.keep("strength", report=True)
         """The share of the values that applies to each env's episode. It is 1, unless `vary` or a
         curriculum lowers it."""
+        self.streams = Streams(self.keep("stream", dtype=np.int64))
+        self.drawn_values: dict[str, Array] = {}
+        """Each episode's own values, of those that are ranges. `values` has their upper ends."""
         self.setup()
 
     @classmethod
@@ -90,6 +108,23 @@ class Disturbance:
             name: round((1 - level) * getattr(defaults, name) + level * value, 12)
             for name, value in cls.harsh.items()
         }
+
+    @classmethod
+    def applied(cls, values: Mapping[str, Any], world: World) -> dict[str, Any]:
+        """What `world` really makes of physical values."""
+        return dict(values)
+
+    def value_of(self, name: str, ids: Array) -> Array:
+        """A physical value, for each of the episodes `ids`."""
+        if name in self.drawn_values:
+            return np.asarray(self.drawn_values[name][ids])
+        return np.full(len(ids), getattr(self.values, name))
+
+    def size_of(self, name: str, ids: Array) -> Array:
+        """`value_of`, lowered toward the value's default by each episode's strength."""
+        drawn, idle = self.drawn_values.get(name), self.Values.model_fields[name].default
+        value = getattr(self.values, name) if drawn is None else drawn[ids]
+        return np.asarray(idle + (value - idle) * self.strength[ids])
 
     def keep(
         self, name: str, *shape: int, dtype: DTypeLike | None = np.float64, report: bool = False
@@ -112,6 +147,10 @@ class Disturbance:
 
     def before_step(self, ids: Array) -> None:
         """The world is about to move on by a step."""
+
+    def sense(self, parts: Parts, present: Parts, ids: Array, first: Array) -> None:
+        """Change what the sensors read, before any `observation` hook. `present` is the whole
+        batch's undisturbed observation."""
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
         """Change new observations in place. `first` masks those that begin an episode."""

@@ -7,24 +7,31 @@ from simgym.disturbances.base import Disturbance
 
 
 class Timer:
-    """Goes off every `interval` seconds in each env, from a random phase."""
+    """Goes off every `interval` seconds of its owner's values in each env, from a random phase."""
 
-    def __init__(self, owner: Disturbance, interval: float) -> None:
-        self._owner, self._period = owner, owner.world.steps(interval)
-        self._countdown = owner.keep("countdown", dtype=int)
+    def __init__(self, owner: Disturbance) -> None:
+        self._owner, self._countdown = owner, owner.keep("countdown", dtype=int)
+
+    def _periods(self, ids: Array) -> Array:
+        return np.asarray(self._owner.world.steps(self._owner.value_of("interval", ids)))
 
     def reset(self, ids: Array) -> None:
-        self._countdown[ids] = self._owner.random.integers(self._period, size=len(ids))
+        self._countdown[ids] = self._owner.random.integers(self._periods(ids))
 
     def tick(self, ids: Array) -> Array:
         """Count a step, and return those of `ids` that are due."""
         due: Array = ids[self._countdown[ids] == 0]
-        self._countdown[ids] = (self._countdown[ids] - 1) % self._period
+        if len(due):
+            self._countdown[due] = self._periods(due)
+        self._countdown[ids] -= 1
         return due
 
 
-def directions(random: np.random.Generator, count: int, size: int = 3) -> Array:
-    """Uniformly random unit vectors [count, size]."""
-    draws = random.standard_normal((count, size))
-    units: Array = draws / np.sqrt((draws * draws).sum(1, keepdims=True))
-    return units
+def directions(random: np.random.Generator, count: int) -> Array:
+    """Uniformly random unit vectors [count, 3]."""
+    return unit(random.standard_normal((count, 3)))
+
+
+def unit(vectors: Array) -> Array:
+    vectors = np.asarray(vectors, float)
+    return np.asarray(vectors / np.sqrt((vectors * vectors).sum(1, keepdims=True) + 1e-300))

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, World
+from simgym.disturbances.presets import PRESET, changed, preset_of
 from simgym.errors import UserError, unknown
 from simgym.registry import DISTURBANCES, resolve
 
@@ -16,13 +17,19 @@ from simgym.registry import DISTURBANCES, resolve
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
 def _as_mapping(value: Any) -> Any:
+    if isinstance(value, str) and value not in DISTURBANCES:
+        return {PRESET: value}
     if value is not None and not isinstance(value, Mapping):
         names = ", ".join(sorted(DISTURBANCES))
-        raise ValueError(f"expected names with levels, such as {{push: 0.5}}. Valid: {names}")
+        raise ValueError(
+            f"expected names with levels, such as {{push: 0.5}}, or a preset. Valid: {names}"
+        )
     return _plain(value or {})
 
 
@@ -35,6 +42,8 @@ class Choice(NamedTuple):
     values: Config
     vary: bool
     """Whether each episode draws its strength uniformly."""
+    ranges: dict[str, tuple[float, float]]
+    """The values that each episode draws. `values` has their upper ends."""
 
 
 def disturbance_class(name: str) -> type[Disturbance]:
@@ -53,9 +62,23 @@ def fitting(world: World) -> list[str]:
     return [name for name in DISTURBANCES if disturbance_class(name).fits(world)]
 
 
+def expand(given: Mapping[str, Any], world: World) -> dict[str, Any]:
+    """`given`, with the entries of its preset in place of the preset's name."""
+    entries = dict(given)
+    if (name := entries.pop(PRESET, None)) is None:
+        return entries
+    for key, entry in preset_of(name, world).items():
+        kind = disturbance_class(key)
+        if key in entries:
+            entries[key] = changed(entry, entries[key], kind.harsh)
+        elif kind.fits(world):  # an env with no cameras leaves out the visual ones
+            entries[key] = dict(entry)
+    return entries
+
+
 def choose(given: Mapping[str, Any], world: World) -> list[Choice]:
     """Check every entry, and return those that do something, in the order in which they act."""
-    choices = {}
+    given, choices = expand(given, world), {}
     for name, entry in given.items():
         if name not in DISTURBANCES and ":" not in name:
             raise unknown("disturbance", name, fitting(world))
@@ -94,6 +117,25 @@ def _read(name: str, kind: type[Disturbance], entry: Any) -> Choice | None:
         )
     if not isinstance(vary, bool):
         raise UserError(f"{key}.vary: {vary!r:.80} is not valid. Give true or false.")
-    parsed = kind.Values.parse(kind.values_at(float(level)) | values, f"{key}.")
-    idle = all(getattr(parsed, value) == size for value, size in kind.values_at(0).items())
-    return None if idle else Choice(name, kind, parsed, vary)
+    values = kind.values_at(float(level)) | values
+    ranged = [field for field, value in values.items() if _is_range(kind, field, value, key)]
+    low, high = (
+        kind.Values.parse(values | {field: values[field][end] for field in ranged}, f"{key}.")
+        for end in (0, 1)
+    )
+    ranges = {field: (getattr(low, field), getattr(high, field)) for field in ranged}
+    for field, (first, second) in ranges.items():
+        if first > second:
+            raise UserError(f"{key}.{field}: give the lower end first, as [{second}, {first}].")
+    idle = kind.values_at(0).items()
+    if all(getattr(end, field) == size for field, size in idle for end in (low, high)):
+        return None
+    return Choice(name, kind, high, vary, ranges)
+
+
+def _is_range(kind: type[Disturbance], field: str, value: Any, key: str) -> bool:
+    if not (isinstance(value, list) and kind.Values.model_fields[field].annotation in (int, float)):
+        return False
+    if len(value) != 2:
+        raise UserError(f"{key}.{field}: {value!r:.80} is not valid. A range is [low, high].")
+    return True

@@ -11,6 +11,7 @@ from simgym.arrays import Array
 from simgym.batched import BatchedEnv
 from simgym.disturbances.base import World
 from simgym.tasks import AnyEnv, control_dt, single_spaces
+from simgym.timing import splits_steps
 
 
 class SeparateSimulations:
@@ -67,4 +68,7 @@ def world_of(env: AnyEnv, dt: float | None = None) -> World:
             simulator = SeparateSimulations(members)
     count = env.num_envs if isinstance(env, VectorEnv) else 1
     dt = dt or control_dt(env)
-    return World(count, dt, observation_space, action_space, task, simulator, scales, wrapped=True)
+    # The task's own disturbances come first, and would be missing from a look back into its step.
+    splits = splits_steps(env) and not task.disturbance_suite and dt == task.control_dt
+    spaces = observation_space, action_space
+    return World(count, dt, *spaces, task, simulator, scales, wrapped=True, splits_steps=splits)

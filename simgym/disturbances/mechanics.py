@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Simulator, World
-from simgym.disturbances.chance import Timer, directions
+from simgym.disturbances.chance import Timer, directions, unit
 
 # MuJoCo's `mjtJoint` and `mjtGain`, as numbers so that other envs need not import it.
 _FREE, _SLIDE, _HINGE = 0, 2, 3
@@ -18,6 +18,7 @@ _LAST_LINEAR_GAIN = 1
 
 class _Mechanical(Disturbance):
     needs = "a MuJoCo env"
+    reads_ranges = True
 
     @classmethod
     def fits(cls, world: World) -> bool:
@@ -75,7 +76,7 @@ class Push(_Mechanical):
         return np.asarray(model.jnt_dofadr[joints[level]])
 
     def setup(self) -> None:
-        self.timer = Timer(self, self.values.interval)
+        self.timer = Timer(self)
         self.speed = self.keep("speed", report=True)
 
     def reset(self, ids: Array) -> None:
@@ -86,8 +87,8 @@ class Push(_Mechanical):
         due = self.timer.tick(ids)
         self.speed[ids] = 0
         if len(due):
-            self.speed[due] = self.values.speed * self.strength[due]
-            kicks = self.speed[due, None] * directions(self.random, len(due), len(self.changed))
+            self.speed[due] = self.size_of("speed", due)
+            kicks = self.speed[due, None] * unit(self.streams.normal(due, len(self.changed)))
             self.simulator.add("qvel", due, self.changed, kicks)
 
 
@@ -129,9 +130,9 @@ class Mass(_Mechanical):
         self.scaled["body_subtreemass"][0] = model.body_subtreemass[1]
 
     def reset(self, ids: Array) -> None:
-        model, fields, strength = self.model, self.fields, self.strength[ids]
-        change = np.copysign(self.values.change * strength, self.random.random(len(ids)) - 0.5)
-        shift = self.values.com_shift * strength[:, None] * directions(self.random, len(ids), 3)
+        model, fields = self.model, self.fields
+        change = np.copysign(self.size_of("change", ids), self.random.random(len(ids)) - 0.5)
+        shift = self.size_of("com_shift", ids)[:, None] * directions(self.random, len(ids))
         self.scale[ids], self.com_shift[ids] = 1 + change, shift
         self.grow(ids, change)
         fields["body_ipos"][ids, self.body] = model.body_ipos[self.body] + shift
@@ -145,6 +146,7 @@ class _Scaled(_Mechanical):
     class Values(Config):
         scale: float = Field(1.0, ge=0, le=100)
 
+    is_random = False
     columns: ClassVar[dict[str, int]]
     """How many of each field's first columns are scaled."""
 
@@ -160,9 +162,8 @@ class _Scaled(_Mechanical):
         return slice(None)
 
     def reset(self, ids: Array) -> None:
-        change = (self.values.scale - 1) * self.strength[ids]
-        self.scale[ids] = 1 + change
-        self.grow(ids, change)
+        self.scale[ids] = self.size_of("scale", ids)
+        self.grow(ids, self.scale[ids] - 1)
 
 
 class Friction(_Scaled):
@@ -214,7 +215,7 @@ class JointOffset(_Mechanical):
         # MuJoCo turns a hinge by qpos - qpos0, so qpos becomes the encoder's reading. The limits,
         # the springs and the starting pose move with it, to stay where they really are.
         draws = self.random.uniform(-1, 1, (len(ids), len(self.changed)))
-        offsets = self.offsets[ids] = self.values.radians * self.strength[ids, None] * draws
+        offsets = self.offsets[ids] = self.size_of("radians", ids)[:, None] * draws
         columns, rows = self.model.jnt_qposadr[self.changed], ids[:, None]
         for name in ("qpos0", "qpos_spring"):
             self.fields[name][rows, columns] = getattr(self.model, name)[columns] + offsets

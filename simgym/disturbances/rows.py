@@ -3,14 +3,11 @@
 `values` holds one row for each of `ids`, and is changed in place. The other arrays hold every env.
 """
 
-from functools import cache
-
 import numpy as np
 
 from simgym.arrays import Array
+from simgym.disturbances.streams import Streams, fill_coarse_normal, fill_normal, gaussian_quantiles
 from simgym.jit import kernel
-
-_NOISE_STARTS = 2**17
 
 
 def _as_bytes(array: Array, *leading: int) -> Array:
@@ -29,27 +26,19 @@ def repeat_lost(values: Array, ids: Array, last: Array, lost: Array) -> None:
 
 
 class Noiser:
-    """Adds Gaussian noise, and clips.
-
-    A row's noise is read from a random place in a long table, at a tenth of the cost of drawing it.
-    """
+    """Adds Gaussian noise, and clips."""
 
     def __init__(self, scale: Array, low: Array, high: Array) -> None:
         self._limits = [
             np.broadcast_to(x, low.shape).astype(float).ravel() for x in (scale, low, high)
         ]
-        self._table = _normal_draws(_NOISE_STARTS + low.size)
+        self._noise = np.empty(-(-low.size // 4) * 4, np.float32)
 
-    def add(self, values: Array, ids: Array, std: Array, random: np.random.Generator) -> None:
-        rounding = 0.5 if values.dtype == np.uint8 else 0.0
-        rows, places = values.reshape(len(ids), -1), random.random(len(ids))
+    def add(self, values: Array, ids: Array, std: Array, streams: Streams) -> None:
+        rows, places = values.reshape(len(ids), -1), streams.take(ids, len(self._noise))
+        draws = places, gaussian_quantiles(), self._noise
         scale, low, high = self._limits
-        _add_noise(rows, ids, std, self._table, places, scale, low, high, rounding)
-
-
-@cache
-def _normal_draws(count: int) -> Array:
-    return np.random.default_rng(count).standard_normal(count, np.float32)
+        _add_noise(rows, ids, std, *draws, scale, low, high, values.dtype == np.uint8)
 
 
 @kernel
@@ -81,15 +70,21 @@ def _add_noise(
     values: Array,
     ids: Array,
     std: Array,
-    table: Array,
     places: Array,
+    quantiles: Array,
+    noise: Array,
     scale: Array,
     low: Array,
     high: Array,
-    rounding: float,
+    are_bytes: bool,
 ) -> None:
+    rounding = 0.5 if are_bytes else 0.0
     for i in range(len(ids)):
-        row, noise, size = values[i], table[int(places[i] * _NOISE_STARTS) :], std[ids[i]]
+        if are_bytes:
+            fill_coarse_normal(places[i], quantiles, noise)
+        else:
+            fill_normal(places[i], quantiles, noise)
+        row, size = values[i], std[ids[i]]
         for j in range(len(row)):
             value = row[j] + size * scale[j] * noise[j] + rounding
             row[j] = low[j] if value < low[j] else high[j] if value > high[j] else value

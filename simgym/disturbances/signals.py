@@ -1,4 +1,4 @@
-"""Disturbances of observations and actions, which fit any env."""
+"""Noisy and lost observations and actions, which fit any env."""
 
 from typing import ClassVar
 
@@ -7,14 +7,13 @@ from gymnasium import spaces
 from pydantic import Field, NonNegativeFloat
 
 from simgym.arrays import Array
-from simgym.config import Config, OneOrMore
+from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Parts, World
-from simgym.disturbances.parts import ARRAY_SPACES, action_type, split
-from simgym.disturbances.rows import Noiser, delay, repeat_lost
-from simgym.errors import unknown
-from simgym.spaces import Space, rest_action
-
-MAX_DELAY_MS = 10_000
+from simgym.disturbances.channels import OnActions, OnObservations, Sensors, sensed
+from simgym.disturbances.delays import ActionDelay as ActionDelay
+from simgym.disturbances.delays import ObservationDelay as ObservationDelay
+from simgym.disturbances.rows import Noiser, repeat_lost
+from simgym.spaces import Space
 
 
 class Noise(Config):
@@ -25,69 +24,9 @@ class Dropout(Config):
     probability: float = Field(0.0, ge=0, le=1)
 
 
-class Delay(Config):
-    ms: float = Field(0.0, ge=0, le=MAX_DELAY_MS)
-
-
-class Sensors(Config):
-    parts: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts of a Dict observation to disturb. By default, all but `privileged`."""
-
-
-def _sensed(world: World, names: tuple[str, ...] | None = None) -> dict[str, Space]:
-    parts = split(world.observation_space, world.observation_space)
-    for name in set(names or ()) - parts.keys():
-        raise unknown("part of the observation", name, filter(None, parts))
-    return {name: parts[name] for name in names or parts if names or name != "privileged"}
-
-
 def _is_measured(space: Space) -> bool:
     """Real numbers and images are. Categories and token ids are not."""
     return isinstance(space, spaces.Box) and space.dtype in (np.float32, np.float64, np.uint8)
-
-
-class _OnObservations(Disturbance):
-    needs = "an observation that holds arrays"
-
-    @classmethod
-    def fits(cls, world: World) -> bool:
-        return bool(_sensed(world))
-
-    def keep_parts(self, *leading: int) -> Parts:
-        return {
-            name: self.keep(f"part/{name}", *leading, *(space.shape or ()), dtype=space.dtype)
-            for name, space in _sensed(self.world, self.values.parts).items()
-        }
-
-
-class _OnActions(Disturbance):
-    needs = "an action that is one array"
-
-    @classmethod
-    def fits(cls, world: World) -> bool:
-        return isinstance(world.action_space, ARRAY_SPACES)
-
-    def keep_actions(self, *leading: int) -> Array:
-        space = self.world.action_space
-        self.rest = rest_action(space)
-        return self.keep("actions", *leading, *(space.shape or ()), dtype=action_type(space))
-
-
-class _Delayed(Disturbance):
-    """Delays by the nearest whole number of steps, and by one at least."""
-
-    harsh: ClassVar = {"ms": 100.0}
-
-    def setup(self) -> None:
-        self.longest = max(1, int(self.values.ms / 1000 / self.world.control_dt + 0.5))
-        self.steps, self.age = self.keep("steps", dtype=int), self.keep("age", dtype=int)
-        self.ms = self.keep("ms", report=True)
-
-    def reset(self, ids: Array) -> None:
-        # A uniform strength makes every number of steps, none included, equally likely.
-        steps = np.minimum(self.strength[ids] * (self.longest + 1), self.longest).astype(int)
-        self.steps[ids], self.age[ids] = steps, 0
-        self.ms[ids] = 1000 * self.world.control_dt * steps
 
 
 class Noisy(Disturbance):
@@ -100,14 +39,14 @@ class Noisy(Disturbance):
         self.std, self.noisers = self.keep("std", report=True), self.make_noisers()
 
     def reset(self, ids: Array) -> None:
-        self.std[ids] = self.values.std * self.strength[ids]
+        self.std[ids] = self.size_of("std", ids)
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
         for name, noiser in self.noisers.items():
-            noiser.add(parts[name], ids, self.std, self.random)
+            noiser.add(parts[name], ids, self.std, self.streams)
 
 
-class ObservationNoise(_OnObservations, Noisy):
+class ObservationNoise(OnObservations, Noisy):
     """Gaussian noise on what the sensors measure."""
 
     class Values(Noise, Sensors): ...
@@ -117,11 +56,11 @@ class ObservationNoise(_OnObservations, Noisy):
 
     @classmethod
     def fits(cls, world: World) -> bool:
-        return any(map(_is_measured, _sensed(world).values()))
+        return any(map(_is_measured, sensed(world).values()))
 
     def make_noisers(self) -> dict[str, Noiser]:
         noisers = {}
-        for name, space in _sensed(self.world, self.values.parts).items():
+        for name, space in sensed(self.world, self.values.parts).items():
             if isinstance(space, spaces.Box) and _is_measured(space):
                 unit = space.high - space.low if space.dtype == np.uint8 else 1
                 if (scale := np.asarray(self.world.noise_scales.get(name, unit))).any():
@@ -129,7 +68,7 @@ class ObservationNoise(_OnObservations, Noisy):
         return noisers
 
 
-class ObservationDropout(_OnObservations):
+class ObservationDropout(OnObservations):
     """An observation is lost, and the one before it repeats."""
 
     class Values(Dropout, Sensors): ...
@@ -140,28 +79,13 @@ class ObservationDropout(_OnObservations):
         self.last, self.lost = self.keep_parts(), self.keep("lost", dtype=bool, report=True)
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        chance = self.values.probability * self.strength[ids] * ~first
-        self.lost[ids] = self.random.random(len(ids)) < chance
+        chance = self.size_of("probability", ids) * ~first
+        self.lost[ids] = self.streams.random(ids) < chance
         for name, last in self.last.items():
             repeat_lost(parts[name], ids, last, self.lost)
 
 
-class ObservationDelay(_OnObservations, _Delayed):
-    """Observations arrive late."""
-
-    class Values(Delay, Sensors): ...
-
-    def setup(self) -> None:
-        super().setup()
-        self.rings = self.keep_parts(self.longest + 1)
-
-    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        self.age[ids] += ~first
-        for name, ring in self.rings.items():
-            delay(parts[name], ids, ring, self.age, self.steps)
-
-
-class ActionDropout(_OnActions):
+class ActionDropout(OnActions):
     """An action is lost, and the one before it repeats."""
 
     Values = Dropout
@@ -171,35 +95,16 @@ class ActionDropout(_OnActions):
         self.last, self.lost = self.keep_actions(), self.keep("lost", dtype=bool, report=True)
 
     def reset(self, ids: Array) -> None:
-        self.last[ids], self.lost[ids] = self.rest, False
+        self.last[ids], self.lost[ids] = self.world.held(ids), False
 
     def action(self, actions: Array, ids: Array) -> Array:
-        chance = self.values.probability * self.strength[ids]
-        self.lost[ids] = self.random.random(len(ids)) < chance
+        chance = self.size_of("probability", ids)
+        self.lost[ids] = self.streams.random(ids) < chance
         repeat_lost(actions, ids, self.last, self.lost)
         return actions
 
 
-class ActionDelay(_OnActions, _Delayed):
-    """Actions arrive late."""
-
-    Values = Delay
-
-    def setup(self) -> None:
-        super().setup()
-        self.ring = self.keep_actions(self.longest + 1)
-
-    def reset(self, ids: Array) -> None:
-        super().reset(ids)
-        self.ring[ids, 0] = self.rest
-
-    def action(self, actions: Array, ids: Array) -> Array:
-        self.age[ids] += 1
-        delay(actions, ids, self.ring, self.age, self.steps)
-        return actions
-
-
-class ActionNoise(_OnActions):
+class ActionNoise(OnActions):
     """Gaussian noise on actions, with their range as [-1, 1]."""
 
     Values = Noise
@@ -220,12 +125,12 @@ class ActionNoise(_OnActions):
             self.noiser = Noiser(half_range, space.low, space.high)
 
     def reset(self, ids: Array) -> None:
-        self.std[ids] = self.values.std * self.strength[ids]
+        self.std[ids] = self.size_of("std", ids)
 
     def action(self, actions: Array, ids: Array) -> Array:
         space = self.world.action_space
         if isinstance(space, spaces.Discrete):  # `std` is the chance of a random choice instead
-            choices = space.start + self.random.integers(space.n, size=len(ids))
-            return np.where(self.random.random(len(ids)) < self.std[ids], choices, actions)
-        self.noiser.add(actions, ids, self.std, self.random)
+            choices = space.start + self.streams.integers(ids, space.n)
+            return np.where(self.streams.random(ids) < self.std[ids], choices, actions)
+        self.noiser.add(actions, ids, self.std, self.streams)
         return actions

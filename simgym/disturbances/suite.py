@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array, Info
+from simgym.arrays import NO_ROWS, Array, Info
 from simgym.disturbances.base import Disturbance, World
 from simgym.disturbances.choice import choose
 from simgym.disturbances.curriculum import Curriculum
+from simgym.disturbances.delays import ActionDelay, Delayed
 from simgym.disturbances.parts import action_type, join, split
+from simgym.disturbances.ranges import RowByRow, allow_ranges, draw_values
 
 
 class Suite:
@@ -22,19 +24,34 @@ class Suite:
         self.world, self.curriculum = world, curriculum
         choices = choose(given, world)
         self.members = {choice.name: choice.kind(choice.values, world) for choice in choices}
-        self._varied = {choice.name for choice in choices if choice.vary}
+        self._choices = {choice.name: choice for choice in choices}
+        self._hooks: dict[str, Any] = dict(self.members)
+        for name, member in self.members.items():
+            allow_ranges(member, ranges := self._choices[name].ranges)
+            if ranges and not member.reads_ranges:
+                self._hooks[name] = RowByRow(member)
         self.strength = self._first_strength = 0.0 if curriculum else 1.0
         """What the curriculum has reached. An episode keeps the strength that it began with."""
         self._actors, self._observers = self._with_hook("action"), self._with_hook("observation")
-        spaces = split(world.observation_space, world.observation_space) if self._observers else {}
+        self._sensors, self._movers = self._with_hook("sense"), self._with_hook("before_step")
+        self._delays = {k: v for k, v in self.members.items() if isinstance(v, Delayed)}
+        self.delays_actions = any(isinstance(one, ActionDelay) for one in self._actors)
+        observed = self._observers or self._sensors
+        spaces = split(world.observation_space, world.observation_space) if observed else {}
         self._seen = {
             name: np.zeros((world.num_envs, *space.shape), space.dtype)
             for name, space in spaces.items()
         }
 
-    def _with_hook(self, name: str) -> list[Disturbance]:
-        idle = getattr(Disturbance, name)
-        return [one for one in self.members.values() if getattr(type(one), name) is not idle]
+    def _with_hook(self, hook: str) -> list[Any]:
+        idle = getattr(Disturbance, hook)
+        names = (name for name, one in self.members.items() if getattr(type(one), hook) is not idle)
+        return [self._hooks[name] for name in names]
+
+    @property
+    def is_random(self) -> bool:
+        """Whether an episode's seed changes what the members do to it."""
+        return any(c.kind.is_random or c.vary or c.ranges for c in self._choices.values())
 
     def __bool__(self) -> bool:
         return bool(self.members)
@@ -52,22 +69,29 @@ class Suite:
 
     def reset(self, ids: Array) -> None:
         for name, member in self.members.items():
-            share = member.random.random(len(ids)) if name in self._varied else 1.0
+            choice = self._choices[name]
+            share = member.random.random(len(ids)) if choice.vary else 1.0
             member.strength[ids] = self.strength * share
-            member.reset(ids)
+            draw_values(member, choice.ranges, ids)
+            member.streams.begin(ids, member.random)
+            self._hooks[name].reset(ids)
         self._commit(ids)
 
-    def act(self, actions: Array, ids: Array) -> Array:
-        """Ready the envs `ids` for a step, and return every env's action as it reaches them."""
+    def act(self, actions: Array, ids: Array, late: Array | None) -> tuple[Array, Array | None]:
+        """Ready the envs `ids` for a step. Return every env's action as it reaches them, and how
+        `late` in the step that is."""
         if self._actors and len(ids):
             actions, kind = np.array(actions), action_type(self.world.action_space)
             rows = actions.take(ids, 0)
             for member in self._actors:
                 rows = member.action(np.ascontiguousarray(rows, kind), ids)
+                if isinstance(member, ActionDelay) and self.world.splits_steps:
+                    late = np.zeros(len(actions)) if late is None else late.copy()
+                    late[ids] = member.postpone(late[ids], ids)
             actions[ids] = rows
-        for member in self.members.values():
+        for member in self._movers:
             member.before_step(ids)
-        return actions
+        return actions, late
 
     def record(self, stepped: int, terminated: Array, ended: Array, info: Info) -> Info:
         """Move the curriculum on by a step, and return what `info["disturbances"]` shows of it."""
@@ -80,7 +104,7 @@ class Suite:
 
     def observe(self, observation: Any, stepped: Array, begun: Array) -> Any:
         """What the policy sees of a batch. Envs that neither stepped nor began see no change."""
-        if not self._observers:
+        if not self._seen:
             return observation
         space, count = self.world.observation_space, self.world.num_envs
         first, fresh = np.zeros((2, count), bool)
@@ -90,6 +114,8 @@ class Suite:
             name: np.asarray(clean[name], seen.dtype).take(ids, 0)
             for name, seen in self._seen.items()
         }
+        for member in self._sensors if len(ids) else ():
+            member.sense(parts, clean, ids, first[ids])
         for member in self._observers if len(ids) else ():
             member.observation(parts, ids, first[ids])
         for name, seen in self._seen.items():
@@ -117,6 +143,25 @@ class Suite:
         for name, member in self.members.items():
             member.random.bit_generator.state = state["random"][name]
         self._commit(np.arange(self.world.num_envs))
+
+    def renewed_arrays(self) -> set[str]:
+        """Those of `arrays` that a snapshot of version 1 cannot fill, and `renew` does."""
+        return {
+            f"disturbances/{name}/{key}"
+            for name, member in self.members.items()
+            for key in member.state
+            if key == "stream" or (name in self._delays and key != "strength")
+        }
+
+    def renew(self) -> Array:
+        """Give the episodes under way new streams, and delays with nothing on their way. Return
+        the envs that must be observed as if they had just begun."""
+        everyone = np.arange(self.world.num_envs)
+        for member in self.members.values():
+            member.streams.begin(everyone, member.random)
+        for member in self._delays.values():
+            member.reset(everyone)
+        return everyone if "observation_delay" in self._delays else NO_ROWS
 
     def _commit(self, ids: Array) -> None:
         if self and self.world.simulator:

@@ -42,6 +42,7 @@ def _has_rig(world: World) -> bool:
 
 class _OnImages(Disturbance):
     needs = "an observation that holds images"
+    reads_ranges = True
 
     @classmethod
     def fits(cls, world: World) -> bool:
@@ -57,6 +58,7 @@ class CameraShift(Disturbance):
 
     harsh: ClassVar = {"metres": 0.06, "degrees": 6.0}
     needs = "a simgym task with cameras, as its `disturbances` setting"
+    reads_ranges = True
 
     @classmethod
     def fits(cls, world: World) -> bool:
@@ -73,8 +75,8 @@ class CameraShift(Disturbance):
         )
 
     def reset(self, ids: Array) -> None:
-        self.metres[ids] = self.values.metres * self.strength[ids]
-        self.degrees[ids] = self.values.degrees * self.strength[ids]
+        self.metres[ids] = self.size_of("metres", ids)
+        self.degrees[ids] = self.size_of("degrees", ids)
         for name in self.names:
             self.rig.shift[name][ids] = self.metres[ids, None] * directions(self.random, len(ids))
             turn = self.degrees[ids, None] * directions(self.random, len(ids))
@@ -101,15 +103,13 @@ class LightingChange(_OnImages):
             self.state["sun"] = self.rig.sun
 
     def reset(self, ids: Array) -> None:
-        values, random, strength = self.values, self.random, self.strength[ids, None]
-        brightness = 1 + values.brightness * strength * random.choice([-1, 1], (len(ids), 1))
-        self.gain[ids] = brightness * (
-            1 + values.tint * strength * random.uniform(-1, 1, (len(ids), 3))
-        )
+        random, size = self.random, {name: self.size_of(name, ids)[:, None] for name in self.harsh}
+        brightness = 1 + size["brightness"] * random.choice([-1, 1], (len(ids), 1))
+        self.gain[ids] = brightness * (1 + size["tint"] * random.uniform(-1, 1, (len(ids), 3)))
         if self.rig:
             sun = np.asarray(self.rig.usual_lighting.sun, float)
             axes = np.cross(sun, directions(random, len(ids)))
-            axes *= values.degrees * strength / np.linalg.norm(axes, axis=1, keepdims=True)
+            axes *= size["degrees"] / np.linalg.norm(axes, axis=1, keepdims=True)
             self.rig.sun[ids] = Rotation.from_rotvec(axes, degrees=True).apply(sun)
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
@@ -129,29 +129,28 @@ class Occlusion(_OnImages):
     harsh: ClassVar = {"share": 0.3}
 
     def setup(self) -> None:
-        self.period = self.world.steps(self.values.interval)
         self.images, self.age = _images(self.world, self.values.parts), self.keep("age", dtype=int)
         self.patches = {name: self.keep(f"patch/{name}", 7, dtype=int) for name in self.images}
         """Top, left, height, width and colour."""
         self.share = self.keep("share", report=True)
 
     def reset(self, ids: Array) -> None:
-        self.share[ids], self.age[ids] = self.values.share * self.strength[ids], 0
+        self.share[ids], self.age[ids] = self.size_of("share", ids), 0
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        due = ids[self.age[ids] % self.period == 0]
+        due = ids[self.age[ids] % self.world.steps(self.value_of("interval", ids)) == 0]
         self.age[ids] += 1
         for name, patches in self.patches.items():
             if len(due):
-                patches[due] = self._draw(self.share[due], np.array(self.images[name].shape[:2]))
+                patches[due] = self._draw(due, np.array(self.images[name].shape[:2]))
             paint(parts[name], ids, patches)
 
-    def _draw(self, shares: Array, size: Array) -> Array:
+    def _draw(self, ids: Array, size: Array) -> Array:
         # The exponents of the sides sum to 1, so that they fit and their product is the share.
-        exponent = self.random.uniform(0.3, 0.7, len(shares))
-        sides = np.rint(size * shares[:, None] ** np.stack([exponent, 1 - exponent], 1)).astype(int)
-        corner = self.random.integers(size - sides + 1)
-        return np.hstack([corner, sides, self.random.integers(256, size=(len(shares), 3))])
+        exponent, shares = self.streams.uniform(ids, 0.3, 0.7), self.share[ids, None]
+        sides = np.rint(size * shares ** np.stack([exponent, 1 - exponent], 1)).astype(int)
+        corner = self.streams.integers(ids, size - sides + 1, 2)
+        return np.hstack([corner, sides, self.streams.integers(ids, 256, 3)])
 
 
 class ImageNoise(_OnImages, Noisy):

@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from pydantic import PositiveFloat
 
 from simgym.arrays import NO_ROWS, Array, Info, add_masks, split_info
+from simgym.batched import seeded_rows
 from simgym.config import Config
 from simgym.disturbances.choice import DisturbanceSetting
 from simgym.disturbances.curriculum import Curriculum
@@ -17,6 +18,7 @@ from simgym.disturbances.parts import join, split
 from simgym.disturbances.suite import Suite
 from simgym.errors import UserError
 from simgym.tasks import AnyEnv, AnyVectorEnv
+from simgym.timing import lateness_of, with_lateness
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -37,11 +39,11 @@ def _before_reset(suite: Suite, ids: Array) -> None:
         suite.world.simulator.restore(ids)
 
 
-def _act(suite: Suite, actions: Any, ids: Array) -> Any:
+def _act(suite: Suite, actions: Any, ids: Array, late: Array | None) -> tuple[Any, Array | None]:
     space = suite.world.action_space
     if isinstance(space, gym.spaces.Box) and np.asarray(actions).dtype.kind != "f":
         actions = np.asarray(actions, space.dtype)  # whole numbers would round the noise away
-    return suite.act(actions, ids)
+    return suite.act(actions, ids, late)
 
 
 class Disturb(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -53,6 +55,8 @@ class Disturb(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         curriculum: `{"steps": n}` or `{"success": rate}` raises them from nothing.
         dt: Seconds a step, for an env with no `dt` whose `render_fps` does not tell.
     """
+
+    passes_lateness = True
 
     def __new__(cls, env: Any = None, *arguments: Any, **options: Any) -> Any:
         if isinstance(env, VectorEnv):
@@ -86,7 +90,8 @@ class Disturb(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
         if not (suite := self.disturbance_suite):
             return self.env.step(action)
-        (action,) = _act(suite, [action], _ONLY_ROW)
+        (action,), late = _act(suite, [action], _ONLY_ROW, lateness_of(action))
+        action = action if late is None else with_lateness(action, late)
         observation, reward, terminated, truncated, info = self.env.step(action)
         observation = self._observe(observation, _ONLY_ROW, NO_ROWS)
         report = suite.record(1, np.array([terminated]), np.array([terminated or truncated]), info)
@@ -102,6 +107,8 @@ class Disturb(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
 
 class DisturbVector(VectorWrapper):
     """`Disturb` for a vector env that resets itself in the next step, or not at all."""
+
+    passes_lateness = True
 
     def __init__(
         self,
@@ -121,16 +128,15 @@ class DisturbVector(VectorWrapper):
         )
         self._ended = np.zeros(env.num_envs, bool)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, Info]:
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         begun = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs)))
         _before_reset(self.disturbance_suite, begun)
         observation, info = self.env.reset(seed=seed, options=options)
-        if seed is not None:
-            self.disturbance_suite.seed(seed)
         self._ended[begun] = False
-        self.disturbance_suite.reset(begun)
+        for ids, own_seed in seeded_rows(seed, begun, self.num_envs):
+            if own_seed is not None:
+                self.disturbance_suite.seed(own_seed)
+            self.disturbance_suite.reset(ids)
         return self.disturbance_suite.observe(observation, NO_ROWS, begun), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
@@ -140,9 +146,9 @@ class DisturbVector(VectorWrapper):
         stepped = np.flatnonzero(live)
         begun = np.flatnonzero(~live) if self._mode == AutoresetMode.NEXT_STEP else NO_ROWS
         _before_reset(suite, begun)
-        observation, reward, terminated, truncated, info = self.env.step(
-            _act(suite, actions, stepped)
-        )
+        actions, late = _act(suite, actions, stepped, lateness_of(actions))
+        actions = actions if late is None else with_lateness(actions, late)
+        observation, reward, terminated, truncated, info = self.env.step(actions)
         if len(begun):
             suite.reset(begun)
         observation = suite.observe(observation, stepped, begun)

@@ -1,6 +1,5 @@
 """The actions that a batch of robots has yet to take, and the answers on their way to it."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -16,7 +15,7 @@ class ActionQueue:
 
     A row asks early, so that the answer comes before its actions run out. The answer then replaces
     them, less as many of its first actions as the row took while it waited. `execute` and `join`
-    are a `Policy`'s.
+    are a `Policy`'s. If it comes inside a step, each of its actions begins that far into its own.
     """
 
     def __init__(
@@ -35,11 +34,20 @@ class ActionQueue:
         """The length of the answer on its way, or 0."""
         self._wait = np.zeros(batch, np.int64)
         self._taken = np.zeros(batch, np.int64)
-        self._delays: deque[int] = deque(maxlen=_REMEMBERED_DELAYS)
-        self._lead = 0
+        self._shares = np.zeros((2, batch))
+        """How far into a step the queued chunk came, and the awaited one will."""
+        self._delays = np.zeros((batch, _REMEMBERED_DELAYS), np.int64)
+        self._answers = np.zeros(batch, np.int64)
+        self._lead = np.zeros(batch, np.int64)
+
+    @property
+    def late(self) -> Array:
+        """How far into the step each row's action takes effect."""
+        return np.array(self._shares[0])
 
     def clear(self, rows: Array) -> None:
-        self._left[rows] = self._awaited[rows] = 0
+        self._left[rows] = self._awaited[rows] = self._answers[rows] = self._lead[rows] = 0
+        self._shares[:, rows] = 0
 
     def asking(self) -> Array:
         """Take in the answers that have arrived, and return the mask of rows that now ask."""
@@ -47,24 +55,37 @@ class ActionQueue:
         due = self._left <= self._lead
         if self._execute:
             due |= self._taken >= self._execute
-        asking: Array = (self._awaited == 0) & due
+        # An answer that comes inside this step is still being worked on as the step begins.
+        busy = (self._wait == 0) & (self._shares[1] > 0)
+        asking: Array = (self._awaited == 0) & due & ~busy
         return asking
 
-    def send(self, rows: Array, chunk: Array, delay: int) -> None:
-        """Answer the mask `rows` from `chunk` [batch, horizon, ...], after `delay` steps."""
+    def send(self, rows: Array, chunk: Array, delay: tuple[Array, Array] | None) -> None:
+        """Answer the mask `rows` from `chunk` [batch, horizon, ...]. `delay` is their whole steps,
+        and the shares of one more."""
         _, batch, room, *action = self._chunks.shape
         horizon = chunk.shape[1]
         if horizon > room:
             padding = np.zeros((2, batch, horizon - room, *action), self._chunks.dtype)
             self._chunks = np.concatenate([padding, self._chunks], axis=2)
         self._chunks[1, rows, -horizon:] = chunk[rows]
-        self._awaited[rows], self._wait[rows], self._taken[rows] = horizon, delay, 0
+        self._awaited[rows], self._wait[rows], self._taken[rows] = horizon, 0, 0
+        if delay:
+            self._wait[rows], self._shares[1, rows] = delay
+            self._expect(rows, delay[0], horizon)
+        self._deliver()
+
+    def _expect(self, rows: Array, delays: Array, horizon: int) -> None:
         # A median forgets one slow call at once. Asking over half a chunk early would throw away
         # more of each answer than it kept.
-        self._delays.append(delay)
-        expected = sorted(self._delays)[(len(self._delays) - 1) // 2]
-        self._lead = min(expected, (horizon + 1) // 2)
-        self._deliver()
+        self._delays[rows, self._answers[rows] % _REMEMBERED_DELAYS] = delays
+        self._answers[rows] += 1
+        known = np.minimum(self._answers[rows], _REMEMBERED_DELAYS)
+        recent = np.where(
+            np.arange(_REMEMBERED_DELAYS) < known[:, None], self._delays[rows], np.inf
+        )
+        expected = np.sort(recent)[np.arange(len(known)), (known - 1) // 2]
+        self._lead[rows] = np.minimum(expected, (horizon + 1) // 2)
 
     def take(self) -> tuple[Array, Array]:
         """Every row's next action, and the mask of the rows that had one."""
@@ -85,4 +106,4 @@ class ActionQueue:
                     rest = self._join(taken, new[-self._awaited[row] :])
                     new[-len(rest) :], left[row] = rest, len(rest)
             self._chunks[0, due], self._left[due] = self._chunks[1, due], left[due]
-            self._awaited[due] = 0
+            self._awaited[due], self._shares[0, due] = 0, self._shares[1, due]

@@ -12,6 +12,9 @@ from simgym.latency import DecisionLog, Delays, Latency, finished_at
 from simgym.policies.base import ChunkedPolicy, Policy
 from simgym.policies.queue import ActionQueue
 from simgym.spaces import Space, rest_action, shapes
+from simgym.timing import in_steps, is_task_id, lateness_of, splits_steps, with_lateness
+
+_NO_DELAY = np.zeros(1)
 
 
 class Runner:
@@ -38,21 +41,31 @@ class Runner:
         self.log: DecisionLog | None = None
         """Set one to record the decisions' times and the waits for them."""
         self._shapes = shapes(observation_space)
-        self.set_latency(Latency())
+        self._places: ArrayLike | None = None
         self._start(0)
+        self.set_latency(Latency())
 
-    def set_latency(self, latency: Latency, hold: Callable[[], Array] | None = None) -> None:
-        """Make answers arrive late, by the nearest whole number of steps.
+    def set_latency(
+        self, latency: Latency, hold: Callable[[], Array] | None = None, env: Any = None
+    ) -> None:
+        """Make answers arrive late, in `env`, which by default is the policy's own kind.
 
-        Meanwhile `act` hands out the queued actions, and after them those of `hold`, such as a
-        task's `hold_action`. By default the last action repeats.
+        Meanwhile `act` hands out the queued actions, and after them those of `hold`. That is by
+        default the `hold_action` of `env`, or else the last action again. A simgym task reads from
+        `act`'s actions how far into the step they arrive. Other envs get the nearest whole steps.
         """
-        self._delays, self._hold = Delays(latency), hold
+        self._splits = is_task_id(self.env_id) if env is None else splits_steps(env)
+        self._hold = hold or getattr(getattr(env, "unwrapped", None), "hold_action", None)
+        self._delays = Delays(latency) if latency else None
+        if self._delays:
+            self._delays.begin(np.ones(len(self._steps), bool), None)
 
-    def reset(self, mask: ArrayLike | None = None) -> None:
-        """Begin new episodes, in every row or where `mask` is set."""
+    def reset(self, mask: ArrayLike | None = None, places: ArrayLike | None = None) -> None:
+        """Begin new episodes, in every row or where `mask` is set. `places` [batch], from 0 to 1,
+        are where they enter a latency trace. By default they spread evenly over it."""
         if mask is None or not len(self._steps):
             self._start(0)
+            self._places = places
             return
         rows = np.atleast_1d(np.asarray(mask, bool))
         if rows.shape != self._steps.shape:
@@ -62,6 +75,9 @@ class Runner:
         self._steps[rows] = self._stalls[rows] = self._retired[rows] = 0
         self._last[rows] = rest_action(self.action_space)
         self._queue.clear(rows)
+        self._late[rows] = 0
+        if self._delays:
+            self._delays.begin(rows, places)
         if reset := getattr(self.policy, "reset", None):
             reset(rows)
 
@@ -75,8 +91,9 @@ class Runner:
         """The next action for one observation, or the next actions for a batch."""
         batch = self._batch_size(obs)
         if batch is None:
-            single: Array = self.act(take(obs, None))[0]
-            return single
+            single = self.act(take(obs, None))
+            late = lateness_of(single)
+            return single[0] if late is None else with_lateness(single[0], late)
         if batch != len(self._steps):
             self._start(batch)
         if (asking := self._queue.asking()).any():
@@ -86,11 +103,19 @@ class Runner:
             held = self._last if self._hold is None else np.reshape(self._hold(), actions.shape)
             actions[~ready] = held[~ready]
         self._last[:] = actions
-        self._stalls[:] = np.where(ready, 0, self._stalls + 1)
-        self._steps += 1
+        late = self._queue.late if self._delays and self._splits else None
         if self.log:
-            self.log.add_step(self._stalls)
-        return actions
+            self._log_waits(self.log, ready, self._late if late is None else late)
+        self._steps += 1
+        return with_lateness(actions, late)
+
+    def _log_waits(self, log: DecisionLog, ready: Array, late: Array) -> None:
+        # A stall begins and ends as far into a step as the actions on either side of it do.
+        resumed = ready & ((self._stalls > 0) | (self._steps == 0))
+        waited = ~ready + resumed * (late - self._late)
+        playing = ~self._retired
+        log.add_step(waited[playing], (self._stalls + waited)[playing])
+        self._stalls[:], self._late[:] = np.where(ready, 0, self._stalls + 1), late
 
     def plan(self, obs: Observation, **options: Any) -> Any:
         """A planner's whole answer to one observation, or a list of them for a batch.
@@ -109,6 +134,7 @@ class Runner:
         dtype = space.dtype if np.issubdtype(space.dtype, np.integer) else np.float32
         self._steps: Array = np.zeros(batch, np.int64)
         self._stalls: Array = np.zeros(batch, np.int64)
+        self._late: Array = np.zeros(batch)
         manner = (
             (self.policy.execute, self.policy.join)
             if isinstance(self.policy, ChunkedPolicy)
@@ -118,7 +144,8 @@ class Runner:
         self._retired: Array = np.zeros(batch, bool)
         self._last: Array = np.zeros((batch, *shape), dtype)
         if batch:
-            self.reset(np.ones(batch, bool))
+            places, self._places = self._places, None
+            self.reset(np.ones(batch, bool), places)
 
     def _decide(self, obs: Observation, asking: Array) -> None:
         start = finished_at()
@@ -140,11 +167,14 @@ class Runner:
             )
         require_finite(chunk, "policy's action")
         self.decisions += 1
-        delay = self._delays.next(measured)
-        self._queue.send(asking, chunk, int(delay / 1000 / self.control_dt + 0.5))
+        delay = None
+        if self._delays:
+            delay = in_steps(self._delays.next(asking, measured), self.control_dt, self._splits)
+        self._queue.send(asking, chunk, delay)
         stages = getattr(self.policy, "stage_seconds", {})
         if self.log:
-            self.log.add_decision(measured, delay, stages)
+            steps = np.add(*delay)[~self._retired[asking]] if delay else _NO_DELAY
+            self.log.add_decision(measured, 1000 * self.control_dt * steps, stages)
             if isinstance(self.policy, ChunkedPolicy):
                 self.log.counts.update(self.policy.counts())
         stages.clear()

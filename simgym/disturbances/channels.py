@@ -1,0 +1,50 @@
+"""The bases of disturbances that act on any env's observations, or on its actions."""
+
+from pydantic import Field
+
+from simgym.arrays import Array
+from simgym.config import Config, OneOrMore
+from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.parts import ARRAY_SPACES, action_type, split
+from simgym.errors import unknown
+from simgym.spaces import Space
+
+
+class Sensors(Config):
+    parts: OneOrMore[str] | None = Field(None, min_length=1)
+    """The parts of a Dict observation to disturb. By default, all but `privileged`."""
+
+
+def sensed(world: World, names: tuple[str, ...] | None = None) -> dict[str, Space]:
+    parts = split(world.observation_space, world.observation_space)
+    for name in set(names or ()) - parts.keys():
+        raise unknown("part of the observation", name, filter(None, parts))
+    return {name: parts[name] for name in names or parts if names or name != "privileged"}
+
+
+class OnObservations(Disturbance):
+    needs = "an observation that holds arrays"
+    reads_ranges = True
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        return bool(sensed(world))
+
+    def keep_parts(self, *leading: int) -> Parts:
+        return {
+            name: self.keep(f"part/{name}", *leading, *(space.shape or ()), dtype=space.dtype)
+            for name, space in sensed(self.world, self.values.parts).items()
+        }
+
+
+class OnActions(Disturbance):
+    needs = "an action that is one array"
+    reads_ranges = True
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        return isinstance(world.action_space, ARRAY_SPACES)
+
+    def keep_actions(self, *leading: int) -> Array:
+        space = self.world.action_space
+        return self.keep("actions", *leading, *(space.shape or ()), dtype=action_type(space))
