@@ -16,13 +16,14 @@ from simgym.devices import select_device
 from simgym.errors import NonFiniteError, UserError
 from simgym.experiment import Experiment
 from simgym.files import atomic, decode, read_bytes, write_json
-from simgym.policies.fit import require_fit
+from simgym.inputs import Inputs
+from simgym.policies.fit import TrainedRunner
 from simgym.policies.model import Model
-from simgym.policies.runner import Runner
 from simgym.registry import MODELS, lookup
 from simgym.serialise import load_tensors, load_tree, save_tree
-from simgym.spaces import SpaceJson, space_from_json, space_to_json
-from simgym.tasks import AnyEnv, policy_settings
+from simgym.spaces import Space, SpaceJson, space_from_json, space_to_json
+from simgym.tasks import policy_settings
+from simgym.trust import Trust, require_trusted
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, TRAINER_STATE = "policy.json", "policy.safetensors", "trainer.safetensors"
@@ -44,6 +45,8 @@ class Description(Config):
     steps: int
     seconds: float
     """Wall-clock training time."""
+    inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The hashes of the user's files that it was trained with."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ class Checkpoint:
             control_dt=control_dt,
             steps=steps,
             seconds=seconds,
+            inputs=experiment.inputs,
         )
         with atomic(folder) as temporary:
             write_json(temporary / DESCRIPTION, description.model_dump(mode="json"))
@@ -91,8 +95,9 @@ class Checkpoint:
         return cls(folder, description)
 
     @classmethod
-    def find(cls, path: Path) -> Self:
-        """Open a checkpoint, given as its folder or a file in it, or a run folder's last one."""
+    def find(cls, path: Path, trust: Trust = False) -> Self:
+        """Open a checkpoint, given as its folder or a file in it, or a run folder's last one.
+        Without `trust`, one that names code beyond the user's plug-ins is refused."""
         if path.name in (DESCRIPTION, WEIGHTS, TRAINER_STATE):
             path = path.parent
         if not (path / DESCRIPTION).exists():
@@ -103,7 +108,31 @@ class Checkpoint:
                     f"{DESCRIPTION} and {WEIGHTS}."
                 )
             path = found[-1]
-        return cls(path, _read_description(path / DESCRIPTION))
+        about = _read_description(path / DESCRIPTION)
+        # Its trainer is left out: nothing ever imports that from here.
+        named = [about.experiment.model_dump(include={"env", "policy"}), about.env_kwargs]
+        require_trusted(named, path / DESCRIPTION, trust)
+        return cls(path, about)
+
+    @property
+    def observation_space(self) -> Space:
+        return space_from_json(self.description.observation_space)
+
+    @property
+    def action_space(self) -> Space:
+        return space_from_json(self.description.action_space)
+
+    @property
+    def env_id(self) -> str:
+        return self.description.experiment.env.id
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]:
+        return self.description.env_kwargs
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.description.inputs
 
     def load_weights(self, model: Model) -> None:
         weights, _ = load_tensors(self.folder / WEIGHTS)
@@ -126,20 +155,21 @@ class Checkpoint:
     def trainer_state(self) -> Any:
         return load_tree(self.folder / TRAINER_STATE)
 
-    def runner(self, device: str = "cpu", overrides: Mapping[str, Any] | None = None) -> Runner:
+    def runner(
+        self, device: str = "cpu", overrides: Mapping[str, Any] | None = None
+    ) -> TrainedRunner:
         about = self.description
         kind = lookup("policy", about.experiment.policy.name, MODELS)
         settings = merge(about.experiment.policy.settings, overrides or {})
-        spaces = space_from_json(about.observation_space), space_from_json(about.action_space)
+        spaces = self.observation_space, self.action_space
         # Building a model draws its first weights, which must not move the caller's random stream.
         with torch.random.fork_rng(devices=[]):
             model = kind(*spaces, about.label_spec, kind.Settings.parse(settings, "policy."))
         self.load_weights(model)
         model.to(select_device(device)).eval()
-        return Runner(model, *spaces, about.control_dt, about.experiment.env.id, about.env_kwargs)
-
-    def require_fit(self, runner: Runner, env: AnyEnv) -> None:
-        require_fit(self.folder, runner, env)
+        runner = TrainedRunner(model, *spaces, about.control_dt, self.env_id, self.env_kwargs)
+        runner.inputs = self.inputs
+        return runner
 
 
 def checkpoint_name(steps: int) -> str:

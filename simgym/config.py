@@ -1,7 +1,7 @@
 """Validated settings, and `key=value` overrides of them."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
@@ -25,8 +25,9 @@ def absolute(path: str) -> str:
     return path and str(Path(path).expanduser().absolute())
 
 
-AbsolutePath = Annotated[str, AfterValidator(absolute)]
-"""A path that is stored so that it means the same from any folder."""
+_ABSOLUTE = AfterValidator(absolute)
+AbsolutePath = Annotated[str, _ABSOLUTE]
+"""A file or a folder to read. A run stores its absolute path and the hashes of its content."""
 
 
 class Config(BaseModel):
@@ -44,6 +45,20 @@ class Config(BaseModel):
         except ValidationError as error:
             problems = [_describe(cls, problem, prefix) for problem in error.errors()]
             raise UserError("\n".join(dict.fromkeys(problems))) from None
+
+    @classmethod
+    def file_settings(cls) -> tuple[str, ...]:
+        """The keys that may name files to read. By default, those of the type `AbsolutePath`."""
+        fields = cls.model_fields.items()
+        return tuple(key for key, f in fields if _has_path([f.annotation, *f.metadata]))
+
+    def files_of(self, key: str) -> Sequence[Path | str]:
+        """The files and folders that one of `file_settings` names. Built-in names stay text."""
+        return [Path(name).expanduser() for name in _as_sequence(getattr(self, key)) if name]
+
+
+def _has_path(annotations: Iterable[Any]) -> bool:
+    return any(one is _ABSOLUTE or _has_path(get_args(one)) for one in annotations)
 
 
 def _describe(model: type[BaseModel], problem: Mapping[str, Any], prefix: str) -> str:
@@ -97,6 +112,8 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     """A copy of `base` with `changes` laid over it, section by section."""
     result = copy.deepcopy(dict(base))
     for key, value in changes.items():
+        if key == "disturbances" and isinstance(result.get(key), str):
+            result[key] = {"preset": result[key]}  # so that a change to one part keeps the others
         nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merge(result[key], value) if nested else value
     return result

@@ -1,17 +1,23 @@
 """Experiments: an env, a policy and a trainer, from a YAML file and overrides."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PrivateAttr
 
 from simgym.config import Config, leaves, merge, parse_overrides
 from simgym.errors import UserError, unknown
 from simgym.files import read_yaml
+from simgym.inputs import POLICY_KEYS, Inputs
+from simgym.names import one_meaning, policy_name
 from simgym.registry import MODELS, TRAINERS, experiments, lookup
 from simgym.tasks import resolve_settings
+from simgym.trust import is_stored
+
+CONFIG = "config.yaml"
+"""What a run calls its experiment."""
 
 
 class Section(Config):
@@ -41,10 +47,22 @@ class Experiment(Config):
     env: EnvSection
     policy: PolicySection = PolicySection()
     trainer: TrainerSection = TrainerSection()
+    _inputs: Inputs = PrivateAttr({})
 
-    def resolved(self) -> Self:
-        """This experiment with every setting checked, and every default written out."""
-        env = resolve_settings(self.env.id, self.env.settings, "env.")
+    @property
+    def inputs(self) -> Inputs:
+        """The hashes of the files that it names, as its run read them."""
+        return self._inputs
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        known = self.model_copy()
+        known._inputs = inputs
+        return known
+
+    def resolved(self, typed: Collection[str] = ()) -> Self:
+        """This experiment with every setting checked, and every default written out. `typed` are
+        the env's keys that come straight from the user."""
+        env = resolve_settings(self.env.id, self.env.settings, "env.", typed)
         kind = lookup("trainer", self.trainer.name, TRAINERS)
         trainer = kind.Settings.parse(self.trainer.settings, "trainer.")
         name, settings = trainer.adapt_policy(self.policy.name, self.policy.settings)
@@ -71,7 +89,7 @@ class Experiment(Config):
 def find_experiment(name: str) -> Path:
     """The file of a built-in experiment, or the user's own."""
     builtin, path = experiments(), Path(name).expanduser()
-    if name in builtin:
+    if (name := one_meaning(name, "experiment", builtin, Path.is_file)) in builtin:
         return builtin[name]
     if path.is_file():
         return path
@@ -104,6 +122,15 @@ def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[s
     return merge(content, overlay) if starts_trained else content
 
 
+def _with_plain_policies(experiment: Experiment, typed: dict[str, Any]) -> Experiment:
+    given = experiment.trainer.settings
+    keys = [
+        k for k in POLICY_KEYS if k in typed.get("trainer", ()) and isinstance(given.get(k), str)
+    ]
+    trainer = experiment.trainer.model_copy(update={key: policy_name(given[key]) for key in keys})
+    return experiment.model_copy(update={"trainer": trainer})
+
+
 def load_experiment(
     name: str, overrides: Iterable[str] = (), seed: int | None = None
 ) -> Experiment:
@@ -120,6 +147,10 @@ def load_experiment(
     content = {key: value for key, value in content.items() if value is not None}
     try:
         content = _for_fine_tuning(content, changes)
-        return Experiment.parse(merge(_for_trainer(content, changes), changes)).resolved()
+        # What simgym wrote has absolute paths, so a bare name in it is the built-in one.
+        settled = path in experiments().values() or (path.name == CONFIG and is_stored(path.parent))
+        typed = changes if settled else merge(content, changes)
+        experiment = Experiment.parse(merge(_for_trainer(content, changes), changes))
+        return _with_plain_policies(experiment, typed).resolved(typed.get("env", ()))
     except UserError as error:
         raise UserError(f"{name}: {error}") from None

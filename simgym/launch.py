@@ -18,13 +18,16 @@ from simgym.errors import UserError
 from simgym.evaluation import Evaluator
 from simgym.experiment import Experiment
 from simgym.files import write_json
+from simgym.inputs import experiment_inputs, record
 from simgym.playback import drawable, film
+from simgym.policies.fit import require_fit
 from simgym.policies.model import Model
 from simgym.progress import say
 from simgym.registry import MODELS, TRAINERS, lookup, shipped_policies
 from simgym.runs import RunFolder
-from simgym.tasks import evaluation_settings, make_envs
+from simgym.tasks import AnyVectorEnv, evaluation_settings, make_envs
 from simgym.training import Training
+from simgym.trust import Trust, trusting, with_typed
 from simgym.video import write_video
 
 VIDEO_SECONDS = 12.0
@@ -38,21 +41,23 @@ def run_experiment(
     device: str = "cpu",
     started: float | None = None,
     tags: Sequence[Any] = (),
+    trust: Trust = False,
 ) -> dict[str, Any]:
     """Train, evaluate and film a resolved experiment, and return what `eval.json` holds.
 
     Nothing is written until all input has been read and checked. `started` is the
     `time.monotonic()` from which the time budget counts. `tags` are further summaries for
-    TensorBoard.
+    TensorBoard. With `resume`, it goes on with the run in `folder`, or starts one if there is none
+    yet. `trust` is for the stored files that it opens.
     """
     started = time.monotonic() if started is None else started
     lock = folder.lock if ranks.leads() else nullcontext
     if ranks.leads():
         folder.require_free()
     with ExitStack() as stack:
+        stack.enter_context(trusting(with_typed(trust, experiment.model_dump())))
         checkpoint = None
-        if resume:
-            folder.require_run()
+        if resume := resume and folder.has_begun():
             stack.enter_context(lock())
             checkpoint = folder.resume_point(experiment)
         else:
@@ -113,19 +118,32 @@ def prepare(
             getattr(env.unwrapped, "label_spec", {}),
             model_class.Settings.parse(experiment.policy.settings, "policy."),
         ).to(place)
-        if settings.init_from and not checkpoint:
-            _load_first_weights(model, experiment, settings.init_from)
+        if checkpoint:
+            require_fit(folder.path, checkpoint, env)
+        elif settings.init_from:
+            _load_first_weights(model, env, experiment, settings.init_from)
         trainer = trainer_class(settings, env, model, ranks.own_seed(experiment.seed))
         trainer.plan(experiment)
         if not ranks.leads():  # every network has begun alike, and now the ranks' draws part
             torch.manual_seed(ranks.own_seed(experiment.seed))
+        experiment = _with_hashes(experiment, folder if checkpoint else None)
         training = Training(experiment, settings, trainer, model, evaluator, folder, started, env)
         if checkpoint:
             training.restore(checkpoint)
         yield training
 
 
-def _load_first_weights(model: Model, experiment: Experiment, source: str) -> None:
+def _with_hashes(experiment: Experiment, resumed: RunFolder | None) -> Experiment:
+    """A resumed run keeps the hashes that it has, and does not read `init_from` again."""
+    known = resumed.inputs() if resumed else {}
+    skipped = [*known, "trainer.init_from"] if resumed else []
+    new = {key: one for key, one in experiment_inputs(experiment).items() if key not in skipped}
+    return experiment.with_inputs(known | record(new))
+
+
+def _load_first_weights(
+    model: Model, env: AnyVectorEnv, experiment: Experiment, source: str
+) -> None:
     try:
         checkpoint = Checkpoint.find(shipped_policies().get(source, Path(source)))
         kind = checkpoint.description.experiment.policy.name
@@ -134,6 +152,7 @@ def _load_first_weights(model: Model, experiment: Experiment, source: str) -> No
                 f"{source} is a {kind} policy, but this one is {experiment.policy.name}. "
                 f"Use an experiment that trains {kind}: `simgym list` shows the built-in ones."
             )
+        require_fit(source, checkpoint, env)
         checkpoint.load_weights(model)
     except UserError as error:
         raise UserError(f"trainer.init_from: {error}") from None

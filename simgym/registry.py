@@ -156,4 +156,6 @@ def register_disturbance(name: str, disturbance: str | type) -> None:
 def register_builtin_envs() -> None:
     for env_id, task in ENVS.items():
         register_env(env_id, task)
-    gym.register(LEROBOT_ENV, "simgym.lerobot.view:LeRobotView")
+    # LeRobot reads the instruction off the outermost env, and wrappers forward no attributes.
+    view = "simgym.lerobot.view:LeRobotView"
+    gym.register(LEROBOT_ENV, view, order_enforce=False, disable_env_checker=True)

@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +10,9 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from simgym.arrays import Array
-from simgym.batched import BatchedEnv
+from simgym.batched import BatchedEnv, EnvSettings
 from simgym.errors import UserError, unknown
+from simgym.names import only_typed
 from simgym.registry import ENVS, resolve, task_entry_points
 
 AnyVectorEnv = VectorEnv[Any, Array, Array]
@@ -59,11 +60,23 @@ def task_class(env_id: str) -> type[BatchedEnv] | None:
     return task
 
 
-def resolve_settings(env_id: str, settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def parse_settings(
+    env_id: str, settings: Mapping[str, Any], prefix: str = "", typed: Collection[str] = ()
+) -> EnvSettings | None:
+    """A task's settings with absolute paths, or `None` for another env. `typed` are the keys that
+    come straight from the user, where a name that means two things is refused."""
+    if (task := task_class(env_id)) is None:
+        return None
+    with only_typed(typed):
+        return task.Settings.parse(settings, prefix).anchored()
+
+
+def resolve_settings(
+    env_id: str, settings: Mapping[str, Any], prefix: str = "", typed: Collection[str] = ()
+) -> dict[str, Any]:
     """A task's settings, checked and with every default filled in. Other envs' pass through."""
-    if task := task_class(env_id):
-        return task.Settings.parse(settings, prefix).anchored().model_dump(mode="json")
-    return dict(settings)
+    parsed = parse_settings(env_id, settings, prefix, typed)
+    return parsed.model_dump(mode="json") if parsed else dict(settings)
 
 
 def _undisturbed(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +104,9 @@ def make_envs(
     """`gym.make_vec`, with another env's complaints about its settings as `UserError`s."""
     mode: dict[str, Any] = {} if autoreset else {"autoreset_mode": AutoresetMode.DISABLED}
     if task_class(env_id):
-        return gym.make_vec(_spec(env_id), num_envs, **resolve_settings(env_id, settings), **mode)
+        resolved = resolve_settings(env_id, settings)
+        with only_typed(()):
+            return gym.make_vec(_spec(env_id), num_envs, **resolved, **mode)
     own = _undisturbed(settings)
     if mode:
         own |= {"vectorization_mode": "sync", "vector_kwargs": mode}

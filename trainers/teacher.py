@@ -12,9 +12,10 @@ from simgym.envloop import EnvLoop
 from simgym.errors import UserError
 from simgym.experiment import Experiment, load_experiment
 from simgym.launch import run_experiment
-from simgym.policies.loading import load_policy
+from simgym.policies.fit import same_files
+from simgym.policies.loading import load_policy, open_trained
 from simgym.progress import say
-from simgym.registry import experiments
+from simgym.registry import experiments, shipped_policies
 from simgym.runs import RunFolder
 from simgym.training import TrainerSettings
 
@@ -63,10 +64,9 @@ class Recipe(Config):
 def train_teacher(experiment: Experiment, run: Path, device: str) -> Path:
     """Train it in a folder of the student's run, unless that is done. Return the folder."""
     folder = RunFolder(run / FOLDER)
-    done, begun = ranks.gather((folder.evaluation.exists(), folder.config.exists()))[0]
-    if not done:
+    if not ranks.gather(folder.evaluation.exists())[0]:
         say("The teacher trains first. To reuse one, give trainer.teacher.")
-        run_experiment(experiment, folder, resume=begun, device=device)
+        run_experiment(experiment, folder, resume=True, device=device)
         ranks.wait()
     return folder.path
 
@@ -77,7 +77,9 @@ class Teacher:
     def __init__(self, source: str | Path, task: BatchedEnv, device: str) -> None:
         self.task = task
         try:
-            self.runner = load_policy(source, device=device)
+            place = shipped_policies().get(str(source), source)
+            self.runner = open_trained(place, device=device) or load_policy(place)
+            self.runner.env_kwargs |= same_files(source, self.runner, task.settings)
             task.demonstrate(self.runner)
         except UserError as error:
             raise UserError(f"trainer.teacher: {error}") from None

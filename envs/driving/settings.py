@@ -1,19 +1,23 @@
 """The settings of the driving task."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from simgym.batched import EnvSettings
 from simgym.config import OneOrMore
+from simgym.inputs import files_in
+from simgym.names import holds, one_meaning
 
 from .generated.names import GROUPS, NAMES
 from .optics import FIELD
 
 CameraName = Literal["front_left", "front", "front_right", "rear_left", "rear_right", "rear"]
 Side = Annotated[int, Field(ge=8, le=1024)]
+_SUFFIXES = (".xml", ".json", ".parquet")
 
 
 def _as_text(value: Any) -> Any:
@@ -45,6 +49,29 @@ class DriveSettings(EnvSettings):
     expert: Literal["rules", "log", "blind"] = "rules"
     """`log` follows the recorded ego where there is one. `blind` ignores users and signals."""
     render_size: tuple[PositiveInt, PositiveInt] = (960, 540)
+
+    @field_validator("scenes")
+    @classmethod
+    def _mean_one_thing(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        builtins, is_rival = [*NAMES, *GROUPS], holds(*_SUFFIXES)
+        return tuple(one_meaning(name, "scene", builtins, is_rival, "scenes") for name in names)
+
+    @classmethod
+    def file_settings(cls) -> tuple[str, ...]:
+        return (*super().file_settings(), "scenes")
+
+    def files_of(self, key: str) -> Sequence[Path | str]:
+        if key != "scenes":
+            return super().files_of(key)
+        files: list[Path | str] = []
+        for name in self.scenes:
+            path = Path(name).expanduser()
+            files += [name] if name in NAMES or name in GROUPS else files_in(path, _SUFFIXES)
+            if path.suffix.lower() == ".parquet":
+                from .recorded.argoverse import map_beside  # its libraries are slow to import
+
+                files.append(map_beside(path))
+        return files
 
     @property
     def vertical_field(self) -> float:

@@ -1,16 +1,30 @@
 """The settings of `simgym/HumanoidTrack-v0`."""
 
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from simgym.batched import EnvSettings
 from simgym.config import Config, OneOrMore, merge
+from simgym.errors import SimgymWarning
+from simgym.inputs import files_in
+from simgym.names import holds, one_meaning
 
-from .motions.sources import is_builtin
+from .motions.generated import GENERATORS
+from .motions.sources import ALL_BUILTIN, SUFFIXES, expand, is_builtin
 from .motions.table import DEFAULT_FPS
 from .robot import PHYSICS_DT, Fidelity
+from .robot_files import robot_files
 from .robot_map import builtin_robots
 
 Motion = Annotated[
@@ -96,6 +110,17 @@ class HumanoidSettings(EnvSettings):
     """The share of each motor's torque limit that an action of 1 adds."""
     rewards: Rewards = Rewards()
 
+    @field_validator("motions")
+    @classmethod
+    def _name_one_motion(cls, motions: tuple[str | Path, ...]) -> tuple[str | Path, ...]:
+        meanings = "motion", [*GENERATORS, ALL_BUILTIN], holds(*SUFFIXES), "motions"
+        return tuple(one_meaning(m, *meanings) if isinstance(m, str) else m for m in motions)
+
+    @field_validator("robot")
+    @classmethod
+    def _name_one_robot(cls, name: str) -> str:
+        return one_meaning(name, "robot", builtin_robots(), Path.is_file, "robot")
+
     @model_validator(mode="after")
     def _keep_accurate_accurate(self) -> Self:
         if self.physics == "accurate" and (self.physics_dt or 0) > PHYSICS_DT["accurate"]:
@@ -103,6 +128,21 @@ class HumanoidSettings(EnvSettings):
                 f"physics=accurate needs a physics_dt of at most {PHYSICS_DT['accurate']}"
             )
         return self
+
+    @classmethod
+    def file_settings(cls) -> tuple[str, ...]:
+        return (*super().file_settings(), "motions", "skeleton", "body_model", "robot")
+
+    def files_of(self, key: str) -> Sequence[Path | str]:
+        # What there is to say about the files is said when they are loaded.
+        with warnings.catch_warnings(action="ignore", category=SimgymWarning):
+            if key == "motions":
+                return [f for m in self.motions for f in ([m] if is_builtin(m) else expand([m]))]
+            if key == "robot":
+                return robot_files(self.robot)
+        if key == "body_model" and self.body_model:
+            return files_in(self.body_model.expanduser(), (".npz", ".pkl"))
+        return super().files_of(key)
 
     def anchored(self) -> Self:
         def anchor(path: str | Path) -> str | Path:

@@ -5,8 +5,14 @@ from typing import Annotated
 
 import typer
 
+from simgym.cli.options import Overwrite, Trust
 from simgym.errors import UserError
 from simgym.files import check_writable, write_text
+
+_KEYS = (
+    "An export takes only the policy's settings, as in policy.active=2, and the place of a robot "
+    "that has moved, as in env.robot=FILE."
+)
 
 
 def export(
@@ -20,27 +26,36 @@ def export(
     controller: Annotated[
         Path | None, typer.Option(help="The humanoid's. By default, NAME_controller.py beside it.")
     ] = None,
+    overwrite: Overwrite = False,
+    trust: Trust = False,
 ) -> None:
     """Write a policy as one ONNX file, and for the humanoid a controller for the robot."""
     from simgym.config import parse_overrides
+    from simgym.policies.fit import same_files
     from simgym.policies.loading import find_checkpoint, is_exported
+    from simgym.tasks import parse_settings
 
-    check_writable(out)
+    check_writable(out, overwrite)
     if not is_exported(out):
         raise UserError(f"{out}: the name of an exported file must end in .onnx.")
     changes = parse_overrides(overrides or ())
-    settings = changes.pop("policy", {})
-    if changes or not isinstance(settings, dict):
-        raise UserError("An export takes only the policy's settings, as in policy.active=2.")
-    if (checkpoint := find_checkpoint(policy)) is None:
+    settings, moved = changes.pop("policy", {}), changes.pop("env", {})
+    if changes or not (isinstance(settings, dict) and isinstance(moved, dict)):
+        raise UserError(_KEYS)
+    if (checkpoint := find_checkpoint(policy, trust)) is None:
         raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
     from simgym.export.standalone import plan_controller
     from simgym.export.writer import export_policy
 
+    env = parse_settings(checkpoint.env_id, checkpoint.env_kwargs | moved, "env.", typed=moved)
+    places = same_files(policy, checkpoint, env)
+    if moved.keys() - places.keys():
+        raise UserError(_KEYS)
     runner = checkpoint.runner("cpu", settings)
+    runner.env_kwargs |= places
     program = plan_controller(runner, out, controller)
-    export_policy(runner, out, int8)
-    print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
+    size = export_policy(runner, out, int8, overwrite)
+    print(f"{out}: {size / 1e6:.1f} MB")
     if program:
         write_text(*program)
         print(f"Controller: {program[0]}")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from simgym import ranks
-from simgym.cli.options import Device, ExperimentName, Overrides
+from simgym.cli.options import Device, ExperimentName, Overrides, Trust
 from simgym.tables import print_evaluation
 
 
@@ -19,9 +19,13 @@ def train(
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Replaces the experiment's seed.")] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the last checkpoint.")
+        bool,
+        typer.Option(
+            "--resume", help="Go on from the last checkpoint, or start if there is no run."
+        ),
     ] = False,
     device: Device = "cpu",
+    trust: Trust = False,
 ) -> None:
     """Train a policy, then score and film it."""
     started = time.monotonic()
@@ -34,7 +38,9 @@ def train(
     with ranks.joined(device):
         path = out or RunFolder.default(Path(experiment), resume).path
         folder = RunFolder(Path(ranks.gather(str(path))[0]))
-        result = run_experiment(resolved, folder, resume=resume, device=device, started=started)
+        result = run_experiment(
+            resolved, folder, resume=resume, device=device, started=started, trust=trust
+        )
         if ranks.leads():
             print_evaluation(result)
             print(f"Run: {folder.path}" + f"\nVideo: {folder.video}" * folder.video.exists())

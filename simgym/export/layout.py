@@ -8,6 +8,7 @@ from pydantic import Field
 
 from simgym.config import Config
 from simgym.errors import UserError
+from simgym.inputs import Inputs
 from simgym.spaces import SpaceJson
 
 FORMAT_VERSION, STAGED_VERSION = 1, 2
@@ -28,6 +29,8 @@ class Metadata(Config):
     precision: str
     env_id: str | None
     env_kwargs: dict[str, Any]
+    inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The hashes of the files that `env_kwargs` name."""
     control_dt: float = Field(ge=1e-6, le=1e6)
     observation_space: SpaceJson
     action_space: SpaceJson

@@ -11,21 +11,28 @@ import onnxruntime as ort
 from simgym.arrays import Array, Observation
 from simgym.errors import UserError, require_finite, unknown
 from simgym.export.layout import NEXT, STAGED_VERSION, Metadata, input_name
+from simgym.export.paths import found_beside
 from simgym.files import read_bytes
 from simgym.policies.base import Policy
-from simgym.policies.runner import Runner
+from simgym.policies.fit import TrainedRunner
 from simgym.registry import CONTROLLERS, resolve
 from simgym.spaces import shapes, space_from_json
+from simgym.trust import Trust, require_trusted
 
 MAX_FILE_BYTES = 2**31
 _TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
 
 
-def open_exported(path: Path, threads: int = 1) -> Runner:
-    return open_model(read_bytes(path, MAX_FILE_BYTES), threads, str(path))
+def open_exported(path: Path, threads: int = 1, trust: Trust = False) -> TrainedRunner:
+    runner = open_model(read_bytes(path, MAX_FILE_BYTES), threads, str(path))
+    require_trusted([{"id": runner.env_id}, runner.env_kwargs], path, trust)
+    for key, value in runner.env_kwargs.items():
+        if f"env.{key}" in runner.inputs:
+            runner.env_kwargs[key] = found_beside(value, path)
+    return runner
 
 
-def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Runner:
+def open_model(model: bytes, threads: int = 1, source: str = "The export") -> TrainedRunner:
     whole = OnnxPolicy(model, threads, source)
     about = whole.metadata
     if about.format_version != STAGED_VERSION:
@@ -48,9 +55,11 @@ def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Ru
         raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
 
 
-def _runner(policy: Policy, about: Metadata) -> Runner:
+def _runner(policy: Policy, about: Metadata) -> TrainedRunner:
     spaces = space_from_json(about.observation_space), space_from_json(about.action_space)
-    return Runner(policy, *spaces, about.control_dt, about.env_id, about.env_kwargs)
+    runner = TrainedRunner(policy, *spaces, about.control_dt, about.env_id, about.env_kwargs)
+    runner.inputs = about.inputs
+    return runner
 
 
 def _start_session(model: bytes, threads: int, source: str) -> ort.InferenceSession:
@@ -78,7 +87,7 @@ class OnnxPolicy(Policy):
         self.observation_space = space_from_json(self.metadata.observation_space)
         self._batch = 0
 
-    def runner(self) -> Runner:
+    def runner(self) -> TrainedRunner:
         return _runner(self, self.metadata)
 
     def reset(self, mask: Array) -> None:

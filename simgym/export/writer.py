@@ -15,9 +15,12 @@ from simgym.export import stages
 from simgym.export.builder import Builder
 from simgym.export.experts import Expert, write_experts
 from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata
+from simgym.export.paths import made_relative
 from simgym.export.trace import drop_notes, made_by, trace, trace_stages
 from simgym.files import atomic
+from simgym.inputs import hash_env
 from simgym.policies.experts import EXPERTS_OP
+from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner
 from simgym.policies.staged import StagedModel
 from simgym.policies.stateful import SteppedModel
@@ -28,18 +31,23 @@ MAX_BYTES = 2**31 - 2**24
 """One ONNX file is one protobuf message, which must be under 2 GiB."""
 
 
-def export_policy(runner: Runner, path: Path, int8: bool = False) -> None:
-    """Write the policy of `runner`, with what its task says about deploying it."""
-    task: Mapping[str, Any] = {}
+def export_policy(runner: Runner, path: Path, int8: bool = False, overwrite: bool = True) -> int:
+    """Write the policy of `runner`, with what its task says about deploying it. Return its size."""
+    task: dict[str, Any] = {}
     if runner.env_id and task_class(runner.env_id):
         with closing(make_envs(runner.env_id, 1, runner.env_kwargs)) as env:
+            require_fit("The policy", runner, env)
             task = env.unwrapped.deployment()  # type: ignore[attr-defined]
+        task |= {"inputs": hash_env(runner.env_id, runner.env_kwargs)}
+    task |= {"env_kwargs": made_relative(runner.env_kwargs, path)}
     data = to_onnx(runner, int8, task)
-    with atomic(path) as temporary:
+    with atomic(path, overwrite=overwrite) as temporary:
         temporary.write_bytes(data)
+    return len(data)
 
 
 def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None = None) -> bytes:
+    """`task` holds further entries of the metadata, which come before the runner's."""
     model = runner.policy
     if not isinstance(model, SteppedModel | StagedModel):
         raise UserError(
@@ -68,12 +76,13 @@ def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None =
         precision="int8" if int8 else "float32",
         env_id=runner.env_id,
         env_kwargs=runner.env_kwargs,
+        inputs=getattr(runner, "inputs", {}),
         control_dt=runner.control_dt,
         observation_space=space_to_json(model.observation_space),
         action_space=space_to_json(model.action_space),
         **own,
     )
-    entries = {**(task or {}), **metadata.model_dump(mode="json", exclude_unset=True)}
+    entries = {**metadata.model_dump(mode="json", exclude_unset=True), **(task or {})}
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in entries.items()})
     data: bytes = proto.SerializeToString()
     return data

@@ -1,22 +1,25 @@
 """From a name or a path to a policy that is ready to act."""
 
 import inspect
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
 from simgym.errors import UserError, unknown
+from simgym.names import BASELINES as BASELINES
+from simgym.names import policy_name
 from simgym.policies.baselines import ExpertPolicy, RandomPolicy
-from simgym.policies.fit import require_fit
+from simgym.policies.fit import TrainedRunner, require_fit, same_files
 from simgym.policies.runner import Runner
 from simgym.registry import resolve, shipped_policies
-from simgym.tasks import AnyEnv, control_dt, make_envs, single_spaces
+from simgym.tasks import AnyEnv, control_dt, make_envs, parse_settings, single_spaces
+from simgym.trust import Trust, with_typed
 
 if TYPE_CHECKING:
     from simgym.checkpoints import Checkpoint
 
-BASELINES = ("expert", "random")
 RUNTIMES = ("torch", "onnx")
 
 
@@ -26,6 +29,7 @@ def load_policy(
     *,
     env: str | AnyEnv | None = None,
     device: str = "cpu",
+    trust: Trust = False,
     **overrides: Any,
 ) -> Runner:
     """A policy in its runner, with `act(obs)`, `reset(mask)` and `env_kwargs`.
@@ -39,6 +43,7 @@ def load_policy(
         env: An env or its id. The last five kinds of source need it, and take its spaces. The
             others are checked against it.
         device: Where a checkpoint's network runs.
+        trust: Lets a stored file name any code, or be unpickled.
         overrides: Changes to a checkpoint's policy settings, or a factory's further arguments.
             ONNX Runtime also takes `threads`, which is 1 by default.
     """
@@ -48,11 +53,15 @@ def load_policy(
         from simgym.remote.client import open_remote
 
         return open_remote(str(source), env, overrides)
-    if runner := _load_trained(source, runtime, device, overrides):
+    trust = with_typed(trust, {"id": env if isinstance(env, str) else None})
+    if runner := open_trained(source, runtime, device, overrides, trust):
+        if env is None or isinstance(env, str):
+            _require_its_files(source, runner, needed=env is not None)
         if env is not None:
             built = make_envs(env, 1, runner.env_kwargs) if isinstance(env, str) else env
             require_fit(source, runner, built)
         return runner
+    source = policy_name(source) if isinstance(source, str) else source
     if runtime == "onnx":
         raise UserError(f"ONNX Runtime runs checkpoints and exported files, and not {source!r}.")
     if env is None:
@@ -79,10 +88,15 @@ def load_policy(
     return Runner(policy, observation_space, action_space, control_dt(env), env_id)
 
 
-def _load_trained(
-    source: str | Path, runtime: str, device: str, overrides: dict[str, Any]
-) -> Runner | None:
-    checkpoint = find_checkpoint(source)
+def open_trained(
+    source: str | Path,
+    runtime: str = "torch",
+    device: str = "cpu",
+    overrides: Mapping[str, Any] | None = None,
+    trust: Trust = False,
+) -> TrainedRunner | None:
+    """A checkpoint or an exported file, not yet checked against an env. Other kinds give `None`."""
+    checkpoint, overrides = find_checkpoint(source, trust), dict(overrides or {})
     if not (checkpoint or is_exported(source)):
         return None
     if checkpoint and runtime == "torch":
@@ -98,7 +112,16 @@ def _load_trained(
         return open_model(to_onnx(checkpoint.runner("cpu", overrides)), threads)
     for key in overrides:
         raise UserError(f"{source}: an exported policy is fixed. Give {key} to `simgym export`.")
-    return open_exported(Path(source).expanduser(), threads)
+    return open_exported(Path(source).expanduser(), threads, trust)
+
+
+def _require_its_files(source: str | Path, runner: TrainedRunner, needed: bool) -> None:
+    """An env that is made from `env_kwargs` must be the one trained on. A policy can act without
+    their files, so unless they are `needed`, they may be gone."""
+    values = [value for key, value in runner.env_kwargs.items() if f"env.{key}" in runner.inputs]
+    paths = [path for value in values for path in (value if isinstance(value, list) else [value])]
+    if runner.env_id and paths and (needed or all(Path(str(path)).exists() for path in paths)):
+        same_files(source, runner, parse_settings(runner.env_id, runner.env_kwargs))
 
 
 def is_remote(source: str | Path) -> bool:
@@ -111,16 +134,24 @@ def is_exported(source: str | Path) -> bool:
     return Path(source).suffix.lower() == ".onnx" and not Path(source).expanduser().is_dir()
 
 
-def find_checkpoint(source: str | Path) -> "Checkpoint | None":
+def find_checkpoint(source: str | Path, trust: Trust = False) -> "Checkpoint | None":
     """The checkpoint that `source` names, or `None` for any other kind of policy."""
+    if (folder := checkpoint_folder(source)) is None:
+        return None
+    from simgym.checkpoints import Checkpoint  # imports torch, which the others do not need
+
+    return Checkpoint.find(folder, trust)
+
+
+def checkpoint_folder(source: str | Path) -> Path | None:
+    """Where `find_checkpoint` looks. Nothing there is read."""
+    source = policy_name(source) if isinstance(source, str) else source
     if source in BASELINES or is_remote(source) or _is_sb3_file(source) or is_exported(source):
         return None
     shipped = shipped_policies()
     path = shipped[source] if source in shipped else Path(source).expanduser()
     if path.exists():
-        from simgym.checkpoints import Checkpoint  # imports torch, which the others do not need
-
-        return Checkpoint.find(path)
+        return path
     if isinstance(source, str) and ":" in source and len(path.parts) == 1:
         return None
     raise UserError(
