@@ -19,6 +19,8 @@ STEPS = 20
 """Of 1 ms, to a decision."""
 NOISE = {"tilt": 0.1, "gyro": 0.2, "position": 0.01, "velocity": 0.5}
 """Each reading is off by up to this, in rad and rad/s. HoloMotion trains with these ranges."""
+LINKED = ("ankle", "waist_roll", "waist_pitch")
+"""The joints that two motors drive through rods. Unitree's files give them 50 N m, or 35."""
 
 
 def load_model(path, controller):
@@ -113,9 +115,13 @@ def main(arguments=None):
     parser.add_argument("--noise", type=float, default=1, help="Scales the sensors' noise.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cut", action="store_true", help="Cut each stream at a random frame.")
+    parser.add_argument("--linked-torque", type=float, help=f"The limit in N m of {LINKED}.")
     given = parser.parse_args(arguments)
     program = runpy.run_path(given.policy.with_name(f"{given.policy.stem}_controller.py"))
     controller = program["Controller"](given.policy)
+    if given.linked_torque is not None:
+        linked = [any(word in name for word in LINKED) for name in controller.joint_names]
+        controller.max_torque[linked] = given.linked_torque
     model, random = load_model(given.robot, controller), np.random.default_rng(given.seed)
     loop, runs = (given.delay_ms, given.noise, random), range(given.runs)
     for clip in given.clips:

@@ -1,8 +1,12 @@
 # The Unitree G1's motors, and which of its bodies play which part.
 model: g1.xml
 
-# Torque (N m) and speed (rad/s) limits are Unitree's. Armature (kg m^2) and the PD gains are the
-# figures of BeyondMimic and HoloMotion: kp = armature * w^2, kd = 4 * armature * w, w = 20 pi.
+# The variant: Unitree's g1_29dof_rev_1_0. Others have other hip gears, wrists or waists.
+mode_machine: 5
+
+# Torque (N m) and speed (rad/s) limits are Unitree's, from unitree_rl_gym. The URDF in unitree_ros
+# has 35 and 30 where these have 50 and 37. Armature (kg m^2) and the PD gains are the figures of
+# BeyondMimic and HoloMotion: kp = armature * w^2, kd = 4 * armature * w, w = 20 pi.
 motors:
   - joints: ["*_hip_pitch_joint", "*_hip_yaw_joint", waist_yaw_joint]
     kp: 40.18

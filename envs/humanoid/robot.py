@@ -35,7 +35,7 @@ class Robot:
         self.description = read_description(self.files[1])
         """The robot alone. Copy it before changing it."""
         self.joint_names = [joint.name for joint in self.description.joints[1:]]
-        self._motors = [self._motor(name) for name in self.joint_names]
+        self._motors = self._assign_motors()
         figures = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
         self.kp, self.kd, self.max_torque, self.max_speed = np.array(figures).T.copy()
         self.model = model = self.build_model("accurate")
@@ -132,11 +132,28 @@ class Robot:
             pose[named] = angle
         return pose
 
-    def _motor(self, joint: str) -> Motor:
+    def _assign_motors(self) -> list[Motor]:
+        """Each joint takes the first entry that matches it. A pattern that takes none is a slip,
+        which would leave its joints to another motor."""
+        names, motors = self.joint_names, dict[str, Motor]()
         for motor in self.map.motors:
-            if any(self.map.matches(joint, pattern) for pattern in motor.joints):
-                return motor
-        raise self._error(f"no entry under `motors` matches the joint {joint!r}.")
+            taken = set(motors)
+            for pattern in motor.joints:
+                if not (named := [name for name in names if self.map.matches(name, pattern)]):
+                    raise self._error(
+                        f"motors: {pattern!r} matches no joint. Correct it or remove it. The "
+                        f"joints are {', '.join(names)}."
+                    )
+                if pattern != "*" and taken.issuperset(named):
+                    raise self._error(
+                        f"motors: earlier entries take every joint that {pattern!r} matches. Move "
+                        "its entry up, or remove it."
+                    )
+                motors = dict.fromkeys(named, motor) | motors
+        for name in names:
+            if name not in motors:
+                raise self._error(f"no entry under `motors` matches the joint {name!r}.")
+        return [motors[name] for name in names]
 
     def _directions(self, part: Segment) -> Array:
         if not (length := np.linalg.norm(part.axis)):

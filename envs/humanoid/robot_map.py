@@ -31,6 +31,8 @@ class Segment(Config):
 
 class RobotMap(Config):
     model: str = Field(min_length=1)
+    mode_machine: int | None = Field(None, ge=0, le=255)
+    """Unitree's number for the robot's variant. Exports carry it."""
     motors: tuple[Motor, ...]
     default_pose: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
     sides: tuple[str, str] = SIDES

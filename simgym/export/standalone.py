@@ -7,33 +7,52 @@ from pathlib import Path
 
 from simgym.batched import BatchedEnv
 from simgym.errors import SimgymWarning, UserError
-from simgym.files import check_writable
+from simgym.files import check_writable, write_text
 from simgym.policies.runner import Runner
 from simgym.spaces import shapes
 from simgym.tasks import make_envs, task_class
 
 
-def plan_controller(runner: Runner, model: Path, asked: Path | None) -> tuple[Path, str] | None:
-    """Its path and source. If there can be none, that is an error only if one was `asked` for."""
-    path = asked or model.with_name(re.sub(r"\W", "_", model.stem) + "_controller.py")
+def plan_controller(
+    runner: Runner, model: Path, asked: Path | None, overwrite: bool = False
+) -> tuple[Path, str] | None:
+    """Its path and source. If there can be none, that is an error only if one was `asked` for.
+
+    A file in its way is always one, since the model must not lie beside another's controller.
+    """
     try:
-        if (source := _source(runner)) is None:
-            if asked:
-                raise UserError(f"{runner.env_id} has no standalone controller.")
-            return None
-        if path.suffix != ".py":
-            raise UserError(f"{path}: the name of a controller must end in .py.")
-        check_writable(path)
-        if path.exists() and path.read_bytes() != source.encode():
-            raise UserError(
-                f"{path} exists, with other content. Delete it, or choose --controller."
-            )
+        source = _source(runner)
     except UserError as error:
         if asked:
             raise
         warnings.warn(f"No controller is written. {error}", SimgymWarning, stacklevel=1)
         return None
+    if source is None:
+        if asked:
+            raise UserError(f"{runner.env_id} has no standalone controller.")
+        return None
+    path = asked or model.with_name(re.sub(r"\W", "_", model.stem) + "_controller.py")
+    if path.suffix != ".py":
+        raise UserError(f"{path}: the name of a controller must end in .py.")
+    if not _holds(path, source):
+        if path.is_file() and not overwrite:
+            raise UserError(
+                f"{path} exists, with other content. Give --controller another name, or pass "
+                "--overwrite."
+            )
+        check_writable(path, overwrite)
     return path, source
+
+
+def write_controller(path: Path, source: str, overwrite: bool = False) -> None:
+    """A file that has this source already is left alone."""
+    if not _holds(path, source):
+        write_text(path, source, overwrite)
+
+
+def _holds(path: Path, source: str) -> bool:
+    """With any line ends, since git and editors on Windows change them."""
+    return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == source.encode()
 
 
 def _source(runner: Runner) -> str | None:

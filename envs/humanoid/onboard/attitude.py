@@ -1,5 +1,7 @@
 """A steady orientation from an IMU whose quaternion jitters."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .rotations import Array, between, from_vector, multiply, normalised, to_vector

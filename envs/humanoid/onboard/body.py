@@ -1,5 +1,7 @@
 """The robot's figures, and the policy's observation of it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +22,8 @@ from .rotations import (
 FPS = 50
 CONTROLLER_VERSION = 1
 CONTACT_HEIGHT = 0.005
+SENSED_PARTS = ("proprio", "reference", "error")
+"""The parts of the observation that the controller computes."""
 
 
 class Body:

@@ -1,5 +1,7 @@
 """From raw sensor values to motor targets."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import onnxruntime
 from numpy.typing import ArrayLike
 
 from .attitude import Attitude
-from .body import CONTROLLER_VERSION, FPS, Body
+from .body import CONTROLLER_VERSION, FPS, SENSED_PARTS, Body
 from .joints import JointMap
 from .rotations import Array, heading, inverse, multiply
 from .spline import Spline
@@ -16,6 +18,8 @@ from .stream import Stream
 
 RISE_SECONDS = 0.01
 """A target is reached this long after its decision. A slower rise topples the policy."""
+OLDEST_RUNTIME = (1, 19)
+"""ONNX Runtime 1.17 refuses the file, and 1.18 aborts the process on its INT8 products."""
 
 
 class Controller:
@@ -33,6 +37,11 @@ class Controller:
         if not imu_seconds >= 0:
             raise ValueError(f"imu_seconds must be 0 or more, not {imu_seconds}.")
         self._imu_seconds = imu_seconds
+        if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < OLDEST_RUNTIME:
+            raise RuntimeError(
+                f"The controller needs ONNX Runtime 1.19 or later, not {onnxruntime.__version__}. "
+                "Run: python3 -m pip install --upgrade pip 'onnxruntime>=1.19'"
+            )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
@@ -42,6 +51,10 @@ class Controller:
         if entries.get("controller_version") != str(CONTROLLER_VERSION):
             raise ValueError(f"{model} is not this controller's model. Export both again.")
         self._about = about = {key: json.loads(value) for key, value in entries.items()}
+        if others := sorted(set(about["observation_space"]["parts"]) - set(SENSED_PARTS)):
+            raise ValueError(f"{model} reads {', '.join(others)}, which no controller computes.")
+        self.mode_machine: int | None = about.get("mode_machine")
+        """Unitree's number for the variant that the policy was trained on, if the file has it."""
         self.joint_names: list[str] = about["joint_names"]
         self.body, self.motors = Body(about["body"]), JointMap(self.joint_names, joint_map)
         self.kp, self.kd, self.max_torque, self.armature = (
@@ -121,9 +134,9 @@ class Controller:
         parts = self._about["observation_space"]["parts"]
         action, *memory = self._session.run(
             ["action", *(f"next_{name}" for name in self._memory)],
-            {part: obs[part][None].astype(np.float32) for part in parts} | self._memory,
+            {**{part: obs[part][None].astype(np.float32) for part in parts}, **self._memory},
         )
-        self._memory = dict(zip(self._memory, memory, strict=True))
+        self._memory = dict(zip(self._memory, memory))
         self._action = action[0, 0].clip(-1, 1)
         before, aimed, after = window[self._about["lead_frames"] :][:3, 7:]
         self._spline.aim(aimed + self._action * self._radians, (after - before) * FPS / 2, time)

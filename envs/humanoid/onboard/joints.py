@@ -1,5 +1,7 @@
 """Between the policy's joints and the robot's motors: their order, sign, offset and unit."""
 
+from __future__ import annotations
+
 import json
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Quaternions, wxyz, on the last axis of arrays of any shape."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Smooth motor targets between the policy's decisions."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .rotations import Array

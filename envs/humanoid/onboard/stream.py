@@ -1,5 +1,7 @@
 """A reference that arrives a frame at a time, and that may stop or turn to nonsense."""
 
+from __future__ import annotations
+
 import threading
 from collections import deque
 from itertools import islice

@@ -1,5 +1,7 @@
 """Reference motion from a stride into the stance, and from the stance into a stream."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .body import FPS, Body

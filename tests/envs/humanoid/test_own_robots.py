@@ -114,6 +114,8 @@ def test_joints_may_share_a_body_and_lie_off_its_origin(own):
         (lambda own: remap(own, default_pose={"*_knee_joint": 24}), "in radians"),
         (lambda own: remap(own, default_pose={"knee": 0.2}), "Unknown joint 'knee'"),
         (lambda own: remap(own, motors=[]), "no entry under `motors`"),
+        (lambda own: edit(own, r"\*_knee_\*", "*_Knee_*"), r"'\*_Knee_\*' matches no joint"),
+        (lambda own: edit(own, r'"waist_\*"', '"*"'), r"earlier entries take .*_hip_roll_"),
         (lambda own: remap(own, model="none.urdf"), "none.urdf: cannot read"),
         (lambda own: Path("robot/meshes/foot.obj").unlink(), "collision mesh foot.obj is missing"),
         (lambda own: edit(MODEL, "</worldbody>(.|\n)*", ""), "MuJoCo cannot load it"),

@@ -1,19 +1,23 @@
 import json
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 from scipy.spatial.transform import Rotation
 
-from simgym import load_policy
+from simgym import SimgymWarning, UserError, load_policy
 from simgym.cli import main
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.envs.humanoid.motions.clip import save_clip
 from simgym.envs.humanoid.onboard.attitude import Attitude
 from simgym.envs.humanoid.onboard.joints import JointMap
+from simgym.export.standalone import plan_controller, write_controller
 from simgym.files import asset_path
-from tests.conftest import ROOT
+from tests.conftest import HUMANOID, ROOT
 from tests.helpers import run_python
 
 
@@ -133,7 +137,46 @@ def test_a_policy_that_reads_privileged_gets_no_controller(cli):
     assert (code, "`privileged`" in output, list(Path().iterdir())) == (0, True, [Path("a.onnx")])
 
 
-def test_an_edited_controller_is_kept(cli):
-    Path("mine.py").write_text("# mine")
-    assert "exists" in cli("export", "humanoid", "--out", "a.onnx", "--controller", "mine.py")[1]
-    assert Path("mine.py").read_text() == "# mine"
+@pytest.mark.parametrize("version", ["1.9.0", "1.18.1"])
+def test_an_old_runtime_is_refused_before_it_sees_the_model(make, monkeypatch, version):
+    monkeypatch.setattr(onnxruntime, "__version__", version)
+    monkeypatch.delattr(onnxruntime, "InferenceSession")
+    with pytest.raises(RuntimeError, match=f"1.19 or later, not {version}"):
+        make()
+
+
+def _reading(**sizes):
+    """As much of a policy as decides on its controller."""
+    space = gym.spaces.Dict({part: gym.spaces.Box(-1, 1, (n,)) for part, n in sizes.items()})
+    settings = {"motions": "stand"}
+    return SimpleNamespace(
+        policy=None, observation_space=space, env_id=HUMANOID, env_kwargs=settings
+    )
+
+
+def test_a_part_that_a_subclass_adds_is_named_and_gets_no_controller():
+    with pytest.warns(SimgymWarning, match="No controller.*`height`"):
+        assert plan_controller(_reading(proprio=93, height=1), Path("a.onnx"), None) is None
+    with pytest.raises(UserError, match="`height`"):
+        plan_controller(_reading(proprio=93, height=1), Path("a.onnx"), Path("a.py"))
+
+
+def test_only_a_controller_with_other_content_needs_overwrite():
+    runner, model = _reading(proprio=93), Path("a.onnx")
+    path, source = plan_controller(runner, model, None)
+    write_controller(path, source)
+    assert path.read_bytes() == source.encode()
+    path.write_text(source, "utf-8", newline="\r\n")
+    write_controller(*plan_controller(runner, model, None))
+    path.write_text("# mine")
+    with pytest.raises(UserError, match=r"a_controller\.py exists.*--overwrite"):
+        plan_controller(runner, model, None)
+    write_controller(*plan_controller(runner, model, None, overwrite=True), overwrite=True)
+    assert path.read_bytes() == source.encode()
+
+
+def test_an_edited_controller_is_kept_and_no_model_is_put_beside_it(cli):
+    Path("a_controller.py").write_text("# mine")
+    code, output = cli("export", "humanoid", "--out", "a.onnx")
+    assert (code, "--overwrite" in output, Path("a.onnx").exists()) == (2, True, False)
+    assert Path("a_controller.py").read_text() == "# mine"
