@@ -1,5 +1,6 @@
 """The commands that show a policy, and that serve it."""
 
+import re
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
@@ -82,11 +83,43 @@ def serve(
     env: EnvId = None,
     runtime: Runtime = "torch",
     device: Device = "cpu",
+    actions: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|all",
+            help="Actions in an answer to openpi's client. By default, those up to the policy's "
+            "next decision.",
+        ),
+    ] = None,
+    max_batch: Annotated[
+        int | None,
+        typer.Option(min=1, help="Envs in a request. By default, it follows the memory."),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(help="Seconds after which a silent client is dropped.")
+    ] = 3600,
 ) -> None:
     """Answer a policy's actions over a websocket, as openpi's server does."""
     from simgym.remote.server import PolicyServer
 
-    server = PolicyServer.of(policy, env, overrides or (), runtime, device, host=host, port=port)
+    if not (actions is None or re.fullmatch("all|[1-9][0-9]{0,8}", actions)):
+        raise UserError(
+            f"--actions takes a whole number of 1 or more, or all, not {actions!r:.40}."
+        )
+    if not 0 < timeout <= 1e6:
+        raise UserError(f"--timeout takes more than 0 and up to 1e6 seconds, not {timeout}.")
+    server = PolicyServer.of(
+        policy,
+        env,
+        overrides or (),
+        runtime,
+        device,
+        host=host,
+        port=port,
+        actions=int(actions) if actions and actions != "all" else actions,
+        max_batch=max_batch,
+        timeout=timeout,
+    )
     if not server.is_local:
         console.print(f"Warning: whoever reaches {server.address} can use the policy.")
     print(f"Serving {policy} at {server.address}", flush=True)

@@ -161,6 +161,7 @@ class SavedSb3Policy(Policy):
             _require_raw_inputs(path, saved.had_normaliser(parts))
         read = parts[""] if "" in parts else gym.spaces.Dict(list(parts.items()))
         self.network, self._keys = saved.network(read, actions), [key for key in parts if key]
+        self.has_memory = hasattr(self.network, "lstm_hidden_state_shape")
         self.state: Any = None
         """A recurrent network's."""
         self._starts = np.ones(0, bool)

@@ -22,7 +22,7 @@ from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key
 
 class RemoteSettings(Config):
     timeout: float = Field(60.0, gt=0, le=1e6)
-    """Seconds to wait for each answer."""
+    """Seconds to wait for the server to listen, and for each answer."""
     keys: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """The server's name for a part of the observation, or null to leave that out."""
     actions_key: str = ACTIONS

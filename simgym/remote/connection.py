@@ -4,19 +4,22 @@ import re
 import socket
 import struct
 import sys
+import time
 import weakref
 from contextlib import ExitStack
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from websockets.exceptions import WebSocketException
-from websockets.sync.client import connect
+from websockets.sync.client import ClientConnection, connect
 
 from simgym.errors import PolicyLostError, UserError
+from simgym.progress import say
 
 from .wire import MAX_MESSAGE_BYTES, pack, unpack
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_RETRY_SECONDS = 0.2
 
 
 class Connection:
@@ -24,23 +27,14 @@ class Connection:
         self.address, self.timeout = address, timeout
         stack = ExitStack()
         try:
-            opening = connect(
-                address,
-                proxy=None if urlsplit(address).hostname in _LOOPBACK else True,
-                compression=None,
-                max_size=MAX_MESSAGE_BYTES,
-                open_timeout=timeout,
-                close_timeout=1,
-                ping_interval=None,  # openpi's server answers no ping while its model runs
-            )
-            self._socket = stack.enter_context(opening)
+            self._socket = _wait_for_server(address, timeout, stack)
         except (OSError, ValueError, ImportError, WebSocketException) as error:
             raise UserError(
                 f"Cannot connect to {address}: {str(error).rstrip('.')}. Start the policy's "
                 "server, or check its host and port."
             ) from None
         self.close = weakref.finalize(self, stack.close)
-        _limit_sending(self._socket.socket, timeout)
+        limit_sending(self._socket.socket, timeout)
         self.metadata = self._exchange(None)
         """What the server says first."""
 
@@ -70,8 +64,32 @@ class Connection:
         raise PolicyLostError(f"The policy at {self.address} {what}.") from None
 
 
-def _limit_sending(connection: socket.socket, seconds: float) -> None:
-    """A large request would otherwise wait for ever on a server that has stopped reading."""
+def _wait_for_server(address: str, timeout: float, stack: ExitStack) -> ClientConnection:
+    """A server refuses connections until it has loaded its policy. openpi's client waits too."""
+    deadline, told = time.monotonic() + timeout, False
+    while True:
+        try:
+            opening = connect(
+                address,
+                proxy=None if urlsplit(address).hostname in _LOOPBACK else True,
+                compression=None,
+                max_size=MAX_MESSAGE_BYTES,
+                open_timeout=timeout,
+                close_timeout=1,
+                ping_interval=None,  # openpi's server answers no ping while its model runs
+            )
+            return stack.enter_context(opening)
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise OSError(f"nothing listened for {timeout:g} s (policy.timeout)") from None
+        if not told:
+            say(f"Waiting for a server at {address}, for up to {timeout:g} s (policy.timeout).")
+        told = True
+        time.sleep(_RETRY_SECONDS)
+
+
+def limit_sending(connection: socket.socket, seconds: float) -> None:
+    """A large message would otherwise wait for ever on a peer that has stopped reading."""
     whole = int(seconds) + 1
     value = (
         struct.pack("L", 1000 * whole) if sys.platform == "win32" else struct.pack("ll", whole, 0)

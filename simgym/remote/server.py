@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import ip_address
 from itertools import chain
 from queue import Empty, SimpleQueue
 from socket import AF_INET, AF_INET6, create_server
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
@@ -25,16 +25,23 @@ from simgym.spaces import space_to_json
 from simgym.tasks import make_envs, policy_settings
 from simgym.trial import Trial
 
+from .connection import limit_sending
+from .footprint import Footprint, shrink
+from .seats import MAX_CLIENTS, Seats
 from .session import Session, executed
 from .wire import EXTENSION, MAX_MESSAGE_BYTES, VERSION, pack, unpack
 
-MAX_CLIENTS = 64
+_FULL = f"The server has its limit of {MAX_CLIENTS} clients."
+_SENDING_SECONDS = 60
 _HANDOVER_SECONDS = 0.1
 """How long a new client waits for the policy of one that is leaving, before another is loaded."""
 
 
 class PolicyServer:
-    """Listens from when it is made. `load` is called again for each further client at a time."""
+    """Listens from when it is made. `load` is called again for each further client at a time.
+
+    `actions`, `max_batch` and `timeout` are the options of `simgym serve`.
+    """
 
     def __init__(
         self,
@@ -42,11 +49,15 @@ class PolicyServer:
         host: str = "127.0.0.1",
         port: int = 8000,
         label_spec: dict[str, Any] | None = None,
+        actions: int | Literal["all"] | None = None,
+        max_batch: int | None = None,
+        timeout: float = 3600,
     ) -> None:
         runner = load()
         self._load, self._idle = load, SimpleQueue[Runner]()
         self._idle.put(runner)
-        self._seats, self._loading = threading.Semaphore(MAX_CLIENTS), threading.Lock()
+        self._seats, self._loading = Seats(timeout), threading.Lock()
+        self._footprint, self._actions = Footprint(runner, max_batch), actions
         self._vocabulary = (label_spec or {}).get("instruction", {}).get("vocabulary", [])
         self._metadata = pack({EXTENSION: _describe(runner)})
         try:
@@ -62,9 +73,10 @@ class PolicyServer:
             self._attend,
             sock=listener,
             origins=[None],  # a web page's scripts can reach loopback, and always name an origin
-            process_request=_answer_health_check,
+            process_request=self._answer_health_check,
             compression=None,
             max_size=MAX_MESSAGE_BYTES,
+            max_queue=1,  # or a client could make it hold sixteen messages of that size
             ping_interval=None,
             logger=quiet,
         )
@@ -77,7 +89,7 @@ class PolicyServer:
         overrides: Iterable[str] = (),
         runtime: str = "torch",
         device: str = "cpu",
-        **address: Any,
+        **options: Any,
     ) -> Self:
         """A server of any `POLICY` but the expert."""
         if source == "expert":
@@ -91,7 +103,7 @@ class PolicyServer:
             runner.env_kwargs = policy_settings(trial.env_id, trial.env_settings)
             return runner
 
-        return cls(load, label_spec=getattr(env.unwrapped, "label_spec", {}), **address)
+        return cls(load, label_spec=getattr(env.unwrapped, "label_spec", {}), **options)
 
     def serve_forever(self) -> None:
         self._server.serve_forever()
@@ -100,32 +112,38 @@ class PolicyServer:
         self._server.shutdown()
 
     def _attend(self, client: ServerConnection) -> None:
+        limit_sending(client.socket, _SENDING_SECONDS)
         with suppress(ConnectionClosed):
-            if not self._seats.acquire(blocking=False):
-                client.send(f"The server has its limit of {MAX_CLIENTS} clients.")
+            if not self._seats.take(client):
+                client.send(_FULL)
                 return
             try:
                 client.send(self._metadata)
-                self._converse(client, client.recv())
+                requests = self._seats.requests(client)
+                if (first := next(requests, None)) is not None:
+                    self._converse(client, chain([first], requests))
             finally:
-                self._seats.release()
+                self._seats.leave(client)
 
-    def _converse(self, client: ServerConnection, first: bytes | str) -> None:
+    def _converse(self, client: ServerConnection, requests: Iterator[bytes | str]) -> None:
         """As in openpi, an error is sent as text, and ends the connection."""
         runner = self._take_policy()
         try:
-            session = Session(runner, self._vocabulary)
-            for data in chain([first], client):
+            session = Session(runner, self._vocabulary, self._footprint, self._actions)
+            for data in requests:
                 try:
                     reply = _reply(session, data)
                 except Exception as error:  # a policy can raise anything, and the server stays up
                     ours = isinstance(error, UserError)
                     say(f"Refused a request: {error}" if ours else traceback.format_exc())
+                    self._seats.answered(client)
                     client.send(str(error) if ours else repr(error))
                     client.close(CloseCode.INTERNAL_ERROR)
                     return
+                self._seats.answered(client)
                 client.send(reply)
         finally:
+            shrink(runner.policy)
             self._idle.put(runner)
 
     def _take_policy(self) -> Runner:
@@ -133,6 +151,13 @@ class PolicyServer:
             return self._idle.get(timeout=_HANDOVER_SECONDS)
         with self._loading:
             return self._load()
+
+    def _answer_health_check(self, client: ServerConnection, request: Request) -> Response | None:
+        if request.path != "/healthz":
+            return None
+        if self._seats.full:
+            return client.respond(HTTPStatus.SERVICE_UNAVAILABLE, f"{_FULL}\n")
+        return client.respond(HTTPStatus.OK, "OK\n")
 
 
 def _reply(session: Session, data: bytes | str) -> bytes:
@@ -155,7 +180,3 @@ def _describe(runner: Runner) -> dict[str, Any]:
         "control_dt": runner.control_dt,
         "execute": executed(runner),
     }
-
-
-def _answer_health_check(client: ServerConnection, request: Request) -> Response | None:
-    return client.respond(HTTPStatus.OK, "OK\n") if request.path == "/healthz" else None

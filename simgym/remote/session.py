@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
-from PIL import Image
 
 from simgym.arrays import Array, Observation
 from simgym.errors import UserError, require_finite
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
+from simgym.progress import say
 from simgym.text import tokens_of
 
+from .footprint import Footprint
+from .images import fitted
 from .wire import ACTIONS, EXTENSION, PROMPT, usual_key
 
-MAX_BATCH = 65_536
+_NEVER_RESET = (
+    "The policy has memory, and this client did not begin with `reset: true`. Send that with the "
+    "first request of each episode, or the policy takes them all for one. openpi's `reset()` sends "
+    "nothing."
+)
 
 
 def executed(runner: Runner) -> int:
@@ -27,8 +33,15 @@ def executed(runner: Runner) -> int:
 class Session:
     """A client has a policy to itself, so the policy's memory is that client's."""
 
-    def __init__(self, runner: Runner, vocabulary: Sequence[str]) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        vocabulary: Sequence[str],
+        footprint: Footprint,
+        actions: int | Literal["all"] | None = None,
+    ) -> None:
         self.runner, self._policy, self._vocabulary = runner, runner.policy, vocabulary
+        self._footprint, self._actions = footprint, actions
         self._batch, self._time = 0, 0.0
 
     def answer(self, request: Mapping[Any, Any]) -> dict[str, Any]:
@@ -38,8 +51,13 @@ class Session:
         if "taken" in call and isinstance(self._policy, ChunkedPolicy):
             return {ACTIONS: self._policy.join(call["taken"], call["chunk"])}
         time = np.asarray(call["time"], float)
-        if time.ndim != 1 or not 0 < len(time) <= MAX_BATCH:
-            raise UserError(f"A batch holds 1 to {MAX_BATCH:,} envs.")
+        if time.ndim != 1 or not len(time):
+            raise UserError("`time` must hold each env's seconds so far.")
+        if len(time) > self._batch and len(time) > (most := self._footprint.largest_batch()):
+            raise UserError(
+                f"The batch has {len(time):,} envs, and the server has memory for {most:,}. Send "
+                "fewer, or start it with --max-batch."
+            )
         obs = self._observation(request, time.shape)
         chunk = self._decide(obs, time, call["asking"], call["reset"])
         details = getattr(self._policy, "details", {}).items()
@@ -56,10 +74,19 @@ class Session:
         time = request.get("time", 0.0 if reset else self._time)
         if not (isinstance(time, int | float | np.number) and math.isfinite(time)):
             raise UserError("`time` must be the episode's seconds so far.")
+        answer: dict[str, Any] = {}
+        if self._footprint.has_memory and not (self._batch or reset):
+            say(f"Warning: {_NEVER_RESET}")
+            answer["warning"] = _NEVER_RESET
         chunk = self._decide(obs, np.array([float(time)]), np.ones(1, bool), np.array([reset]))[0]
-        chunk = chunk[: executed(self.runner) or None]
+        if isinstance(self._actions, int) and self._actions > len(chunk):
+            raise UserError(
+                f"The server has --actions {self._actions}, but the policy plans {len(chunk)}."
+            )
+        if self._actions != "all":
+            chunk = chunk[: self._actions or executed(self.runner) or None]
         self._time = float(time) + len(chunk) * self.runner.control_dt
-        return {ACTIONS: chunk}
+        return {ACTIONS: chunk} | answer
 
     def _decide(self, obs: Observation, time: Array, asking: Array, resets: Array | None) -> Array:
         if len(time) != self._batch:
@@ -86,7 +113,7 @@ class Session:
             else:
                 key = PROMPT if name == "instruction" and self._vocabulary else key
                 raise UserError(f"The request has no {key!r}, only {list(request)!s:.200}.")
-            values = values if batch else _resized(values, wanted)
+            values = values if batch else fitted(values, wanted)
             if values.shape != (*batch, *wanted) or values.dtype.kind not in "biuf":
                 raise UserError(
                     f"{key!r} holds {values.dtype} of shape {list(values.shape)}, but the policy "
@@ -95,11 +122,3 @@ class Session:
             parts[name] = values if batch else values[None]
             require_finite(parts[name], f"request's {key!r}")
         return parts.get("", parts)
-
-
-def _resized(values: Array, shape: tuple[int, ...]) -> Array:
-    """openpi's clients send larger images than simgym's policies read."""
-    images = values.dtype == np.uint8 and values.shape[2:] == shape[2:] == (3,) and values.size
-    if not images or values.shape[0] * shape[1] != values.shape[1] * shape[0]:
-        return values
-    return np.array(Image.fromarray(values).resize((shape[1], shape[0]), Image.Resampling.BOX))

@@ -1,9 +1,12 @@
 import json
+import socket
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -15,11 +18,17 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
-from simgym import load_policy
+from simgym import UserError, load_policy
+from simgym.policies.base import ChunkedPolicy
+from simgym.progress import showing_progress
+from simgym.remote import connection, seats
+from simgym.remote.footprint import Footprint
+from simgym.remote.images import fitted
 from simgym.remote.server import PolicyServer
 from simgym.remote.wire import pack, unpack
 from tests.helpers import assert_same
-from tests.toys import REACH
+from tests.released import DATA
+from tests.toys import REACH, Counter
 
 PICK = "simgym/ArmPick-v0"
 
@@ -32,8 +41,8 @@ def stack():
 
 @pytest.fixture
 def served(stack):
-    def start(*arguments):
-        server = stack.enter_context(closing(PolicyServer.of(*arguments, port=0)))
+    def start(*arguments, port=0, **options):
+        server = stack.enter_context(closing(PolicyServer.of(*arguments, port=port, **options)))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         assert server.is_local
         return server.address
@@ -68,9 +77,11 @@ def homing(request, number):
 
 
 def scores(cli, *arguments):
-    code, printed = cli("eval", *arguments, "--json", "scores.json")
+    code, printed = cli("eval", *arguments, "--json", path := Path("scores.json"))
     assert code == 0, printed
-    return json.loads(Path("scores.json").read_text())
+    result = json.loads(path.read_text())
+    path.unlink()
+    return result
 
 
 @given(arrays(st.sampled_from(["u1", "<f4", ">f8", "?"]), st.tuples(*[st.integers(0, 3)] * 2)))
@@ -181,5 +192,119 @@ def test_no_server_is_a_clear_error(cli, served, stack):
     address = served("random", REACH)
     assert "Cannot listen" in cli("serve", "random", "--env", REACH, "--port", address[15:])[1]
     stack.close()
-    code, printed = cli("eval", address, "--env", REACH)
+    code, printed = cli("eval", address, "--env", REACH, "policy.timeout=0.1")
     assert (code, "Cannot connect" in printed) == (2, True)
+    assert printed.count("Waiting for a server") == 1
+
+
+def test_a_client_waits_for_a_server_that_is_still_loading(cli, served, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    monkeypatch.setattr(connection, "say", lambda _: served("random", REACH, port=port))
+    assert scores(cli, f"ws://localhost:{port}", "--env", REACH, "--episodes", 2)["episodes"] == 2
+
+
+class Plain:
+    """A client like openpi's, which takes an answer in text for an error."""
+
+    def __init__(self, address, stack):
+        self.socket = stack.enter_context(connect(address))
+        self.first = self.socket.recv()
+
+    def infer(self, **more):
+        obs = dict.fromkeys(("offset", "constant", "privileged"), np.zeros(2))
+        self.socket.send(pack(obs | more))
+        return answer if isinstance(answer := self.socket.recv(), str) else unpack(answer)
+
+
+def test_a_client_that_does_not_reset_a_policy_with_memory_is_warned_once(served, stack, capsys):
+    address = served("tests.toys:Counter", REACH)
+    careless, careful = Plain(address, stack), Plain(address, stack)
+    with showing_progress():
+        assert "reset: true" in careless.infer()["warning"]
+        others = [careless.infer(), careful.infer(reset=True), careful.infer()]
+        others.append(Plain(served(str(DATA / "run-format-1")), stack).infer())
+    assert ["warning" in answer for answer in others] == [False] * 4
+    assert capsys.readouterr().err.count("Warning: The policy has memory") == 1
+    assert careful.infer(reset=True)["actions"][0, 0] == 0
+
+
+class Hasty(ChunkedPolicy):
+    execute = 2
+
+    def __init__(self, observation_space, action_space):
+        self.counter = Counter(observation_space, action_space, horizon=6)
+
+    def decide_for(self, asking, obs, time):
+        return self.counter.decide(obs, time)
+
+
+@pytest.mark.parametrize(("actions", "length"), [(None, 2), (5, 5), ("all", 6)])
+def test_an_answer_has_as_many_actions_as_asked_and_time_follows_them(
+    served, stack, actions, length
+):
+    client = Plain(served(f"{__name__}:Hasty", REACH, actions=actions), stack)
+    client.infer()
+    np.testing.assert_allclose(
+        client.infer()["actions"], [[0.1 * length, n] for n in range(length)]
+    )
+
+
+def test_a_wrong_number_of_actions_is_named(cli, served, stack):
+    assert "plans 4" in Plain(served("tests.toys:Counter", REACH, actions=5), stack).infer()
+    assert "--actions takes" in cli("serve", "random", "--env", REACH, "--actions", 0)[1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "box"), [((96, 288), (75, 0, 74, 224)), ((8, 4), (0, 56, 224, 112))]
+)
+def test_openpis_padding_is_cut_off(shape, box):
+    """`box` is where `resize_with_pad` puts such an image: its top, left, height and width."""
+    top, left, height, width = box
+    padded = np.zeros((224, 224, 3), np.uint8)
+    padded[top : top + height, left : left + width] = 200
+    assert_same(fitted(padded, (*shape, 3)), np.full((*shape, 3), 200))
+    assert fitted(padded + 1, (*shape, 3)).shape == padded.shape  # a square picture is not cut
+
+
+def health(address):
+    link = HTTPConnection(address.removeprefix("ws://"))
+    with closing(link):
+        link.request("GET", "/healthz")
+        return link.getresponse().status
+
+
+def test_silent_clients_make_room_and_busy_ones_do_not(served, stack, monkeypatch):
+    monkeypatch.setattr(seats, "MAX_CLIENTS", 2)
+    address = served("tests.toys:Homing", REACH)
+    busy, silent = Plain(address, stack), Plain(address, stack)
+    busy.infer()
+    assert health(address) == 200
+    late = Plain(address, stack)
+    assert "actions" in late.infer()
+    with pytest.raises(ConnectionClosed, match="another needed its place"):
+        silent.socket.recv(10)
+    assert "its limit" in Plain(address, stack).first
+    assert health(address) == 503
+
+    monkeypatch.setattr(seats, "KEPT_SECONDS", 0)
+    late.infer()
+    assert "actions" in Plain(address, stack).infer()
+    assert "actions" in busy.infer()
+
+
+def test_a_silent_client_times_out(served, stack):
+    client = Plain(served("random", REACH, timeout=0.05), stack)
+    with pytest.raises(ConnectionClosed, match=r"silent for 0\.05 s"):
+        client.socket.recv(10)
+
+
+def test_the_batch_limit_follows_the_memory(served, monkeypatch):
+    assert 2000 < Footprint(load_policy("humanoid")).largest_batch() < 20_000
+    obs = dict.fromkeys(("offset", "constant", "privileged"), np.zeros((500, 2)))
+    address = served("tests.toys:Homing", REACH)
+    assert len(load_policy(address).act(obs)) == 500
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**24))
+    with pytest.raises(UserError, match=r"has 500 envs, and the server has memory for 2\d\d"):
+        load_policy(address).act(obs)
+    assert len(load_policy(served("random", REACH, max_batch=500)).act(obs)) == 500
