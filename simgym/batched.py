@@ -93,6 +93,9 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     """How long a video rests on an episode's last frame."""
     headline_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics that a line of a table or a log has room for. By default, all."""
+    error_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that grow for as long as an episode lasts, so that an early failure would flatter
+    them. A score has their means over finished and failed episodes apart."""
     benchmarks: ClassVar[Mapping[str, str]] = {}
     """Name to "module:function", for `simgym bench`."""
     per_env_attributes: ClassVar[tuple[str, ...]] = ("qpos", "qvel")

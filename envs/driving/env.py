@@ -18,6 +18,7 @@ from .generated.names import FAMILIES, SHOWCASES
 from .holding import carry_on
 from .kinds import COMMANDS
 from .looking_back import EarlierScene
+from .recorded.past import note_who_drives, tell_past
 from .scene import CHANGING, DT, EGO, Scene
 from .scores import FAILURES, METRICS, TIMEOUT
 from .settings import DriveSettings
@@ -43,6 +44,7 @@ class Drive(BatchedEnv):
     episodes_per_case = 40
     cases_are_sample = False
     headline_metrics = ("route_completion", "driving_score", "pdms")
+    error_metrics = ("log_ade",)
     pause_seconds = 0.8
     per_env_attributes = ("scene", "ego_id", "pose")
     benchmarks: ClassVar = (
@@ -160,6 +162,8 @@ class Drive(BatchedEnv):
     def _step(self, actions: Array, live: Array) -> Transition:
         tally, count = self.scenes.tally, self.num_envs
         terms = np.zeros((count, len(stepping.REWARD_TERMS)))
+        if self.settings.expert == "log":
+            note_who_drives(self.scenes, actions, live)
         if self._planned:
             self._set_off[live] = self._place()[live]
         turns, arrivals = self.schedule or (actions[:, None], self._at_once)
@@ -196,6 +200,8 @@ class Drive(BatchedEnv):
 
     def _observe(self) -> dict[str, Array]:
         parts = observation.sense(self.scenes, state=not self.cameras)
+        if self.settings.expert == "log":
+            tell_past(self.scenes, parts["ego"])
         return parts | ({"image": self.cameras.observe(self.episode_steps)} if self.cameras else {})
 
     def _state(self) -> dict[str, Array]:

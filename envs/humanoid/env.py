@@ -15,6 +15,7 @@ from simgym.errors import UserError, unknown
 from simgym.physics import Physics
 from simgym.policies.runner import Runner
 
+from .cases import cases_of
 from .deploying import body_figures, controller_source
 from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
 from .link import UP, Link
@@ -49,11 +50,13 @@ class HumanoidTrack(BatchedEnv):
         "physics_dt": None,
         "start": "first",
         "start_noise": 1.0,
+        "episode_seconds": 10.0,
         "mirror": False,
         "variations": 0,
         "max_episode_steps": None,
     }
     episodes_per_case = 20
+    error_metrics = METRICS
     benchmarks: ClassVar = (
         {
             f"humanoid-{name}": f"{__package__}.benchmarks:{name}"
@@ -309,7 +312,7 @@ class HumanoidTrack(BatchedEnv):
 
     def cases(self) -> list[Case]:
         self._require_clips("Training, scoring or playing")
-        return [Case(clip.name, {"clip": i, "frame": 0}) for i, clip in enumerate(self.clips)]
+        return cases_of(self.clips)
 
     @cached_property
     def _scene(self) -> Scene:

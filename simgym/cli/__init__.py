@@ -70,7 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         console.print(f"Error: {error}")
         sys.exit(2)
     except MemoryError:
-        console.print("Error: out of memory. Lower trainer.num_envs or the networks' sizes.")
+        trains = "train" in (sys.argv[1:] if arguments is None else arguments)[:1]
+        sizes = "trainer.num_envs or the networks' sizes" if trains else "the size of the input"
+        console.print(f"Error: out of memory. Lower {sizes}.")
         sys.exit(2)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""

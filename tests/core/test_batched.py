@@ -171,7 +171,7 @@ def test_two_envs_do_not_disturb_each_other(env_id, one, another):
 def test_sb3_trains_on_the_arms_images():
     env = simgym.make_sb3_env(CONVEYOR, 2, image_size=36, episode_seconds=0.5)
     callback = EvalCallback(env, eval_freq=8, n_eval_episodes=2, verbose=0, warn=False)
-    model = PPO("MultiInputPolicy", env, n_steps=8, batch_size=16, n_epochs=1)
+    model = PPO("MultiInputPolicy", env, n_steps=8, batch_size=16, n_epochs=1, seed=0)
     callback.eval_env = model.get_env()
     model.learn(16, callback)
     assert [info["l"] for info in model.ep_info_buffer] == [5, 5]

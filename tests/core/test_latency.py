@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import simgym
 from simgym import UserError
 from simgym.latency import DecisionLog, Latency, read_trace
+from simgym.timing import lateness_of
 from tests.conftest import HUMANOID
 from tests.toys import REACH
 
@@ -28,6 +29,35 @@ def play(steps, horizon, **latency):
 
 def test_no_delay_plays_whole_chunks():
     assert play(6, 3)[0] == play(6, 3, ms=40)[0] == [(0, 0), (0, 1), (0, 2), (3, 0), (3, 1), (3, 2)]
+
+
+def test_actions_say_how_far_into_the_step_they_arrive():
+    policy = simgym.load_policy("tests.toys:Counter", env=REACH, horizon=1)
+    policy.set_latency(Latency(ms=130), hold=lambda: np.array([-0.1, -1]))
+    policy.log = DecisionLog()
+    obs, _ = gym.make(REACH).reset(seed=0)
+    actions = [policy.act(obs) for _ in range(6)]
+    # It is still at work as the next step begins, so it decides at every other one.
+    assert [round(10 * action[0]) for action in actions] == [-1, 0, -1, 2, -1, 4]
+    assert [lateness_of(action)[0] for action in actions] == pytest.approx([0] + [0.3] * 5)
+    waiting = policy.log.waiting(0.1)
+    assert (waiting["delay_ms"]["p50"], waiting["longest_stall_ms"]) == (130, 130)
+
+
+@pytest.mark.parametrize(("env", "asked", "applied"), [("Pendulum-v1", 40, 50), (REACH, 40, 40)])
+def test_the_reported_delay_is_the_applied_one(cli, env, asked, applied):
+    options = ["--episodes", 1, "--latency-ms", asked, "--json", "out.json"]
+    assert cli("eval", "random", "--env", env, *options)[0] == 0
+    assert json.loads(Path("out.json").read_text())["delay_ms"]["max"] == applied
+
+
+@pytest.mark.parametrize("episodes", [20, 65, 200])
+def test_each_episode_has_its_own_place_in_a_trace(cli, episodes):
+    """An episode has 12 steps, so about half of them meet only the quick half of the trace."""
+    Path("trace.txt").write_text("0\n" * 100 + "900\n" * 100)
+    options = ["--episodes", episodes, "--latency-trace", "trace.txt", "--json", "out.json"]
+    assert cli("eval", "tests.toys:Homing", "--env", REACH, *options)[0] == 0
+    assert json.loads(Path("out.json").read_text())["success_rate"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_policy_of_single_actions_keeps_up_at_one_step_and_holds_beyond_it():
@@ -97,7 +127,7 @@ def test_eval_scales_the_measured_time_at_a_batch_of_one(cli, monkeypatch):
     assert cli(*command)[0] == 0
     result = json.loads(Path("out.json").read_text())
     assert (result["success_rate"], result["longest_stall_ms"]) == (1, 0)
-    code, output = cli(*command, "--latency-factor", 50, "--latency-ms", 100)
+    code, output = cli(*command, "--latency-factor", 50, "--latency-ms", 100, "--overwrite")
     result = json.loads(Path("out.json").read_text())
     assert result["latency_ms"] == pytest.approx({"p50": 4, "p95": 4, "p99": 4, "max": 4})
     assert result["stages_ms"]["think"]["mean"] == pytest.approx(3)
@@ -122,6 +152,38 @@ def test_a_trace_as_people_save_it(encoding):
     path = Path("trace.csv")
     path.write_bytes('latency_ms\r\n12.5,\r\n\r\n "7" # cached\r\n1e2 ms'.encode(encoding))
     assert read_trace(path) == (12.5, 7, 100)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "latency_s\n0.04\n0.125",
+        "Latency (µs)\n40000\n125000",
+        "latencySec\n0.04\n0.125",
+        "time,latency_ms\n0.5,40\n1.0,125",
+        "Delay [s];time_ms;note\n0.04;500;cold\n0.125;1000",
+        "\tlatency_ms\n0\t40\n1\t125",
+        "0.04 s\n125ms",
+    ],
+)
+def test_a_trace_is_read_from_its_named_column_in_its_unit(text):
+    Path("trace.csv").write_text(text, "utf-8")
+    assert read_trace(Path("trace.csv")) == (40, 125)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("latency_steps\n2", "unit of the column"),
+        ("time,value\n0,2", "which of the columns"),
+        ("latency_a,latency_b\n0,2", "which of the columns"),
+        ("0.5,40\n1.0,125", "names its columns"),
+    ],
+)
+def test_an_ambiguous_trace_says_why(text, cause):
+    Path("trace.csv").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        read_trace(Path("trace.csv"))
 
 
 @pytest.mark.parametrize(

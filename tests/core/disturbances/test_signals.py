@@ -37,8 +37,9 @@ def run(disturbances, steps=12, env=None):
     return seen, got, [result[4]["disturbances"] for result in results]
 
 
-@pytest.mark.parametrize(("entry", "steps"), [(1, 5), (0.4, 2), ({"ms": 69}, 3), ({"ms": 1}, 1)])
-def test_delays(entry, steps):
+@pytest.mark.parametrize(("entry", "steps"), [(1, 5), (0.4, 2), ({"ms": 69}, 3), ({"ms": 9}, 0)])
+@pytest.mark.filterwarnings("ignore:This env takes only whole steps")
+def test_an_env_of_whole_steps_reports_the_delay_that_it_got(entry, steps):
     late = np.maximum(np.arange(1, 13) - steps, 0)
     seen, got, reports = run({"observation_delay": entry})
     assert_same((seen, got), (late, np.arange(1, 13)))
@@ -71,16 +72,22 @@ def test_one_disturbance_does_not_move_anothers_stream():
     assert_same(run({"action_dropout": 1, "observation_noise": 1})[0], alone)
 
 
-def test_vary_spreads_a_delay_evenly_over_whole_steps():
+def test_vary_gives_an_env_of_whole_steps_the_nearest_ones():
     envs = gym.vector.SyncVectorEnv([Clock] * 600)
     envs = simgym.Disturb(envs, {"action_delay": {"ms": 40, "vary": True}})
     envs.reset(seed=0)
     delays = envs.step(np.ones((600, 1)))[4]["disturbances"]["action_delay"]["ms"]
     values, counts = np.unique(delays, return_counts=True)
     assert values.tolist() == [0, 20, 40]
-    assert counts.min() > 160
+    assert counts / 600 == pytest.approx([0.25, 0.5, 0.25], abs=0.05)
 
 
+def test_a_delay_that_is_rounded_says_so():
+    with pytest.warns(simgym.SimgymWarning, match="steps of 50 ms, so a delay of 40 ms acts as 50"):
+        simgym.Disturb(gym.make("Pendulum-v1"), {"action_delay": {"ms": 40}})
+
+
+@pytest.mark.filterwarnings("ignore:This env takes only whole steps")
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", "CartPole-v1", "Blackjack-v1", "FrozenLake-v1"])
 def test_any_gymnasium_env_stays_valid(env_id):
     names = SIGNALS[env_id in ("Blackjack-v1", "FrozenLake-v1") :]
