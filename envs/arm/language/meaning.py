@@ -1,7 +1,7 @@
 """What an instruction means: which objects go into which bin."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from simgym.errors import UserError
@@ -45,8 +45,8 @@ class Description(NamedTuple):
             found = [extreme(found, key=lambda index: items[index].radius)]
         return found
 
-    def the_one(self, items: Sequence[Item]) -> int:
-        found = self.select(items)
+    def the_one(self, items: Sequence[Item], taken: Container[int] = ()) -> int:
+        found = [index for index in self.select(items) if index not in taken]
         if not found:
             raise absent(self, items)
         if len(found) > 1:
@@ -68,6 +68,8 @@ class Description(NamedTuple):
 class Rule(NamedTuple):
     objects: Description
     bin: str
+    one: bool = False
+    """It was said in the singular, so that only one object may fit."""
 
 
 def gap_on_side(anchor: Item, item: Item, side: str, slope: float = 1.0) -> float:
@@ -91,9 +93,10 @@ def assign(rules: Sequence[Rule], items: Sequence[Item], single: bool) -> dict[i
         raise UserError("This task moves one object. For several, use simgym/ArmSort-v0.")
     assigned: dict[int, Rule] = {}
     for rule in sorted(rules, key=lambda rule: rule.objects.rest):
-        found = [rule.objects.the_one(items)] if single else rule.objects.select(items)
+        objects, taken = rule.objects, assigned if rule.objects.rest else ()
+        found = [objects.the_one(items, taken)] if single or rule.one else objects.select(items)
         if not found:
-            raise absent(rule.objects, items)
+            raise absent(objects, items)
         for index in found:
             first = assigned.setdefault(index, rule)
             if first.bin != rule.bin and (first.objects.rest or not rule.objects.rest):

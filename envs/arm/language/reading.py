@@ -1,96 +1,124 @@
 """From an instruction's text to its rules.
 
-Only the words that describe objects and bins count. Bins either all follow their objects or all
-come before them.
+An instruction is clauses, each of objects and their bin. Bins either all follow their objects or
+all come before them. Text that has a word left over is refused, since that word may change it.
 """
 
-from itertools import pairwise
-from typing import Any
+import re
+from collections.abc import Iterator
 
 from simgym.errors import UserError
 
 from ..objects import BIN_NAMES
-from .meaning import Description, Rule
-from .words import MEANINGS, split_words
+from .meaning import Rule
+from .phrases import Phrase, read_list
+from .words import any_word, split_words
 
-Sense = tuple[str, str]
-_ATTRIBUTES = ("colour", "shape", "size")
 _BINS = f"The bins are {', '.join(BIN_NAMES)}."
+_EXAMPLE = "as in 'put the red cube in the white bin'."
+_NAME, _CONTAINER = any_word("bin"), any_word("container")
+
+# Each word of these patterns ends in a space.
+_PUT = "(?:put|place|drop|sort) "
+_CARRY = "(?:move|bring|carry|take) "
+_GOES = "(?:should )?(?:go|goes|belong|belongs) "
+_INTO = rf"(?:(?:over )?(?:in to|into|in|inside of|inside|to) |on (?=(?:the )?{_NAME}tray ))"
+_BIN = rf"(?:the )?(?P<bin>{_NAME})(?:{_CONTAINER}|one )?"
+_OBJECTS = rf"(?P<objects>(?:(?!{_NAME})\w+ )+?)"
+_LYING = "(?:(?:up )?(?:off of|off|from|on) (?:the )?(?:belt|conveyor belt|conveyor|table) )?"
+_OVER = "(?:over|past) the obstacle "
+_IT = "(?:(?P<it>it|them) )?"
+_PLEASE, _THEN = "(?:please )?", "(?:and then |and |then )"
+_OPENING = re.compile(f"{_PLEASE}(?:sort (?:the objects |everything )?by (?:colou?r|shape) )?")
+_BEFORE_BIN = rf"(?:(?:{_PUT}|{_CARRY})?{_INTO}|(?=(?:the )?{_NAME}{_CONTAINER}))"
+
+_OBJECTS_FIRST = [
+    re.compile(f"(?:and )?{_PLEASE}{clause}{_BIN}{_PLEASE}")
+    for clause in (
+        rf"(?:pick up |pick |grab |take ){_OBJECTS}(?:up )?{_LYING}"
+        rf"(?:{_THEN}?{_CARRY}(?:it|them) {_OVER})?"
+        rf"(?:{_THEN}|(?=\w+ (?:it|them) ))(?:{_PUT}|{_CARRY}){_IT}(?:{_OVER})?{_INTO}",
+        rf"{_CARRY}{_OBJECTS}{_LYING}{_OVER}(?:{_THEN}{_PUT}{_IT})?{_INTO}",
+        rf"take {_OBJECTS}{_LYING}(?:over )?(?:to|into) ",
+        rf"(?:{_PUT}|(?:move|bring|carry) ){_OBJECTS}{_LYING}{_INTO}",
+        rf"{_OBJECTS}{_LYING}(?:(?:{_GOES})?{_INTO})?",
+    )
+]
+_BIN_FIRST = re.compile(
+    rf"(?:and )?{_PLEASE}{_BEFORE_BIN}{_BIN}{_PLEASE}(?:{_PUT}|{_CARRY}|{_GOES})?{_OBJECTS}{_LYING}"
+    rf"{_PLEASE}(?=$|(?:and )?{_PLEASE}{_BEFORE_BIN}(?:the )?{_NAME})"
+)
+
+# What the clauses would refuse too, with a plainer reason. Groups fill the reason in.
+_REFUSALS = {
+    "^(?:please )?(can|is|are|isnt|arent|should|which) ": (
+        f"An instruction that begins with {{0!r}} is a question. Give an order, {_EXAMPLE}"
+    ),
+    r"(?<!\bthe )\bcan (?:not )?(go|belong) ": (
+        f"'can {{0}}' may say what is allowed, or name a cylinder. Give an order, {_EXAMPLE}"
+    ),
+    r"\bor ": "'or' leaves a choice open. Name the objects and the bin that are meant.",
+    rf"\b(from|off|past|by|over|on(?! (?:the )?{_NAME}tray )) (?:the )?{_NAME}": (
+        "Objects go into bins, and not {0} them. Name where each one goes."
+    ),
+    rf"\b(?:behind|(?:left|right|front) of) (?:the )?{_NAME}": (
+        "A place beside a bin cannot be read. Objects lie beside other objects, and go in bins."
+    ),
+    rf"\b({any_word('colour', 'side', 'size', 'rest')})((?:{_NAME})?{_CONTAINER})": (
+        f"There is no {{0}} {{1}}. {_BINS}"
+    ),
+    rf"\b({_NAME})({any_word('shape')})": "There is no {0} {1} in the scene. Only bins are {0}.",
+    r"\b(left|right|front) (?!of )": "Say {0} of what, as in 'the one left of the green cylinder'.",
+    rf"\b(is|are) {_INTO}(?:the )?{_NAME}": (
+        f"{{0!r}} says where objects are, and not where they go. Give an order, {_EXAMPLE}"
+    ),
+    rf"(?:{_NAME}|{_CONTAINER})(?:and )?then ": (
+        "'then' asks for an order in time, which is not scored. Join the parts with 'and'."
+    ),
+}
 
 
 def read(text: str) -> list[Rule]:
-    senses = _senses(split_words(text))
-    marks = [index for index, (role, _) in enumerate(senses) if role == "bin"]
-    if not marks:
+    words = "".join(f"{word} " for word in split_words(text))
+    for pattern, reason in _REFUSALS.items():
+        if found := re.search(pattern, words):
+            raise UserError(reason.format(*(group.strip() for group in found.groups())))
+    if not re.search(rf"\b{_NAME}", words):
         raise UserError(f"The instruction {text!r} names no bin. {_BINS}")
-    phrases = [senses[start + 1 : end] for start, end in pairwise([-1, *marks, len(senses)])]
-    described = [_descriptions(phrase) for phrase in phrases]
-    left_over = described.pop(-1 if described[0] else 0)
-    if left_over or not all(described):
-        raise UserError(
-            f"Cannot tell what goes where in {text!r}. Give each bin its objects, as in "
-            "'put the red cube in the white bin'."
-        )
-    return [
-        Rule(description, senses[mark][1])
-        for mark, descriptions in zip(marks, described, strict=True)
-        for description in descriptions
-    ]
+    rules: list[Rule] = []
+    earlier: list[Phrase] = []
+    for clause in _clauses(_OPENING.sub("", words, count=1), text):
+        phrases = read_list(clause["objects"])
+        if clause.groupdict().get("it") == "it" and len(phrases) > 1:
+            raise UserError("Cannot tell which of the objects 'it' stands for. Say 'them'.")
+        for phrase in phrases:
+            _require_complete(phrase, earlier)
+            rules.append(Rule(phrase.objects, clause["bin"].strip(), phrase.several is False))
+            earlier.append(phrase)
+    return rules
 
 
-def _senses(words: list[str]) -> list[Sense]:
-    """The meanings that count, once each word has been checked against its neighbour."""
-    senses, plain = [], [word for word in words if word != "the"]
-    for word, after in pairwise(plain):
-        if word in ("from", "off", "past") and MEANINGS[after][0] == "bin":
-            raise UserError(f"Objects go into bins, and not {word} them. Name where each one goes.")
-    for before, word, after in zip(["the", *words], words, [*words[1:], "the"], strict=False):
-        role_before, (role, value), role_after = (
-            MEANINGS[before][0],
-            MEANINGS[word],
-            MEANINGS[after][0],
-        )
-        if role_after == "container" and role in ("colour", "side", "size", "rest"):
-            raise UserError(f"There is no {word} {after}. {_BINS}")
-        if role == "bin" and role_after == "shape":
-            raise UserError(f"There is no {word} {after} in the scene. Only bins are {word}.")
-        if role == "side" and value != "behind" and role_after != "of":
-            raise UserError(f"Say {word} of what, as in 'the one left of the green cylinder'.")
-        if role not in ("filler", "of", "container") and (role_before, role) != ("bin", "thing"):
-            senses.append((role, value))
-    return senses
+def _clauses(words: str, text: str) -> Iterator[re.Match[str]]:
+    patterns = [_BIN_FIRST] if _BIN_FIRST.match(words) else _OBJECTS_FIRST
+    while words:
+        clause = next(filter(None, (pattern.match(words) for pattern in patterns)), None)
+        if clause is None:
+            raise UserError(
+                f"Cannot tell what goes where in {text!r}. Give each bin its objects, {_EXAMPLE}"
+            )
+        yield clause
+        words = words[clause.end() :]
 
 
-def _descriptions(phrase: list[Sense]) -> list[Description]:
-    """Those that "and" joins, or that follow each other as in "red, green"."""
-    groups: list[list[Sense]] = [[]]
-    said: set[str] = set()
-    for role, value in phrase:
-        if role == "and" or (role in said and role in _ATTRIBUTES):
-            groups.append([])
-            said = set()
-        if role != "and":
-            groups[-1].append((role, value))
-            said = set() if role in ("not", "side") else said | {role}
-    groups = [group for group in groups if group]
-    if len(groups) > 1 and any(role == "not" for role, _ in phrase):
-        raise UserError("'not' cannot share a bin with a list. Name the objects that are meant.")
-    found = [_description(group) for group in groups]
-    # In "the red and green cubes", red takes the next one's shape.
-    for index in reversed(range(len(groups) - 1)):
-        if [role for role, _ in groups[index]] == ["colour"]:
-            found[index] = found[index]._replace(shape=found[index + 1].shape)
-    return found
-
-
-def _description(senses: list[Sense]) -> Description:
-    fields: dict[str, Any] = {}
-    for index, (role, value) in enumerate(senses):
-        if role in ("not", "side"):
-            if (other := _description(senses[index + 1 :])) == Description():
-                raise UserError(f"{value or role!r} must be followed by a colour or a shape.")
-            fields |= {"but": other} if role == "not" else {"side": value, "anchor": other}
-            break
-        if role != "thing":
-            fields[role] = value or True
-    return Description(**fields)
+def _require_complete(phrase: Phrase, earlier: list[Phrase]) -> None:
+    """After "the red cubes", "the blue ones" may be cubes, or all that is blue."""
+    objects = phrase.objects
+    if objects.shape or objects.anchor or objects.but or phrase.noun not in ("", "one", "ones"):
+        return
+    for other in (before.objects for before in earlier):
+        narrowed = other.shape and (phrase.noun or other.colour or other.size or objects.size)
+        if narrowed or (other.colour and objects.size and not objects.colour):
+            raise UserError(
+                f"Cannot tell whether the {objects} is any object, or of a kind with the {other} "
+                "before it. Name its shape, or say 'object'."
+            )

@@ -51,6 +51,11 @@ VOCABULARY = (PAD, *MEANINGS)
 _IDS = {word: index for index, word in enumerate(VOCABULARY)}
 
 
+def any_word(*roles: str) -> str:
+    """A regular expression for one word with one of these roles, and the space after it."""
+    return f"(?:{'|'.join(word for word, (role, _) in MEANINGS.items() if role in roles)}) "
+
+
 def split_words(text: str) -> list[str]:
     """The words of an instruction, whatever its letter case and punctuation."""
     if not isinstance(text, str):

@@ -76,6 +76,14 @@ def test_the_unseen_split_has_new_wordings_and_pairs_but_no_new_word(kind):
         ("everything that isn\u2019t red in black", {2: "black", 3: "black"}),
         ("in white put the cans and balls", {2: "white", 3: "white"}),
         ("the rest to brown; red to white", {0: "white", 1: "white", 2: "brown", 3: "brown"}),
+        ("the ball and the can go in the black bin", {2: "black", 3: "black"}),
+        ("the green and blue ones should go on the white tray", {2: "white", 3: "white"}),
+        ("pick the ball up off the table, then put it inside the brown one", {3: "brown"}),
+        ("carry the ball over the obstacle to the white bin please", {3: "white"}),
+        ("sort by colour: green to white, blue to black", {2: "white", 3: "black"}),
+        ("white bin: the smallest of the cubes. black bin: balls", {0: "white", 3: "black"}),
+        ("the big cube to white and the other cube to black", {1: "white", 0: "black"}),
+        ("put all the cubes except the larger cube in white", {0: "white"}),
     ],
 )
 def test_people_are_understood(text, expected):
@@ -102,6 +110,55 @@ def test_people_are_understood(text, expected):
 def test_mistakes_are_named(text, message):
     with pytest.raises(UserError, match=message):
         goals(text, single=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("can the balls go in the white bin", "question"),
+        ("is the ball in the white bin?", "question"),
+        ("which cube goes in the white bin", "question"),
+        ("the balls can go in the white bin", "what is allowed"),
+        ("the ball is in the white bin", "where objects are"),
+        ("put the ball or the can in the white bin", "choice"),
+        ("put the ball in the white or the black bin", "choice"),
+        ("put the green/blue ball in the white bin", "Join objects with 'and'"),
+        ("pick up the ball by the red cube and put it in the black bin", "place in 'by the red"),
+        ("put the ball that is on the can in the black bin", "place in 'that is on the can'"),
+        ("the ball past the obstacle goes in the black bin", "place in 'past the"),
+        ("put the ball by the white bin", "not by them"),
+        ("put the ball left of the white bin", "beside a bin"),
+        ("put the ball on the white bin", "not on them"),
+        ("take the ball in the white bin", "where the objects of"),
+        ("pick up the ball and put the can in the white bin", "where the objects of"),
+        ("the balls should not go in the white bin", "'should' has no meaning"),
+        ("put the not red cubes in the white bin", "after its objects"),
+        ("put the one that is a cube and red in the white bin", "only one"),
+        ("pick up the ball and the can and put it in the white bin", "Say 'them'"),
+        ("put the balls all in the white bin", "what 'all' has to do"),
+        ("put the balls all and the can in the white bin", "fits every object"),
+        ("put it in the white bin", "what 'it' stands for"),
+        ("put the ball in the large white bin", "no large white"),
+        ("put the ball in the white bin on the table", "what goes where"),
+        ("put the ball in white, then the can in black", "order in time"),
+        ("sort the cubes by colour into the white bin", "place in 'by colour'"),
+        ("put a cube in the white bin", "fits 2 objects"),
+        ("put one of the cubes in the white bin", "fits 2 objects"),
+        ("put anything in the white bin", "Say which objects"),
+        ("put the large cubes in the white bin", "picks one object"),
+        ("put everything left of the ball in the white bin", "one nearest object"),
+        ("put the larger cube left of the ball in the white bin", "go with a size"),
+        ("put the one left of the other cube in the white bin", "followed by a colour"),
+        ("put the one that is not red behind the can in white", "each exception or place"),
+        ("put the cubes except the largest in the white bin", "in full"),
+        ("put the red cubes and balls in the white bin", "about both"),
+        ("the red cubes to white and the blue ones to black", "any object, or of a kind"),
+        ("the larger cube to white and the smaller to black", "any object, or of a kind"),
+    ],
+)
+def test_an_order_that_would_be_misread_is_refused_with_the_reason(text, reason):
+    with pytest.raises(UserError, match=reason):
+        goals(text)
 
 
 @given(st.lists(st.sampled_from(VOCABULARY[1:]), max_size=12).map(" ".join) | st.text())
