@@ -9,7 +9,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import count, islice
 
 from simgym.arrays import Array, Info
-from simgym.batched import BatchedEnv, Case
+from simgym.batched import BatchedEnv
+from simgym.cases import Case, Cases
 from simgym.errors import PolicyLostError, UserError
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
@@ -29,9 +30,10 @@ def play_states(
     env: BatchedEnv, runner: Runner, seed: int, episodes: int | None, cases: Sequence[Case] = ()
 ) -> Iterator[Info | None]:
     """Play the cases in turn. Pauses at every state, and yields `info` at an episode's last."""
-    cases = cases or env.cases()
+    chosen = Cases(list(cases)) if cases else Cases.of(env)
     for episode in islice(count(), episodes):
-        obs, _ = env.reset(seed=seed + episode, options=cases[episode % len(cases)].options)
+        turn = chosen.turn(episode, seed)
+        obs, _ = env.reset(seed=turn.seed, options=turn.options)
         runner.reset()
         ended = False
         while not ended:
@@ -55,7 +57,7 @@ def film(
     stride = max(1, round(1 / (fps * env.control_dt)))
     per_step = max(1, int(fps * env.control_dt + 0.5))
     rate = per_step / (stride * env.control_dt)
-    episodes = episodes or env.episodes_per_video * len(env.cases())
+    episodes = episodes or env.episodes_per_video * len(Cases.of(env).cases)
     limit = None if seconds is None else max(1, round(seconds / env.control_dt))
 
     def frames() -> Iterator[Array]:

@@ -62,6 +62,9 @@ def joined(device: str = "cpu") -> Iterator[None]:
     index, count = dist.get_rank(), dist.get_world_size()
     local_index, neighbours = int(environ.get("LOCAL_RANK", 0)), environ.get("LOCAL_WORLD_SIZE", 1)
     environ.setdefault(THREADS, str(max(1, available_threads() // int(neighbours))))
+    threads = torch.get_num_threads()
+    if environ.get("OMP_NUM_THREADS", "1") == "1":  # as torchrun sets it, unless the user has
+        torch.set_num_threads(available_threads())
     if gpus and local_index < torch.cuda.device_count():
         torch.cuda.set_device(local_index)
     try:
@@ -70,6 +73,7 @@ def joined(device: str = "cpu") -> Iterator[None]:
             wait()  # a rank that left now could cut off another's last message
     finally:
         index, count, local_index = 0, 1, 0
+        torch.set_num_threads(threads)
         dist.destroy_process_group()
 
 

@@ -18,6 +18,7 @@ from simgym.cli.options import (
     PolicySource,
     Runtime,
     Seed,
+    Trust,
     read_latency,
 )
 from simgym.errors import UserError
@@ -41,6 +42,7 @@ def play(
     latency_trace: LatencyTrace = None,
     latency_factor: LatencyFactor = 0,
     overwrite: Overwrite = False,
+    trust: Trust = False,
 ) -> None:
     """Watch a policy, in a video or in MuJoCo's viewer."""
     from simgym.evaluation import put_in_loop
@@ -52,7 +54,7 @@ def play(
     if video:
         check_video_path(video, overwrite)
     latency = read_latency(latency_ms, latency_trace, latency_factor)
-    trial = Trial.of(policy, env, overrides or ())
+    trial = Trial.of(policy, env, overrides or (), trust=trust)
     with closing(make_envs(trial.env_id, 1, trial.env_settings)) as envs:
         if (task := drawable(envs)) is None:
             raise UserError(f"simgym cannot draw {trial.env_id}. Use `simgym eval` for it.")
@@ -98,6 +100,7 @@ def serve(
     timeout: Annotated[
         float, typer.Option(help="Seconds after which a silent client is dropped.")
     ] = 3600,
+    trust: Trust = False,
 ) -> None:
     """Answer a policy's actions over a websocket, as openpi's server does."""
     from simgym.remote.server import PolicyServer
@@ -114,6 +117,7 @@ def serve(
         overrides or (),
         runtime,
         device,
+        trust,
         host=host,
         port=port,
         actions=int(actions) if actions and actions != "all" else actions,

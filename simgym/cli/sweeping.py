@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from simgym.cli.options import Device, ExperimentName
+from simgym.cli.options import Device, ExperimentName, Trust
 from simgym.cli.scoring import compare
 from simgym.progress import console
 
@@ -27,13 +27,14 @@ def sweep(
     resume: Annotated[
         bool, typer.Option("--resume", help="Not needed: a sweep always goes on where it stopped.")
     ] = False,
+    trust: Trust = False,
 ) -> None:
     """Train every combination of settings with every seed, and compare them."""
     from simgym.sweeps.grid import plan_runs
     from simgym.sweeps.schedule import run_sweep
 
     runs = plan_runs(experiment, grid or (), seeds)
-    failed = run_sweep(runs, out, jobs, device)
+    failed = run_sweep(runs, out, jobs, device, trust)
     if len(failed) < len(runs):
         compare([out], out / "report", overwrite=True)
     if failed:

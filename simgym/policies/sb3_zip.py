@@ -1,7 +1,7 @@
 """A `.zip` that Stable-Baselines3 saved, read from its JSON and its weights.
 
 Beside each pickle in it, SB3 stores the object's attributes as text. That is enough to build its
-own networks. Only a trusted file is unpickled.
+own networks, and those of the user's project. Only a trusted file is unpickled.
 """
 
 import base64
@@ -30,6 +30,7 @@ from simgym.errors import UserError
 from simgym.files import read_bytes
 from simgym.policies.sb3_spaces import printed_parts
 from simgym.spaces import Space
+from simgym.trust import require_trusted
 
 MAX_BYTES, MAX_DATA_BYTES = 2**31, 2**28
 _PICKLE = ":serialized:"
@@ -38,7 +39,11 @@ _POLICY_MODULES = {
     *(f"sb3_contrib.{name}.policies" for name in ("ars", "crossq", "qrdqn", "tqc")),
     *(f"sb3_contrib.common.{name}.policies" for name in ("maskable", "recurrent")),
 }
-_LAYER_MODULES = {"torch.nn.modules.activation", "stable_baselines3.common.torch_layers"}
+_LAYER_MODULES = {
+    "torch.nn.modules.activation",
+    "torch.nn.modules.linear",
+    "stable_baselines3.common.torch_layers",
+}
 _NOT_FOR_ACTING = {":type:", _PICKLE, "device", "optimizer_class", "optimizer_kwargs"}
 
 
@@ -63,9 +68,10 @@ class SavedModel:
         sde = {"use_sde": True} if self._data.get("use_sde") else {}
         # Building it draws first weights, which must not move the caller's random stream.
         with self._reading(), torch.random.fork_rng(devices=[]):
-            network: BasePolicy = self._kind(
-                observations, actions, lambda _: 0, **(self._options | sde)
-            )
+            bases = map(inspect.signature, self._kind.__mro__[:-1])
+            # ARS has no optimiser, and another argument in that place.
+            rate = [lambda _: 0] if any("lr_schedule" in one.parameters for one in bases) else []
+            network: BasePolicy = self._kind(observations, actions, *rate, **(self._options | sde))
             network.load_state_dict(self._weights)
         return network
 
@@ -113,7 +119,7 @@ class SavedModel:
     def _named(self) -> tuple[Any, dict[str, Any]]:
         about = self._data["policy_class"]
         # The class's own name is only in the pickle, but its methods print it.
-        method = re.match(r"<function (\w+)\.", str(about.get("__init__")))
+        method = re.search(r"<function (\w+)\.\w+ at ", str(list(about.values())))
         name = f"{about.get('__module__')}.{method[1] if method else '?'}"
         kind = self._class(name, _POLICY_MODULES, BasePolicy)
         options = {k: v for k, v in self._data["policy_kwargs"].items() if k not in _NOT_FOR_ACTING}
@@ -125,8 +131,13 @@ class SavedModel:
         return kind, options
 
     def _class(self, name: str, modules: set[str], base: type) -> type:
+        """A class of `modules`, or one of the user's own project."""
         module, _, attribute = name.rpartition(".")
-        found = getattr(importlib.import_module(module), attribute, 0) if module in modules else 0
+        found = None
+        if all(part.isidentifier() for part in name.split(".")) and module != "__main__":
+            if module not in modules:
+                require_trusted(f"{module}:{attribute}", self.path)
+            found = getattr(importlib.import_module(module), attribute, None)
         if not (inspect.isclass(found) and issubclass(found, base)):
             raise self._needs_trust(f"its network needs {name:.120}")
         return found

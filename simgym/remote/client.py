@@ -9,8 +9,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from simgym.arrays import Array, Observation
 from simgym.config import Config
 from simgym.errors import UserError, unknown
+from simgym.inputs import Inputs
 from simgym.policies.base import ChunkedPolicy
-from simgym.policies.fit import require_fit
+from simgym.policies.fit import TrainedRunner, require_fit
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.spaces import Space, SpaceJson, shapes, space_from_json
@@ -42,6 +43,8 @@ class Served(Config):
     action_space: SpaceJson
     control_dt: float = Field(ge=1e-6, le=1e6)
     execute: NonNegativeInt
+    inputs: Inputs = {}  # noqa: RUF012
+    """The hashes of the files that `env_kwargs` name, which may lie elsewhere here."""
 
 
 class RemotePolicy(ChunkedPolicy):
@@ -182,7 +185,8 @@ def open_remote(address: str, env: str | AnyEnv | None, overrides: Mapping[str, 
         whole = ServedPolicy(connection, settings, spaces)
         whole.keys = {part: usual_key(part) for part in shapes(spaces[0])}
         whole.execute = settings.execute or served.execute
-        runner = Runner(whole, *spaces, served.control_dt, served.env_id, served.env_kwargs)
+        runner = TrainedRunner(whole, *spaces, served.control_dt, served.env_id, served.env_kwargs)
+        runner.inputs = served.inputs
         if env is not None:
             require_fit(address, runner, env)
         return runner

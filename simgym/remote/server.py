@@ -19,6 +19,7 @@ from websockets.http11 import Request, Response
 from websockets.sync.server import ServerConnection, serve
 
 from simgym.errors import UserError
+from simgym.names import policy_name
 from simgym.policies.runner import Runner
 from simgym.progress import say
 from simgym.spaces import space_to_json
@@ -89,12 +90,13 @@ class PolicyServer:
         overrides: Iterable[str] = (),
         runtime: str = "torch",
         device: str = "cpu",
+        trust: bool = False,
         **options: Any,
     ) -> Self:
         """A server of any `POLICY` but the expert."""
-        if source == "expert":
+        if policy_name(source) == "expert":
             raise UserError("The expert reads the simulator, so it cannot be served.")
-        trial = Trial.of(source, env_id, overrides, runtime)
+        trial = Trial.of(source, env_id, overrides, runtime, trust)
         env = make_envs(trial.env_id, 1, trial.env_settings)
 
         def load() -> Runner:
@@ -171,7 +173,9 @@ def _reply(session: Session, data: bytes | str) -> bytes:
 
 
 def _describe(runner: Runner) -> dict[str, Any]:
-    return {
+    hashes = getattr(runner, "inputs", {}).items()
+    inputs = {key: files for key, files in hashes if key.removeprefix("env.") in runner.env_kwargs}
+    return ({"inputs": inputs} if inputs else {}) | {
         "version": VERSION,
         "env_id": runner.env_id,
         "env_kwargs": runner.env_kwargs,

@@ -10,6 +10,7 @@ from itertools import product
 
 from simgym.errors import UserError
 from simgym.experiment import Experiment, find_experiment, load_experiment
+from simgym.inputs import Inputs, experiment_inputs, record
 
 MAX_RUNS = 10_000
 _NAME_LENGTH = 100
@@ -24,6 +25,11 @@ class PlannedRun:
     experiment: Experiment | None
     refusal: str = ""
     """Why there is no `experiment`."""
+
+    @property
+    def row(self) -> str:
+        """The folder that it shares with its other seeds."""
+        return self.name.rpartition("/")[0]
 
 
 def split_values(text: str) -> list[str]:
@@ -69,13 +75,14 @@ def plan_runs(experiment: str, arguments: Iterable[str], seeds: str | None) -> l
     numbers = None if seeds is None else parse_seeds(seeds)
     if (count := math.prod(map(len, grid.values())) * len(numbers or [0])) > MAX_RUNS:
         raise UserError(f"The sweep has {count:,} runs, which is over the limit of {MAX_RUNS:,}.")
-    settings = []
+    settings, hashed = [], dict[str, Inputs]()
     for values in product(*grid.values()):
         chosen = dict(zip(grid, values, strict=True))
         varied = {key: value for key, value in chosen.items() if len(grid[key]) > 1}
         try:
             overrides = [f"{key}={value}" for key, value in chosen.items()]
-            settings.append(PlannedRun("", varied, load_experiment(experiment, overrides)))
+            resolved = _with_hashes(load_experiment(experiment, overrides), hashed)
+            settings.append(PlannedRun("", varied, resolved))
         except UserError as error:
             settings.append(PlannedRun("", varied, None, str(error)))
     if not (valid := [one.experiment for one in settings if one.experiment]):
@@ -90,6 +97,16 @@ def plan_runs(experiment: str, arguments: Iterable[str], seeds: str | None) -> l
         for seed in numbers or [valid[0].seed]
         for one in settings
     ]
+
+
+def _with_hashes(experiment: Experiment, hashed: dict[str, Inputs]) -> Experiment:
+    """`hashed` keeps what has been read, since a dataset may be large and a grid too."""
+    inputs: Inputs = {}
+    for key, one in experiment_inputs(experiment).items():
+        if (name := f"{key}={one.value}") not in hashed:
+            hashed[name] = record({key: one})
+        inputs |= hashed[name]
+    return experiment.with_inputs(inputs)
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:

@@ -20,6 +20,8 @@ class Ledger(Config):
     format_version: Literal[1] = 1
     runs: dict[str, Entry] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By folder."""
+    inputs: dict[str, dict[str, str]] = {}  # noqa: RUF012
+    """For each setting that names files, their hashes."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -5,18 +5,19 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from simgym.devices import select_device
 from simgym.errors import UserError
-from simgym.experiment import load_experiment
 from simgym.files import decode, locked, require_empty
 from simgym.progress import bar, say
 from simgym.runs import MAY_CHANGE_ON_RESUME, RunFolder
-from simgym.sweeps import hparams
+from simgym.sweeps import hparams, lifeline
 from simgym.sweeps.grid import PlannedRun
+from simgym.sweeps.inputs import checked_inputs
 from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 from simgym.threads import THREADS, available_threads
 
@@ -24,10 +25,16 @@ _POLL_SECONDS = 0.05
 
 
 class Worker:
-    """A run's process. It has a session of its own, so that Ctrl-C reaches only the sweep."""
+    """A run's process. It has a group of its own, so that Ctrl-C reaches only the sweep."""
 
     def __init__(
-        self, run: PlannedRun, out: Path, row: hparams.Columns, device: str, threads: int
+        self,
+        run: PlannedRun,
+        out: Path,
+        threads: int,
+        row: hparams.Columns,
+        device: str,
+        trust: bool,
     ) -> None:
         assert run.experiment
         self.log = out / f"{run.name}.log"
@@ -40,20 +47,24 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                bufsize=0,
                 env=os.environ | shares,
-                start_new_session=True,
+                start_new_session=True,  # only POSIX has the one, and only Windows the other
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         assert self.process.stdin
-        self.lifeline = self.process.stdin
-        job = {"name": run.name, "folder": str(out / run.name), "hparams": row, "device": device}
-        experiment = run.experiment.model_dump(mode="json")
-        with suppress(BrokenPipeError):  # its log says why
-            self.lifeline.write(json.dumps(job | {"experiment": experiment}).encode() + b"\n")
+        job: dict[str, Any] = {
+            "name": run.name,
+            "out": str(out),
+            "sweep": os.getpid(),
+            "device": device,
+        }
+        job |= {"hparams": row, "experiment": run.experiment.model_dump(mode="json")}
+        job |= {"inputs": run.experiment.inputs, "trust": trust}
+        with suppress(OSError), self.process.stdin as pipe:  # if it has died, its log says why
+            pipe.write(json.dumps(job).encode())
 
     def outcome(self) -> Entry:
         """How the process, which has ended, fared."""
-        self.lifeline.close()
         if not (code := self.process.returncode):
             return Entry(status="finished")
         lines = decode(self.log.read_bytes()[self._log_start :]).strip().splitlines()
@@ -62,14 +73,17 @@ class Worker:
         return Entry(status="failed", error=cause[:500])
 
 
-def run_sweep(runs: Sequence[PlannedRun], out: Path, jobs: int | None, device: str) -> list[str]:
+def run_sweep(
+    runs: Sequence[PlannedRun], out: Path, jobs: int | None, device: str, trust: bool = False
+) -> list[str]:
     """Bring every run to its end, and return the names of those that failed."""
     select_device(device)
     if not (out / LEDGER).is_file():
         require_empty(out, "It holds no sweep. Choose another --out.")
     with locked(out, "sweeping"):
         ledger = Ledger.read(out)
-        todo = [run for run in runs if not _is_finished(run, RunFolder(out / run.name), ledger)]
+        todo = [run for run in runs if not _is_finished(run, out, ledger, trust)]
+        ledger.inputs.update(checked_inputs(ledger.inputs, runs, out))
         # An earlier grid's run that never began has nothing to report.
         for name in [name for name in ledger.runs if not (out / name).exists()]:
             del ledger.runs[name]
@@ -84,20 +98,29 @@ def run_sweep(runs: Sequence[PlannedRun], out: Path, jobs: int | None, device: s
         # A run's share of the cores must not depend on how many are left, or its budget would.
         jobs = min(jobs or available_threads(), len(rows))
         say(f"{len(runs) - len(todo)} of {len(runs)} runs are finished. {jobs} train at a time.")
-        _work_through(waiting, out, ledger, rows, jobs, device)
+        threads = max(1, available_threads() // jobs)
+
+        def start(run: PlannedRun) -> Worker:
+            return Worker(run, out, threads, rows[run.name], device, trust)
+
+        _work_through(waiting, out, ledger, jobs, start)
     return [run.name for run in runs if ledger.runs[run.name].status == "failed"]
 
 
-def _is_finished(run: PlannedRun, folder: RunFolder, ledger: Ledger) -> bool:
-    """A finished run whose budget has changed goes on. Any other change is refused."""
-    if not (run.experiment and folder.config.is_file()):
+def _is_finished(run: PlannedRun, out: Path, ledger: Ledger, trust: bool) -> bool:
+    """A finished run whose budget has been raised goes on. Any other change is refused."""
+    if not (folder := RunFolder(out / run.name)).config.is_file():
         return False
-    changed = set(load_experiment(str(folder.config)).differences(run.experiment))
+    if not run.experiment:
+        raise UserError(f"{folder.path} has trained, but is no longer valid: {run.refusal}")
+    changed = folder.changes(run.experiment, trust)
     if fixed := changed - MAY_CHANGE_ON_RESUME:
         raise UserError(
             f"{folder.path} was trained with other values of {', '.join(sorted(fixed))}. "
             "Repeat the sweep's first command, or choose another --out."
         )
+    if changed:  # refused here, a lower budget does not make a finished run a failed one
+        folder.resume_point(run.experiment, trust)
     finished = ledger.runs.get(run.name) == Entry(status="finished")
     return finished and not changed and folder.evaluation.is_file()
 
@@ -106,18 +129,17 @@ def _work_through(
     waiting: list[PlannedRun],
     out: Path,
     ledger: Ledger,
-    rows: dict[str, hparams.Columns],
     jobs: int,
-    device: str,
+    start: Callable[[PlannedRun], Worker],
 ) -> None:
-    total, threads = len(waiting), max(1, available_threads() // jobs)
+    total = len(waiting)
     working: dict[str, Worker] = {}
     try:
-        with bar("Sweeping") as update:
+        with lifeline.held(out), bar("Sweeping") as update:
             while waiting or working:
                 while waiting and len(working) < jobs:
                     run = waiting.pop(0)
-                    working[run.name] = Worker(run, out, rows[run.name], device, threads)
+                    working[run.name] = start(run)
                 update(1 - (len(waiting) + len(working)) / total, ", ".join(working)[:60])
                 time.sleep(_POLL_SECONDS)
                 for name in [n for n, one in working.items() if one.process.poll() is not None]:
@@ -129,7 +151,5 @@ def _work_through(
     finally:
         if working:
             say("Stopping the runs at a checkpoint. Repeat the command to go on.")
-        for worker in working.values():
-            worker.lifeline.close()
         for worker in working.values():
             worker.process.wait()

@@ -3,9 +3,17 @@ import os
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import pytest
+import torch
+import torch.distributed as dist
+
+from simgym import ranks
 from simgym.checkpoints import Checkpoint
+from simgym.devices import torch_threads
+from simgym.threads import available_threads
 from tests import planners, thinkers, trackers
 from tests.helpers import assert_same, toy_experiment
 from tests.toys import REACH
@@ -30,6 +38,20 @@ def two_ranks(*commands):
     finally:
         for one in processes:
             one.kill()
+
+
+@pytest.mark.parametrize(("given", "threads"), [("1", 4), ("3", 3)])
+def test_torch_gets_a_ranks_share_of_the_cores(monkeypatch, given, threads):
+    """torchrun sets OMP_NUM_THREADS to 1, unless the user has set it."""
+    job = {"MASTER_ADDR": "127.0.0.1", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    monkeypatch.setattr(os, "environ", job | {"OMP_NUM_THREADS": given})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    alone = partial(dist.init_process_group, store=dist.HashStore(), rank=0, world_size=1)
+    monkeypatch.setattr(dist, "init_process_group", alone)
+    with torch_threads(int(given)):
+        with ranks.joined():
+            assert (torch.get_num_threads(), available_threads()) == (threads, 4)
+        assert torch.get_num_threads() == int(given)
 
 
 def test_two_ranks_train_score_and_resume_as_one_job(cli):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import threading
 import time
@@ -19,6 +20,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from simgym import UserError, load_policy
+from simgym.inputs import hash_env
 from simgym.policies.base import ChunkedPolicy
 from simgym.progress import showing_progress
 from simgym.remote import connection, seats
@@ -26,6 +28,7 @@ from simgym.remote.footprint import Footprint
 from simgym.remote.images import fitted
 from simgym.remote.server import PolicyServer
 from simgym.remote.wire import pack, unpack
+from tests.conftest import HUMANOID, ROOT
 from tests.helpers import assert_same
 from tests.released import DATA
 from tests.toys import REACH, Counter
@@ -186,6 +189,32 @@ def test_a_lost_policy_keeps_the_points_of_a_report_and_the_frames_of_a_video(cl
     address = foreign(lambda _, n: None if n else {"actions": np.zeros((3, 5))})
     assert cli("play", address, "--env", PICK, "env.render_size=[64,36]")[0] == 2
     assert Path("play.mp4").stat().st_size
+
+
+@pytest.mark.parametrize("command", ["play", "serve"])
+def test_a_stored_policy_names_code_only_when_trusted(cli, command):
+    about = next(Path(shutil.copytree(DATA / "run-format-1", "got")).rglob("policy.json"))
+    content = json.loads(about.read_text())
+    content["experiment"]["env"] = {"id": "os:mkdir", "path": "marker"}
+    about.write_text(json.dumps(content))
+    code, printed = cli(command, "got")
+    assert (code, "--trust" in printed, Path("marker").exists()) == (2, True, False)
+    cli(command, "got", "--trust")
+    assert Path("marker").exists()
+
+
+def test_a_served_policy_knows_its_robot_by_content(stack):
+    shutil.copytree(ROOT / "assets/robots", "bot")
+    runner = load_policy("humanoid-teacher")
+    runner.env_kwargs["robot"] = "/elsewhere/g1.yaml"
+    runner.inputs = hash_env(HUMANOID, {"robot": "bot/g1.yaml"})
+    server = stack.enter_context(closing(PolicyServer(lambda: runner, port=0)))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    env = gym.make(HUMANOID, **runner.env_kwargs | {"robot": "bot/g1.yaml", "motions": "stand"})
+    assert load_policy(server.address, env=env).inputs == runner.inputs
+    Path("bot/g1.yaml").write_text(Path("bot/g1.yaml").read_text().replace("99.10", "20"))
+    with pytest.raises(UserError, match=r"g1\.yaml has changed"):
+        load_policy(server.address, env=env)
 
 
 def test_no_server_is_a_clear_error(cli, served, stack):

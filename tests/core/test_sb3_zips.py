@@ -109,11 +109,18 @@ class Counting(ActorCriticPolicy):
         return steps[:, None] / 10, (steps,)
 
 
+def local_policy():
+    class Local(ActorCriticPolicy):
+        pass
+
+    return Local
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
-        ({"policy": Counting}, __name__),
-        ({"options": {"activation_fn": nn.Identity}}, "torch.nn.modules.linear.Identity"),
+        ({"policy": local_policy()}, __name__),
+        ({"options": {"activation_fn": nn.Dropout}}, "torch.nn.modules.dropout:Dropout"),
         ({"options": {"activation_fn": lambda: nn.ELU()}}, "activation_fn=<function"),
     ],
 )
@@ -124,9 +131,18 @@ def test_a_network_that_only_the_pickle_holds_needs_trust(cli, arguments, named)
     assert load_policy("model.zip", env=PENDULUM, trust=True).act(np.ones(3)).shape == (1,)
 
 
+def test_a_module_that_came_with_the_file_is_not_imported(cli):
+    saved()
+    change_data(lambda data: data["policy_kwargs"].update(activation_fn="<class 'got.net.Net'>"))
+    Path("got").mkdir()
+    Path("got/net.py").write_text("import os; os.mkdir('marker')")
+    code, printed = cli("eval", Path("model.zip").rename("got/model.zip"), *EVAL[2:])
+    assert (code, "got.net:Net" in printed, Path("marker").exists()) == (2, True, False), printed
+
+
 def test_a_recurrent_network_remembers_until_its_row_is_reset():
     saved(policy=Counting)
-    policy, obs = load_policy("model.zip", env=PENDULUM, trust=True), np.zeros((2, 3))
+    policy, obs = load_policy("model.zip", env=PENDULUM), np.zeros((2, 3))
     actions = [policy.act(obs), policy.act(obs)]
     policy.reset([False, True])
     actions.append(policy.act(obs))

@@ -1,4 +1,4 @@
-"""openpi's own client, in its own Python. It plays a file of observations twice, as two episodes."""
+"""openpi's own client, in its own Python. It plays a file of observations as two episodes."""
 
 import sys
 
