@@ -21,7 +21,10 @@ def sweep(
         str | None, typer.Option(help="Such as 0,1,2. By default, the experiment's.")
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, help="Runs at a time. By default, one a core.")
+        int | None,
+        typer.Option(
+            min=1, help="Runs at a time. By default, one a core, or for two under max_minutes."
+        ),
     ] = None,
     device: Device = "cpu",
     resume: Annotated[

@@ -138,7 +138,7 @@ class SavedModel:
             if module not in modules:
                 require_trusted(f"{module}:{attribute}", self.path)
             found = getattr(importlib.import_module(module), attribute, None)
-        if not (inspect.isclass(found) and issubclass(found, base)):
+        if not (inspect.isclass(found) and issubclass(found, base) and found.__module__ == module):
             raise self._needs_trust(f"its network needs {name:.120}")
         return found
 

@@ -123,10 +123,12 @@ class ServedPolicy(RemotePolicy):
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
         parts = obs if isinstance(obs, Mapping) else {"": obs}
         call = {"asking": asking, "time": time, "reset": self._resets}
-        answer = self.connection.ask(
-            {usual_key(part): np.asarray(parts[part]) for part in self.keys} | {EXTENSION: call}
-        )
-        self._resets, chunk = None, self._actions(answer, ACTIONS, (len(time),))
+        request: dict[str, Any] = {key: np.asarray(parts[part]) for part, key in self.keys.items()}
+        if self.settings.prompt is not None:
+            request.pop(self.keys.get("instruction", ""), None)
+            request[PROMPT] = self.settings.prompt
+        answer = self.connection.ask(request | {EXTENSION: call})
+        self._resets, chunk = None, self._actions(answer, self.settings.actions_key, (len(time),))
         try:
             self.details = {str(k): np.asarray(v) for k, v in answer["details"].items()}
             self._counts = {str(k): int(v) for k, v in answer["counts"].items()}
@@ -179,11 +181,11 @@ def open_remote(address: str, env: str | AnyEnv | None, overrides: Mapping[str, 
     served = _served(connection)
     if isinstance(env, str):
         env = make_envs(env, 1, served.env_kwargs if served and served.env_id == env else {})
-    # Settings that change the request are meant for the plain protocol.
-    if served and settings.model_fields_set <= {"timeout", "execute"}:
+    if served:
         spaces = space_from_json(served.observation_space), space_from_json(served.action_space)
-        whole = ServedPolicy(connection, settings, spaces)
-        whole.keys = {part: usual_key(part) for part in shapes(spaces[0])}
+        whole = ServedPolicy(connection, settings, spaces if env is None else single_spaces(env))
+        keys = {p: settings.keys.get(p or "observation", usual_key(p)) for p in shapes(spaces[0])}
+        whole.keys = {part: key for part, key in keys.items() if key}
         whole.execute = settings.execute or served.execute
         runner = TrainedRunner(whole, *spaces, served.control_dt, served.env_id, served.env_kwargs)
         runner.inputs = served.inputs

@@ -109,7 +109,7 @@ class Session:
             elif name == "instruction" and self._vocabulary and PROMPT in request:
                 text = request[PROMPT]
                 text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
-                values = tokens_of(text, self._vocabulary, wanted[0])
+                values = np.tile(tokens_of(text, self._vocabulary, wanted[0]), (*batch, 1))
             else:
                 key = PROMPT if name == "instruction" and self._vocabulary else key
                 raise UserError(f"The request has no {key!r}, only {list(request)!s:.200}.")

@@ -96,7 +96,7 @@ def run_sweep(
         hparams.describe_sweep(out, rows := hparams.columns(runs))
         waiting = [run for run in todo if run.experiment]
         # A run's share of the cores must not depend on how many are left, or its budget would.
-        jobs = min(jobs or available_threads(), len(rows))
+        jobs = min(jobs or _usual_jobs(runs), len(rows))
         say(f"{len(runs) - len(todo)} of {len(runs)} runs are finished. {jobs} train at a time.")
         threads = max(1, available_threads() // jobs)
 
@@ -105,6 +105,12 @@ def run_sweep(
 
         _work_through(waiting, out, ledger, jobs, start)
     return [run.name for run in runs if ledger.runs[run.name].status == "failed"]
+
+
+def _usual_jobs(runs: Sequence[PlannedRun]) -> int:
+    """The built-in experiments' minutes are for two cores, and on one they would end early."""
+    timed = any(run.experiment.trainer.settings["max_minutes"] for run in runs if run.experiment)
+    return max(1, available_threads() // (2 if timed else 1))
 
 
 def _is_finished(run: PlannedRun, out: Path, ledger: Ledger, trust: bool) -> bool:

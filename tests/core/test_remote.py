@@ -111,6 +111,17 @@ def test_the_shipped_arm_acts_alike_through_a_server(served):
         obs, *_ = envs.step(actions)
 
 
+def test_other_keys_and_a_prompt_leave_each_env_its_own_memory(served):
+    own = load_policy("arm")
+    envs = gym.make_vec(own.env_id, 2, **own.env_kwargs)
+    obs, info = envs.reset(seed=0)
+    remote = load_policy(served("arm"), keys={"proprio": "proprio"}, prompt=info["instruction"][0])
+    for _ in range(9):
+        actions = own.act(obs | {"instruction": obs["instruction"][[0, 0]]})
+        assert_same(remote.act(obs), actions)
+        obs, *_ = envs.step(actions)
+
+
 def test_a_plain_client_sends_text_and_larger_images(served):
     address, policy = served("arm", PICK), load_policy("arm")
     obs, info = gym.make(PICK, **policy.env_kwargs).reset(seed=0)

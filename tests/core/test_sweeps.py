@@ -184,6 +184,14 @@ def inline(monkeypatch):
     return hooks
 
 
+@pytest.mark.parametrize(("minutes", "jobs"), [(None, 4), (5, 2)])
+def test_a_run_with_a_time_budget_gets_two_cores(cli, monkeypatch, minutes, jobs):
+    monkeypatch.setenv("SIMGYM_THREADS", "4")
+    monkeypatch.setattr(schedule, "_work_through", lambda *_: None)
+    printed = cli("sweep", toy_experiment(max_minutes=minutes), "--seeds=0,1,2,3", "--out=out")[1]
+    assert f"{jobs} train at a time" in printed
+
+
 def reverse(path):
     clip = dict(np.load(path))
     np.savez(path, **clip | {"qpos": clip["qpos"][::-1]})
