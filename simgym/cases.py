@@ -43,13 +43,6 @@ class Case:
     steps: int = 0
     """How long its episodes last, if that is known. Those of like length share a batch."""
 
-    def options_from(self, episode: int, count: int) -> dict[str, Any]:
-        """The options that begin `count` episodes, from the one numbered `episode`."""
-        if not self.starts:
-            return self.options
-        name, values = self.starts
-        return self.options | {name: [values[(episode + n) % len(values)] for n in range(count)]}
-
 
 class Turn(NamedTuple):
     """One episode to play."""
@@ -65,6 +58,11 @@ class Turn(NamedTuple):
     def options(self) -> dict[str, Any] | None:
         """What `reset` takes in a batch of one."""
         return options_of([self])
+
+    @property
+    def phase(self) -> float:
+        """A draw from [0, 1) that all rounds of this case and start share."""
+        return (self.seed - self.round) % _SEEDS / _SEEDS
 
 
 def options_of(turns: Sequence[Turn]) -> dict[str, Any] | None:
@@ -130,7 +128,7 @@ class Cases:
             raise UserError(f"{type(task).__name__}.cases() must give a case, and each a start.")
         cases, copies = _distinct(given)
         # What a wrapper draws, the task cannot know.
-        bare = task is env.unwrapped and hasattr(task, "repeats_exactly")
+        bare = task is env.unwrapped
         fixed = (c.name for c in cases if bare and task.repeats_exactly(c.options | _start(c, 0)))
         return cls(cases, task.episodes_per_case, copies, frozenset(fixed))
 

@@ -74,12 +74,15 @@ def summarise_routing(episodes: list[Routing]) -> dict[str, Any]:
     }
 
 
-def write_routing(path: Path, episodes: list[tuple[str, Routing]]) -> None:
+def write_routing(path: Path, episodes: list[tuple[str, Routing]], overwrite: bool = False) -> None:
     """A row a step, for episodes with their cases' names."""
     ranks = range(1, episodes[0][1].experts.shape[1] + 1)
     header = ["case", "episode", "step", "seconds"]
     header += [f"{name}_{rank}" for name in ("expert", "gate") for rank in ranks]
-    with atomic(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+    with (
+        atomic(path, overwrite=overwrite) as temporary,
+        temporary.open("w", newline="", encoding="utf-8") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(header)
         for number, (case, (experts, gates, control_dt)) in enumerate(episodes):

@@ -1,5 +1,6 @@
 """What every trainer shares: gradients, logs, evaluations, checkpoints and when to stop."""
 
+import copy
 import math
 import shutil
 import time
@@ -19,11 +20,12 @@ from torch.optim import Optimizer
 
 from simgym import ranks
 from simgym.board import Board
-from simgym.checkpoints import Checkpoint, checkpoint_name, list_checkpoints
+from simgym.checkpoints import SCORES, Checkpoint, checkpoint_name, list_checkpoints
 from simgym.config import Config, absolute
 from simgym.errors import NonFiniteError, SimgymWarning
 from simgym.evaluation import Evaluator
 from simgym.experiment import Experiment
+from simgym.files import read_json, write_json
 from simgym.playback import drawable, film
 from simgym.policies.model import Model
 from simgym.policies.runner import Runner
@@ -35,6 +37,7 @@ from simgym.tasks import AnyVectorEnv, control_dt
 
 PROGRESS_SEED = 2**31
 """Added to the run's seed for evaluations during training, to keep clear of the reported ones."""
+_MAX_SCORE_BYTES = 2**28
 _CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
 
 
@@ -67,7 +70,7 @@ class TrainerSettings(Config):
     eval_steps: NonNegativeInt = 1_000_000
     """Env steps between evaluations during training, or 0 for none."""
     eval_episodes: PositiveInt | None = None
-    """Episodes an evaluation. By default, the task's number for each of its cases."""
+    """Episodes an evaluation, raised so that every case has one. By default, the task's."""
     video: bool = True
     """Whether evaluations are filmed."""
     stop_at_success: float | None = Field(None, gt=0, le=1)
@@ -251,6 +254,9 @@ class Training:
             result = self._score()
             self.log_evaluation(result)
             self._solved = (result["success_rate"] or 0) >= (self.settings.stop_at_success or 2)
+            # A run that holds only its best weights could not be resumed.
+            saved = list_checkpoints(self.folder.path / "checkpoints")
+            due = due or not ranks.numbers(len(saved))[0]
         if due:
             self.checkpoint()
         self._last_update = time.monotonic()
@@ -267,11 +273,34 @@ class Training:
 
     def _score(self) -> dict[str, Any]:
         """Evaluate on other seeds than the reported ones, and keep the model if it is the best."""
-        result = self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED)
+        result = self._evaluate()
+        if self._scored_at is None:
+            self._rescore_best(result)
         self._scored_at = self.steps
         if ranks.leads() and self.folder.is_best(result):
             self._keep_as_best(result)
         return result
+
+    def _evaluate(self) -> dict[str, Any]:
+        return self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED, brief=True)
+
+    def _rescore_best(self, rival: Mapping[str, Any]) -> None:
+        """A resumed run's best may have been scored on other episodes than its rivals will be."""
+
+        def episodes(scores: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+            return [(case["name"], case["episodes"]) for case in scores["cases"]]
+
+        paths = [path for path in list_checkpoints(self.folder.best) if (path / SCORES).exists()]
+        scores = [read_json(path / SCORES, _MAX_SCORE_BYTES) for path in paths]
+        ranks.wait()  # all have read them before the leading rank changes any
+        for path, stored in zip(paths, scores, strict=True):
+            if episodes(stored) != episodes(rival):
+                weights = copy.deepcopy(self.model.state_dict())
+                Checkpoint.find(path, trust=True).load_weights(self.model)
+                result = self._evaluate()
+                self.model.load_state_dict(weights)
+                if ranks.leads():
+                    write_json(path / SCORES, result)
 
     def choose_best(self) -> None:
         """Let the finished model compete for the place of the best checkpoint."""
@@ -306,9 +335,10 @@ class Training:
 
     def log_evaluation(self, result: Mapping[str, Any]) -> None:
         scalars = {key: result[key] for key in ("success_rate", "mean_return", "mean_length")}
-        scalars = {key: value for key, value in scalars.items() if value is not None}
+        scalars |= result["metrics"]
+        scalars |= {f"failed/{k}": v for k, v in result.get("failed_metrics", {}).items()}
         self.board.scalars(
-            {f"eval/{k}": v for k, v in (scalars | result["metrics"]).items()}, self.steps
+            {f"eval/{k}": v for k, v in scalars.items() if v is not None}, self.steps
         )
         if self.settings.video and ranks.leads() and (task := drawable(self.evaluator.single)):
             frames, fps = film(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
@@ -317,7 +347,8 @@ class Training:
         self._note = (
             f", return {result['mean_return']:.1f}" if rate is None else f", success {rate:.0%}"
         )
-        metrics = "".join(f", {k} {v:.3g}" for k, v in headline(result, result).items())
+        shown = headline(result, result).items()
+        metrics = "".join(f", {name} {value:.3g}" for name, value in shown if value is not None)
         say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
 
     def checkpoint(self) -> None:

@@ -1,7 +1,7 @@
 """The commands that score policies, and that compare runs."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +19,7 @@ from simgym.cli.options import (
     PolicySource,
     Runtime,
     Seed,
+    Trust,
     read_latency,
 )
 from simgym.errors import PolicyLostError, UserError
@@ -26,12 +27,23 @@ from simgym.files import check_writable, write_json
 from simgym.tables import print_evaluation, print_robustness, print_table
 
 
+@contextmanager
+def _advising_on_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise UserError(
+            "out of memory. Score fewer or shorter motions or scenes at a time, or smaller images."
+        ) from None
+
+
 def evaluate(
     policy: PolicySource,
     overrides: Overrides = None,
     env: EnvId = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="In all. By default, the task's choice.")
+        int | None,
+        typer.Option(min=1, help="In all, but one a case at least. By default, the task's."),
     ] = None,
     seed: Seed = 0,
     json_file: JsonFile = None,
@@ -43,27 +55,32 @@ def evaluate(
     latency_trace: LatencyTrace = None,
     latency_factor: LatencyFactor = 0,
     overwrite: Overwrite = False,
+    trust: Trust = False,
 ) -> None:
     """Score a policy: success with its 95% interval, the task's metrics, and latency."""
     from simgym.evaluation import Evaluator
+    from simgym.provenance import describe_policy
     from simgym.trial import Trial
 
     check_writable(json_file, overwrite)
     check_writable(routing, overwrite)
+    if json_file and routing and json_file.resolve() == routing.resolve():
+        raise UserError(f"--json and --routing both name {routing}. Give each its own file.")
     latency = read_latency(latency_ms, latency_trace, latency_factor)
-    trial = Trial.of(policy, env, overrides or (), runtime)
+    trial = Trial.of(policy, env, overrides or (), runtime, trust)
+    about = {"policy": policy, **describe_policy(trial)}
 
     def deliver(result: Mapping[str, Any]) -> None:
         if ranks.leads():
             print_evaluation(result)
             if json_file:
-                write_json(json_file, {"policy": policy, **result}, overwrite)
+                write_json(json_file, {**about, **result}, overwrite)
 
-    with ranks.joined():
+    with ranks.joined(), _advising_on_memory():
         evaluator = Evaluator(trial.env_id, trial.env_settings, episodes, latency, sharded=True)
         try:
             with closing(evaluator):
-                deliver(evaluator.report(trial.runner, seed, routing))
+                deliver(evaluator.report(trial.runner, seed, routing, overwrite))
         except PolicyLostError as error:
             if not error.scored:
                 raise
@@ -82,11 +99,11 @@ def robustness(
     out: Annotated[Path, typer.Option(help="A new folder for the report.")],
     env: EnvId = None,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="At each level. By default, 100.")
+        int | None, typer.Option(min=1, help="At each level. By default those of eval, cut to 256.")
     ] = None,
     seed: Seed = 0,
     only: Annotated[
-        str, typer.Option(help="What to sweep, such as push,latency. By default, all that fits.")
+        str, typer.Option(help="Such as push,latency,realistic. By default, all that fits.")
     ] = "",
     levels: Annotated[str, typer.Option(help="From 0 to 1.")] = "0,0.2,0.4,0.6,0.8,1",
     max_latency_ms: Annotated[
@@ -95,10 +112,12 @@ def robustness(
     latency_ms: LatencyMs = 0,
     latency_trace: LatencyTrace = None,
     latency_factor: LatencyFactor = 0,
+    overwrite: Overwrite = False,
+    trust: Trust = False,
 ) -> None:
     """Sweep each disturbance, and latency, and report how success falls."""
     from simgym.policies.loading import is_remote
-    from simgym.robustness.report import PAGE, write_report
+    from simgym.robustness.report import PAGE, require_place, write_report
     from simgym.robustness.sweep import Sweep, parse_levels
     from simgym.trial import Trial
 
@@ -107,11 +126,15 @@ def robustness(
     if not (sources := [word for word in policies if word not in overrides]):
         raise UserError("Name at least one policy.")
     latency = read_latency(latency_ms, latency_trace, latency_factor)
-    trials = Trial.of_several(sources, env, overrides)
-    names = only.replace(",", " ").split()
-    sweep = Sweep(trials, names, parse_levels(levels), episodes, seed, latency, max_latency_ms)
-    with ranks.joined():
-        report = write_report(sweep, sources, out)
+    require_place(out, overwrite)
+    plan = only.replace(",", " ").split(), parse_levels(levels), episodes, seed, latency
+    trials = Trial.of_several(sources, env, overrides, trust)
+    with (
+        _advising_on_memory(),
+        closing(Sweep(trials, *plan, max_latency_ms)) as sweep,
+        ranks.joined(),
+    ):
+        report = write_report(sweep, sources, out, overwrite)
         if ranks.leads():
             print_robustness(report)
             print(f"Report: {out / PAGE}")
@@ -128,5 +151,8 @@ def compare(
     from simgym.comparison import write_comparison
 
     table, files = write_comparison(runs, out, overwrite)
-    print_table(table.headers(), table.cells())
+    for part in table.parts:
+        if part.title:
+            print(part.title)
+        print_table(table.headers(), table.cells(part))
     print(*table.notes, f"Wrote {', '.join(files)} in {out}", sep="\n")

@@ -24,4 +24,4 @@ def write_comparison(
     texts = {f"comparison.{suffix}": render(table) for suffix, render in FORMATS.items()}
     for name, text in texts.items():
         write_text(out / name, text, overwrite)
-    return table, [*texts, *draw_curves(table.rows, out)]
+    return table, [*texts, *draw_curves(table, out, overwrite)]

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from simgym.arrays import Array
 from simgym.board import read_scalars
-from simgym.comparison.table import Row
+from simgym.comparison.table import Table
 from simgym.figures import figure_for
 
 PANELS = {
@@ -19,6 +19,7 @@ PANELS = {
     "episode/return": "Return in training",
 }
 FILES = ("curves.png", "curves.pdf")
+MOST_TESTS = 20
 _POINTS = 200
 
 
@@ -36,21 +37,31 @@ def _thinned(curve: Array) -> Array:
     return np.stack([part.mean(1) for part in bins], axis=1)
 
 
-def draw_curves(rows: Sequence[Row], out: Path) -> list[str]:
-    """Each seed as a thin line, and each row's mean as a thick one. Returns the files' names."""
-    logs = [[read_scalars(run.path, PANELS) for run in row.runs] for row in rows]
-    if not (tags := [t for t in PANELS if any(t in log for seeds in logs for log in seeds)]):
+def draw_curves(table: Table, out: Path, overwrite: bool) -> list[str]:
+    """Each seed as a thin line, and each row's mean as a thick one, in a row of panels for each
+    test. Returns the files' names."""
+    parts = table.parts[:MOST_TESTS]
+    rows = [row for part in parts for row in part.rows]
+    # Returns under different rewards share no panel, as they share no column.
+    wanted = [tag for tag in PANELS if "mean_return" in table.figures or "return" not in tag]
+    logs = [[read_scalars(run.path, wanted) for run in row.runs] for row in rows]
+    if not (tags := [t for t in wanted if any(t in log for seeds in logs for log in seeds)]):
         return []
     looks = [
         {"color": f"C{n % 10}", "linestyle": ("-", "--", ":", "-.")[n // 10 % 4]}
         for n in range(len(rows))
     ]
-    size = max(6, 4.2 * len(tags)), 3.4 + 0.22 * len(rows)
-    with figure_for([out / name for name in FILES], *size) as figure:
-        for axes, tag in zip(figure.subplots(1, len(tags), squeeze=False)[0], tags, strict=True):
-            for seeds, look in zip(logs, looks, strict=True):
-                _draw(axes, [_thinned(log[tag]) for log in seeds if tag in log], look)
-            axes.set(title=PANELS[tag], xlabel="Env steps")
+    size = max(6, 4.2 * len(tags)), 0.2 + 3.2 * len(parts) + 0.22 * len(rows)
+    with figure_for([out / name for name in FILES], *size, overwrite=overwrite) as figure:
+        for (test, column), axes in np.ndenumerate(
+            figure.subplots(len(parts), len(tags), squeeze=False)
+        ):
+            tag = tags[column]
+            for row, seeds, look in zip(rows, logs, looks, strict=True):
+                if row.test == test + 1:
+                    _draw(axes, [_thinned(log[tag]) for log in seeds if tag in log], look)
+            which = f"Test {test + 1} of {len(table.parts)}: " * (len(table.parts) > 1)
+            axes.set(title=which + PANELS[tag], xlabel="Env steps")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.grid(alpha=0.25)
             if tag.endswith("_rate"):

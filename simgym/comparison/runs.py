@@ -4,38 +4,81 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field, PositiveInt
 
 from simgym.checkpoints import checkpoint_name, list_checkpoints
 from simgym.config import Config, leaves
 from simgym.errors import UserError
 from simgym.files import read_json, read_yaml
+from simgym.inputs import Inputs
+from simgym.registry import ENVS, resolve
 from simgym.runs import RunFolder
 from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 
 MAX_DEPTH = 6
+WITH_FAILURES = "_with_failures"
 _MAX_SCORE_BYTES = 2**28
 
 
-class Scores(Config):
-    """What a comparison reads of `eval.json`."""
-
+class _Read(Config):
     model_config = ConfigDict(extra="ignore", allow_inf_nan=True)
 
-    success_rate: float | None
+
+class CaseScores(_Read):
+    name: str
+    content: str = ""
+    episodes: PositiveInt
+
+
+class Scores(_Read):
+    """What a comparison reads of `eval.json`."""
+
+    success_rate: float | None = Field(ge=0, le=1)
     mean_return: float
-    metrics: dict[str, float]
-    headline_metrics: list[str] | None = None
+    metrics: dict[str, float | None]
     steps: int
     training_seconds: float
+    env: str = ""
+    cases: tuple[CaseScores, ...] = ()
+    sample_size: float = Field(1, ge=1, lt=1e15)
+    sampled: str = "cases"
+    headline_metrics: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+    failed_metrics: dict[str, float | None] = Field(default_factory=dict)
+    settings: dict[str, Any] = Field(default_factory=dict)
+    unapplied_settings: dict[str, Any] = Field(default_factory=dict)
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+    inputs: dict[str, dict[str, str]] = Field(default_factory=dict)
+    pools_failures: bool = False
+    """Whether the `metrics` that `failed_metrics` names are means over failed episodes too."""
 
     def figures(self) -> dict[str, float]:
-        shown = self.headline_metrics or self.metrics
-        success = {} if self.success_rate is None else {"success_rate": self.success_rate}
-        metrics = {name: value for name, value in self.metrics.items() if name in shown}
-        return success | {"mean_return": self.mean_return} | metrics
+        found = {"success_rate": self.success_rate, "mean_return": self.mean_return}
+        for name, value in self.metrics.items():
+            pooled = self.pools_failures and name in self.failed_metrics
+            if name in (self.headline_metrics or self.metrics):
+                found[name] = None if pooled and self.success_rate != 1 else value
+                found[name + WITH_FAILURES] = value if pooled else None
+        return {name: value for name, value in found.items() if value is not None}
+
+    def upgraded(self) -> Self:
+        """With what an `eval.json` of simgym 0.1.0 leaves unsaid. Only simgym's own tasks are
+        asked, so that no code is imported that a run names."""
+        task = resolve(ENVS[self.env]) if self.env in ENVS else None
+        by_case = len(self.cases) > 1 and (task is None or task.cases_are_sample)
+        size = len(self.cases) if by_case else sum(case.episodes for case in self.cases)
+        known = {"sample_size": size or 1, "sampled": "cases" if by_case else "episodes"}
+        if task:
+            errors = dict.fromkeys(name for name in task.error_metrics if name in self.metrics)
+            known |= {
+                "settings": task.Settings().model_dump(mode="json") | self.settings,
+                "env_kwargs": dict.fromkeys(task.policy_settings),
+                "failed_metrics": errors,
+                "pools_failures": bool(errors),
+            }
+        return self.model_copy(update=known)
 
 
 @dataclass(frozen=True)
@@ -43,6 +86,8 @@ class Run:
     path: Path
     settings: dict[str, Any]
     """By dotted key, with "seed". Nothing that they name is imported."""
+    inputs: Inputs
+    """The hashes of what it was trained on."""
     scores: Scores
 
 
@@ -87,4 +132,6 @@ def _read(folder: RunFolder, entry: Entry | None) -> Run:
     last = list_checkpoints(folder.path / "checkpoints")[-1:]
     if last and last[0].name > checkpoint_name(scores.steps):
         raise UserError(f"{folder.path} is unfinished: it has trained on since its eval.json.")
-    return Run(folder.path, {"seed": 0} | dict(leaves(read_yaml(folder.config))), scores)
+    settings = {"seed": 0} | dict(leaves(read_yaml(folder.config)))
+    scores = scores if "sample_size" in scores.model_fields_set else scores.upgraded()
+    return Run(folder.path, settings, folder.inputs(), scores)

@@ -1,52 +1,74 @@
 """Runs that differ only in their seed as one row, with means and intervals across them."""
 
-import json
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-import numpy as np
-from scipy import stats
-
-from simgym.comparison.runs import Run
+from simgym.comparison.likeness import (
+    Trait,
+    as_text,
+    describe,
+    differences,
+    identity,
+    terms_of_test,
+    traits,
+)
+from simgym.comparison.runs import WITH_FAILURES, Run, Scores
+from simgym.intervals import student_interval, wilson_interval
 from simgym.runs import MAY_CHANGE_ON_RESUME
-from simgym.sweeps.grid import short_keys
 
 BUDGETS = ("trainer.max_steps", "trainer.max_minutes", "trainer.stop_at_success")
 _UNIMPORTANT = {"seed", *MAY_CHANGE_ON_RESUME} - set(BUDGETS)
 _MOST_KEYS_IN_A_LABEL = 4
 _EQUAL_STEPS = 1.1
 """The most that one run's steps may be of another's, since the last update overshoots."""
+_LIMITS = (0, 1, 100)
+"""Where errors, shares and percentages end."""
 
 
 class Estimate(NamedTuple):
     mean: float
-    low: float | None
-    high: float | None
+    low: float | None = None
+    high: float | None = None
 
 
-def estimate(values: Sequence[float], share: bool = False) -> Estimate:
-    """The mean, and Student's 95% interval for it. That of a `share` stays within 0 and 1."""
-    mean, count = float(np.mean(values)), len(values)
-    if count < 2:
-        return Estimate(mean, None, None)
-    margin = float(stats.t.ppf(0.975, count - 1) * np.std(values, ddof=1) / math.sqrt(count))
-    low, high = mean - margin, mean + margin
-    return Estimate(mean, max(0.0, low), min(1.0, high)) if share else Estimate(mean, low, high)
+def estimate(values: Sequence[float], limits: Sequence[float] = ()) -> Estimate:
+    """The mean, and Student's 95% interval for it if there is one."""
+    return Estimate(fmean(values), *student_interval(values, limits=limits) or ())
+
+
+def estimate_success(runs: Sequence[Scores]) -> Estimate:
+    """The interval spans the seeds' own and the episodes', since seeds may agree by chance."""
+    mean = fmean(rates := [run.success_rate or 0.0 for run in runs])
+    if len(runs) < 2:
+        return Estimate(mean)
+    # Each seed is scored on episodes of its own, but on the same clips or recordings.
+    sizes = [run.sample_size for run in runs]
+    count = sum(sizes) if all(run.sampled == "episodes" for run in runs) else min(sizes)
+    known = [*wilson_interval(mean, count), *(student_interval(rates) or ())]
+    return Estimate(mean, max(0.0, min(known)), min(1.0, max(known)))
 
 
 @dataclass(frozen=True)
 class Row:
     label: str
     runs: list[Run]
+    test: int
+    """Rows of one number were scored on the same cases and settings. They count from 1."""
 
     def figure(self, name: str) -> Estimate | None:
-        values = [run.scores.figures().get(name) for run in self.runs]
-        known = [value for value in values if value is not None]
-        return estimate(known, name == "success_rate") if len(known) == len(values) else None
+        scores = [run.scores for run in self.runs]
+        known = [value for one in scores if (value := one.figures().get(name)) is not None]
+        if len(known) < len(scores):
+            return None
+        if name == "success_rate":
+            return estimate_success(scores)
+        unbounded = (
+            name == "mean_return" or name.removesuffix(WITH_FAILURES) in scores[0].failed_metrics
+        )
+        return estimate(known, _LIMITS[:1] if unbounded else _LIMITS)
 
     @property
     def steps(self) -> float:
@@ -57,29 +79,50 @@ class Row:
         return fmean(run.scores.training_seconds for run in self.runs)
 
 
+class Part(NamedTuple):
+    """The rows of one test."""
+
+    title: str
+    """Empty if there is no other test."""
+    rows: list[Row]
+
+
 @dataclass(frozen=True)
 class Table:
-    rows: list[Row]
+    parts: list[Part]
     figures: list[str]
     notes: list[str]
 
     @classmethod
     def of(cls, runs: Sequence[Run], faults: Sequence[str] = ()) -> Self:
-        groups: dict[str, dict[str, Run]] = {}
+        groups: dict[tuple[str, str], dict[str, Run]] = {}
+        tests: dict[str, dict[str, Trait]] = {}
         notes = list(faults)
         for run in runs:
-            group = groups.setdefault(json.dumps(_setting(run), sort_keys=True, default=str), {})
+            tests.setdefault(test := identity(terms := terms_of_test(run)), terms)
+            group = groups.setdefault((test, identity(_setting(run))), {})
             if (twin := group.setdefault(str(run.settings["seed"]), run)) is not run:
                 notes.append(f"Left out: {run.path} has the settings and the seed of {twin.path}.")
         members = [list(group.values()) for group in groups.values()]
-        rows = [Row(*pair) for pair in zip(_labels(members), members, strict=True)]
-        figures = dict.fromkeys(name for run in runs for name in run.scores.figures())
-        return cls(rows, list(figures), notes + _unequal_budgets(rows))
+        numbers = [list(tests).index(test) + 1 for test, _ in groups]
+        rows = [Row(*one) for one in zip(_labels(members), members, numbers, strict=True)]
+        parts = _parts(rows, list(tests.values()))
+        figures, remarks = _figures(parts)
+        if unlike := differences(list(tests.values())):
+            notes.append(
+                f"Unlike tests: the runs were scored with different {', '.join(unlike)}. Scores "
+                "are pooled, and can be compared, only within one test."
+            )
+        return cls(parts, figures, notes + remarks + _unequal_budgets(rows))
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for part in self.parts for row in part.rows]
 
     def headers(self) -> list[str]:
         return ["setting", "seeds", *self.figures, "steps", "seconds"]
 
-    def cells(self) -> list[list[str]]:
+    def cells(self, part: Part) -> list[list[str]]:
         return [
             [
                 row.label,
@@ -88,29 +131,63 @@ class Table:
                 f"{row.steps:,.0f}",
                 f"{row.seconds:,.0f}",
             ]
-            for row in self.rows
+            for row in part.rows
         ]
 
 
-def _setting(run: Run) -> dict[str, Any]:
-    return {key: value for key, value in run.settings.items() if key not in _UNIMPORTANT}
+def _setting(run: Run) -> dict[str, Trait]:
+    return traits({k: v for k, v in run.settings.items() if k not in _UNIMPORTANT}, run.inputs)
+
+
+def _parts(rows: Sequence[Row], tests: Sequence[dict[str, Trait]]) -> list[Part]:
+    keys = differences(tests)[:_MOST_KEYS_IN_A_LABEL]
+    return [
+        Part(
+            f"Test {number}: {describe(terms, keys)}" if len(tests) > 1 else "",
+            [row for row in rows if row.test == number],
+        )
+        for number, terms in enumerate(tests, 1)
+    ]
+
+
+def _figures(parts: Sequence[Part]) -> tuple[list[str], list[str]]:
+    """The columns, and notes on them."""
+    scores = [[run.scores for row in part.rows for run in row.runs] for part in parts]
+    names = dict.fromkeys(name for some in scores for one in some for name in one.figures())
+    notes = []
+    if any(len({as_text(one.settings.get("rewards")) for one in some}) > 1 for some in scores):
+        del names["mean_return"]
+        notes.append("Returns are left out: the runs have different env.rewards.")
+    if any(one.pools_failures and one.success_rate != 1 for some in scores for one in some):
+        notes.append(
+            f"Figures that end in {WITH_FAILURES} are from evaluations that took failed episodes "
+            "into their errors. Repeat such a run's command with --resume to score it again."
+        )
+    else:
+        names = {name: None for name in names if not name.endswith(WITH_FAILURES)}
+    notes += dict.fromkeys(note for some in scores for one in some for note in one.notes)
+    return list(names), notes
 
 
 def _labels(groups: Sequence[Sequence[Run]]) -> list[str]:
     """What sets each group apart: a few settings, or else the folder of its runs."""
-    settings = [_setting(runs[0]) for runs in groups]
-    keys = dict.fromkeys(key for one in settings for key in one)
-    short = short_keys(k for k in keys if any(s.get(k) != settings[0].get(k) for s in settings))
-    if 0 < len(short) <= _MOST_KEYS_IN_A_LABEL:
-        return [", ".join(f"{short[k]}={_text(one.get(k))}" for k in short) for one in settings]
+
+    def by_settings(*further: str) -> list[str]:
+        sides = [
+            _setting(runs[0]) | traits({key: runs[0].settings.get(key) for key in further}, {})
+            for runs in groups
+        ]
+        keys = differences(sides)
+        return [
+            describe(side, keys) if len(keys) <= _MOST_KEYS_IN_A_LABEL else "" for side in sides
+        ]
+
     stems = [os.path.commonprefix([str(run.path) for run in runs]) for runs in groups]  # noqa: RUF071
-    labels = [stem.removesuffix("seed-").rstrip("/-_") for stem in stems]
-    distinct = all(labels) and len(set(labels)) == len(labels)
-    return labels if distinct else [str(runs[0].path) for runs in groups]
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    by_folder = [stem.removesuffix("seed-").rstrip("/-_") for stem in stems]
+    for labels in (by_settings(), by_settings("trainer.eval_episodes"), by_folder):
+        if all(labels) and len(set(labels)) == len(labels):
+            return labels
+    return [str(runs[0].path) for runs in groups]
 
 
 def _show(figure: Estimate | None, share: bool) -> str:
@@ -127,7 +204,7 @@ def _show(figure: Estimate | None, share: bool) -> str:
 def _unequal_budgets(rows: Sequence[Row]) -> list[str]:
     notes = []
     for key in BUDGETS:
-        given = {row.label: _text(row.runs[0].settings.get(key)) for row in rows}
+        given = {row.label: as_text(row.runs[0].settings.get(key)) for row in rows}
         if len(set(given.values())) > 1:
             each = "; ".join(f"{value} for {label}" for label, value in given.items())
             notes.append(f"Unequal budgets: {key} is {each}.")

@@ -1,8 +1,9 @@
-"""Finding an episode that fails, and filming its end."""
+"""Playing an episode that failed again, and filming its end."""
 
 import io
 import tempfile
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 from PIL import Image
 
 from simgym.batched import BatchedEnv
-from simgym.evaluation import put_in_loop
+from simgym.cases import Turn
+from simgym.evaluation import begin, put_in_loop
 from simgym.latency import Latency
-from simgym.playback import VIDEO_FPS, drawable, play_states
+from simgym.playback import VIDEO_FPS, drawable
 from simgym.policies.runner import Runner
 from simgym.tasks import AnyVectorEnv
 from simgym.video import write_video
@@ -34,22 +36,24 @@ class Failure:
 
 
 def film_failure(
-    env: AnyVectorEnv, runner: Runner, latency: Latency, case: int, level: float, seed: int
+    env: AnyVectorEnv, runner: Runner, latency: Latency, turns: Sequence[Turn], level: float
 ) -> Failure | None:
-    """The last seconds of a failed episode of one case, if one occurs and the env can be drawn."""
+    """The last seconds of the first of `turns` that fails, if the env can be drawn."""
     if (task := drawable(env)) is None:
         return None
     put_in_loop(runner, env, latency)
-    chosen = task.cases()[case]
-    # Drawing costs far more than a snapshot, and most of these states are never shown.
-    states: deque[dict[str, Any]] = deque(maxlen=max(1, round(SECONDS / task.control_dt)))
-    for ending in play_states(task, runner, seed, ATTEMPTS, [chosen]):
-        states.append(task.get_state())
-        if ending and not ending["is_success"][0]:
-            cause = str(ending["failure"][0]) if "failure" in ending else ""
-            return Failure(level, chosen.name, cause, *_encode(task, list(states)))
-        if ending:
-            states.clear()
+    # Alone, an episode may go otherwise than in its batch: a network rounds differently there.
+    for turn in turns[:ATTEMPTS]:
+        obs, ended = begin(env, runner, [turn]), False
+        # Drawing costs far more than a snapshot, and most of these states are never shown.
+        states = deque([task.get_state()], maxlen=max(1, round(SECONDS / task.control_dt)))
+        while not ended:
+            obs, _, terminated, truncated, info = env.step(runner.act(obs))
+            states.append(task.get_state())
+            ended = terminated[0] or truncated[0]
+        if not info["is_success"][0]:
+            cause = str(info["failure"][0]) if "failure" in info else ""
+            return Failure(level, turn.case.name, cause, *_encode(task, list(states)))
     return None
 
 

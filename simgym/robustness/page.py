@@ -9,15 +9,13 @@ import jinja2
 
 from simgym.disturbances.choice import disturbance_class
 from simgym.files import asset_path
+from simgym.robustness.curves import band_of, points_of
 from simgym.robustness.failures import Failure
 from simgym.robustness.sweep import LATENCY
+from simgym.tables import describe_values, notes_on, show_value
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 """Okabe and Ito's, which people with any kind of colour vision can tell apart."""
-
-
-def describe_values(values: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {value:.3g}" for name, value in values.items())
 
 
 @cache
@@ -36,14 +34,12 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
-def chart(curves: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def chart(curves: Sequence[Mapping[str, Any]], scored: bool) -> dict[str, Any]:
     """What `chart.svg` draws of one sweep: success, or return for an env that reports none."""
-    points = [point for curve in curves for point in curve["points"]]
-    scored = all(point["success_rate"] is not None for point in points)
-    mean, interval = ("success_rate", "success_ci95") if scored else ("mean_return", "return_ci95")
-    ends = [end for point in points for end in point[interval]]
+    bands, points = [band_of(curve["points"], scored) for curve in curves], curves[0]["points"]
+    ends = [end for band in bands for _, *figures in band for end in figures]
     low, high = (0.0, 1.0) if scored else (min(ends), max(ends))
-    span, last = (high - low) or 1.0, max(point["level"] for point in points) or 1.0
+    span, last = (high - low) or 1.0, points[-1]["level"] or 1.0
     unit = next(iter(points[0]["values"]), "")
     return {
         "title": "success" if scored else "return",
@@ -53,18 +49,15 @@ def chart(curves: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             for share in (0, 0.25, 0.5, 0.75, 1)
         ],
         "x_ticks": [
-            (point["level"] / last, f"{point['level']:g}", f"{point['values'].get(unit, 0):.3g}")
-            for point in curves[0]["points"]
+            (point["level"] / last, f"{point['level']:g}", show_value(point["values"].get(unit, 0)))
+            for point in points
         ],
         "lines": [
             {
-                "points": [
-                    (p["level"] / last, *((y - low) / span for y in (p[mean], *p[interval])))
-                    for p in curve["points"]
-                ],
+                "points": [(x / last, *((y - low) / span for y in ys)) for x, *ys in band],
                 "half": curve["half_level"] and curve["half_level"] / last,
             }
-            for curve in curves
+            for curve, band in zip(curves, bands, strict=True)
         ],
     }
 
@@ -72,20 +65,43 @@ def chart(curves: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 def render(report: Mapping[str, Any], failures: Mapping[tuple[int, str], Failure]) -> str:
     """The page of what `robustness.json` holds. `failures` are by policy index and sweep."""
     policies = report["policies"]
+    baselines = [p.get("baseline") or next(iter(points_of(p).values()))[0] for p in policies]
+    scored = any(
+        points[0]["success_rate"] is not None for points in points_of(policies[0]).values()
+    )
+
+    def videos(name: str) -> list[tuple[int, Failure]]:
+        return [(i, failures[i, name]) for i in range(len(policies)) if (i, name) in failures]
+
+    presets = [
+        {"name": name, "scores": [p["presets"][name] for p in policies], "videos": videos(name)}
+        for name in policies[0].get("presets", ())
+    ]
     sweeps = []
     for name in policies[0]["sweeps"]:
         curves = [policy["sweeps"][name] for policy in policies]
         about = "The policy's answers arrive late, and the world moves on."
         if name != LATENCY:
             about = (disturbance_class(name).__doc__ or "").partition("\n")[0]
-        videos = [(i, failures[i, name]) for i in range(len(policies)) if (i, name) in failures]
         sweeps.append(
             {
                 "name": name,
                 "about": about,
                 "curves": curves,
-                "chart": chart(curves),
-                "videos": videos,
+                "chart": chart(curves, scored),
+                "videos": videos(name),
             }
         )
-    return _templates().get_template("robustness.html").render(report=report, sweeps=sweeps)
+    notes = notes_on(baselines[0] | {"left_out": policies[0].get("left_out", [])})
+    return (
+        _templates()
+        .get_template("robustness.html")
+        .render(
+            report=report,
+            scored=scored,
+            baselines=baselines,
+            presets=presets,
+            sweeps=sweeps,
+            notes=notes,
+        )
+    )

@@ -1,37 +1,37 @@
 """Every curve of a report in one picture."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from simgym.arrays import Array
 from simgym.figures import figure_for
+from simgym.robustness.curves import Point, band_of, points_of
 
 _COLUMNS = 6
-_SUCCESS, _RETURN = ("success_rate", "success_ci95"), ("mean_return", "return_ci95")
 
 
 def draw_report(report: Mapping[str, Any], path: Path) -> None:
-    """A panel a sweep, with a line and its 95% band for each policy."""
-    policies = report["policies"]
-    names = list(policies[0]["sweeps"])
+    """A panel a sweep, with a line and its 95% band for each policy. A preset's has bars."""
+    policies = [points_of(policy) for policy in report["policies"]]
+    names = list(policies[0])
+    scored = any(points[0]["success_rate"] is not None for points in policies[0].values())
     columns, rows = min(_COLUMNS, len(names)), math.ceil(len(names) / _COLUMNS)
     with figure_for([path], max(5, 2.1 * columns), 0.7 + 1.7 * rows, dpi=90) as figure:
         panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, name in zip(panels, names, strict=False):
-            for policy in policies:
-                points = policy["sweeps"][name]["points"]
-                scored = points[0]["success_rate"] is not None
-                mean, band = _SUCCESS if scored else _RETURN
-                levels = [point["level"] for point in points]
-                axes.plot(levels, [point[mean] for point in points], marker=".")
-                axes.fill_between(levels, *np.transpose([p[band] for p in points]), alpha=0.18)
-            key, value = next(iter(points[-1]["values"].items()))
+            bands = [np.reshape(band_of(policy[name], scored), (-1, 4)).T for policy in policies]
+            if (last := policies[0][name][-1])["values"]:
+                _draw_lines(axes, bands, last)
+            else:
+                _draw_bars(axes, bands, name)
             axes.set_title(name, fontsize=10)
-            axes.set_xticks([0, levels[-1]], ["0", f"{key} {value:g}"], ha="right", fontsize=8)
             axes.grid(axis="y", alpha=0.25)
         for axes in panels[len(names) :]:
             axes.remove()
@@ -39,5 +39,24 @@ def draw_report(report: Mapping[str, Any], path: Path) -> None:
             panels[0].set_ylim(-0.04, 1.04)
             panels[0].yaxis.set_major_formatter(PercentFormatter(1))
         figure.supylabel("Success" if scored else "Return", fontsize=10)
-        labels = [f"{policy['policy'][-60:]} in {report['env']}" for policy in policies]
-        figure.legend(panels[0].lines, labels, loc="outside lower center", ncols=2, frameon=False)
+        labels = [f"{policy['policy'][-60:]} in {report['env']}" for policy in report["policies"]]
+        keys = [Line2D([], [], color=f"C{number}") for number in range(len(labels))]
+        figure.legend(
+            keys, labels, loc="outside lower center", ncols=min(2, columns), frameon=False
+        )
+
+
+def _draw_lines(axes: Axes, bands: Sequence[Array], last: Point) -> None:
+    for number, (levels, means, low, high) in enumerate(bands):
+        axes.plot(levels, means, marker=".", color=f"C{number}")
+        axes.fill_between(levels, low, high, alpha=0.18, color=f"C{number}", linewidth=0)
+    key, value = next(iter(last["values"].items()))
+    axes.set_xticks([0, last["level"]], ["0", f"{key} {value:g}"], ha="right", fontsize=8)
+
+
+def _draw_bars(axes: Axes, bands: Sequence[Array], name: str) -> None:
+    width = 0.7 / len(bands)
+    for number, (levels, means, low, high) in enumerate(bands):
+        places, spread = levels + width * (number + 0.5) - 0.35, [means - low, high - means]
+        axes.bar(places, means, width, yerr=spread, color=f"C{number}", ecolor="0.3")
+    axes.set_xticks([0, 1], ["level 0", name], fontsize=8)

@@ -1,105 +1,139 @@
 """Running a sweep, and writing its JSON, its TensorBoard curves and its page."""
 
+import json
 import re
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import astuple
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from simgym import ranks
-from simgym.board import Board
+from simgym.board import EVENTS, Board
 from simgym.errors import PolicyLostError
-from simgym.files import require_empty, write_json, write_text
+from simgym.files import atomic, check_writable, locked, require_empty, write_text
 from simgym.progress import say, track
+from simgym.robustness.curves import Point, curve_of, points_of, telling_point
 from simgym.robustness.failures import Failure
 from simgym.robustness.page import render
-from simgym.robustness.picture import draw_report
-from simgym.robustness.sweep import Curve, Sweep
+from simgym.robustness.sweep import Sweep
 
 FORMAT_VERSION = 1
 JSON, PAGE, PICTURE = "robustness.json", "robustness.html", "robustness.png"
+BOARDS = "tensorboard"
+Failures = dict[tuple[int, str], Failure]
 
 
-def write_report(sweep: Sweep, labels: Sequence[str], out: Path) -> dict[str, Any]:
+def require_place(out: Path, overwrite: bool) -> None:
+    if not overwrite:
+        require_empty(out, "Choose another --out, or pass --overwrite.")
+    for name in (JSON, PAGE, PICTURE):
+        check_writable(out / name, overwrite)
+
+
+def write_report(
+    sweep: Sweep, labels: Sequence[str], out: Path, overwrite: bool = False
+) -> dict[str, Any]:
     """Run `sweep` on its policies, which `labels` name, and return what the JSON file holds.
 
     The files are brought up to date after each disturbance, so a stop loses only the current one.
-    The ranks of a job work on as many disturbances at a time as they are.
+    Until the last they are marked as incomplete. The ranks of a job work on as many disturbances
+    at a time as they are.
     """
-    require_empty(out, "Choose another --out.")
-    ranks.wait()
-    policies: list[dict[str, Any]] = [
-        {"policy": label, "settings": trial.env_settings, **sweep.timing(trial), "sweeps": {}}
-        for label, trial in zip(labels, sweep.trials, strict=True)
-    ]
-    report = {
-        "format_version": FORMAT_VERSION,
-        "env": sweep.trials[0].env_id,
-        "seed": sweep.seed,
-        "levels": list(sweep.levels),
-        "latency": sweep.latency.describe(),
-        "policies": policies,
-    }
-    failures: dict[tuple[int, str], Failure] = {}
-    for first in track(range(0, len(sweep.names), ranks.count), "Sweeping"):
-        names = sweep.names[first : first + ranks.count]
-        try:
-            failures |= _add_sweeps(sweep, names, policies)
-        except PolicyLostError as error:
-            for trial, policy in zip(sweep.trials, policies, strict=True):
-                policy["unfinished"] = {name: sweep.scored_points(trial, name) for name in names}
-            write_json(out / JSON, report | {"incomplete": str(error)})
-            raise PolicyLostError(f"{error} {out / JSON} holds the points so far.") from None
+    with locked(out, "writing a report") if ranks.leads() else nullcontext():
+        require_place(out, overwrite)  # another process may have finished meanwhile
+        ranks.wait()
+        policies = [
+            {"policy": label, **sweep.describe(policy), "presets": {}, "sweeps": {}}
+            for policy, label in enumerate(labels)
+        ]
+        report = {
+            "format_version": FORMAT_VERSION,
+            "env": sweep.trials[0].env_id,
+            "seed": sweep.seed,
+            "levels": list(sweep.levels),
+            "latency": sweep.latency.describe(),
+            "policies": policies,
+        }
+        failures: Failures = {}
+        for first in track(range(0, len(sweep.names), ranks.count), "Sweeping"):
+            names, left = sweep.names[first:][: ranks.count], sweep.names[first + ranks.count :]
+            try:
+                failures |= _add_sweeps(sweep, names, policies)
+            except PolicyLostError as error:
+                swept = [name for name in names if name not in sweep.presets]
+                for index, policy in enumerate(policies):
+                    policy["unfinished"] = {n: sweep.scored_points(index, n) for n in swept}
+                _write_json(out / JSON, report | {"incomplete": str(error)})
+                raise PolicyLostError(f"{error} {out / JSON} holds the points so far.") from None
+            if ranks.leads():
+                if not first:
+                    _drop_older_report(out)
+                missing = {"incomplete": f"Not yet scored: {', '.join(left)}."} if left else {}
+                write_text(out / PAGE, render(report | missing, failures))
+                _write_json(out / JSON, report | missing)
         if ranks.leads():
-            write_json(out / JSON, report)
-            write_text(out / PAGE, render(report, failures))
-    if not ranks.leads():
-        return report
-    draw_report(report, out / PICTURE)
-    for number, policy in enumerate(policies, 1):
-        label = re.sub(r"[^\w-]+", "_", policy["policy"]).strip("_")[-60:]
-        _log_curves(out / "tensorboard" / f"{number}-{label}", policy["sweeps"])
+            _write_curves(report, out)
     return report
 
 
-def _add_sweeps(
-    sweep: Sweep, names: Sequence[str], policies: Sequence[dict[str, Any]]
-) -> dict[tuple[int, str], Failure]:
-    """Put the curves into each policy's "sweeps", and return a failure of each that has one."""
+def _write_json(path: Path, report: dict[str, Any]) -> None:
+    """Piece by piece: as one text, the cases of a large library would take much memory."""
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+        json.dump(report, file, indent=2)
+        file.write("\n")
+
+
+def _drop_older_report(out: Path) -> None:
+    """Under `--overwrite`, these would else be taken for parts of the new one."""
+    for path in (out / PICTURE, *out.glob(f"{BOARDS}/*/{EVENTS}*")):
+        if path.is_file() and not path.is_symlink():
+            path.unlink()
+
+
+def _add_sweeps(sweep: Sweep, names: Sequence[str], policies: Sequence[dict[str, Any]]) -> Failures:
+    """Put the scores into each policy's entry, and return a failure of each that has one."""
     sweep.share_out(names)
-    curves = {}
-    for name, (index, trial) in product(names, enumerate(sweep.trials)):
-        curve = curves[index, name] = Curve(sweep.scored_points(trial, name))
-        half = curve.half_level
-        policies[index]["sweeps"][name] = {
-            "half_level": half,
-            "half_values": None if half is None else sweep.values(name, half),
-            "points": curve.points,
-        }
-        say(f"{name}, {policies[index]['policy']}: {_outline(curve)}")
+    shown = {}
+    for name, (index, policy) in product(names, enumerate(policies)):
+        policy["baseline"] = sweep.baseline(index)
+        if name in sweep.presets:
+            shown[index, name] = policy["presets"][name] = sweep.under_preset(index, name)
+            points = [policy["baseline"], shown[index, name]]
+        else:
+            curve = policy["sweeps"][name] = curve_of(points := sweep.scored_points(index, name))
+            shown[index, name] = telling_point(curve)
+        say(f"{name}, {policy['policy']}: {' '.join(map(_outline, points))}")
 
     def film(at: tuple[int, str]) -> tuple[Any, ...]:
-        failure = sweep.failure(sweep.trials[at[0]], at[1], curves[at])
+        failure = sweep.failure(*at, shown[at])
         return astuple(failure) if failure else ()
 
-    films = zip(curves, ranks.share(film, list(curves)), strict=True)
+    films = zip(shown, ranks.share(film, list(shown)), strict=True)
     return {at: Failure(*fields) for at, fields in films if fields}
 
 
-def _outline(curve: Curve) -> str:
-    return " ".join(
-        f"{point['mean_return']:.4g}" if (rate := point["success_rate"]) is None else f"{rate:.0%}"
-        for point in curve.points
-    )
+def _outline(point: Point) -> str:
+    if (rate := point["success_rate"]) is not None:
+        return f"{rate:.0%}"
+    return "-" if point.get("scored_episodes") == 0 else f"{point['mean_return']:.4g}"
 
 
-def _log_curves(folder: Path, sweeps: dict[str, Any]) -> None:
+def _write_curves(report: dict[str, Any], out: Path) -> None:
+    from simgym.robustness.picture import draw_report  # matplotlib is large, and is needed last
+
+    draw_report(report, out / PICTURE)
+    for number, policy in enumerate(report["policies"], 1):
+        label = re.sub(r"[^\w-]+", "_", policy["policy"]).strip("_")[-60:]
+        _log_curves(out / BOARDS / f"{number}-{label}", policy)
+
+
+def _log_curves(folder: Path, policy: dict[str, Any]) -> None:
     """TensorBoard's steps are whole numbers, so a step is the level in percent."""
     with closing(Board(folder, 0)) as board:
-        for name, curve in sweeps.items():
-            for point in curve["points"]:
+        for name, points in points_of(policy).items():
+            for point in points:
                 scalars = {key: point[key] for key in ("success_rate", "mean_return")}
                 tagged = {f"{key}/{name}": v for key, v in scalars.items() if v is not None}
                 board.scalars(tagged, round(100 * point["level"]))

@@ -1,55 +1,34 @@
-"""Scoring policies at every level of every disturbance, on the same seeds."""
+"""Scoring policies at every level of every disturbance, on the same episodes."""
 
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 from typing import Any
 
 from simgym import ranks
 from simgym.batched import BatchedEnv
-from simgym.disturbances.choice import disturbance_class, fitting
+from simgym.disturbances.choice import disturbance_class, expand, fitting
 from simgym.disturbances.foreign import world_of
+from simgym.disturbances.presets import PRESET
 from simgym.errors import UserError, unknown
 from simgym.evaluation import Evaluator
-from simgym.latency import MAX_MS, Latency
+from simgym.latency import MAX_MS, Latency, applied_ms
+from simgym.names import policy_name
 from simgym.policies.loading import BASELINES
 from simgym.policies.runner import Runner
+from simgym.provenance import describe_policy
+from simgym.robustness.curves import Point
 from simgym.robustness.failures import Failure, film_failure
-from simgym.tasks import AnyVectorEnv, control_dt, make_envs
+from simgym.tasks import AnyVectorEnv, control_dt
 from simgym.trial import Trial
 
 LATENCY = "latency"
 LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
-EPISODES = 100
 _SHARED = ("env", "seed", "settings", "latency")
 """Keys of a score that the report gives once, and not at every level."""
-
-
-@dataclass
-class Curve:
-    """One policy under one disturbance."""
-
-    points: list[dict[str, Any]]
-    """Each is a score, with its `level` and physical `values`."""
-
-    @property
-    def half_level(self) -> float | None:
-        return half_level([(point["level"], point["success_rate"]) for point in self.points])
-
-
-def half_level(rates: Sequence[tuple[float, float | None]]) -> float | None:
-    """The level at which success first falls to half of the first one, by linear interpolation.
-
-    It is `None` if success never does, or if there is none to halve.
-    """
-    half = (rates[0][1] or 0) / 2
-    for (level, rate), (next_level, next_rate) in pairwise(rates):
-        if half and rate and next_rate is not None and next_rate <= half < rate:
-            return level + (next_level - level) * (rate - half) / (rate - next_rate)
-    return None
 
 
 def parse_levels(text: str) -> list[float]:
@@ -64,11 +43,14 @@ def parse_levels(text: str) -> list[float]:
 
 @dataclass
 class Sweep:
-    """The plan of a report. Making one checks all input, and scores nothing."""
+    """The plan of a report. Making one checks all input, and scores nothing.
+
+    A policy is known by its place in `trials`. A preset has only the levels 0 and 1.
+    """
 
     trials: Sequence[Trial]
     names: Sequence[str] = ()
-    """What to sweep. By default, all that fits the env, and latency."""
+    """What to sweep. By default, the task's presets, latency, and all that fits the env."""
     levels: Sequence[float] = LEVELS
     episodes: int | None = None
     seed: int = 0
@@ -79,94 +61,152 @@ class Sweep:
 
     def __post_init__(self) -> None:
         self.levels = sorted({0.0, *self.levels})
-        self._scores: dict[str, dict[str, Any]] = {}
-        self._runners: dict[str, Runner] = {}
-        for trial in self.trials:
-            with closing(make_envs(trial.env_id, 1, trial.env_settings)) as env:
-                self._runner(trial, env)
-                own = env.disturbance_suite.world if isinstance(env, BatchedEnv) else None
-                valid, dt = [LATENCY, *fitting(own or world_of(env))], control_dt(env)
+        self._scores: dict[str, Point] = {}
+        self._runners: dict[int, Runner] = {}
+        with ExitStack() as stack:
+            # These stay open, so that each point's envs find the motions already loaded.
+            self._plain = [
+                stack.enter_context(closing(Evaluator(trial.env_id, trial.env_settings)))
+                for trial in self.trials
+            ]
+            envs = [evaluator.single for evaluator in self._plain]
+            self._worlds = [
+                env.disturbance_suite.world if isinstance(env, BatchedEnv) else world_of(env)
+                for env in envs
+            ]
+            for policy, env in enumerate(envs):
+                self._runner(policy, env)
+            self.presets = list(envs[0].presets) if isinstance(envs[0], BatchedEnv) else []
+            self._choose_names()
+            self.max_latency_ms = self.max_latency_ms or max(100.0, 5000 * control_dt(envs[0]))
+            if not 0 < self.max_latency_ms <= MAX_MS - self.latency.ms:
+                raise UserError(f"--max-latency-ms must be above 0, and at most {MAX_MS:,} in all.")
+            self._open = stack.pop_all()
+
+    def _choose_names(self) -> None:
+        first, *others = map(fitting, self._worlds)
+        common = (name for name in first if all(name in fit for fit in others))
+        valid = [*self.presets, LATENCY, *common]
         for name in self.names:
             if name not in valid and not (":" in name and disturbance_class(name)):
                 raise unknown("disturbance for this env:", name, valid)
         self.names = list(dict.fromkeys(self.names or valid))
-        self.max_latency_ms = self.max_latency_ms or max(100.0, 5000 * dt)
-        if not 0 < self.max_latency_ms <= MAX_MS - self.latency.ms:
-            raise UserError(f"--max-latency-ms must be above 0, and at most {MAX_MS:,} in all.")
 
-    def values(self, name: str, level: float) -> dict[str, float]:
+    def close(self) -> None:
+        self._open.close()
+
+    def describe(self, policy: int) -> dict[str, Any]:
+        """What a policy is scored on, and the time of its decisions."""
+        plain = self._plain[policy]
+        timing = plain.time_decisions(partial(self._runner, policy), self.seed)
+        return describe_policy(self.trials[policy]) | plain.describe() | timing
+
+    def _asked(self, name: str, level: float) -> dict[str, float]:
         if name == LATENCY:
             return {"ms": round(level * (self.max_latency_ms or 0), 9)}
         return disturbance_class(name).values_at(level)
 
-    def _conditions(self, trial: Trial, name: str, level: float) -> tuple[dict[str, Any], Latency]:
-        values = self.values(name, level)
+    def _applied(self, name: str, level: float) -> dict[str, float]:
+        """An env of whole steps rounds delays."""
+        asked = self._asked(name, level)
+        if name != LATENCY:
+            return disturbance_class(name).applied(asked, self._worlds[0])
+        env, given = self._plain[0].single, self.latency.ms
+        return {"ms": round(applied_ms(given + asked["ms"], env) - applied_ms(given, env), 9)}
+
+    def _conditions(self, policy: int, name: str, level: float) -> tuple[dict[str, Any], Latency]:
+        """The disturbances and the latency of a point."""
+        given, world = (
+            self.trials[policy].env_settings.get("disturbances") or {},
+            self._worlds[policy],
+        )
+        if name in self.presets:
+            return expand({**given, PRESET: name} if level else given, world), self.latency
+        disturbances, values = expand(given, world), self._applied(name, level)
         if name == LATENCY:
             delay = self.latency.model_dump() | {"ms": self.latency.ms + values["ms"]}
-            return trial.env_settings, Latency.parse(delay)
-        disturbances = dict(trial.env_settings.get("disturbances") or {})
+            return disturbances, Latency.parse(delay)
         # The user's other values, such as a push's interval, hold at every level.
-        given = disturbances.pop(name, None)
-        if level:
-            disturbances[name] = {**(given if isinstance(given, Mapping) else {}), **values}
-        return trial.env_settings | {"disturbances": disturbances}, self.latency
+        own = disturbances.pop(name, None)
+        if values != self._asked(name, 0):
+            disturbances[name] = {**(own if isinstance(own, Mapping) else {}), **values}
+        return disturbances, self.latency
 
-    def _runner(self, trial: Trial, env: AnyVectorEnv) -> Runner:
+    def _runner(self, policy: int, env: AnyVectorEnv) -> Runner:
         """A model is loaded once, however large. The baselines belong to an env or a seed."""
-        if trial.source in BASELINES or trial.source not in self._runners:
-            self._runners[trial.source] = trial.runner(env)
-        return self._runners[trial.source]
+        if policy_name((trial := self.trials[policy]).source) in BASELINES:
+            return trial.runner(env)
+        if policy not in self._runners:
+            self._runners[policy] = trial.runner(env)
+        return self._runners[policy]
 
-    def _evaluator(self, trial: Trial, settings: dict[str, Any], latency: Latency) -> Evaluator:
-        return Evaluator(trial.env_id, settings, self.episodes or EPISODES, latency)
+    @contextmanager
+    def _evaluator(self, policy: int, name: str, level: float) -> Iterator[Evaluator]:
+        trial, (disturbances, latency) = self.trials[policy], self._conditions(policy, name, level)
+        settings = trial.env_settings
+        if disturbances or "disturbances" in settings:
+            settings = settings | {"disturbances": disturbances}
+        with closing(Evaluator(trial.env_id, settings, self.episodes, latency)) as evaluator:
+            yield evaluator
 
-    def _key(self, trial: Trial, name: str, level: float) -> str:
-        """Level 0 is the same in every sweep, and is scored once."""
-        settings, latency = self._conditions(trial, name, level)
-        return json.dumps([trial.source, settings.get("disturbances") or {}, latency.ms])
+    def _key(self, policy: int, name: str, level: float) -> str:
+        """Equal conditions, such as those of level 0 in every sweep, are scored once."""
+        disturbances, latency = self._conditions(policy, name, level)
+        return json.dumps([policy, disturbances, latency.ms], sort_keys=True)
 
-    def point(self, trial: Trial, name: str, level: float) -> dict[str, Any]:
-        if (key := self._key(trial, name, level)) not in self._scores:
-            settings, latency = self._conditions(trial, name, level)
-            with closing(self._evaluator(trial, settings, latency)) as evaluator:
-                score = evaluator.score(partial(self._runner, trial), self.seed)
+    def _score(self, at: tuple[int, str, float]) -> Point:
+        if (key := self._key(*at)) not in self._scores:
+            with self._evaluator(*at) as evaluator:
+                score = evaluator.score(partial(self._runner, at[0]), self.seed, brief=True)
             self._scores[key] = {k: v for k, v in score.items() if k not in _SHARED}
-        return {"level": level, "values": self.values(name, level), **self._scores[key]}
+        return self._scores[key]
 
     def share_out(self, names: Sequence[str]) -> None:
-        """Score every point of these sweeps, with the ranks of a job taking them in turn."""
-        points = {self._key(*at): at for at in product(self.trials, names, self.levels)}
-        keys = [key for key in points if key not in self._scores]
+        """Score the baselines and these sweeps, with the ranks of a job taking points in turn."""
+        wanted = [(LATENCY, 0.0)]
+        wanted += [
+            (n, level) for n in names for level in ([1] if n in self.presets else self.levels)
+        ]
+        points = {self._key(p, *at): (p, *at) for p, at in product(range(len(self.trials)), wanted)}
+        fresh = {key: at for key, at in points.items() if key not in self._scores}
+        self._scores.update(zip(fresh, ranks.share(self._score, list(fresh.values())), strict=True))
 
-        def score(key: str) -> dict[str, Any]:
-            self.point(*points[key])
-            return self._scores[key]
+    def baseline(self, policy: int) -> Point:
+        """The score with nothing added to what the user gave."""
+        return self._score((policy, LATENCY, 0.0))
 
-        self._scores.update(zip(keys, ranks.share(score, keys), strict=True))
+    def under_preset(self, policy: int, name: str) -> Point:
+        return {
+            "disturbances": self._conditions(policy, name, 1)[0],
+            **self._score((policy, name, 1)),
+        }
 
-    def scored_points(self, trial: Trial, name: str) -> list[dict[str, Any]]:
-        known = (level for level in self.levels if self._key(trial, name, level) in self._scores)
-        return [self.point(trial, name, level) for level in known]
+    def scored_points(self, policy: int, name: str) -> list[Point]:
+        points = []
+        for level in self.levels:
+            if score := self._scores.get(self._key(policy, name, level)):
+                asked, applied = self._asked(name, level), self._applied(name, level)
+                rounded = {"asked_values": asked} if asked != applied else {}
+                points.append({"level": level, "values": applied, **rounded, **score})
+        return points
 
-    def timing(self, trial: Trial) -> dict[str, Any]:
-        with closing(self._evaluator(trial, trial.env_settings, self.latency)) as evaluator:
-            return evaluator.time_decisions(partial(self._runner, trial), self.seed)
-
-    def failure(self, trial: Trial, name: str, curve: Curve) -> Failure | None:
-        """A failure at the first level past the halving, or else at the worst one."""
-        half, clean = curve.half_level, curve.points[0]
-        if clean["success_rate"] is None:
-            return None
-        worst = min(reversed(curve.points), key=lambda point: point["success_rate"])
-        point = next(p for p in curve.points if p["level"] >= half) if half else worst
-        if point["success_rate"] == 1:
-            return None
+    def failure(self, policy: int, name: str, point: Point) -> Failure | None:
+        """A film of one of a point's failures, if it has any."""
         # The case that the disturbance hurts most shows its effect, and not the policy's own fault.
-        _, _, case = min(
-            (now["success_rate"] - before["success_rate"], now["success_rate"], index)
-            for index, (before, now) in enumerate(zip(clean["cases"], point["cases"], strict=True))
-        )
-        settings, latency = self._conditions(trial, name, point["level"])
-        with closing(make_envs(trial.env_id, 1, settings)) as env:
-            runner = self._runner(trial, env)
-            return film_failure(env, runner, latency, case, point["level"], self.seed)
+        harms = [
+            (now["success_rate"] - (before["success_rate"] or 0), now["success_rate"], place)
+            for place, (before, now) in enumerate(
+                zip(self.baseline(policy)["cases"], point["cases"], strict=True)
+            )
+            if now["success_rate"] is not None and now["success_rate"] < 1
+        ]
+        if not harms:
+            return None
+        case, level = point["cases"][min(harms)[2]], point.get("level", 1)
+        with self._evaluator(policy, name, level) as evaluator:
+            turns = [
+                t for t in evaluator.plan(self.seed, brief=True) if t.case.name == case["name"]
+            ]
+            turns = turns[case["first_failure"] :] + turns[: case["first_failure"]]
+            env = evaluator.single
+            return film_failure(env, self._runner(policy, env), evaluator.latency, turns, level)

@@ -1,14 +1,21 @@
 import base64
 import json
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from simgym.robustness.sweep import half_level
+from simgym.envs.humanoid.motions import sources
+from simgym.files import locked
+from simgym.robustness.curves import half_level
+from simgym.robustness.sweep import Sweep
+from simgym.trial import Trial
 from tests.conftest import HUMANOID
-from tests.helpers import files_in, toy_experiment
+from tests.helpers import files_in
+from tests.released import DATA
+from tests.scored import ROOMS
 from tests.toys import REACH
 
 
@@ -24,6 +31,7 @@ def read(name="report"):
         ([0.8, 0, 0], 0.25),
         ([1, 0.9, 0.6], None),
         ([0, 0.1, 0], None),
+        ([1, None, 0], 0.5),
         ([None] * 3, None),
     ],
 )
@@ -81,9 +89,10 @@ def test_the_page_stands_alone_with_a_video_and_keeps_text_as_text(cli):
 
 def test_an_env_with_no_success_is_shown_by_return(cli):
     options = ["--env", "Hopper-v5", "--only", "push,latency", "--levels", "0,1", "--episodes", 3]
+    options += ["env.disturbances.push={level: 0, interval: 0.05}"]
     assert cli("robustness", "random", *options, "--out", "report")[0] == 0
     clean, pushed = read()["policies"][0]["sweeps"]["push"]["points"]
-    assert clean["return_ci95"][0] < clean["mean_return"] != pushed["mean_return"]
+    assert clean["mean_return"] != pushed["mean_return"]
     assert "the curves show return" in Path("report/robustness.html").read_text()
 
 
@@ -91,6 +100,7 @@ def test_an_env_with_no_success_is_shown_by_return(cli):
     ("arguments", "message"),
     [
         (["--only", "push"], "Valid: action_delay"),
+        (["--only", "realistic"], "Valid: action_delay"),
         (["--levels", "0,2"], "from 0 to 1"),
         (["--levels", "low"], "from 0 to 1"),
         (["--max-latency-ms", "-5"], "--max-latency-ms"),
@@ -100,7 +110,90 @@ def test_an_env_with_no_success_is_shown_by_return(cli):
     ],
 )
 def test_mistakes_are_found_before_any_work(cli, arguments, message):
-    assert cli("train", toy_experiment(), "--out", "run")[0] == 0
-    code, output = cli("robustness", "run", *arguments, "--out", "report")
+    code, output = cli("robustness", DATA / "run-format-1", *arguments, "--out", "report")
     assert (code, message in output) == (2, True), output
     assert not Path("report").exists()
+
+
+@pytest.fixture
+def sweep(cli, monkeypatch):
+    """Run the command with no picture, which takes longer than a toy's episodes."""
+    monkeypatch.setattr("simgym.robustness.picture.draw_report", lambda *_: None)
+
+    def run(*arguments):
+        code, output = cli("robustness", *arguments, "--out", "report")
+        assert code == 0, output
+        return read()["policies"][0], output
+
+    return run
+
+
+def test_level_0_is_what_eval_scores_by_default(cli, sweep):
+    common = ["expert", "--env", ROOMS, "env.doors=50"]
+    policy, _ = sweep(*common, "--only", "latency", "--levels", "1")
+    assert cli("eval", *common, "--json", "one.json")[0] == 0
+    point = policy["sweeps"]["latency"]["points"][0]
+    assert point["episodes"] == 150
+    assert point["cases"] == json.loads(Path("one.json").read_text())["cases"]
+
+
+def test_delays_under_a_step_are_different_points(sweep):
+    policy, _ = sweep("expert", "--env", REACH, "--only", "action_delay", "--episodes", 2)
+    points = policy["sweeps"]["action_delay"]["points"]
+    assert [point["values"]["ms"] for point in points] == [0, 20, 40, 60, 80, 100]
+    assert len({point["mean_return"] for point in points}) == 6
+
+
+def test_an_env_of_whole_steps_reports_the_delays_that_it_applied(sweep):
+    options = ["--only", "action_delay,latency", "--max-latency-ms", 100, "--episodes", 1]
+    policy, _ = sweep("random", "--env", "Pendulum-v1", *options)
+    for curve in policy["sweeps"].values():
+        assert [point["values"]["ms"] for point in curve["points"]] == [0, 0, 50, 50, 100, 100]
+        assert curve["points"][2]["asked_values"] == {"ms": 40}
+
+
+def test_a_point_says_how_many_episodes_were_struck(sweep):
+    options = ["--only", "tests.scored:Trap", "--levels", "1", "--overwrite"]
+    for room, shown in (("a", "2 of 4 struck"), ("b", "none struck")):
+        sweep("expert", "--env", ROOMS, f"env.rooms=[{room}]", *options)
+        assert shown in Path("report/robustness.html").read_text()
+    assert len(list(Path("report/tensorboard").glob("*/*"))) == 1
+
+
+def test_the_preset_is_reported_and_clips_are_loaded_once(cli, sweep, monkeypatch):
+    loads, load = [], sources._load
+    monkeypatch.setattr(sources, "_load", lambda *a: loads.append(a) or load(*a))
+    monkeypatch.setattr("simgym.robustness.sweep.film_failure", lambda *_: None)
+    clip = DATA / "motion-format-1.npz"
+    common = ["random", "--env", HUMANOID, f"env.motions={clip}", "--episodes", 2]
+    policy, printed = sweep(*common, "--only", "realistic")
+    assert len(loads) == 1
+    assert cli("eval", *common, "env.disturbances=realistic", "--json", "one.json")[0] == 0
+    score = policy["presets"]["realistic"]
+    assert score["cases"] == json.loads(Path("one.json").read_text())["cases"]
+    assert score["mean_return"] != policy["baseline"]["mean_return"]
+    assert re.search(r"realistic +[\d.]+% \(95% interval", printed)
+    assert "<h3>realistic</h3>" in Path("report/robustness.html").read_text()
+    with closing(Sweep([Trial.of("random", HUMANOID, [f"env.motions={clip}"])])) as default:
+        assert default.names[0] == "realistic"
+
+
+def test_a_report_is_marked_as_incomplete_until_its_last_sweep(sweep, monkeypatch):
+    seen, share_out = [], Sweep.share_out
+
+    def look(self, names):
+        if (page := Path("report/robustness.html")).exists():
+            seen.append((read()["incomplete"], "This report is incomplete" in page.read_text()))
+        share_out(self, names)
+
+    monkeypatch.setattr(Sweep, "share_out", look)
+    sweep("expert", "--env", REACH, "--only", "latency,action_noise", "--levels", "1")
+    assert seen == [("Not yet scored: action_noise.", True)]
+    assert "incomplete" not in read()
+    assert "incomplete" not in Path("report/robustness.html").read_text()
+
+
+def test_a_folder_that_another_report_is_written_to_is_refused(cli):
+    with locked(Path("report"), "writing a report"):
+        code, output = cli("robustness", "expert", "--env", REACH, "--out", "report")
+    assert (code, "is in use" in output) == (2, True)

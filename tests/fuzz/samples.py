@@ -192,7 +192,7 @@ def in_comparison(name):
 
     def read():
         table = Table.of(*find_runs([Path("runs")]))
-        if len(table.cells()) < 2:
+        if len(table.rows) < 2:
             raise UserError(table.notes[0])
         return [row.steps for row in table.rows]
 
