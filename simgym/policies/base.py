@@ -59,6 +59,11 @@ class ChunkedPolicy(Policy):
         """What is left to do of a row's `chunk`, which came only after it had `taken` actions."""
         return chunk[min(len(taken), len(chunk) - 1) :]
 
+    def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:
+        """`join`, for a chunk that comes inside a step. The robot has then had the last `share` of
+        the action `ending`, and after it the actions `taken`, which may be none."""
+        return self.join(taken, chunk) if len(taken) else chunk
+
     def counts(self) -> dict[str, int]:
         """How often things of interest happened in the last decision, for evaluations to report."""
         return {}

@@ -1,11 +1,10 @@
 """The actions that a batch of robots has yet to take, and the answers on their way to it."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import DTypeLike
 
 from simgym.arrays import Array
+from simgym.policies.base import ChunkedPolicy
 
 _REMEMBERED_DELAYS = 5
 
@@ -14,8 +13,8 @@ class ActionQueue:
     """Each row takes one action a step, and waits for at most one answer at a time.
 
     A row asks early, so that the answer comes before its actions run out. The answer then replaces
-    them, less as many of its first actions as the row took while it waited. `execute` and `join`
-    are a `Policy`'s. If it comes inside a step, each of its actions begins that far into its own.
+    them, less as many of its first actions as the row took while it waited. If it comes inside
+    a step, each of its actions begins that far into its own. A `policy` joins its chunks itself.
     """
 
     def __init__(
@@ -23,10 +22,9 @@ class ActionQueue:
         batch: int,
         action_shape: tuple[int, ...],
         dtype: DTypeLike | None,
-        execute: int | None = None,
-        join: Callable[[Array, Array], Array] | None = None,
+        policy: ChunkedPolicy | None = None,
     ) -> None:
-        self._execute, self._join = execute, join
+        self._policy, self._execute = policy, policy.execute if policy else None
         self._chunks = np.zeros((2, batch, 0, *action_shape), dtype)
         """The queued chunks and the awaited ones. A row's actions are at the end of its chunk."""
         self._left = np.zeros(batch, np.int64)
@@ -36,6 +34,10 @@ class ActionQueue:
         self._taken = np.zeros(batch, np.int64)
         self._shares = np.zeros((2, batch))
         """How far into a step the queued chunk came, and the awaited one will."""
+        self._under_way = np.zeros(batch, bool)
+        """Whether the last step took a queued action."""
+        self._ending = np.zeros(batch, bool)
+        """Whether such an action goes on for a part of the wait for the awaited chunk."""
         self._delays = np.zeros((batch, _REMEMBERED_DELAYS), np.int64)
         self._answers = np.zeros(batch, np.int64)
         self._lead = np.zeros(batch, np.int64)
@@ -47,7 +49,7 @@ class ActionQueue:
 
     def clear(self, rows: Array) -> None:
         self._left[rows] = self._awaited[rows] = self._answers[rows] = self._lead[rows] = 0
-        self._shares[:, rows] = 0
+        self._shares[:, rows] = self._under_way[rows] = 0
 
     def asking(self) -> Array:
         """Take in the answers that have arrived, and return the mask of rows that now ask."""
@@ -72,6 +74,7 @@ class ActionQueue:
         self._awaited[rows], self._wait[rows], self._taken[rows] = horizon, 0, 0
         if delay:
             self._wait[rows], self._shares[1, rows] = delay
+            self._ending[rows] = self._under_way[rows] & (delay[1] > 0)
             self._expect(rows, delay[0], horizon)
         self._deliver()
 
@@ -94,16 +97,23 @@ class ActionQueue:
         self._left -= ready
         self._taken += ready
         self._wait -= 1
+        self._under_way[:] = ready
         return actions, ready
 
     def _deliver(self) -> None:
         if (due := (self._awaited > 0) & (self._wait <= 0)).any():
             left = np.maximum(self._awaited - self._taken, 1)
-            if self._join:
-                for row in np.flatnonzero(due & (self._taken > 0)):
-                    old, new = self._chunks[:, row]
-                    taken = old[: len(old) - self._left[row]][-self._taken[row] :]
-                    rest = self._join(taken, new[-self._awaited[row] :])
-                    new[-len(rest) :], left[row] = rest, len(rest)
+            if self._policy:
+                for row in np.flatnonzero(due & ((self._taken > 0) | self._ending)):
+                    rest = self._join(self._policy, row)
+                    self._chunks[1, row, -len(rest) :], left[row] = rest, len(rest)
             self._chunks[0, due], self._left[due] = self._chunks[1, due], left[due]
             self._awaited[due], self._shares[0, due] = 0, self._shares[1, due]
+
+    def _join(self, policy: ChunkedPolicy, row: int) -> Array:
+        old, new = self._chunks[:, row]
+        done, chunk = old[: len(old) - self._left[row]], new[-self._awaited[row] :]
+        before = len(done) - self._taken[row]
+        if self._ending[row] and before:
+            return policy.join_after(done[before - 1], self._shares[1, row], done[before:], chunk)
+        return policy.join(done[before:], chunk) if self._taken[row] else chunk

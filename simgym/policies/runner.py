@@ -135,12 +135,8 @@ class Runner:
         self._steps: Array = np.zeros(batch, np.int64)
         self._stalls: Array = np.zeros(batch, np.int64)
         self._late: Array = np.zeros(batch)
-        manner = (
-            (self.policy.execute, self.policy.join)
-            if isinstance(self.policy, ChunkedPolicy)
-            else (None, None)
-        )
-        self._queue: ActionQueue = ActionQueue(batch, shape, dtype, *manner)
+        chunked = self.policy if isinstance(self.policy, ChunkedPolicy) else None
+        self._queue: ActionQueue = ActionQueue(batch, shape, dtype, chunked)
         self._retired: Array = np.zeros(batch, bool)
         self._last: Array = np.zeros((batch, *shape), dtype)
         if batch:

@@ -78,3 +78,26 @@ def test_only_rows_that_will_use_their_answers_are_asked():
     for _ in range(2):
         runner.act(obs)
     assert runner.policy.asking.tolist() == [False, False, True]
+
+
+def test_a_chunk_that_comes_inside_a_step_is_told_which_action_was_ending():
+    joins = []
+
+    class Numbering(ChunkedPolicy):
+        execute = 2
+
+        def decide_for(self, asking, obs, time):
+            return np.tile(100 * time[0] + np.arange(4.0)[:, None], (1, 1, 2))
+
+        def join_after(self, ending, share, taken, chunk):
+            joins.append((ending[0], share, taken[:, 0].tolist()))
+            return super().join_after(ending, share, taken, chunk)
+
+    box = gym.spaces.Box(-np.inf, np.inf, (2,))
+    for ms, expected in ((25, (1, 0.25, [])), (125, (1, 0.25, [2]))):
+        runner = Runner(Numbering(), box, box, 0.1, "toys/Reach-v0")
+        runner.set_latency(Latency(ms=ms))
+        joins.clear()
+        for _ in range(5):
+            runner.act(np.zeros(2))
+        assert joins[0] == expected

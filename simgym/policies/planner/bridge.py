@@ -33,18 +33,23 @@ class Bridge:
         turned = self._offsets @ known * np.exp(-1j * np.angle(rates) * (abs(rates) > _STANDING))
         return np.asarray(turned.view(float))
 
-    def join(self, taken: Array, waypoints: Array) -> Array:
-        """The chunk of a plan that came late, after an older plan's actions were `taken`.
+    def join(
+        self, taken: Array, waypoints: Array, ending: Array | None = None, share: float = 0.0
+    ) -> Array:
+        """The chunk of a plan that came late, after the last `share` of an older plan's action
+        `ending`, and then its actions `taken`.
 
         The car is then not where this plan meant it to be, and making up for all of that sets it
         swinging. So the plan begins now, from the car's new speed, with part of the way back to
         its path.
         """
         plan, seconds = waypoints @ [1, 1j], np.arange(1, self._points + 1)
-        speed = assumed = max(0.0, (2 * plan[0] - plan[1] / 2).real)  # at a steady acceleration
-        ahead = _path(len(taken) * self._control_dt + seconds, self._points) @ np.append(
-            speed, plan
-        )
+        speed = assumed = _first_speed(plan)
+        waited = (len(taken) + share) * self._control_dt
+        ahead = _path(waited + seconds, self._points) @ np.append(speed, plan)
+        if ending is not None and share:
+            moved, turn, gain = self._last_part(ending @ [1, 1j], share)
+            ahead, speed = (ahead - moved) * turn, max(0.0, speed + gain)
         for action in taken @ [1, 1j]:
             known = np.append(speed, action * (action[0].real > 0))
             rate = self._rates[1, 0] @ known
@@ -54,6 +59,22 @@ class Bridge:
         across = plan.imag + _WAY_BACK * (ahead - plan).imag
         seen = np.stack([np.maximum.accumulate(along.clip(0)), across], 1)
         return np.asarray(self.chunk(seen[None], np.array([[speed, 0.0]]))[0])
+
+    def _last_part(self, action: Array, share: float) -> tuple[complex, complex, float]:
+        """How far the car goes in the last `share` of a step, what turns the world into its new
+        frame, and how much speed it gains."""
+        times = self._control_dt * np.array([1 - share, 1])
+        known = np.append(_first_speed(action), action * (action[0].real > 0))
+        places, later = (_path(times + after, self._points) @ known for after in (0, 1e-3))
+        rates = (later - places) / 1e-3
+        before, after = np.exp(-1j * np.angle(rates) * (rates.real > _STANDING))
+        speeds = abs(rates) * (rates.real > 0)
+        return (places[1] - places[0]) * before, after / before, speeds[1] - speeds[0]
+
+
+def _first_speed(plan: Array) -> float:
+    """At a steady acceleration."""
+    return max(0.0, float((2 * plan[0] - plan[1] / 2).real))
 
 
 def _path(times: Array, points: int) -> Array:

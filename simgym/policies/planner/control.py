@@ -110,8 +110,14 @@ class Controller(ChunkedPolicy):
         return chunks.clip(-1, 1)
 
     def join(self, taken: Array, chunk: Array) -> Array:
-        taken, chunk = (a.reshape(len(a), -1, 2) * self.action_scale for a in (taken, chunk))
-        actions = self._bridge.join(taken, chunk[0]) / self.action_scale
+        return self.join_after(chunk[0], 0.0, taken, chunk)
+
+    def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:
+        ending, taken, chunk = (
+            a.reshape(-1, *self.action_scale.shape) * self.action_scale
+            for a in (ending, taken, chunk)
+        )
+        actions = self._bridge.join(taken, chunk[0], ending[0], share) / self.action_scale
         return np.asarray(actions.reshape(STEPS, -1).clip(-1, 1), np.float32)
 
     def counts(self) -> dict[str, int]:

@@ -60,6 +60,10 @@ class Controller(ChunkedPolicy):
         """All of an action but its last value, the gripper's, is a displacement."""
         return join(taken, chunk, self.sizes.actions - 1, self._settings.blend_steps)
 
+    def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:
+        rest = np.append(share * ending[:-1], ending[-1])
+        return self.join(np.vstack([rest, taken]), chunk)
+
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
         batch, rows = len(time), np.flatnonzero(asking)
         if batch != len(self._plans):

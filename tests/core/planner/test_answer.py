@@ -86,3 +86,12 @@ def test_a_late_plan_goes_on_from_the_speed_that_the_car_has_and_steers_back():
     assert joined[0, 0] == pytest.approx(9, abs=0.1)
     assert -0.6 < joined[0, 1] < -0.1
     assert not bridge.join(cruise[None], 0 * cruise)[0, :, 0].any()
+
+
+def test_a_plan_that_comes_inside_a_step_allows_for_that_share_of_the_last_action():
+    bridge, cruise = Bridge(5, 0.5), SECONDS * [10.0, 0.0]
+    braking, none = cruise - [2.0, 0.0] * SECONDS**2 / 2, np.zeros((0, 5, 2))
+    np.testing.assert_allclose(bridge.join(none, cruise, cruise, 0.5)[0], cruise, atol=1e-6)
+    for share in (0.25, 0.5, 0.75):
+        speed = bridge.join(none, cruise, braking, share)[0, 0, 0]
+        assert speed == pytest.approx(10 - 2 * 0.5 * share, abs=0.01)
