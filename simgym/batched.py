@@ -393,6 +393,11 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """The steps after which every episode has ended, if the task knows."""
         return self.settings.max_episode_steps
 
+    @property
+    def draws_starts(self) -> bool:
+        """Whether its settings ask for starts that no case gives. `collect` then plays no cases."""
+        return False
+
     def cases(self) -> list[Case]:
         """What an evaluation runs."""
         return [Case("all")]

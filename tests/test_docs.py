@@ -62,7 +62,7 @@ def test_the_python_examples_run(cli):
 def test_the_examples_of_disturbances_and_latency_run(monkeypatch):
     monkeypatch.setitem(DISTURBANCES, "deadband", None)
     names = {}
-    exec("\n".join(blocks("disturbances.md", "python") + blocks("robustness.md", "python")), names)
+    exec("\n".join(blocks("disturbances.md", "python") + blocks("latency.md", "python")), names)
     env, policy = names["env"], names["policy"]
     env.reset(seed=0)
     env.step(np.repeat([0.05, 0.5], [28, 1]))

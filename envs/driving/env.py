@@ -89,7 +89,6 @@ class Drive(BatchedEnv):
         self._at_once = np.zeros((count, 1))
         self._has_log = np.array([bool(egos) for egos in self.sources.egos])
         self._earlier: EarlierScene | None = None
-        self._expert = Expert(self.scenes, settings)
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
             name: gym.spaces.Box(-_BOUND, _BOUND, (len(observation.NOISE[name]),), np.float32)
@@ -99,6 +98,7 @@ class Drive(BatchedEnv):
         self.cameras = self._make_cameras() if settings.obs == "camera" else None
         if self.cameras:
             self.rig, parts["image"] = self.cameras.rig, self.cameras.space
+        self._expert = Expert(self.scenes, settings, self.rig if self.cameras else None)
         return gym.spaces.Dict(parts), 2 * (tracking.WAYPOINTS if self._planned else 1)
 
     def _make_cameras(self) -> Cameras:

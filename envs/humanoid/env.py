@@ -310,6 +310,10 @@ class HumanoidTrack(BatchedEnv):
     def standalone_controller(self, parts: Collection[str]) -> str:
         return controller_source(parts)
 
+    @property
+    def draws_starts(self) -> bool:
+        return self.settings.start != "first"
+
     def cases(self) -> list[Case]:
         self._require_clips("Training, scoring or playing")
         return cases_of(self.clips)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from simgym.arrays import Array
+from simgym.camera.rig import Rig
 from simgym.threads import share_out
 
 from .. import observation
@@ -17,13 +18,13 @@ from .flags import FLAGS, TRAITS
 
 
 class Expert:
-    def __init__(self, scenes: Scene, settings: DriveSettings) -> None:
+    def __init__(self, scenes: Scene, settings: DriveSettings, rig: Rig | None = None) -> None:
         self._scenes, self._settings = scenes, settings
         self._ids, self._style = (
             np.arange(len(scenes.status)),
             planning.STYLES.index(settings.expert),
         )
-        self._sightings = sightings.Sightings(scenes, settings)
+        self._sightings = sightings.Sightings(scenes, settings, rig)
 
     def plan(self) -> planning.Plans:
         scenes, plans = self._scenes, planning.Plans.empty(len(self._ids))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from simgym.arrays import Array
+from simgym.camera.rig import Rig
 
 from ..optics import FIELD, TILT, YAWS
 from ..scene import Scene
@@ -17,7 +18,8 @@ VALUES = ("column", "row", "distance", "vx", "vy")
 
 
 class Sightings:
-    def __init__(self, scenes: Scene, settings: DriveSettings) -> None:
+    def __init__(self, scenes: Scene, settings: DriveSettings, rig: Rig | None) -> None:
+        self._rig = rig
         self._scenes, self._half = scenes, math.radians(settings.vertical_field / 2)
         yaws, tilt = np.radians([YAWS[name] for name in settings.cameras]), math.radians(TILT)
         self._sight = Sight(yaws, math.tan(-self._half - tilt), math.tan(self._half - tilt))
@@ -33,16 +35,21 @@ class Sightings:
         nearest = np.arange(envs)[:, None], distances.argsort(1, stable=True)[:, :MOST]
         seen, sightings = np.isfinite(distances[nearest]), np.zeros((envs, MOST, 5), np.float32)
         found = places[nearest][seen]
-        sightings[seen] = np.c_[self._project(found), distances[nearest][seen], found[:, 3:]]
+        pixels = self._project(found, seen.nonzero()[0])
+        sightings[seen] = np.c_[pixels, distances[nearest][seen], found[:, 3:]]
         return {"critical_objects": flags, "sightings": sightings, "traits": traits[nearest]}
 
-    def _project(self, places: Array) -> Array:
+    def _project(self, places: Array, envs: Array) -> Array:
         """Columns and rows, as shares of the width and height of the cameras side by side."""
         turned = (places[:, :2] @ [1, 1j])[:, None] * np.exp(-1j * self._sight.yaws)
         camera = turned.real.argmax(1)
         level = turned[np.arange(len(places)), camera]
         tilted = (level.real + 1j * places[:, 2]) * np.exp(1j * math.radians(TILT))
-        left = level.imag / tilted.real / math.tan(math.radians(FIELD / 2))
-        up = tilted.imag / tilted.real / math.tan(self._half)
+        seen = np.stack([-level.imag, tilted.imag, -tilted.real], 1)  # right, up and back
+        if self._rig:
+            moved = seen - self._rig.shift["image"][envs]
+            seen = (moved[:, None] @ self._rig.turn["image"][envs])[:, 0]
+        left = seen[:, 0] / seen[:, 2] / math.tan(math.radians(FIELD / 2))
+        up = -seen[:, 1] / seen[:, 2] / math.tan(self._half)
         column = (camera + (1 - left.clip(-1, 1)) / 2) / len(self._sight.yaws)
         return np.stack([column, (1 - up.clip(-1, 1)) / 2], 1)

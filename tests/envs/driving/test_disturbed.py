@@ -59,3 +59,18 @@ def test_the_cameras_disturbances_reach_the_image(name):
     )
     assert (clean["image"] != disturbed["image"]).mean() > 0.1
     np.testing.assert_array_equal(clean["ego"], disturbed["ego"])
+
+
+def test_sightings_move_with_a_shifted_camera():
+    """The car ahead is found again where the shifted image has the plain image's patch of it."""
+    settings = {"scenes": "follow_pickup", "cameras": "front", "image_size": (192, 96)}
+    found = []
+    for shift in ({}, {"camera_shift": {"degrees": 8}}):
+        env = gym.make("simgym/Drive-v0", disturbances=shift, **settings)
+        image = env.reset(seed=2)[0]["image"].astype(float)
+        column, row = (env.unwrapped.labels()["sightings"][0, :2] * (192, 96)).astype(int)
+        found.append((column, row, image[row - 3 : row + 4, column - 3 : column + 4], image))
+    (column, row, patch, _), (*moved, same, image) = found
+    stale = image[row - 3 : row + 4, column - 3 : column + 4]
+    assert np.hypot(*np.subtract(moved, (column, row))) > 10
+    assert np.abs(same - patch).mean() < np.abs(stale - patch).mean() / 3
