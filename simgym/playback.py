@@ -4,13 +4,13 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count, islice
 
 from simgym.arrays import Array, Info
 from simgym.batched import BatchedEnv
-from simgym.cases import Case, Cases
+from simgym.cases import Cases
 from simgym.errors import PolicyLostError, UserError
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
@@ -27,12 +27,12 @@ def drawable(env: AnyVectorEnv) -> BatchedEnv | None:
 
 
 def play_states(
-    env: BatchedEnv, runner: Runner, seed: int, episodes: int | None, cases: Sequence[Case] = ()
+    env: BatchedEnv, runner: Runner, seed: int, episodes: int | None
 ) -> Iterator[Info | None]:
     """Play the cases in turn. Pauses at every state, and yields `info` at an episode's last."""
-    chosen = Cases(list(cases)) if cases else Cases.of(env)
+    cases = Cases.of(env)
     for episode in islice(count(), episodes):
-        turn = chosen.turn(episode, seed)
+        turn = cases.turn(episode, seed)
         obs, _ = env.reset(seed=turn.seed, options=turn.options)
         runner.reset()
         ended = False

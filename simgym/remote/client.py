@@ -140,7 +140,15 @@ class ServedPolicy(RemotePolicy):
     def join(self, taken: Array, chunk: Array) -> Array:
         if not self.execute:
             return super().join(taken, chunk)
-        answer = self.connection.ask({EXTENSION: {"taken": taken, "chunk": chunk}})
+        return self._joined(chunk, taken=taken)
+
+    def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:
+        if not self.execute:
+            return super().join_after(ending, share, taken, chunk)
+        return self._joined(chunk, ending=ending, share=share, taken=taken)
+
+    def _joined(self, chunk: Array, **played: Any) -> Array:
+        answer = self.connection.ask({EXTENSION: played | {"chunk": chunk}})
         return self._actions(answer, ACTIONS, ())[: len(chunk)]
 
     def counts(self) -> dict[str, int]:

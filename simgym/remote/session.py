@@ -49,7 +49,10 @@ class Session:
             return self._answer_one(request)
         call = request[EXTENSION]
         if "taken" in call and isinstance(self._policy, ChunkedPolicy):
-            return {ACTIONS: self._policy.join(call["taken"], call["chunk"])}
+            actions = call["taken"], call["chunk"]
+            if "ending" in call:
+                return {ACTIONS: self._policy.join_after(call["ending"], call["share"], *actions)}
+            return {ACTIONS: self._policy.join(*actions)}
         time = np.asarray(call["time"], float)
         if time.ndim != 1 or not len(time):
             raise UserError("`time` must hold each env's seconds so far.")

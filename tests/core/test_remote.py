@@ -21,6 +21,7 @@ from websockets.sync.server import serve
 
 from simgym import UserError, load_policy
 from simgym.inputs import hash_env
+from simgym.latency import Latency
 from simgym.policies.base import ChunkedPolicy
 from simgym.progress import showing_progress
 from simgym.remote import connection, seats
@@ -107,6 +108,18 @@ def test_the_shipped_arm_acts_alike_through_a_server(served):
         if step == 17:
             own.reset([True, False])
             remote.reset([True, False])
+        assert_same(actions := own.act(obs), remote.act(obs))
+        obs, *_ = envs.step(actions)
+
+
+@pytest.mark.parametrize(("name", "ms"), [("arm", 30), ("arm", 130), ("drive", 30)])
+def test_a_late_chunk_is_joined_alike_through_a_server(served, name, ms):
+    own, remote = load_policy(name), load_policy(served(name))
+    envs = gym.make_vec(own.env_id, 1, **own.env_kwargs)
+    obs, _ = envs.reset(seed=0)
+    for policy in (own, remote):
+        policy.set_latency(Latency(ms=ms), env=envs)
+    for _ in range(8):
         assert_same(actions := own.act(obs), remote.act(obs))
         obs, *_ = envs.step(actions)
 
