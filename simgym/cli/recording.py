@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from simgym import registry
-from simgym.cli.options import Overrides, Seed
+from simgym.cli.options import Overrides, Overwrite, Seed, Trust
 from simgym.errors import UserError
 from simgym.progress import console
 
@@ -15,7 +15,7 @@ def retarget(
     motions: Annotated[list[str], typer.Argument(help="Motion files, folders or built-in names.")],
     out: Annotated[Path, typer.Option(help="The folder for the .npz files.")],
     skeleton: Annotated[Path | None, typer.Option(help="A YAML map of joint names.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: Overwrite = False,
     robot: Annotated[str, typer.Option(help="A built-in name, or a robot's YAML map.")] = "g1",
     body_model: Annotated[
         Path | None, typer.Option(help="An SMPL-X or SMPL-H model, or a folder of them.")
@@ -49,6 +49,7 @@ def collect(
     resume: Annotated[
         bool, typer.Option("--resume", help="Add to the episodes that the folder holds.")
     ] = False,
+    trust: Trust = False,
 ) -> None:
     """Record the expert or a policy as a LeRobot v3.0 dataset."""
     from simgym import datasets
@@ -62,6 +63,7 @@ def collect(
         seed=seed,
         resume=resume,
         overrides=overrides or (),
+        trust=trust,
     ).episodes
     successes = sum(episode.get("success", 0) for episode in found)
     outcome = f", {successes} successes" if "success" in found[0] else ""

@@ -1,26 +1,24 @@
 """Recording the expert or a policy in any env."""
 
 import math
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
-from simgym.arrays import Array
-from simgym.batched import BatchedEnv
+from simgym.cases import Case, Cases, noting_left_out
 from simgym.datasets import layout
 from simgym.datasets.metadata import Source, read_info, read_source
 from simgym.datasets.reader import Dataset
+from simgym.datasets.recorder import Recorder
 from simgym.datasets.writer import Writer
-from simgym.errors import UserError, require_finite
-from simgym.evaluation import MAX_FOREIGN_STEPS
+from simgym.errors import SimgymWarning, UserError
 from simgym.files import locked, require_empty, write_json
-from simgym.policies.runner import Runner
+from simgym.inputs import hash_env, hash_policy, require_unchanged
+from simgym.names import BUILTIN
 from simgym.progress import track
-from simgym.tasks import AnyVectorEnv, control_dt, make_envs
+from simgym.tasks import make_envs, task_class
 from simgym.trial import Trial
 
 _MAY_CHANGE_ON_RESUME = ("num_threads", "render_size")
@@ -36,22 +34,29 @@ def collect(
     seed: int = 0,
     resume: bool = False,
     overrides: Iterable[str] = (),
+    trust: bool = False,
 ) -> Dataset:
-    """Record episodes until the folder `out` holds `episodes` of them.
+    """Record the env's cases in turn, until the folder `out` holds `episodes` episodes.
 
     Args:
         policy: Whatever `load_policy` takes.
         noise: The deviation of Gaussian noise on the actions, with their range as [-1, 1].
         overrides: Settings, such as "env.difficulty=hard".
+        trust: Whether the policy's files may name any code.
     """
     if episodes < 1 or seed < 0 or not 0 <= noise < math.inf:
         raise UserError(
             f"Give 1 or more episodes, and a seed and noise of 0 or more, not {episodes}, {seed} "
             f"and {noise}."
         )
-    root, trial = Path(out).expanduser(), Trial.of(str(policy), env_id, overrides)
-    with closing(make_envs(trial.env_id, 1, trial.env_settings, autoreset=False)) as env:
-        recorder = _Recorder(env, trial.runner(env), noise, trial.env_id)
+    root, trial = Path(out).expanduser(), Trial.of(str(policy), env_id, overrides, trust=trust)
+    with noting_left_out() as left_out:
+        env = make_envs(trial.env_id, 1, trial.env_settings, autoreset=False)
+    with closing(env):
+        recorder = Recorder(env, trial.runner(env), noise, trial.env_id)
+        drawn = getattr(env.unwrapped, "draws_starts", False)
+        cases = Cases([Case("all")]) if drawn else Cases.of(env)
+        inputs = hash_env(trial.env_id, trial.env_settings) | {"policy": hash_policy(trial.source)}
         source = Source(
             env=trial.env_id,
             settings=trial.env_settings,
@@ -59,118 +64,91 @@ def collect(
             policy_settings=trial.policy_overrides,
             noise=noise,
             seed=seed,
+            inputs={key: hashes for key, hashes in inputs.items() if hashes},
+            left_out=left_out | {name: f"a copy of {kept}" for name, kept in cases.copies},
             label_spec=getattr(env.unwrapped, "label_spec", {}),
         )
-        _require_place(root, source, resume)
-        if resume and (root / layout.INFO).exists():
+        begun = _require_place(root, source, resume)
+        if begun:
             # The task may have gained labels since, and all episodes must have the same columns.
             recorder.columns = set(read_info(root).names.values())
-            begun = read_source(root) or source
             source = source.model_copy(update={"label_spec": begun.label_spec})
-        recorder.record(seed, steps=1)  # so that a mistake shows before anything is written
+            if unknown := source.inputs.keys() - begun.inputs.keys():
+                message = f"{root} holds no hash of {min(unknown)}, so it is taken to be the same."
+                warnings.warn(message, SimgymWarning, stacklevel=2)
+        # One step, so that a mistake shows before anything is written.
+        recorder.record(cases.turn(0, seed, "collecting"), steps=1)
         with locked(root, "collecting"):
+            _require_place(root, source, resume)  # another process may have been quicker
             write_json(root / layout.SOURCE, source.model_dump(mode="json"))
-            _fill(Writer(root, recorder.fps, recorder.names()), recorder, episodes, seed)
-    return Dataset(root)
+            writer = Writer(root, recorder.fps, recorder.names())
+            _fill(writer, recorder, cases, episodes, seed)
+    _announce(root, writer, cases)
+    return Dataset(root, trust=True)
 
 
-def _require_place(root: Path, source: Source, resume: bool) -> None:
+def _require_place(root: Path, source: Source, resume: bool) -> Source | None:
+    """Return how the episodes that `root` holds were made, if there are any."""
     found = read_source(root) if resume else None
     if found is None:
         remedy = "Choose another --out, or pass --resume to add to the dataset in it."
         foreign = "Only a dataset that `simgym collect` began can be resumed."
         require_empty(root, foreign if resume else remedy)
-        return
+        return None
+    _require_same_source(root, found, source)
+    if (root / layout.INFO).exists():
+        return found
+    if len(list(root.glob("data/*/*.parquet"))) > 1:
+        raise UserError(f"{root} has episodes, but no {layout.INFO}. Copy it again.")
+    return None
 
-    def flat(source: Source) -> dict[str, Any]:
-        values = source.model_dump(mode="json", exclude={"format_version", "label_spec"})
-        settings = values.pop("settings").items()
-        return values | {f"env.{k}": v for k, v in settings if k not in _MAY_CHANGE_ON_RESUME}
 
+def _require_same_source(root: Path, found: Source, source: Source) -> None:
+    """Files count by their content, wherever they lie."""
+    task = task_class(source.env)
+    defaults = task.Settings.model_construct().model_dump(mode="json") if task else {}
+
+    def flat(one: Source) -> dict[str, Any]:
+        values = one.model_dump(mode="json", include={"env", "policy_settings", "noise", "seed"})
+        values["policy"] = one.policy.removeprefix(BUILTIN)
+        settings = (defaults | one.model_dump(mode="json")["settings"]).items()
+        values |= {f"env.{k}": v for k, v in settings if k not in _MAY_CHANGE_ON_RESUME}
+        return {key: value for key, value in values.items() if key not in hashed}
+
+    hashed = found.inputs.keys() & source.inputs.keys()
     old, new = flat(found), flat(source)
     changed = [f"{key}={old[key]}" for key in old if new.get(key) != old[key]]
     if changed := changed + [f"no {key}" for key in new if key not in old]:
         raise UserError(
             f"{root} was collected with {', '.join(changed)}. Give the same to resume it."
         )
+    remedy = "Give the same files to resume it, or choose another --out."
+    require_unchanged(found.inputs, source.inputs, root, remedy)
 
 
-def _fill(writer: Writer, recorder: "_Recorder", episodes: int, seed: int) -> None:
+def _fill(writer: Writer, recorder: Recorder, cases: Cases, episodes: int, seed: int) -> None:
     try:
         for index in track(range(writer.episodes, episodes), "Collecting"):
-            # 53 bits, which survive JSON.
-            own = int(np.random.SeedSequence([seed, index]).generate_state(1, np.uint64)[0]) >> 11
-            columns, instructions = recorder.record(own)
-            success = columns.get("next.success")
-            outcome = {} if success is None else {"success": bool(success[-1])}
-            writer.add(columns, instructions, seed=own, **outcome)
+            turn = cases.turn(index, seed, "collecting")
+            columns, instructions = recorder.record(turn)
+            about = {"case": turn.case.name, "options": turn.options or {}, "seed": turn.seed}
+            if (success := columns.get("next.success")) is not None:
+                about["success"] = bool(success[-1])
+            writer.add(columns, instructions, **about)
     finally:
         writer.write_statistics()
 
 
-class _Recorder:
-    """Plays episodes in a batch of one, so that each replays from its own seed."""
-
-    def __init__(self, env: AnyVectorEnv, runner: Runner, noise: float, env_id: str) -> None:
-        self._env, self._runner, self._noise, self._env_id = env, runner, noise, env_id
-        self._task = env.unwrapped if isinstance(env.unwrapped, BatchedEnv) else None
-        self.columns: set[str] | None = None
-        """If set, other labels are left out."""
-        rate = 1 / control_dt(env)
-        self.fps = round(rate) if math.isclose(rate, round(rate)) else rate
-        space = env.single_action_space
-        if noise and not (isinstance(space, gym.spaces.Box) and space.is_bounded()):
-            raise UserError(f"Noise needs continuous and bounded actions, not {space}.")
-
-    def names(self) -> dict[str, list[str]]:
-        known = self._task.deployment() if self._task else {}
-        wanted = {layout.ACTION: "action_names", layout.STATE: "proprio_names"}
-        return {column: known[key] for column, key in wanted.items() if key in known}
-
-    def record(self, seed: int, steps: int | None = None) -> tuple[dict[str, Array], list[str]]:
-        """An episode's columns, and its instruction at each step."""
-        env, random = self._env, np.random.default_rng([seed, 1])
-        observation, info = env.reset(seed=seed)
-        self._runner.reset()
-        rows: list[dict[str, Array]] = []
-        instructions, done = [], False
-        while not done:
-            instructions.append(
-                str(info["instruction"][0]) if "instruction" in info else self._env_id
-            )
-            row = self._columns(observation)
-            row[layout.ACTION] = self._shaken(self._runner.act(observation), random)
-            observation, reward, terminated, truncated, info = env.step(row[layout.ACTION].copy())
-            limit = steps or (math.inf if self._task else MAX_FOREIGN_STEPS)
-            done = bool(terminated[0] or truncated[0]) or len(instructions) >= limit
-            row |= {"next.reward": reward.astype(np.float32), "next.done": np.array([done])}
-            rows.append(row)
-        columns = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
-        if "is_success" in info:
-            columns["next.success"] = columns["next.done"] & bool(info["is_success"][0])
-        return columns, instructions
-
-    def _columns(self, observation: Any) -> dict[str, Array]:
-        parts = observation if isinstance(observation, Mapping) else {"": observation}
-        row = {}
-        for name, values in parts.items():
-            if not isinstance(values, np.ndarray):
-                raise UserError("Only observations of arrays, and Dicts of them, can be recorded.")
-            row[layout.column_of(name, values)] = _stored(values)
-        labels = self._task.labels() if self._task else {}
-        named = ((layout.LABEL + name, values) for name, values in labels.items())
-        return row | {k: _stored(v) for k, v in named if self.columns is None or k in self.columns}
-
-    def _shaken(self, actions: Array, random: np.random.Generator) -> Array:
-        space = self._env.single_action_space
-        require_finite(actions, "policy's action")
-        if isinstance(space, gym.spaces.Box):
-            if self._noise:
-                actions = actions + random.normal(0, self._noise * (space.high - space.low) / 2)
-            actions = np.clip(actions, space.low, space.high)
-        return _stored(actions)
-
-
-def _stored(values: Array) -> Array:
-    """A copy, with floats in the 32 bits that LeRobot's policies take."""
-    return np.array(values, np.float32 if values.dtype.kind == "f" else None)
+def _announce(root: Path, writer: Writer, cases: Cases) -> None:
+    if writer.repeats:
+        message = (
+            f"{root}: {writer.repeats} of {writer.episodes} episodes repeat an earlier one "
+            "exactly. To vary them, give --noise, a disturbance or more cases."
+        )
+        warnings.warn(message, SimgymWarning, stacklevel=3)
+    if writer.episodes < cases.round_size:
+        message = (
+            f"{root} holds {writer.episodes} of the env's {cases.round_size} cases and starts. "
+            f"--episodes {cases.round_size} gives each one."
+        )
+        warnings.warn(message, SimgymWarning, stacklevel=3)

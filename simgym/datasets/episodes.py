@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -73,8 +74,13 @@ class EpisodeTable:
         return self._root / layout.EPISODES.format(**layout.indices(number))
 
 
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
 def _full_row(row: Mapping[str, Any], columns: Mapping[str, Array], file: int) -> dict[str, Any]:
-    full = {**row, "case": row.get("case", ""), "options": json.dumps(row.get("options", {}))}
+    options = json.dumps(row.get("options", {}), default=_plain)
+    full = {**row, "case": row.get("case", ""), "options": options}
     full |= {f"{_PREFIX}/{key}": value for key, value in layout.indices(file).items()}
     for name, values in columns.items():
         statistics = Statistics()

@@ -87,7 +87,14 @@ class Source(BaseModel):
     policy_settings: dict[str, Any]
     noise: float
     seed: int
+    inputs: dict[str, dict[str, str]] = {}
+    """The hashes of the files that it read, by "policy" or by the env's setting."""
+    left_out: dict[str, str] = {}
+    """The files and cases that it did not play, with the reasons."""
     label_spec: dict[str, Any] = {}
+
+    def has_hashes(self, setting: str) -> bool:
+        return f"env.{setting}" in self.inputs
 
 
 def _read_json(

@@ -16,6 +16,7 @@ from simgym.datasets.frames import Frames
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.files import require_no_pointer
 from simgym.progress import track
+from simgym.trust import require_trusted
 from simgym.video import read_video
 
 MAX_EPISODE_BYTES = 2**33
@@ -28,6 +29,7 @@ class Dataset:
         path: The folder that holds `meta` and `data`.
         rename: New names for columns, by their old ones. `None` leaves a column out.
         image_size: Every image is stretched to a square of this side.
+        trust: Whether `source` may name any code.
     """
 
     def __init__(
@@ -35,20 +37,33 @@ class Dataset:
         path: str | Path,
         rename: Mapping[str, str | None] | None = None,
         image_size: int | None = None,
+        *,
+        trust: bool = False,
     ) -> None:
         self.root = root = Path(path).expanduser()
         self._info = info = metadata.read_info(root)
         self.fps = info.fps
-        self.source = self.made_with = metadata.read_source(root)
-        """The env, its settings and the policy, if `simgym collect` made the dataset."""
+        self._source, self._trust = metadata.read_source(root), trust
         self.tasks = metadata.read_tasks(root)
         self.episodes = metadata.read_episodes(root, info)
-        """Each one's `length` and `tasks`, and from `simgym collect` its `seed` and `success`."""
+        """Each one's `length` and `tasks`, and from `simgym collect` its `case`, its `success`,
+        and the `seed` and `options` of its `reset`."""
         if image_size is not None and image_size < 1:
             raise UserError(f"image_size must be 1 or more, not {image_size}.")
         self._names = _renamed(root, info, rename or {})
         self._image_size = image_size
         self._last_file: tuple[Path, Any] | None = None
+
+    @property
+    def source(self) -> metadata.Source | None:
+        """The env, its settings and the policy, if `simgym collect` made the dataset.
+
+        Making that env imports what they name, so they are held to the rule for stored files.
+        """
+        if source := self._source:
+            names = [{"id": source.env}, source.settings]
+            require_trusted(names, self.root / layout.SOURCE, self._trust)
+        return source
 
     def __len__(self) -> int:
         return len(self.episodes)

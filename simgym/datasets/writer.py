@@ -3,6 +3,7 @@
 Each episode has a file of its own. `info.json` is written last, and says how many count.
 """
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -50,12 +51,18 @@ class Writer:
         self._features: dict[str, Any] = {}
         self._columns: dict[str, str] = {}
         """What simgym calls each stored column."""
+        self._digests: set[bytes] = set()
         self.episodes = self.frames = 0
         if (root / layout.INFO).exists():
             self._resume(Dataset(root))
         # What a killed writer left of its last episode.
         for path in [*root.rglob(f"{PARTIAL}*"), self._data_file()]:
             path.unlink(missing_ok=True)
+
+    @property
+    def repeats(self) -> int:
+        """How many episodes have the very observations and actions of an earlier one."""
+        return self.episodes - len(self._digests)
 
     def _resume(self, found: Dataset) -> None:
         if not len(found):
@@ -133,8 +140,12 @@ class Writer:
         }
 
     def _count(self, stored: Mapping[str, Array]) -> None:
+        digest = hashlib.sha256()
         for name, values in stored.items():
             self._statistics[name].add(values)
+            if name.startswith((layout.OBSERVATION, layout.ACTION)):
+                digest.update(values.tobytes())
+        self._digests.add(digest.digest())
         self.episodes, self.frames = self.episodes + 1, self.frames + len(stored["index"])
 
     def _write_tasks(self) -> None:

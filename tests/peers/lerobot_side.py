@@ -9,29 +9,31 @@ from lerobot.datasets import LeRobotDataset, dataset_tools
 
 
 def prompts():
-    """Each env's prompt and tokens after two resets, and its prompts through an episode."""
+    """Each env's prompt and tokens after two resets, and after the expert's first steps."""
+    import gymnasium as gym
     from lerobot.envs import make_env
 
     from simgym.lerobot.config import SimgymEnvConfig
 
-    found = {}
+    settings = {"image_size": 16, "disturbances": {"instruction_switch": 1}}
+    config = SimgymEnvConfig(task="ArmPick-v0", settings=settings)
+    twin, actions, found = gym.make("simgym/ArmPick-v0", **settings), [], {}
+    first = twin.reset(seed=2)[1]["instruction"]
+    while twin.unwrapped.instruction == first and len(actions) < 50:
+        actions.append(twin.unwrapped.expert_action())
+        twin.step(actions[-1])
+
+    def shown(env, obs):
+        tokens = obs["observation.instruction"].tolist()
+        return list(zip(env.call("task_description"), tokens, strict=True))
+
     for workers in (False, True):
-        settings = {"image_size": 16, "disturbances": {"instruction_switch": 1}}
-        config = SimgymEnvConfig(task="ArmPick-v0", settings=settings)
         env = make_env(config, n_envs=2, use_async_envs=workers)["ArmPick-v0"][0]
-        seen = []
-        for seed in (0, 2):
-            obs, _ = env.reset(seed=seed)
-            seen += zip(
-                env.call("task_description"), obs["observation.instruction"].tolist(), strict=True
-            )
-        refusal = None
+        seen, refusal = shown(env, env.reset(seed=0)[0]) + shown(env, env.reset(seed=2)[0]), None
         try:
-            for _ in range(env.call("_max_episode_steps")[0]):
-                obs, *_ = env.step(np.zeros((2, 5)))
-            seen += zip(
-                env.call("task_description"), obs["observation.instruction"].tolist(), strict=True
-            )
+            for action in actions:
+                obs, *_ = env.step(np.stack([action, 0 * action]))
+            seen += shown(env, obs)
         except RuntimeError as error:
             refusal = str(error)
         env.close()
@@ -73,7 +75,7 @@ def edit():
     made["removed"] = dataset_tools.remove_feature(data, "label.waypoints", "removed")
     dataset_tools.modify_tasks(data, episode_tasks={0: "zoom the red cube", 2: "a red cube"})
     return {
-        str(one.root.relative_to(Path.cwd()) if one.root.is_absolute() else one.root): {
+        one.root.as_posix(): {
             "action": one[len(one) - 1]["action"].tolist(),
             "features": list(one.features),
         }

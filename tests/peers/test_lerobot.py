@@ -34,7 +34,7 @@ def test_each_episodes_instruction_is_its_prompt():
         assert encode(text).tolist() == tokens
     texts = [text for text, _ in found["inline"]["seen"]]
     assert len(set(texts[:4])) == 4
-    assert texts[4:] != texts[2:4]
+    assert texts[4] != texts[2]
     assert found["workers"]["seen"] == found["inline"]["seen"][:4]
     assert "--eval.use_async_envs=false" in found["workers"]["refusal"]
 

@@ -4,14 +4,17 @@ import json
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from simgym import UserError
-from simgym.datasets import Dataset
+from simgym.datasets import Dataset, collect
 from simgym.envs.arm.language import decode
 from tests.conftest import ROOT
 from tests.helpers import assert_same
+from tests.toys import REACH
 
 LENGTHS = (20, 27, 34)
 EPISODE, STEP = np.repeat(range(3), LENGTHS), np.concatenate([range(n) for n in LENGTHS])
@@ -63,6 +66,41 @@ def test_columns_can_be_renamed_and_images_resized(root):
         Dataset(root, {"observation.image.top": None})
 
 
+def test_actions_may_have_another_name_until_they_are_renamed(root):
+    wanted = Dataset(root, {"observation.images.top": None})[0].action
+    features = json.loads((root / "meta/info.json").read_text())["features"]
+    edit_info(root, features={k.replace("action", "moves"): v for k, v in features.items()})
+    table = pq.read_table(root / TABLES[0])
+    pq.write_table(table.rename_columns({"action": "moves"}), root / TABLES[0])
+    assert_same(Dataset(root, {"moves": "action"})[0].action, wanted)
+    with pytest.raises(UserError, match=r"'action' is missing.*moves.*rename"):
+        Dataset(root)
+    with pytest.raises(UserError, match="must hold numbers"):
+        Dataset(root, {"observation.images.top": "action"})
+
+
+@pytest.mark.parametrize(
+    "change", [{"env": "came.along:Mine-v0"}, {"settings": {"task": "came.along:Mine"}}]
+)
+def test_code_that_came_with_a_dataset_is_reached_only_if_trusted(monkeypatch, change):
+    root = shutil.copytree(ROOT / "tests/data/dataset-format-1", Path("came"))
+    (root / "along.py").write_text("open('marker', 'w')")
+    monkeypatch.syspath_prepend(".")
+    path = root / "meta/simgym.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    dataset = Dataset(root)
+    assert len(dataset.load())
+    with pytest.raises(UserError, match=r"came\.along:Mine.*trust=True"):
+        gym.make(dataset.source.env, **dataset.source.settings)
+    assert not Path("marker").exists()
+    assert Dataset(root, trust=True).source.model_dump(include=set(change)) == change
+
+
+def test_the_users_own_env_needs_no_trust():
+    collect(REACH, 1, "data")
+    assert Dataset("data").source.env == REACH
+
+
 def test_a_window_stays_inside_its_episode(root):
     rows, inside = (
         Dataset(root, {"observation.images.top": None}).load([2, 0]).window([0, 32, 53], 3)
@@ -98,7 +136,8 @@ def test_a_damaged_file_is_named(root, name, damage):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"codebase_version": "v2.1"}, "'v2.1'.*convert"),
+        ({"codebase_version": "v2.1"}, "'v2.1'.*v21_to_v30.* --push-to-hub=false"),
+        ({"codebase_version": "v2.0"}, "'v2.0'.*0.7 cannot convert it.*v20_to_v21"),
         ({"fps": 0}, "fps"),
         ({"total_episodes": 4}, "3 of 4 episodes"),
         ({"data_path": "../{chunk_index}.parquet"}, "path in the dataset"),
