@@ -2,6 +2,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from hypothesis import given
@@ -9,8 +11,12 @@ from hypothesis import strategies as st
 
 from simgym import load_policy
 from simgym.checkpoints import Checkpoint
-from simgym.datasets import collect
+from simgym.datasets import Dataset, collect
+from simgym.envs.arm.language import decode
+from simgym.experiment import load_experiment
+from simgym.launch import prepare
 from simgym.policies.thinkact.plan import TARGET, Sizes, waypoints_of
+from simgym.runs import RunFolder
 from simgym.trainers.chunked.plans import add_plans, brief, older_plans
 from simgym.trainers.chunked.variations import recolour, reword
 from tests.conftest import ROOT
@@ -28,12 +34,13 @@ def falls(run, tag, to):
     return values[-3:].mean() < to * values[0]
 
 
-def test_every_part_learns_and_is_logged(cli):
+def test_every_part_learns_and_is_logged(cli, moved):
     more = f"trainer.more_envs=[{{id: {CONVEYOR}, num_envs: 2, disturbances: {{lighting: 0.5}}}}]"
     settings = ["trainer.max_steps=900", "trainer.rollout_steps=12", "trainer.learning_rate=0.01"]
     filming = ["trainer.video=true", "env.render_size=[96,54]"]
     code, printed = cli(*TRAIN, more, *settings, *filming, "--out", "run")
     assert code == 0, printed
+    assert moved & {torch.float32, torch.float64} == {torch.float32}
     for tag in (
         "act/chunk",
         "check/fit",
@@ -81,11 +88,12 @@ def test_resuming_equals_a_run_left_alone(cli):
         (["policy.think=false"], False, "reflex/waypoints"),
     ],
 )
-def test_a_dataset_teaches_what_it_has_labels_for(cli, changes, thinks, learned):
+def test_a_dataset_teaches_what_it_has_labels_for(cli, moved, changes, thinks, learned):
     collect(PICK, 2, "data", overrides=["env.image_size=40"])
     settings = ["trainer.dataset=data", "trainer.max_steps=320", "trainer.learning_rate=0.01"]
     code, printed = cli(*TRAIN, *settings, *changes, "--out", "run")
     assert code == 0, printed
+    assert moved & {torch.float32, torch.float64} == {torch.float32}
     assert ("Warning" in printed) == ("rename" in "".join(changes))
     assert falls("run", "act/chunk", 0.9)
     assert falls("run", learned, 0.9)
@@ -96,11 +104,21 @@ def test_actions_alone_fine_tune_only_the_head_of_a_trained_policy(cli):
     data = ROOT / "tests/data/dataset-format-1"
     settings = [f"trainer.dataset={data}", "trainer.init_from=arm", "trainer.max_steps=16"]
     settings += [one for one in TINY if one.startswith("trainer")]
-    settings += ["trainer.rename={observation.instruction: null}"]
     assert cli("train", "arm-quick", *settings, "--out", "run")[0] == 0
     before, after = load_policy("arm").policy.state_dict(), weights_of("run")
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert {name.rsplit(".", 2)[0] for name in changed} == {"act.head"}
+
+
+def test_a_reworded_dataset_teaches_its_new_words():
+    root = shutil.copytree(ROOT / "tests/data/dataset-format-1", Path("data"))
+    text = "put the red cube in the white bin"
+    assert list(Dataset(root).tasks.values()) != [text]
+    pq.write_table(pa.table({"task_index": [0], "task": [text]}), root / "meta/tasks.parquet")
+    experiment = load_experiment("arm-quick", [*TINY, "trainer.dataset=data", "policy.think=false"])
+    with prepare(experiment, RunFolder(Path("run")), "cpu", 0.0) as training:
+        frames, rows = training.trainer.source.round(expert_share=1.0)
+    assert {decode(tokens) for tokens in frames["instruction"][rows]} == {text}
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,12 @@ def falls(run, tag, to):
     return values[-5:].mean() < to * values[:2].mean()
 
 
-def test_every_part_learns_and_is_logged(cli):
+def test_every_part_learns_and_is_logged(cli, moved):
     rates = ["trainer.learning_rate=0.02", "trainer.writer_learning_rate=0.02"]
     more = "trainer.more_envs=[{num_envs: 2, disturbances: {fog: 0.5}}]"
     code, printed = cli(*TRAIN, *rates, more, "trainer.max_steps=1600", "--out", "run")
     assert code == 0, printed
+    assert moved & {torch.float32, torch.float64} == {torch.float32}
     for section in SECTIONS:
         assert falls("run", f"diffusion_loss/{section}", 0.9), section
         assert falls("run", f"next_token_loss/{section}", 0.9), section
@@ -82,21 +83,27 @@ def test_a_policy_without_vision_needs_no_cameras(cli):
     assert set(load_policy("run").observation_space) == {"ego", "command"}
 
 
-def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli):
-    settings = ["env.scenes=following", "env.image_size=[24, 12]", "env.action=trajectory"]
+def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli, moved):
+    settings = ["env.scenes=following", "env.image_size=[24, 12]"]
     assert cli("collect", DRIVE, "--episodes", 2, "--out", "data", *settings)[0] == 0
     common = [*TRAIN, "trainer.dataset=data", "trainer.learning_rate=0.02"]
     code, printed = cli(*common, "trainer.max_steps=900", "--out", "run")
     assert code == 0, printed
+    assert moved & {torch.float32, torch.float64} == {torch.float32}
     assert falls("run", "encoder_loss/path", 0.8)
     assert "encoder_loss/spots" in events_of("run").Tags()["scalars"]
     for change, message in [
         ("trainer.rename={label.lateral: null}", "has no lateral"),
         ("env.image_size=[16, 8]", "image has shape"),
+        ("env.cameras=[rear_left, rear, rear_right]", 'with env.cameras=["front_left",'),
         ("trainer.rename={label.lateral: null, label.road: label.lateral}", "lateral has shape"),
     ]:
         code, printed = cli(*common, change, "--out", "refused")
         assert (code, message in " ".join(printed.split())) == (2, True), printed
+    cloning = ["trainer.name=chunked", "trainer.dataset=data", "env.cameras=rear"]
+    Path("own.yaml").write_text(f"env: {{id: {DRIVE}, image_size: [24, 12]}}")
+    code, printed = cli("train", "own.yaml", *cloning, "--out", "refused")
+    assert (code, "with env.cameras=" in " ".join(printed.split())) == (2, True), printed
     assert not Path("refused").exists()
 
 

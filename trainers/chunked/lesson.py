@@ -14,6 +14,7 @@ from simgym.policies.base import Policy
 from simgym.policies.visuomotor import VisuomotorPolicy
 from simgym.spaces import shapes
 
+from ..tensors import on_device
 from .measures import Losses, distance
 
 
@@ -54,7 +55,7 @@ class Lesson:
             yield self.tensors({name: frames[name][some] for name in (*self.parts, "chunk")})
 
     def tensors(self, batch: Record) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(v).to(self.model.device) for name, v in batch.items()}
+        return on_device(batch, self.model.device)
 
     def losses(self, batch: dict[str, Tensor], number: int) -> tuple[Losses, dict[str, Tensor]]:
         """The losses of a round's batch `number`, and other figures for the logs."""

@@ -52,7 +52,7 @@ class ChunkedTrainer(Trainer):
 
     def plan(self, experiment: Experiment) -> None:
         self.source = (
-            Recordings(self.settings, self.lesson, control_dt(self.env))
+            Recordings(self.settings, self.lesson, self.env)
             if self.settings.dataset
             else Practice(self.settings, self.env, self.lesson, experiment)
         )

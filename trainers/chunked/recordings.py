@@ -10,9 +10,12 @@ import torch
 from simgym.arrays import Array
 from simgym.dagger import Record
 from simgym.datasets import Dataset
+from simgym.datasets.fit import require_same_settings
+from simgym.datasets.metadata import read_source
 from simgym.errors import SimgymWarning, UserError
 from simgym.policies.model import Model
 from simgym.spaces import shapes
+from simgym.tasks import AnyVectorEnv, control_dt
 from simgym.text import tokens_of
 
 from .lesson import Lesson
@@ -20,21 +23,24 @@ from .settings import ChunkedSettings
 
 _WHOLE = "proprio"
 """What a dataset calls an observation that is no Dict."""
+_UNFELT = ("image_size", "obs", "depth", "segmentation")
+"""Images are stretched, and the other settings add whole parts, which are looked for by name."""
 
 
 class Recordings:
     """The whole dataset is held in memory, at the size of the model's images."""
 
-    def __init__(self, settings: ChunkedSettings, lesson: Lesson, control_dt: float) -> None:
+    def __init__(self, settings: ChunkedSettings, lesson: Lesson, env: AnyVectorEnv) -> None:
         assert settings.dataset
         model, wanted = lesson.model, shapes(lesson.model.observation_space)
         sides = (shape[0] for shape in wanted.values() if shape and len(shape) == 3)
         dataset = Dataset(settings.dataset, settings.rename, next(sides, None))
-        if abs(dataset.fps * control_dt - 1) > 0.01:
+        if abs(dataset.fps * control_dt(env) - 1) > 0.01:
             raise UserError(
                 f"{dataset.root} has {dataset.fps:g} frames a second, but the env takes "
-                f"{1 / control_dt:g} steps. Give a dataset of the env's rate."
+                f"{1 / control_dt(env):g} steps. Give a dataset of the env's rate."
             )
+        require_same_settings(dataset.root, env, but=_UNFELT)
         _require_columns(dataset, model)
         frames = dataset.load()
         columns, labels = frames.observation, frames.labels
@@ -101,7 +107,8 @@ def _require_columns(dataset: Dataset, model: Model) -> None:
 def _has_texts(dataset: Dataset, model: Model, has_tokens: bool) -> bool:
     """Whether instructions come from the tasks' text. It wins over recorded tokens, since LeRobot
     rewords only the text. An env that states no instruction has its id there."""
-    unstated = dataset.made_with and list(dataset.tasks.values()) == [dataset.made_with.env]
+    source = read_source(dataset.root)
+    unstated = source and list(dataset.tasks.values()) == [source.env]
     readable = "vocabulary" in model.label_spec.get("instruction", {})
     return not has_tokens or (readable and not unstated)
 

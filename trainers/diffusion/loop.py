@@ -24,6 +24,7 @@ from simgym.training import Trainer, Training
 from ..logs import means
 from ..shards import Losses, set_gradients
 from ..soap import Soap
+from ..tensors import on_device
 from .encoder_losses import WEIGHTS, head_losses, spot_losses
 from .practice import Practice
 from .recordings import Recordings
@@ -68,7 +69,7 @@ class DiffusionTrainer(Trainer):
 
     def plan(self, experiment: Experiment) -> None:
         self.source = (
-            Recordings(self.settings, self.model, self._threads)
+            Recordings(self.settings, self.env, self.model, self._threads)
             if self.settings.dataset
             else Practice(self.settings, self.env, self.model, experiment, self._threads)
         )
@@ -168,7 +169,7 @@ class DiffusionTrainer(Trainer):
         return logs
 
     def _tensors(self, frames: Record, rows: Array | slice) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(v[rows]).to(self.model.device) for name, v in frames.items()}
+        return on_device({name: v[rows] for name, v in frames.items()}, self.model.device)
 
     def get_state(self) -> dict[str, Any]:
         state = {name: part.state_dict() for name, part in self.optimisers.items()}

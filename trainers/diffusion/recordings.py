@@ -8,10 +8,12 @@ import torch
 
 from simgym.dagger import Record
 from simgym.datasets import Dataset
+from simgym.datasets.fit import require_same_settings
 from simgym.errors import UserError
 from simgym.policies.planner.answer import BEHAVIOURS, LABELS
 from simgym.policies.planner.model import PlannerPolicy
 from simgym.spaces import shapes
+from simgym.tasks import AnyVectorEnv
 
 from .features import encode
 from .settings import DiffusionSettings
@@ -23,7 +25,9 @@ _WORDS = ("explanation", *BEHAVIOURS)
 class Recordings:
     """The whole dataset is held in memory."""
 
-    def __init__(self, settings: DiffusionSettings, model: PlannerPolicy, threads: int) -> None:
+    def __init__(
+        self, settings: DiffusionSettings, env: AnyVectorEnv, model: PlannerPolicy, threads: int
+    ) -> None:
         assert settings.dataset
         dataset, self.model = Dataset(settings.dataset, settings.rename), model
         if not len(dataset):
@@ -33,6 +37,8 @@ class Recordings:
         wanted = shapes(model.observation_space)
         wanted |= {name: tuple(model.label_spec[name]["shape"]) for name in labels}
         _require_columns(dataset, first.observation | first.labels, wanted)
+        if "image" in model.parts:  # it learns from labels, so the form of the action is free
+            require_same_settings(dataset.root, env, but=["action"])
         loaded = dataset.load()
         columns = loaded.observation | loaded.labels
         self.frames: Record = {}
