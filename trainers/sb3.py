@@ -16,7 +16,7 @@ from simgym.board import EpisodeLog
 from simgym.devices import torch_threads
 from simgym.errors import NonFiniteError, UserError, require_finite, unknown
 from simgym.policies.model import Model
-from simgym.policies.sb3 import Algorithm, Sb3Policy
+from simgym.policies.sb3 import Algorithm, Sb3Policy, single_precision
 from simgym.sb3 import SB3View
 from simgym.tasks import AnyVectorEnv, takes_snapshots
 from simgym.training import Trainer, TrainerSettings, Training
@@ -53,18 +53,29 @@ class SB3Settings(TrainerSettings):
         return "sb3", settings | {"algorithm": self.algorithm}
 
 
+def _narrowed(space: gym.Space[Any]) -> gym.Space[Any]:
+    """The space of `single_precision` observations, which is the type of SB3's buffers."""
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict([(key, _narrowed(part)) for key, part in space.items()])
+    if isinstance(space, gym.spaces.Box) and space.dtype == np.float64:
+        with np.errstate(over="ignore"):  # the largest float64 stands for no bound
+            return gym.spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+    return space
+
+
 class _Watched(SB3View):
     """Logs episodes, refuses NaN, and shows SB3 only the parts that the policy reads."""
 
     def __init__(self, batch: AnyVectorEnv, model: Sb3Policy) -> None:
         super().__init__(batch)
-        self.observation_space, self._keys = model.observation_space, list(model.parts)
+        self.observation_space, self._keys = _narrowed(model.observation_space), list(model.parts)
         self.log = EpisodeLog(batch.num_envs)
 
     def _shown(self, observation: Any) -> Any:
         parts = {key: observation[key] if key else observation for key in self._keys}
-        for part in parts.values():
+        for key, part in parts.items():
             require_finite(part, "observation")
+            parts[key] = single_precision(part)
         return parts.get("", parts)
 
     def _step(self, actions: Array) -> tuple[Any, Array, Array, Array, Info]:

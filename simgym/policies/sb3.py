@@ -105,9 +105,15 @@ class Sb3Policy(Model):
                     mean, variance = self.moments(key).cpu().numpy()
                     standard = (parts[key] - mean) / np.sqrt(variance + EPSILON)
                     parts[key] = standard.clip(-CLIP, CLIP)
+                parts[key] = single_precision(parts[key])
         with self.stage("network"):
             actions: Array = self.network.predict(parts.get("", parts), deterministic=True)[0]
         return actions[:, None]
+
+
+def single_precision(values: Array) -> Array:
+    """SB3 moves observations to the device as they are, and `mps` has no float64."""
+    return values.astype(np.float32) if values.dtype == np.float64 else values
 
 
 def _require_supported(algorithm: str, parts: dict[str, Space], action_space: Space) -> None:

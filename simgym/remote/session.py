@@ -51,7 +51,8 @@ class Session:
         if "taken" in call and isinstance(self._policy, ChunkedPolicy):
             actions = call["taken"], call["chunk"]
             if "ending" in call:
-                return {ACTIONS: self._policy.join_after(call["ending"], call["share"], *actions)}
+                share = np.float64(call["share"])  # as in the queue, so that it rounds alike
+                return {ACTIONS: self._policy.join_after(call["ending"], share, *actions)}
             return {ACTIONS: self._policy.join(*actions)}
         time = np.asarray(call["time"], float)
         if time.ndim != 1 or not len(time):
