@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ from simgym.threads import available_threads
 
 Figures = dict[str, float]
 Benchmark = Callable[[int], Figures]
-"""Takes the number of threads."""
+"""Takes the number of threads. Its like-for-like figure comes first, and a ratio's key names its
+baseline."""
 
 
 def select_benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
@@ -75,22 +77,27 @@ def time_calls(
     }
 
 
-def gymnasium_rate(env_id: str, workers: int, seconds: float = 3.0) -> float:
-    """Steps a second of a Gymnasium env under random actions, in one process or in several."""
-    makers = [partial(gym.make, env_id)] * workers
-    env: Any = gym.vector.AsyncVectorEnv(makers, context="spawn") if workers > 1 else makers[0]()
+def gymnasium_rate(env_id: str, count: int, processes: bool = False, seconds: float = 3.0) -> float:
+    """Steps a second of `count` Gymnasium envs under random actions: in this process, or with
+    `processes` each in its own. One env here is stepped with no vector env around it."""
+    makers, alone = [partial(gym.make, env_id)] * count, count == 1 and not processes
+    env: Any
+    if processes:
+        env = gym.vector.AsyncVectorEnv(makers, context="spawn")
+    else:
+        env = makers[0]() if alone else gym.vector.SyncVectorEnv(makers)
     with contextlib.closing(env), bar(f"Stepping {env_id}") as update:
         env.reset(seed=0)
         env.action_space.seed(0)
-        actions = [env.action_space.sample() for _ in range(500)]
-        steps, start = 0, time.perf_counter()
+        actions = cycle([env.action_space.sample() for _ in range(500)])
+        turn, steps, start = max(500 // count, 1), 0, time.perf_counter()
         while (elapsed := time.perf_counter() - start) < seconds:
             update(elapsed / seconds, "")
-            for action in actions:
+            for action in islice(actions, turn):
                 _, _, terminated, truncated, _ = env.step(action)
-                if workers == 1 and (terminated or truncated):
+                if alone and (terminated or truncated):
                     env.reset()
-            steps += len(actions) * workers
+            steps += turn * count
     return steps / elapsed
 
 

@@ -1,6 +1,6 @@
 """The think/act policy's benchmarks. docs/benchmarks.md gives their methods and figures."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import accumulate, product
@@ -24,7 +24,6 @@ from .benchmarks import TASKS
 from .env import ArmTask
 
 POLICY = "arm"
-MODES = ("full_reasoning", "fast")
 EPISODES = {"pick": 40, "sort": 12, "conveyor": 40}
 """Enough for over 200 decisions."""
 _ON, _OFF = {"enabled": True}, {"enabled": False}
@@ -38,6 +37,14 @@ TECHNIQUES: dict[str, dict[str, Any]] = {
     "cache": {"motion_cache": _ON},
 }
 """Each has those before it. With latents, no text is left to speculate on."""
+BASELINES: dict[str, dict[str, Any]] = {
+    "compressed_text": TECHNIQUES["compression"],
+    "speculative_text": TECHNIQUES["speculation"],
+    "text_on_the_same_triggers": {"latent_reasoning": False},
+    "text_on_all_patches": TECHNIQUES["full_reasoning"],
+}
+"""What fast mode is timed against. The first is text as it is trained, before every chunk. The
+third differs from fast mode by the latents alone. Training never gives the last one's patches."""
 
 
 class Session:
@@ -101,21 +108,26 @@ def _named(prefix: str, figures: Figures) -> Figures:
     return {f"{prefix}_{name}": value for name, value in figures.items()}
 
 
-def thinking(threads: int) -> Figures:
-    """The policy's time a step in fast mode against full reasoning, in each runtime."""
+def thinking(
+    threads: int, runtimes: Sequence[str] = RUNTIMES, episodes: Mapping[str, int] = EPISODES
+) -> Figures:
+    """The policy's time a step in fast mode against each of `BASELINES`, within each runtime."""
+    ratios: Figures = {}
     figures: Figures = {}
-    for runtime in RUNTIMES:
+    for runtime in runtimes:
         own: dict[str, Any] = {"threads": threads} if runtime == "onnx" else {}
-        runners = {mode: load_policy(POLICY, runtime, mode=mode, **own) for mode in MODES}
-        for name, task in TASKS.items():
-            with closing(task(1, num_threads=1)) as env:
-                sessions = take_turns(env, runners, EPISODES[name], threads)
-            full, fast = (sessions[mode].figures() for mode in MODES)
-            figures |= _named(f"{runtime}_{name}_full", full) | _named(
-                f"{runtime}_{name}_fast", fast
-            )
-            figures[f"{runtime}_{name}_speedup"] = full["ms_per_step"] / fast["ms_per_step"]
-    return figures
+        modes = {"fast": {}} | BASELINES
+        runners = {name: load_policy(POLICY, runtime, **own, **modes[name]) for name in modes}
+        for task, count in episodes.items():
+            with closing(TASKS[task](1, num_threads=1)) as env:
+                sessions = take_turns(env, runners, count, threads)
+            rows = {name: session.figures() for name, session in sessions.items()}
+            for name in BASELINES:
+                ratio = rows[name]["ms_per_step"] / rows["fast"]["ms_per_step"]
+                ratios[f"{runtime}_{task}_times_{name}"] = ratio
+            for name, row in rows.items():
+                figures |= _named(f"{runtime}_{task}_{name}", row)
+    return ratios | figures
 
 
 def techniques(threads: int, episodes: int = 40) -> Figures:
@@ -163,21 +175,26 @@ def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
     return figures
 
 
-def latency(threads: int, episodes: int = 100) -> Figures:
-    """Success on Conveyor, with both modes' measured times scaled by one factor."""
+def latency(
+    threads: int, episodes: int = 100, delays_ms: Sequence[int] = (150, 300, 600, 1200)
+) -> Figures:
+    """Success on Conveyor of fast mode and of compressed text. One factor scales the measured times
+    of both, so that the text's median is each of `delays_ms`."""
+    modes: dict[str, dict[str, Any]] = {"compressed_text": BASELINES["compressed_text"], "fast": {}}
+    with closing(TASKS["conveyor"](1, num_threads=1)) as env:
+        runner = load_policy(POLICY, **modes["compressed_text"])
+        (text,) = take_turns(env, {"": runner}, min(episodes, 20)).values()
     figures: Figures = {}
-    for ms in (150, 300, 600, 1200, 2400):
-        with closing(TASKS["conveyor"](1, num_threads=1)) as env:
-            (full,) = take_turns(env, {"": load_policy(POLICY, mode=MODES[0])}, 10).values()
-        delay = Latency(factor=ms / float(np.median(full.log.measured)))
+    for ms in delays_ms:
+        delay = Latency(factor=ms / float(np.median(text.log.measured)))
         judge = Evaluator("simgym/ArmConveyor-v0", {"num_threads": 1}, episodes, delay)
         with closing(judge), torch_threads(1):
-            for mode in MODES:
-                result = judge.score(partial(_loaded, mode), seed=1)
+            for mode, changes in modes.items():
+                result = judge.score(partial(_loaded, changes), seed=1)
                 figures[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
                 figures[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
     return figures
 
 
-def _loaded(mode: str, env: AnyVectorEnv) -> Runner:
-    return load_policy(POLICY, env=env, mode=mode)
+def _loaded(changes: Mapping[str, Any], env: AnyVectorEnv) -> Runner:
+    return load_policy(POLICY, env=env, **changes)

@@ -25,11 +25,14 @@ Stepper = Callable[[], tuple[int, float]]
 
 
 def stepping(threads: int) -> Figures:
-    """Steps a second with 20 other cars at 10 Hz, against highway-env, each on one core."""
+    """Steps a second with 20 other cars at 10 Hz, against highway-env, each on one core.
+
+    One env against one comes first. The batches' ratios are against that one env too.
+    """
     steppers = {
+        "single_state": _own(1, 2000, obs="state"),
         "state": _own(NUM_ENVS, 400, obs="state"),
         "camera": _own(CAMERA_ENVS, 150),
-        "single_state": _own(1, 2000, obs="state"),
         f"state_{threads}_threads": _own(4 * NUM_ENVS, 150, obs="state", num_threads=threads),
         f"camera_{threads}_threads": _own(CAMERA_ENVS, 150, num_threads=threads),
     }
@@ -38,10 +41,14 @@ def stepping(threads: int) -> Figures:
     else:
         say("highway-env is not installed, so there is no baseline: pip install 'simgym[bench]'")
     rates = _rates(steppers)
-    figures = {f"{name}_steps_per_second": rate for name, rate in rates.items()}
+    figures: Figures = {}
     if baseline := rates.get("highway_env"):
-        figures |= {f"{n}_times_highway_env": rates[n] / baseline for n in ("state", "camera")}
-    return figures
+        figures = {
+            "one_env_times_one_highway_env": rates["single_state"] / baseline,
+            f"state_{NUM_ENVS}_envs_times_one_highway_env": rates["state"] / baseline,
+            f"camera_{CAMERA_ENVS}_envs_times_one_highway_env": rates["camera"] / baseline,
+        }
+    return figures | {f"{name}_steps_per_second": rate for name, rate in rates.items()}
 
 
 def scaling(threads: int) -> Figures:

@@ -1,7 +1,7 @@
 """The planner's benchmarks. docs/benchmarks.md gives their methods and figures."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cache, partial
 from typing import Any, NamedTuple, get_args
@@ -23,7 +23,8 @@ from .metrics import open_loop_metrics
 from .open_loop import Record, expert_steps
 
 POLICY, SCENES, SEED = "drive", 1000, 1
-DEFAULT, BASELINE = "scaffold_speculative", "autoregressive"
+DEFAULT, BASELINE = "scaffold_speculative", "scaffold_autoregressive"
+"""The baseline has the scaffold too, and so spends no pass on a token that is fixed."""
 VARIANTS: dict[str, dict[str, Any]] = {name: {"decoder": name} for name in get_args(DecoderName)}
 VARIANTS["without_draft_ahead"] = {"decoder": DEFAULT, "draft_ahead": False}
 _STRIDE, _BATCH = 7, 50
@@ -37,22 +38,22 @@ class Scenes(NamedTuple):
     speed: Array
 
 
-def decoders(threads: int) -> Figures:
-    """Every decoder in both runtimes, on one thread: its work, its time and its errors."""
+def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Figures:
+    """The decoders in both runtimes, on one thread: their work, their times and their errors."""
+    variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT, *names)}
     policies = {runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}
-    figures = _time(policies, VARIANTS)
+    figures, first = _time(policies, variants), {}
     for runtime, policy in policies.items():
-        greedy, slow = (
-            _score(policy, VARIANTS[BASELINE])[1],
-            figures[f"{runtime}_{BASELINE}_p50_ms"],
-        )
-        for name, changes in track(list(VARIANTS.items()), "Decoding"):
-            scores, answers = _score(policy, changes)
+        scored = {n: _score(policy, variants[n]) for n in track(list(variants), "Decoding")}
+        (baseline, greedy), slow = scored[BASELINE], figures[f"{runtime}_{BASELINE}_p50_ms"]
+        for name, (scores, answers) in scored.items():
             scores["different_answers"] = sum(a != b for a, b in zip(answers, greedy, strict=True))
-            scores["speed_up"] = slow / figures[f"{runtime}_{name}_p50_ms"]
+            scores[f"times_{BASELINE}"] = slow / figures[f"{runtime}_{name}_p50_ms"]
             figures |= {f"{runtime}_{name}_{key}": value for key, value in scores.items()}
-    across = figures[f"torch_{BASELINE}_p50_ms"] / figures[f"onnx_{DEFAULT}_p50_ms"]
-    return figures | {"speed_up_across_runtimes": across}
+        default = scored[DEFAULT][0]
+        first[f"{runtime}_times_{BASELINE}"] = default[f"times_{BASELINE}"]
+        first[f"{runtime}_share_of_{BASELINE}_passes"] = default["passes"] / baseline["passes"]
+    return first | figures
 
 
 def rollouts(threads: int, episodes: int = 520) -> Figures:
@@ -69,11 +70,11 @@ def rollouts(threads: int, episodes: int = 520) -> Figures:
 
 
 def latency(threads: int, episodes: int = 260) -> Figures:
-    """Success, with both decoders' median times in torch scaled by one factor."""
+    """Success, with the default's and the baseline's median times in torch scaled by one factor."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT)}
     times = _time({"torch": load_policy(POLICY)}, variants)
     figures: Figures = {}
-    for ms in (500, 1000, 2000, 4000):
+    for ms in (250, 500, 1000, 2000):
         for name in (BASELINE, DEFAULT):
             delay = ms * times[f"torch_{name}_p50_ms"] / times[f"torch_{BASELINE}_p50_ms"]
             result = _drive(episodes, delay, decoder=name)

@@ -22,23 +22,35 @@ from .motions.synthetic import synthetic_bvh
 from .robot import Fidelity, load_robot
 
 ENV_ID = "simgym/HumanoidTrack-v0"
+BASELINE = "Humanoid-v5"
 NUM_ENVS = 256
+SOLVED = 0.95
 DISTURBANCE_LEVEL = 0.5
 
 
-def stepping(threads: int) -> Figures:
-    """The batched env against bare mujoco.batch, and against Gymnasium's Humanoid-v5."""
-    figures: Figures = {"num_envs": NUM_ENVS}
-    rates = {physics: step_rates(physics, threads) for physics in ("fast", "accurate")}
+def stepping(threads: int, steps: int = 500) -> Figures:
+    """The batched env against Gymnasium's Humanoid-v5, and against bare mujoco.batch.
+
+    `accurate` physics, in which all scores are taken, comes first. On one core, both sides have the
+    same batch. On all, Humanoid-v5 has the best of one process and of a process a core.
+    """
+    one_core = step_rates("accurate", 1, steps // 2)[0]
+    alone, batch = gymnasium_rate(BASELINE, 1), gymnasium_rate(BASELINE, NUM_ENVS)
+    parallel = gymnasium_rate(BASELINE, threads, processes=True)
+    rates = {physics: step_rates(physics, threads, steps) for physics in ("accurate", "fast")}
+    figures = {"accurate_on_one_core_times_humanoid_v5": one_core / max(alone, batch)}
+    for physics, (env, _) in rates.items():
+        figures[f"{physics}_times_humanoid_v5"] = env / max(alone, batch, parallel)
     for physics, (env, bare) in rates.items():
         figures[f"{physics}_env_steps_per_second"] = env
         figures[f"{physics}_bare_steps_per_second"] = bare
         figures[f"{physics}_share_of_bare"] = env / bare
-    alone, parallel = gymnasium_rate("Humanoid-v5", 1), gymnasium_rate("Humanoid-v5", threads)
     return figures | {
+        "num_envs": NUM_ENVS,
+        "accurate_on_one_core_steps_per_second": one_core,
         "humanoid_v5_steps_per_second": alone,
+        "humanoid_v5_same_batch_steps_per_second": batch,
         "humanoid_v5_process_a_thread_steps_per_second": parallel,
-        "fast_times_humanoid_v5": rates["fast"][0] / max(alone, parallel),
     }
 
 
@@ -99,34 +111,48 @@ def disturbances(threads: int, steps: int = 500) -> Figures:
     return figures
 
 
-def training(threads: int) -> Figures:
-    """humanoid-quick against Stable-Baselines3's default PPO on the single env."""
-    overrides = [f"env.num_threads={threads}", "trainer.max_steps=300000"]
+def training(threads: int, steps: int = 200_000) -> Figures:
+    """Steps a second of humanoid-quick against SB3's PPO: with the same batched envs, networks and
+    hyper-parameters, and then with SB3's defaults on one env."""
+    overrides = [f"env.num_threads={threads}", f"trainer.max_steps={steps}"]
     rate, gigabytes = time_experiment("humanoid-quick", overrides)
-    baseline = sb3_ppo_rate(gym.make(ENV_ID, physics="fast"), threads)
+    alike = time_experiment("humanoid-sb3", [*overrides, "trainer.video=false"])[0]
+    default = sb3_ppo_rate(gym.make(ENV_ID, physics="fast"), threads)
     return {
+        "times_sb3_ppo_on_the_same_batch": rate / alike,
+        "times_sb3_default_ppo_on_one_env": rate / default,
         "steps_per_second": rate,
-        "sb3_ppo_steps_per_second": baseline,
-        "times_sb3_ppo": rate / baseline,
+        "sb3_ppo_on_the_same_batch_steps_per_second": alike,
+        "sb3_default_ppo_on_one_env_steps_per_second": default,
         "peak_memory_gb": gigabytes,
     }
 
 
-def learning(threads: int) -> Figures:
-    """The time to 95% success on one walk: ppo against SB3's PPO, with equal hyper-parameters."""
-    shared = [f"env.num_threads={threads}", "trainer.stop_at_success=0.95", "trainer.video=false"]
-    shared += ["trainer.eval_steps=50000", "trainer.max_minutes=5", "trainer.max_steps=10000000"]
+def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
+    """The time to 95% success on one walk: ppo against SB3's PPO, with equal hyper-parameters.
+
+    There is no ratio unless every run gets there.
+    """
+    shared = [f"env.num_threads={threads}", f"trainer.stop_at_success={SOLVED}"]
+    shared += ["trainer.eval_steps=50000", "trainer.max_minutes=5", f"trainer.max_steps={steps}"]
+    shared += ["trainer.video=false"]
     fixed_rate = ["trainer.target_kl=null", "trainer.critic_learning_rate=3e-4"]
     trainers = {"ppo": ("humanoid-quick", shared + fixed_rate), "sb3": ("humanoid-sb3", shared)}
     with closing(HumanoidTrack()) as env:  # so that neither side pays for compiling the kernels
         env.reset(seed=0)
         env.step(np.zeros(env.last_action.shape))
-    return {
-        f"{name}_seed_{seed}_{key}": value
-        for seed in range(2)
+    runs = {
+        (name, seed): time_to_success(*experiment, seed)
+        for seed in range(seeds)
         for name, experiment in trainers.items()
-        for key, value in time_to_success(*experiment, seed).items()
     }
+    figures: Figures = {}
+    if all(run["success_rate"] >= SOLVED for run in runs.values()):
+        own, theirs = (sum(runs[name, n]["seconds"] for n in range(seeds)) for name in trainers)
+        figures["times_sb3_ppo_to_equal_success"] = theirs / own
+    for (name, seed), run in runs.items():
+        figures |= {f"{name}_seed_{seed}_{key}": value for key, value in run.items()}
+    return figures
 
 
 def retargeting(threads: int) -> Figures:

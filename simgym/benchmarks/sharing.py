@@ -9,24 +9,28 @@ from simgym.errors import UserError
 from simgym.evaluation import Evaluator
 from simgym.trial import Trial
 
-_STEPS_A_RANK = 150_000
+_ENVS_A_RANK = 256
 
 
-def two_ranks(threads: int, rounds: int = 2) -> Figures:
-    """humanoid-quick on two ranks of torchrun against one process, each on one thread."""
-    quiet = ["env.num_threads=1", "trainer.video=false", "trainer.eval_episodes=1"]
+def two_ranks(threads: int, rounds: int = 2, steps: int = 100_000) -> Figures:
+    """humanoid-quick on two ranks of torchrun, each on one core and for so many `steps`. It is
+    against one process with both cores and all the envs, and then against one rank alone."""
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    launchers = {1: [], 2: [*torchrun, "--nproc-per-node=2"]}
-    rates = dict.fromkeys(launchers, 0.0)
-    for _ in range(rounds):
-        for count, launcher in launchers.items():
-            overrides = [*quiet, f"trainer.max_steps={count * _STEPS_A_RANK}"]
-            rates[count] += time_experiment("humanoid-quick", overrides, launcher)[0] / rounds
-    return {
-        "one_rank_steps_per_second": rates[1],
-        "two_ranks_steps_per_second": rates[2],
-        "ratio": rates[2] / rates[1],
+    # Each side's launcher, its ranks, and the threads of each.
+    sides = {
+        "two_ranks": ([*torchrun, "--nproc-per-node=2"], 2, 1),
+        "one_process_on_both_cores": ([], 1, 2),
+        "one_process_on_one_core": ([], 1, 1),
     }
+    rates = dict.fromkeys(sides, 0.0)
+    for _ in range(rounds):
+        for name, (launcher, count, own) in sides.items():
+            overrides = [f"env.num_threads={own}", f"trainer.num_envs={own * _ENVS_A_RANK}"]
+            overrides += [f"trainer.max_steps={count * own * steps}"]
+            overrides += ["trainer.video=false", "trainer.eval_episodes=1"]
+            rates[name] += time_experiment("humanoid-quick", overrides, launcher)[0] / rounds
+    ratios = {f"times_{name}": rates["two_ranks"] / rates[name] for name in list(sides)[1:]}
+    return ratios | {f"{name}_steps_per_second": rate for name, rate in rates.items()}
 
 
 def serving(threads: int, policy: str = "arm") -> Figures:
