@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tests import trackers
-from tests.toys import REACH, Reach
+from tests.toys import Reach
 
 
 class Doubles(Reach):
@@ -32,7 +32,6 @@ class Doubles(Reach):
             "own.yaml",
             "trainer.name=sb3",
             "trainer.options={n_steps: 8, batch_size: 16}",
-            "env.id=" + REACH,
         ],
         ["humanoid", *trackers.TINY, "trainer.teacher=humanoid-teacher", "trainer.max_steps=96"],
     ],
