@@ -117,7 +117,7 @@ class RunFolder:
         if self.config.is_file() and (self._has_weights() or self._was_only_opened()):
             return True
         remedy = (
-            "No run to resume is in it. Give the --out of a run, or a new folder to start one in."
+            "No run to resume is in it. As --out, give a run's folder, or a new one to start in."
         )
         require_empty(self.path, remedy)
         return False

@@ -1,9 +1,7 @@
 """For maintainers: `python -m simgym.shipping` turns a finished run into a shipped policy."""
 
-import hashlib
 import json
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,14 +9,18 @@ import typer
 
 from simgym.bench import describe_machine
 from simgym.checkpoints import DESCRIPTION, WEIGHTS, Checkpoint
+from simgym.cli.options import Overwrite
 from simgym.errors import UserError
 from simgym.experiment import load_experiment
-from simgym.files import asset_path, write_json
+from simgym.files import asset_path, check_writable, write_json
 from simgym.registry import shipped_policies
 
 CARD = "card.json"
 MAX_BYTES = 8_000_000
-_SCORE_KEYS = ("seed", "episodes", "success_rate", "success_ci95", "metrics")
+_SCORE_KEYS = (
+    *("seed", "episodes", "sample_size", "success_rate", "success_ci95"),
+    *("metrics", "failed_metrics"),
+)
 
 
 def ship(
@@ -29,6 +31,7 @@ def ship(
     data: Annotated[str, typer.Option(help="The public name of the data given by override.")] = "",
     credit: str = "",
     out: Annotated[Path | None, typer.Option(help="By default, assets/policies/NAME.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Copy the weights, and describe them with no path of the machine that trained them."""
     checkpoint, builtin = Checkpoint.find(run), load_experiment(name)
@@ -38,9 +41,8 @@ def ship(
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
     for key in set(builtin.differences(about.experiment)) - {"seed"} - reused:
-        section, _, setting = key.partition(".")
-        given = getattr(about.experiment, section).settings.get(setting)
-        if not (found := dict(_hashes(given))):
+        hashes = about.inputs.get(key, {}).items()
+        if not (found := {file: digest for file, digest in hashes if digest != file}):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")
         files |= found
     if files and not (data and credit):
@@ -61,19 +63,12 @@ def ship(
         "scores": {path.stem: _brief(json.loads(path.read_text())) for path in scores},
     }
     out = out or asset_path("policies", name)
-    shipped = about.model_copy(update={"experiment": builtin.model_copy(update={"seed": seed})})
+    check_writable(out / WEIGHTS, overwrite)
+    experiment = builtin.model_copy(update={"seed": seed})
+    shipped = about.model_copy(update={"experiment": experiment, "inputs": {}})
     write_json(out / CARD, card)
     write_json(out / DESCRIPTION, shipped.model_dump(mode="json"))
     shutil.copyfile(checkpoint.folder / WEIGHTS, out / WEIGHTS)
-
-
-def _hashes(setting: Any) -> Iterator[tuple[str, str]]:
-    """The name and hash of each file that a resolved setting names, or that lies in its folder."""
-    for entry in setting if isinstance(setting, list) else [setting]:
-        if isinstance(entry, str) and (place := Path(entry)).is_absolute():
-            for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
-                if path.is_file():
-                    yield path.name, hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _brief(score: dict[str, Any]) -> dict[str, Any]:

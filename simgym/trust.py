@@ -28,7 +28,7 @@ Trust = bool | Collection[str]
 Origin = Literal["python", "installed", "stored", "own"]
 
 _granted: ContextVar[Trust] = ContextVar("granted", default=False)
-_REFERENCE = re.compile(r"[^\s:]+:\w[\w./-]*")
+_REFERENCE = re.compile(r"[^\s:]+:[^\s/]\S*")
 _NAMING_KEYS = ("id", "name", "task")
 """Their values are imported however they are spelled."""
 _BASES = {
@@ -39,7 +39,13 @@ _BASES = {
     "simgym.training:Trainer",
 }
 """By name, since to import them all would load torch."""
-_MARKS = ("policy.safetensors", "checkpoints/*/policy.json", "sweep.json", "meta/info.json")
+_MARKS = (
+    "policy.safetensors",
+    "checkpoints/step-*/policy.json",
+    "checkpoints/best/step-*/policy.json",
+    "meta/simgym.json",
+    "meta/tasks.parquet",
+)
 _NO_PLUG_IN = "which is neither defined in your project nor a subclass of simgym's or Gymnasium's"
 
 
@@ -94,7 +100,17 @@ def names_in(content: Any, key: object = None) -> Iterator[str]:
 
 def is_stored(folder: Path) -> bool:
     """Whether `folder` is a checkpoint, a run, a sweep or a dataset."""
-    return any(any(folder.glob(mark)) for mark in _MARKS)
+    return any(any(folder.glob(mark)) for mark in _MARKS) or _is_sweep(folder)
+
+
+def _is_sweep(folder: Path) -> bool:
+    """A project may have a `sweep.json` of its own, for another tool."""
+    from simgym.sweeps.ledger import LEDGER, Ledger  # which may import this module
+
+    try:
+        return (folder / LEDGER).is_file() and Ledger.read(folder) is not None
+    except UserError:
+        return False
 
 
 def _objection(name: str, path: Path | None) -> str | None:
@@ -102,9 +118,10 @@ def _objection(name: str, path: Path | None) -> str | None:
     module, _, attribute = name.rpartition(":")
     parts, spec, origin = module.split("."), None, "own"
     for depth in range(1, len(parts) + 1):
-        package = ".".join(parts[:depth])
         try:
-            spec = _spec(package)
+            if depth > 1:
+                importlib.import_module(".".join(parts[: depth - 1]))
+            spec = _spec(".".join(parts[:depth]))
         except (ImportError, ValueError):
             spec = None
         if spec is None:
@@ -175,7 +192,7 @@ def _origin_of(place: Path, depth: int, path: Path | None) -> Origin:
 
 def _came_with(path: Path, place: Path, named: list[Path]) -> bool:
     """`named` holds `place` and the packages above it."""
-    if path.suffix.lower() == ".onnx":
+    if path.suffix.lower() == ".onnx" and not is_stored(path.parent):
         # A lone file may lie in the project itself, but a package of its folder came with it.
         return path.parent.resolve() in [folder.resolve() for folder in named]
     return _within(place, _stored_folder(path.absolute().parent))
@@ -192,7 +209,7 @@ def _stored_folder(folder: Path) -> Path:
             folder = run
     if folder.name == "teacher" and (folder.parent / "checkpoints").is_dir():
         folder = folder.parent
-    return next((above for above in folder.parents[:2] if (above / "sweep.json").exists()), folder)
+    return next((above for above in folder.parents[:2] if _is_sweep(above)), folder)
 
 
 def _within(place: Path, folder: Path) -> bool:

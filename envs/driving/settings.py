@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from simgym.batched import EnvSettings
 from simgym.config import OneOrMore
+from simgym.errors import UserError
 from simgym.inputs import files_in
 from simgym.names import holds, one_meaning
 
@@ -25,6 +27,20 @@ def _as_text(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+def _recorded_files(path: Path) -> list[Path]:
+    """A recording, or those in a folder that can be used, each with any map beside it."""
+    from .recorded.argoverse import map_beside  # these take a second to import
+    from .recorded.files import read_recording
+
+    files = []
+    for file in files_in(path, _SUFFIXES):
+        with suppress(UserError):
+            if file != path:
+                read_recording(file)  # which is kept for the env
+            files += [file, map_beside(file)] if file.suffix.lower() == ".parquet" else [file]
+    return files
 
 
 class DriveSettings(EnvSettings):
@@ -65,12 +81,8 @@ class DriveSettings(EnvSettings):
             return super().files_of(key)
         files: list[Path | str] = []
         for name in self.scenes:
-            path = Path(name).expanduser()
-            files += [name] if name in NAMES or name in GROUPS else files_in(path, _SUFFIXES)
-            if path.suffix.lower() == ".parquet":
-                from .recorded.argoverse import map_beside  # its libraries are slow to import
-
-                files.append(map_beside(path))
+            is_builtin = name in NAMES or name in GROUPS
+            files += [name] if is_builtin else _recorded_files(Path(name).expanduser())
         return files
 
     @property

@@ -7,7 +7,7 @@ import typer
 
 from simgym.cli.options import Overwrite, Trust
 from simgym.errors import UserError
-from simgym.files import check_writable, write_text
+from simgym.files import check_writable
 
 _KEYS = (
     "An export takes only the policy's settings, as in policy.active=2, and the place of a robot "
@@ -44,7 +44,7 @@ def export(
         raise UserError(_KEYS)
     if (checkpoint := find_checkpoint(policy, trust)) is None:
         raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
-    from simgym.export.standalone import plan_controller
+    from simgym.export.standalone import plan_controller, write_controller
     from simgym.export.writer import export_policy
 
     env = parse_settings(checkpoint.env_id, checkpoint.env_kwargs | moved, "env.", typed=moved)
@@ -53,9 +53,9 @@ def export(
         raise UserError(_KEYS)
     runner = checkpoint.runner("cpu", settings)
     runner.env_kwargs |= places
-    program = plan_controller(runner, out, controller)
+    program = plan_controller(runner, out, controller, overwrite)
     size = export_policy(runner, out, int8, overwrite)
     print(f"{out}: {size / 1e6:.1f} MB")
     if program:
-        write_text(*program)
+        write_controller(*program, overwrite)
         print(f"Controller: {program[0]}")

@@ -33,10 +33,11 @@ def train(
 
     resolved = load_experiment(experiment, overrides or (), seed)
     from simgym.launch import run_experiment
+    from simgym.names import BUILTIN
     from simgym.runs import RunFolder
 
     with ranks.joined(device):
-        path = out or RunFolder.default(Path(experiment), resume).path
+        path = out or RunFolder.default(Path(experiment.removeprefix(BUILTIN)), resume).path
         folder = RunFolder(Path(ranks.gather(str(path))[0]))
         result = run_experiment(
             resolved, folder, resume=resume, device=device, started=started, trust=trust

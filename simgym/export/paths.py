@@ -15,7 +15,8 @@ def made_relative(value: Any, export: Path) -> Any:
     real = path.parent.resolve() / path.name
     folders = [one for one in (export.parent.resolve(), Path.cwd()) if one.name]
     ways = [real.relative_to(folder) for folder in folders if real.is_relative_to(folder)]
-    return min(ways, key=lambda way: len(way.parts), default=Path(path.name)).as_posix()
+    way = min(ways, key=lambda way: len(way.parts), default=Path(path.name))
+    return f"./{way.as_posix()}"  # a bare name could be that of something built in
 
 
 def found_beside(value: Any, export: Path) -> Any:

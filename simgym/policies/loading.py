@@ -78,7 +78,7 @@ def load_policy(
     elif _is_sb3_file(source):
         from simgym.policies.sb3 import SavedSb3Policy
 
-        path = Path(source).expanduser()
+        path, overrides["trust"] = Path(source).expanduser(), trust is True
         policy = _call(SavedSb3Policy, source, path, observation_space, action_space, **overrides)
     else:
         policy = _call(resolve(str(source)), source, observation_space, action_space, **overrides)

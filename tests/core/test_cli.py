@@ -96,7 +96,6 @@ def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
         ("train humanoid-quick trainer.name=sac", "Valid: chunked, diffusion, ppo"),
         ("train humanoid-quick trainer.name=json:loads", "not a simgym trainer"),
         ("train humanoid-quick --device tpu", "Unknown device 'tpu'"),
-        ("train humanoid-quick --resume", "no run to resume"),
         ("eval nothing", "no policy 'nothing'"),
         ("eval .", "no checkpoint here"),
         ("eval random", "--env"),

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError
-from simgym.config import parse_overrides
+from simgym.config import merge, parse_overrides
 from simgym.experiment import load_experiment
 from simgym.files import atomic, parse_yaml
 
@@ -102,3 +102,8 @@ def test_an_interrupted_write_leaves_the_old_file():
         temporary.write_text("half")
         raise KeyboardInterrupt
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_an_override_of_one_disturbance_keeps_the_preset():
+    changed = merge({"disturbances": "realistic"}, parse_overrides(["disturbances.push=0.5"]))
+    assert changed == {"disturbances": {"preset": "realistic", "push": 0.5}}

@@ -140,7 +140,13 @@ def test_an_exported_file_is_a_policy_that_needs_no_torch(shipped, cli):
 
 def test_mlp_policies_export_too(cli):
     assert cli("train", toy_experiment(), "--out", "run")[0] == 0
-    assert cli("export", "run", "--out", "new/toy.onnx")[0] == 0
+    Path("new").mkdir()
+    Path("new/mine.onnx").write_text("mine")
+    Path("new/toy.onnx").symlink_to("mine.onnx")
+    code, output = cli("export", "run", "--out", "new/toy.onnx")
+    assert (code, "--overwrite" in output, Path("new/mine.onnx").read_text()) == (2, True, "mine")
+    assert cli("export", "run", "--out", "new/toy.onnx", "--overwrite")[0] == 0
+    assert Path("new/toy.onnx").is_symlink()
     pairs = {"run": load_policy("new/toy.onnx")}
     pairs["humanoid-teacher"] = load_policy("humanoid-teacher", runtime="onnx")
     for source, policy in pairs.items():

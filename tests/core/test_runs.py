@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -70,7 +71,10 @@ def test_a_second_process_is_refused_and_sigterm_saves(cli):
             code, output = cli("train", path, "--out", "run", *flags)
             assert (code, "another process is training" in output) == (2, True)
     assert steps_in("run") > saved
-    assert cli("train", path, "--out", "run", "--resume", "trainer.max_steps=1")[0] == 0
+    assert (
+        cli("train", path, "--out", "run", "--resume", f"trainer.max_steps={steps_in('run')}")[0]
+        == 0
+    )
 
 
 def test_the_best_and_the_last_checkpoint_are_kept(cli, monkeypatch):
@@ -109,6 +113,52 @@ def test_init_from_starts_at_another_policys_weights(cli):
         assert (code, "trainer.init_from" in output, message in output) == (2, True, True)
     Path("first").rename("gone")
     assert cli("train", "second/config.yaml", "--resume", "trainer.max_steps=512")[0] == 0
+
+
+def test_resuming_never_loses_weights_or_understates_their_training(cli):
+    assert cli("train", toy_experiment(max_steps=200), "--out", "run")[0] == 0
+    resume = ["train", "run/config.yaml", "--resume"]
+
+    def refusal(*overrides):
+        before = files_in("run")
+        code, output = cli(*resume, *overrides)
+        assert (code, files_in("run")) == (2, before)
+        return output
+
+    assert "256 or more" in refusal("trainer.max_steps=128")
+    assert "max_minutes" in refusal("trainer.max_minutes=1e-9")
+    assert cli(*resume)[0] == 0  # its last update overshot its own budget
+    shutil.rmtree(list_checkpoints(Path("run/checkpoints"))[0])
+    Path("run/eval.json").unlink()
+    assert "trainer.init_from=" in refusal()
+
+
+def test_a_users_own_config_is_no_run(cli):
+    Path("project").mkdir()
+    Path("project/config.yaml").write_text("# Mine.\n" + toy_experiment().read_text())
+    for other in ("config.yaml", "eval.json", "events.out.tfevents.1"):
+        Path("project", other).touch()
+        before = files_in("project")
+        code, output = cli("train", "project/config.yaml", "--resume")
+        assert (code, "No run to resume" in output, files_in("project")) == (2, True, before)
+
+
+def test_one_command_starts_a_run_or_goes_on_whatever_a_kill_left(cli):
+    command = ["train", toy_experiment(), "--out", "run", "--resume"]
+    Path("run").mkdir()
+    Path("run/.partial-0.yaml").touch()
+    assert cli(*command)[0] == 0
+    assert not list(Path("run").glob(".partial-*"))
+    first = weights("run")
+    # As if it had been killed while it wrote its first checkpoint.
+    shutil.rmtree("run/checkpoints")
+    Path("run/eval.json").unlink()
+    Path("run/checkpoints/.partial-0").mkdir(parents=True)
+    Path("run/checkpoints/.partial-1.json").touch()
+    assert cli(*command)[0] == 0
+    assert_same(weights("run"), first)
+    code, output = cli(*command, "trainer.max_steps=384")
+    assert (code, "from step 256" in output, steps_in("run")) == (0, True, 384)
 
 
 @pytest.mark.parametrize("fails_in", ["pathlib.Path.write_bytes", "os.fsync"])

@@ -58,6 +58,8 @@ def test_shipping_records_the_data_and_refuses_other_changes(cli, walk_bvh, monk
     assert (card["seed"], card["data"]["sha256"]) == (4, {"mine.bvh": digest})
     assert str(Path.cwd()) not in Path("out/policy.json").read_text()
     assert cli("eval", "out", "--episodes", 1)[0] == 0
+    with pytest.raises(UserError, match="--overwrite"):
+        ship(*arguments, "A walk", "Us", Path("out"))
 
     assert cli("train", "tiny", "trainer.clip=0.5", "--out", "other")[0] == 0
     with pytest.raises(UserError, match=r"trainer\.clip"):
