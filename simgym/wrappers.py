@@ -13,7 +13,7 @@ class NumericInfo(VectorWrapper):
 
     info: Info
 
-    def reset(self, **arguments: Any) -> tuple[Any, Info]:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> tuple[Any, Info]:
         observation, self.info = self.env.reset(**arguments)
         return observation, _numbers(self.info)
 

@@ -54,7 +54,7 @@ class SeparateSimulations:
 def world_of(env: AnyEnv, dt: float | None = None) -> World:
     """What disturbances may touch of any env or vector env."""
     inner = env.unwrapped
-    task = getattr(inner, "batch", inner)
+    task: Any = getattr(inner, "batch", inner)
     simulator: Any = None
     scales: Any = {}
     observation_space, action_space = single_spaces(env)

@@ -104,7 +104,7 @@ class ActionQueue:
         if (due := (self._awaited > 0) & (self._wait <= 0)).any():
             left = np.maximum(self._awaited - self._taken, 1)
             if self._policy:
-                for row in np.flatnonzero(due & ((self._taken > 0) | self._ending)):
+                for row in np.flatnonzero(due & ((self._taken > 0) | self._ending)).tolist():
                     rest = self._join(self._policy, row)
                     self._chunks[1, row, -len(rest) :], left[row] = rest, len(rest)
             self._chunks[0, due], self._left[due] = self._chunks[1, due], left[due]

@@ -164,6 +164,8 @@ def test_a_trace_as_people_save_it(encoding):
         "Delay [s];time_ms;note\n0.04;500;cold\n0.125;1000",
         "\tlatency_ms\n0\t40\n1\t125",
         "0.04 s\n125ms",
+        "The robot's log, in seconds\n\ntime;latency\n0,5;0,04\n1;0,125",
+        "time,latency\nms,s\n500,0.04\n1000,0.125",
     ],
 )
 def test_a_trace_is_read_from_its_named_column_in_its_unit(text):
@@ -177,6 +179,8 @@ def test_a_trace_is_read_from_its_named_column_in_its_unit(text):
         ("latency_steps\n2", "unit of the column"),
         ("time,value\n0,2", "which of the columns"),
         ("latency_a,latency_b\n0,2", "which of the columns"),
+        ("latency_s\nn/a\n0.04", "line 2"),
+        ("time;latency\n1;1,250", "line 2"),
         ("0.5,40\n1.0,125", "names its columns"),
     ],
 )

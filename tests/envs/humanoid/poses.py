@@ -13,7 +13,7 @@ def carry(env, qpos, clip=0, frame=0):
     env.episodes.trail[0] = qpos[frame, :7]
     states = zip(qpos[frame + 1 :], velocities(qpos)[frame + 1 :], strict=True)
 
-    def step(live):
+    def step(live, controls=None):
         env.qpos[0], env.qvel[0] = next(states)
         return []
 

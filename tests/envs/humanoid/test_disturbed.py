@@ -3,6 +3,7 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy.spatial.transform import Rotation
 
 from simgym.disturbances.choice import fitting
 from tests.conftest import HUMANOID
@@ -127,8 +128,8 @@ def test_imu_noise_tilts_gravity_and_the_orientation_error_alike():
     )
     turn = (plain["error"] - noisy["error"])[:, 29:32]
     assert turn.std() == pytest.approx(0.05, rel=0.1)
-    tilt = (noisy["proprio"] - plain["proprio"])[:, :3]
-    np.testing.assert_allclose(tilt, np.cross(plain["proprio"][:, :3], turn), atol=0.02)
+    tilted = Rotation.from_rotvec(-turn).apply(plain["proprio"][:, :3])
+    np.testing.assert_allclose(noisy["proprio"][:, :3], tilted, atol=2e-3)
     np.testing.assert_allclose(noisy["proprio"][:, 3:], plain["proprio"][:, 3:], atol=1e-6)
 
 
