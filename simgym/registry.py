@@ -84,6 +84,7 @@ BENCHMARKS = {
     "core-startup": "simgym.benchmarks.starting:startup",
     "core-ranks": "simgym.benchmarks.sharing:two_ranks",
     "core-serving": "simgym.benchmarks.sharing:serving",
+    "core-scoring": "simgym.benchmarks.scoring:scoring",
     "stress-steps": "simgym.benchmarks.stress:endurance",
     "stress-envs": "simgym.benchmarks.stress:many_envs",
 }

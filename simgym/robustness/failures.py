@@ -5,11 +5,13 @@ import tempfile
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from simgym.arrays import Array
 from simgym.batched import BatchedEnv
 from simgym.cases import Turn
 from simgym.evaluation import begin, put_in_loop
@@ -60,13 +62,13 @@ def film_failure(
 def _encode(task: BatchedEnv, states: list[dict[str, Any]]) -> tuple[bytes, bytes]:
     stride = max(1, round(1 / (VIDEO_FPS * task.control_dt)))
     fps = 1 / (stride * task.control_dt)
-    frames = []
-    for state in states[::-stride][::-1]:
+
+    def draw(state: dict[str, Any]) -> Array:
         task.set_state(state)
-        frames.append(task.draw(0, SIZE))
-    poster = io.BytesIO()
-    Image.fromarray(frames[-1]).save(poster, "JPEG", quality=80)
+        return task.draw(0, SIZE)
+
+    Image.fromarray(last := draw(states[-1])).save(poster := io.BytesIO(), "JPEG", quality=80)
+    frames = chain(map(draw, states[::-stride][::-1]), [last] * round(fps))  # it ends in a pause
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "failure.mp4")
-        write_video(path, frames + frames[-1:] * round(fps), fps)  # a pause on the last frame
+        write_video(path := Path(folder, "failure.mp4"), frames, fps)
         return path.read_bytes(), poster.getvalue()

@@ -1,5 +1,6 @@
 """Scoring policies at every level of every disturbance, on the same episodes."""
 
+import gc
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -146,6 +147,7 @@ class Sweep:
         settings = trial.env_settings
         if disturbances or "disturbances" in settings:
             settings = settings | {"disturbances": disturbances}
+        gc.collect()  # an env and its disturbances hold each other, so the last point's remain
         with closing(Evaluator(trial.env_id, settings, self.episodes, latency)) as evaluator:
             yield evaluator
 
