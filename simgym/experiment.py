@@ -136,7 +136,8 @@ def load_experiment(
 ) -> Experiment:
     """A resolved experiment, from a built-in name or a file, and `key=value` overrides."""
     path = find_experiment(name)
-    changes = parse_overrides(overrides) | ({} if seed is None else {"seed": seed})
+    changes = parse_overrides(overrides)
+    changes |= {} if seed is None else {"seed": seed}
     if stray := changes.keys() - Experiment.model_fields.keys():
         raise UserError(
             f"{unknown('key', min(stray), Experiment.model_fields)} "

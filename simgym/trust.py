@@ -180,7 +180,7 @@ def _origin_of(place: Path, depth: int, path: Path | None) -> Origin:
     """`place` is a module's file or a package's folder, `depth` packages below the top level."""
     packages = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("scripts")]
     ours = [Path(__file__).parent, *map(package_path, ("envs", "trainers", "assets"))]
-    if any(_within(place, Path(folder)) for folder in (*packages, *ours)):
+    if any(_within(place, folder) for folder in (*map(Path, packages), *ours)):
         return "installed"
     if _within(place, Path(sysconfig.get_path("stdlib"))):
         return "python"
@@ -192,7 +192,7 @@ def _origin_of(place: Path, depth: int, path: Path | None) -> Origin:
 
 def _came_with(path: Path, place: Path, named: list[Path]) -> bool:
     """`named` holds `place` and the packages above it."""
-    if path.suffix.lower() == ".onnx" and not is_stored(path.parent):
+    if path.suffix.lower() in (".onnx", ".zip") and not is_stored(path.parent):
         # A lone file may lie in the project itself, but a package of its folder came with it.
         return path.parent.resolve() in [folder.resolve() for folder in named]
     return _within(place, _stored_folder(path.absolute().parent))
