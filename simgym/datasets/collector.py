@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from simgym.cases import Case, Cases, noting_left_out
+from simgym.cases import Case, Cases, noting_left_out, task_in
 from simgym.datasets import layout
 from simgym.datasets.metadata import Source, read_info, read_source
 from simgym.datasets.reader import Dataset
@@ -54,8 +54,8 @@ def collect(
         env = make_envs(trial.env_id, 1, trial.env_settings, autoreset=False)
     with closing(env):
         recorder = Recorder(env, trial.runner(env), noise, trial.env_id)
-        drawn = getattr(env.unwrapped, "draws_starts", False)
-        cases = Cases([Case("all")]) if drawn else Cases.of(env)
+        task = task_in(env)
+        cases = Cases([Case("all")]) if task and task.draws_starts else Cases.of(env)
         inputs = hash_env(trial.env_id, trial.env_settings) | {"policy": hash_policy(trial.source)}
         source = Source(
             env=trial.env_id,

@@ -85,7 +85,8 @@ def read_table(path: Path, figures: bool = False) -> Any:
     """A Parquet file. The statistics of each episode are read only with `figures`."""
     require_no_pointer(path)
     try:
-        with path.open("rb") as file:
+        # Arrow's threads may let go of a Python file while Python exits, which aborts the process.
+        with pa.OSFile(str(path)) as file:
             parquet = pq.ParquetFile(file)
             names = [n for n in parquet.schema_arrow.names if figures or not n.startswith(FIGURES)]
             (table := parquet.read(names)).validate(full=True)

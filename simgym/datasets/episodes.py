@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from simgym.arrays import Array
 from simgym.datasets import layout
@@ -49,7 +48,8 @@ class EpisodeTable:
         self, rows: Sequence[Mapping[str, Any]], columns_of: Callable[[int], Mapping[str, Array]]
     ) -> None:
         """Go on after `rows`, and drop what a killed writer added to them."""
-        if any(name.startswith(layout.FIGURES) for name in pq.read_schema(self._file(0)).names):
+        first = read_table(self._file(0), figures=True)
+        if any(name.startswith(layout.FIGURES) for name in first.column_names):
             chunk, file = (rows[-1][f"{_PREFIX}/{key}"] for key in layout.indices(0))
             self._number = chunk * layout.FILES_A_CHUNK + file
         else:

@@ -270,6 +270,12 @@ def test_cases_take_turns_under_their_names_and_replay(cli):
         assert_same(obs, {name: part[0] for name, part in frames.observation.items()})
 
 
+def test_starts_that_the_user_wants_drawn_are_no_cases():
+    settings = ["env.motions=walk", "env.start=uniform", "env.max_episode_steps=1"]
+    dataset = collect(HUMANOID, 2, "data", policy="random", overrides=settings)
+    assert [(row["case"], row["options"]) for row in dataset.episodes] == [("all", {})] * 2
+
+
 def test_a_recording_may_move_but_not_change_and_its_repeats_are_announced(cli):
     def run(scenes, episodes):
         settings = ["env.obs=state", "env.max_episode_steps=2", f"env.scenes={scenes}"]
