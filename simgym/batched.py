@@ -4,7 +4,7 @@ import copy
 import operator
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
 
@@ -384,7 +384,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """What a program that runs an exported policy must know, as JSON values by name."""
         return {}
 
-    def standalone_controller(self, parts: Collection[str]) -> str | None:
+    def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str | None:
         """The Python source that runs an exported policy on the real robot, if the task has one.
         It raises `UserError` if the robot cannot sense the `parts` that the policy reads."""
         return None

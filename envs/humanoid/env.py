@@ -1,6 +1,6 @@
 """`simgym/HumanoidTrack-v0`: a humanoid follows motion clips."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ from simgym.physics import Physics
 from simgym.policies.runner import Runner
 
 from .cases import cases_of
-from .deploying import body_figures, controller_source
+from .deploying import body_figures, controller_source, require_own_sizes
 from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
 from .link import UP, Link
 from .live import LiveReference
@@ -294,6 +294,7 @@ class HumanoidTrack(BatchedEnv):
         robot = self.robot
         return {
             "joint_names": robot.joint_names,
+            "mode_machine": robot.map.mode_machine,
             "kp": robot.kp.tolist(),
             "kd": robot.kd.tolist(),
             "max_torque": robot.max_torque.tolist(),
@@ -307,7 +308,8 @@ class HumanoidTrack(BatchedEnv):
             "body": body_figures(robot),
         }
 
-    def standalone_controller(self, parts: Collection[str]) -> str:
+    def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str:
+        require_own_sizes(parts, self._shapes)
         return controller_source(parts)
 
     @property

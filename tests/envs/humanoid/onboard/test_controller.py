@@ -161,6 +161,15 @@ def test_a_part_that_a_subclass_adds_is_named_and_gets_no_controller():
         plan_controller(_reading(proprio=93, height=1), Path("a.onnx"), Path("a.py"))
 
 
+def test_a_part_that_a_subclass_resizes_gets_no_controller():
+    with pytest.raises(UserError, match=r"`proprio` with the shape \(94,\)"):
+        plan_controller(_reading(proprio=94), Path("a.onnx"), Path("a.py"))
+
+
+def test_the_export_names_the_variant_of_the_robot(make):
+    assert make().mode_machine == 5
+
+
 def test_only_a_controller_with_other_content_needs_overwrite():
     runner, model = _reading(proprio=93), Path("a.onnx")
     path, source = plan_controller(runner, model, None)
