@@ -3,18 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import astuple
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from simgym import ranks
-from simgym.board import EVENTS, Board
 from simgym.errors import PolicyLostError
 from simgym.files import atomic, check_writable, locked, require_empty, write_text
 from simgym.progress import say, track
-from simgym.robustness.curves import Point, curve_of, points_of, telling_point
+from simgym.robustness.curves import Point, curve_of, telling_point
 from simgym.robustness.failures import Failure
 from simgym.robustness.page import render
 from simgym.robustness.sweep import Sweep
@@ -73,6 +72,7 @@ def write_report(
                 missing = {"incomplete": f"Not yet scored: {', '.join(left)}."} if left else {}
                 write_text(out / PAGE, render(report | missing, failures))
                 _write_json(out / JSON, report | missing)
+        sweep.close()
         if ranks.leads():
             _write_curves(report, out)
     return report
@@ -87,7 +87,7 @@ def _write_json(path: Path, report: dict[str, Any]) -> None:
 
 def _drop_older_report(out: Path) -> None:
     """Under `--overwrite`, these would else be taken for parts of the new one."""
-    for path in (out / PICTURE, *out.glob(f"{BOARDS}/*/{EVENTS}*")):
+    for path in (out / PICTURE, *out.glob(f"{BOARDS}/*/events.out.tfevents.*")):
         if path.is_file() and not path.is_symlink():
             path.unlink()
 
@@ -121,19 +121,11 @@ def _outline(point: Point) -> str:
 
 
 def _write_curves(report: dict[str, Any], out: Path) -> None:
-    from simgym.robustness.picture import draw_report  # matplotlib is large, and is needed last
+    """Their libraries are large, and so are loaded only once the envs are gone."""
+    from simgym.robustness.board import log_curves
+    from simgym.robustness.picture import draw_report
 
     draw_report(report, out / PICTURE)
     for number, policy in enumerate(report["policies"], 1):
         label = re.sub(r"[^\w-]+", "_", policy["policy"]).strip("_")[-60:]
-        _log_curves(out / BOARDS / f"{number}-{label}", policy)
-
-
-def _log_curves(folder: Path, policy: dict[str, Any]) -> None:
-    """TensorBoard's steps are whole numbers, so a step is the level in percent."""
-    with closing(Board(folder, 0)) as board:
-        for name, points in points_of(policy).items():
-            for point in points:
-                scalars = {key: point[key] for key in ("success_rate", "mean_return")}
-                tagged = {f"{key}/{name}": v for key, v in scalars.items() if v is not None}
-                board.scalars(tagged, round(100 * point["level"]))
+        log_curves(out / BOARDS / f"{number}-{label}", policy)

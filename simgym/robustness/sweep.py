@@ -95,6 +95,9 @@ class Sweep:
 
     def close(self) -> None:
         self._open.close()
+        for held in (self._plain, self._worlds, self._runners):
+            held.clear()
+        gc.collect()
 
     def describe(self, policy: int) -> dict[str, Any]:
         """What a policy is scored on, and the time of its decisions."""
