@@ -22,7 +22,7 @@ Purpose = Literal["scoring", "collecting"]
 _SEEDS = 2**29
 _FIRST_SEED: dict[Purpose, int] = {"scoring": 2 * _SEEDS, "collecting": 3 * _SEEDS}
 """Each purpose has its own range, far from the seeds that runs are given, and within the 31 bits
-that any library takes. So no policy is scored on an episode that it learned from."""
+that any library takes. So no policy is scored on an episode that was collected for it."""
 _FOREIGN_EPISODES = 20
 
 

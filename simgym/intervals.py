@@ -30,7 +30,7 @@ def student_interval(
 
     shares = np.asarray(weights or np.ones(len(values)), float)
     count = shares.sum() ** 2 / (shares @ shares)
-    if round(count) < 2 or not np.isfinite(values).all() or np.ptp(values) == 0:
+    if round(count) < 2 or not np.isfinite(values).all() or np.allclose(values, values[0], 1e-9, 0):
         return None
     mean = np.average(values, weights=shares)
     variance = np.average(np.square(np.subtract(values, mean)), weights=shares)

@@ -18,19 +18,21 @@ _COLUMNS = 6
 
 
 def draw_report(report: Mapping[str, Any], path: Path) -> None:
-    """A panel a sweep, with a line and its 95% band for each policy. A preset's has bars."""
+    """A panel a sweep, with a line and its 95% band for each policy. A preset's has dots."""
     policies = [points_of(policy) for policy in report["policies"]]
     names = list(policies[0])
     scored = any(points[0]["success_rate"] is not None for points in policies[0].values())
     columns, rows = min(_COLUMNS, len(names)), math.ceil(len(names) / _COLUMNS)
-    with figure_for([path], max(5, 2.1 * columns), 0.7 + 1.7 * rows, dpi=90) as figure:
+    with figure_for(
+        [path], max(5, 2.1 * columns), 0.5 + 0.2 * len(policies) + 1.7 * rows, dpi=90
+    ) as figure:
         panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, name in zip(panels, names, strict=False):
             bands = [np.reshape(band_of(policy[name], scored), (-1, 4)).T for policy in policies]
             if (last := policies[0][name][-1])["values"]:
                 _draw_lines(axes, bands, last)
             else:
-                _draw_bars(axes, bands, name)
+                _draw_dots(axes, bands, name)
             axes.set_title(name, fontsize=10)
             axes.grid(axis="y", alpha=0.25)
         for axes in panels[len(names) :]:
@@ -42,7 +44,7 @@ def draw_report(report: Mapping[str, Any], path: Path) -> None:
         labels = [f"{policy['policy'][-60:]} in {report['env']}" for policy in report["policies"]]
         keys = [Line2D([], [], color=f"C{number}") for number in range(len(labels))]
         figure.legend(
-            keys, labels, loc="outside lower center", ncols=min(2, columns), frameon=False
+            keys, labels, loc="outside lower center", ncols=1 + (columns == _COLUMNS), frameon=False
         )
 
 
@@ -54,9 +56,10 @@ def _draw_lines(axes: Axes, bands: Sequence[Array], last: Point) -> None:
     axes.set_xticks([0, last["level"]], ["0", f"{key} {value:g}"], ha="right", fontsize=8)
 
 
-def _draw_bars(axes: Axes, bands: Sequence[Array], name: str) -> None:
+def _draw_dots(axes: Axes, bands: Sequence[Array], name: str) -> None:
     width = 0.7 / len(bands)
     for number, (levels, means, low, high) in enumerate(bands):
         places, spread = levels + width * (number + 0.5) - 0.35, [means - low, high - means]
-        axes.bar(places, means, width, yerr=spread, color=f"C{number}", ecolor="0.3")
+        axes.errorbar(places, means, spread, fmt="o", color=f"C{number}", capsize=3)
+    axes.set_xlim(-0.5, 1.5)
     axes.set_xticks([0, 1], ["level 0", name], fontsize=8)
