@@ -61,7 +61,8 @@ def _library(folder: Path, clips: int, seconds: float) -> Path:
     qpos = np.pad(march["qpos"], [(0, frames + clips), (0, 0)], "reflect")
     (library := folder / "clips").mkdir()
     for first in range(clips):
-        np.savez(library / f"{first}.npz", **march | {"qpos": qpos[first : first + frames]})
+        march["qpos"] = qpos[first : first + frames]
+        np.savez(library / f"{first}.npz", **march)
     return library
 
 

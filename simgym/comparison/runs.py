@@ -69,7 +69,8 @@ class Scores(_Read):
         task = resolve(ENVS[self.env]) if self.env in ENVS else None
         by_case = len(self.cases) > 1 and (task is None or task.cases_are_sample)
         size = len(self.cases) if by_case else sum(case.episodes for case in self.cases)
-        known = {"sample_size": size or 1, "sampled": "cases" if by_case else "episodes"}
+        known: dict[str, Any] = {"sample_size": size or 1}
+        known["sampled"] = "cases" if by_case else "episodes"
         if task:
             errors = dict.fromkeys(name for name in task.error_metrics if name in self.metrics)
             known |= {
