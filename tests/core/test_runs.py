@@ -79,7 +79,9 @@ def test_a_second_process_is_refused_and_sigterm_saves(cli):
 
 def test_the_best_and_the_last_checkpoint_are_kept(cli, monkeypatch):
     rates, score = iter([0.2, 0.9, 0.5, 0.95, 0.6, 0.7, 0.3, 0.3, 0.1]), Evaluator.score
-    monkeypatch.setattr(Evaluator, "score", lambda *a: score(*a) | {"success_rate": next(rates)})
+    monkeypatch.setattr(
+        Evaluator, "score", lambda *a, **k: score(*a, **k) | {"success_rate": next(rates)}
+    )
     path = toy_experiment(max_steps=512, eval_steps=128, checkpoint_seconds=1e-6)
     assert cli("train", path, "--out", "run")[0] == 0  # 0.95 is on the reported seeds
     assert cli("train", path, "--out", "run", "--resume", "trainer.max_steps=768")[0] == 0
@@ -92,7 +94,9 @@ def test_the_best_and_the_last_checkpoint_are_kept(cli, monkeypatch):
 
 def test_training_can_stop_at_a_success_rate(cli, monkeypatch):
     rates, score = iter([0.2, 0.9, 0.9]), Evaluator.score
-    monkeypatch.setattr(Evaluator, "score", lambda *a: score(*a) | {"success_rate": next(rates)})
+    monkeypatch.setattr(
+        Evaluator, "score", lambda *a, **k: score(*a, **k) | {"success_rate": next(rates)}
+    )
     path = toy_experiment(max_steps=10**6, eval_steps=128, stop_at_success=0.9)
     assert cli("train", path, "--out", "run")[0] == 0
     assert steps_in("run") == 256
