@@ -111,18 +111,22 @@ def _named(prefix: str, figures: Figures) -> Figures:
 def thinking(
     threads: int, runtimes: Sequence[str] = RUNTIMES, episodes: Mapping[str, int] = EPISODES
 ) -> Figures:
-    """The policy's time a step in fast mode against each of `BASELINES`, within each runtime."""
+    """The policy's time a step in fast mode against `BASELINES`, within each runtime.
+
+    ONNX Runtime has only the first, since each takes an export of its own.
+    """
     ratios: Figures = {}
     figures: Figures = {}
     for runtime in runtimes:
         own: dict[str, Any] = {"threads": threads} if runtime == "onnx" else {}
-        modes = {"fast": {}} | BASELINES
+        against = list(BASELINES)[: 1 if runtime == "onnx" else None]
+        modes = {"fast": {}} | {name: BASELINES[name] for name in against}
         runners = {name: load_policy(POLICY, runtime, **own, **modes[name]) for name in modes}
         for task, count in episodes.items():
             with closing(TASKS[task](1, num_threads=1)) as env:
                 sessions = take_turns(env, runners, count, threads)
             rows = {name: session.figures() for name, session in sessions.items()}
-            for name in BASELINES:
+            for name in against:
                 ratio = rows[name]["ms_per_step"] / rows["fast"]["ms_per_step"]
                 ratios[f"{runtime}_{task}_times_{name}"] = ratio
             for name, row in rows.items():
