@@ -10,8 +10,6 @@ from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.channels import OnActions, OnObservations, Sensors, sensed
-from simgym.disturbances.delays import ActionDelay as ActionDelay
-from simgym.disturbances.delays import ObservationDelay as ObservationDelay
 from simgym.disturbances.rows import Noiser, repeat_lost
 from simgym.spaces import Space
 
