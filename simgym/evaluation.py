@@ -183,7 +183,8 @@ class Evaluator:
         """What a task inside the user's own env has in place of its settings for scoring."""
         if self._task is None or self._bare:
             return {}
-        wanted = dict(self._task.evaluation_settings, disturbances={}, curriculum=None)
+        wanted: dict[str, Any] = {"disturbances": {}, "curriculum": None}
+        wanted |= self._task.evaluation_settings
         found = self._task.settings.model_dump(mode="json", include=set(wanted))
         return {key: value for key, value in found.items() if value != wanted[key]}
 

@@ -120,7 +120,7 @@ def thinking(
     for runtime in runtimes:
         own: dict[str, Any] = {"threads": threads} if runtime == "onnx" else {}
         against = list(BASELINES)[: 1 if runtime == "onnx" else None]
-        modes = {"fast": {}} | {name: BASELINES[name] for name in against}
+        modes: dict[str, Any] = {"fast": {}} | {name: BASELINES[name] for name in against}
         runners = {name: load_policy(POLICY, runtime, **own, **modes[name]) for name in modes}
         for task, count in episodes.items():
             with closing(TASKS[task](1, num_threads=1)) as env:

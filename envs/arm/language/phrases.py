@@ -40,7 +40,8 @@ class Phrase(NamedTuple):
 
 def read_list(text: str) -> list[Phrase]:
     """The phrases that "and" joins. `text` has a space after each word."""
-    words, phrases, unjoined = _Words(text), [], []
+    words, phrases = _Words(text), []
+    unjoined: list[tuple[Phrase, str, int]] = []
     while True:
         start = words.left
         phrases.append(words.phrase())
