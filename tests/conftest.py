@@ -2,6 +2,7 @@ import gc
 import hashlib
 import os
 import pickle
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -35,12 +36,19 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
-    """Each test has its own working folder and motion cache, and no display."""
+    """Each test has its own working folder, modules in it and motion cache, and no display."""
     monkeypatch.setenv("SIMGYM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])  # the command line adds the working folder
+    loaded = set(sys.modules)
+    yield
+    for name in sys.modules.keys() - loaded:
+        spec = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
+        if str(tmp_path) in repr(spec):
+            del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)

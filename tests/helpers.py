@@ -1,10 +1,13 @@
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 
+from simgym.training import Training
 from tests.toys import REACH
 
 
@@ -14,6 +17,20 @@ def run_python(*arguments):
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+@contextmanager
+def interrupted_after(steps):
+    """Within the block, a run stops as on Ctrl-C once it has taken more than so many steps."""
+    advance = Training.advance
+
+    def advance_and_stop(training, *arguments):
+        advance(training, *arguments)
+        training.interrupted = training.steps > steps
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Training, "advance", advance_and_stop)
+        yield
 
 
 def toy_experiment(**trainer):

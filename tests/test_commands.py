@@ -19,7 +19,8 @@ from tests.conftest import ROOT
 from tests.envs.driving.recordings import commonroad
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/own_policy.py"]
-OTHER_PROGRAMS = ("make test", "source ", "pip install", "tensorboard", "lerobot-eval")
+OTHER_PROGRAMS = ("make test", "source ", "pip install", "python3 -m ", "tensorboard")
+OTHER_PROGRAMS += ("lerobot-eval",)
 OTHER_PROGRAMS += ("python -m simgym.shipping",)  # test_shipping.py runs it, outside the checkout
 
 BRIEF = ["--episodes=1", "env.max_episode_steps=2"]
@@ -89,9 +90,6 @@ def users_files(robot, walk, tmp_path, monkeypatch):
         commonroad(f"{name}.xml")
     shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
-    yield
-    for name in ("putt", "own_policy"):
-        sys.modules.pop(name, None)
 
 
 def run_example(monkeypatch, script, *arguments):

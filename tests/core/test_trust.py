@@ -48,9 +48,6 @@ def _project(monkeypatch, tmp_path):
         Path(path).write_text(MODULE)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path), str(tmp_path / "packages")])
     importlib.invalidate_caches()
-    yield
-    for name in [n for n in sys.modules if n.split(".")[0] in ("got", "mine", "lib", "all")]:
-        del sys.modules[name]
 
 
 def edit(path=STORED, **changes):

@@ -21,7 +21,7 @@ from simgym.trainers.chunked.plans import add_plans, brief, older_plans
 from simgym.trainers.chunked.variations import recolour, reword
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
-from tests.helpers import assert_same, run_python
+from tests.helpers import assert_same, interrupted_after, run_python
 from tests.thinkers import TINY, seeing
 from tests.trainers.test_router import curve, events_of, weights_of
 
@@ -71,8 +71,9 @@ def test_resuming_equals_a_run_left_alone(cli):
     ]
     common += [f"trainer.more_envs=[{{id: {SORT}, disturbances: {{image_noise: 0.5}}}}]"]
     assert cli(*common, "--out", "whole")[0] == 0
-    shutil.copytree("whole", "cut")
-    shutil.rmtree(Checkpoint.find(Path("cut")).folder)
+    with interrupted_after(40):
+        assert cli(*common, "--out", "cut")[0] != 0
+    assert 40 < Checkpoint.find(Path("cut")).description.steps < 120
     run_python("-m", "simgym", *common, "--out", "cut", "--resume")
     assert_same(weights_of("cut"), weights_of("whole"))
     states = (Checkpoint.find(Path(run)).trainer_state()["trainer"] for run in ("cut", "whole"))

@@ -17,10 +17,9 @@ from simgym.trainers.diffusion.encoder_losses import spot_losses
 from simgym.trainers.diffusion.settings import NoiseSchedules, SectionWeights
 from simgym.trainers.diffusion.writer_losses import draw_masks, joint_loss
 from simgym.trainers.shards import set_gradients
-from simgym.training import Training
 from tests.envs.driving.helpers import DRIVE
 from tests.envs.driving.recordings import commonroad
-from tests.helpers import assert_same
+from tests.helpers import assert_same, interrupted_after
 from tests.planners import TINY, seeing, untrained
 from tests.trainers.test_router import curve, events_of, weights_of
 
@@ -51,17 +50,10 @@ def test_every_part_learns_and_is_logged(cli, moved):
     assert tuple(json.loads(sample.splitlines()[1].partition(":")[2])) == SECTIONS
 
 
-def test_resuming_equals_a_run_left_alone(cli, monkeypatch):
+def test_resuming_equals_a_run_left_alone(cli):
     common = [*TRAIN, "trainer.max_steps=150", "env.num_threads=2"]
     assert cli(*common, "--out", "whole")[0] == 0
-    advance = Training.advance
-
-    def advance_and_stop(training, *arguments):
-        advance(training, *arguments)
-        training.interrupted = training.steps > 60
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Training, "advance", advance_and_stop)
+    with interrupted_after(60):
         assert cli(*common, "--out", "cut")[0] != 0
     assert Checkpoint.find(Path("cut")).description.steps < 100
     assert cli(*common, "--out", "cut", "--resume")[0] == 0
