@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from simgym.policies.base import Policy
     from simgym.policies.loading import load_policy
     from simgym.sb3 import make_sb3_env
+    from simgym.wrappers import NumericInfo
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Disturbance",
     "MujocoTask",
     "NonFiniteError",
+    "NumericInfo",
     "Policy",
     "SimgymWarning",
     "UserError",
@@ -40,6 +42,7 @@ _LAZY = {
     "Disturb": "simgym.disturbances.wrappers",
     "Disturbance": "simgym.disturbances.base",
     "MujocoTask": "simgym.mujoco_task",
+    "NumericInfo": "simgym.wrappers",
     "Policy": "simgym.policies.base",
     "load_policy": "simgym.policies.loading",
     "make_sb3_env": "simgym.sb3",

@@ -16,6 +16,7 @@ from pydantic import PositiveInt
 from simgym import snapshots
 from simgym.arrays import NO_ROWS, Array, Info, Observation, add_masks, overlay, take
 from simgym.cases import Case as Case
+from simgym.cases import leave_out as leave_out
 from simgym.config import Config
 from simgym.disturbances.base import World
 from simgym.disturbances.choice import DisturbanceSetting
