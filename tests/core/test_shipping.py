@@ -36,7 +36,10 @@ def test_a_shipped_policy_is_its_experiments_and_says_where_it_came_from(name):
     assert load_experiment(name) == Checkpoint.find(folder).description.experiment.resolved()
     assert sum(path.stat().st_size for path in folder.iterdir()) < MAX_BYTES
     card = json.loads((folder / "card.json").read_text())
-    assert (len(card["commit"]), bool(card["scores"])) == (40, True)
+    assert len(card["commit"]) == 40
+    realistic = {key for key in card["scores"] if key.endswith("-realistic")}
+    assert realistic
+    assert {key.removesuffix("-realistic") for key in realistic} <= card["scores"].keys()
     assert all('"/' not in path.read_text() for path in folder.glob("*.json"))
     assert "disturbances" not in load_policy(name).env_kwargs
 
