@@ -42,7 +42,7 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path])  # the command line adds the working folder
+    monkeypatch.syspath_prepend(ROOT)  # so that whatever a test adds to the path is undone too
     loaded = set(sys.modules)
     yield
     for name in sys.modules.keys() - loaded:
