@@ -11,14 +11,15 @@ from simgym.errors import NonFiniteError, SimgymWarning, UserError
 from simgym.registry import register_builtin_envs, register_disturbance, register_env
 
 if TYPE_CHECKING:
+    from simgym.adapters.disturb import Disturb
+    from simgym.adapters.numeric_info import NumericInfo
+    from simgym.adapters.sb3 import make_sb3_env
     from simgym.batched import BatchedEnv
     from simgym.disturbances.base import Disturbance
-    from simgym.disturbances.wrappers import Disturb
     from simgym.mujoco_task import MujocoTask
     from simgym.policies.base import Policy
-    from simgym.policies.loading import load_policy
-    from simgym.sb3 import make_sb3_env
-    from simgym.wrappers import NumericInfo
+    from simgym.runs.loading import load_policy
+    from simgym.terms import term
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,17 +36,19 @@ __all__ = [
     "make_sb3_env",
     "register_disturbance",
     "register_env",
+    "term",
 ]
 
 _LAZY = {
     "BatchedEnv": "simgym.batched",
-    "Disturb": "simgym.disturbances.wrappers",
+    "Disturb": "simgym.adapters.disturb",
     "Disturbance": "simgym.disturbances.base",
     "MujocoTask": "simgym.mujoco_task",
-    "NumericInfo": "simgym.wrappers",
+    "NumericInfo": "simgym.adapters.numeric_info",
     "Policy": "simgym.policies.base",
-    "load_policy": "simgym.policies.loading",
-    "make_sb3_env": "simgym.sb3",
+    "load_policy": "simgym.runs.loading",
+    "make_sb3_env": "simgym.adapters.sb3",
+    "term": "simgym.terms",
 }
 
 # In a checkout, envs/, trainers/ and assets/ lie beside this package instead of inside it.

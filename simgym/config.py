@@ -11,6 +11,7 @@ from simgym.errors import UserError, unknown
 from simgym.files import MAX_YAML_DEPTH, parse_yaml
 
 T = TypeVar("T")
+_TERM_SECTIONS = ("rewards", "observations", "terminations")
 
 
 def _as_sequence(value: Any) -> Any:
@@ -108,15 +109,32 @@ def _parse_value(text: str, key: str) -> Any:
     return parse_yaml(text, key) if is_word else text
 
 
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `base` with `changes` laid over it, section by section."""
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any], section: str = "") -> dict[str, Any]:
+    """Return a copy of `base` with `changes` laid over it, section by section.
+
+    A short form changes only what it names: a bare weight keeps a reward term's other keys, and a
+    change to one disturbance keeps the rest of a preset.
+    """
     result = copy.deepcopy(dict(base))
     for key, value in changes.items():
-        if key == "disturbances" and isinstance(result.get(key), str):
-            result[key] = {"preset": result[key]}  # so that a change to one part keeps the others
-        nested = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merge(result[key], value) if nested else value
+        old = result.get(key)
+        if key == "disturbances" and isinstance(old, str):
+            old = {"preset": old}
+        if section in _TERM_SECTIONS and value is None and _is_users_term(old):
+            del result[key]
+            continue
+        if section in _TERM_SECTIONS and _is_users_term(old) and not isinstance(old, Mapping):
+            old = {"func": old}
+        if section == "rewards" and isinstance(old, Mapping) and type(value) in (int, float):
+            value = {"weight": value} if old.keys() & {"weight", "scale", "func"} else value
+        if isinstance(value, Mapping) and isinstance(old, Mapping):
+            value = merge(old, value, key)
+        result[key] = value
     return result
+
+
+def _is_users_term(entry: Any) -> bool:
+    return "func" in entry if isinstance(entry, Mapping) else isinstance(entry, str)
 
 
 def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgym.arrays import Array
 from simgym.devices import torch_threads
 from simgym.envloop import EnvLoop
+from simgym.utils.arrays import Array
 
 Record = dict[str, Array]
 """Arrays with a row an env."""

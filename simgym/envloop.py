@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from simgym.arrays import Array, Info, Observation
-from simgym.board import EpisodeLog
+from simgym.adapters.making import AnyVectorEnv, takes_snapshots
 from simgym.errors import UserError, require_finite
-from simgym.tasks import AnyVectorEnv, takes_snapshots
+from simgym.output.tensorboard import EpisodeLog
+from simgym.utils.arrays import Array, Info, Observation
 
 
 class Step(NamedTuple):

@@ -12,13 +12,13 @@ import mujoco
 import numpy as np
 from pydantic import Field
 
-from simgym.arrays import Array
 from simgym.batched import BatchedEnv, EnvSettings, Transition
 from simgym.camera import Camera, Lighting, Shapes, render, render_views, shapes_from_mujoco
 from simgym.camera.rig import Rig
 from simgym.errors import UserError, unknown
+from simgym.latency.schedule import LookBack, Rewind
 from simgym.physics import Physics
-from simgym.timing import LookBack, Rewind
+from simgym.utils.arrays import Array
 
 _VELOCITY_STAGE = int(mujoco.mjtStage.mjSTAGE_VEL)
 

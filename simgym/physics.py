@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from simgym.arrays import Array
 from simgym.errors import UserError
 from simgym.jit import kernel
-from simgym.threads import available_threads
+from simgym.utils.arrays import Array
+from simgym.utils.threads import available_threads
 
 _DIVERGENCE_WARNINGS = (
     int(mujoco.mjtWarning.mjWARN_BADQPOS),

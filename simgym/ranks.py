@@ -18,8 +18,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from simgym.errors import UserError
-from simgym.neighbours import Neighbours
-from simgym.threads import THREADS, available_threads
+from simgym.utils.neighbours import Neighbours
+from simgym.utils.threads import THREADS, available_threads
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -178,7 +178,7 @@ def gather(tree: T, everywhere: bool = True) -> list[T]:
         return [tree]
     import torch
 
-    from simgym.serialise import tree_from_bytes, tree_to_bytes
+    from simgym.utils.serialise import tree_from_bytes, tree_to_bytes
 
     data = tree_to_bytes(tree)
     sizes = [int(size) for size in numbers(len(data))]

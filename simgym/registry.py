@@ -23,15 +23,15 @@ ENVS = {
 TRAINERS = {
     "chunked": "simgym.trainers.chunked:ChunkedTrainer",
     "diffusion": "simgym.trainers.diffusion:DiffusionTrainer",
-    "ppo": "simgym.trainers.ppo:PPO",
-    "router": "simgym.trainers.router:RouterTrainer",
-    "sb3": "simgym.trainers.sb3:SB3",
+    "ppo": "simgym.trainers.ppo.trainer:PPO",
+    "router": "simgym.trainers.router.trainer:RouterTrainer",
+    "sb3": "simgym.trainers.sb3.trainer:SB3",
 }
 MODELS = {
     "mlp": "simgym.policies.mlp:MlpPolicy",
     "moe": "simgym.policies.moe:MoePolicy",
     "planner": "simgym.policies.planner.model:PlannerPolicy",
-    "sb3": "simgym.policies.sb3:Sb3Policy",
+    "sb3": "simgym.policies.sb3.model:Sb3Policy",
     "thinkact": "simgym.policies.thinkact.model:ThinkActPolicy",
     "visuomotor": "simgym.policies.visuomotor:VisuomotorPolicy",
 }
@@ -42,22 +42,22 @@ CONTROLLERS = {
 """What drives the stages of an exported file. A file cannot name any other code."""
 DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.
-    "reference_dropout": "simgym.envs.humanoid.link:ReferenceDropout",
-    "sensor_delay": "simgym.envs.humanoid.sensors:SensorDelay",
-    "imu_noise": "simgym.envs.humanoid.sensors:ImuNoise",
-    "reference_noise": "simgym.envs.humanoid.link:ReferenceNoise",
-    "distractors": "simgym.envs.arm.upsets:Distractors",
-    "surface_colour": "simgym.envs.arm.upsets:SurfaceColour",
-    "belt_speed": "simgym.envs.arm.upsets:BeltSpeed",
-    "instruction_switch": "simgym.envs.arm.upsets:InstructionSwitch",
-    "object_moved": "simgym.envs.arm.upsets:ObjectMoved",
-    "object_removed": "simgym.envs.arm.upsets:ObjectRemoved",
-    "wet_road": "simgym.envs.driving.upsets:WetRoad",
-    "fog": "simgym.envs.driving.upsets:Fog",
-    "cut_in": "simgym.envs.driving.upsets:CutIn",
-    "hard_brake": "simgym.envs.driving.upsets:HardBrake",
-    "jaywalker": "simgym.envs.driving.upsets:Jaywalker",
-    "steering_bias": "simgym.envs.driving.upsets:SteeringBias",
+    "reference_dropout": "simgym.envs.humanoid.sim.link:ReferenceDropout",
+    "sensor_delay": "simgym.envs.humanoid.disturbances:SensorDelay",
+    "imu_noise": "simgym.envs.humanoid.disturbances:ImuNoise",
+    "reference_noise": "simgym.envs.humanoid.sim.link:ReferenceNoise",
+    "distractors": "simgym.envs.arm.disturbances:Distractors",
+    "surface_colour": "simgym.envs.arm.disturbances:SurfaceColour",
+    "belt_speed": "simgym.envs.arm.disturbances:BeltSpeed",
+    "instruction_switch": "simgym.envs.arm.disturbances:InstructionSwitch",
+    "object_moved": "simgym.envs.arm.disturbances:ObjectMoved",
+    "object_removed": "simgym.envs.arm.disturbances:ObjectRemoved",
+    "wet_road": "simgym.envs.driving.disturbances:WetRoad",
+    "fog": "simgym.envs.driving.disturbances:Fog",
+    "cut_in": "simgym.envs.driving.disturbances:CutIn",
+    "hard_brake": "simgym.envs.driving.disturbances:HardBrake",
+    "jaywalker": "simgym.envs.driving.disturbances:Jaywalker",
+    "steering_bias": "simgym.envs.driving.disturbances:SteeringBias",
     "camera_shift": "simgym.disturbances.vision:CameraShift",
     "lighting": "simgym.disturbances.vision:LightingChange",
     "occlusion": "simgym.disturbances.vision:Occlusion",
@@ -75,11 +75,12 @@ DISTURBANCES: dict[str, str | type] = {
     "joint_offset": "simgym.disturbances.mechanics:JointOffset",
 }
 _RESERVED = {
-    name
-    for name, at in DISTURBANCES.items()
-    if not any(f".{module}:" in str(at) for module in ("upsets", "vision", "sensors"))
+    *("reference_dropout", "reference_noise"),
+    *("observation_noise", "observation_dropout", "observation_delay"),
+    *("action_dropout", "action_delay", "action_noise"),
+    *("push", "mass", "friction", "motor_strength", "joint_offset"),
 }
-"""The others are everyday words, which users' own may have too."""
+"""The names that a user's disturbance may not take. It may replace any other built-in one."""
 BENCHMARKS = {
     "core-startup": "simgym.benchmarks.starting:startup",
     "core-ranks": "simgym.benchmarks.sharing:two_ranks",
@@ -139,8 +140,8 @@ def register_env(env_id: str, task: str) -> None:
 
 def task_entry_points(task: str) -> dict[str, Any]:
     return {
-        "entry_point": "simgym.single:SingleEnv",
-        "vector_entry_point": "simgym.batched:make_batched",
+        "entry_point": "simgym.adapters.single:SingleEnv",
+        "vector_entry_point": "simgym.batched.env:make_batched",
         "kwargs": {"task": task},
     }
 

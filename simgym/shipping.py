@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from simgym.bench import describe_machine
-from simgym.checkpoints import DESCRIPTION, WEIGHTS, Checkpoint
+from simgym.benchmarks.measuring import describe_machine
 from simgym.cli.options import Overwrite
 from simgym.errors import UserError
-from simgym.experiment import load_experiment
 from simgym.files import asset_path, check_writable, write_json
 from simgym.registry import shipped_policies
+from simgym.runs.checkpoint import DESCRIPTION, WEIGHTS, Checkpoint
+from simgym.runs.experiment import load_experiment
 
 CARD = "card.json"
 MAX_BYTES = 8_000_000

@@ -2,8 +2,8 @@
 
 import sys
 
+from simgym.adapters.making import make_envs
 from simgym.disturbances.choice import fitting
-from simgym.tasks import make_envs
 
 for name in sys.argv[1:]:
     names = fitting(make_envs(f"simgym/{name}-v0", 1, {}).disturbance_suite.world)

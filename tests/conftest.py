@@ -11,9 +11,9 @@ from hypothesis import settings
 
 import tests.toys  # noqa: F401 (registers the toy envs)
 from simgym.cli import main
+from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
-from simgym.envs.humanoid.robot import load_robot
 from simgym.export import writer
 from simgym.files import atomic
 
@@ -53,7 +53,7 @@ def _isolated(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _short_timing(monkeypatch):
-    monkeypatch.setattr("simgym.evaluation.LATENCY_DECISIONS", 3)
+    monkeypatch.setattr("simgym.evaluation.evaluator.LATENCY_DECISIONS", 3)
 
 
 @pytest.fixture(scope="session", autouse=True)

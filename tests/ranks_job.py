@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch
 
-from simgym import evaluation, ranks
+from simgym import ranks
 from simgym.cli import main
+from simgym.evaluation import evaluator as evaluation
 from simgym.policies.layers import Normaliser
 
 

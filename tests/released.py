@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simgym.spaces import shapes
+from simgym.utils.spaces import shapes
 
 DATA = Path(__file__).parent / "data"
 HOME = "/home/someone"

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
-from simgym.remote.server import PolicyServer
+from simgym.serving.server import PolicyServer
 from tests.conftest import ROOT
 from tests.envs.driving.recordings import commonroad
 

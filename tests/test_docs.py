@@ -13,18 +13,17 @@ from simgym import load_policy
 from simgym.disturbances.choice import disturbance_class
 from simgym.envs.arm.settings import ArmSettings
 from simgym.envs.driving.settings import DriveSettings
+from simgym.envs.humanoid.model.robot_map import Motor, RobotMap
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from simgym.envs.humanoid.onboard.joints import JointMap
-from simgym.envs.humanoid.robot_map import Motor, RobotMap
 from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
-from simgym.experiment import load_experiment
 from simgym.mujoco_task import MujocoSettings
 from simgym.policies.mlp import MlpSettings
 from simgym.policies.moe import MoeSettings
 from simgym.policies.planner.settings import PlannerSettings
 from simgym.policies.router import RouterSettings
-from simgym.policies.sb3 import Sb3Settings
+from simgym.policies.sb3.model import Sb3Settings
 from simgym.policies.thinkact.settings import (
     CacheSettings,
     Speculation,
@@ -35,14 +34,15 @@ from simgym.policies.thinkact.settings import (
 from simgym.policies.visuomotor import VisuomotorSettings
 from simgym.registry import DISTURBANCES
 from simgym.remote.client import RemoteSettings
+from simgym.runs.experiment import load_experiment
 from simgym.trainers.chunked import ChunkedSettings
 from simgym.trainers.diffusion import DiffusionSettings
-from simgym.trainers.distil import DistilSettings, Losses
-from simgym.trainers.ppo import PPOSettings
-from simgym.trainers.refine import RefineSettings
-from simgym.trainers.router import RouterTrainerSettings
-from simgym.trainers.sb3 import SB3Settings
-from simgym.trainers.teacher import Recipe
+from simgym.trainers.ppo.trainer import PPOSettings
+from simgym.trainers.router.distil import DistilSettings, Losses
+from simgym.trainers.router.refine import RefineSettings
+from simgym.trainers.router.teacher import Recipe
+from simgym.trainers.router.trainer import RouterTrainerSettings
+from simgym.trainers.sb3.trainer import SB3Settings
 from tests.conftest import HUMANOID, ROOT
 
 

@@ -11,15 +11,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from simgym import load_policy
-from simgym.checkpoints import WEIGHTS, Checkpoint
 from simgym.config import leaves
 from simgym.datasets import Dataset, collect
 from simgym.envs.humanoid.motions.sources import load_clips
-from simgym.experiment import load_experiment
 from simgym.files import read_yaml
 from simgym.robustness.page import render
-from simgym.serialise import load_tensors
+from simgym.runs.checkpoint import WEIGHTS, Checkpoint
+from simgym.runs.experiment import load_experiment
 from simgym.sweeps.ledger import Ledger
+from simgym.utils.serialise import load_tensors
 from tests.helpers import assert_same, files_in
 from tests.released import DATA, actions_of, recorded_actions, unpack
 from tests.toys import REACH

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from simgym.arrays import Array
-from simgym.threads import share_out
+from simgym.utils.arrays import Array
+from simgym.utils.threads import share_out
 
 T = TypeVar("T")
 Losses = dict[str, Tensor]

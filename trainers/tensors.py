@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 
 def on_device(arrays: Mapping[str, Array], device: torch.device) -> dict[str, torch.Tensor]:

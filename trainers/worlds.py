@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgym import ranks
+from simgym.adapters.making import AnyVectorEnv, make_envs, resolve_settings
 from simgym.config import merge
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
-from simgym.experiment import Experiment
 from simgym.policies.model import Model
-from simgym.spaces import require_same_shapes
-from simgym.tasks import AnyVectorEnv, make_envs, resolve_settings
+from simgym.runs.experiment import Experiment
+from simgym.utils.spaces import require_same_shapes
 
 
 class Kind(NamedTuple):

@@ -10,25 +10,33 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 
-from simgym.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.batched import BatchedEnv, Transition
 from simgym.disturbances.choice import chosen_values
 from simgym.errors import UserError, unknown
-from simgym.timing import LookBack, Rewind
+from simgym.latency.schedule import LookBack, Rewind
+from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 
-from . import expert, geometry
-from .cameras import Cameras
-from .cell import Cell
-from .control import FINGER, STEP_METRES, STEP_RADIANS, STEP_YAW, glide, to_joint_actions
-from .episodes import Recipe
-from .judging import COLLISION, DIVERGED, FAILURES, METRICS, TIMEOUT, Record, judge
-from .labels import describe_labels, make_labels
+from .expert import controller as expert
+from .expert.labels import describe_labels, make_labels
 from .language.words import VOCABULARY
-from .objects import MAX_OBJECTS, Item
-from .observation import PROPRIO, STATE_SIZES, noise_scales, sense_robot, sense_state, vector_spaces
-from .picture import Picture
+from .model import geometry
+from .model.objects import MAX_OBJECTS, Item
+from .observations import (
+    PROPRIO,
+    STATE_SIZES,
+    noise_scales,
+    sense_robot,
+    sense_state,
+    vector_spaces,
+)
+from .rendering.cameras import Cameras
+from .rendering.picture import Picture
 from .settings import ArmSettings
-from .situation import Situation, assess
+from .sim.cell import Cell
+from .sim.control import FINGER, STEP_METRES, STEP_RADIANS, STEP_YAW, glide, to_joint_actions
+from .sim.episodes import Recipe
+from .sim.task_state import Situation, assess
+from .terminations import COLLISION, DIVERGED, FAILURES, METRICS, TIMEOUT, Record, judge
 
 SUCCESS_REWARD, FAILURE_PENALTY = 1.0, 0.5
 _FAILURE_NAMES = np.array(FAILURES, object)
@@ -45,11 +53,11 @@ class ArmTask(BatchedEnv):
     pause_seconds = 0.8
     per_env_attributes = ("qpos", "qvel", "instruction", "objects")
     benchmarks: ClassVar = {
-        f"arm-{name}": f"{__package__}.{module}:{name}"
+        f"arm-{name}": f"{__package__}.benchmarks.{module}:{name}"
         for module, names in {
-            "benchmarks": ("stepping", "rendering"),
-            "policy_benchmarks": ("thinking", "techniques", "drafts", "latency"),
-            "cache_benchmarks": ("cache",),
+            "env": ("stepping", "rendering"),
+            "policy": ("thinking", "techniques", "drafts", "latency"),
+            "cache": ("cache",),
         }.items()
         for name in names
     }

@@ -1,7 +1,7 @@
 """The arm's three tasks."""
 
 from .env import ArmTask
-from .episodes import Conveying, Picking, Sorting
+from .sim.episodes import Conveying, Picking, Sorting
 
 
 class ArmPick(ArmTask):

@@ -7,24 +7,25 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from simgym.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.batched import BatchedEnv, Case, Transition
+from simgym.envs.driving import observations as observation
 from simgym.errors import UserError
-from simgym.threads import share_out
+from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
+from simgym.utils.threads import share_out
 
-from . import observation, stepping, tracking
 from .expert.advice import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
-from .holding import carry_on
-from .kinds import COMMANDS
+from .logged_ego import note_who_drives, tell_past
 from .looking_back import EarlierScene
-from .recorded.past import note_who_drives, tell_past
-from .scene import CHANGING, DT, EGO, Scene
-from .scores import FAILURES, METRICS, TIMEOUT
+from .model.kinds import COMMANDS
+from .model.scene import CHANGING, DT, EGO, Scene
+from .rendering.cameras import Cameras
+from .rendering.picture import draw_frames
 from .settings import DriveSettings
-from .sources import Sources
-from .views.cameras import Cameras
-from .views.picture import draw_frames
+from .sim import stepping, tracking
+from .sim.holding import carry_on
+from .sim.scores import FAILURES, METRICS, TIMEOUT
+from .sim.sources import Sources
 
 _FAILURE_NAMES = np.array(FAILURES, object)
 _TICKS_A_THREAD = 250
@@ -48,12 +49,15 @@ class Drive(BatchedEnv):
     pause_seconds = 0.8
     per_env_attributes = ("scene", "ego_id", "pose")
     benchmarks: ClassVar = (
-        {f"drive-{name}": f"{__package__}.benchmarks:{name}" for name in ("stepping", "scaling")}
+        {
+            f"drive-{name}": f"{__package__}.benchmarks.env:{name}"
+            for name in ("stepping", "scaling")
+        }
         | {
-            f"drive-{name}": f"{__package__}.policy_benchmarks:{name}"
+            f"drive-{name}": f"{__package__}.benchmarks.policy:{name}"
             for name in ("decoders", "rollouts", "latency")
         }
-        | {"stress-scenes": f"{__package__}.benchmarks:many_scenes"}
+        | {"stress-scenes": f"{__package__}.benchmarks.env:many_scenes"}
     )
     builtins: ClassVar = {
         "driving families (env.scenes)": FAMILIES,

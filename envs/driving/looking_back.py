@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from simgym.arrays import Array
-from simgym.timing import LookBack
+from simgym.envs.driving import observations as observation
+from simgym.latency.schedule import LookBack
+from simgym.utils.arrays import Array
 
-from . import observation
-from .kinds import ABSENT
-from .scene import CHANGING, DT, Scene
-from .views.cameras import Cameras
+from .model.kinds import ABSENT
+from .model.scene import CHANGING, DT, Scene
+from .rendering.cameras import Cameras
 
 _MOTION = ("x", "y", "cos", "sin", "vx", "vy", "speed")
 _FARTHEST = 10.0

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import make_interp_spline
 
-from simgym.arrays import Array
 from simgym.errors import UserError, unknown
+from simgym.utils.arrays import Array
 
 RATE, SECONDS = 4, 5
 _FREE_ENDS = [(3, np.zeros(SECONDS + 1)), (4, np.zeros(SECONDS + 1))]

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from simgym.arrays import Array
 from simgym.errors import UserError
-from simgym.evaluation import MAX_BATCH
+from simgym.evaluation.evaluator import MAX_BATCH
 from simgym.policies.runner import Runner
+from simgym.utils.arrays import Array
 
 from .env import Drive
 from .expert.flags import FLAGS
 from .metrics import ade, flag_scores, open_loop_metrics
-from .tracking import WAYPOINT_SCALE, WAYPOINTS
+from .sim.tracking import WAYPOINT_SCALE, WAYPOINTS
 
 Record = dict[str, Array]
 

@@ -11,11 +11,11 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 from simgym.batched import EnvSettings
 from simgym.config import OneOrMore
 from simgym.errors import UserError
-from simgym.inputs import files_in
-from simgym.names import holds, one_meaning
+from simgym.inputs.hashes import files_in
+from simgym.inputs.names import holds, one_meaning
 
 from .generated.names import GROUPS, NAMES
-from .optics import FIELD
+from .model.optics import FIELD
 
 CameraName = Literal["front_left", "front", "front_right", "rear_left", "rear_right", "rear"]
 Side = Annotated[int, Field(ge=8, le=1024)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simgym.cases import Case
+from simgym.batched.cases import Case
 
 from .motions.clip import Clip
 

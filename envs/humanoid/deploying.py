@@ -7,9 +7,9 @@ from typing import Any
 
 from simgym.errors import UserError
 
+from .model.robot import Robot
 from .motions.generated import generate
 from .onboard.body import SENSED_PARTS
-from .robot import Robot
 
 MODULES = (
     *("rotations", "attitude", "body", "transitions"),

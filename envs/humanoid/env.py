@@ -9,29 +9,29 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.arrays import Array
 from simgym.batched import BatchedEnv, Case, Transition
 from simgym.errors import UserError, unknown
 from simgym.physics import Physics
 from simgym.policies.runner import Runner
+from simgym.utils.arrays import Array
 
 from .cases import cases_of
 from .deploying import body_figures, controller_source, require_own_sizes
-from .episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
-from .link import UP, Link
-from .live import LiveReference
+from .model.robot import load_robot
 from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
 from .motions.sources import load_clips
 from .motions.variations import vary_clips
-from .observation import layout, noise_scales, observation_space, observe
+from .observations import layout, noise_scales, observation_space, observe
 from .onboard.body import CONTROLLER_VERSION
-from .reference import build_reference
-from .robot import load_robot
-from .sampling import StartSampler
-from .scene import Scene
+from .rendering.picture import Scene
 from .settings import HumanoidSettings
-from .stepping import LEAD_FRAMES, REWARD_TERMS, Outcome, RewardTable, advance, aim, begin
+from .sim.episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
+from .sim.link import UP, Link
+from .sim.live import LiveReference
+from .sim.reference import build_reference
+from .sim.sampling import StartSampler
+from .sim.stepping import LEAD_FRAMES, REWARD_TERMS, Outcome, RewardTable, advance, aim, begin
 from .symmetry import describe_mirror
 
 _FAILURE_NAMES = np.array(FAILURES, object)
@@ -59,18 +59,18 @@ class HumanoidTrack(BatchedEnv):
     error_metrics = METRICS
     benchmarks: ClassVar = (
         {
-            f"humanoid-{name}": f"{__package__}.benchmarks:{name}"
+            f"humanoid-{name}": f"{__package__}.benchmarks.env:{name}"
             for name in ("stepping", "disturbances", "training", "learning", "retargeting")
         }
         | {
-            f"humanoid-{name}": f"{__package__}.tracker_benchmarks:{name}"
+            f"humanoid-{name}": f"{__package__}.benchmarks.tracker:{name}"
             for name in ("runtimes", "sparsity", "cache", "endurance")
         }
         | {
-            f"humanoid-{name}": f"{__package__}.live_benchmarks:{name}"
+            f"humanoid-{name}": f"{__package__}.benchmarks.live:{name}"
             for name in ("streaming", "controller")
         }
-        | {"stress-motion": f"{__package__}.benchmarks:long_motion"}
+        | {"stress-motion": f"{__package__}.benchmarks.env:long_motion"}
     )
     builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
     presets: ClassVar = {

@@ -17,15 +17,15 @@ from pydantic import (
 from simgym.batched import EnvSettings
 from simgym.config import Config, OneOrMore, merge
 from simgym.errors import SimgymWarning
-from simgym.inputs import files_in
-from simgym.names import holds, one_meaning
+from simgym.inputs.hashes import files_in
+from simgym.inputs.names import holds, one_meaning
 
+from .model.robot import PHYSICS_DT, Fidelity
+from .model.robot_files import robot_files
+from .model.robot_map import builtin_robots
 from .motions.generated import GENERATORS
 from .motions.sources import ALL_BUILTIN, SUFFIXES, expand, is_builtin
 from .motions.table import DEFAULT_FPS
-from .robot import PHYSICS_DT, Fidelity
-from .robot_files import robot_files
-from .robot_map import builtin_robots
 
 Motion = Annotated[
     str | Path, BeforeValidator(lambda name: str(name) if isinstance(name, int | float) else name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .robot import Robot
+from .model.robot import Robot
 
 Pairing = list[list[int]]
 

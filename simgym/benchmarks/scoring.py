@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from simgym.bench import Figures
+from simgym.benchmarks.measuring import Figures
 from simgym.devices import torch_threads
 from simgym.errors import UserError
-from simgym.evaluation import Evaluator
-from simgym.progress import bar
+from simgym.evaluation.evaluator import Evaluator
+from simgym.evaluation.setup import Trial
+from simgym.output.progress import bar
 from simgym.registry import RETARGETER, resolve
-from simgym.trial import Trial
 
 POLICY = "humanoid-teacher"
 

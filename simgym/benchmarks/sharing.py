@@ -4,10 +4,10 @@ import subprocess
 import sys
 from contextlib import closing
 
-from simgym.bench import Figures, time_experiment
+from simgym.benchmarks.measuring import Figures, time_experiment
 from simgym.errors import UserError
-from simgym.evaluation import Evaluator
-from simgym.trial import Trial
+from simgym.evaluation.evaluator import Evaluator
+from simgym.evaluation.setup import Trial
 
 _ENVS_A_RANK = 256
 

@@ -5,8 +5,8 @@ import sys
 import time
 from statistics import median
 
-from simgym.bench import Figures
-from simgym.progress import track
+from simgym.benchmarks.measuring import Figures
+from simgym.output.progress import track
 from simgym.registry import ENVS
 
 _FIRST_STEP = (

@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 
 from simgym.batched import BatchedEnv
-from simgym.bench import Figures
+from simgym.benchmarks.measuring import Figures
 from simgym.disturbances.choice import fitting
-from simgym.progress import bar, track
+from simgym.output.progress import bar, track
 from simgym.registry import ENVS, resolve
 
 _NUM_ENVS = 128

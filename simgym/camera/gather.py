@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.scene import HULL, Camera, Lighting, Shape, Shapes
 from simgym.camera.stage import SUN, VIEW_COLUMNS, Scenes
 from simgym.errors import UserError, require_finite
+from simgym.utils.arrays import Array
 
 # Each field with the shape of one value. The views' fields are in the order of their columns.
 _SHAPES = {"kind": (), "size": (3,), "position": (3,), "rotation": (3, 3), "rgba": (4,)}

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 MAX_FACES = 128
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.gather import gather, gather_planes
 from simgym.camera.raycast import Options, Scratch, draw
 from simgym.camera.scene import Camera, Lighting, Shapes
 from simgym.camera.stage import Scenes
 from simgym.errors import UserError
 from simgym.jit import kernel
-from simgym.lanes import SIDE
-from simgym.threads import available_threads
+from simgym.jit.simd import SIDE
+from simgym.utils.arrays import Array
+from simgym.utils.threads import available_threads
 
 _DAYLIGHT = Lighting()
 _RAYS_A_THREAD = 100_000

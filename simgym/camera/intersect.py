@@ -4,10 +4,10 @@ A ray is `origin + t * direction`. Each function gives the `t` of entry, or `MIS
 starts inside a shape misses it, so a camera within a link sees out.
 """
 
-from simgym.arrays import Array
 from simgym.jit import kernel
-from simgym.lanes import Lanes, any_of, maximum, minimum, spread, sqrt, where
-from simgym.spatial import Vec, add, dot, scale, vec
+from simgym.jit.simd import Lanes, any_of, maximum, minimum, spread, sqrt, where
+from simgym.jit.spatial import Vec, add, dot, scale, vec
+from simgym.utils.arrays import Array
 
 Vecs = tuple[Lanes, Lanes, Lanes]
 

@@ -8,10 +8,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.images import Images
 from simgym.camera.scene import Camera, Lighting
 from simgym.errors import UserError
+from simgym.utils.arrays import Array
 
 
 class OpenGlCameras:

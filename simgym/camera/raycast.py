@@ -3,13 +3,12 @@
 import math
 from typing import Any, NamedTuple, Self
 
-from simgym.arrays import Array
 from simgym.camera import stage as s
 from simgym.camera.intersect import MISS, Vecs
 from simgym.camera.shading import fade, flat_colours, light_faces, shade, spread_vec
 from simgym.camera.tracing import DISTANCE, LABEL, Band, rays_of, trace
 from simgym.jit import kernel
-from simgym.lanes import (
+from simgym.jit.simd import (
     SIDE,
     WIDTH,
     Lanes,
@@ -24,7 +23,8 @@ from simgym.lanes import (
     store_integers,
     where,
 )
-from simgym.spatial import add, scale, sub
+from simgym.jit.spatial import add, scale, sub
+from simgym.utils.arrays import Array
 
 _BAND_ROWS = 8
 """As many as fit the CPU's first cache, for a small image."""

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.arrays import Array
 from simgym.camera.hulls import MAX_FACES, hull_planes
+from simgym.utils.arrays import Array
 
 
 class Shape(IntEnum):

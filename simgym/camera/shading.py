@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.intersect import (
     BOX,
     HULL,
@@ -31,7 +30,7 @@ from simgym.camera.stage import (
     turn_back,
 )
 from simgym.jit import kernel
-from simgym.lanes import (
+from simgym.jit.simd import (
     Lanes,
     Mask,
     any_of,
@@ -44,7 +43,8 @@ from simgym.lanes import (
     sqrt,
     where,
 )
-from simgym.spatial import Vec, add, dot, scale, sub, vec
+from simgym.jit.spatial import Vec, add, dot, scale, sub, vec
+from simgym.utils.arrays import Array
 
 
 @kernel

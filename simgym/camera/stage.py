@@ -10,11 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.intersect import MISS, PLANE, Vecs, half_extents
 from simgym.jit import kernel
-from simgym.lanes import WIDTH, Lanes, any_of, highest, load, lowest, maximum, minimum, store, where
-from simgym.spatial import Vec, add, cross, dot, put, scale, sub, vec
+from simgym.jit.simd import (
+    WIDTH,
+    Lanes,
+    any_of,
+    highest,
+    load,
+    lowest,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from simgym.jit.spatial import Vec, add, cross, dot, put, scale, sub, vec
+from simgym.utils.arrays import Array
 
 # Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, TURN takes
 # directions from the camera's frame to the shape's, and FACES holds a box's three brightnesses. If

@@ -4,24 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera import stage as s
 from simgym.camera.intersect import BOX, MISS, PLANE, Vecs, face_axis, intersect
 from simgym.camera.shading import face_normal, spread_vec
 from simgym.jit import kernel
-from simgym.lanes import (
-    SIDE,
-    WIDTH,
-    Lanes,
-    any_of,
-    highest,
-    load,
-    minimum,
-    spread,
-    store,
-    where,
-)
-from simgym.spatial import add, clamp, dot, scale, vec
+from simgym.jit.simd import SIDE, WIDTH, Lanes, any_of, highest, load, minimum, spread, store, where
+from simgym.jit.spatial import add, clamp, dot, scale, vec
+from simgym.utils.arrays import Array
 
 DISTANCE, LABEL = 0, 1
 _WIDE = 5

@@ -17,7 +17,7 @@ from simgym.cli.scoring import compare, evaluate, robustness
 from simgym.cli.sweeping import sweep, sweep_run
 from simgym.cli.training import train
 from simgym.errors import SimgymWarning, UserError
-from simgym.progress import console, showing_progress
+from simgym.output.progress import console, showing_progress
 
 app = typer.Typer(
     help="A fast, simulation-first gym for robot learning.",

@@ -30,10 +30,10 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write a policy as one ONNX file, and for the humanoid a controller for the robot."""
+    from simgym.adapters.making import parse_settings
     from simgym.config import parse_overrides
     from simgym.policies.fit import same_files
-    from simgym.policies.loading import find_checkpoint, is_exported
-    from simgym.tasks import parse_settings
+    from simgym.runs.loading import find_checkpoint, is_exported
 
     check_writable(out, overwrite)
     if not is_exported(out):

@@ -22,8 +22,8 @@ from simgym.cli.options import (
     read_latency,
 )
 from simgym.errors import UserError
-from simgym.progress import console
-from simgym.tables import latency_rows, print_table
+from simgym.output.progress import console
+from simgym.output.tables import latency_rows, print_table
 
 
 def play(
@@ -45,11 +45,11 @@ def play(
     trust: Trust = False,
 ) -> None:
     """Watch a policy, in a video or in MuJoCo's viewer."""
-    from simgym.evaluation import put_in_loop
-    from simgym.playback import drawable, film, until_lost, watch
-    from simgym.tasks import make_envs
-    from simgym.trial import Trial
-    from simgym.video import check_video_path, write_new_video, write_video
+    from simgym.adapters.making import make_envs
+    from simgym.evaluation.evaluator import put_in_loop
+    from simgym.evaluation.playback import drawable, film, until_lost, watch
+    from simgym.evaluation.setup import Trial
+    from simgym.output.video import check_video_path, write_new_video, write_video
 
     if video:
         check_video_path(video, overwrite)
@@ -103,7 +103,7 @@ def serve(
     trust: Trust = False,
 ) -> None:
     """Answer a policy's actions over a websocket, as openpi's server does."""
-    from simgym.remote.server import PolicyServer
+    from simgym.serving.server import PolicyServer
 
     if not (actions is None or re.fullmatch("all|[1-9][0-9]{0,8}", actions)):
         raise UserError(

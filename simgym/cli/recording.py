@@ -8,7 +8,7 @@ import typer
 from simgym import registry
 from simgym.cli.options import Overrides, Overwrite, Seed, Trust
 from simgym.errors import UserError
-from simgym.progress import console
+from simgym.output.progress import console
 
 
 def retarget(

@@ -7,13 +7,13 @@ import typer
 from simgym.cli.options import JsonFile, Overwrite
 from simgym.errors import UserError
 from simgym.files import check_writable, is_stream, write_json
-from simgym.progress import console
-from simgym.tables import print_benchmark, print_table
+from simgym.output.progress import console
+from simgym.output.tables import print_benchmark, print_table
 
 
 def list_everything() -> None:
     """Show the built-in experiments, envs, policies, disturbances, trainers and benchmarks."""
-    from simgym.catalogue import catalogue
+    from simgym.cli.catalogue import catalogue
 
     for title, entries in catalogue().items():
         print_table([title, ""], entries.items())
@@ -26,7 +26,7 @@ def bench(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure speed against baselines that are timed in the same run."""
-    from simgym.bench import describe_machine, select_benchmarks
+    from simgym.benchmarks.measuring import describe_machine, select_benchmarks
 
     check_writable(json_file, overwrite)
     chosen = select_benchmarks(names or ())

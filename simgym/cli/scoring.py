@@ -24,7 +24,7 @@ from simgym.cli.options import (
 )
 from simgym.errors import PolicyLostError, UserError
 from simgym.files import check_writable, write_json
-from simgym.tables import print_evaluation, print_robustness, print_table
+from simgym.output.tables import print_evaluation, print_robustness, print_table
 
 
 @contextmanager
@@ -58,9 +58,9 @@ def evaluate(
     trust: Trust = False,
 ) -> None:
     """Score a policy: success with its 95% interval, the task's metrics, and latency."""
-    from simgym.evaluation import Evaluator
-    from simgym.provenance import describe_policy
-    from simgym.trial import Trial
+    from simgym.evaluation.evaluator import Evaluator
+    from simgym.evaluation.provenance import describe_policy
+    from simgym.evaluation.setup import Trial
 
     check_writable(json_file, overwrite)
     check_writable(routing, overwrite)
@@ -116,10 +116,10 @@ def robustness(
     trust: Trust = False,
 ) -> None:
     """Sweep each disturbance, and latency, and report how success falls."""
-    from simgym.policies.loading import is_remote
+    from simgym.evaluation.setup import Trial
     from simgym.robustness.report import PAGE, require_place, write_report
     from simgym.robustness.sweep import Sweep, parse_levels
-    from simgym.trial import Trial
+    from simgym.runs.loading import is_remote
 
     words = (word for word in policies if not (is_remote(word) or Path(word).exists()))
     overrides = [word for word in words if "=" in word]

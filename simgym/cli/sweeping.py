@@ -7,7 +7,7 @@ import typer
 
 from simgym.cli.options import Device, ExperimentName, Trust
 from simgym.cli.scoring import compare
-from simgym.progress import console
+from simgym.output.progress import console
 
 
 def sweep(

@@ -8,7 +8,7 @@ import typer
 
 from simgym import ranks
 from simgym.cli.options import Device, ExperimentName, Overrides, Trust
-from simgym.tables import print_evaluation
+from simgym.output.tables import print_evaluation
 
 
 def train(
@@ -29,12 +29,12 @@ def train(
 ) -> None:
     """Train a policy, then score and film it."""
     started = time.monotonic()
-    from simgym.experiment import load_experiment
+    from simgym.runs.experiment import load_experiment
 
     resolved = load_experiment(experiment, overrides or (), seed)
-    from simgym.launch import run_experiment
-    from simgym.names import BUILTIN
-    from simgym.runs import RunFolder
+    from simgym.inputs.names import BUILTIN
+    from simgym.runs.folder import RunFolder
+    from simgym.training.launch import run_experiment
 
     with ranks.joined(device):
         path = out or RunFolder.default(Path(experiment.removeprefix(BUILTIN)), resume).path

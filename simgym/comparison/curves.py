@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from simgym.arrays import Array
-from simgym.board import read_scalars
 from simgym.comparison.table import Table
-from simgym.figures import figure_for
+from simgym.output.plots import figure_for
+from simgym.output.tensorboard import read_scalars
+from simgym.utils.arrays import Array
 
 PANELS = {
     "eval/success_rate": "Success in evaluations",

@@ -5,7 +5,7 @@ import io
 import re
 
 from simgym.comparison.table import Table
-from simgym.text import as_cell
+from simgym.utils.text import as_cell
 
 CAPTION = "Means across training seeds, with 95% intervals where the seeds allow one."
 _TEX = {

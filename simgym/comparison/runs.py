@@ -8,13 +8,13 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, PositiveInt
 
-from simgym.checkpoints import checkpoint_name, list_checkpoints
 from simgym.config import Config, leaves
 from simgym.errors import UserError
 from simgym.files import read_json, read_yaml
-from simgym.inputs import Inputs
+from simgym.inputs.hashes import Inputs
 from simgym.registry import ENVS, resolve
-from simgym.runs import RunFolder
+from simgym.runs.checkpoint import checkpoint_name, list_checkpoints
+from simgym.runs.folder import RunFolder
 from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 
 MAX_DEPTH = 6

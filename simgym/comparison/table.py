@@ -16,8 +16,8 @@ from simgym.comparison.likeness import (
     traits,
 )
 from simgym.comparison.runs import WITH_FAILURES, Run, Scores
-from simgym.intervals import student_interval, wilson_interval
-from simgym.runs import MAY_CHANGE_ON_RESUME
+from simgym.runs.folder import MAY_CHANGE_ON_RESUME
+from simgym.utils.intervals import student_interval, wilson_interval
 
 BUDGETS = ("trainer.max_steps", "trainer.max_minutes", "trainer.stop_at_success")
 _UNIMPORTANT = {"seed", *MAY_CHANGE_ON_RESUME} - set(BUDGETS)

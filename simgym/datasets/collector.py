@@ -7,19 +7,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from simgym.cases import Case, Cases, noting_left_out, task_in
+from simgym.adapters.making import make_envs, task_class
+from simgym.batched.cases import Case, Cases, noting_left_out, task_in
 from simgym.datasets import layout
 from simgym.datasets.metadata import Source, read_info, read_source
 from simgym.datasets.reader import Dataset
 from simgym.datasets.recorder import Recorder
 from simgym.datasets.writer import Writer
 from simgym.errors import SimgymWarning, UserError
+from simgym.evaluation.setup import Trial
 from simgym.files import locked, require_empty, write_json
-from simgym.inputs import hash_env, hash_policy, require_unchanged
-from simgym.names import BUILTIN
-from simgym.progress import track
-from simgym.tasks import make_envs, task_class
-from simgym.trial import Trial
+from simgym.inputs.hashes import hash_env, hash_policy, require_unchanged
+from simgym.inputs.names import BUILTIN
+from simgym.output.progress import track
 
 _MAY_CHANGE_ON_RESUME = ("num_threads", "render_size")
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from simgym.arrays import Array
 from simgym.datasets import layout
 from simgym.datasets.columns import read_table, write_table
 from simgym.datasets.statistics import Statistics
+from simgym.utils.arrays import Array
 
 _EPISODES_A_FILE, _VALUES_A_FILE = 1000, 2**13
 """The last file is written again for each episode, so it stays small. The second limit is on its

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.arrays import Array
 from simgym.datasets.layout import ACTION, LABEL, OBSERVATION, part_of
+from simgym.utils.arrays import Array
 
 
 @dataclass(frozen=True)

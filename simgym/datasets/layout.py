@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from simgym.arrays import Array
 from simgym.errors import UserError
+from simgym.utils.arrays import Array
 
 VERSION = "v3.0"
 INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"

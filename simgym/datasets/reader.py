@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from simgym.arrays import Array
 from simgym.datasets import layout, metadata
 from simgym.datasets.columns import read_table, to_images, to_numpy
 from simgym.datasets.frames import Frames
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.files import require_no_pointer
-from simgym.progress import track
-from simgym.trust import require_trusted
-from simgym.video import read_video
+from simgym.inputs.trust import require_trusted
+from simgym.output.progress import track
+from simgym.output.video import read_video
+from simgym.utils.arrays import Array
 
 MAX_EPISODE_BYTES = 2**33
 

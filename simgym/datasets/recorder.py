@@ -7,14 +7,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.batched import BatchedEnv
-from simgym.cases import Turn
+from simgym.batched.cases import Turn
 from simgym.datasets import layout
 from simgym.errors import UserError, require_finite
-from simgym.evaluation import MAX_FOREIGN_STEPS
+from simgym.evaluation.evaluator import MAX_FOREIGN_STEPS
 from simgym.policies.runner import Runner
-from simgym.tasks import AnyVectorEnv, control_dt
+from simgym.utils.arrays import Array
 
 
 class Recorder:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.datasets.layout import is_image
+from simgym.utils.arrays import Array
 
 _QUANTILES = (1, 10, 50, 90, 99)
 _SAMPLE_ROWS = 4096

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from simgym.arrays import Array
 from simgym.datasets import layout
 from simgym.datasets.columns import describe, to_arrow, write_table
 from simgym.datasets.episodes import EpisodeTable
@@ -22,7 +21,8 @@ from simgym.datasets.reader import Dataset
 from simgym.datasets.statistics import Statistics
 from simgym.errors import UserError
 from simgym.files import PARTIAL, read_json, write_json
-from simgym.progress import track
+from simgym.output.progress import track
+from simgym.utils.arrays import Array
 
 # LeRobot looks an instruction up as the index of a pandas frame, and gets a number without this.
 _TASK_AS_INDEX = {

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.streams import Streams
-from simgym.spaces import Space, rest_action
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import Space, rest_action
 
 Parts = dict[str, Array]
 """An observation's arrays by name. One that is a single array is the part ""."""

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from simgym.arrays import Array
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.parts import ARRAY_SPACES, action_type, split
 from simgym.errors import unknown
-from simgym.spaces import Space
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import Space
 
 
 class Sensors(Config):

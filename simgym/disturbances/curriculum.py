@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from simgym.arrays import Array, Info
 from simgym.config import Config
+from simgym.utils.arrays import Array, Info
 
 
 class Curriculum(Config):

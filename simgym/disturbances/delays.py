@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.channels import OnActions, OnObservations, Sensors, sensed
 from simgym.disturbances.rows import delay
 from simgym.errors import SimgymWarning
-from simgym.timing import Interpolation, LookBack, in_steps, nearest_ms
+from simgym.latency.schedule import Interpolation, LookBack, in_steps, nearest_ms
+from simgym.utils.arrays import Array
 
 MAX_DELAY_MS = 10_000
 
@@ -61,19 +61,27 @@ class ObservationDelay(OnObservations, Delayed):
     def setup(self) -> None:
         super().setup()
         self.rings = self.keep_parts(self.longest + 1)
-        self.look_back: LookBack | None = None
+        self.look_backs: list[tuple[LookBack, set[str]]] = []
         if self.world.splits_steps:
             parts = sensed(self.world, self.values.parts)
-            own = self.world.task.look_back(self.share)
-            self.look_back = own or Interpolation(self.share, parts)
-            self.state |= {f"earlier/{name}": array for name, array in self.look_back.state.items()}
+            task = self.world.task
+            own = task.look_back(self.share)
+            # A task cannot look back at a part that a user's term adds.
+            others = {k: part for k, part in parts.items() if not own or k in task.terms.sizes}
+            groups = (own, parts.keys() - others), (Interpolation(self.share, others), others)
+            self.look_backs = [(source, set(names)) for source, names in groups if names]
+            for source, _ in self.look_backs:
+                self.state |= {f"earlier/{name}": array for name, array in source.state.items()}
 
     def sense(self, parts: Parts, present: Parts, ids: Array, first: Array) -> None:
         rows = self.share[ids] > 0
-        if not (self.look_back and rows.any()):
+        if not rows.any():
             return
         now = {name: present[name][ids[rows]] for name in self.rings}
-        earlier = self.look_back.observe(now, ids[rows], first[rows])
+        earlier: Parts = {}
+        for source, names in self.look_backs:
+            shown = {name: values for name, values in now.items() if name in names}
+            earlier |= source.observe(shown, ids[rows], first[rows])
         for name, values in earlier.items():
             if values.dtype.kind == "f":  # so that errors which the sensors have added stay
                 values = values + (parts[name][rows] - now[name])

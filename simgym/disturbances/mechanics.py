@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from scipy.spatial.transform import Rotation
 
-from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Simulator, World
-from simgym.disturbances.chance import Timer, directions, unit
+from simgym.disturbances.events import Timer, directions, unit
+from simgym.utils.arrays import Array
 
 # MuJoCo's `mjtJoint` and `mjtGain`, as numbers so that other envs need not import it.
 _FREE, _SLIDE, _HINGE = 0, 2, 3

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.disturbances.base import Disturbance, Parts
+from simgym.utils.arrays import Array
 
 Bounds = Mapping[str, tuple[float, float]]
 

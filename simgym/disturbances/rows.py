@@ -5,9 +5,9 @@
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.disturbances.streams import Streams, fill_coarse_normal, fill_normal, gaussian_quantiles
 from simgym.jit import kernel
+from simgym.utils.arrays import Array
 
 
 def _as_bytes(array: Array, *leading: int) -> Array:

@@ -6,12 +6,12 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field, NonNegativeFloat
 
-from simgym.arrays import Array
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.channels import OnActions, OnObservations, Sensors, sensed
 from simgym.disturbances.rows import Noiser, repeat_lost
-from simgym.spaces import Space
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import Space
 
 
 class Noise(Config):

@@ -7,15 +7,15 @@ from gymnasium import spaces
 from pydantic import Field, PositiveFloat
 from scipy.spatial.transform import Rotation
 
-from simgym.arrays import Array
 from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
-from simgym.disturbances.chance import directions
+from simgym.disturbances.events import directions
 from simgym.disturbances.parts import split
 from simgym.disturbances.rows import Noiser, paint, tint
 from simgym.disturbances.signals import Noisy
 from simgym.errors import unknown
+from simgym.utils.arrays import Array
 
 
 class Cameras(Config):

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 _EMPTY = onnx.GraphProto()
 

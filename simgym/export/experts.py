@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from simgym.arrays import Array
 from simgym.export.builder import Builder, quantise
+from simgym.utils.arrays import Array
 
 LARGEST_GATHERED = 65_536
 """The weights of an expert up to which copying it out costs less than branching to it."""

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from simgym.config import Config
 from simgym.errors import UserError
-from simgym.inputs import Inputs
-from simgym.spaces import SpaceJson
+from simgym.inputs.hashes import Inputs
+from simgym.utils.spaces import SpaceJson
 
 FORMAT_VERSION, STAGED_VERSION = 1, 2
 """A file of one step, and a file of stages."""

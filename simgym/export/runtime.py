@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from simgym.arrays import Array, Observation
 from simgym.errors import UserError, require_finite, unknown
 from simgym.export.layout import NEXT, STAGED_VERSION, Metadata, input_name
 from simgym.export.paths import found_beside
 from simgym.files import read_bytes
+from simgym.inputs.trust import Trust, require_trusted
 from simgym.policies.base import Policy
 from simgym.policies.fit import TrainedRunner
 from simgym.registry import CONTROLLERS, resolve
-from simgym.spaces import shapes, space_from_json
-from simgym.trust import Trust, require_trusted
+from simgym.utils.arrays import Array, Observation
+from simgym.utils.spaces import shapes, space_from_json
 
 MAX_FILE_BYTES = 2**31
 _TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}

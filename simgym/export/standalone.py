@@ -5,12 +5,12 @@ import warnings
 from contextlib import closing
 from pathlib import Path
 
+from simgym.adapters.making import make_envs, task_class
 from simgym.batched import BatchedEnv
 from simgym.errors import SimgymWarning, UserError
 from simgym.files import check_writable, write_text
 from simgym.policies.runner import Runner
-from simgym.spaces import shapes
-from simgym.tasks import make_envs, task_class
+from simgym.utils.spaces import shapes
 
 
 def plan_controller(

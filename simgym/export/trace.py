@@ -15,7 +15,7 @@ from simgym.export.layout import NEXT, input_name
 from simgym.policies.experts import Experts
 from simgym.policies.staged import Stage, StagedModel
 from simgym.policies.stateful import SteppedModel
-from simgym.spaces import shapes
+from simgym.utils.spaces import shapes
 
 OPSET = 21
 _BATCH = 3

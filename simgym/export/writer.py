@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import simgym
+from simgym.adapters.making import make_envs, task_class
 from simgym.errors import UserError
 from simgym.export import stages
 from simgym.export.builder import Builder
@@ -18,14 +19,13 @@ from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata
 from simgym.export.paths import made_relative
 from simgym.export.trace import drop_notes, made_by, trace, trace_stages
 from simgym.files import atomic
-from simgym.inputs import hash_env
+from simgym.inputs.hashes import hash_env
 from simgym.policies.experts import EXPERTS_OP
 from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner
 from simgym.policies.staged import StagedModel
 from simgym.policies.stateful import SteppedModel
-from simgym.spaces import space_to_json
-from simgym.tasks import make_envs, task_class
+from simgym.utils.spaces import space_to_json
 
 MAX_BYTES = 2**31 - 2**24
 """One ONNX file is one protobuf message, which must be under 2 GiB."""

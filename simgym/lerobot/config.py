@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from simgym.adapters.making import control_dt, make_envs
 from simgym.lerobot.view import full_id
 from simgym.registry import LEROBOT_ENV
-from simgym.tasks import control_dt, make_envs
 
 try:
     from lerobot.envs.configs import EnvConfig

@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from simgym.arrays import Array, Info
+from simgym.adapters.making import task_class
+from simgym.adapters.single import SingleEnv
 from simgym.datasets import layout
 from simgym.errors import UserError
 from simgym.registry import ENVS
-from simgym.single import SingleEnv
-from simgym.tasks import task_class
+from simgym.utils.arrays import Array, Info
 
 
 def full_id(task: str) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array, Observation
-from simgym.latency import finished_at
+from simgym.latency.delays import finished_at
+from simgym.utils.arrays import Array, Observation
 
 
 class Policy(ABC):

@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
-from simgym.arrays import Array, Observation
 from simgym.errors import UserError
 from simgym.policies.base import Policy
+from simgym.utils.arrays import Array, Observation
 
 
 class RandomPolicy(Policy):

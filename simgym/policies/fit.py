@@ -5,13 +5,13 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Protocol
 
+from simgym.adapters.making import AnyEnv, single_spaces
 from simgym.config import Config
 from simgym.errors import UserError
-from simgym.inputs import Hashes, inputs_of, require_same
-from simgym.names import only_typed
+from simgym.inputs.hashes import Hashes, inputs_of, require_same
+from simgym.inputs.names import only_typed
 from simgym.policies.runner import Runner
-from simgym.spaces import Space, require_same_shapes
-from simgym.tasks import AnyEnv, single_spaces
+from simgym.utils.spaces import Space, require_same_shapes
 
 
 class Trained(Protocol):

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.arrays import Array
 from simgym.errors import UserError, require_finite
+from simgym.utils.arrays import Array
 
 
 def checked_part(values: ArrayLike, name: str, kind: type) -> Array:

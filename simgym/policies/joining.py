@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 _LATENESS = 0.03
 """The cost of falling a step behind the chunk's own clock, against a squared gap in actions."""

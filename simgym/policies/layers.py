@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from simgym import ranks
-from simgym.arrays import Array, Observation
 from simgym.errors import unknown
-from simgym.spaces import Space, shapes
+from simgym.utils.arrays import Array, Observation
+from simgym.utils.spaces import Space, shapes
 
 
 def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str], Space]:

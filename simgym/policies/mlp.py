@@ -9,13 +9,13 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 
-from simgym.arrays import Array
 from simgym.config import Config, OneOrMore
 from simgym.errors import UserError
 from simgym.policies.layers import Normaliser, mlp, select_inputs
 from simgym.policies.stateful import SteppedModel, Tensors
 from simgym.policies.symmetry import SymmetricMlp, SymmetricNormaliser, pairings
-from simgym.spaces import Space
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import Space
 
 
 class MlpSettings(Config):

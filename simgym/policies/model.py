@@ -7,7 +7,7 @@ from torch import nn
 
 from simgym.config import Config
 from simgym.policies.base import Policy
-from simgym.spaces import Space
+from simgym.utils.spaces import Space
 
 
 class Model(nn.Module, Policy):

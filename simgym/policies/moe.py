@@ -17,7 +17,7 @@ from simgym.policies.experts import Choice, Experts, SwiGlu
 from simgym.policies.layers import Normaliser, select_inputs
 from simgym.policies.router import Router, RouterSettings
 from simgym.policies.stateful import SteppedModel, Tensors
-from simgym.spaces import Space
+from simgym.utils.spaces import Space
 
 _SUMMARY_FRAMES = 1.2
 """The standard deviation of the bell over the frames that each summary starts as."""

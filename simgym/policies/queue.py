@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from simgym.arrays import Array
 from simgym.policies.base import ChunkedPolicy
+from simgym.utils.arrays import Array
 
 _REMEMBERED_DELAYS = 5
 

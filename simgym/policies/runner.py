@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.arrays import Array, Observation, take
 from simgym.errors import UserError, require_finite
-from simgym.latency import DecisionLog, Delays, Latency, finished_at
+from simgym.latency.delays import DecisionLog, Delays, Latency, finished_at
+from simgym.latency.schedule import in_steps, is_task_id, lateness_of, splits_steps, with_lateness
 from simgym.policies.base import ChunkedPolicy, Policy
 from simgym.policies.queue import ActionQueue
-from simgym.spaces import Space, rest_action, shapes
-from simgym.timing import in_steps, is_task_id, lateness_of, splits_steps, with_lateness
+from simgym.utils.arrays import Array, Observation, take
+from simgym.utils.spaces import Space, rest_action, shapes
 
 _NO_DELAY = np.zeros(1)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 Writer = Callable[[Sequence[int], int], tuple[Array, Array]]
 """Reads tokens from a position on, and forgets whatever it had read from there. Returns, for each,

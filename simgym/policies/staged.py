@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from simgym.arrays import Array
 from simgym.policies.model import Model
+from simgym.utils.arrays import Array
 
 
 class Stage(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.arrays import Array, Observation
 from simgym.errors import require_finite
 from simgym.policies.model import Model
-from simgym.spaces import shapes
+from simgym.utils.arrays import Array, Observation
+from simgym.utils.spaces import shapes
 
 Tensors = dict[str, Tensor]
 

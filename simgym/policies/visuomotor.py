@@ -12,7 +12,7 @@ from simgym.config import Config, OneOrMore
 from simgym.errors import UserError
 from simgym.policies.layers import Normaliser, mlp, select_inputs
 from simgym.policies.stateful import SteppedModel, Tensors
-from simgym.spaces import Space
+from simgym.utils.spaces import Space
 
 _WORD_WIDTH = 16
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from simgym.arrays import Array, Observation
+from simgym.adapters.making import AnyEnv, control_dt, make_envs, policy_settings, single_spaces
 from simgym.config import Config
 from simgym.errors import UserError, unknown
-from simgym.inputs import Inputs
+from simgym.inputs.hashes import Inputs
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.fit import TrainedRunner, require_fit
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
-from simgym.spaces import Space, SpaceJson, shapes, space_from_json
-from simgym.tasks import AnyEnv, control_dt, make_envs, policy_settings, single_spaces
+from simgym.utils.arrays import Array, Observation
+from simgym.utils.spaces import Space, SpaceJson, shapes, space_from_json
 
 from .connection import Connection
 from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key

@@ -14,7 +14,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from simgym.errors import PolicyLostError, UserError
-from simgym.progress import say
+from simgym.output.progress import say
 
 from .wire import MAX_MESSAGE_BYTES, pack, unpack
 

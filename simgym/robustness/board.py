@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from simgym.board import Board
+from simgym.output.tensorboard import Board
 from simgym.robustness.curves import points_of
 
 

@@ -11,15 +11,15 @@ from typing import Any
 
 from PIL import Image
 
-from simgym.arrays import Array
+from simgym.adapters.making import AnyVectorEnv
 from simgym.batched import BatchedEnv
-from simgym.cases import Turn
-from simgym.evaluation import begin, put_in_loop
+from simgym.batched.cases import Turn
+from simgym.evaluation.evaluator import begin, put_in_loop
+from simgym.evaluation.playback import VIDEO_FPS, drawable
 from simgym.latency import Latency
-from simgym.playback import VIDEO_FPS, drawable
+from simgym.output.video import write_video
 from simgym.policies.runner import Runner
-from simgym.tasks import AnyVectorEnv
-from simgym.video import write_video
+from simgym.utils.arrays import Array
 
 ATTEMPTS = 50
 SECONDS = 4.0

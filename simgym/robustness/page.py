@@ -9,10 +9,10 @@ import jinja2
 
 from simgym.disturbances.choice import disturbance_class
 from simgym.files import asset_path
+from simgym.output.tables import describe_values, notes_on, show_value
 from simgym.robustness.curves import band_of, points_of
 from simgym.robustness.failures import Failure
 from simgym.robustness.sweep import LATENCY
-from simgym.tables import describe_values, notes_on, show_value
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 """Okabe and Ito's, which people with any kind of colour vision can tell apart."""

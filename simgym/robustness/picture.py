@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from simgym.arrays import Array
-from simgym.figures import figure_for
+from simgym.output.plots import figure_for
 from simgym.robustness.curves import Point, band_of, points_of
+from simgym.utils.arrays import Array
 
 _COLUMNS = 6
 

@@ -12,7 +12,7 @@ from typing import Any
 from simgym import ranks
 from simgym.errors import PolicyLostError
 from simgym.files import atomic, check_writable, locked, require_empty, write_text
-from simgym.progress import say, track
+from simgym.output.progress import say, track
 from simgym.robustness.curves import Point, curve_of, telling_point
 from simgym.robustness.failures import Failure
 from simgym.robustness.page import render

@@ -10,21 +10,21 @@ from itertools import product
 from typing import Any
 
 from simgym import ranks
+from simgym.adapters.foreign import world_of
+from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.batched import BatchedEnv
 from simgym.disturbances.choice import disturbance_class, expand, fitting
-from simgym.disturbances.foreign import world_of
 from simgym.disturbances.presets import PRESET
 from simgym.errors import UserError, unknown
-from simgym.evaluation import Evaluator
-from simgym.latency import MAX_MS, Latency, applied_ms
-from simgym.names import policy_name
-from simgym.policies.loading import BASELINES
+from simgym.evaluation.evaluator import Evaluator
+from simgym.evaluation.provenance import describe_policy
+from simgym.evaluation.setup import Trial
+from simgym.inputs.names import policy_name
+from simgym.latency.delays import MAX_MS, Latency, applied_ms
 from simgym.policies.runner import Runner
-from simgym.provenance import describe_policy
 from simgym.robustness.curves import Point
 from simgym.robustness.failures import Failure, film_failure
-from simgym.tasks import AnyVectorEnv, control_dt
-from simgym.trial import Trial
+from simgym.runs.loading import BASELINES
 
 LATENCY = "latency"
 LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorboard.plugins.hparams import summary_v2 as hp
 
-from simgym.board import EVENTS, Board
+from simgym.output.tensorboard import EVENTS, Board
 from simgym.sweeps.grid import PlannedRun
 
 METRICS = ("eval/success_rate", "eval/mean_return", "time/steps", "time/seconds")

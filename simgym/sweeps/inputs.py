@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from simgym.experiment import CONFIG, Experiment
-from simgym.inputs import Inputs, experiment_inputs, record, require_unchanged
+from simgym.inputs.hashes import Inputs, experiment_inputs, record, require_unchanged
+from simgym.runs.experiment import CONFIG, Experiment
 from simgym.sweeps.grid import PlannedRun
 
 _REMEDY = "Restore it, or sweep in another --out."

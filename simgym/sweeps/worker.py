@@ -20,11 +20,11 @@ def work() -> None:
         with locked(path, "training", _PATIENCE_SECONDS):
             pass
     started = time.monotonic()
-    from simgym.experiment import Experiment
-    from simgym.launch import run_experiment
-    from simgym.runs import RunFolder
+    from simgym.runs.experiment import Experiment
+    from simgym.runs.folder import RunFolder
     from simgym.sweeps.hparams import describe_run
     from simgym.sweeps.inputs import require_as_planned
+    from simgym.training.launch import run_experiment
 
     experiment = Experiment.parse(job["experiment"])
     require_as_planned(experiment, job["inputs"], out)

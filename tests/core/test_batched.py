@@ -14,7 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import simgym
-from simgym.arrays import take
+from simgym.utils.arrays import take
 from tests.conftest import HUMANOID
 from tests.envs.arm.helpers import CONVEYOR
 from tests.helpers import assert_same

@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simgym.cases import Case, Cases, options_of
-from simgym.tasks import make_envs
+from simgym.adapters.making import make_envs
+from simgym.batched.cases import Case, Cases, options_of
 from tests.scored import ROOMS
 
 MIXED = Cases([Case("road", {"scene": "road"}), Case("log", {"scene": "log"}, ("ego", "xyz"))], 40)

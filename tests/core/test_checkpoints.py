@@ -13,11 +13,11 @@ import pytest
 import torch
 
 from simgym import UserError, load_policy
-from simgym.checkpoints import Checkpoint, list_checkpoints
-from simgym.experiment import load_experiment
-from simgym.launch import prepare
-from simgym.runs import RunFolder
-from simgym.serialise import load_tensors
+from simgym.runs.checkpoint import Checkpoint, list_checkpoints
+from simgym.runs.experiment import load_experiment
+from simgym.runs.folder import RunFolder
+from simgym.training.launch import prepare
+from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID, ROOT
 from tests.helpers import assert_same, files_in, run_python, toy_experiment
 from tests.toys import REACH

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 
-from simgym.board import Board
 from simgym.comparison.curves import mean_curve
 from simgym.comparison.table import estimate
-from simgym.intervals import wilson_interval
+from simgym.output.tensorboard import Board
+from simgym.utils.intervals import wilson_interval
 from tests.helpers import files_in
 from tests.released import unpack
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from simgym import UserError
 from simgym.config import merge, parse_overrides
-from simgym.experiment import load_experiment
 from simgym.files import atomic, parse_yaml
+from simgym.runs.experiment import load_experiment
 
 EXPERIMENT = (
     "env:\n  id: simgym/HumanoidTrack-v0\n  motions: [wave]  # café\ntrainer:\n  clip: 3e-1\n"

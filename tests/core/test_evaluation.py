@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from simgym import evaluation
 from simgym.envs.humanoid.motions.clip import save_clip
-from simgym.intervals import wilson_interval
+from simgym.evaluation import evaluator as evaluation
+from simgym.utils.intervals import wilson_interval
 from tests.conftest import HUMANOID
 from tests.envs.driving.recordings import commonroad
 from tests.helpers import toy_experiment

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from simgym import NonFiniteError, UserError, load_policy
-from simgym.arrays import take
 from simgym.export.builder import quantise
 from simgym.export.runtime import OnnxPolicy
 from simgym.export.writer import export_policy, to_onnx
+from simgym.utils.arrays import take
 from tests.conftest import HUMANOID, ROOT
 from tests.helpers import run_python, toy_experiment
 from tests.trackers import in_one_pass, play, stream, tracker

@@ -11,11 +11,11 @@ import pytest
 from simgym import SimgymWarning, UserError, load_policy
 from simgym.config import AbsolutePath, OneOrMore
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
-from simgym.experiment import load_experiment
+from simgym.evaluation.setup import Trial
 from simgym.files import asset_path
-from simgym.inputs import experiment_inputs, hash_env, record, require_unchanged
-from simgym.runs import RunFolder
-from simgym.trial import Trial
+from simgym.inputs.hashes import experiment_inputs, hash_env, record, require_unchanged
+from simgym.runs.experiment import load_experiment
+from simgym.runs.folder import RunFolder
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.driving.recordings import argoverse, commonroad
 from tests.helpers import files_in, toy_experiment

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import simgym
 from simgym import UserError
-from simgym.latency import DecisionLog, Latency, read_trace
-from simgym.timing import lateness_of
+from simgym.latency.delays import DecisionLog, Latency, read_trace
+from simgym.latency.schedule import lateness_of
 from tests.conftest import HUMANOID
 from tests.toys import REACH
 
@@ -121,7 +121,7 @@ class Slow(simgym.Policy):
 
 def test_eval_scales_the_measured_time_at_a_batch_of_one(cli, monkeypatch):
     monkeypatch.setattr(
-        "simgym.latency.time", type("Clock", (), {"perf_counter": lambda: Slow.now})
+        "simgym.latency.delays.time", type("Clock", (), {"perf_counter": lambda: Slow.now})
     )
     command = ["eval", f"{__name__}:Slow", "--env", REACH, "--episodes", 8, "--json", "out.json"]
     assert cli(*command)[0] == 0

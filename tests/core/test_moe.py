@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from simgym import NonFiniteError, UserError
-from simgym.arrays import take
+from simgym.evaluation.routing import count_switches
 from simgym.policies.experts import Choice, Experts, SwiGlu
 from simgym.policies.router import Router, RouterSettings
-from simgym.routing import count_switches
+from simgym.utils.arrays import take
 from tests.trackers import in_one_pass, play, stream, tracker
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simgym.neighbours import Neighbours
+from simgym.utils.neighbours import Neighbours
 
 
 @contextmanager

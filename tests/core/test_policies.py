@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import NonFiniteError, UserError, load_policy
-from simgym.arrays import take
 from simgym.policies.layers import Normaliser
 from simgym.policies.mlp import MlpPolicy, MlpSettings
+from simgym.utils.arrays import take
 from tests.toys import REACH
 
 

@@ -11,9 +11,9 @@ import torch
 import torch.distributed as dist
 
 from simgym import ranks
-from simgym.checkpoints import Checkpoint
 from simgym.devices import torch_threads
-from simgym.threads import available_threads
+from simgym.runs.checkpoint import Checkpoint
+from simgym.utils.threads import available_threads
 from tests import planners, thinkers, trackers
 from tests.helpers import assert_same, toy_experiment
 from tests.toys import REACH

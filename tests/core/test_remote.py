@@ -20,15 +20,16 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from simgym import UserError, load_policy
-from simgym.inputs import hash_env
+from simgym.inputs.hashes import hash_env
 from simgym.latency import Latency
+from simgym.output.progress import showing_progress
 from simgym.policies.base import ChunkedPolicy
-from simgym.progress import showing_progress
-from simgym.remote import connection, seats
-from simgym.remote.footprint import Footprint
-from simgym.remote.images import fitted
-from simgym.remote.server import PolicyServer
+from simgym.remote import connection
 from simgym.remote.wire import pack, unpack
+from simgym.serving import seats
+from simgym.serving.footprint import Footprint
+from simgym.serving.images import fitted
+from simgym.serving.server import PolicyServer
 from tests.conftest import HUMANOID, ROOT
 from tests.helpers import assert_same
 from tests.released import DATA

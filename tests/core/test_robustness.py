@@ -8,10 +8,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from simgym.envs.humanoid.motions import sources
+from simgym.evaluation.setup import Trial
 from simgym.files import locked
 from simgym.robustness.curves import half_level
 from simgym.robustness.sweep import Sweep
-from simgym.trial import Trial
 from tests.conftest import HUMANOID
 from tests.helpers import files_in
 from tests.released import DATA

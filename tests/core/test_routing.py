@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simgym.routing import Routing, count_switches, summarise_routing, write_routing
+from simgym.evaluation.routing import Routing, count_switches, summarise_routing, write_routing
 
 
 def test_a_switch_is_an_expert_that_was_not_active_the_step_before():

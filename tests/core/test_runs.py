@@ -14,9 +14,9 @@ import pytest
 import torch
 
 from simgym import load_policy
-from simgym.checkpoints import Checkpoint, list_checkpoints
-from simgym.evaluation import Evaluator
-from simgym.training import clip_gradients
+from simgym.evaluation.evaluator import Evaluator
+from simgym.runs.checkpoint import Checkpoint, list_checkpoints
+from simgym.training.trainer import clip_gradients
 from tests.helpers import assert_same, files_in, toy_experiment
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from simgym.spaces import batch_of
+from simgym.utils.spaces import batch_of
 from tests.helpers import assert_same
 
 

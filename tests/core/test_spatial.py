@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from simgym import spatial
+from simgym.jit import spatial
 
 rotations = st.integers(0, 2**31).map(lambda seed: Rotation.random(rng=seed))
 vectors = st.tuples(*[st.floats(-5, 5)] * 3)

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from simgym.checkpoints import Checkpoint
 from simgym.errors import UserError
+from simgym.runs.checkpoint import Checkpoint
 from simgym.sweeps import lifeline, schedule
 from simgym.sweeps.grid import folder_name, plan_runs, split_values
 from simgym.sweeps.hparams import columns

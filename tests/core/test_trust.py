@@ -12,8 +12,8 @@ import yaml
 
 from simgym import UserError, load_policy
 from simgym.config import merge
-from simgym.trial import Trial
-from simgym.trust import require_trusted
+from simgym.evaluation.setup import Trial
+from simgym.inputs.trust import require_trusted
 from tests.conftest import ROOT
 from tests.helpers import files_in
 
@@ -88,7 +88,7 @@ def test_a_module_that_came_with_the_run_needs_trust(source):
         {"id": "venv.__main__:Any-v0"},
         {"id": "numpy.f2py.__main__:Any-v0"},
         {"id": "simgym.files:write_text"},
-        {"id": "simgym.single:SingleEnv", "task": "os:mkdir"},
+        {"id": "simgym.adapters.single:SingleEnv", "task": "os:mkdir"},
         {"id": "simgym/LeRobot-v0", "settings": {"disturbances": {"got.net:Wind": 1}}},
         {"more_envs": [{"id": "subprocess:Popen"}]},
     ],

@@ -86,7 +86,7 @@ def test_infos_can_become_tensors(env_id):
     import torch
     from gymnasium.wrappers.vector import NumpyToTorch
 
-    from simgym.wrappers import NumericInfo
+    from simgym.adapters.numeric_info import NumericInfo
 
     inner = NumericInfo(gym.make_vec(env_id, 2))
     envs = NumpyToTorch(inner)

@@ -11,9 +11,10 @@ import psutil
 import pytest
 from PIL import Image
 
-from simgym import UserError, load_policy, playback
-from simgym.playback import film
-from simgym.video import write_video
+from simgym import UserError, load_policy
+from simgym.evaluation import playback
+from simgym.evaluation.playback import film
+from simgym.output.video import write_video
 from tests.conftest import HUMANOID
 
 PLAY = ["play", "random", "--env", HUMANOID, "env.motions=stand", "env.max_episode_steps=2"]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import simgym
 from simgym.latency import Latency
+from simgym.latency.schedule import Schedule
 from simgym.policies.runner import Runner
-from simgym.timing import Schedule
 from tests.conftest import HUMANOID, ROOT
 from tests.helpers import assert_same
 from tests.toys import REACH

@@ -17,15 +17,15 @@ from simgym.comparison.runs import find_runs
 from simgym.comparison.table import Table
 from simgym.datasets import Dataset
 from simgym.envs.driving.env import Drive
+from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.skeleton import builtin_maps
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
 from simgym.envs.humanoid.onboard.joints import JointMap
-from simgym.envs.humanoid.robot import load_robot
 from simgym.errors import UserError
-from simgym.experiment import find_experiment, load_experiment
-from simgym.latency import read_trace
+from simgym.latency.delays import read_trace
+from simgym.runs.experiment import find_experiment, load_experiment
 from tests.conftest import ROOT
 from tests.core.test_comparison import fake_run
 from tests.envs.driving import recordings

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from simgym import load_policy
-from simgym.remote.server import PolicyServer
 from simgym.remote.wire import usual_key
+from simgym.serving.server import PolicyServer
 
 PYTHON = os.environ.get("SIMGYM_OPENPI_PYTHON", "")
 pytestmark = pytest.mark.skipif(

@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import load_policy
-from simgym.checkpoints import Checkpoint
 from simgym.datasets import Dataset, collect
 from simgym.envs.arm.language import decode
-from simgym.experiment import load_experiment
-from simgym.launch import prepare
 from simgym.policies.thinkact.plan import TARGET, Sizes, waypoints_of
-from simgym.runs import RunFolder
+from simgym.runs.checkpoint import Checkpoint
+from simgym.runs.experiment import load_experiment
+from simgym.runs.folder import RunFolder
 from simgym.trainers.chunked.plans import add_plans, brief, older_plans
 from simgym.trainers.chunked.variations import recolour, reword
+from simgym.training.launch import prepare
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
 from tests.helpers import assert_same, interrupted_after, run_python

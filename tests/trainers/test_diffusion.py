@@ -6,17 +6,17 @@ import pytest
 import torch
 
 from simgym import load_policy
-from simgym.checkpoints import Checkpoint
 from simgym.devices import torch_threads
-from simgym.experiment import load_experiment
-from simgym.launch import prepare
 from simgym.policies.planner.answer import SECTIONS, Layout
-from simgym.policies.planner.sight import Spots
-from simgym.runs import RunFolder
+from simgym.policies.planner.vision import Spots
+from simgym.runs.checkpoint import Checkpoint
+from simgym.runs.experiment import load_experiment
+from simgym.runs.folder import RunFolder
 from simgym.trainers.diffusion.encoder_losses import spot_losses
 from simgym.trainers.diffusion.settings import NoiseSchedules, SectionWeights
 from simgym.trainers.diffusion.writer_losses import draw_masks, joint_loss
 from simgym.trainers.shards import set_gradients
+from simgym.training.launch import prepare
 from tests.envs.driving.helpers import DRIVE
 from tests.envs.driving.recordings import commonroad
 from tests.helpers import assert_same, interrupted_after

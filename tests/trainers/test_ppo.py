@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from torch.distributions import Normal, kl_divergence
 
 from simgym import NonFiniteError, load_policy
-from simgym.checkpoints import Checkpoint
-from simgym.experiment import load_experiment
-from simgym.launch import prepare
 from simgym.policies.mlp import MlpPolicy, MlpSettings
-from simgym.runs import RunFolder
-from simgym.trainers.ppo import PPO, PPOSettings
-from simgym.trainers.rollout import advantages
+from simgym.runs.checkpoint import Checkpoint
+from simgym.runs.experiment import load_experiment
+from simgym.runs.folder import RunFolder
+from simgym.trainers.ppo.rollout import advantages
+from simgym.trainers.ppo.trainer import PPO, PPOSettings
+from simgym.training.launch import prepare
 from tests.helpers import toy_experiment
 from tests.toys import REACH
 

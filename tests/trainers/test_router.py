@@ -8,12 +8,12 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from simgym import UserError, load_policy
-from simgym.checkpoints import WEIGHTS, Checkpoint
 from simgym.envloop import EnvLoop
-from simgym.experiment import load_experiment
 from simgym.policies.experts import Choice
-from simgym.serialise import load_tensors
-from simgym.trainers.student import Student
+from simgym.runs.checkpoint import WEIGHTS, Checkpoint
+from simgym.runs.experiment import load_experiment
+from simgym.trainers.router.student import Student
+from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID
 from tests.helpers import assert_same, files_in, run_python
 from tests.trackers import TINY

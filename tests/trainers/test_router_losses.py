@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import jensenshannon
 
-from simgym.trainers.router_losses import gumbel_choice, indecision, jensen_shannon, load_balance
+from simgym.trainers.router.losses import gumbel_choice, indecision, jensen_shannon, load_balance
 
 
 @given(arrays(np.float64, (2, 6), elements=st.floats(-30, 30)))

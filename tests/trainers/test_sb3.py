@@ -8,10 +8,10 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import simgym
-from simgym.checkpoints import Checkpoint
-from simgym.experiment import load_experiment
-from simgym.launch import prepare
-from simgym.runs import RunFolder
+from simgym.runs.checkpoint import Checkpoint
+from simgym.runs.experiment import load_experiment
+from simgym.runs.folder import RunFolder
+from simgym.training.launch import prepare
 from tests.conftest import ROOT
 from tests.helpers import assert_same
 from tests.toys import REACH

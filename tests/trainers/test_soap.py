@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simgym.devices import torch_threads
-from simgym.trainers.soap import Soap
+from simgym.trainers.optim.soap import Soap
 
 
 def adam(parameters, learning_rate):

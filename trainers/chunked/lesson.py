@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.arrays import Array
-from simgym.board import Board
 from simgym.dagger import Record
+from simgym.output.tensorboard import Board
 from simgym.policies.base import Policy
 from simgym.policies.visuomotor import VisuomotorPolicy
-from simgym.spaces import shapes
+from simgym.trainers.tensors import on_device
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import shapes
 
-from ..tensors import on_device
 from .measures import Losses, distance
 
 

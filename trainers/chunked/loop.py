@@ -7,19 +7,19 @@ import numpy as np
 import torch
 
 from simgym import ranks
-from simgym.arrays import Array
+from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.dagger import Record
 from simgym.devices import retain_freed_memory
 from simgym.errors import UserError
-from simgym.experiment import Experiment
 from simgym.policies.model import Model
 from simgym.policies.thinkact.model import ThinkActPolicy
 from simgym.policies.visuomotor import VisuomotorPolicy
-from simgym.tasks import AnyVectorEnv, control_dt
+from simgym.runs.experiment import Experiment
+from simgym.trainers.logs import means
+from simgym.trainers.optim.soap import Soap
 from simgym.training import Trainer, Training
+from simgym.utils.arrays import Array
 
-from ..logs import means
-from ..soap import Soap
 from .lesson import Lesson
 from .measures import Losses
 from .practice import Practice

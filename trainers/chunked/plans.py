@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.arrays import Array
 from simgym.policies.thinkact.plan import (
     PIXEL,
     PLACE,
@@ -19,6 +18,7 @@ from simgym.policies.thinkact.plan import (
     aged,
     waypoints_of,
 )
+from simgym.utils.arrays import Array
 
 _MEAN_AGE = 12
 """In steps."""

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 
 from simgym import dagger
-from simgym.arrays import Array, Observation
+from simgym.adapters.making import AnyVectorEnv, control_dt, make_envs
 from simgym.dagger import Record
 from simgym.devices import torch_threads
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
-from simgym.experiment import Experiment
 from simgym.policies.runner import Runner
-from simgym.tasks import AnyVectorEnv, control_dt, make_envs
+from simgym.runs.experiment import Experiment
+from simgym.trainers.worlds import Worlds
+from simgym.utils.arrays import Array, Observation
 
-from ..worlds import Worlds
 from .lesson import Lesson
 from .settings import ChunkedSettings
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgym.arrays import Array
+from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.dagger import Record
 from simgym.datasets import Dataset
 from simgym.datasets.fit import require_same_settings
 from simgym.datasets.metadata import read_source
 from simgym.errors import SimgymWarning, UserError
 from simgym.policies.model import Model
-from simgym.spaces import shapes
-from simgym.tasks import AnyVectorEnv, control_dt
-from simgym.text import tokens_of
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import shapes
+from simgym.utils.text import tokens_of
 
 from .lesson import Lesson
 from .settings import ChunkedSettings

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.policies.thinkact.control import PARTS, Controller
 from simgym.policies.thinkact.model import ThinkActPolicy
 from simgym.policies.thinkact.plan import END
+from simgym.utils.arrays import Array
 
 
 def sample_reasoning(model: ThinkActPolicy, frames: Mapping[str, Array], row: int) -> str:

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.arrays import Array
-from simgym.board import Board
 from simgym.dagger import Record
+from simgym.output.tensorboard import Board
 from simgym.policies.thinkact.control import PARTS, Controller
 from simgym.policies.thinkact.model import ThinkActPolicy
 from simgym.policies.thinkact.plan import PLAN_LABELS
 from simgym.policies.thinkact.settings import CHUNK_STEPS
+from simgym.utils.arrays import Array
 
 from .act_losses import chunk_loss, percept_losses, reflex_losses
 from .lesson import Lesson

@@ -10,9 +10,8 @@ from torch.nn import functional as F
 from simgym.policies.planner import coordinates
 from simgym.policies.planner.answer import BEHAVIOURS
 from simgym.policies.planner.encoder import Guesses
-from simgym.policies.planner.sight import CELL, MEASURES, PATCH, Sight, Spots
-
-from ..shards import Losses
+from simgym.policies.planner.vision import CELL, MEASURES, PATCH, Sight, Spots
+from simgym.trainers.shards import Losses
 
 WEIGHTS = {
     "path": 1.0,

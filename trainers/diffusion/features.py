@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.dagger import Record
 from simgym.policies.planner.model import PlannerPolicy
-
-from ..shards import in_shards
+from simgym.trainers.shards import in_shards
+from simgym.utils.arrays import Array
 
 _CHUNK = 32
 """Frames whose feature maps stay in the CPU's cache."""

@@ -9,22 +9,22 @@ import torch
 from torch import Tensor
 
 from simgym import ranks
-from simgym.arrays import Array
+from simgym.adapters.making import AnyVectorEnv
 from simgym.dagger import Record
 from simgym.devices import retain_freed_memory, torch_threads
 from simgym.errors import UserError
-from simgym.experiment import Experiment
 from simgym.policies.layers import Normaliser
 from simgym.policies.model import Model
 from simgym.policies.planner.answer import SECTIONS
 from simgym.policies.planner.model import PlannerPolicy
-from simgym.tasks import AnyVectorEnv
+from simgym.runs.experiment import Experiment
+from simgym.trainers.logs import means
+from simgym.trainers.optim.soap import Soap
+from simgym.trainers.shards import Losses, set_gradients
+from simgym.trainers.tensors import on_device
 from simgym.training import Trainer, Training
+from simgym.utils.arrays import Array
 
-from ..logs import means
-from ..shards import Losses, set_gradients
-from ..soap import Soap
-from ..tensors import on_device
 from .encoder_losses import WEIGHTS, head_losses, spot_losses
 from .practice import Practice
 from .recordings import Recordings

@@ -4,15 +4,15 @@ import numpy as np
 import torch
 
 from simgym import dagger
-from simgym.arrays import Array
+from simgym.adapters.making import AnyVectorEnv
 from simgym.dagger import Record
 from simgym.envloop import EnvLoop
-from simgym.experiment import Experiment
 from simgym.policies.planner import coordinates
 from simgym.policies.planner.model import PlannerPolicy
-from simgym.tasks import AnyVectorEnv
+from simgym.runs.experiment import Experiment
+from simgym.trainers.worlds import Worlds
+from simgym.utils.arrays import Array
 
-from ..worlds import Worlds
 from .features import encode
 from .settings import DiffusionSettings
 

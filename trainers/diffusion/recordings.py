@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from simgym.adapters.making import AnyVectorEnv
 from simgym.dagger import Record
 from simgym.datasets import Dataset
 from simgym.datasets.fit import require_same_settings
 from simgym.errors import UserError
 from simgym.policies.planner.answer import BEHAVIOURS, LABELS
 from simgym.policies.planner.model import PlannerPolicy
-from simgym.spaces import shapes
-from simgym.tasks import AnyVectorEnv
+from simgym.utils.spaces import shapes
 
 from .features import encode
 from .settings import DiffusionSettings

@@ -5,13 +5,13 @@ import json
 import numpy as np
 from PIL import Image, ImageDraw
 
-from simgym import captions
-from simgym.arrays import Array
-from simgym.board import Board
 from simgym.dagger import Record
+from simgym.output import captions
+from simgym.output.tensorboard import Board
 from simgym.policies.planner.answer import FLAGS
 from simgym.policies.planner.control import Plans
 from simgym.policies.planner.model import PlannerPolicy
+from simgym.utils.arrays import Array
 
 _FRAMES, _SHOWN = 64, 4
 _PANEL, _METRES = (288, 240), 70.0

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.errors import UserError
-from simgym.text import plain_words
+from simgym.utils.arrays import Array
+from simgym.utils.text import plain_words
 
 INSTRUCTION_TOKENS = 32
 MAX_BYTES = 512

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.rig import Rig
-from simgym.threads import share_out
+from simgym.envs.driving import observations as observation
+from simgym.envs.driving.expert import planning, sightings, words
+from simgym.envs.driving.model.scene import NONE, Capacity, Scene
+from simgym.envs.driving.settings import DriveSettings
+from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE, WAYPOINTS
+from simgym.utils.arrays import Array
+from simgym.utils.threads import share_out
 
-from .. import observation
-from ..scene import NONE, Capacity, Scene
-from ..settings import DriveSettings
-from ..tracking import WAYPOINT_SCALE, WAYPOINTS
-from . import planning, sightings, words
 from .causes import LATERAL, LONGITUDINAL
 from .flags import FLAGS, TRAITS
 

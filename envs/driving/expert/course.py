@@ -3,16 +3,24 @@
 import math
 from typing import NamedTuple
 
+from simgym.envs.driving.expert import causes as c
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.car import half_wheelbase
+from simgym.envs.driving.model.following import follow
+from simgym.envs.driving.model.geometry import (
+    OnLane,
+    on_lane,
+    point_at,
+    pose_at,
+    pose_of,
+    rotated_into,
+    seen_from,
+    sweeps,
+)
+from simgym.envs.driving.model.rules import time_to
+from simgym.envs.driving.model.scene import EGO, FAR, NONE, Record, Scene
 from simgym.jit import kernel
-from simgym.spatial import clamp
-
-from .. import kinds as k
-from ..car import half_wheelbase
-from ..following import follow
-from ..geometry import OnLane, on_lane, point_at, pose_at, pose_of, rotated_into, seen_from, sweeps
-from ..rules import time_to
-from ..scene import EGO, FAR, NONE, Record, Scene
-from . import causes as c
+from simgym.jit.spatial import clamp
 
 RANGE = 130.0
 _ROOM, _ROOM_FOR_CYCLIST = 0.7, 1.2

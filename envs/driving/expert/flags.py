@@ -3,15 +3,20 @@
 import math
 from typing import NamedTuple
 
-from simgym.arrays import Array
+from simgym.envs.driving.expert import causes as c
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import pose_of, rotated_into, seen_from
+from simgym.envs.driving.model.optics import (
+    EYE_HEIGHT,
+    FIELD,
+    LIGHT_HEIGHT,
+    SIGN_HEIGHT,
+    visibility,
+)
+from simgym.envs.driving.model.rules import shown, time_to, to_line
+from simgym.envs.driving.model.scene import EGO, NONE, Record, Scene, scene_of
 from simgym.jit import kernel
-
-from .. import kinds as k
-from ..geometry import pose_of, rotated_into, seen_from
-from ..optics import EYE_HEIGHT, FIELD, LIGHT_HEIGHT, SIGN_HEIGHT, visibility
-from ..rules import shown, time_to, to_line
-from ..scene import EGO, NONE, Record, Scene, scene_of
-from . import causes as c
+from simgym.utils.arrays import Array
 
 FLAGS = (
     *("nearby_vehicle", "pedestrian", "cyclist", "construction", "traffic_element"),

@@ -8,17 +8,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.envs.driving.expert import causes as c
+from simgym.envs.driving.model import car
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import moved, point_at, pose_at, pose_of, seen_from
+from simgym.envs.driving.model.rules import shown, to_line
+from simgym.envs.driving.model.scene import DT, EGO, NONE, Record, Scene, scene_of
+from simgym.envs.driving.sim import tracking
+from simgym.envs.driving.sim.stepping import tick
 from simgym.jit import inlined, kernel
-from simgym.spatial import clamp
+from simgym.jit.spatial import clamp
+from simgym.utils.arrays import Array
 
-from .. import car, tracking
-from .. import kinds as k
-from ..geometry import moved, point_at, pose_at, pose_of, seen_from
-from ..rules import shown, to_line
-from ..scene import DT, EGO, NONE, Record, Scene, scene_of
-from ..stepping import tick
-from . import causes as c
 from .course import RANGE, Course, choose_course, steer
 from .pace import Pace, choose_pace, free_pace, smoothed
 

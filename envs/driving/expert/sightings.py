@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.camera.rig import Rig
+from simgym.envs.driving.model.optics import FIELD, TILT, YAWS
+from simgym.envs.driving.model.scene import Scene
+from simgym.envs.driving.settings import DriveSettings
+from simgym.utils.arrays import Array
 
-from ..optics import FIELD, TILT, YAWS
-from ..scene import Scene
-from ..settings import DriveSettings
 from .flags import FLAGS, TRAITS, WEATHER, Sight, look
 from .planning import Plans
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from simgym.arrays import Array
-
-from .. import kinds as k
-from . import causes as c
+from simgym.envs.driving.expert import causes as c
+from simgym.envs.driving.model import kinds as k
+from simgym.utils.arrays import Array
 
 PADDING = "<pad>"
 _SUBJECTS = (*k.KIND_NAMES[: k.DEBRIS], "crate", "open door", "traffic")

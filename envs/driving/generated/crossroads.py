@@ -6,14 +6,20 @@ right. Each arm has four lanes through the junction, with a gate each.
 
 import math
 
+from simgym.envs.driving.generated import laying
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import (
+    Pose,
+    moved,
+    point_at,
+    rotated_into,
+    seen_from,
+    set_pose,
+)
+from simgym.envs.driving.model.optics import LIGHT_HEIGHT
+from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.scene import NONE, SPACING, Record, Scene
 from simgym.jit import kernel
-
-from .. import kinds as k
-from ..chance import chance, uniform
-from ..geometry import Pose, moved, point_at, rotated_into, seen_from, set_pose
-from ..optics import LIGHT_HEIGHT
-from ..scene import NONE, SPACING, Record, Scene
-from . import laying
 
 ARM, _STRAIGHT = 130.0, 35.0
 """From the centre to a road's ends, and to where it begins to bend."""

@@ -1,14 +1,14 @@
 """The families that play at a junction. The ego comes along arm 0."""
 
+from simgym.envs.driving.generated import crossroads as c
+from simgym.envs.driving.generated import names as n
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.following import bend_speed, cruise
+from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.scene import DT, Record, Scene
+from simgym.envs.driving.model.spawning import add_user
 from simgym.jit import kernel
 
-from .. import kinds as k
-from ..casting import add_user
-from ..chance import chance, uniform
-from ..following import bend_speed, cruise
-from ..scene import DT, Record, Scene
-from . import crossroads as c
-from . import names as n
 from .traffic import add_ego, add_platoon, any_vehicle
 
 _YELLOW, _ALL_RED = 4.0, 2.0

@@ -2,13 +2,12 @@
 
 import math
 
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import Pose, moved, point_at, pose_at, set_pose, turned
+from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.routes import profile
+from simgym.envs.driving.model.scene import FAR, NONE, SPACING, Record, Scene
 from simgym.jit import kernel
-
-from .. import kinds as k
-from ..chance import chance, uniform
-from ..geometry import Pose, moved, point_at, pose_at, set_pose, turned
-from ..routes import profile
-from ..scene import FAR, NONE, SPACING, Record, Scene
 
 _SAG = 0.07
 """How far a straight piece may stray from the curve that it stands for."""

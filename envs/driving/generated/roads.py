@@ -2,15 +2,15 @@
 
 import math
 
+from simgym.envs.driving.generated import laying
+from simgym.envs.driving.generated import names as n
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import pose_at, pose_of, set_pose, turned
+from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.scene import EGO, NONE, Record, Scene
+from simgym.envs.driving.model.spawning import add_crosser, add_user
 from simgym.jit import kernel
 
-from .. import kinds as k
-from ..casting import add_crosser, add_user
-from ..chance import chance, uniform
-from ..geometry import pose_at, pose_of, set_pose, turned
-from ..scene import EGO, NONE, Record, Scene
-from . import laying
-from . import names as n
 from .traffic import add_ego, add_platoon, any_vehicle
 
 VIEW = 170.0

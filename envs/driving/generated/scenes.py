@@ -4,12 +4,21 @@ import math
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.envs.driving.generated import names as n
+from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.scene import (
+    SPACING,
+    SPARE_USERS,
+    STATUS,
+    TALLY,
+    Capacity,
+    Record,
+    Scene,
+    scene_of,
+)
 from simgym.jit import kernel
+from simgym.utils.arrays import Array
 
-from ..chance import chance, uniform
-from ..scene import SPACING, SPARE_USERS, STATUS, TALLY, Capacity, Record, Scene, scene_of
-from . import names as n
 from .junctions import junction_scene
 from .roads import MOST_SPACING, road_scene
 

@@ -1,12 +1,11 @@
 """The ego and the ordinary traffic of a generated scene."""
 
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import point_at, pose_of, set_pose, turned
+from simgym.envs.driving.model.random_numbers import uniform
+from simgym.envs.driving.model.scene import Record, Scene
+from simgym.envs.driving.model.spawning import add_user
 from simgym.jit import kernel
-
-from .. import kinds as k
-from ..casting import add_user
-from ..chance import uniform
-from ..geometry import point_at, pose_of, set_pose, turned
-from ..scene import Record, Scene
 
 
 @kernel

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from shapely.errors import ShapelyError
 
-from simgym.cases import leave_out
+from simgym.batched.cases import leave_out
 from simgym.errors import SimgymWarning, UserError
 from simgym.files import numbered_paths
-from simgym.progress import track
+from simgym.output.progress import track
 
 from .argoverse import MAP_PREFIX, map_beside, read_argoverse
 from .commonroad import read_commonroad

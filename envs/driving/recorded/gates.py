@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.scene import GATE, NONE, SPACING, Record
+from simgym.envs.driving.recorded import lines
+from simgym.utils.arrays import Array
 
-from .. import kinds as k
-from ..scene import GATE, NONE, SPACING, Record
-from . import lines
 from .recording import Signal
 
 _SAME_LINE, _DEPTH = 6.0, 3.0

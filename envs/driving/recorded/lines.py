@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import shapely
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 _GAP = 0.6
 """Areas are joined across twice this, since maps leave slivers between lanes."""

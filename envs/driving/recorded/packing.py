@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from simgym.arrays import Array
-
-from .. import kinds as k
-from ..generated.scenes import DRY_GRIP
-from ..scene import (
+from simgym.envs.driving.generated.scenes import DRY_GRIP
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.scene import (
     BLANK_USER,
     EGO,
     GATE,
@@ -21,6 +19,8 @@ from ..scene import (
     Record,
     Scene,
 )
+from simgym.utils.arrays import Array
+
 from .egos import LEAST_METRES, LEAST_SECONDS, Ego, find_ego
 from .gates import lay_gates
 from .limits import check_limits

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
-from simgym.arrays import Array
+from simgym.envs.driving.model.routes import announce_turns, profile
+from simgym.envs.driving.model.scene import POINT, SPACING
+from simgym.envs.driving.recorded import lines
+from simgym.utils.arrays import Array
 
-from ..routes import announce_turns, profile
-from ..scene import POINT, SPACING
-from . import lines
 from .recording import Lane
 
 _BEFORE, _ONWARD = 10.0, 160.0

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from simgym.arrays import Array
-
-from .. import kinds as k
+from simgym.envs.driving.model import kinds as k
+from simgym.utils.arrays import Array
 
 MAX_BYTES = 64 * 2**20
 MAX_TRACKS, MAX_SECONDS, MAX_STATES = 2000, 600.0, 500_000

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.errors import UserError
+from simgym.utils.arrays import Array
 
 MAX_EXPANDED_BYTES = 2**28
 MAX_PICKLE_STEPS = 20_000

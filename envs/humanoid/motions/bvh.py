@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.errors import UserError
 from simgym.files import decode, read_bytes
+from simgym.utils.arrays import Array
 
 MAX_BYTES = 2**29
 MAX_JOINTS = 2000

@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.envs.humanoid.model.kinematics import local_poses, to_world
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.utils.arrays import Array
 
-from ..kinematics import local_poses, to_world
-from ..robot import Robot
 from .archives import Arrays
 from .clip import joint_order
 from .conforming import WXYZ, Poses

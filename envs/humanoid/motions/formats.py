@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..robot import Robot
+from simgym.envs.humanoid.model.robot import Robot
+
 from .archives import Arrays
 from .bvh import MAX_BYTES, Bvh, parse_bvh
 from .clip import Clip, read_clip

@@ -7,10 +7,10 @@ from joint positions, and the pelvis and the feet are calibrated from the motion
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from simgym.arrays import Array
+from simgym.envs.humanoid.model.robot import SIDES, Robot
 from simgym.errors import UserError
+from simgym.utils.arrays import Array
 
-from ..robot import SIDES, Robot
 from .bvh import Bvh
 from .clip import FPS, MIN_FRAMES
 from .signals import remove_spikes, smooth

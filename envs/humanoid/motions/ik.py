@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.envs.humanoid.model.kinematics import child_pose, put_pose
+from simgym.envs.humanoid.model.robot import Robot
 from simgym.jit import kernel
-from simgym.spatial import add, cross, dot, put, quat, rotate, scale, sub, vec
-
-from ..kinematics import child_pose, put_pose
-from ..robot import Robot
+from simgym.jit.spatial import add, cross, dot, put, quat, rotate, scale, sub, vec
+from simgym.utils.arrays import Array
 
 _ITERATIONS = 30
 _DAMPING = 1e-4

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.envs.humanoid.model.robot import Robot, load_robot
+from simgym.envs.humanoid.onboard.rotations import from_vector, matrix
 from simgym.errors import UserError
+from simgym.utils.arrays import Array
 
-from ..onboard.rotations import from_vector, matrix
-from ..robot import Robot, load_robot
 from .clip import FPS
 from .footing import MAX_LEG_EXTENSION, STANCE_SPEED, SWING_CLEARANCE
 from .human import splay

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 from .clip import FPS
 

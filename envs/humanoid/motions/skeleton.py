@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from simgym.config import Config
+from simgym.envs.humanoid.model.robot import SIDES
 from simgym.errors import UserError
 from simgym.files import asset_path, read_yaml
 
-from ..robot import SIDES
 from .bvh import Bvh
 
 LIMBS = [

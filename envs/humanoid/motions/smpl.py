@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simgym.arrays import Array
 from simgym.errors import UserError
 from simgym.files import read_bytes
+from simgym.utils.arrays import Array
 
 from .archives import Arrays
 from .bvh import Bvh, Joint

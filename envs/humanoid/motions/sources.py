@@ -9,12 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from simgym.cases import leave_out
+from simgym.batched.cases import leave_out
+from simgym.envs.humanoid.model.robot import Robot, load_robot
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.files import cache_folder, read_bytes
-from simgym.progress import track
+from simgym.output.progress import track
+from simgym.utils.sources import hash_sources
 
-from ..robot import Robot, load_robot
 from .archives import Arrays
 from .bvh import MAX_BYTES
 from .clip import Clip, parse_clip, save_clip
@@ -170,7 +171,7 @@ def _hash_hints(hints: Hints) -> bytes:
 
 @lru_cache(4)
 def _retargeter_hash(robot: Robot) -> bytes:
-    """Changes with the robot and with this package's code, so a cached clip is never stale."""
-    code = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    """Changes with the robot and with the retargeter's code, so a cached clip is never stale."""
+    code = hash_sources(__name__).encode()
     shape = [array.tobytes() for array in (*robot.tree, robot.sole_points, robot.model.jnt_range)]
-    return hashlib.sha256(b"".join([*code, *shape, repr(robot.map).encode()])).digest()
+    return hashlib.sha256(b"".join([code, *shape, repr(robot.map).encode()])).digest()

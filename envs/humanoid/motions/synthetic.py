@@ -4,11 +4,11 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from simgym.arrays import Array
+from simgym.envs.humanoid.model.kinematics import local_poses
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.envs.humanoid.motions import smpl
+from simgym.utils.arrays import Array
 
-from ..kinematics import local_poses
-from ..robot import Robot
-from . import smpl
 from .clip import FPS, Clip
 
 _AXES = {"z": [0, 1, 2], "y": [1, 2, 0], "x": [2, 0, 1]}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 
 @dataclass(frozen=True)

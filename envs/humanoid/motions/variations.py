@@ -7,11 +7,11 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from simgym.arrays import Array
-from simgym.progress import track
+from simgym.envs.humanoid.model.kinematics import local_poses, to_world
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.output.progress import track
+from simgym.utils.arrays import Array
 
-from ..kinematics import local_poses, to_world
-from ..robot import Robot
 from .clip import FPS, MIN_FRAMES, Clip
 from .retarget import solve_pose
 from .targets import Targets, transform

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.errors import UserError
-
-from . import coordinates
+from simgym.policies.planner import coordinates
+from simgym.utils.arrays import Array
 
 SECTIONS = ("critical_objects", "explanation", "future_meta_behavior", "trajectory")
 FLAGS, EXPLANATION, BEHAVIOUR, TRAJECTORY = range(len(SECTIONS))

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgym.arrays import NO_ROWS, Array, Observation
 from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.inputs import checked_part
+from simgym.policies.planner import coordinates
+from simgym.utils.arrays import NO_ROWS, Array, Observation
 
-from . import coordinates
 from .answer import Layout
 from .bridge import STEPS, Bridge
 from .decoders import DECODERS
-from .page import Page, RunStage
+from .decoding_state import Page, RunStage
 from .settings import Decoding, PlannerSettings
 
 

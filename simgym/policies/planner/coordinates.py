@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 HALF = 60
 BINS = 2 * HALF + 1

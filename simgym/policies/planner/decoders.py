@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 from .answer import MASK, Layout
-from .page import ALL, Page, Rows, rows_of
+from .decoding_state import ALL, Page, Rows, rows_of
 from .settings import Decoding
 
 Decoder = Callable[[Page, Sequence[range], Decoding], None]

@@ -10,7 +10,7 @@ from simgym.policies.layers import Normaliser
 
 from .answer import BEHAVIOURS
 from .settings import PlannerSettings
-from .sight import Sight, Spots
+from .vision import Sight, Spots
 
 _BLOCKS = 2
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from simgym.errors import UserError
 from simgym.policies.staged import Stage, StagedModel
-from simgym.spaces import Space, shapes
+from simgym.utils.spaces import Space, shapes
 
 from .answer import EXPLANATION, Layout
 from .control import Controller, parts_read

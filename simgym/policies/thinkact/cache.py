@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simgym.arrays import Array
+from simgym.utils.arrays import Array
 
 from .settings import CacheSettings
 

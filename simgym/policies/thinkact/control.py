@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from simgym.arrays import Array, Observation
 from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.inputs import checked_part
 from simgym.policies.joining import join
 from simgym.policies.speculation import Text
+from simgym.utils.arrays import Array, Observation
 
 from .cache import ActionCache
 from .plan import END, PLACE, SUMMARY, TARGET, Sizes, aged, waypoints_of

@@ -12,7 +12,7 @@ from simgym.errors import UserError
 from simgym.policies.decoder import Decoder, Memory
 from simgym.policies.layers import Normaliser
 from simgym.policies.staged import Stage, StagedModel
-from simgym.spaces import Space, shapes
+from simgym.utils.spaces import Space, shapes
 
 from .act import Act, Percept
 from .control import PARTS, Controller

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from simgym.arrays import Array
 from simgym.policies.speculation import Text, Writer, write
+from simgym.utils.arrays import Array
 
 from .plan import END, START
 from .settings import Speculation

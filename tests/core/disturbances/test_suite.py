@@ -7,8 +7,8 @@ import pytest
 
 import simgym
 from simgym import UserError, registry
-from simgym.checkpoints import Checkpoint
 from simgym.config import Config
+from simgym.runs.checkpoint import Checkpoint
 from tests.conftest import HUMANOID
 from tests.helpers import assert_same, toy_experiment
 from tests.toys import REACH

@@ -4,11 +4,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simgym.arrays import take
 from simgym.policies.planner.answer import MASK, SECTIONS
 from simgym.policies.planner.decoders import DECODERS
-from simgym.policies.planner.page import ALL, Page
+from simgym.policies.planner.decoding_state import ALL, Page
 from simgym.trainers.diffusion.writer_losses import both_logits
+from simgym.utils.arrays import take
 from tests.planners import seeing, untrained
 
 EXACT = ("scaffold_speculative", "self_speculative", "scaffold_autoregressive")

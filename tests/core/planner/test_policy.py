@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from simgym import load_policy
-from simgym.arrays import take
-from simgym.envs.driving import policy_benchmarks
+from simgym.envs.driving.benchmarks import policy as policy_benchmarks
 from simgym.envs.driving.generated.names import SHOWCASES
 from simgym.envs.driving.open_loop import evaluate_open_loop
-from simgym.envs.driving.views.overhead import SAMPLE_COLOUR
+from simgym.envs.driving.rendering.overhead import SAMPLE_COLOUR
 from simgym.errors import UserError
-from simgym.playback import film
+from simgym.evaluation.playback import film
 from simgym.policies.planner.answer import SECTIONS
+from simgym.utils.arrays import take
 from tests.envs.driving.helpers import make
 from tests.helpers import run_python
 from tests.planners import seeing, untrained

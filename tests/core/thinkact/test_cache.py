@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simgym.envs.arm.cache_benchmarks import replays
+from simgym.envs.arm.benchmarks.cache import replays
 from simgym.policies.thinkact.cache import ActionCache
 from simgym.policies.thinkact.settings import CacheSettings
 

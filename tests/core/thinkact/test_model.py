@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from simgym import UserError, load_policy
-from simgym.arrays import take
-from simgym.experiment import load_experiment
 from simgym.export.runtime import open_model
 from simgym.export.writer import to_onnx
 from simgym.policies.thinkact.act import VIEW
 from simgym.policies.thinkact.pixels import CROP, crops
+from simgym.runs.experiment import load_experiment
+from simgym.utils.arrays import take
 from tests.conftest import HUMANOID
 from tests.envs.arm.helpers import SORT, follow
 from tests.thinkers import TEXT, seeing, untrained

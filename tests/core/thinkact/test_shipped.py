@@ -8,9 +8,9 @@ import pytest
 
 from simgym import load_policy
 from simgym.envs.arm.language import decode
-from simgym.evaluation import Evaluator
+from simgym.evaluation.evaluator import Evaluator
+from simgym.evaluation.playback import film
 from simgym.latency import Latency
-from simgym.playback import film
 from simgym.policies.thinkact.control import EVENTS
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, every_task
 from tests.helpers import run_python

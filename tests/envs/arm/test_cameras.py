@@ -4,8 +4,8 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 
-from simgym.envs.arm.cameras import SEGMENTS
-from simgym.envs.arm.objects import COLOURS
+from simgym.envs.arm.model.objects import COLOURS
+from simgym.envs.arm.rendering.cameras import SEGMENTS
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, every_task, follow, make, posed
 from tests.helpers import assert_same, run_python
 

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import simgym
-from simgym.envs.arm.benchmarks import step_rates
+from simgym.envs.arm.benchmarks.env import step_rates
 from simgym.envs.arm.tasks import ArmConveyor
 from tests.envs.arm.helpers import (
     CONVEYOR,

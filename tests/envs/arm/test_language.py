@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError
-from simgym.envs.arm import reasoning
-from simgym.envs.arm.episodes import Conveying, Picking, Sorting
+from simgym.envs.arm.expert import reasoning
 from simgym.envs.arm.language import VOCABULARY, decode, encode
 from simgym.envs.arm.language.meaning import assign
 from simgym.envs.arm.language.reading import read
-from simgym.envs.arm.objects import UNSEEN_PAIRS, Item
+from simgym.envs.arm.model.objects import UNSEEN_PAIRS, Item
 from simgym.envs.arm.settings import ArmSettings
+from simgym.envs.arm.sim.episodes import Conveying, Picking, Sorting
 from tests.envs.arm.helpers import PICK, SORT, finish, make
 from tests.helpers import assert_same
 

@@ -5,9 +5,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simgym.envs.arm import geometry
-from simgym.envs.arm.kinematics import forward, inverse, yaw_of
-from simgym.envs.arm.model import build_model
+from simgym.envs.arm.model import geometry
+from simgym.envs.arm.model.kinematics import forward, inverse, yaw_of
+from simgym.envs.arm.model.mjcf import build_model
 from tests.conftest import DATA, needs_data
 from tests.envs.arm.helpers import follow, make, posed, until_lifted
 

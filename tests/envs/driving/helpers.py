@@ -2,8 +2,8 @@ import gymnasium as gym
 import numpy as np
 import shapely
 
-from simgym.envs.driving import kinds as k
-from simgym.envs.driving.scene import BLANK_USER, EGO
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.scene import BLANK_USER, EGO
 
 DRIVE = "simgym/Drive-v0"
 

@@ -10,9 +10,9 @@ from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import simgym
 from simgym.datasets import Dataset
-from simgym.envs.driving import benchmarks
-from simgym.envs.driving import kinds as k
-from simgym.envs.driving.observation import NOISE
+from simgym.envs.driving.benchmarks import env as benchmarks
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.observations import NOISE
 from tests.envs.driving import recordings
 from tests.envs.driving.helpers import DRIVE, empty_road, finish, make, put
 from tests.helpers import assert_same

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from simgym.envs.driving import kinds as k
 from simgym.envs.driving.expert import words
 from simgym.envs.driving.expert.flags import FLAG_OF_KIND, FLAGS
 from simgym.envs.driving.generated.names import FAMILIES
-from simgym.envs.driving.scene import EGO
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.scene import EGO
 from tests.envs.driving.helpers import empty_road, finish, make, put
 from tests.helpers import assert_same
 

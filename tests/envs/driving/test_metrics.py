@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError, load_policy
-from simgym.envs.driving import kinds as k
-from simgym.envs.driving.judging import rides_comfortably
 from simgym.envs.driving.metrics import (
     ade,
     at_4_hz,
@@ -16,11 +14,13 @@ from simgym.envs.driving.metrics import (
     open_loop_metrics,
     rater_feedback_score,
 )
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.scene import STATUS, TALLY, TRAIL, TRAIL_TICKS
 from simgym.envs.driving.open_loop import evaluate_open_loop
-from simgym.envs.driving.pdm import FOR_OBJECT, FOR_ROAD_USER
-from simgym.envs.driving.scene import STATUS, TALLY, TRAIL, TRAIL_TICKS
-from simgym.envs.driving.scores import METRICS, is_comfortable, score
-from simgym.envs.driving.tracking import WAYPOINT_SCALE
+from simgym.envs.driving.sim.infractions import rides_comfortably
+from simgym.envs.driving.sim.pdm import FOR_OBJECT, FOR_ROAD_USER
+from simgym.envs.driving.sim.scores import METRICS, is_comfortable, score
+from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE
 from simgym.policies.base import Policy
 from tests.envs.driving import recordings
 from tests.envs.driving.helpers import empty_road, finish, make, put

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import shapely
 
-from simgym.envs.driving import kinds as k
-from simgym.envs.driving.scene import EGO, TALLY, USER
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.scene import EGO, TALLY, USER
 from tests.envs.driving.helpers import empty_road, finish, make, polygon, put
 
 COAST = np.zeros((1, 2))

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from simgym import UserError
-from simgym.envs.driving import kinds as k
+from simgym.envs.driving.model import kinds as k
 from simgym.errors import SimgymWarning
 from tests.conftest import DATA, needs_data
 from tests.envs.driving import recordings as r

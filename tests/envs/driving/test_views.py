@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simgym.envs.driving import kinds as k
-from simgym.envs.driving.views.overhead import PLAN_COLOUR
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.rendering.overhead import PLAN_COLOUR
 from tests.envs.driving.helpers import DRIVE, empty_road, make, put
 
 

@@ -4,12 +4,12 @@ import shapely
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from simgym.envs.driving import kinds as k
 from simgym.envs.driving.generated.names import FAMILIES
-from simgym.envs.driving.geometry import overlap, pose_at, project
-from simgym.envs.driving.routes import profile
-from simgym.envs.driving.scene import EGO, LANE, POINT, Capacity
-from simgym.envs.driving.tracking import WAYPOINT_SCALE
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import overlap, pose_at, project
+from simgym.envs.driving.model.routes import profile
+from simgym.envs.driving.model.scene import EGO, LANE, POINT, Capacity
+from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE
 from tests.envs.driving.helpers import (
     assert_valid_start,
     empty_road,

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simgym.arrays import split_info
-from simgym.envs.humanoid.reference import velocities
+from simgym.envs.humanoid.sim.reference import velocities
+from simgym.utils.arrays import split_info
 
 
 def carry(env, qpos, clip=0, frame=0):

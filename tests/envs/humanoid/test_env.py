@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from simgym import SimgymWarning, UserError
-from simgym.envs.humanoid.benchmarks import step_rates
+from simgym.envs.humanoid.benchmarks.env import step_rates
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
-from simgym.envs.humanoid.sampling import StartSampler
+from simgym.envs.humanoid.sim.sampling import StartSampler
 from tests.conftest import HUMANOID
 from tests.envs.humanoid.poses import carry, turned
 

@@ -11,9 +11,9 @@ import yaml
 
 from simgym import SimgymWarning, UserError
 from simgym.envs.humanoid.env import HumanoidTrack
-from simgym.envs.humanoid.kinematics import local_poses, to_world
+from simgym.envs.humanoid.model.kinematics import local_poses, to_world
+from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
-from simgym.envs.humanoid.robot import load_robot
 from tests.conftest import DATA, ROOT, needs_data
 from tests.envs.humanoid.test_robot import posed, random_pose, touching
 

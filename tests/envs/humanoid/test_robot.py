@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.kinematics import local_poses, to_world
+from simgym.envs.humanoid.model.kinematics import local_poses, to_world
 from tests.conftest import DATA, needs_data
 
 seeds = st.integers(0, 2**31)

@@ -1,6 +1,6 @@
 import torch
 
-from simgym.envs.humanoid import tracker_benchmarks as benchmarks
+from simgym.envs.humanoid.benchmarks import tracker as benchmarks
 from tests.trackers import in_one_pass, stream, tracker
 
 

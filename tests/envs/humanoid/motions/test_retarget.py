@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError
-from simgym.envs.humanoid.kinematics import local_poses
+from simgym.envs.humanoid.model.kinematics import local_poses
 from simgym.envs.humanoid.motions.bvh import parse_bvh, read_bvh
 from simgym.envs.humanoid.motions.clip import Clip
 from simgym.envs.humanoid.motions.feasibility import find_problems

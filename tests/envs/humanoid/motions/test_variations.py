@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from simgym import UserError
+from simgym.adapters.making import evaluation_settings
 from simgym.envs.humanoid.motions import variations
 from simgym.envs.humanoid.motions.clip import FPS, MIN_FRAMES, Clip
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.variations import MAX_FRAMES, vary_clips
-from simgym.tasks import evaluation_settings
 from tests.conftest import HUMANOID
 
 

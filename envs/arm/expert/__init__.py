@@ -1,0 +1,1 @@
+"""The scripted expert, and the labels that a policy learns from."""

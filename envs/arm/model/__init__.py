@@ -1,0 +1,1 @@
+"""The robot, the objects and the geometry of the work cell."""

@@ -1,0 +1,56 @@
+"""The UR5e's forward kinematics, and its inverse for a tool that points straight down."""
+
+import math
+
+from simgym.jit import kernel
+from simgym.jit.spatial import Vec, add, scale, sub
+from simgym.utils.arrays import Array
+
+# The maker's DH table.
+D1, A2, A3, D4, D5, D6 = 0.1625, -0.425, -0.3922, 0.1333, 0.0997, 0.0996
+TOOL_LENGTH = 0.148
+MAX_JOINT_SPEED = math.pi
+
+Joints = tuple[float, float, float, float, float, float]
+Axes = tuple[Vec, Vec, Vec]
+
+
+@kernel
+def _turn(x: Vec, y: Vec, angle: float) -> tuple[Vec, Vec]:
+    cosine, sine = math.cos(angle), math.sin(angle)
+    return add(scale(x, cosine), scale(y, sine)), sub(scale(y, cosine), scale(x, sine))
+
+
+@kernel
+def forward(q: Array) -> tuple[Vec, Axes]:
+    """The tool point, and the tool's axes: the fingers slide along x, and point along z."""
+    up = (0.0, 0.0, 1.0)
+    x, y = _turn((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), q[0])
+    sideways = scale(y, -1.0)
+    x, y = _turn(x, up, q[1])
+    point = add(scale(up, D1), scale(x, A2))
+    x, y = _turn(x, y, q[2])
+    point = add(point, add(scale(x, A3), scale(sideways, D4)))
+    x, y = _turn(x, y, q[3])
+    point = sub(point, scale(y, D5))
+    x, z = _turn(x, sideways, q[4])
+    x, y = _turn(x, y, q[5])
+    return add(point, scale(z, D6 + TOOL_LENGTH)), (x, y, z)
+
+
+@kernel
+def yaw_of(axes: Axes) -> float:
+    """The tool's turn about the vertical. At 0 the fingers open along y."""
+    return math.atan2(axes[0][0], -axes[0][1])
+
+
+@kernel
+def inverse(point: Vec, yaw: float) -> Joints:
+    """The elbow-up solution. A point out of reach gets the nearest stretch of the arm."""
+    radial = math.sqrt(max(point[0] ** 2 + point[1] ** 2 - D4 * D4, 1e-6))
+    pan = math.pi + math.atan2(point[1], point[0]) - math.atan2(D4, radial)
+    out, rise = radial - D5, point[2] + TOOL_LENGTH + D6 - D1
+    bend = (out * out + rise * rise - A2 * A2 - A3 * A3) / (2 * A2 * A3)
+    elbow = math.acos(min(max(bend, -1.0), 1.0))
+    lift = -math.atan2(rise, out) - math.atan2(-A3 * math.sin(elbow), -A2 - A3 * math.cos(elbow))
+    return pan, lift, elbow, -math.pi / 2 - lift - elbow, -math.pi / 2, pan - math.pi - yaw

@@ -1,0 +1,101 @@
+"""Where the cell's geoms and cameras are. MuJoCo's position stage would also find contacts."""
+
+import math
+from typing import NamedTuple, Self
+
+import mujoco
+import numpy as np
+
+from simgym.jit import kernel
+from simgym.jit.spatial import (
+    Quat,
+    Vec,
+    about_axis,
+    add,
+    matrix,
+    multiply,
+    put,
+    quat,
+    rotate,
+    scale,
+    vec,
+)
+from simgym.utils.arrays import Array
+
+_FREE, _SLIDE = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+
+
+class Tree(NamedTuple):
+    """A model's bodies, each with at most one joint at its origin, and frames fixed to them."""
+
+    parent: Array
+    turn: Array
+    joint: Array
+    kind: Array
+    axis: Array
+    address: Array
+    frame_body: Array
+    frame_position: Array
+    frame_turn: Array
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel, kind: str) -> Self:
+        """The frames are the model's of one `kind`: "geom" or "cam"."""
+        bodies = model.body_parentid, model.body_quat, model.body_jntadr
+        joints = model.jnt_type, model.jnt_axis, model.jnt_qposadr
+        frames = (getattr(model, f"{kind}_{field}") for field in ("bodyid", "pos", "quat"))
+        return cls._make(map(np.array, (*bodies, *joints, *frames)))
+
+    def pose(self, ids: Array, qpos: Array, body_pos: Array) -> tuple[Array, Array]:
+        """The frames' positions [ids, frames, 3] and rotations [ids, frames, 3, 3]."""
+        bodies, shape = np.zeros((len(self.parent), 7)), (len(ids), len(self.frame_body))
+        bodies[0, 3] = 1
+        positions, rotations = np.empty((*shape, 3)), np.empty((*shape, 9))
+        _pose(self, ids, qpos, body_pos, bodies, positions, rotations)
+        return positions, rotations.reshape(*shape, 3, 3)
+
+
+@kernel
+def _child(bodies: Array, parent: int, offset: Vec, turn: Quat) -> tuple[Vec, Quat]:
+    facing = quat(bodies[parent], 3)
+    return add(vec(bodies[parent], 0), rotate(facing, offset)), multiply(facing, turn)
+
+
+@kernel
+def _pose(
+    tree: Tree,
+    ids: Array,
+    qpos: Array,
+    body_pos: Array,
+    bodies: Array,
+    positions: Array,
+    rotations: Array,
+) -> None:
+    """`bodies` is working memory, whose first row is the world's pose."""
+    for row in range(len(ids)):
+        env = ids[row]
+        for body in range(1, len(bodies)):
+            offset, joint = vec(body_pos[env, body], 0), tree.joint[body]
+            point, turn = _child(bodies, tree.parent[body], offset, quat(tree.turn[body], 0))
+            if joint >= 0:
+                point, turn = _move(tree, joint, qpos[env], point, turn)
+            put(bodies[body], 0, point)
+            bodies[body, 3], bodies[body, 4], bodies[body, 5], bodies[body, 6] = turn
+        for frame in range(len(tree.frame_body)):
+            offset, turn = vec(tree.frame_position[frame], 0), quat(tree.frame_turn[frame], 0)
+            point, turn = _child(bodies, tree.frame_body[frame], offset, turn)
+            put(positions[row, frame], 0, point)
+            out, (x, y, z) = rotations[row, frame], matrix(turn)
+            put(out, put(out, put(out, 0, x), y), z)
+
+
+@kernel
+def _move(tree: Tree, joint: int, qpos: Array, point: Vec, turn: Quat) -> tuple[Vec, Quat]:
+    at, axis = tree.address[joint], vec(tree.axis[joint], 0)
+    if tree.kind[joint] == _FREE:
+        w, (x, y, z) = qpos[at + 3], vec(qpos, at + 4)
+        norm = math.sqrt(w * w + x * x + y * y + z * z)
+        return vec(qpos, at), (w / norm, x / norm, y / norm, z / norm)
+    if tree.kind[joint] == _SLIDE:
+        return add(point, rotate(turn, scale(axis, qpos[at]))), turn
+    return point, multiply(turn, about_axis(axis, qpos[at]))

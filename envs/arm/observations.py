@@ -1,0 +1,131 @@
+"""What a policy is shown, apart from images."""
+
+import math
+
+import numpy as np
+from gymnasium import spaces
+
+from simgym.jit import kernel
+from simgym.jit.spatial import clamp, put, scale, sub, vec
+from simgym.utils.arrays import Array
+
+from .language.words import INSTRUCTION_TOKENS, VOCABULARY
+from .model.geometry import STROKE
+from .model.kinematics import forward, yaw_of
+from .model.objects import BALL, BIN_NAMES, COLOUR_NAMES, CUBE, EMPTY, MAX_OBJECTS, SHAPES
+from .sim.control import FINGER, commanded
+from .sim.state import (
+    Scene,
+    cube_yaw,
+    is_present,
+    object_slots,
+    orientation_of,
+    position_of,
+    velocity_of,
+)
+from .sim.task_state import Situation, squeeze
+
+LIMIT = 10.0
+"""No value is further from zero than this."""
+PROPRIO = (
+    *("x", "y", "z", "yaw", "opening", "squeeze", "lead_x", "lead_y", "lead_z", "lead_yaw"),
+    *("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3", "belt_speed"),
+)
+OBJECT_VALUES = 12 + len(COLOUR_NAMES) + len(SHAPES)
+STATE_SIZES = {
+    "objects": MAX_OBJECTS * OBJECT_VALUES,
+    "fixtures": 2 * len(BIN_NAMES) + 1,
+    "goal": 14,
+}
+
+
+def vector_spaces(state: bool) -> dict[str, spaces.Box]:
+    sizes = {"proprio": len(PROPRIO)} | (STATE_SIZES if state else {})
+    parts = {name: spaces.Box(-LIMIT, LIMIT, (size,), np.float32) for name, size in sizes.items()}
+    tokens = spaces.Box(0, len(VOCABULARY) - 1, (INSTRUCTION_TOKENS,), np.int64)
+    return parts | {"instruction": tokens}
+
+
+def noise_scales() -> dict[str, Array]:
+    """Lengths get 5 cm of noise for each unit of `std`, angles 0.25 rad, and identities none."""
+    metres, radians = 0.05, 0.25
+    pose = [metres] * 3 + [radians]
+    one_object = [0, *[metres] * 3, *[radians / 2] * 4, *[metres] * 3, 0]
+    one_object += [0] * (OBJECT_VALUES - len(one_object))
+    return {
+        "proprio": np.array([*pose, 0.1, 0.5, *np.divide(pose, 5), *[radians] * 6, metres]),
+        "objects": np.tile(one_object, MAX_OBJECTS),
+        "fixtures": np.full(STATE_SIZES["fixtures"], metres),
+        "goal": np.array([0, 0, *[metres] * 3, 1, 1, *[metres] * 5, 0, 0]),
+    }
+
+
+@kernel
+def sense_robot(scene: Scene, qpos: Array, qvel: Array, ctrl: Array, out: Array) -> None:
+    """`qpos` holds the encoders' readings."""
+    for env in range(len(out)):
+        row, (point, axes) = out[env], forward(qpos[env])
+        target, yaw = commanded(qpos[env], ctrl[env])
+        put(row, 0, point)
+        row[3], row[4] = yaw_of(axes), 2 * qpos[env, FINGER] / STROKE
+        row[5] = squeeze(qpos[env], qvel[env], ctrl[env])
+        put(row, 6, sub(target, point))
+        row[9] = (yaw - row[3] + math.pi) % math.tau - math.pi
+        for joint in range(6):
+            row[10 + joint] = qpos[env, joint]
+        row[16] = scene.belt_speed[env]
+        _limit(row)
+
+
+@kernel
+def sense_state(
+    scene: Scene,
+    now: Situation,
+    qpos: Array,
+    qvel: Array,
+    objects: Array,
+    fixtures: Array,
+    goal: Array,
+) -> None:
+    """The outputs must hold zeros."""
+    for env in range(len(qpos)):
+        for slot in range(object_slots(scene)):
+            if is_present(scene, env, slot) and scene.shape[env, slot] <= BALL:
+                row = objects[env, slot * OBJECT_VALUES :]
+                w, x, y, z = orientation_of(qpos[env], slot)
+                row[0], row[4], row[11] = 1.0, abs(w), scene.radius[env, slot]
+                put(row, 1, position_of(qpos[env], slot))
+                put(row, 5, scale((x, y, z), math.copysign(1.0, w)))
+                put(row, 8, velocity_of(qvel[env], slot))
+                row[12 + scene.colour[env, slot]] = 1.0
+                row[12 + len(COLOUR_NAMES) + scene.shape[env, slot]] = 1.0
+        for index in range(len(BIN_NAMES)):
+            for axis in range(2):
+                fixtures[env, 2 * index + axis] = scene.bins[env, index, axis]
+        fixtures[env, -1] = scene.obstacle_height[env]
+        if now.target[env] != EMPTY:
+            _sense_goal(scene, now, env, qpos[env], goal[env])
+        _limit(objects[env])
+        _limit(goal[env])
+
+
+@kernel
+def _sense_goal(scene: Scene, now: Situation, env: int, qpos: Array, row: Array) -> None:
+    slot = now.target[env]
+    point = position_of(qpos, slot)
+    row[0], row[1] = scene.goal[env, slot] != EMPTY, now.held[env] == slot
+    put(row, 2, sub(point, vec(now.hand[env], 0)))
+    if scene.shape[env, slot] == CUBE:
+        turn = 4 * (cube_yaw(qpos, slot) - now.hand[env, 3])
+        row[5], row[6] = math.sin(turn), math.cos(turn)
+    put(row, 7, point)
+    if scene.goal[env, slot] != EMPTY:
+        place = scene.bins[env, scene.goal[env, slot]]
+        row[10], row[11] = place[0] - point[0], place[1] - point[1]
+    row[12], row[13] = scene.radius[env, slot], scene.half_height[env, slot]
+
+
+@kernel
+def _limit(row: Array) -> None:
+    for index in range(len(row)):
+        row[index] = clamp(row[index], -LIMIT, LIMIT)

@@ -1,0 +1,1 @@
+"""The arm's cameras, and its video frames."""

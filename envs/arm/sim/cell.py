@@ -1,0 +1,193 @@
+"""Each env's own cell: its objects, bins and belt, written into the batch's model fields."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simgym.camera import Camera, Shape, Shapes
+from simgym.envs.arm.expert.reasoning import reason_tokens
+from simgym.envs.arm.language.meaning import Rule
+from simgym.envs.arm.language.words import encode
+from simgym.envs.arm.model import geometry as g
+from simgym.envs.arm.model.kinematics import inverse
+from simgym.envs.arm.model.layouts import Layout
+from simgym.envs.arm.model.mjcf import PARKING, SLAT_PITCH, build_model
+from simgym.envs.arm.model.objects import (
+    BIN_NAMES,
+    COLOUR_NAMES,
+    COLOURS,
+    CUBE,
+    CYLINDER_TALLNESS,
+    EMPTY,
+    MAX_OBJECTS,
+    SHAPES,
+    Item,
+)
+from simgym.envs.arm.model.posing import Tree
+from simgym.physics import Physics
+from simgym.utils.arrays import Array
+
+from .state import ROBOT_JOINTS, Scene
+
+# For each shape, in the order of their numbers and in units of its radius.
+_KINDS = np.array([Shape.BOX, Shape.CYLINDER, Shape.SPHERE, Shape.CAPSULE, Shape.ELLIPSOID])
+_SIZES = np.array([(1, 1, 1), (1, CYLINDER_TALLNESS, 0), (1, 0, 0), (0.4, 0.6, 0), (1, 0.7, 0.45)])
+_HALF_HEIGHTS = np.array([1, CYLINDER_TALLNESS, 1, 0.4, 0.45])
+_BOUNDS = np.array([3**0.5, (1 + CYLINDER_TALLNESS**2) ** 0.5, 1, 1, 1])
+_GYRATIONS = np.array([2 / 3, (3 + 2 * CYLINDER_TALLNESS**2) / 9, 0.4, 0.22, 0.226])
+"""The mean moment of inertia over mass, which is used for all three axes. With unequal ones, an
+object that is struck hard spins up without bound under Euler's method."""
+_PALETTE = np.array(list(COLOURS.values()))
+_FIELDS = (
+    *("geom_type", "geom_size", "geom_rbound", "geom_condim", "geom_rgba", "geom_surfacevel"),
+    *("body_pos", "body_mass", "body_subtreemass", "body_inertia", "body_gravcomp"),
+    *("body_invweight0", "dof_invweight0", "dof_M0"),
+)
+
+
+class Cell:
+    """Methods take `envs` and `slots` as index arrays of one length, or as two numbers."""
+
+    def __init__(
+        self, num_envs: int, slots: int, conveyor: bool, physics_dt: float, threads: int | None
+    ) -> None:
+        self.model = model = build_model(slots, conveyor, physics_dt)
+        self.conveyor, self.area = conveyor, g.BELT if conveyor else g.TABLE
+        self.physics = physics = Physics(model, num_envs, g.CONTROL_DT, threads)
+        self.fields = {name: physics.expand(name) for name in _FIELDS}
+        self.scene = Scene.empty(num_envs, slots)
+        self.poses = physics.qpos[:, ROBOT_JOINTS:].reshape(num_envs, slots, 7)
+        self._velocities = physics.qvel[:, ROBOT_JOINTS:].reshape(num_envs, slots, 6)
+        self.geoms = np.array([model.geom(f"object_{slot}").id for slot in range(slots)])
+        self._bodies = model.geom_bodyid[self.geoms]
+        self.bin_bodies = np.array([model.body(f"{name}_bin").id for name in BIN_NAMES])
+        self._trees = Tree.of(model, "geom"), Tree.of(model, "cam")
+        self.texts = np.full(num_envs, "", object)
+
+    def state(self) -> dict[str, Array]:
+        return {"physics": self.physics.state, **self.fields, **self.scene._asdict()}
+
+    def lay(self, ids: Array, layouts: Sequence[Layout]) -> None:
+        """Begin the envs `ids` anew."""
+        physics, scene, places = self.physics, self.scene, self.fields["body_pos"]
+        physics.reset(ids)
+        slots = len(self.geoms)
+        everywhere = ids.repeat(slots), np.tile(np.arange(slots), len(ids))
+        scene.shape[ids], scene.away[ids], scene.colour[ids] = EMPTY, False, 0
+        rows = np.zeros((len(ids), slots, 7))
+        rows[:] = EMPTY, 0, 0.02, 0.1, 0, 0, 0
+        for row, layout in zip(rows, layouts, strict=True):
+            row[: len(layout.items)] = [
+                (SHAPES.index(o.shape), COLOUR_NAMES.index(o.colour), o.radius, mass, o.x, o.y, yaw)
+                for o, mass, yaw in zip(layout.items, layout.masses, layout.yaws, strict=True)
+            ]
+        shapes, colours, radii, masses, x, y, yaws = rows.reshape(-1, 7).T
+        scene.colour[everywhere] = colours
+        self.fill(*everywhere, shapes.astype(int), radii, masses, _PALETTE[colours.astype(int)])
+        self.put(*everywhere, x, y, yaws)
+        self.park(*(index[shapes == EMPTY] for index in everywhere))
+
+        scene.bins[ids] = places[ids[:, None], self.bin_bodies, :2] = [one.bins for one in layouts]
+        joints = [(*inverse(one.hand[:3], one.hand[3]), *[g.STROKE / 2] * 2) for one in layouts]
+        physics.qpos[ids, :ROBOT_JOINTS] = joints
+        physics.ctrl[ids] = physics.qpos[ids, : self.model.nu]
+        if self.conveyor:
+            y, scene.obstacle_height[ids] = np.transpose([one.obstacle for one in layouts])
+            obstacle, slats = self.model.body("obstacle").id, self.model.body("slats").id
+            places[ids, obstacle, 1], places[ids, slats, 1] = y, 0
+            places[ids, obstacle, 2] = scene.obstacle_height[ids] - g.OBSTACLE_HALF[2]
+            self.drive_belt(ids, np.array([one.belt_speed for one in layouts]))
+            self._velocities[ids, :, 1] = scene.belt_speed[ids, None] * (scene.shape[ids] != EMPTY)
+
+    def fill(
+        self, envs: Array, slots: Array, shapes: Array, radii: Array, masses: Array, rgb: Array
+    ) -> None:
+        """Give slots their objects. What mj_setConst would derive is written too, far faster."""
+        scene, fields, inertias = self.scene, self.fields, _GYRATIONS[shapes] * masses * radii**2
+        scene.shape[envs, slots], scene.radius[envs, slots] = shapes, radii
+        scene.half_height[envs, slots] = radii * _HALF_HEIGHTS[shapes]
+        geoms, bodies = (envs, self.geoms[slots]), (envs, self._bodies[slots])
+        fields["geom_type"][geoms] = _KINDS[shapes]
+        fields["geom_size"][geoms] = _SIZES[shapes] * radii[:, None]
+        fields["geom_rbound"][geoms] = _BOUNDS[shapes] * radii
+        fields["geom_condim"][geoms] = np.where(shapes > CUBE, 6, 3)  # or they would roll for ever
+        fields["geom_rgba"][*geoms, :3] = rgb
+        fields["body_mass"][bodies] = fields["body_subtreemass"][bodies] = masses
+        fields["body_inertia"][bodies], both = inertias[:, None], np.stack([masses, inertias], 1)
+        fields["body_invweight0"][bodies] = 1 / both
+        dofs = envs[:, None], ROBOT_JOINTS + 6 * slots[:, None] + np.arange(6)
+        fields["dof_invweight0"][dofs] = 1 / both.repeat(3, 1)
+        fields["dof_M0"][dofs] = both.repeat(3, 1)
+
+    def put(self, envs: Array, slots: Array, x: Array, y: Array, yaws: Array) -> None:
+        """Stand objects on the table, or on the belt."""
+        z = self.area.top + self.scene.half_height[envs, slots]
+        cosine, sine = np.cos(yaws / 2), np.sin(yaws / 2)
+        # A capsule's axis is z, so a rod is also turned onto its side.
+        lying = (_KINDS[self.scene.shape[envs, slots]] == Shape.CAPSULE) * np.pi / 4
+        flat, tipped = np.cos(lying), np.sin(lying)
+        turn = cosine * flat, cosine * tipped, sine * tipped, sine * flat
+        self._set(envs, slots, np.stack([x, y, z, *turn], -1), present=True)
+        self._velocities[envs, slots, 1] = self.scene.belt_speed[envs] if self.conveyor else 0
+
+    def park(self, envs: Array, slots: Array) -> None:
+        """Take objects out of sight and out of reach."""
+        poses = np.hstack([PARKING[slots], np.tile([1, 0, 0, 0], (len(slots), 1))])
+        self._set(envs, slots, poses, present=False)
+
+    def _set(self, envs: Array, slots: Array, poses: Array, present: bool) -> None:
+        self.poses[envs, slots], self._velocities[envs, slots] = poses, 0
+        self.fields["geom_rgba"][envs, self.geoms[slots], 3] = present
+        self.fields["body_gravcomp"][envs, self._bodies[slots]] = not present
+
+    def drive_belt(self, ids: Array, speeds: ArrayLike) -> None:
+        self.scene.belt_speed[ids] = speeds
+        self.fields["geom_surfacevel"][ids, self.model.geom("belt").id, 1] = speeds
+
+    def advance_slats(self, ids: Array, steps: Array | float = 1.0) -> None:
+        places = self.fields["body_pos"][:, self.model.body("slats").id, 1]
+        places[ids] = (places[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
+
+    @contextmanager
+    def slats_rewound(self, ids: Array, steps: Array) -> Iterator[None]:
+        present = self.fields["body_pos"][ids]
+        if self.conveyor:
+            self.advance_slats(ids, -steps)
+        yield
+        self.fields["body_pos"][ids] = present
+
+    def look(self, ids: Array, qpos: Array) -> tuple[Shapes, dict[str, Camera]]:
+        """The shapes of the envs `ids` at the true positions `qpos`, and their cameras by name."""
+        model, fields = self.model, self.fields
+        geoms, (eyes, axes) = (tree.pose(ids, qpos, fields["body_pos"]) for tree in self._trees)
+        kind, size, rgba = (fields[name][ids] for name in ("geom_type", "geom_size", "geom_rgba"))
+        return Shapes(kind, size, *geoms, rgba), {
+            model.camera(index).name: Camera(eyes[:, index], axes[:, index], model.cam_fovy[index])
+            for index in range(model.ncam)
+        }
+
+    def items(self, env: int) -> list[Item]:
+        """The objects of one env, where they are now."""
+        scene = self.scene
+        columns = scene.colour, scene.shape, scene.radius, self.poses[..., 0], self.poses[..., 1]
+        rows = zip(*(column[env, :MAX_OBJECTS].tolist() for column in columns), strict=True)
+        return [
+            Item(COLOUR_NAMES[colour], SHAPES[shape], *more)
+            for colour, shape, *more in rows
+            if 0 <= shape < len(SHAPES)
+        ]
+
+    def instruct(self, env: int, text: str, assigned: Mapping[int, Rule]) -> None:
+        scene, stored = self.scene, np.frombuffer(text.encode(errors="replace"), np.uint8)
+        scene.goal[env], scene.reason[env], scene.text[env] = EMPTY, 0, 0
+        scene.instruction[env], scene.text[env, : len(stored)] = encode(text), stored
+        self.texts[env] = stored.tobytes().decode()
+        for slot, rule in assigned.items():
+            scene.goal[env, slot] = BIN_NAMES.index(rule.bin)
+            scene.reason[env, slot] = reason_tokens(rule.objects)
+
+    def read_texts(self) -> None:
+        """Call it when a snapshot has been restored."""
+        self.texts[:] = [row.tobytes().rstrip(b"\0").decode() for row in self.scene.text]

@@ -1,0 +1,146 @@
+"""The driving task's benchmarks. docs/benchmarks.md gives their methods and figures."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from simgym.benchmarks.measuring import Figures
+from simgym.benchmarks.stress import growth
+from simgym.envs.driving.env import Drive
+from simgym.output.progress import say, track
+
+VEHICLES, NUM_ENVS, CAMERA_ENVS = 20, 256, 64
+_ROUNDS = 5
+
+Stepper = Callable[[], tuple[int, float]]
+"""Takes some steps, and gives their number and their seconds."""
+
+
+def stepping(threads: int) -> Figures:
+    """Steps a second with 20 other cars at 10 Hz, against highway-env, each on one core.
+
+    One env against one comes first. The batches' ratios are against that one env too.
+    """
+    steppers = {
+        "single_state": _own(1, 2000, obs="state"),
+        "state": _own(NUM_ENVS, 400, obs="state"),
+        "camera": _own(CAMERA_ENVS, 150),
+        f"state_{threads}_threads": _own(4 * NUM_ENVS, 150, obs="state", num_threads=threads),
+        f"camera_{threads}_threads": _own(CAMERA_ENVS, 150, num_threads=threads),
+    }
+    if find_spec("highway_env"):
+        steppers["highway_env"] = _highway_env(200)
+    else:
+        say("highway-env is not installed, so there is no baseline: pip install 'simgym[bench]'")
+    rates = _rates(steppers)
+    figures: Figures = {}
+    if baseline := rates.get("highway_env"):
+        figures = {
+            "one_env_times_one_highway_env": rates["single_state"] / baseline,
+            f"state_{NUM_ENVS}_envs_times_one_highway_env": rates["state"] / baseline,
+            f"camera_{CAMERA_ENVS}_envs_times_one_highway_env": rates["camera"] / baseline,
+        }
+    return figures | {f"{name}_steps_per_second": rate for name, rate in rates.items()}
+
+
+def scaling(threads: int) -> Figures:
+    """Microseconds a step with 20 to 200 road users, on one core."""
+    counts = (20, 50, 100, 200)
+    rates = _rates({str(n): _own(NUM_ENVS, 200, obs="state", vehicles=n - 1) for n in counts})
+    times = np.array([1e6 / rate for rate in rates.values()])
+    figures = {f"{n}_users_us": float(us) for n, us in zip(counts, times, strict=True)}
+    return figures | {"exponent": float(np.polyfit(np.log(counts), np.log(times), 1)[0])}
+
+
+def many_scenes(threads: int) -> Figures:
+    """Time and memory to load and step a folder of 1,000 recordings, against one of 100."""
+    random, sizes = np.random.default_rng(0), []
+    with tempfile.TemporaryDirectory() as root:
+        for count in (100, 1000):
+            (folder := Path(root, str(count))).mkdir()
+            for number in range(count):
+                (folder / f"{number}.json").write_text(json.dumps(_highway_recording(random)))
+            sizes.append({"scenes": str(folder), "obs": "state", "num_threads": threads})
+        return growth("simgym/Drive-v0", *sizes)
+
+
+def _highway_recording(random: np.random.Generator) -> dict[str, Any]:
+    """Nine seconds of twelve cars on three straight lanes, as GPUDrive's JSON."""
+
+    def line(xs: Iterable[float], y: float) -> list[dict[str, float]]:
+        return [{"x": round(x, 2), "y": y} for x in xs]
+
+    lanes, times = (0.0, 3.5, 7.0), np.arange(91) / 10
+    car = {"type": "vehicle", "length": 4.5, "width": 1.85, "height": 1.5}
+    car |= {"heading": [0.0] * len(times), "valid": [True] * len(times)}
+    speeds = random.uniform(8, 15, len(lanes))
+    tracks = [
+        line(start + speed * times, y)
+        for y, speed in zip(lanes, speeds, strict=True)
+        for start in (10, 40, 70, 100)
+    ]
+    lines = [*(("lane", 2, y) for y in lanes), ("road_edge", 15, -2.2), ("road_edge", 15, 9.2)]
+    return {
+        "objects": [car | {"id": n, "position": track} for n, track in enumerate(tracks)],
+        "roads": [
+            {
+                "id": n,
+                "type": kind,
+                "map_element_id": element,
+                "geometry": line(range(0, 300, 5), y),
+            }
+            for n, (kind, element, y) in enumerate(lines)
+        ],
+    }
+
+
+def _rates(steppers: Mapping[str, Stepper]) -> Figures:
+    """They take turns, so that a change in the machine's speed meets them all. The first round
+    warms them up."""
+    rounds = [[step() for step in steppers.values()] for _ in track(range(1 + _ROUNDS), "Stepping")]
+    steps, seconds = np.sum(rounds[1:], 0).T
+    return dict(zip(steppers, (steps / seconds).tolist(), strict=True))
+
+
+def _own(num_envs: int, steps: int, **settings: Any) -> Stepper:
+    """The expert drives, untimed. Resets are timed, and do not count as steps."""
+    usual = {"scenes": "multilane", "vehicles": VEHICLES, "num_threads": 1}
+    env = Drive(num_envs, **usual | settings)  # type: ignore[arg-type]
+    env.reset(seed=0)
+
+    def step() -> tuple[int, float]:
+        count, seconds = 0, 0.0
+        for _ in range(steps):
+            actions, start = env.expert_action(), time.perf_counter()
+            info = env.step(actions)[4]
+            seconds += time.perf_counter() - start
+            count += int(info["_is_success"].sum())
+        return count, seconds
+
+    return step
+
+
+def _highway_env(steps: int) -> Stepper:
+    """It keeps its lane and speed, and has its default observation. Its resets are not timed."""
+    config = {"simulation_frequency": 10, "policy_frequency": 10, "vehicles_count": VEHICLES}
+    env = gym.make("highway_env:highway-v0", config=config).unwrapped
+    env.reset(seed=0)
+
+    def step() -> tuple[int, float]:
+        seconds = 0.0
+        for _ in range(steps):
+            start = time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(1)
+            seconds += time.perf_counter() - start
+            if terminated or truncated:
+                env.reset()
+        return steps, seconds
+
+    return step

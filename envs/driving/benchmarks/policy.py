@@ -1,0 +1,140 @@
+"""The planner's benchmarks. docs/benchmarks.md gives their methods and figures."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import cache, partial
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from simgym.benchmarks.measuring import Figures, time_calls
+from simgym.devices import torch_threads
+from simgym.envs.driving.metrics import open_loop_metrics
+from simgym.envs.driving.open_loop import Record, expert_steps
+from simgym.evaluation.evaluator import Evaluator
+from simgym.latency import Latency
+from simgym.output.progress import track
+from simgym.policies.planner.control import Controller
+from simgym.policies.planner.settings import DecoderName
+from simgym.policies.runner import Runner
+from simgym.runs.loading import RUNTIMES, load_policy
+from simgym.utils.arrays import Array, take
+
+POLICY, SCENES, SEED = "drive", 1000, 1
+DEFAULT, BASELINE = "scaffold_speculative", "scaffold_autoregressive"
+"""The baseline has the scaffold too, and so spends no pass on a token that is fixed."""
+VARIANTS: dict[str, dict[str, Any]] = {name: {"decoder": name} for name in get_args(DecoderName)}
+VARIANTS["without_draft_ahead"] = {"decoder": DEFAULT, "draft_ahead": False}
+_STRIDE, _BATCH = 7, 50
+_TURN, _TURNS = 10, 40
+"""A shared machine's speed wanders within seconds, so the decoders take short turns."""
+
+
+class Scenes(NamedTuple):
+    obs: Record
+    truth: Array
+    speed: Array
+
+
+def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Figures:
+    """The decoders in both runtimes, on one thread: their work, their times and their errors."""
+    variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT, *names)}
+    policies = {runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}
+    figures, first = _time(policies, variants), {}
+    for runtime, policy in policies.items():
+        scored = {n: _score(policy, variants[n]) for n in track(list(variants), "Decoding")}
+        (baseline, greedy), slow = scored[BASELINE], figures[f"{runtime}_{BASELINE}_p50_ms"]
+        for name, (scores, answers) in scored.items():
+            scores["different_answers"] = sum(a != b for a, b in zip(answers, greedy, strict=True))
+            scores[f"times_{BASELINE}"] = slow / figures[f"{runtime}_{name}_p50_ms"]
+            figures |= {f"{runtime}_{name}_{key}": value for key, value in scores.items()}
+        default = scored[DEFAULT][0]
+        first[f"{runtime}_times_{BASELINE}"] = default[f"times_{BASELINE}"]
+        first[f"{runtime}_share_of_{BASELINE}_passes"] = default["passes"] / baseline["passes"]
+    return first | figures
+
+
+def rollouts(threads: int, episodes: int = 520) -> Figures:
+    """Greedy decoding against the mean of several samples."""
+    variants = {f"{count}_rollouts": {"rollouts": count} for count in (1, 2, 4, 8)}
+    times = _time({runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}, variants)
+    figures = {key: value for key, value in times.items() if key.endswith("p50_ms")}
+    for name, changes in variants.items():
+        scores, result = _score(load_policy(POLICY), changes)[0], _drive(episodes, **changes)
+        figures |= {f"{name}_{key}": scores[key] for key in ("passes", "ade_5s", "rfs_proxy")}
+        figures[f"{name}_success_rate"] = result["success_rate"]
+        figures[f"{name}_collisions"] = round(episodes * result["metrics"]["collisions"])
+    return figures
+
+
+def latency(threads: int, episodes: int = 260) -> Figures:
+    """Success, with the default's and the baseline's median times in torch scaled by one factor."""
+    variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT)}
+    times = _time({"torch": load_policy(POLICY)}, variants)
+    figures: Figures = {}
+    for ms in (250, 500, 1000, 2000):
+        for name in (BASELINE, DEFAULT):
+            delay = ms * times[f"torch_{name}_p50_ms"] / times[f"torch_{BASELINE}_p50_ms"]
+            result = _drive(episodes, delay, decoder=name)
+            figures[f"at_{ms}_ms_{name}_success_rate"] = result["success_rate"]
+            figures[f"at_{ms}_ms_{name}_delay_ms"] = delay
+    return figures
+
+
+@cache
+def _scenes() -> Scenes:
+    """Moments of the expert's episodes in every family, 3.5 s apart, in a random order."""
+    kept, random = [], np.random.default_rng(SEED)
+    for step, (obs, labels, _) in enumerate(expert_steps(SCENES // 3, SEED)):
+        rows = labels["known"] & ((np.arange(len(obs["ego"])) + step) % _STRIDE == 0)
+        kept.append(take(obs | {n: labels[n] for n in ("trajectory", "velocity")}, rows))
+    whole = {name: np.concatenate([some[name] for some in kept]) for name in kept[0]}
+    chosen: Any = take(whole, random.permutation(len(whole["ego"]))[:SCENES])
+    return Scenes(chosen, chosen.pop("trajectory"), np.hypot(*chosen.pop("velocity").T))
+
+
+def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]]) -> Figures:
+    """Of `plan` at a batch of one, from the observation to the dict."""
+    scenes = _scenes()
+
+    def plan(policy: Runner, changes: Mapping[str, Any], number: int) -> None:
+        policy.plan(take(scenes.obs, number % len(scenes.truth)), **changes)
+
+    calls = {
+        f"{runtime}_{name}": partial(plan, policy, changes)
+        for runtime, policy in policies.items()
+        for name, changes in variants.items()
+    }
+    with torch_threads(1):
+        return time_calls(calls, _TURN, _TURNS)
+
+
+def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Figures, list[str]]:
+    """Figures, and the answers as JSON. One that does not parse raises an error."""
+    planner, scenes, passes = policy.policy, _scenes(), 0
+    answers: list[str] = []
+    assert isinstance(planner, Controller)
+    layout, count = planner.layout, len(scenes.truth)
+    for start in range(0, count, _BATCH):
+        some = take(scenes.obs, slice(start, start + _BATCH))
+        plans = planner.write(some, planner.decoding(**changes))
+        passes += plans.counts["passes"]
+        answers += map(layout.text, plans.tokens, plans.waypoints)
+    waypoints = [json.loads(answer)["trajectory"] for answer in answers]
+    metrics = open_loop_metrics(waypoints, scenes.truth, scenes.speed)
+    scores = {key: metrics[key] for key in ("ade_5s", "l2_uniad_3s", "rfs_proxy")}
+    if passes:
+        scores |= {
+            "passes": passes / count,
+            "tokens_per_pass": layout.length * count / passes,
+            "values_per_pass": len(layout.values) * count / passes,
+        }
+    return scores, answers
+
+
+def _drive(episodes: int, delay: float = 0.0, **overrides: Any) -> dict[str, Any]:
+    policy = load_policy(POLICY, **overrides)
+    assert policy.env_id
+    with closing(Evaluator(policy.env_id, policy.env_kwargs, episodes, Latency(ms=delay))) as judge:
+        return judge.score(lambda _: policy, SEED)

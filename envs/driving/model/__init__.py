@@ -1,0 +1,1 @@
+"""Roads, road users, traffic rules and the car's dynamics."""

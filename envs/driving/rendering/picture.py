@@ -1,0 +1,110 @@
+"""A video frame: what the cameras see, a chase view, a top view, and the plan in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from simgym.camera import Camera
+from simgym.envs.driving.model.scene import DT, EGO, Record, Scene
+from simgym.envs.driving.sim.scores import FAILURES
+from simgym.output import captions
+from simgym.utils.arrays import Array
+
+from .cameras import LIGHTING
+from .images import MOST_BOXES, shoot
+from .overhead import draw_overhead, draw_paths
+from .shapes import Boxes
+
+_STRIP, _CHASE, _OVERHEAD = 0.3, 0.46, 0.24
+"""The cameras' share of the height, and the views' shares of the width."""
+_FAINT = (150, 160, 176)
+
+
+def draw_frames(
+    scenes: Scene,
+    env: int,
+    size: tuple[int, int],
+    agos: Array,
+    seen: Array,
+    paths: Array,
+    notes: Mapping[str, Any],
+) -> list[Array]:
+    """A frame for each of the times `agos` before now.
+
+    Args:
+        seen: The cameras' present frame.
+        paths: [paths, points, 2] in the world. The last is the plan, and any others are samples.
+        notes: The `scene`, the `command`, and a `speaker` with an answer like `Drive.describe`'s.
+    """
+    scene, (width, height) = Scene._make(array[env] for array in scenes), size
+    top, chase, overhead = (
+        max(1, round(share * side))
+        for share, side in ((_STRIP, height), (_CHASE, width), (_OVERHEAD, width))
+    )
+    still = Image.new("RGB", size, captions.BAND[:3])
+    zoom = min(width / seen.shape[1], top / seen.shape[0])
+    fitted = max(1, round(zoom * seen.shape[1])), max(1, round(zoom * seen.shape[0]))
+    strip = Image.fromarray(seen).resize(fitted, Image.Resampling.NEAREST)
+    still.paste(strip, ((width - fitted[0]) // 2, (top - fitted[1]) // 2))
+    _write(still, chase + overhead, top, notes)
+
+    frames, boxes, rest = [], Boxes.empty(1, MOST_BOXES), max(1, height - top)
+    for ago in agos:
+        image = still.copy()
+        view = _chase(scenes, env, (chase, rest), paths, ago, boxes)
+        pen = ImageDraw.Draw(view, "RGBA")
+        captions.badge(pen, *_status(scene, ago), captions.text_height(rest), 0)
+        image.paste(view, (0, top))
+        image.paste(draw_overhead(scene, (overhead, rest), paths, ago), (chase, top))
+        frames.append(np.array(image))
+    return frames
+
+
+def _chase(
+    scenes: Scene, env: int, size: tuple[int, int], paths: Array, ago: float, boxes: Boxes
+) -> Image.Image:
+    ego = scenes.users[env, EGO]
+    here = np.array([ego["x"] - ago * ego["vx"], ego["y"] - ago * ego["vy"], 0.0])
+    ahead = np.array([ego["cos"], ego["sin"], 0.0])
+    camera = Camera.look_at([here - 12 * ahead + (0, 0, 8.0)], [here + 15 * ahead], 50.0)
+    sun = np.array([LIGHTING.sun])
+    rgb = shoot(
+        scenes, np.array([env]), camera, size, sun, boxes, ago=ago, with_ego=True, samples=2
+    )
+    image = Image.fromarray(rgb[0])
+    fronts = [path[(path - here) @ ahead > -11] for path in np.pad(paths, ((0, 0), (0, 0), (0, 1)))]
+    spots = [(camera.project(points[None])[0] * size[1] + size) / 2 for points in fronts]
+    draw_paths(ImageDraw.Draw(image), spots, size[1] / 100)
+    return image
+
+
+def _status(scene: Scene, ago: float) -> tuple[str, tuple[int, ...]]:
+    tally: Record = scene.tally
+    seconds = max(scene.status["tick"] * DT - ago, 0.0)
+    if tally["failure"]:
+        return f"failed: {FAILURES[tally['failure']].replace('_', ' ')}", captions.BAD
+    if tally["finished"] and not ago:
+        return f"success in {seconds:.1f} s", captions.GOOD
+    return f"{seconds:.1f} s   {3.6 * scene.users['speed'][EGO]:.0f} km/h", captions.BAND
+
+
+def _write(image: Image.Image, left: int, top: int, notes: Mapping[str, Any]) -> None:
+    behaviour = notes["future_meta_behavior"]
+    flags = [name for name, answer in notes["critical_objects"].items() if answer == "yes"]
+    sections = {
+        notes["scene"]: f"command: {notes['command']}",
+        f"the {notes['speaker']} sees": ", ".join(flags).replace("_", " ") or "nothing of note",
+        "and explains": notes["explanation"],
+        "it will": f"{behaviour['longitudinal']}, {behaviour['lateral']}".replace("_", " "),
+        "by way of": " ".join(f"({x:z.1f},{y:z.1f})" for x, y in notes["trajectory"]),
+    }
+    unit = captions.text_height(image.height * 2 // 3)
+    pen, font, y = ImageDraw.Draw(image), captions.font(unit), top + unit * 0.7
+    for title, text in sections.items():
+        lines = captions.wrap(text, font, image.width - left - 3 * unit // 2)
+        for number, line in enumerate([title, *lines]):
+            pen.text((left + 0.75 * unit, y), line, captions.INK if number else _FAINT, font)
+            y += 1.2 * unit
+        y += 0.5 * unit

@@ -1,0 +1,1 @@
+"""The kernels that advance a batch of scenes and score the ego in them."""

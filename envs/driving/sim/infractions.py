@@ -1,0 +1,167 @@
+"""What the ego did wrong in a tick, and whether its episode is over."""
+
+import math
+
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.geometry import (
+    box_of,
+    moved,
+    overlap,
+    point_at,
+    pose_of,
+    seen_from,
+    touches_edge,
+)
+from simgym.envs.driving.model.rules import shown, to_line
+from simgym.envs.driving.model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
+from simgym.envs.driving.sim import pdm
+from simgym.envs.driving.sim import scores as s
+from simgym.jit import kernel
+from simgym.utils.arrays import Array
+
+_SMOOTHING_TICKS = 5
+_STANDING = 0.1
+_OFF_ROUTE = 8.0
+_FORCED_BRAKING = -3.5
+
+
+@kernel
+def _fail(tally: Record, failure: int) -> None:
+    tally.failure = tally.failure or failure
+
+
+@kernel
+def at_fault(ego: Record, other: Record, in_lane: bool) -> bool:
+    """The ego is to blame unless it stands, is hit from behind, or keeps its lane and is hit in
+    the side by a vehicle that goes its way. NAVSIM, in pdm.py, excuses crossing traffic too."""
+    if ego.speed < _STANDING:
+        return False
+    ahead, left = seen_from(pose_of(ego), other.x, other.y)
+    alongside = other.cos * ego.cos + other.sin * ego.sin > 0.7
+    if other.speed < _STANDING or not alongside:
+        return True
+    if ahead < 0 and abs(left) < -ahead * math.tan(math.radians(30)):
+        return False
+    x, y, cos, sin = moved(pose_of(ego), ego.half_length, 0.0)
+    with_front = overlap((x, y, cos, sin, 0.0, ego.half_width), box_of(other, 0.0))
+    return with_front or not in_lane or other.kind >= k.CYCLIST
+
+
+@kernel
+def _is_close_call(ego: Record, other: Record) -> bool:
+    """Whether they would touch within 0.9 s at their present velocities, with the other ahead."""
+    if ego.speed < _STANDING or seen_from(pose_of(ego), other.x, other.y)[0] < ego.half_length:
+        return False
+    for seconds in (0.0, 0.3, 0.6, 0.9):
+        if overlap(box_of(ego, seconds), box_of(other, seconds)):
+            return True
+    return False
+
+
+@kernel
+def _is_cut_off(scene: Scene, ego: Record, other: Record) -> bool:
+    """Whether it has priority in the ego's junction, and must brake hard for the ego."""
+    if ego.gate == NONE or other.gate == NONE or other.acceleration > _FORCED_BRAKING:
+        return False
+    own, theirs = scene.gates[ego.gate], scene.gates[other.gate]
+    first = other.kind == k.AMBULANCE or (theirs.rank > own.rank and not other.held)
+    return bool(first and own.foes >> other.gate & 1 and to_line(own, ego) < 0)
+
+
+@kernel
+def _meet_users(scene: Scene, ego: Record, in_lane: bool) -> bool:
+    """Tally collisions, and return whether there is a close call."""
+    tally, close = scene.tally, False
+    for index in range(1, scene.status.users):
+        other = scene.users[index]
+        if other.leader == EGO and not tally.failed_yields and _is_cut_off(scene, ego, other):
+            tally.failed_yields = 1
+            _fail(tally, s.FAILED_YIELD)
+        closing = abs(other.vx - ego.vx) + abs(other.vy - ego.vy)
+        reach = ego.half_length + other.half_length + other.half_width + 1.5 + 0.9 * closing
+        near = abs(other.x - ego.x) < reach and abs(other.y - ego.y) < reach
+        if not near or other.mode == k.ABSENT:
+            continue
+        touching = overlap(box_of(ego, 0.0), box_of(other, 0.0))
+        if touching and not other.struck:
+            # A log may make someone appear where the ego is.
+            appeared = other.log_count and other.log_start == scene.status.clock
+            if appeared or not at_fault(ego, other, in_lane):
+                tally.blameless += 1
+            else:
+                tally.vehicles += other.kind < k.CYCLIST
+                tally.people += k.CYCLIST <= other.kind <= k.ANIMAL
+                tally.objects += other.kind > k.ANIMAL
+                tally.ended = close = True
+                _fail(tally, s.COLLISION)
+        other.struck = touching
+        close = close or (not touching and _is_close_call(ego, other))
+    return close
+
+
+@kernel
+def _cross_lines(scene: Scene, ego: Record) -> None:
+    tally = scene.tally
+    if tally.gate == NONE or to_line(scene.gates[tally.gate], ego) >= 0:
+        return
+    gate = scene.gates[tally.gate]
+    colour, tally.gate = shown(scene, gate.signal), gate.next
+    if colour == k.RED:
+        tally.red_lights += 1
+        _fail(tally, s.RAN_RED)
+    elif colour == k.STOP_SIGN and not ego.waited:
+        tally.stop_signs += 1
+        _fail(tally, s.RAN_STOP)
+
+
+@kernel
+def _rates(before: Record, after: Record) -> tuple[float, float, float]:
+    seconds = _SMOOTHING_TICKS * DT
+    yaw_rate = (after.heading - before.heading) / seconds
+    lateral = 0.5 * (after.speed + before.speed) * yaw_rate
+    return (after.speed - before.speed) / seconds, lateral, yaw_rate
+
+
+@kernel
+def rides_comfortably(trail: Array, tick: int) -> bool:
+    """Rates are taken over half a second, which smooths them."""
+    middle = trail[(tick - _SMOOTHING_TICKS) % TRAIL_TICKS]
+    old = _rates(trail[(tick - 2 * _SMOOTHING_TICKS) % TRAIL_TICKS], middle)
+    new, seconds = _rates(middle, trail[tick % TRAIL_TICKS]), _SMOOTHING_TICKS * DT
+    return s.is_comfortable(
+        (new[0], (new[0] - old[0]) / seconds),
+        (new[1], (new[1] - old[1]) / seconds),
+        (new[2], (new[2] - old[2]) / seconds),
+    )
+
+
+@kernel
+def judge(scene: Scene) -> bool:
+    """Tally the tick that has just passed. Return whether it was a close call."""
+    status, tally, ego = scene.status, scene.tally, scene.users[EGO]
+    lane = scene.lanes[ego.lane]
+    offset = ego.d + point_at(scene.points, lane, ego.s).offset
+    close = _meet_users(scene, ego, abs(offset) + ego.half_width <= 0.5 * lane.width)
+    pdm.judge(scene, offset)
+    _cross_lines(scene, ego)
+    tally.uncomfortable += not rides_comfortably(scene.trail, status.tick)
+    tally.distance += ego.speed * DT
+    if lane.oncoming and not status.passing and ego.d > 0.5 * lane.width:
+        tally.off_lane += ego.speed * DT
+    if status.clock - ego.log_start < ego.log_count:
+        logged = scene.logs[ego.log + status.clock - ego.log_start]
+        tally.log_error += math.hypot(logged.raw_x - ego.x, logged.raw_y - ego.y)
+        tally.log_ticks += 1
+
+    if touches_edge(scene.edges[: status.edges], box_of(ego, 0.0)):
+        tally.off_road = tally.ended = True
+        _fail(tally, s.OFF_ROAD)
+    elif abs(ego.d) > _OFF_ROUTE or status.progress < status.start - _OFF_ROUTE:
+        tally.ended = True
+        _fail(tally, s.OFF_ROUTE)
+    elif status.progress >= status.goal:
+        tally.finished = tally.ended = True
+    elif status.tick * DT >= status.seconds - 1e-9 and not tally.ended:
+        tally.late = True
+        _fail(tally, s.TIMEOUT)
+    return close

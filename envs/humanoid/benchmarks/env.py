@@ -1,0 +1,188 @@
+"""The humanoid's benchmarks. docs/benchmarks.md gives their methods and figures."""
+
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from mujoco.batch import Batch
+
+from simgym.benchmarks.measuring import (
+    Figures,
+    gymnasium_rate,
+    sb3_ppo_rate,
+    time_experiment,
+    time_to_success,
+)
+from simgym.benchmarks.stress import growth
+from simgym.disturbances.choice import fitting
+from simgym.envs.humanoid.env import HumanoidTrack
+from simgym.envs.humanoid.model.robot import Fidelity, load_robot
+from simgym.envs.humanoid.motions.bvh import parse_bvh
+from simgym.envs.humanoid.motions.generated import GENERATORS, generate
+from simgym.envs.humanoid.motions.retarget import retarget
+from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
+from simgym.output.progress import track
+
+ENV_ID = "simgym/HumanoidTrack-v0"
+BASELINE = "Humanoid-v5"
+NUM_ENVS = 256
+SOLVED = 0.95
+DISTURBANCE_LEVEL = 0.5
+
+
+def stepping(threads: int, steps: int = 500) -> Figures:
+    """The batched env against Gymnasium's Humanoid-v5, and against bare mujoco.batch.
+
+    `accurate` physics, in which all scores are taken, comes first. On one core, both sides have the
+    same batch. On all, Humanoid-v5 has the best of one process and of a process a core.
+    """
+    one_core = step_rates("accurate", 1, steps // 2)[0]
+    alone, batch = gymnasium_rate(BASELINE, 1), gymnasium_rate(BASELINE, NUM_ENVS)
+    parallel = gymnasium_rate(BASELINE, threads, processes=True)
+    rates = {physics: step_rates(physics, threads, steps) for physics in ("accurate", "fast")}
+    figures = {"accurate_on_one_core_times_humanoid_v5": one_core / max(alone, batch)}
+    for physics, (env, _) in rates.items():
+        figures[f"{physics}_times_humanoid_v5"] = env / max(alone, batch, parallel)
+    for physics, (env, bare) in rates.items():
+        figures[f"{physics}_env_steps_per_second"] = env
+        figures[f"{physics}_bare_steps_per_second"] = bare
+        figures[f"{physics}_share_of_bare"] = env / bare
+    return figures | {
+        "num_envs": NUM_ENVS,
+        "accurate_on_one_core_steps_per_second": one_core,
+        "humanoid_v5_steps_per_second": alone,
+        "humanoid_v5_same_batch_steps_per_second": batch,
+        "humanoid_v5_process_a_thread_steps_per_second": parallel,
+    }
+
+
+def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float, float]:
+    """Steps a second of the env, and of a bare batch that takes turns at the very same steps."""
+    rng = np.random.default_rng(0)
+    with closing(HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads)) as env:
+        env.reset(seed=0)
+        bare = Batch(env.model, NUM_ENVS, threads)
+        bare.state[:] = env.physics.state
+        resetting = np.zeros(NUM_ENVS, bool)
+        records = []
+        for _ in track(range(steps), f"Stepping {physics} physics"):
+            actions = rng.normal(0, 0.2, (NUM_ENVS, env.model.nu)).astype(np.float32)
+            start = time.perf_counter()
+            _, _, terminated, truncated, _ = env.step(actions)
+            env_seconds = time.perf_counter() - start
+
+            # An env that is resetting takes no step, on either side, and none is counted for it.
+            ids = np.flatnonzero(~resetting)
+            bare.bind("ctrl")[:] = env.physics.ctrl
+            start = time.perf_counter()
+            bare.step(ids, env.substeps)
+            records.append((len(ids), env_seconds, time.perf_counter() - start))
+            bare.state[resetting] = env.physics.state[resetting]
+            resetting = terminated | truncated
+        if not np.array_equal(bare.bind("qpos"), env.qpos):
+            raise RuntimeError("The bare batch did not simulate what the env did.")
+    count, env_seconds, bare_seconds = np.sum(records[steps // 10 :], axis=0)
+    return float(count / env_seconds), float(count / bare_seconds)
+
+
+def disturbances(threads: int, steps: int = 500) -> Figures:
+    """The batched env with every disturbance on, against the same env with none."""
+    figures: Figures = {}
+    names = fitting(HumanoidTrack().disturbance_suite.world)
+    for physics in ("fast", "accurate"):
+        rng = np.random.default_rng(0)
+        envs = [
+            HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads, disturbances=given)
+            for given in ({}, dict.fromkeys(names, DISTURBANCE_LEVEL))
+        ]
+        for env in envs:
+            env.reset(seed=0)
+        records = np.zeros((steps, len(envs), 2))
+        for step in track(range(steps), f"Disturbing {physics} physics"):
+            actions = rng.normal(0, 0.2, envs[0].action_space.shape or ()).astype(np.float32)
+            for env, record in zip(envs, records[step], strict=True):
+                start = time.perf_counter()
+                info = env.step(actions)[4]
+                # A step in which an env only resets is not counted.
+                record[:] = time.perf_counter() - start, info["_is_success"].sum()
+        seconds, counts = records[steps // 10 :].sum(axis=0).T
+        plain, disturbed = map(float, counts / seconds)
+        figures[f"{physics}_plain_steps_per_second"] = plain
+        figures[f"{physics}_disturbed_steps_per_second"] = disturbed
+        figures[f"{physics}_cost"] = 1 - disturbed / plain
+    return figures
+
+
+def training(threads: int, steps: int = 200_000) -> Figures:
+    """Steps a second of humanoid-quick against SB3's PPO: with the same batched envs, networks and
+    hyper-parameters, and then with SB3's defaults on one env."""
+    overrides = [f"env.num_threads={threads}", f"trainer.max_steps={steps}"]
+    rate, gigabytes = time_experiment("humanoid-quick", overrides)
+    alike = time_experiment("humanoid-sb3", [*overrides, "trainer.video=false"])[0]
+    default = sb3_ppo_rate(gym.make(ENV_ID, physics="fast"), threads)
+    return {
+        "times_sb3_ppo_on_the_same_batch": rate / alike,
+        "times_sb3_default_ppo_on_one_env": rate / default,
+        "steps_per_second": rate,
+        "sb3_ppo_on_the_same_batch_steps_per_second": alike,
+        "sb3_default_ppo_on_one_env_steps_per_second": default,
+        "peak_memory_gb": gigabytes,
+    }
+
+
+def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
+    """The time to 95% success on one walk: ppo against SB3's PPO, with equal hyper-parameters.
+
+    There is no ratio unless every run gets there.
+    """
+    shared = [f"env.num_threads={threads}", f"trainer.stop_at_success={SOLVED}"]
+    shared += ["trainer.eval_steps=50000", "trainer.max_minutes=5", f"trainer.max_steps={steps}"]
+    shared += ["trainer.video=false"]
+    fixed_rate = ["trainer.target_kl=null", "trainer.critic_learning_rate=3e-4"]
+    trainers = {"ppo": ("humanoid-quick", shared + fixed_rate), "sb3": ("humanoid-sb3", shared)}
+    with closing(HumanoidTrack()) as env:  # so that neither side pays for compiling the kernels
+        env.reset(seed=0)
+        env.step(np.zeros(env.last_action.shape))
+    runs = {
+        (name, seed): time_to_success(*experiment, seed)
+        for seed in range(seeds)
+        for name, experiment in trainers.items()
+    }
+    figures: Figures = {}
+    if all(run["success_rate"] >= SOLVED for run in runs.values()):
+        own, theirs = (sum(runs[name, n]["seconds"] for n in range(seeds)) for name in trainers)
+        figures["times_sb3_ppo_to_equal_success"] = theirs / own
+    for (name, seed), run in runs.items():
+        figures |= {f"{name}_seed_{seed}_{key}": value for key, value in run.items()}
+    return figures
+
+
+def retargeting(threads: int) -> Figures:
+    """Parsing and retargeting of synthetic 120 fps BVH files, on one thread, with no cache."""
+    robot = load_robot()
+    files = [synthetic_bvh(generate(name, robot), robot).encode() for name in GENERATORS]
+    start = time.perf_counter()
+    clips = [retarget(parse_bvh(data, "bench"), robot, "bench", "bench") for data in files]
+    seconds = time.perf_counter() - start
+    return {
+        "output_frames_per_second": sum(len(clip.qpos) for clip in clips) / seconds,
+        "times_real_time": sum(clip.seconds for clip in clips) / seconds,
+    }
+
+
+def long_motion(threads: int) -> Figures:
+    """Time and memory to load and step a BVH file of an hour, against one of six minutes."""
+    robot = load_robot()
+    head, _, motion = synthetic_bvh(generate("march", robot), robot, 60).partition("Frames:")
+    _, period, *rows = motion.splitlines()
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = []
+        for minutes in (6, 60):
+            frames = [rows[n % len(rows)] for n in range(minutes * 60 * 60)]
+            path = Path(folder, f"{minutes}.bvh")
+            path.write_text("\n".join([f"{head}Frames: {len(frames)}", period, *frames]))
+            sizes.append({"motions": str(path), "num_threads": threads})
+        return growth(ENV_ID, *sizes)

@@ -1,0 +1,63 @@
+"""Benchmarks of live references and the standalone controller. See docs/benchmarks.md."""
+
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from simgym.benchmarks.measuring import Figures, time_calls
+from simgym.envs.humanoid.env import HumanoidTrack
+from simgym.envs.humanoid.model.robot import load_robot
+from simgym.envs.humanoid.motions.generated import generate
+from simgym.envs.humanoid.motions.live import LiveRetargeter
+from simgym.envs.humanoid.motions.synthetic import synthetic_amass
+from simgym.envs.humanoid.onboard.controller import Controller
+from simgym.export.writer import export_policy
+from simgym.runs.loading import load_policy
+
+
+def streaming(threads: int) -> Figures:
+    """Retargeting SMPL-X frames one at a time, and the shipped tracker's error on a stream."""
+    robot = load_robot()
+    clip, retarget = generate("walk", robot), LiveRetargeter(robot)
+    amass = synthetic_amass(clip, robot, 120)
+    frames = [
+        {key: amass[key][n] for key in ("trans", "poses")} for n in range(len(amass["trans"]))
+    ]
+    figures = time_calls({"frame": lambda n: retarget(frames[n], n / 120)}, 230)
+    retarget = LiveRetargeter(robot)
+    live = np.array([retarget(frame, n / 120) for n, frame in enumerate(frames)])
+    return figures | {
+        "frames_per_second": 1000 / figures["frame_p50_ms"],
+        "file_error_mm": _local_error(None),
+        "streamed_error_mm": _local_error(clip.qpos),
+        "streamed_smpl_error_mm": _local_error(live[np.arange(len(clip.qpos)) * 12 // 5]),
+    }
+
+
+def controller(threads: int) -> Figures:
+    """A decision and a target of the INT8 controller, while it follows a stream."""
+    with TemporaryDirectory() as folder:
+        export_policy(load_policy("humanoid"), Path(folder, "policy.onnx"), int8=True)
+        own = Controller(Path(folder, "policy.onnx"))
+    qpos = generate("walk", load_robot()).qpos
+    own.reset(qpos)
+
+    def decide(n: int) -> None:
+        own.decide(n / 50, qpos[n, 3:7], np.zeros(3), qpos[n, 7:], 0 * qpos[n, 7:])
+
+    return time_calls({"decide": decide, "targets": lambda n: own.targets(n / 50)}, 90)
+
+
+def _local_error(frames: Any) -> float:
+    policy = load_policy("humanoid")
+    settings: dict[str, Any] = policy.env_kwargs | {"live": frames is not None, "start": "first"}
+    with closing(HumanoidTrack(8, **settings)) as env:
+        obs, _ = env.reset(seed=0, options=None if frames is None else {"frames": frames})
+        for _ in range(280):
+            obs, _, failed, _, info = env.step(policy.act(obs))
+            if failed.any():
+                return float("inf")
+    return float(info["metrics"]["local_error_mm"].mean())

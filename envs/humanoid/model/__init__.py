@@ -1,0 +1,1 @@
+"""The robot: its files, its map, its kinematics and its MuJoCo model."""

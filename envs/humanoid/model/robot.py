@@ -1,0 +1,232 @@
+"""A humanoid robot: its MuJoCo models, its motors, and which links play which part."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import mujoco
+import numpy as np
+
+from simgym.envs.humanoid.model import soles
+from simgym.errors import UserError, unknown
+from simgym.utils.arrays import Array
+
+from .description import compile_spec, read_description
+from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
+from .robot_map import SIDES, Motor, RobotMap, Segment, builtin_robots, find_map, read_map
+from .world import add_sphere, keep_contacts, stand_on_floor
+
+__all__ = ["PHYSICS_DT", "SIDES", "Fidelity", "Motor", "Robot", "RobotMap", "Segment", "load_robot"]
+
+Fidelity = Literal["accurate", "fast"]
+PHYSICS_DT = {"accurate": 0.005, "fast": 0.01}
+
+
+class Robot:
+    """A floating pelvis and one hinge for each further link.
+
+    Link 0 is the pelvis, and joint `j` turns link `j + 1`. Pairs are ordered left, right.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.map = read_map(path)
+        self.files = (path, path.parent / Path(self.map.model).expanduser())
+        self.description = read_description(self.files[1])
+        """The robot alone. Copy it before changing it."""
+        self.joint_names = [joint.name for joint in self.description.joints[1:]]
+        self._motors = self._assign_motors()
+        figures = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
+        self.kp, self.kd, self.max_torque, self.max_speed = np.array(figures).T.copy()
+        self.model = model = self.build_model("accurate")
+        self.tree = Tree.from_model(model)
+        self._zero, self._link_of = at_zero(model), links_of_bodies(model)
+        self.link_names = [model.body(body).name for body in model.jnt_bodyid]
+        limits = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], [-np.pi, np.pi])
+        self.lower, self.upper = limits.T.copy()
+        self.default_pose = self._default_pose().clip(self.lower, self.upper)
+
+        self.torso = int(self.links(self.map.torso)[0])
+        self.feet = self.links(self.map.foot)
+        self.hands = self.links(self.map.hand.body)
+        self.arm_segments = [
+            (self.links(part.body), self._directions(part))
+            for part in (self.map.upper_arm, self.map.forearm, self.map.hand)
+        ]
+        """The links of the upper arms, forearms and hands, and the direction [side, 3] of each."""
+        self._require_a_humanoid()
+        points, self.sole_radius = self._named_soles() if self.map.heel else self._found_soles()
+        straight = self._zero.xanchor
+        self.sole_points: Array = points - straight[self.feet, None]
+        """[side, point, 3]: centres of the sole's spheres in the foot's frame, heel ones first."""
+        self.hip_points = straight[[self.tree.path(0, foot)[0] for foot in self.feet]]
+        """[side, 3]: where each leg hangs from the pelvis, in line with its foot."""
+        self.hip_points[:, 1] = straight[self.feet, 1]
+        self.leg_length = float(np.linalg.norm(straight[self.feet[0]] - self.hip_points[0]))
+
+    def links(self, pattern: str) -> Array:
+        """The left and right links that a body's name with "{side}" stands for."""
+        return np.asarray(self._link_of[self._ids("body", self.map.both(pattern))])
+
+    def soles(self, qpos: Array) -> Array:
+        """[frames, side, point, 3]: `sole_points` in the world, for poses [frames, nq]."""
+        feet = local_poses(self.tree, qpos)[:, self.feet]
+        return to_world(qpos[:, None, None], to_world(feet[:, :, None], self.sole_points))
+
+    def sole_heights(self, qpos: Array) -> Array:
+        """[frames, side]: how far each sole's lowest point is above the floor."""
+        lowest: Array = self.soles(qpos)[..., 2].min(axis=2) - self.sole_radius
+        return lowest
+
+    @property
+    def joint_mirror(self) -> tuple[Array, Array]:
+        """Each joint's partner on the other side, and the sign between their angles."""
+        names, partner = self.joint_names, np.arange(len(self.joint_names))
+        pairs = [
+            (joint, names.index(other))
+            for joint, name in enumerate(names)
+            if (other := name.replace(*self.map.sides, 1)) in names
+        ]
+        for ends in (self.feet, self.hands):
+            pairs += zip(*(self.tree.path(0, end) - 1 for end in ends), strict=True)
+        for left, right in pairs:
+            if left != right:
+                partner[[left, right]] = right, left
+        # A reflection keeps the sense of a turn about y, and reverses those about x and z.
+        axis = self._zero.xaxis[1:]
+        return partner, np.copysign(1, np.sum(axis[partner] * [-1, 1, -1] * axis, axis=1))
+
+    def mirror(self, qpos: Array) -> Array:
+        """Poses [frames, nq] reflected in the xz plane, so that left and right swap."""
+        partner, sign = self.joint_mirror
+        root = qpos[:, :7] * [1, -1, 1, 1, -1, 1, -1]
+        return np.hstack([root, qpos[:, 7 + partner] * sign])
+
+    def build_model(self, physics: Fidelity, physics_dt: float | None = None) -> mujoco.MjModel:
+        """A new model of the robot on a floor, with position actuators in joint order."""
+        return compile_spec(self.build_spec(physics, physics_dt), self.files[1])
+
+    def build_spec(self, physics: Fidelity, physics_dt: float | None = None) -> mujoco.MjSpec:
+        spec = stand_on_floor(self.description, self._motors, physics_dt or PHYSICS_DT[physics])
+        if physics == "fast":
+            standing = self._sole_names() if self.map.heel else self._add_soles(spec)
+            keep_contacts(spec, [*(("floor", name) for name in standing), *self.map.fast_pairs])
+        return spec
+
+    def _add_soles(self, spec: mujoco.MjSpec) -> list[str]:
+        names: list[str] = []
+        for foot, points in zip(self.feet, self.sole_points, strict=True):
+            body = self._zero.body(self.link_names[foot])
+            for point in (self._zero.xanchor[foot] + points - body.xpos) @ body.xmat.reshape(3, 3):
+                names.append(f"simgym_sole_{len(names)}")
+                add_sphere(spec.body(body.name), names[-1], point, self.sole_radius)
+        return names
+
+    def _default_pose(self) -> Array:
+        pose = np.zeros(len(self.joint_names))
+        for pattern, angle in self.map.default_pose.items():
+            if not any(named := [self.map.matches(name, pattern) for name in self.joint_names]):
+                raise self._error(f"default_pose: {unknown('joint', pattern, self.joint_names)}")
+            if abs(angle) > 2 * np.pi:
+                raise self._error(f"default_pose: {pattern} is {angle:g}. Give it in radians.")
+            pose[named] = angle
+        return pose
+
+    def _assign_motors(self) -> list[Motor]:
+        """Each joint takes the first entry that matches it. A pattern that takes none is a slip,
+        which would leave its joints to another motor."""
+        names, motors = self.joint_names, dict[str, Motor]()
+        for motor in self.map.motors:
+            taken = set(motors)
+            for pattern in motor.joints:
+                if not (named := [name for name in names if self.map.matches(name, pattern)]):
+                    raise self._error(
+                        f"motors: {pattern!r} matches no joint. Correct it or remove it. The "
+                        f"joints are {', '.join(names)}."
+                    )
+                if pattern != "*" and taken.issuperset(named):
+                    raise self._error(
+                        f"motors: earlier entries take every joint that {pattern!r} matches. Move "
+                        "its entry up, or remove it."
+                    )
+                motors = dict.fromkeys(named, motor) | motors
+        for name in names:
+            if name not in motors:
+                raise self._error(f"no entry under `motors` matches the joint {name!r}.")
+        return [motors[name] for name in names]
+
+    def _directions(self, part: Segment) -> Array:
+        if not (length := np.linalg.norm(part.axis)):
+            raise self._error(f"the axis of {part.body} must not be zero.")
+        turns = self._zero.xmat[self._ids("body", self.map.both(part.body))].reshape(2, 3, 3)
+        return np.asarray(turns @ part.axis / length)
+
+    def _require_a_humanoid(self) -> None:
+        legs, arms = (
+            [self.tree.path(0, end).tolist() for end in ends] for ends in (self.feet, self.hands)
+        )
+        if len(legs[0]) != len(legs[1]) or len(arms[0]) != len(arms[1]):
+            raise self._error("the left and right limbs must have as many joints as each other.")
+        if not legs[0] or set(legs[0]) & set(legs[1]):
+            raise self._error(
+                f"each `foot` must end a leg of its own, from {self.link_names[0]!r}. Use {{side}}."
+            )
+        for side, arm in enumerate(arms):
+            chain, links = [0, *arm], [links[side] for links, _ in self.arm_segments]
+            places = [chain.index(link) if link in chain else -1 for link in (self.torso, *links)]
+            if not 0 <= places[0] < places[1] <= places[2] or arm[-1] in arms[1 - side]:
+                raise self._error("`torso`, `upper_arm`, `forearm` and `hand` must follow in turn.")
+        left, right = self._zero.xanchor[self.feet]
+        if not (left[1] > right[1] and -left[2] > 2 * abs(left[0])):
+            raise self._error(
+                "with every joint at zero, the robot must stand with x forward, y to its left and "
+                f"z up. Its left foot is at {left.round(2).tolist()}."
+            )
+        self._ids("geom", [name for pair in self.map.fast_pairs for name in pair])
+        if bool(self.map.heel) != bool(self.map.toe):
+            raise self._error("give both `heel` and `toe`, or neither.")
+
+    def _named_soles(self) -> tuple[Array, float]:
+        model, geoms = self.model, self._ids("geom", self._sole_names())
+        on_feet = self._link_of[model.geom_bodyid[geoms]].reshape(2, -1) == self.feet[:, None]
+        if not on_feet.all() or (model.geom_type[geoms] != mujoco.mjtGeom.mjGEOM_SPHERE).any():
+            raise self._error("`heel` and `toe` must be spheres of the feet. Or leave both out.")
+        return self._zero.geom_xpos[geoms].reshape(2, -1, 3), float(model.geom_size[geoms[0], 0])
+
+    def _found_soles(self) -> tuple[Array, float]:
+        model, points = self.model, []
+        grounded = (model.geom_contype | model.geom_conaffinity) & 1 > 0
+        for foot, outward in zip(self.feet, (1, -1), strict=True):
+            geoms = np.flatnonzero(grounded & (self._link_of[model.geom_bodyid] == foot))
+            if not len(geoms):
+                raise self._error(
+                    f"no shape of {self.link_names[foot]!r} can touch the floor. Give one "
+                    "contype 1 or conaffinity 1."
+                )
+            points.append(soles.find_sole(model, self._zero, geoms, outward))
+        return np.array(points), soles.RADIUS
+
+    def _sole_names(self) -> list[str]:
+        pairs = [self.map.both(name) for name in self.map.heel + self.map.toe]
+        return [pair[side] for side in range(2) for pair in pairs]
+
+    def _ids(self, kind: str, names: Sequence[str]) -> Array:
+        get, count = getattr(self.model, kind), getattr(self.model, f"n{kind}")
+        known = {get(index).name: index for index in range(1, count) if get(index).name}
+        for name in names:
+            if name not in known:
+                raise self._error(str(unknown(kind, name, known)))
+        return np.array([known[name] for name in names], int)
+
+    def _error(self, problem: str) -> UserError:
+        return UserError(f"{self.files[0]}: {problem}")
+
+
+def load_robot(name: str | Path = "g1") -> Robot:
+    """A built-in robot, or the user's own. Simulate on a model from its `build_model`."""
+    return _builtin(name) if name in builtin_robots() else Robot(find_map(str(name)))
+
+
+@cache
+def _builtin(name: str) -> Robot:
+    return Robot(find_map(name))

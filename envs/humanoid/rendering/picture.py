@@ -1,0 +1,85 @@
+"""The picture of an episode: the robot, and its reference as a ghost beside it."""
+
+from functools import partial
+
+import mujoco
+import numpy as np
+
+from simgym.camera import Camera, Lighting, render, shapes_from_mujoco
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.envs.humanoid.motions.clip import FPS, Clip
+from simgym.output.video import add_caption
+from simgym.utils.arrays import Array
+
+GHOST_RGBA = (0.15, 0.75, 0.55, 0.55)
+GHOST_OFFSET = np.array([0.55, 0.75, 0.0])
+"""Where the ghost stands, from the reference: to the robot's right in the picture."""
+_EYE_OFFSET = np.array([2.0, -1.9, 0.55])
+_FOCUS_HEIGHT = 0.68
+_G1_LEG = 0.654
+"""The lengths above suit legs of this length, and grow with others."""
+
+
+class Scene:
+    """A model with two copies of the robot, for posing only."""
+
+    def __init__(self, robot: Robot, num_threads: int | None = None) -> None:
+        spec, ghost = robot.build_spec("accurate"), robot.description.copy()
+        for geom in ghost.geoms:
+            geom.material, geom.rgba = "", GHOST_RGBA
+            geom.contype = geom.conaffinity = 0
+        spec.worldbody.add_frame().attach_body(ghost.worldbody.first_body(), "ghost_", "")
+        _dress_for_viewer(spec)
+        self.model = spec.compile()
+        self._data = mujoco.MjData(self.model)
+        self._shapes = shapes_from_mujoco(self.model, self._data.geom_xpos, self._data.geom_xmat)
+        """Its poses are views of `_data`."""
+        self._num_threads = num_threads
+        self._size = robot.leg_length / _G1_LEG
+
+    def pose(self, data: mujoco.MjData, qpos: Array, clip: Clip, frame: int) -> None:
+        ghost = clip.qpos[frame].copy()
+        ghost[:3] += self._size * GHOST_OFFSET
+        data.qpos[:] = np.concatenate([qpos, ghost])
+        mujoco.mj_kinematics(self.model, data)
+        mujoco.mj_comPos(self.model, data)  # the viewer's camera follows the centre of mass
+
+    def draw(
+        self, qpos: Array, clip: Clip, frame: int, size: tuple[int, int], caption: str = ""
+    ) -> Array:
+        self.pose(self._data, qpos, clip, frame)
+        # Follow the reference's mean path, not the pelvis itself, which sways with every step.
+        nearby = np.clip(frame + np.arange(-FPS // 2, FPS // 2 + 1), 0, len(clip.qpos) - 1)
+        drift = qpos[:3] - clip.qpos[frame, :3]
+        focus = clip.qpos[nearby, :3].mean(axis=0) + (self._size * GHOST_OFFSET + drift) / 2
+        focus[2] = self._size * _FOCUS_HEIGHT
+        camera = Camera.look_at(focus + self._size * _EYE_OFFSET, focus, fovy=38)
+        image = render(self._shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
+        return add_caption(image, caption)
+
+
+def _dress_for_viewer(spec: mujoco.MjSpec) -> None:
+    """A sky and a checkered floor for MuJoCo's renderer. The ray caster makes its own."""
+    kind, pattern = mujoco.mjtTexture, mujoco.mjtBuiltin
+    add = partial(spec.add_texture, width=128, height=128)
+    sky, white, grey = Lighting().sky, [1, 1, 1], [0.8, 0.8, 0.8]
+    add(
+        name="simgym_sky",
+        type=kind.mjTEXTURE_SKYBOX,
+        builtin=pattern.mjBUILTIN_FLAT,
+        rgb1=sky,
+        rgb2=sky,
+    )
+    add(
+        name="simgym_tiles",
+        type=kind.mjTEXTURE_2D,
+        builtin=pattern.mjBUILTIN_CHECKER,
+        rgb1=white,
+        rgb2=grey,
+    )
+    floor = spec.add_material(name="simgym_floor", texuniform=True, texrepeat=[2, 2])
+    floor.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "simgym_tiles"
+    spec.geom("floor").material = floor.name
+    spec.visual.headlight.ambient = [0.35, 0.35, 0.35]
+    for light in spec.lights:
+        light.castshadow = False  # a shadow map covers only a patch around the origin

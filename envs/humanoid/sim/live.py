@@ -1,0 +1,81 @@
+"""Streams as the env's reference. Each env has a block of its rows, which slides along."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simgym.envs.humanoid.deploying import body_figures
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.envs.humanoid.motions.clip import Clip
+from simgym.envs.humanoid.motions.live import LiveRetargeter
+from simgym.envs.humanoid.onboard.body import Body
+from simgym.envs.humanoid.onboard.stream import Stream
+from simgym.errors import UserError
+from simgym.utils.arrays import Array
+
+from .episodes import TRAVEL_FRAMES, Episodes
+from .link import UP, Link
+from .reference import describe, lay_end_to_end
+
+_RING = TRAVEL_FRAMES + 1
+"""Rows slide by the length of the ring `Episodes.trail`, so that its places stay valid."""
+
+
+class LiveReference:
+    def __init__(self, robot: Robot, count: int, lookahead: int) -> None:
+        self.robot, body = robot, Body(body_figures(robot))
+        self.streams = [Stream(body, lookahead) for _ in range(count)]
+        rows = 2 * _RING + self.streams[0].lookahead + 2
+        self.reference = lay_end_to_end([Clip("", np.tile(body.stance, (rows, 1)))] * count, robot)
+        self.clips = [Clip("live", qpos) for qpos in np.split(self.reference.qpos, count)]
+        self._retargeters: dict[int, LiveRetargeter] = {}
+        self._first = rows * np.arange(count)
+
+    def begin(self, ids: Array, options: Mapping[str, Any]) -> Array:
+        """Forget the streams of the envs `ids`, and return the rows at which those start."""
+        if options.keys() - {"frames"}:
+            raise UserError("With live=True, the only reset option is 'frames'.")
+        for env in ids:
+            self._retargeters.pop(env, None)
+            try:
+                self.streams[env].reset(options.get("frames", ()))
+            except ValueError as error:
+                raise UserError(f"The reset option 'frames': {error}") from None
+            self._write(env, self._first[env])
+        return np.asarray(self._first[ids])
+
+    def push(self, env: int, frame: ArrayLike | Mapping[str, Any], time: float | None) -> bool:
+        if not 0 <= env < len(self.streams):
+            raise UserError(f"env must be from 0 to {len(self.streams) - 1}, not {env}.")
+        if isinstance(frame, Mapping):
+            if env not in self._retargeters:
+                self._retargeters[env] = LiveRetargeter(self.robot)
+            frame = self._retargeters[env](frame, time)
+        try:
+            return self.streams[env].push(frame, time)
+        except (ValueError, TypeError) as error:
+            raise UserError(str(error)) from None
+
+    def advance(self, live: Array, episodes: Episodes, link: Link) -> None:
+        """Lay out the frames from the next one on."""
+        for env in np.flatnonzero(live).tolist():
+            first = self._first[env]
+            if episodes.frame[env] + 1 >= first + 2 * _RING:
+                for part in self.reference[:4]:
+                    block = part[first : self.reference.clip_end[first] + 1]
+                    block[:-_RING] = block[_RING:]
+                episodes.frame[env] -= _RING
+                episodes.start[env] = first
+                if link.lost_at[env] != UP:
+                    link.lost_at[env] = max(first, link.lost_at[env] - _RING)
+            self.streams[env].advance()
+            self._write(env, episodes.frame[env] + 1)
+
+    def _write(self, env: int, row: int) -> None:
+        parts = describe(self.streams[env].window(), self.robot)
+        for part, values in zip(self.reference[:4], parts, strict=True):
+            part[row : row + len(values) - 2] = values[1:-1]
+        end = self.reference.clip_end[row] + 1
+        self.reference.qpos[row + len(values) - 2 : end] = parts[0][-1]  # where videos look

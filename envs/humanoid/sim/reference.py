@@ -1,0 +1,87 @@
+"""All clips laid end to end, with what tracking needs worked out once."""
+
+import hashlib
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from simgym.envs.humanoid.model.kinematics import local_poses, rotate_vectors
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.envs.humanoid.motions.clip import FPS, Clip
+from simgym.envs.humanoid.onboard.body import CONTACT_HEIGHT
+from simgym.utils.arrays import Array
+
+
+class Reference(NamedTuple):
+    """One row a frame."""
+
+    qpos: Array
+    qvel: Array
+    links: Array
+    """[frames, links, 3]: positions in the pelvis frame."""
+    features: Array
+    """What the policy observes of a frame. It says nothing of place or heading in the world."""
+    clip: Array
+    clip_start: Array
+    clip_end: Array
+    """The rows of the first and the last frame of this frame's clip."""
+
+
+_in_use: WeakValueDictionary[tuple[bytes, str], Array] = WeakValueDictionary()
+
+
+def build_reference(clips: list[Clip], robot: Robot) -> Reference:
+    """All the envs that play these clips on this robot share its arrays, so none may write."""
+    shape = (*robot.tree, robot.feet, robot.sole_points, robot.sole_radius, robot.default_pose)
+    parts = [np.asarray(part).tobytes() for part in shape]
+    key = hashlib.sha256(b"".join(parts + [clip.content.encode() for clip in clips])).digest()
+    found = [array for name in Reference._fields if (array := _in_use.get((key, name))) is not None]
+    if len(found) == len(Reference._fields):
+        return Reference(*found)
+    reference = lay_end_to_end(clips, robot)
+    _in_use.update({(key, name): array for name, array in reference._asdict().items()})
+    return reference
+
+
+def lay_end_to_end(clips: list[Clip], robot: Robot) -> Reference:
+    lengths = np.array([len(clip.qpos) for clip in clips])
+    # Filled clip by clip, since to join the parts would take twice the memory.
+    qpos, qvel, links, features = wholes = [
+        np.empty((lengths.sum(), *part.shape[1:]), part.dtype)
+        for part in describe(clips[0].qpos[:2], robot)
+    ]
+    for one, end in zip(clips, lengths.cumsum(), strict=True):
+        for whole, part in zip(wholes, describe(one.qpos, robot), strict=True):
+            whole[end - len(part) : end] = part
+    clip = np.repeat(np.arange(len(clips)), lengths)
+    ends = lengths.cumsum()[clip]
+    return Reference(qpos, qvel, links, features, clip, ends - lengths[clip], ends - 1)
+
+
+def velocities(qpos: Array) -> Array:
+    """MuJoCo's qvel by central differences: linear in the world, angular in the pelvis frame."""
+    turns = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+    spins = (turns[:-1].inv() * turns[1:]).as_rotvec()
+    spins = np.vstack([spins[:1], (spins[1:] + spins[:-1]) / 2, spins[-1:]])
+    rates = np.gradient(qpos, axis=0)
+    return np.hstack([FPS * rates[:, :3], FPS * spins, FPS * rates[:, 7:]])
+
+
+def describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
+    qpos = qpos.copy()
+    qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
+    qvel = velocities(qpos)
+    links = np.ascontiguousarray(local_poses(robot.tree, qpos)[..., :3])
+    to_pelvis = qpos[:, 3:7] * [1, -1, -1, -1]
+    features = [
+        qpos[:, 7:] - robot.default_pose,
+        qpos[:, 2:3],
+        rotate_vectors(to_pelvis, np.array([0.0, 0.0, -1.0])),
+        rotate_vectors(to_pelvis, qvel[:, :3]),
+        qvel[:, 3:6],
+        links[:, robot.feet].reshape(-1, 6),
+        robot.sole_heights(qpos) < CONTACT_HEIGHT,
+    ]
+    return qpos, qvel, links, np.hstack(features).astype(np.float32)

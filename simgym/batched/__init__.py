@@ -1,0 +1,8 @@
+"""The base of every task: a Gymnasium vector env that is the task's one implementation."""
+
+from simgym.latency.schedule import LookBack
+
+from .cases import Case, leave_out
+from .env import BatchedEnv, EnvSettings, Transition
+
+__all__ = ["BatchedEnv", "Case", "EnvSettings", "LookBack", "Transition", "leave_out"]

@@ -1,0 +1,485 @@
+"""Seeding, autoreset, terms, disturbances and snapshots for a batch of envs."""
+
+import copy
+import operator
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from pydantic import PositiveInt
+
+from simgym.batched import snapshots
+from simgym.batched.cases import Case
+from simgym.config import Config
+from simgym.disturbances.base import World
+from simgym.disturbances.choice import DisturbanceSetting
+from simgym.disturbances.curriculum import Curriculum
+from simgym.disturbances.suite import Suite
+from simgym.errors import SimgymWarning, UserError, require_finite, unknown
+from simgym.latency.schedule import ActionLine, LookBack, Schedule, lateness_of
+from simgym.registry import resolve
+from simgym.terms import Observations, Rewards, Terminations, Terms
+from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, add_masks, overlay, take
+from simgym.utils.spaces import batch_of
+
+if TYPE_CHECKING:
+    from simgym.policies.runner import Runner
+
+
+class EnvSettings(Config):
+    """The settings that every task has."""
+
+    num_threads: PositiveInt | None = None
+    """Threads for physics and cameras. By default, one a core."""
+    max_episode_steps: PositiveInt | None = None
+    """Cuts every episode off after this many steps, on top of the task's own ending."""
+    render_size: tuple[PositiveInt, PositiveInt] = (640, 360)
+    """Width and height of video frames."""
+    disturbances: DisturbanceSetting = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Each disturbance's level from 0 to 1 or a mapping of its physical values, or a preset."""
+    curriculum: Curriculum | None = None
+    """Raises the disturbances from nothing, on a schedule or as episodes succeed."""
+    rewards: Rewards = Rewards()
+    """Reward terms by name: changes to the task's own, and functions of yours."""
+    observations: Observations = Observations()
+    """Further parts of the observation, by name. They travel with a policy."""
+    terminations: Terminations = Terminations()
+    """Rules that end an episode as a failure, by name. Scoring always uses the task's own."""
+
+    def anchored(self) -> "EnvSettings":
+        """These settings with absolute paths, so that they mean the same from any folder."""
+        return self
+
+
+class Transition(NamedTuple):
+    """What a task's step did. Every array has one row an env, and is newly made."""
+
+    reward: Array
+    terminated: Array
+    truncated: Array
+    info: Info
+    """Holds `is_success`. See docs/plugins.md for the other keys that simgym reads."""
+
+
+def seeded_rows(seed: Any, ids: Array, num_envs: int) -> Iterator[tuple[Array, int | None]]:
+    """`ids` with their one seed or, given a seed an env, each of them with its own."""
+    if not isinstance(seed, Sequence | np.ndarray):
+        yield ids, seed
+        return
+    if len(seed) != num_envs:
+        raise UserError(f"Give one seed, or one for each of the {num_envs} envs, not {len(seed)}.")
+    for row, env in enumerate(ids):
+        yield ids[row : row + 1], None if seed[env] is None else operator.index(seed[env])
+
+
+class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
+    """Seeding, autoreset, time limits, input checks, disturbances and snapshots, for a batch.
+
+    A task sets `Settings` and `control_dt`, and writes `_build`, `_reset`, `_step`, `_observe` and
+    `_state`. With autoreset disabled, a finished env stands still until it is reset.
+    """
+
+    Settings: ClassVar[type[EnvSettings]] = EnvSettings
+    policy_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that shape observations and actions, and so travel with a policy."""
+    evaluation_settings: ClassVar[Mapping[str, Any]] = {}
+    """What replaces a run's training settings when it is scored."""
+    episodes_per_case: ClassVar[int] = 100
+    """How many episodes an evaluation gives each case by default."""
+    cases_are_sample: ClassVar[bool] = True
+    """Whether intervals are taken over the cases, as clips are a sample of all motions. If not,
+    they are taken over the episodes."""
+    episodes_per_video: ClassVar[int] = 1
+    """How many episodes a video gives each case by default."""
+    pause_seconds: ClassVar[float] = 0.0
+    """How long a video rests on an episode's last frame."""
+    headline_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that a line of a table or a log has room for. By default, all."""
+    error_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that grow for as long as an episode lasts, so that an early failure would flatter
+    them. A score has their means over finished and failed episodes apart."""
+    benchmarks: ClassVar[Mapping[str, str]] = {}
+    """Name to "module:function", for `simgym bench`."""
+    per_env_attributes: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
+    """Attributes with one row an env, of which the single env shows its own."""
+    builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """What else `simgym list` shows of the task: a title, then names with a line about each."""
+    presets: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
+    """Named sets of disturbances, such as "realistic"."""
+
+    control_dt: float
+    """Simulated seconds a step."""
+    policy_overlay: Mapping[str, Any] = MappingProxyType({})
+    """What the policy that is being filmed would have shown. See `ChunkedPolicy.overlay`."""
+    schedule: Schedule | None = None
+    """During `_step`, when actions arrive inside the step. `_step` then gets their mean over time,
+    and a task with shorter physics steps can do better."""
+    takes_snapshots = True
+    divergences = 0
+    """How many episodes have ended because their simulation diverged."""
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **settings: Any) -> Self:
+        env = super().__new__(cls)
+        env._arguments = arguments, settings
+        return env
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
+            raise UserError(f"num_envs must be a whole number of 1 or more, not {num_envs!r}.")
+        if render_mode not in (None, "rgb_array"):
+            raise unknown("render_mode", render_mode, ["rgb_array"])
+        self.num_envs = int(num_envs)
+        self.render_mode = render_mode
+        self.settings = self.Settings.parse(settings)
+        self.terms = Terms(self.settings)
+        space, action_size = self._build()
+        self.single_action_space = gym.spaces.Box(-1.0, 1.0, (action_size,), np.float32)
+        self.action_space = batch_of(self.single_action_space, self.num_envs)
+        self.metadata = {
+            "autoreset_mode": AutoresetMode(autoreset_mode),
+            "render_modes": ["rgb_array"],
+            "render_fps": round(1 / self.control_dt),
+        }
+        self.last_action = np.zeros((self.num_envs, action_size))
+        self.given_action = self.last_action
+        """[envs, actions]: during a step, the actions as the policy gave them, before any
+        disturbance. Between steps it is `last_action`."""
+        self.episode_steps = np.zeros(self.num_envs, np.int64)
+        self._ended = np.zeros((2, self.num_envs), bool)  # terminated, truncated
+        self._started = False
+        self.action_line = ActionLine(self.num_envs, action_size)
+        if self.terms.observations or self.terms.removed:
+            # The user's functions need a valid state to show their sizes.
+            self.disturbance_suite = Suite({}, self._world(space), None)
+            self._reset(np.arange(self.num_envs), {})
+            space = self.terms.extend(space, self)
+        world = self._world(space)
+        self.disturbance_suite = Suite(self.settings.disturbances, world, self.settings.curriculum)
+        if self.terms.removed:
+            space = gym.spaces.Dict(list(self._without_removed(space).items()))
+        self.single_observation_space = space
+        self.observation_space = batch_of(space, self.num_envs)
+
+    def _world(self, observation_space: gym.Space[Any]) -> World:
+        physics = getattr(self, "physics", None)
+        return World(
+            self.num_envs,
+            self.control_dt,
+            observation_space,
+            self.single_action_space,
+            task=self,
+            simulator=physics if hasattr(physics, "expand") else None,
+            noise_scales=self._noise_scales(),
+            splits_steps=True,
+        )
+
+    @abstractmethod
+    def _build(self) -> tuple[gym.Space[Any], int]:
+        """Set the task up from `self.settings`. Return one env's observation space and the
+        number of actions."""
+
+    @abstractmethod
+    def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
+        """Start new episodes in the envs `ids`, drawing only from `self.np_random`."""
+
+    @abstractmethod
+    def _step(self, actions: Array, live: Array) -> Transition:
+        """Advance the envs in the mask `live`, and leave the others as they are."""
+
+    @abstractmethod
+    def _observe(self) -> Observation:
+        """Every env's observation, in new arrays."""
+
+    @abstractmethod
+    def _state(self) -> dict[str, Array]:
+        """The live arrays that decide the task's future. Snapshots copy out of and into them."""
+
+    def _forget(self) -> None:
+        """Drop whatever is carried from episode to episode. Called on a seeded reset."""
+
+    def _noise_scales(self) -> Mapping[str, Array]:
+        """For parts of the observation, how much of `observation_noise` each value gets."""
+        return {}
+
+    def _reset_info(self) -> Info:
+        """What `reset` returns beside the observation, in new arrays."""
+        return {}
+
+    def look_back(self, ago: Array) -> LookBack | None:
+        """What shows the observation as it was inside the last step, for a late one. By default
+        it is interpolated between steps."""
+        return None
+
+    def _starts_alike(self, options: Mapping[str, Any]) -> bool:
+        """Whether the seed changes nothing in an undisturbed episode with these reset options."""
+        return False
+
+    def repeats_exactly(self, options: Mapping[str, Any]) -> bool:
+        """Whether equal actions make equal episodes from these reset options, whatever the seed."""
+        return self._starts_alike(options) and not self.disturbance_suite.is_random
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Observation, Info]:
+        """Start new episodes: everywhere, or where `options["reset_mask"]` is set.
+
+        Given a seed an env, each episode is the one that a single env makes of that seed.
+        """
+        options = dict(options or {})
+        mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise UserError(f"reset_mask must be {self.num_envs} bools.")
+        if not (self._started or mask.all()):
+            raise gym.error.ResetNeeded("Reset every env once before resetting some of them.")
+        begun = np.flatnonzero(mask)
+        for ids, own_seed in seeded_rows(seed, begun, self.num_envs):
+            if own_seed is not None:
+                super().reset(seed=own_seed)
+                self._forget()
+                self.disturbance_suite.seed(own_seed)
+            self._restart(ids, options)
+        self._started = True
+        info = self._reset_info()
+        add_masks(info, mask)
+        return self._sense(NO_ROWS, begun), info
+
+    def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, Info]:
+        """Act in every env. Actions outside [-1, 1] are clipped."""
+        if not self._started:
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        actions, late = np.asarray(actions, np.float64, order="C"), lateness_of(actions)
+        if actions.shape != self.last_action.shape:
+            raise UserError(f"Actions have shape {actions.shape}, not {self.last_action.shape}.")
+        require_finite(actions, "action")
+        actions = self.given_action = actions.clip(-1.0, 1.0)
+
+        live = ~(self._ended[0] | self._ended[1])
+        stepped, suite = live.nonzero()[0], self.disturbance_suite
+        if late is not None or suite.delays_actions:
+            self.action_line.fill(live, self.hold_action)
+        self.episode_steps += live
+        applied, late = suite.act(actions, stepped, late) if suite else (actions, late)
+        self.schedule = self.action_line.send(applied, late, live)
+        applied = self.schedule.mean() if self.schedule else applied
+        reward, terminated, truncated, info = self._add_terms(self._step(applied, live), live)
+        if limit := self.settings.max_episode_steps:
+            truncated = truncated | (self.episode_steps >= limit)
+        self._ended[0] |= terminated & live
+        self._ended[1] |= truncated & ~terminated & live
+        idle = (~live).nonzero()[0]
+        actions[idle] = self.last_action[idle]
+        self.last_action[:] = actions
+        self.given_action = self.last_action
+
+        mode = self.metadata["autoreset_mode"]
+        begun = self._restart(idle, {}) if mode == AutoresetMode.NEXT_STEP else NO_ROWS
+        observation = self._sense(stepped, begun)
+        terminated, truncated = self._ended[0].copy(), self._ended[1].copy()
+        if suite:
+            ended = (terminated | truncated) & live
+            info["disturbances"] = suite.record(len(stepped), terminated, ended, info)
+        add_masks(info, live)
+        if len(begun):
+            overlay(info, self._reset_info(), ~live)
+        if mode == AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
+            final = self._final_entries(observation, info, ended)
+            observation = self._sense(NO_ROWS, self._restart(np.flatnonzero(ended), {}))
+            add_masks(info, ~ended)
+            overlay(info, self._reset_info(), ended)
+            info |= final
+        return observation, np.where(live, reward, 0.0), terminated, truncated, info
+
+    def _sense(self, stepped: Array, begun: Array) -> Observation:
+        observation: Observation = self.disturbance_suite.observe(
+            self._with_terms(self._observe()), stepped, begun
+        )
+        return self._without_removed(observation) if self.terms.removed else observation
+
+    def _with_terms(self, observation: Any) -> Any:
+        return observation | self.terms.observe(self) if self.terms.observations else observation
+
+    def _without_removed(self, parts: Any) -> dict[str, Any]:
+        return {name: part for name, part in parts.items() if name not in self.terms.removed}
+
+    def _add_terms(self, step: Transition, live: Array) -> Transition:
+        """Add the user's rewards and terminations to the task's own."""
+        if not (self.terms.rewards or self.terms.terminations):
+            return step
+        reward, terminated, truncated, info = step
+        sound = live & ~info.get("diverged", np.False_)
+        if self.terms.rewards:
+            reward = reward + self.terms.reward(self, sound, info)
+        if self.terms.terminations:
+            failed = terminated & ~info["is_success"]
+            ended = self.terms.terminate(self, sound & ~failed, info)
+            self._record_failures(ended, terminated | truncated)
+            terminated = terminated | ended
+        return Transition(reward, terminated, truncated, info)
+
+    def _record_failures(self, failed: Array, ended: Array) -> None:
+        """A user's termination has ended the envs of the mask `failed` in this step. The mask
+        `ended` has those that the task's own rules ended."""
+
+    def _restart(self, ids: Array, options: Mapping[str, Any]) -> Array:
+        if len(ids):
+            self._reset(ids, options)
+            self.last_action[ids] = 0.0
+            self.episode_steps[ids] = 0
+            self._ended[:, ids] = self.action_line.filled[ids] = False
+            self.disturbance_suite.reset(ids)
+        return ids
+
+    def _count_divergences(self, ids: Array) -> None:
+        if not self.divergences:
+            message = "A simulation diverged, which ends its episode. See info['diverged']."
+            warnings.warn(message, SimgymWarning, stacklevel=1)
+        self.divergences += len(ids)
+
+    def _final_entries(self, observation: Observation, info: Info, ended: Array) -> Info:
+        final_obs = np.full(self.num_envs, None, object)
+        for row in np.flatnonzero(ended):
+            final_obs[row] = take(observation, row)
+        final_info = copy.deepcopy(info)
+        add_masks(final_info, ended)
+        entries = {"final_obs": final_obs, "final_info": final_info}
+        return entries | {f"_{key}": ended.copy() for key in entries}
+
+    def get_state(self) -> dict[str, Any]:
+        """A snapshot from which `set_state` replays exactly, on any env of equal settings."""
+        arrays = {name: array.copy() for name, array in self._all_state().items()}
+        random = self.np_random.bit_generator.state
+        state = {"version": snapshots.VERSION, "arrays": arrays, "random": random}
+        return state | (
+            {"disturbances": self.disturbance_suite.get_state()} if self.disturbance_suite else {}
+        )
+
+    def set_state(self, state: Mapping[str, Any]) -> Observation:
+        """Restore a snapshot, and return its observation."""
+        for name, array in self._restorable(state).items():
+            array[...] = state["arrays"][name]
+        self.np_random.bit_generator.state = state["random"]
+        if self.disturbance_suite:
+            self.disturbance_suite.set_state(state["disturbances"])
+        self._started = True
+        if snapshots.is_version_1(state):
+            self.action_line.filled[:] = False
+            return self._sense(NO_ROWS, self.disturbance_suite.renew())
+        return self._sense(NO_ROWS, NO_ROWS)
+
+    def _restorable(self, state: Mapping[str, Any]) -> dict[str, Array]:
+        renewed = self.disturbance_suite.renewed_arrays()
+        return snapshots.restorable(self._all_state(), state, renewed)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """MuJoCo's batch cannot be copied, so such a task is made again and given a snapshot."""
+        if self.disturbance_suite.world.simulator is None:
+            return super().__reduce_ex__(protocol)
+        state = self.get_state() if self._started and self.takes_snapshots else None
+        return _remake, (type(self), *self._arguments, self.spec, state)
+
+    def _all_state(self) -> dict[str, Array]:
+        own = {"action": self.last_action, "steps": self.episode_steps, "ended": self._ended}
+        return own | self.action_line.state() | self._state() | self.disturbance_suite.arrays()
+
+    @property
+    def label_spec(self) -> dict[str, Any]:
+        """What `labels` returns, as JSON: shapes and vocabularies. It is stored in checkpoints."""
+        return {}
+
+    def labels(self) -> dict[str, Array]:
+        """What a policy may learn from in the current state. An expert's is under "action"."""
+        return {}
+
+    def demonstrate(self, teacher: "Runner") -> Array:
+        """A trained policy's actions as labels. It is shown the observation undisturbed."""
+        self._require_same_settings(teacher)
+        return teacher.act(self._with_terms(self._observe()))
+
+    def _require_same_settings(self, teacher: "Runner", but: tuple[str, ...] = ()) -> None:
+        own = self.settings.model_dump(mode="json", include=set(self.policy_settings) - set(but))
+        for key, value in own.items():
+            if teacher.env_kwargs.get(key, value) != value:
+                raise UserError(
+                    f"It was trained with {key}={teacher.env_kwargs[key]}, but the env has {value}."
+                )
+
+    def expert_action(self) -> Array:
+        labels = self.labels()
+        if "action" not in labels:
+            raise UserError(f"{type(self).__name__} has no expert. Name a trained policy instead.")
+        return labels["action"]
+
+    def hold_action(self) -> Array:
+        """What to do when no decision has arrived. By default, the last action again."""
+        return self.last_action.astype(np.float32)
+
+    def deployment(self) -> dict[str, Any]:
+        """What a program that runs an exported policy must know, as JSON values by name."""
+        return {}
+
+    def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str | None:
+        """The Python source that runs an exported policy on the real robot, if the task has one.
+        It raises `UserError` if the robot cannot sense the `parts` that the policy reads."""
+        return None
+
+    def longest_episode(self) -> int | None:
+        """The steps after which every episode has ended, if the task knows."""
+        return self.settings.max_episode_steps
+
+    @property
+    def draws_starts(self) -> bool:
+        """Whether its settings ask for starts that no case gives. `collect` then plays no cases."""
+        return False
+
+    def cases(self) -> list[Case]:
+        """What an evaluation runs."""
+        return [Case("all")]
+
+    def draw(self, row: int, size: tuple[int, int]) -> Array:
+        """A video frame [height, width, 3] of one env, with the task's overlay."""
+        raise UserError(f"{type(self).__name__} cannot draw itself.")
+
+    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
+        """`count` frames that lead through the last step to `draw`'s, for a task whose steps are
+        longer than a video's frames. By default that frame repeats."""
+        return [self.draw(row, size)] * count
+
+    def viewer_scene(self) -> tuple[Any, Callable[[Any], None]]:
+        """For MuJoCo's viewer: an `MjModel`, and a function that poses its `MjData` as env 0."""
+        raise UserError(f"{type(self).__name__} has no MuJoCo scene. Use --video instead.")
+
+    def render(self) -> tuple[Array, ...] | None:
+        if self.render_mode is None:
+            return None
+        return tuple(self.draw(row, self.settings.render_size) for row in range(self.num_envs))
+
+
+def _remake(
+    task: type[BatchedEnv], arguments: Any, settings: Any, spec: Any, state: Any
+) -> BatchedEnv:
+    env = task(*arguments, **settings)
+    env.spec = spec
+    if state:
+        env.set_state(state)
+    return env
+
+
+def make_batched(task: str, **arguments: Any) -> BatchedEnv:
+    """Build the task "module:Class". This is what `gym.make_vec` calls."""
+    env: BatchedEnv = resolve(task)(**arguments)
+    return env

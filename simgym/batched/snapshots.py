@@ -1,0 +1,34 @@
+"""Checking a snapshot of an env against the live arrays that it is to fill."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from simgym.errors import UserError
+from simgym.utils.arrays import Array
+
+VERSION = 2
+"""Version 1 has no number. It lacks the arrays under `timing/` and the disturbances' streams, and
+its delays are whole steps."""
+
+
+def is_version_1(state: Mapping[str, Any]) -> bool:
+    return "version" not in state
+
+
+def restorable(
+    live: Mapping[str, Array], state: Mapping[str, Any], renewed: Collection[str]
+) -> dict[str, Array]:
+    """Those of the `live` arrays that `state` fills. One of version 1 leaves out the `renewed`."""
+    if is_version_1(state):
+        live = {k: v for k, v in live.items() if not (k in renewed or k.startswith("timing/"))}
+    elif state["version"] != VERSION:
+        raise UserError(f"Snapshot version {state['version']} is unknown. Upgrade simgym.")
+    for name, array in live.items():
+        if (shape := np.shape(state["arrays"].get(name))) != array.shape:
+            raise UserError(
+                f"The snapshot is of an env with other settings: its {name} has shape "
+                f"{shape}, not {array.shape}."
+            )
+    return dict(live)

@@ -1,0 +1,161 @@
+"""Finding benchmarks, and the measurements that tasks' benchmarks share."""
+
+import contextlib
+import json
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib.metadata import version
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import psutil
+
+from simgym.errors import UserError, unknown
+from simgym.latency.delays import percentiles
+from simgym.output.progress import bar, track
+from simgym.registry import BENCHMARKS, ENVS, resolve
+from simgym.utils.threads import available_threads
+
+Figures = dict[str, float]
+Benchmark = Callable[[int], Figures]
+"""Takes the number of threads. Its like-for-like figure comes first, and a ratio's key names its
+baseline."""
+
+
+def select_benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
+    """Benchmarks by name, or by its first word, as `humanoid`. No names means all."""
+    known = {name: at for task in ENVS.values() for name, at in resolve(task).benchmarks.items()}
+    known |= BENCHMARKS
+    chosen = {} if names else known
+    for name in names:
+        matches = {key: at for key, at in known.items() if name in (key, key.partition("-")[0])}
+        if not matches:
+            raise unknown("benchmark", name, known)
+        chosen |= matches
+    return {name: resolve(at) for name, at in chosen.items()}
+
+
+def describe_machine() -> dict[str, Any]:
+    processor = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        processor = next(line for line in lines if "model name" in line).partition(": ")[2]
+    names = ("simgym", "mujoco", "torch", "gymnasium", "onnxruntime")
+    libraries = {name: version(name) for name in names}
+    memory = round(psutil.virtual_memory().total / 2**30)
+    system = {"system": platform.system(), "python": platform.python_version()}
+    hardware = {"processor": processor, "cores": available_threads(), "memory_gib": memory}
+    return hardware | system | libraries
+
+
+def time_calls(
+    calls: Mapping[str, Callable[[int], object]], count: int, rounds: int = 3
+) -> Figures:
+    """Percentiles in ms of each function, over `rounds` turns of `count` consecutive calls.
+
+    A function gets the number of its call. The first ten of all warm it up, and are not timed.
+    """
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for turn in track(range(rounds), "Timing decisions"):
+        for name, call in calls.items():
+            for number in range(turn * count + 10 * bool(turn), (turn + 1) * count + 10):
+                start = time.perf_counter()
+                call(number)
+                times[name].append(1000 * (time.perf_counter() - start))
+    return {
+        f"{name}_{key}_ms": value
+        for name, taken in times.items()
+        for key, value in percentiles(taken[10:]).items()
+    }
+
+
+def gymnasium_rate(env_id: str, count: int, processes: bool = False, seconds: float = 3.0) -> float:
+    """Steps a second of `count` Gymnasium envs under random actions: in this process, or with
+    `processes` each in its own. One env here is stepped with no vector env around it."""
+    makers, alone = [partial(gym.make, env_id)] * count, count == 1 and not processes
+    env: Any
+    if processes:
+        env = gym.vector.AsyncVectorEnv(makers, context="spawn")
+    else:
+        env = makers[0]() if alone else gym.vector.SyncVectorEnv(makers)
+    with contextlib.closing(env), bar(f"Stepping {env_id}") as update:
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        actions = cycle([env.action_space.sample() for _ in range(500)])
+        turn, steps, start = max(500 // count, 1), 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds:
+            update(elapsed / seconds, "")
+            for action in islice(actions, turn):
+                _, _, terminated, truncated, _ = env.step(action)
+                if alone and (terminated or truncated):
+                    env.reset()
+            steps += turn * count
+    return steps / elapsed
+
+
+def sb3_ppo_rate(env: gym.Env[Any, Any], threads: int, updates: int = 4) -> float:
+    """Steps a second of SB3's PPO with its defaults, after an update to warm up."""
+    from stable_baselines3 import PPO
+
+    from simgym.devices import torch_threads
+
+    with contextlib.closing(env), torch_threads(threads), bar("Training SB3's PPO") as update:
+        model = PPO("MultiInputPolicy", env, seed=0, device="cpu")
+        model.learn(model.n_steps)
+        update(1 / (updates + 1), "")
+        start = time.perf_counter()
+        model.learn(updates * model.n_steps, reset_num_timesteps=False)
+        return updates * model.n_steps / (time.perf_counter() - start)
+
+
+def time_to_success(name: str, overrides: Sequence[str], seed: int) -> Figures:
+    """Train until `trainer.stop_at_success` or the budget's end, and say what was reached when."""
+    from simgym.runs.checkpoint import SCORES, Checkpoint
+    from simgym.runs.experiment import load_experiment
+    from simgym.runs.folder import RunFolder
+    from simgym.training.launch import run_experiment
+
+    with tempfile.TemporaryDirectory() as path:
+        folder = RunFolder(Path(path))
+        result = run_experiment(load_experiment(name, overrides, seed), folder)
+        best = json.loads((Checkpoint.find(folder.best).folder / SCORES).read_text())
+    return {
+        "seconds": result["training_seconds"],
+        "steps": result["steps"],
+        "success_rate": best["success_rate"],
+    }
+
+
+def time_experiment(
+    name: str, overrides: Sequence[str], launcher: Sequence[str] = ()
+) -> tuple[float, float]:
+    """Run `simgym train` in a new process, after Python's arguments `launcher`. Return its steps a
+    second, from its first update to its last, and the peak memory of the whole command in GB."""
+    from simgym.output.tensorboard import read_scalars
+
+    with tempfile.TemporaryDirectory() as folder, bar(f"Training {name}"):
+        run, log = Path(folder, "run"), Path(folder, "log")
+        command = [sys.executable, *launcher, "-m", "simgym", "train", name, "--out", str(run)]
+        command += overrides
+        peak = 0
+        with (
+            log.open("w") as output,
+            psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as process,
+        ):
+            while process.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                time.sleep(0.25)
+        if process.returncode:
+            raise UserError(f"The benchmark's training run failed:\n{log.read_text()}")
+        steps, seconds = read_scalars(run, ["time/seconds"])["time/seconds"]
+    return float(np.ptp(steps) / np.ptp(seconds)), peak / 1e9

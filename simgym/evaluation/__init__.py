@@ -1,0 +1,1 @@
+"""Playing a policy's episodes, and turning them into scores and videos."""

@@ -1,0 +1,136 @@
+"""Watching a policy: as frames for a video, or live in MuJoCo's viewer."""
+
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count, islice
+
+from simgym.adapters.making import AnyVectorEnv
+from simgym.batched import BatchedEnv
+from simgym.batched.cases import Cases
+from simgym.errors import PolicyLostError, UserError
+from simgym.output.progress import bar
+from simgym.policies.base import ChunkedPolicy
+from simgym.policies.runner import Runner
+from simgym.utils.arrays import Array, Info
+
+VIDEO_FPS = 25
+
+
+def drawable(env: AnyVectorEnv) -> BatchedEnv | None:
+    """The task inside `env`, if it is one that can draw itself."""
+    task = env.unwrapped
+    return task if isinstance(task, BatchedEnv) and type(task).draw is not BatchedEnv.draw else None
+
+
+def play_states(
+    env: BatchedEnv, runner: Runner, seed: int, episodes: int | None
+) -> Iterator[Info | None]:
+    """Play the cases in turn. Pauses at every state, and yields `info` at an episode's last."""
+    cases = Cases.of(env)
+    for episode in islice(count(), episodes):
+        turn = cases.turn(episode, seed)
+        obs, _ = env.reset(seed=turn.seed, options=turn.options)
+        runner.reset()
+        ended = False
+        while not ended:
+            yield None
+            obs, _, terminated, truncated, info = env.step(runner.act(obs))
+            ended = bool(terminated[0] or truncated[0])
+        yield info
+
+
+def film(
+    env: BatchedEnv,
+    runner: Runner,
+    seed: int,
+    *,
+    episodes: int | None = None,
+    seconds: float | None = None,
+    size: tuple[int, int] | None = None,
+    fps: float = VIDEO_FPS,
+) -> tuple[Iterator[Array], float]:
+    """Frames of `episodes` (by default, of each case) for at most `seconds`, and their rate."""
+    stride = max(1, round(1 / (fps * env.control_dt)))
+    per_step = max(1, int(fps * env.control_dt + 0.5))
+    rate = per_step / (stride * env.control_dt)
+    episodes = episodes or env.episodes_per_video * len(Cases.of(env).cases)
+    limit = None if seconds is None else max(1, round(seconds / env.control_dt))
+
+    def frames() -> Iterator[Array]:
+        finished = 0
+        with bar("Filming") as update:
+            for step, last in enumerate(islice(play_states(env, runner, seed, episodes), limit)):
+                finished += last is not None
+                if last or step % stride == 0:
+                    share = max(finished / episodes, step / limit if limit else 0)
+                    update(share, f"{step * env.control_dt:.1f} s")
+                    if isinstance(runner.policy, ChunkedPolicy) and env.episode_steps[0]:
+                        env.policy_overlay = runner.policy.overlay(0)
+                    drawn = env.draw_step(0, size or env.settings.render_size, per_step)
+                    env.policy_overlay = {}
+                    yield from drawn + drawn[-1:] * round(bool(last) * env.pause_seconds * rate)
+
+    return frames(), rate
+
+
+@contextmanager
+def until_lost(frames: Iterator[Array]) -> Iterator[Iterator[Array]]:
+    """`frames`, which simply end if a remote policy is lost. Its error comes after the block."""
+    errors = []
+
+    def kept() -> Iterator[Array]:
+        try:
+            yield from frames
+        except PolicyLostError as error:
+            errors.append(error)
+
+    yield kept()
+    if errors:
+        raise errors[0]
+
+
+def _display_opens() -> bool:
+    """Asked beforehand, since the viewer ends the process if it cannot."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            import glfw
+        except ImportError:
+            return False
+        return bool(glfw.init())
+
+
+def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = None) -> None:
+    """Play in real time in MuJoCo's viewer, until `episodes` are over or its window is closed."""
+    if sys.platform == "linux" and not _display_opens():
+        raise UserError(
+            "--viewer needs a display, and none opens. Set DISPLAY, or use --video FILE."
+        )
+    import mujoco
+    import mujoco.viewer
+
+    model, pose = env.viewer_scene()
+    data = mujoco.MjData(model)
+    other_threads = set(threading.enumerate())
+    try:
+        window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
+    except RuntimeError as error:  # on macOS, it asks for `mjpython`
+        raise UserError(f"MuJoCo's viewer did not open: {error}. Or use --video FILE.") from None
+    with ExitStack() as stack:
+        # The window closes on its own thread, and exiting before it has done so can crash.
+        for thread in set(threading.enumerate()) - other_threads:
+            stack.callback(thread.join, timeout=5)
+        stack.enter_context(window)
+        window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
+        window.cam.distance, window.cam.azimuth, window.cam.elevation = 3.0, 135, -12
+        for _ in play_states(env, runner, seed, episodes):
+            deadline = time.perf_counter() + env.control_dt
+            with window.lock():
+                pose(data)
+            window.sync()
+            if not window.is_running():
+                break
+            time.sleep(max(0.0, deadline - time.perf_counter()))

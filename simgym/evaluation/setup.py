@@ -1,0 +1,133 @@
+"""Which env, with which settings, `eval`, `play` and `robustness` put a policy in."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from simgym.adapters.making import (
+    AnyVectorEnv,
+    evaluation_settings,
+    parse_settings,
+    policy_settings,
+    task_class,
+)
+from simgym.config import Config, merge, parse_overrides
+from simgym.errors import UserError
+from simgym.inputs.hashes import inputs_of, require_same
+from simgym.inputs.trust import Trust, with_typed
+from simgym.policies.fit import TrainedRunner, same_files
+from simgym.policies.runner import Runner
+from simgym.registry import ENVS
+from simgym.runs.loading import (
+    checkpoint_folder,
+    find_checkpoint,
+    is_exported,
+    is_remote,
+    load_policy,
+    open_trained,
+)
+
+if TYPE_CHECKING:
+    from simgym.runs.checkpoint import Checkpoint
+
+
+class _Overrides(Config):
+    env: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    policy: dict[str, Any] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Trial:
+    source: str
+    env_id: str
+    env_settings: dict[str, Any]
+    policy_overrides: dict[str, Any]
+    runtime: str = "torch"
+    trust: Trust = False
+
+    @classmethod
+    def of(
+        cls,
+        source: str,
+        env_id: str | None,
+        overrides: Iterable[str],
+        runtime: str = "torch",
+        trust: Trust = False,
+    ) -> Self:
+        """Start from what the policy was trained on, then apply the task's settings for scoring,
+        and then the user's overrides. A file that has changed since training is refused."""
+        return cls._of(source, env_id, overrides, runtime, trust, own_world=True)
+
+    @classmethod
+    def _of(
+        cls,
+        source: str,
+        env_id: str | None,
+        overrides: Iterable[str],
+        runtime: str,
+        trust: Trust,
+        own_world: bool,
+    ) -> Self:
+        changes = _Overrides.parse(parse_overrides(overrides))
+        for key in changes.policy.keys() & {"env", "source", "trust"}:
+            raise UserError(f"policy.{key} is not a setting of a policy.")
+        env_changes = dict(changes.env)
+        env_id = env_changes.pop("id", env_id)
+        trained_on: dict[str, Any] = {}
+        own_id, name = None, source
+        trust = with_typed(trust, [{"id": env_id}, env_changes, changes.policy])
+        trained: Checkpoint | TrainedRunner | None
+        if checkpoint := find_checkpoint(source, trust):
+            trained = checkpoint
+            source, section = str(checkpoint.folder), checkpoint.description.experiment.env
+            own_id, trained_on = section.id, section.settings
+        elif trained := open_trained(source, trust=trust):
+            own_id, trained_on = trained.env_id, trained.env_kwargs
+        elif is_remote(source):
+            from simgym.remote.client import served_env
+
+            own_id, trained_on = served_env(source, changes.policy)
+        env_id = env_id or own_id
+        if env_id is None:
+            raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
+        if own_id and env_id.rpartition(":")[2] != own_id.rpartition(":")[2]:
+            # Sibling tasks, such as the arm's, can be made to give the same observations.
+            own, other = (task_class(one) if one in ENVS else None for one in (own_id, env_id))
+            siblings = own and other and own.Settings is other.Settings
+            trained_on = policy_settings(env_id, trained_on) if siblings else {}
+        settings = merge(evaluation_settings(env_id, trained_on), env_changes)
+        if parsed := parse_settings(env_id, settings, "env.", typed=env_changes):
+            settings = parsed.model_dump(mode="json")
+        if trained:
+            checked = same_files(name, trained, parsed)
+            # A file that the user names now is another test. One that the policy brings is not.
+            brought = trained_on.keys() - env_changes.keys() - checked.keys() if own_world else ()
+            for key, files in inputs_of(parsed).items():
+                if key in brought and (recorded := trained.inputs.get(key := f"env.{key}")):
+                    remedy = f"Restore it, or give {key}=PATH to use it as it is now."
+                    require_same(key, recorded, files, files, name, remedy)
+        return cls(source, env_id, settings, changes.policy, runtime, trust)
+
+    @classmethod
+    def of_several(
+        cls,
+        sources: Sequence[str],
+        env_id: str | None,
+        overrides: Sequence[str],
+        trust: Trust = False,
+    ) -> list[Self]:
+        """Trials in one world, which is that of the first checkpoint. Each policy keeps the
+        settings that shape its own observations and actions."""
+        trained = [source for source in sources if checkpoint_folder(source) or is_exported(source)]
+        trained += filter(is_remote, sources)
+        world = cls.of((trained or sources)[0], env_id, overrides, trust=trust)
+        trials = []
+        for source in sources:
+            trial = cls._of(source, world.env_id, overrides, "torch", trust, own_world=False)
+            own = policy_settings(world.env_id, trial.env_settings) if source in trained else {}
+            trials.append(replace(trial, env_settings=world.env_settings | own))
+        return trials
+
+    def runner(self, env: AnyVectorEnv, device: str = "cpu") -> Runner:
+        arguments = {"runtime": self.runtime, "env": env, "device": device, **self.policy_overrides}
+        return load_policy(self.source, trust=self.trust, **arguments)

@@ -1,0 +1,191 @@
+"""The files that settings name, known by their content and not by their place."""
+
+import hashlib
+import json
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simgym.adapters.making import parse_settings
+from simgym.config import Config
+from simgym.errors import SimgymWarning, UserError
+from simgym.registry import TRAINERS, lookup, shipped_policies
+
+if TYPE_CHECKING:
+    from simgym.runs.experiment import Experiment
+
+Hashes = dict[str, str]
+"""Each file's name and SHA-256, in the order of reading. A built-in name stands for itself."""
+Inputs = dict[str, Hashes]
+"""By the dotted key of the setting that names the files, such as "env.motions"."""
+POLICY_KEYS = ("init_from", "teacher")
+"""The settings of trainers that name a trained policy."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """A setting that may name files."""
+
+    value: Any
+    hashes: Callable[[], Hashes]
+    is_policy: bool = False
+
+    @property
+    def entries(self) -> list[str]:
+        values = self.value if isinstance(self.value, list | tuple) else [self.value]
+        return [str(value) for value in values if value]
+
+    @property
+    def is_recorded(self) -> bool:
+        """Built-in motions, scenes and robots are known by name, in any version of simgym."""
+        return any(self.is_policy or Path(entry).is_absolute() for entry in self.entries)
+
+
+def inputs_of(settings: Config | None, prefix: str = "") -> dict[str, Input]:
+    """Those of `settings` that may name files. Nothing is read yet."""
+    if settings is None:
+        return {}
+    values = settings.model_dump(mode="json")
+    return {
+        prefix + key: Input(values[key], partial(_hash_setting, settings, key))
+        for key in settings.file_settings()
+    }
+
+
+def experiment_inputs(experiment: "Experiment") -> dict[str, Input]:
+    env, trainer = experiment.env, experiment.trainer
+    found = inputs_of(parse_settings(env.id, env.settings, "env."), "env.")
+    kind = lookup("trainer", trainer.name, TRAINERS)
+    found |= inputs_of(kind.Settings.parse(trainer.settings, "trainer."), "trainer.")
+    for key in POLICY_KEYS:
+        if isinstance(source := trainer.settings.get(key), str):
+            place = shipped_policies().get(source, source)
+            found[f"trainer.{key}"] = Input(source, partial(hash_policy, place), is_policy=True)
+    for index, changes in enumerate(trainer.settings.get("more_envs", ())):
+        prefix = f"trainer.more_envs.{index}."
+        own = {key: value for key, value in changes.items() if key not in ("id", "num_envs")}
+        settings = parse_settings(changes.get("id", env.id), env.settings | own, prefix)
+        named = inputs_of(settings, prefix)
+        found |= {key: one for key, one in named.items() if key.removeprefix(prefix) in own}
+    return found
+
+
+def record(inputs: Mapping[str, Input]) -> Inputs:
+    """What to store of `inputs`."""
+    hashes = {key: one.hashes() for key, one in inputs.items() if one.is_recorded}
+    return {key: files for key, files in hashes.items() if files}
+
+
+def hash_env(env_id: str, settings: Mapping[str, Any]) -> Inputs:
+    """The user's files that an env with these settings reads."""
+    return record(inputs_of(parse_settings(env_id, settings, "env."), "env."))
+
+
+def hash_policy(source: str | Path) -> Hashes:
+    """The files of whatever `load_policy` takes. A factory, a server and a baseline have none."""
+    from simgym.runs.loading import checkpoint_folder  # which imports this module
+
+    if folder := checkpoint_folder(source):
+        from simgym.runs.checkpoint import DESCRIPTION, WEIGHTS, Checkpoint
+
+        checkpoint = Checkpoint.find(folder, trust=True)  # nothing that it names is imported
+        # The rest of the description holds paths and times, which do not change how it acts.
+        policy = json.dumps(checkpoint.description.experiment.policy.model_dump(), sort_keys=True)
+        digest = hashlib.sha256(policy.encode()).hexdigest()
+        return hash_files([checkpoint.folder / WEIGHTS]) | {DESCRIPTION: digest}
+    path = Path(source).expanduser()
+    return hash_files([path]) if path.is_file() else {}
+
+
+def hash_files(files: Iterable[Path | str]) -> Hashes:
+    """Of files, of all that folders hold, and of built-in names, which are given as text."""
+    hashes: Hashes = {}
+    for entry in files:
+        for file in files_in(entry) if isinstance(entry, Path) else [entry]:
+            name = file if isinstance(file, str) else _name(file, Path(entry))
+            names = (f"{name} ({number})" if number > 1 else name for number in count(1))
+            digest = file if isinstance(file, str) else _sha256(file)
+            hashes[next(name for name in names if name not in hashes)] = digest
+    return hashes
+
+
+def files_in(path: Path, suffixes: Sequence[str] = ()) -> list[Path]:
+    """A file itself, or a folder's files that are not hidden and have one of any `suffixes`."""
+    if not path.is_dir():
+        return [path]
+    return [
+        file
+        for file in sorted(path.rglob("*"))
+        if (not suffixes or file.suffix.lower() in suffixes)
+        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
+        and file.is_file()
+    ]
+
+
+def require_unchanged(recorded: Inputs, now: Inputs, owner: object, remedy: str) -> None:
+    """Refuse by name a file of `now` that is not as `owner`, such as a dataset, `recorded` it."""
+    for key, hashes in recorded.items():
+        if change := _change(hashes, now.get(key, {})):
+            raise UserError(f"{key} is not what {owner} was made from: {change}. {remedy}")
+
+
+def require_same(
+    key: str, recorded: Hashes | None, old: Input, new: Input, owner: object, remedy: str
+) -> None:
+    """Refuse `new` unless its content is what `owner` was trained with, wherever it lies now."""
+    if recorded is None and old.value == new.value:  # it is built in, or older than the hashes
+        return
+    try:
+        now = new.hashes()
+    except UserError as error:
+        hint = f"If what {owner} was trained with has moved, give its place as {key}=PATH."
+        raise UserError(
+            f"{error} {hint}" if old.value == new.value else f"{key}: {error}"
+        ) from None
+    if recorded is None:
+        try:
+            recorded = old.hashes()
+        except UserError:
+            recorded = dict.fromkeys(old.entries, "")
+            if any(name != digest for name, digest in now.items()):
+                gone = ", ".join(old.entries)
+                message = f"{owner} holds no hash of {gone}, so {key} is taken to be the same."
+                warnings.warn(message, SimgymWarning, stacklevel=1)
+                return
+    if change := _change(recorded, now):
+        given = ", ".join(new.entries) or "none"
+        raise UserError(
+            f"{key}={given:.300} is not what {owner} was trained with: {change}. {remedy}"
+        )
+
+
+def _change(was: Hashes, now: Hashes) -> str | None:
+    if list(was.values()) == list(now.values()):
+        return None
+    old, new = set(was.values()), set(now.values())
+    others = [name for name, digest in now.items() if digest not in old]
+    lost = [name for name, digest in was.items() if digest not in new and name not in others]
+    changes = [f"{name} {'has changed' if name in was else 'is new'}" for name in others]
+    changes += [f"{name} is missing" for name in lost]
+    more = f", and {len(changes) - 5:,} more" * (len(changes) > 5)
+    return ", ".join(changes[:5]) + more or "the order or the number of its files has changed"
+
+
+def _hash_setting(settings: Config, key: str) -> Hashes:
+    return hash_files(settings.files_of(key))
+
+
+def _name(file: Path, entry: Path) -> str:
+    return file.name if file == entry else file.relative_to(entry).as_posix()
+
+
+def _sha256(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UserError(f"{path}: cannot read the file ({error.strerror}).") from None

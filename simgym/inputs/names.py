@@ -1,0 +1,67 @@
+"""Built-in names that a file or a folder in the working folder has too."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from simgym.errors import UserError, unknown
+from simgym.inputs.trust import is_stored
+from simgym.registry import shipped_policies
+
+BUILTIN = "builtin:"
+"""Before a name, it says that the built-in thing is meant."""
+BASELINES = ("expert", "random")
+
+_typed: ContextVar[Collection[str] | None] = ContextVar("typed", default=None)
+
+
+def one_meaning(
+    name: str,
+    kind: str,
+    builtins: Collection[str],
+    is_rival: Callable[[Path], bool],
+    key: str | None = None,
+) -> str:
+    """`name` without `BUILTIN`. It is refused if it is both one of `builtins` and a path that
+    `is_rival`. `key` is the env setting that holds it."""
+    if name.startswith(BUILTIN):
+        if (name := name.removeprefix(BUILTIN)) not in builtins:
+            raise unknown(f"built-in {kind}", name, builtins)
+        return name
+    typed = _typed.get()
+    if name in builtins and (key is None or typed is None or key in typed) and is_rival(Path(name)):
+        raise UserError(
+            f"{name!r} is both a built-in {kind} and {Path(name).absolute()}. Write ./{name} for "
+            f"yours, or {BUILTIN}{name} for simgym's."
+        )
+    return name
+
+
+@contextmanager
+def only_typed(keys: Collection[str]) -> Iterator[None]:
+    """Take the env settings other than `keys` as settled. In those that simgym has stored or
+    resolved, paths are absolute, and so a bare name is the built-in one."""
+    token = _typed.set(keys)
+    try:
+        yield
+    finally:
+        _typed.reset(token)
+
+
+def holds(*suffixes: str) -> Callable[[Path], bool]:
+    """Whether a path is a file, or a folder with such files that simgym did not write."""
+
+    def is_rival(path: Path) -> bool:
+        if not path.is_dir() or is_stored(path):
+            return path.is_file()
+        return any(file.suffix.lower() in suffixes for file in path.rglob("*"))
+
+    return is_rival
+
+
+def policy_name(source: str) -> str:
+    def is_rival(path: Path) -> bool:
+        return any(any(path.glob(mark)) for mark in ("policy.json", "checkpoints", "step-*"))
+
+    return one_meaning(source, "policy", [*shipped_policies(), *BASELINES], is_rival)

@@ -1,0 +1,211 @@
+"""Sixteen 32-bit floats that a kernel treats as one number, and the CPU as SIMD registers.
+
+Arithmetic, comparisons and `abs` work lane by lane, and a plain number stands for all sixteen.
+A comparison gives a `Mask`, which has `&` and `|`. Both types exist only inside kernels.
+"""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from simgym.jit import kernel
+from simgym.utils.arrays import Array
+
+Lanes: TypeAlias = Any
+Mask: TypeAlias = Any
+
+SIDE = 4
+"""In an image, the lanes are a square of this many pixels a side, row by row."""
+WIDTH = SIDE * SIDE
+_FLOATS, _INT = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
+_WORDS = ir.VectorType(_INT, WIDTH)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    machine_type = _FLOATS
+
+
+class _MaskType(types.Type):  # type: ignore[misc]
+    machine_type = ir.VectorType(ir.IntType(1), WIDTH)
+
+
+_LANES, _MASK = _LanesType("lanes"), _MaskType("mask")
+for _kind in (_LanesType, _MaskType):
+    register_model(_kind)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, kind.machine_type))
+
+
+def _shuffle(builder: Any, values: Any, picks: Any) -> Any:
+    picks = list(picks)
+    return builder.shuffle_vector(values, values, ir.VectorType(_INT, len(picks))(picks))
+
+
+def _define(function: Any, takes: list[Any], gives: Any, build: Callable[..., Any]) -> None:
+    """Teach numba `function`. `build` gets LLVM's builder and the arguments, with numbers spread
+    over the lanes and arrays as pointers."""
+    operator_like = function.__module__ != __name__
+
+    def infer(*given: Any) -> Any:
+        fit = len(given) == len(takes) and all(map(isinstance, given, takes))
+        return gives if fit and not (operator_like and {_LANES, _MASK}.isdisjoint(given)) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = []
+        for kind, value in zip(signature.args, values, strict=True):
+            if isinstance(kind, types.Number):
+                number = context.cast(builder, value, kind, types.float32)
+                single = builder.insert_element(_FLOATS(None), number, _INT(0))
+                value = _shuffle(builder, single, [0] * WIDTH)
+            elif isinstance(kind, types.Array):
+                value = context.make_array(kind)(context, builder, value)
+            arguments.append(value)
+        return build(builder, *arguments) or context.get_dummy_value()
+
+    typers = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
+    type_callable(function)(lambda context: typers[len(takes) - 1])
+    for kinds in product(*(kind if isinstance(kind, tuple) else [kind] for kind in takes)):
+        if not (operator_like and set(kinds) == {types.Number}):
+            lower_builtin(function, *kinds)(lower)
+
+
+def _primitive(gives: Any, *takes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turns a function that builds LLVM's instructions into one that kernels can call."""
+
+    def decorate(build: Callable[..., Any]) -> Callable[..., Any]:
+        _define(build, list(takes), gives, build)
+        return build
+
+    return decorate
+
+
+def _llvm(builder: Any, name: str, gives: Any, value: Any, flags: tuple[str, ...] = ()) -> Any:
+    signature = ir.FunctionType(gives, [_FLOATS])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, [value], fastmath=flags)
+
+
+_ANY = (_LanesType, types.Number)
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), [_ANY, _ANY], _LANES, getattr(ir.IRBuilder, _instruction))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _compare = lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b)  # noqa: E731
+    _define(getattr(operator, _name), [_ANY, _ANY], _MASK, _compare)
+_define(operator.neg, [_LanesType], _LANES, ir.IRBuilder.fneg)
+_define(abs, [_LanesType], _LANES, lambda builder, a: _llvm(builder, "fabs", _FLOATS, a))
+_define(operator.and_, [_MaskType] * 2, _MASK, ir.IRBuilder.and_)
+_define(operator.or_, [_MaskType] * 2, _MASK, ir.IRBuilder.or_)
+
+
+@_primitive(_LANES, _ANY)
+def spread(builder: Any, number: Any) -> Any:
+    return number
+
+
+@_primitive(_LANES, _MaskType, _ANY, _ANY)
+def where(builder: Any, mask: Any, yes: Any, no: Any) -> Any:
+    return builder.select(mask, yes, no)
+
+
+@_primitive(_LANES, _ANY, _ANY)
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_primitive(_LANES, _ANY, _ANY)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_primitive(_LANES, _LanesType)
+def sqrt(builder: Any, a: Any) -> Any:
+    return _llvm(builder, "sqrt", _FLOATS, a)
+
+
+@_primitive(_LANES, _LanesType)
+def floor(builder: Any, a: Any) -> Any:
+    return _llvm(builder, "floor", _FLOATS, a)
+
+
+@_primitive(types.float32, _LanesType)
+def highest(builder: Any, a: Any) -> Any:
+    """The largest of the lanes, none of which may be NaN."""
+    return _llvm(builder, "vector.reduce.fmax", ir.FloatType(), a, ("nnan", "nsz"))
+
+
+@kernel
+def lowest(a: Lanes) -> Any:
+    return -highest(-a)
+
+
+@_primitive(types.boolean, _MaskType)
+def any_of(builder: Any, mask: Any) -> Any:
+    bits = ir.IntType(WIDTH)
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+
+
+@_primitive(_LANES, types.Array)
+def load(builder: Any, array: Any) -> Any:
+    """From sixteen float32 that lie side by side."""
+    return builder.load(builder.bitcast(array.data, _FLOATS.as_pointer()), align=4, typ=_FLOATS)
+
+
+def _write(builder: Any, pointer: Any, values: Any) -> None:
+    builder.store(values, builder.bitcast(pointer, values.type.as_pointer()), align=1)
+
+
+@_primitive(types.none, types.Array, _ANY)
+def store(builder: Any, array: Any, values: Any) -> None:
+    _write(builder, array.data, values)
+
+
+def _write_square(builder: Any, image: Any, corner: Any, words: Any, kept: int = SIDE) -> None:
+    """Of each row's four 32-bit words, write the first `kept`."""
+    y, x = cgutils.unpack_tuple(builder, corner)
+    down, right = cgutils.unpack_tuple(builder, image.strides)[:2]
+    for row in range(SIDE):
+        offset = builder.add(builder.mul(builder.add(y, y.type(row)), down), builder.mul(x, right))
+        values = _shuffle(builder, words, range(row * SIDE, row * SIDE + kept))
+        _write(builder, cgutils.pointer_add(builder, image.data, offset), values)
+
+
+@_primitive(types.none, types.Array, types.UniTuple, _LanesType)
+def store_floats(builder: Any, image: Any, corner: Any, values: Any) -> None:
+    """Into the square at `corner` (row, column) of a float32 image, which must have room."""
+    _write_square(builder, image, corner, values)
+
+
+@_primitive(types.none, types.Array, types.UniTuple, _LanesType)
+def store_integers(builder: Any, image: Any, corner: Any, values: Any) -> None:
+    """The same for int32."""
+    _write_square(builder, image, corner, builder.fptosi(values, _WORDS))
+
+
+@_primitive(types.none, types.Array, types.UniTuple, types.UniTuple)
+def store_colours(builder: Any, image: Any, corner: Any, rgb: Any) -> None:
+    """The same for bytes [height, width, 3], from three `Lanes` within 0 and 255."""
+    packed = _WORDS(None)
+    for channel, level in enumerate(cgutils.unpack_tuple(builder, rgb)):
+        shift = _WORDS([8 * (channel if sys.byteorder == "little" else 3 - channel)] * WIDTH)
+        packed = builder.or_(packed, builder.shl(builder.fptosi(level, _WORDS), shift))
+    data = builder.bitcast(packed, ir.VectorType(ir.IntType(8), 4 * WIDTH))
+    # Within each row's sixteen bytes, the pixels' unused fourth bytes move to the end.
+    order = sorted(range(4 * WIDTH), key=lambda at: (at // 16, at % 4 == 3))
+    _write_square(
+        builder, image, corner, builder.bitcast(_shuffle(builder, data, order), _WORDS), 3
+    )
+
+
+def empty(*shape: int) -> Array:
+    """A float32 array [*shape, lanes] whose rows do not straddle cache lines."""
+    size = math.prod(shape) * WIDTH
+    spare = np.empty(size + WIDTH, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % WIDTH
+    return spare[start : start + size].reshape(*shape, WIDTH)

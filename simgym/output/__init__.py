@@ -1,0 +1,1 @@
+"""What simgym shows: progress bars, tables, plots, videos and TensorBoard events."""

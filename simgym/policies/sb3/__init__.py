@@ -1,0 +1,1 @@
+"""Stable-Baselines3's networks and saved files as simgym policies."""

@@ -1,0 +1,1 @@
+"""Experiments, their run folders and checkpoints, and loading the policies in them."""

@@ -1,0 +1,199 @@
+"""Checkpoints: a folder that holds all that is needed to act, and to resume training."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pydantic import Field
+from safetensors.torch import save
+
+import simgym
+from simgym.adapters.making import policy_settings
+from simgym.config import Config, merge
+from simgym.devices import select_device
+from simgym.errors import NonFiniteError, UserError
+from simgym.files import atomic, decode, read_bytes, write_json
+from simgym.inputs.hashes import Inputs
+from simgym.inputs.trust import Trust, require_trusted
+from simgym.policies.fit import TrainedRunner
+from simgym.policies.model import Model
+from simgym.registry import MODELS, lookup
+from simgym.runs.experiment import Experiment
+from simgym.utils.serialise import load_tensors, load_tree, save_tree
+from simgym.utils.spaces import Space, SpaceJson, space_from_json, space_to_json
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS, TRAINER_STATE = "policy.json", "policy.safetensors", "trainer.safetensors"
+SCORES = "scores.json"
+_MAX_DESCRIPTION_BYTES = 2**24
+
+
+class Description(Config):
+    """The content of `policy.json`."""
+
+    format_version: int
+    simgym_version: str
+    experiment: Experiment
+    env_kwargs: dict[str, Any]
+    observation_space: SpaceJson
+    action_space: SpaceJson
+    label_spec: dict[str, Any]
+    control_dt: float = Field(ge=1e-6, le=1e6)
+    steps: int
+    seconds: float
+    """Wall-clock training time."""
+    inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The hashes of the user's files that it was trained with."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    description: Description
+
+    @classmethod
+    def write(
+        cls,
+        folder: Path,
+        model: Model,
+        experiment: Experiment,
+        trainer_state: Any,
+        *,
+        control_dt: float,
+        steps: int,
+        seconds: float,
+        scores: Mapping[str, Any] | None = None,
+    ) -> Self:
+        # Copies, since safetensors refuses a tensor that a model holds under two names.
+        weights = {name: v.cpu().contiguous().clone() for name, v in model.state_dict().items()}
+        for name, value in weights.items():
+            if not value.isfinite().all():
+                raise NonFiniteError(f"NaN or infinity in the weights {name}: not saving them.")
+        description = Description(
+            format_version=FORMAT_VERSION,
+            simgym_version=simgym.__version__,
+            experiment=experiment,
+            env_kwargs=policy_settings(experiment.env.id, experiment.env.settings),
+            observation_space=space_to_json(model.observation_space),
+            action_space=space_to_json(model.action_space),
+            label_spec=model.label_spec,
+            control_dt=control_dt,
+            steps=steps,
+            seconds=seconds,
+            inputs=experiment.inputs,
+        )
+        with atomic(folder) as temporary:
+            write_json(temporary / DESCRIPTION, description.model_dump(mode="json"))
+            (temporary / WEIGHTS).write_bytes(save(weights))
+            if trainer_state is not None:
+                save_tree(trainer_state, temporary / TRAINER_STATE)
+            if scores is not None:
+                write_json(temporary / SCORES, scores)
+        return cls(folder, description)
+
+    @classmethod
+    def find(cls, path: Path, trust: Trust = False) -> Self:
+        """Open a checkpoint, given as its folder or a file in it, or a run folder's last one.
+        Without `trust`, one that names code beyond the user's plug-ins is refused."""
+        if path.name in (DESCRIPTION, WEIGHTS, TRAINER_STATE):
+            path = path.parent
+        if not (path / DESCRIPTION).exists():
+            found = list_checkpoints(path / "checkpoints") or list_checkpoints(path)
+            if not found:
+                raise UserError(
+                    f"{path}: no checkpoint here. Expected a run folder, or a folder with "
+                    f"{DESCRIPTION} and {WEIGHTS}."
+                )
+            path = found[-1]
+        about = _read_description(path / DESCRIPTION)
+        # Its trainer is left out: nothing ever imports that from here.
+        named = [about.experiment.model_dump(include={"env", "policy"}), about.env_kwargs]
+        require_trusted(named, path / DESCRIPTION, trust)
+        return cls(path, about)
+
+    @property
+    def observation_space(self) -> Space:
+        return space_from_json(self.description.observation_space)
+
+    @property
+    def action_space(self) -> Space:
+        return space_from_json(self.description.action_space)
+
+    @property
+    def env_id(self) -> str:
+        return self.description.experiment.env.id
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]:
+        return self.description.env_kwargs
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.description.inputs
+
+    def load_weights(self, model: Model) -> None:
+        weights, _ = load_tensors(self.folder / WEIGHTS)
+        wanted = {name: list(value.shape) for name, value in model.state_dict().items()}
+        stored = {name: list(value.shape) for name, value in weights.items()}
+        for name in sorted(wanted.keys() | stored.keys()):
+            if wanted.get(name) != stored.get(name):
+                raise UserError(
+                    f"{self.folder / WEIGHTS}: {name} has shape {stored.get(name)} in the file, "
+                    f"but {wanted.get(name)} in the model. Use the settings it was trained with."
+                )
+        trained = list(self.description.observation_space.get("parts", ()))
+        if trained != (read := list(space_to_json(model.observation_space).get("parts", ()))):
+            raise UserError(
+                f"{self.folder}: the policy was trained to read {trained}, and not {read}. "
+                "Use the settings it was trained with."
+            )
+        model.load_state_dict(weights)
+
+    def trainer_state(self) -> Any:
+        return load_tree(self.folder / TRAINER_STATE)
+
+    def runner(
+        self, device: str = "cpu", overrides: Mapping[str, Any] | None = None
+    ) -> TrainedRunner:
+        about = self.description
+        kind = lookup("policy", about.experiment.policy.name, MODELS)
+        settings = merge(about.experiment.policy.settings, overrides or {})
+        spaces = self.observation_space, self.action_space
+        # Building a model draws its first weights, which must not move the caller's random stream.
+        with torch.random.fork_rng(devices=[]):
+            model = kind(*spaces, about.label_spec, kind.Settings.parse(settings, "policy."))
+        self.load_weights(model)
+        model.to(select_device(device)).eval()
+        runner = TrainedRunner(model, *spaces, about.control_dt, self.env_id, self.env_kwargs)
+        runner.inputs = self.inputs
+        return runner
+
+
+def checkpoint_name(steps: int) -> str:
+    return f"step-{steps:012d}"
+
+
+def list_checkpoints(folder: Path) -> list[Path]:
+    """The whole checkpoints in `folder`, oldest first."""
+    return sorted(folder.glob("step-" + "[0-9]" * 12))
+
+
+def _read_description(path: Path) -> Description:
+    text = decode(read_bytes(path, _MAX_DESCRIPTION_BYTES))
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: cut short or not JSON ({error}). Copy it again.") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if version != FORMAT_VERSION:
+        raise UserError(
+            f"{path}: checkpoint format version {version} is unknown. This simgym reads version "
+            f"{FORMAT_VERSION}: upgrade it if the checkpoint is newer."
+        )
+    try:
+        return Description.parse(content)
+    except UserError as error:
+        raise UserError(f"{path}: not a valid checkpoint.\n{error}") from None

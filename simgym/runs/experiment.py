@@ -1,0 +1,157 @@
+"""Experiments: an env, a policy and a trainer, from a YAML file and overrides."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import ConfigDict, Field, PrivateAttr
+
+from simgym.adapters.making import resolve_settings
+from simgym.config import Config, leaves, merge, parse_overrides
+from simgym.errors import UserError, unknown
+from simgym.files import read_yaml
+from simgym.inputs.hashes import POLICY_KEYS, Inputs
+from simgym.inputs.names import one_meaning, policy_name
+from simgym.inputs.trust import is_stored
+from simgym.registry import MODELS, TRAINERS, experiments, lookup
+
+CONFIG = "config.yaml"
+"""What a run calls its experiment."""
+
+
+class Section(Config):
+    """A name, and the settings of the thing that it names, which `Experiment.resolved` checks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class EnvSection(Section):
+    id: str
+
+
+class PolicySection(Section):
+    name: str = "mlp"
+
+
+class TrainerSection(Section):
+    name: str = "ppo"
+
+
+class Experiment(Config):
+    seed: int = Field(0, ge=0, lt=2**31)
+    env: EnvSection
+    policy: PolicySection = PolicySection()
+    trainer: TrainerSection = TrainerSection()
+    _inputs: Inputs = PrivateAttr({})
+
+    @property
+    def inputs(self) -> Inputs:
+        """The hashes of the files that it names, as its run read them."""
+        return self._inputs
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        known = self.model_copy()
+        known._inputs = inputs
+        return known
+
+    def resolved(self, typed: Collection[str] = ()) -> Self:
+        """This experiment with every setting checked, and every default written out. `typed` are
+        the env's keys that come straight from the user."""
+        env = resolve_settings(self.env.id, self.env.settings, "env.", typed)
+        kind = lookup("trainer", self.trainer.name, TRAINERS)
+        trainer = kind.Settings.parse(self.trainer.settings, "trainer.")
+        name, settings = trainer.adapt_policy(self.policy.name, self.policy.settings)
+        policy = lookup("policy", name, MODELS).Settings.parse(settings, "policy.")
+        sections = {
+            "env": {"id": self.env.id, **env},
+            "policy": {"name": name, **policy.model_dump(mode="json")},
+            "trainer": {"name": self.trainer.name, **trainer.model_dump(mode="json")},
+        }
+        return self.parse({"seed": self.seed, **sections})
+
+    def to_yaml(self) -> str:
+        content = self.model_dump(mode="json")
+        return yaml.safe_dump(
+            content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
+        )
+
+    def differences(self, other: Self) -> list[str]:
+        """The dotted keys whose values differ."""
+        mine, theirs = (dict(leaves(one.model_dump(mode="json"))) for one in (self, other))
+        return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
+
+
+def find_experiment(name: str) -> Path:
+    """The file of a built-in experiment, or the user's own."""
+    builtin, path = experiments(), Path(name).expanduser()
+    if (name := one_meaning(name, "experiment", builtin, Path.is_file)) in builtin:
+        return builtin[name]
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise UserError(f"{name}: there is no such experiment file. Check the path.")
+    raise UserError(f"{unknown('experiment', name, builtin)} Or give the path of a YAML file.")
+
+
+def _for_trainer(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """If `changes` name another trainer, `content` with only the settings that it has too."""
+    section, change = content.get("trainer"), changes.get("trainer")
+    if not (isinstance(section, dict) and isinstance(change, dict) and "name" in change):
+        return content
+    kind = lookup("trainer", str(change["name"]), TRAINERS)
+    if change["name"] == section.get("name", TrainerSection().name):
+        return content
+    return content | {
+        "trainer": {k: v for k, v in section.items() if k in kind.Settings.model_fields}
+    }
+
+
+def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`content`, with its section `fine_tuning` laid over the rest if the policy starts trained."""
+    content = dict(content)
+    overlay = content.pop("fine_tuning", {})
+    if not isinstance(overlay, dict) or overlay.keys() - Experiment.model_fields.keys():
+        raise UserError("fine_tuning holds changes under the keys env, policy and trainer.")
+    trainer = merge(content, changes).get("trainer")
+    starts_trained = isinstance(trainer, dict) and trainer.get("init_from")
+    return merge(content, overlay) if starts_trained else content
+
+
+def _with_plain_policies(experiment: Experiment, typed: dict[str, Any]) -> Experiment:
+    given = experiment.trainer.settings
+    keys = [
+        k for k in POLICY_KEYS if k in typed.get("trainer", ()) and isinstance(given.get(k), str)
+    ]
+    trainer = experiment.trainer.model_copy(update={key: policy_name(given[key]) for key in keys})
+    return experiment.model_copy(update={"trainer": trainer})
+
+
+def load_experiment(
+    name: str, overrides: Iterable[str] = (), seed: int | None = None
+) -> Experiment:
+    """A resolved experiment, from a built-in name or a file, and `key=value` overrides."""
+    path = find_experiment(name)
+    changes = parse_overrides(overrides)
+    changes |= {} if seed is None else {"seed": seed}
+    if stray := changes.keys() - Experiment.model_fields.keys():
+        raise UserError(
+            f"{unknown('key', min(stray), Experiment.model_fields)} "
+            "An override names its section, as in env.motions=walk."
+        )
+    content = read_yaml(path)
+    # A section whose every line is commented out reads as null.
+    content = {key: value for key, value in content.items() if value is not None}
+    try:
+        content = _for_fine_tuning(content, changes)
+        # What simgym wrote has absolute paths, so a bare name in it is the built-in one.
+        settled = path in experiments().values() or (path.name == CONFIG and is_stored(path.parent))
+        typed = changes if settled else merge(content, changes)
+        experiment = Experiment.parse(merge(_for_trainer(content, changes), changes))
+        return _with_plain_policies(experiment, typed).resolved(typed.get("env", ()))
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None

@@ -1,0 +1,1 @@
+"""`simgym serve`: a policy behind a websocket that speaks openpi's protocol."""

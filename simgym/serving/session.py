@@ -1,0 +1,128 @@
+"""What `simgym serve` answers to one client's requests."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+
+from simgym.errors import UserError, require_finite
+from simgym.output.progress import say
+from simgym.policies.base import ChunkedPolicy
+from simgym.policies.runner import Runner
+from simgym.remote.wire import ACTIONS, EXTENSION, PROMPT, usual_key
+from simgym.utils.arrays import Array, Observation
+from simgym.utils.text import tokens_of
+
+from .footprint import Footprint
+from .images import fitted
+
+_NEVER_RESET = (
+    "The policy has memory, and this client did not begin with `reset: true`. Send that with the "
+    "first request of each episode, or the policy takes them all for one. openpi's `reset()` sends "
+    "nothing."
+)
+
+
+def executed(runner: Runner) -> int:
+    """How many actions of a chunk are taken before the policy is asked again, or 0 for all."""
+    return runner.policy.execute if isinstance(runner.policy, ChunkedPolicy) else 0
+
+
+class Session:
+    """A client has a policy to itself, so the policy's memory is that client's."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        vocabulary: Sequence[str],
+        footprint: Footprint,
+        actions: int | Literal["all"] | None = None,
+    ) -> None:
+        self.runner, self._policy, self._vocabulary = runner, runner.policy, vocabulary
+        self._footprint, self._actions = footprint, actions
+        self._batch, self._time = 0, 0.0
+
+    def answer(self, request: Mapping[Any, Any]) -> dict[str, Any]:
+        if EXTENSION not in request:
+            return self._answer_one(request)
+        call = request[EXTENSION]
+        if "taken" in call and isinstance(self._policy, ChunkedPolicy):
+            actions = call["taken"], call["chunk"]
+            if "ending" in call:
+                share = np.float64(call["share"])  # as in the queue, so that it rounds alike
+                return {ACTIONS: self._policy.join_after(call["ending"], share, *actions)}
+            return {ACTIONS: self._policy.join(*actions)}
+        time = np.asarray(call["time"], float)
+        if time.ndim != 1 or not len(time):
+            raise UserError("`time` must hold each env's seconds so far.")
+        if len(time) > self._batch and len(time) > (most := self._footprint.largest_batch()):
+            raise UserError(
+                f"The batch has {len(time):,} envs, and the server has memory for {most:,}. Send "
+                "fewer, or start it with --max-batch."
+            )
+        obs = self._observation(request, time.shape)
+        chunk = self._decide(obs, time, call["asking"], call["reset"])
+        details = getattr(self._policy, "details", {}).items()
+        return {
+            ACTIONS: chunk,
+            "details": {name: values for name, values in details if name in ("experts", "gates")},
+            "counts": self._policy.counts() if isinstance(self._policy, ChunkedPolicy) else {},
+            "stages": dict(getattr(self._policy, "stage_seconds", {})),
+        }
+
+    def _answer_one(self, request: Mapping[Any, Any]) -> dict[str, Any]:
+        """The client is taken to play all the actions that it gets, unless it gives `time`."""
+        obs, reset = self._observation(request, ()), bool(request.get("reset"))
+        time = request.get("time", 0.0 if reset else self._time)
+        if not (isinstance(time, int | float | np.number) and math.isfinite(time)):
+            raise UserError("`time` must be the episode's seconds so far.")
+        answer: dict[str, Any] = {}
+        if self._footprint.has_memory and not (self._batch or reset):
+            say(f"Warning: {_NEVER_RESET}")
+            answer["warning"] = _NEVER_RESET
+        chunk = self._decide(obs, np.array([float(time)]), np.ones(1, bool), np.array([reset]))[0]
+        if isinstance(self._actions, int) and self._actions > len(chunk):
+            raise UserError(
+                f"The server has --actions {self._actions}, but the policy plans {len(chunk)}."
+            )
+        if self._actions != "all":
+            chunk = chunk[: self._actions or executed(self.runner) or None]
+        self._time = float(time) + len(chunk) * self.runner.control_dt
+        return {ACTIONS: chunk} | answer
+
+    def _decide(self, obs: Observation, time: Array, asking: Array, resets: Array | None) -> Array:
+        if len(time) != self._batch:
+            self._batch, resets = len(time), np.ones(len(time), bool)
+        if resets is not None and resets.any() and hasattr(self._policy, "reset"):
+            self._policy.reset(resets)
+        getattr(self._policy, "stage_seconds", {}).clear()
+        if isinstance(self._policy, ChunkedPolicy):
+            return np.asarray(self._policy.decide_for(asking, obs, time))
+        return np.asarray(self._policy.decide(obs, time))
+
+    def _observation(self, request: Mapping[Any, Any], batch: tuple[int, ...]) -> Observation:
+        """With a batch axis, whether or not the request has one."""
+        space = self.runner.observation_space
+        parts = {}
+        for name, part in space.items() if isinstance(space, gym.spaces.Dict) else [("", space)]:
+            wanted, key = part.shape or (), name if name in request else usual_key(name)
+            if key in request:
+                values = np.asarray(request[key])
+            elif name == "instruction" and self._vocabulary and PROMPT in request:
+                text = request[PROMPT]
+                text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+                values = np.tile(tokens_of(text, self._vocabulary, wanted[0]), (*batch, 1))
+            else:
+                key = PROMPT if name == "instruction" and self._vocabulary else key
+                raise UserError(f"The request has no {key!r}, only {list(request)!s:.200}.")
+            values = values if batch else fitted(values, wanted)
+            if values.shape != (*batch, *wanted) or values.dtype.kind not in "biuf":
+                raise UserError(
+                    f"{key!r} holds {values.dtype} of shape {list(values.shape)}, but the policy "
+                    f"reads numbers of shape {[*batch, *wanted]}."
+                )
+            parts[name] = values if batch else values[None]
+            require_finite(parts[name], f"request's {key!r}")
+        return parts.get("", parts)

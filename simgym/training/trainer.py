@@ -1,0 +1,375 @@
+"""What every trainer shares: gradients, logs, evaluations, checkpoints and when to stop."""
+
+import copy
+import math
+import shutil
+import time
+import warnings
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from torch.optim import Optimizer
+
+from simgym import ranks
+from simgym.adapters.making import AnyVectorEnv, control_dt
+from simgym.config import Config, absolute
+from simgym.errors import NonFiniteError, SimgymWarning
+from simgym.evaluation.evaluator import Evaluator
+from simgym.evaluation.playback import drawable, film
+from simgym.files import read_json, write_json
+from simgym.output.progress import bar, say
+from simgym.output.tables import headline
+from simgym.output.tensorboard import Board
+from simgym.policies.model import Model
+from simgym.policies.runner import Runner
+from simgym.registry import shipped_policies
+from simgym.runs.checkpoint import SCORES, Checkpoint, checkpoint_name, list_checkpoints
+from simgym.runs.experiment import Experiment
+from simgym.runs.folder import RunFolder
+
+PROGRESS_SEED = 2**31
+"""Added to the run's seed for evaluations during training, to keep clear of the reported ones."""
+_MAX_SCORE_BYTES = 2**28
+_CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
+
+
+def anchor_policy(source: str | None) -> str | None:
+    """A shipped policy's name as it is, and a path as one that means the same from any folder."""
+    is_path = source is not None and source not in shipped_policies()
+    return absolute(source) if source and is_path else source
+
+
+def clip_gradients(parameters: Sequence[torch.Tensor], max_norm: float) -> float:
+    """Return the norm that they had. Torch's own took a twentieth of PPO's time on the CPU."""
+    gradients = [p.grad for p in parameters if p.grad is not None]
+    squares = [torch.dot(flat := gradient.reshape(-1), flat) for gradient in gradients]
+    norm = math.sqrt(float(torch.stack(squares).sum())) if squares else 0.0
+    if norm > max_norm:
+        for gradient in gradients:
+            gradient.mul_(max_norm / norm)
+    return norm
+
+
+class TrainerSettings(Config):
+    """The settings that every trainer has."""
+
+    num_envs: PositiveInt = 256
+    max_steps: PositiveInt = 10_000_000
+    """Stop after this many env steps."""
+    max_minutes: PositiveFloat | None = None
+    """Stop after this much wall-clock time, set-up included. It adds up over resumes."""
+    checkpoint_seconds: PositiveFloat = 60.0
+    eval_steps: NonNegativeInt = 1_000_000
+    """Env steps between evaluations during training, or 0 for none."""
+    eval_episodes: PositiveInt | None = None
+    """Episodes an evaluation, raised so that every case has one. By default, the task's."""
+    video: bool = True
+    """Whether evaluations are filmed."""
+    stop_at_success: float | None = Field(None, gt=0, le=1)
+    """Stop once an evaluation during training reaches this success rate."""
+    init_from: str | None = None
+    """A shipped policy, a run folder or a checkpoint whose weights the policy starts from."""
+
+    _anchor = field_validator("init_from")(anchor_policy)
+
+    def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The model that this trainer trains, and its settings, given those of the experiment."""
+        return name, settings
+
+
+class Trainer(ABC):
+    """A training loop. It steps `env`, improves `model`, and leaves all else to `Training`."""
+
+    Settings: ClassVar[type[TrainerSettings]]
+    autoreset: ClassVar[bool] = True
+    """Whether `env` is to reset finished episodes by itself."""
+    data_parallel: ClassVar[bool] = False
+    """Whether it can run under `torchrun`: every rank must then take the same gradient steps."""
+
+    @abstractmethod
+    def __init__(self, settings: Any, env: AnyVectorEnv, model: Model, seed: int) -> None: ...
+
+    def plan(self, experiment: Experiment) -> None:  # noqa: B027 (most trainers need none)
+        """Read and check what else the run needs of `experiment`, before anything is written."""
+
+    def prelude(self, training: "Training") -> None:  # noqa: B027
+        """Work that comes first and is outside the budgets, such as training a teacher."""
+
+    @abstractmethod
+    def run(self, training: "Training") -> None:
+        """Loop while `training.running`, and call `training.advance` after each update."""
+
+    @abstractmethod
+    def get_state(self) -> dict[str, Any]:
+        """All that resuming needs beside the model: tensors, arrays and JSON values."""
+
+    @abstractmethod
+    def set_state(self, state: dict[str, Any]) -> None: ...
+
+
+class Training:
+    """One run of a trainer, as the trainer sees it."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        settings: TrainerSettings,
+        trainer: Trainer,
+        model: Model,
+        evaluator: Evaluator,
+        folder: RunFolder,
+        started: float,
+        env: AnyVectorEnv | None = None,
+    ) -> None:
+        self.experiment, self.settings = experiment, settings
+        self.trainer, self.model = trainer, model
+        self.evaluator, self.folder = evaluator, folder
+        self.steps = 0
+        """Env steps so far. Schedules count these, and never time."""
+        self.interrupted = False
+        self._started, self._env = started, env
+        self._agreed_seconds, self._agreed_stop = 0.0, False
+        """What the ranks last told each other. Each one's own clock would stop it out of step."""
+        self._note = ""
+        self._solved = False
+        self._scored_at: int | None = None
+        suite = getattr(env, "disturbance_suite", None)
+        self._raised = suite if suite and suite.curriculum else None
+        """The env's disturbances, if a curriculum raises them."""
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def progress(self) -> float:
+        """The share that is spent of whichever budget ends first."""
+        minutes = self.settings.max_minutes
+        seconds = self._agreed_seconds if ranks.count > 1 else self.seconds
+        return max(self.steps / self.settings.max_steps, seconds / 60 / minutes if minutes else 0)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a signal has reached this process or, by the last update, any rank."""
+        return self._agreed_stop if ranks.count > 1 else self.interrupted
+
+    @property
+    def running(self) -> bool:
+        # Set-up may use up a short time budget. One update still gives the run something to show.
+        return (self.progress < 1 or self.steps == 0) and not (self.stopped or self._solved)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        checkpoint.load_weights(self.model)
+        saved = [first := checkpoint.trainer_state(), *first.get("other_ranks", ())]
+        state = saved[ranks.index % len(saved)]
+        self.trainer.set_state(state["trainer"])
+        torch.set_rng_state(state["torch_random"])
+        if ranks.index >= len(saved):  # it has taken another rank's envs, and must part from it
+            torch.manual_seed(seed := ranks.own_seed(checkpoint.description.steps))
+            if self._env:
+                self._env.np_random = np.random.default_rng(seed)
+        if self._raised:  # an env that takes no snapshots has not restored this
+            self._raised.resume_at(state["strength"])
+        self.steps = checkpoint.description.steps
+        self._started -= checkpoint.description.seconds
+        self._agreed_seconds = checkpoint.description.seconds
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Write the config, and keep the logs and the progress bar open."""
+        if ranks.leads():
+            self.folder.write_config(self.experiment)
+        self.board = Board(self.folder.path if ranks.leads() else None, self.steps)
+        self.board.text("config", self.experiment.to_yaml(), self.steps)
+        self._last_update = self._last_checkpoint = time.monotonic()
+        try:
+            yield
+        finally:
+            self.board.close()
+
+    def run(self) -> None:
+        """Train until a budget is spent, and write the last checkpoint."""
+        spent = self.seconds
+        with torch.random.fork_rng(devices=[]):
+            self.trainer.prelude(self)
+        self._last_update = self._last_checkpoint = time.monotonic()
+        self._started = self._last_update - spent
+        self._show: Callable[[float, str], None]
+        with bar("Training") as self._show:
+            self.trainer.run(self)
+        self.checkpoint()
+
+    def apply_gradients(
+        self, loss: torch.Tensor, optimiser: Optimizer | Sequence[Optimizer], max_norm: float
+    ) -> None:
+        """A step of each optimiser on `loss`, unless that would put NaN into the weights."""
+        optimisers = optimiser if isinstance(optimiser, Sequence) else [optimiser]
+        for one in optimisers:
+            one.zero_grad()
+        loss.backward()
+        self.step_optimisers(optimisers, max_norm)
+
+    def step_optimisers(self, optimisers: Sequence[Optimizer], max_norm: float) -> None:
+        """`apply_gradients`, for a trainer that has set the gradients itself."""
+        parameters = [
+            p for one in optimisers for group in one.param_groups for p in group["params"]
+        ]
+        ranks.average_gradients(parameters)
+        if not math.isfinite(clip_gradients(parameters, max_norm)):
+            raise NonFiniteError(
+                f"NaN or infinity in the gradient at step {self.steps:,}. The last checkpoint is "
+                "unharmed. Lower the learning rate, or look for huge rewards."
+            )
+        for one in optimisers:
+            one.step()
+
+    def advance(self, steps: int, scalars: Mapping[str, float]) -> None:
+        """Count an update of `steps` env steps, log it, and evaluate or save if that is due.
+
+        With several ranks, their steps add up and their scalars are averaged.
+        """
+        due = time.monotonic() - self._last_checkpoint >= self.settings.checkpoint_seconds
+        if ranks.count > 1:
+            steps, scalars, due = self._confer(steps, scalars, due)
+        self.steps += steps
+        rate = steps / (time.monotonic() - self._last_update)
+        timing = {
+            "time/steps": self.steps,
+            "time/steps_per_second": rate,
+            "time/seconds": self.seconds,
+        }
+        curriculum = {"disturbances/strength": self._raised.strength} if self._raised else {}
+        self.board.scalars({**scalars, **timing, **curriculum}, self.steps)
+        self._show(self.progress, f"{self.steps:,} steps, {rate:,.0f}/s{self._note}")
+        period = self.settings.eval_steps
+        if period and self.steps // period > (self.steps - steps) // period and self.running:
+            result = self._score()
+            self.log_evaluation(result)
+            self._solved = (result["success_rate"] or 0) >= (self.settings.stop_at_success or 2)
+            # A run that holds only its best weights could not be resumed.
+            saved = list_checkpoints(self.folder.path / "checkpoints")
+            due = due or not ranks.numbers(len(saved))[0]
+        if due:
+            self.checkpoint()
+        self._last_update = time.monotonic()
+
+    def _confer(
+        self, steps: int, scalars: Mapping[str, float], due: bool
+    ) -> tuple[int, dict[str, float], bool]:
+        reports = ranks.gather((steps, dict(scalars), due, self.seconds, self.interrupted))
+        counts, logs, dues, seconds, signals = zip(*reports, strict=True)
+        self._agreed_seconds, self._agreed_stop = seconds[0], any(signals)
+        tags = dict.fromkeys(tag for log in logs for tag in log)
+        means = {tag: fmean(log[tag] for log in logs if tag in log) for tag in tags}
+        return sum(counts), means, dues[0]
+
+    def _score(self) -> dict[str, Any]:
+        """Evaluate on other seeds than the reported ones, and keep the model if it is the best."""
+        result = self._evaluate()
+        if self._scored_at is None:
+            self._rescore_best(result)
+        self._scored_at = self.steps
+        if ranks.leads() and self.folder.is_best(result):
+            self._keep_as_best(result)
+        return result
+
+    def _evaluate(self) -> dict[str, Any]:
+        return self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED, brief=True)
+
+    def _rescore_best(self, rival: Mapping[str, Any]) -> None:
+        """A resumed run's best may have been scored on other episodes than its rivals will be."""
+
+        def episodes(scores: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+            return [(case["name"], case["episodes"]) for case in scores["cases"]]
+
+        paths = [path for path in list_checkpoints(self.folder.best) if (path / SCORES).exists()]
+        scores = [read_json(path / SCORES, _MAX_SCORE_BYTES) for path in paths]
+        ranks.wait()  # all have read them before the leading rank changes any
+        for path, stored in zip(paths, scores, strict=True):
+            if episodes(stored) != episodes(rival):
+                weights = copy.deepcopy(self.model.state_dict())
+                Checkpoint.find(path, trust=True).load_weights(self.model)
+                result = self._evaluate()
+                self.model.load_state_dict(weights)
+                if ranks.leads():
+                    write_json(path / SCORES, result)
+
+    def choose_best(self) -> None:
+        """Let the finished model compete for the place of the best checkpoint."""
+        if ranks.numbers(len(list_checkpoints(self.folder.best)))[0]:
+            if self._scored_at != self.steps:
+                self._score()
+        elif ranks.leads():
+            self._keep_as_best(None)
+
+    def _keep_as_best(self, scores: Mapping[str, Any] | None) -> None:
+        path = self.folder.best / checkpoint_name(self.steps)
+        shutil.rmtree(path, ignore_errors=True)  # a resumed run can pass the same step again
+        self._write(path, None, scores)
+        self.folder.drop_beaten_checkpoints(path)
+
+    def _write(self, path: Path, state: Any, scores: Mapping[str, Any] | None = None) -> None:
+        Checkpoint.write(
+            path,
+            self.model,
+            self.experiment,
+            state,
+            control_dt=control_dt(self.evaluator.single),
+            steps=self.steps,
+            seconds=self.seconds,
+            scores=scores,
+        )
+
+    def runner(self, env: AnyVectorEnv) -> Runner:
+        """The model as it is now, ready to act in `env`."""
+        spaces = self.model.observation_space, self.model.action_space
+        return Runner(self.model, *spaces, control_dt(env))
+
+    def log_evaluation(self, result: Mapping[str, Any]) -> None:
+        scalars = {key: result[key] for key in ("success_rate", "mean_return", "mean_length")}
+        scalars |= result["metrics"]
+        scalars |= {f"failed/{k}": v for k, v in result.get("failed_metrics", {}).items()}
+        self.board.scalars(
+            {f"eval/{k}": v for k, v in scalars.items() if v is not None}, self.steps
+        )
+        if self.settings.video and ranks.leads() and (task := drawable(self.evaluator.single)):
+            frames, fps = film(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
+            self.board.video("eval/video", list(frames), fps, self.steps)
+        rate = result["success_rate"]
+        self._note = (
+            f", return {result['mean_return']:.1f}" if rate is None else f", success {rate:.0%}"
+        )
+        shown = headline(result, result).items()
+        metrics = "".join(f", {name} {value:.3g}" for name, value in shown if value is not None)
+        say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
+
+    def checkpoint(self) -> None:
+        path = self.folder.checkpoint_path(self.steps)
+        if not ranks.numbers(path.exists())[0]:
+            state = {"trainer": self.trainer.get_state(), "torch_random": torch.get_rng_state()}
+            state |= {"strength": self._raised.strength} if self._raised else {}
+            state |= {"checksum": self._realign()} if ranks.count > 1 else {}
+            others = ranks.gather(state, everywhere=False)[1:]
+            if ranks.leads():
+                self._write(path, state | ({"other_ranks": others} if others else {}))
+                self.folder.drop_old_checkpoints()
+        self._last_checkpoint = time.monotonic()
+
+    def _realign(self) -> int:
+        """Return the checksum that this rank's weights had. Unlike processors round differently,
+        and then all take the leading rank's weights."""
+        weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
+        checksum = zlib.crc32(b"".join(tensor.numpy().tobytes() for tensor in weights.values()))
+        if len(set(ranks.numbers(checksum))) > 1:
+            message = "The ranks' weights had drifted apart. All now have those of rank 0."
+            warnings.warn(message, SimgymWarning, stacklevel=1)
+            self.model.load_state_dict(ranks.gather(weights if ranks.leads() else {})[0])
+        return checksum

@@ -1,0 +1,32 @@
+"""Users' text as words, as tokens and as cells."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from simgym.errors import UserError, unknown
+from simgym.utils.arrays import Array
+
+
+def plain_words(text: str) -> list[str]:
+    """The words of `text`, whatever its letter case and punctuation."""
+    plain = re.sub("['\u2019\xad]", "", unicodedata.normalize("NFKC", text).casefold())
+    return re.findall(r"[^\W_]+", plain)
+
+
+def tokens_of(text: str, vocabulary: Sequence[str], length: int) -> Array:
+    """Each word's place in `vocabulary`, and then zeros up to `length`."""
+    words = plain_words(text)
+    if len(words) > length:
+        raise UserError(f"The instruction {text!r:.60} has over {length} words.")
+    for word in (word for word in words if word not in vocabulary):
+        raise unknown("word in a task:", word[:60], vocabulary[1:])
+    return np.array([*map(vocabulary.index, words), *[0] * (length - len(words))])
+
+
+def as_cell(text: str) -> str:
+    """`text` for a CSV file. A spreadsheet would run some as a formula."""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text

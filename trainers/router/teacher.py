@@ -1,0 +1,90 @@
+"""The teacher that a student learns from: a given one, or one that is trained first."""
+
+from pathlib import Path
+
+from pydantic import PositiveFloat, field_validator
+
+from simgym import ranks
+from simgym.batched import BatchedEnv
+from simgym.config import Config, OneOrMore, merge
+from simgym.dagger import Record
+from simgym.envloop import EnvLoop
+from simgym.errors import UserError
+from simgym.output.progress import say
+from simgym.policies.fit import same_files
+from simgym.registry import experiments, shipped_policies
+from simgym.runs.experiment import Experiment, load_experiment
+from simgym.runs.folder import RunFolder
+from simgym.runs.loading import load_policy, open_trained
+from simgym.training import TrainerSettings
+from simgym.training.launch import run_experiment
+
+FOLDER = "teacher"
+
+
+class Recipe(Config):
+    experiment: str
+    """A built-in experiment or a YAML file."""
+    overrides: OneOrMore[str] = ()
+    """As on the command line, such as `trainer.max_steps=1000000`."""
+    shares: OneOrMore[str] = ()
+    """The env settings that it takes from the student's experiment."""
+    budget: PositiveFloat = 4.0
+    """It trains for at most this many times the student's `max_steps`, and its `max_minutes`."""
+
+    @field_validator("experiment")
+    @classmethod
+    def _anchor(cls, name: str) -> str:
+        path = Path(name).expanduser()
+        return str(path.absolute()) if name not in experiments() and path.is_file() else name
+
+    def experiment_for(self, student: Experiment, settings: TrainerSettings) -> Experiment:
+        try:
+            own = load_experiment(self.experiment, self.overrides, student.seed)
+        except UserError as error:
+            raise UserError(f"trainer.teacher_recipe: {error}") from None
+        limits = own.trainer.settings
+        minutes = filter(None, (limits["max_minutes"], settings.max_minutes))
+        changes = {
+            "env": {
+                key: value for key, value in student.env.settings.items() if key in self.shares
+            },
+            "trainer": {
+                "max_steps": min(
+                    limits["max_steps"], max(1, int(self.budget * settings.max_steps))
+                ),
+                "max_minutes": min(minutes, default=None),
+                "video": limits["video"] and settings.video,
+                "eval_episodes": limits["eval_episodes"] or settings.eval_episodes,
+            },
+        }
+        return Experiment.parse(merge(own.model_dump(mode="json"), changes)).resolved()
+
+
+def train_teacher(experiment: Experiment, run: Path, device: str) -> Path:
+    """Train it in a folder of the student's run, unless that is done. Return the folder."""
+    folder = RunFolder(run / FOLDER)
+    if not ranks.gather(folder.evaluation.exists())[0]:
+        say("The teacher trains first. To reuse one, give trainer.teacher.")
+        run_experiment(experiment, folder, resume=True, device=device)
+        ranks.wait()
+    return folder.path
+
+
+class Teacher:
+    """A trained policy as DAgger's expert."""
+
+    def __init__(self, source: str | Path, task: BatchedEnv, device: str) -> None:
+        self.task = task
+        try:
+            place = shipped_policies().get(str(source), source)
+            self.runner = open_trained(place, device=device) or load_policy(place)
+            self.runner.env_kwargs |= same_files(source, self.runner, task.settings)
+            task.demonstrate(self.runner)
+        except UserError as error:
+            raise UserError(f"trainer.teacher: {error}") from None
+        self.runner.reset()
+
+    def __call__(self, loop: EnvLoop) -> Record:
+        self.runner.reset(loop.first)
+        return {"action": self.task.demonstrate(self.runner)}

@@ -1,0 +1,1 @@
+"""Stable-Baselines3's algorithms as a simgym trainer."""
