@@ -27,7 +27,7 @@ from simgym.errors import UserError
 from simgym.latency.delays import read_trace
 from simgym.runs.experiment import find_experiment, load_experiment
 from tests.conftest import ROOT
-from tests.core.test_comparison import fake_run
+from tests.core.comparison.test_comparison import fake_run
 from tests.envs.driving import recordings
 from tests.envs.humanoid.motions import test_formats as formats
 
