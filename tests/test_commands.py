@@ -97,6 +97,7 @@ def run_example(monkeypatch, script, *arguments):
     return runpy.run_path(ROOT / script, run_name="__main__")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, users_files, cli, monkeypatch):
@@ -122,6 +123,7 @@ def test_the_commands_of_a_page_run(page, users_files, cli, monkeypatch):
                 assert code == 0, f"{line}\n{printed}"
 
 
+@pytest.mark.slow
 def test_the_example_of_sb3_runs(monkeypatch):
     assert run_example(monkeypatch, "examples/with_sb3.py", "1")["model"].num_timesteps == 2048
 

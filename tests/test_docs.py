@@ -50,6 +50,7 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(cli):
     small = ["trainer.num_envs=4", "trainer.max_steps=64", "trainer.video=false"]
     assert cli("train", "humanoid-quick", *small)[0] == 0
@@ -79,6 +80,7 @@ def test_each_disturbance_is_in_the_manual_with_its_values(name):
     assert all(f"`{key}` {value:g}" in row for key, value in disturbance_class(name).harsh.items())
 
 
+@pytest.mark.slow
 def test_the_example_of_an_exported_policy_runs(cli):
     assert cli("export", "humanoid", "--out", "humanoid.onnx", "--int8")[0] == 0
     names = {}
@@ -94,6 +96,7 @@ def test_the_examples_of_the_arm_and_of_datasets_run():
     assert names["chunks"].shape == (32, 16, 5)
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_think_act_policy_run():
     names = {}
     exec(*blocks("thinking.md", "python"), names)
@@ -126,6 +129,7 @@ def test_the_example_of_a_live_reference_runs(robot, walk):
     assert JointMap(robot.joint_names[:3], "joints.json").count == 4
 
 
+@pytest.mark.slow
 def test_the_example_of_the_controller_runs(cli, monkeypatch, tmp_path):
     assert cli("export", "humanoid", "--out", "humanoid.onnx")[0] == 0
     assert cli("retarget", "stand", "walk", "--out", "clips")[0] == 0

@@ -40,6 +40,7 @@ def test_imports_point_one_way(folder, banned):
     assert [(p, name) for p, name in found if name.startswith((*banned, "envs", "trainers"))] == []
 
 
+@pytest.mark.slow
 def test_import_is_light_and_envs_need_no_torch():
     script = """
 import sys, simgym
@@ -51,6 +52,7 @@ print("torch" in sys.modules)
     assert run_python("-c", script).split() == ["[]", "False"]
 
 
+@pytest.mark.slow
 def test_an_id_with_the_module_needs_no_import():
     script = (
         "import gymnasium; print(gymnasium.make('simgym:simgym/HumanoidTrack-v0').action_space)"
@@ -75,6 +77,7 @@ def test_every_pinned_package_is_required_by_something():
     assert set(map(canonicalize_name, pins)) - {name for name, _ in reached} == set()
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_one_name_and_every_file(tmp_path):
     folders = ("simgym", "envs", "trainers", "assets")
     source = tmp_path / "source"

@@ -65,6 +65,7 @@ def optimiser_steps(state):
     return [count for part in state.values() for count in optimiser_steps(part)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_of_each_trainer_resumes(cli, name):
     """The first two have disturbances whose state is in their snapshots, delays among them."""
@@ -105,6 +106,7 @@ def test_a_ledger_opens_whole():
     assert dict(leaves(Ledger.read(Path()).model_dump())).items() >= stored.items()
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_its_runs_and_their_scores(cli):
     sweep = unpack("sweep")
     before = files_in(sweep / "clip=0.3/seed-0")

@@ -87,6 +87,7 @@ def test_mistakes_in_a_task_are_named(putt, change, message):
         type("Broken", (putt.Putt,), change)()
 
 
+@pytest.mark.slow
 def test_it_is_collected_cloned_and_swept(putt, cli):
     small = ["env.image_size=16", "trainer.max_steps=300", "trainer.num_envs=8"]
     small += ["trainer.eval_episodes=2", "env.render_size=[32,18]"]
@@ -102,6 +103,7 @@ def test_it_is_collected_cloned_and_swept(putt, cli):
     assert expert["sweeps"]["motor_strength"]["points"][0]["success_rate"] == 1
 
 
+@pytest.mark.slow
 def test_it_trains_under_sb3_with_spawn_workers(putt):
     script = "import putt; print(putt.train_with_sb3(1024).num_timesteps)"
     assert run_python("-c", script).split()[-1] == "1024"
@@ -116,6 +118,7 @@ def test_a_chunk_ends_with_its_episode():
     ]
 
 
+@pytest.mark.slow
 def test_chunked_teaches_any_task_that_has_an_expert(cli):
     Path("clone.yaml").write_text("env: {id: tests.toys:Reach}\ntrainer: {name: chunked}")
     small = "trainer.max_steps=16000", "trainer.batch_size=32", "trainer.learning_rate=0.01"

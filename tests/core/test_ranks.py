@@ -54,6 +54,7 @@ def test_torch_gets_a_ranks_share_of_the_cores(monkeypatch, given, threads):
         assert torch.get_num_threads() == int(given)
 
 
+@pytest.mark.slow
 def test_two_ranks_train_score_and_resume_as_one_job(cli):
     toy = ["train", toy_experiment(max_steps=1024)]
     quiet = ["trainer.video=false", "trainer.eval_episodes=2", "trainer.max_steps=192"]

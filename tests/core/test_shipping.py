@@ -11,6 +11,7 @@ from simgym.runs.experiment import load_experiment
 from simgym.shipping import MAX_BYTES, ship
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["humanoid", "humanoid-teacher"])
 def test_the_trackers_follow_the_built_in_motions(cli, name):
     assert cli("eval", name, "--episodes", 22, "--json", "out.json")[0] == 0
@@ -24,6 +25,7 @@ def test_the_student_reads_only_what_a_robot_senses():
     assert set(load_policy("humanoid").observation_space) == {"proprio", "reference", "error"}
 
 
+@pytest.mark.slow
 def test_the_teacher_fails_under_latency(cli):
     common = ["eval", "humanoid-teacher", "env.motions=walk", "--json", "out.json"]
     assert cli(*common, "--latency-ms", 100)[0] == 0
@@ -44,6 +46,7 @@ def test_a_shipped_policy_is_its_experiments_and_says_where_it_came_from(name):
     assert "disturbances" not in load_policy(name).env_kwargs
 
 
+@pytest.mark.slow
 def test_shipping_records_the_data_and_refuses_other_changes(cli, walk_bvh, monkeypatch):
     Path("mine.bvh").write_text(walk_bvh)
     Path("tiny.yaml").write_text(

@@ -34,6 +34,7 @@ def falls(run, tag, to):
     return values[-3:].mean() < to * values[0]
 
 
+@pytest.mark.slow
 def test_every_part_learns_and_is_logged(cli, moved):
     more = f"trainer.more_envs=[{{id: {CONVEYOR}, num_envs: 2, disturbances: {{lighting: 0.5}}}}]"
     settings = ["trainer.max_steps=900", "trainer.rollout_steps=12", "trainer.learning_rate=0.01"]
@@ -62,6 +63,7 @@ def test_every_part_learns_and_is_logged(cli, moved):
     ]
 
 
+@pytest.mark.slow
 def test_resuming_equals_a_run_left_alone(cli):
     common = [
         *TRAIN,
@@ -80,6 +82,7 @@ def test_resuming_equals_a_run_left_alone(cli):
     assert_same(*states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "thinks", "learned"),
     [
@@ -101,6 +104,7 @@ def test_a_dataset_teaches_what_it_has_labels_for(cli, moved, changes, thinks, l
     assert load_policy("run").policy.settings.think == thinks
 
 
+@pytest.mark.slow
 def test_actions_alone_fine_tune_only_the_head_of_a_trained_policy(cli):
     data = ROOT / "tests/data/dataset-format-1"
     settings = [f"trainer.dataset={data}", "trainer.init_from=arm", "trainer.max_steps=16"]
@@ -111,6 +115,7 @@ def test_actions_alone_fine_tune_only_the_head_of_a_trained_policy(cli):
     assert {name.rsplit(".", 2)[0] for name in changed} == {"act.head"}
 
 
+@pytest.mark.slow
 def test_a_reworded_dataset_teaches_its_new_words():
     root = shutil.copytree(ROOT / "tests/data/dataset-format-1", Path("data"))
     text = "put the red cube in the white bin"

@@ -23,6 +23,7 @@ class Doubles(Reach):
         return {name: part.astype(np.float64) for name, part in super()._observe().items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -31,6 +31,7 @@ def falls(run, tag, to):
     return values[-5:].mean() < to * values[:2].mean()
 
 
+@pytest.mark.slow
 def test_every_part_learns_and_is_logged(cli, moved):
     rates = ["trainer.learning_rate=0.02", "trainer.writer_learning_rate=0.02"]
     more = "trainer.more_envs=[{num_envs: 2, disturbances: {fog: 0.5}}]"
@@ -50,6 +51,7 @@ def test_every_part_learns_and_is_logged(cli, moved):
     assert tuple(json.loads(sample.splitlines()[1].partition(":")[2])) == SECTIONS
 
 
+@pytest.mark.slow
 def test_resuming_equals_a_run_left_alone(cli):
     common = [*TRAIN, "trainer.max_steps=150", "env.num_threads=2"]
     assert cli(*common, "--out", "whole")[0] == 0
@@ -60,6 +62,7 @@ def test_resuming_equals_a_run_left_alone(cli):
     assert_same(weights_of("cut"), weights_of("whole"))
 
 
+@pytest.mark.slow
 def test_the_transformer_can_learn_anew_on_a_kept_encoder(cli):
     assert cli(*TRAIN, "trainer.max_steps=30", "--out", "first")[0] == 0
     again = ["trainer.init_from=first", "trainer.encoder_share=0", "trainer.new_writer=true"]
@@ -69,12 +72,14 @@ def test_the_transformer_can_learn_anew_on_a_kept_encoder(cli):
     assert np.abs(np.asarray(first["writer.places"] - second["writer.places"])).max() > 0.3
 
 
+@pytest.mark.slow
 def test_a_policy_without_vision_needs_no_cameras(cli):
     blind = ["policy.vision=false", "env.obs=state", "trainer.max_steps=30"]
     assert cli(*TRAIN, *blind, "--out", "run")[0] == 0
     assert set(load_policy("run").observation_space) == {"ego", "command"}
 
 
+@pytest.mark.slow
 def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli, moved):
     settings = ["env.scenes=following", "env.image_size=[24, 12]"]
     assert cli("collect", DRIVE, "--episodes", 2, "--out", "data", *settings)[0] == 0
@@ -99,6 +104,7 @@ def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli, moved):
     assert not Path("refused").exists()
 
 
+@pytest.mark.slow
 def test_in_a_recording_the_log_is_the_target():
     experiment = load_experiment("drive-quick", [*TINY, f"trainer.recordings={commonroad()}"])
     with prepare(experiment, RunFolder(Path("run")), "cpu", 0.0) as training, torch_threads(1):

@@ -80,6 +80,7 @@ def test_only_the_critic_reads_privileged():
     assert (ppo.policy.network[0].in_features, ppo.critic.network[0].in_features) == (4, 6)
 
 
+@pytest.mark.slow
 def test_it_solves_a_task_that_has_constant_inputs(cli):
     assert cli("train", toy_experiment(num_envs=64, max_steps=30_000), "--out", "run")[0] == 0
     assert json.loads(Path("run/eval.json").read_text())["success_rate"] >= 0.95

@@ -55,6 +55,7 @@ def test_a_replayed_segment_gives_the_actions_that_were_taken():
     assert restarts
 
 
+@pytest.mark.slow
 def test_it_learns_to_imitate_and_consistency_calms_the_router(cli):
     common = [*TAUGHT, "trainer.num_envs=32", "trainer.rollout_steps=8", "trainer.max_steps=7680"]
     common += ["trainer.dagger={steps: 7680, batches: 4, batch_segments: 32, teacher_steps: 99999}"]
@@ -71,6 +72,7 @@ def test_it_learns_to_imitate_and_consistency_calms_the_router(cli):
     assert {"routing/timeline", "routing/expert_use"} <= set(tags["images"])
 
 
+@pytest.mark.slow
 def test_resuming_in_either_stage_equals_a_run_left_alone(cli):
     common = ["train", "humanoid", *TAUGHT, "trainer.dagger.steps=96", "env.episode_seconds=0.2"]
     assert cli(*common, "trainer.max_steps=192", "--out", "whole")[0] == 0
@@ -85,6 +87,7 @@ def test_resuming_in_either_stage_equals_a_run_left_alone(cli):
     assert not any(name.startswith("router") for name in moved)
 
 
+@pytest.mark.slow
 def test_one_command_trains_the_teacher_and_then_the_student(cli):
     small = "trainer.teacher_recipe.overrides=[env.variations=0, trainer.num_envs=2]"
     common = ["train", "humanoid", *TINY, small, "--out", "run"]
@@ -101,6 +104,7 @@ def test_one_command_trains_the_teacher_and_then_the_student(cli):
     assert not Path("dense/teacher").exists()
 
 
+@pytest.mark.slow
 def test_a_teachers_own_files_are_found_from_any_folder():
     Path("mine.yaml").touch()
     given = ["trainer.teacher_recipe.experiment=mine.yaml", "trainer.teacher=run"]
@@ -118,6 +122,7 @@ def test_fine_tuning_has_its_own_settings_which_overrides_still_change():
         load_experiment("odd.yaml")
 
 
+@pytest.mark.slow
 def test_a_trained_policy_goes_straight_to_ppo(cli):
     small = [word for word in TINY if not word.startswith("policy")]
     start = ["trainer.init_from=humanoid", "trainer.max_steps=72"]

@@ -41,6 +41,7 @@ def train(cli, *arguments):
     assert code == 0, output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", OPTIONS)
 def test_resuming_keeps_weights_optimiser_normaliser_and_replay_buffer(cli, algorithm):
     path = experiment(REACH, algorithm, max_steps=600)
@@ -74,6 +75,7 @@ class Pictures(gym.Env):
 gym.register("toys/Pictures-v0", Pictures, max_episode_steps=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "algorithm"),
     [
@@ -99,6 +101,7 @@ def test_a_checkpoint_alone_acts_as_sb3_does(cli, env_id, algorithm):
     assert gym.make(env_id).action_space.contains(policy.act(obs)[0])
 
 
+@pytest.mark.slow
 def test_init_from_brings_the_statistics_too(cli):
     train(cli, experiment("Pendulum-v1"), "--out", "first")
     still = ["trainer.options.learning_rate=0", "trainer.max_steps=1", "trainer.init_from=first"]
@@ -108,6 +111,7 @@ def test_init_from_brings_the_statistics_too(cli):
     np.testing.assert_allclose(second, first, atol=0.02 * np.abs(first).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pendulum-ppo", "pendulum-sb3"])
 def test_the_examples_solve_the_pendulum(cli, name):
     train(cli, ROOT / "examples" / f"{name}.yaml", "--out", "run", "trainer.eval_steps=0")

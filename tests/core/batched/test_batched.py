@@ -168,6 +168,7 @@ def test_two_envs_do_not_disturb_each_other(env_id, one, another):
         assert_same(first.step(action), expected[step])
 
 
+@pytest.mark.slow
 def test_sb3_trains_on_the_arms_images():
     env = simgym.make_sb3_env(CONVEYOR, 2, image_size=36, episode_seconds=0.5)
     callback = EvalCallback(env, eval_freq=8, n_eval_episodes=2, verbose=0, warn=False)
@@ -178,6 +179,7 @@ def test_sb3_trains_on_the_arms_images():
     assert abs(callback.best_mean_reward) < 1
 
 
+@pytest.mark.slow
 def test_sb3_trains_on_the_view_with_its_eval_callback():
     callback = EvalCallback(
         simgym.make_sb3_env(HUMANOID, 2), eval_freq=32, n_eval_episodes=2, verbose=0
@@ -188,6 +190,7 @@ def test_sb3_trains_on_the_view_with_its_eval_callback():
     assert len(model.ep_info_buffer) > 0
 
 
+@pytest.mark.slow
 def test_spawned_workers_find_an_env_from_an_outside_module():
     env = make_vec_env(
         REACH, 2, vec_env_cls=SubprocVecEnv, vec_env_kwargs={"start_method": "spawn"}

@@ -19,6 +19,7 @@ main(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
     Path("марш 1.bvh").write_text(walk_bvh)
     small = ["trainer.num_envs=16", "trainer.max_steps=2048", "env.render_size=[96, 64]"]
@@ -135,6 +136,7 @@ def test_list_names_what_is_built_in(cli):
         assert name in output
 
 
+@pytest.mark.slow
 def test_bench_writes_its_figures_with_the_machine(cli):
     assert cli("bench", "humanoid-retargeting", "--json", "bench.json")[0] == 0
     results = json.loads(Path("bench.json").read_text())

@@ -26,6 +26,7 @@ from tests.helpers import assert_same, files_in
 from tests.toys import REACH
 
 
+@pytest.mark.slow
 def test_replaying_the_actions_from_the_seeds_gives_all_that_was_recorded():
     settings = ["env.image_size=24", "env.depth=true", "env.disturbances.instruction_switch=0.5"]
     dataset = collect(CONVEYOR, 6, "data", noise=0.3, overrides=settings)
@@ -89,6 +90,7 @@ def test_running_statistics_equal_those_of_the_whole(lengths):
     np.testing.assert_allclose(found["q90"], np.percentile(values, 90, axis=0), atol=0.7)
 
 
+@pytest.mark.slow
 def test_a_killed_collection_keeps_its_episodes_and_resumes_to_the_same_files(cli):
     command = ["collect", REACH, "--noise", "0.1", "--out", "killed", "--episodes"]
     with subprocess.Popen([sys.executable, "-m", "simgym", *command, "100000"]) as process:

@@ -112,6 +112,7 @@ def test_a_curriculum_settles_where_success_meets_its_target():
         gym.make_vec(REACH, 1, curriculum={})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [REACH, "Pendulum-v1"])
 def test_disturbances_stay_with_the_training(cli, env_id):
     changes = [f"env.id={env_id}", "env.disturbances.action_noise=1", "env.curriculum.steps=1024"]

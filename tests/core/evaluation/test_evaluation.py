@@ -174,6 +174,7 @@ def train(cli, *overrides):
     return json.loads(next(Path("run/checkpoints/best").glob("*/scores.json")).read_text())
 
 
+@pytest.mark.slow
 def test_training_is_judged_on_every_case_and_other_seeds(cli):
     best = train(cli, "--out", "run")
     final = json.loads(Path("run/eval.json").read_text())

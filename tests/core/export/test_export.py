@@ -36,6 +36,7 @@ def shipped(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_export_equals_one_pass_in_torch_over_several_wraps(kind):
     onnx.checker.check_model(onnx.load_from_string(exported(kind)))
@@ -49,6 +50,7 @@ def test_an_export_equals_one_pass_in_torch_over_several_wraps(kind):
     np.testing.assert_allclose(again[:1, 70:], fresh, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_export_is_as_exact_after_two_million_steps():
     policy, observations = OnnxPolicy(exported("gathered")), stream(1, 300)
     policy.reset(np.ones(1, bool))
@@ -59,6 +61,7 @@ def test_an_export_is_as_exact_after_two_million_steps():
     assert policy.state["steps"] == 2_000_300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_int8_is_close_routes_alike_and_keeps_rows_apart(kind):
     exact, small = (OnnxPolicy(exported(kind, int8)).runner() for int8 in (False, True))
@@ -72,6 +75,7 @@ def test_int8_is_close_routes_alike_and_keeps_rows_apart(kind):
     np.testing.assert_allclose(play(small, observations)[0], actions[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_only_chosen_experts_are_read_and_all_can_be():
     runner, observations = tracker(**KINDS["branched"]), stream(2, 5)
     runner.policy.router.output.bias.data[3] = -1e3
@@ -90,6 +94,7 @@ def test_each_channel_is_rounded_on_its_own_scale(weights):
     assert (np.abs(whole * scales[:, None] - weights) <= largest / 253 + 1e-19).all()
 
 
+@pytest.mark.slow
 def test_the_metadata_is_enough_to_drive_the_robot_without_simgym(shipped, robot):
     session = ort.InferenceSession(shipped)
     about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
@@ -121,6 +126,7 @@ def test_the_metadata_is_enough_to_drive_the_robot_without_simgym(shipped, robot
     assert info["is_success"]
 
 
+@pytest.mark.slow
 def test_an_exported_file_is_a_policy_that_needs_no_torch(shipped, cli):
     assert cli("eval", shipped, "env.motions=march", "--episodes", 4, "--json", "out.json")[0] == 0
     assert json.loads(Path("out.json").read_text())["success_rate"] == 1
@@ -138,6 +144,7 @@ def test_an_exported_file_is_a_policy_that_needs_no_torch(shipped, cli):
         load_policy(shipped, active=3)
 
 
+@pytest.mark.slow
 def test_mlp_policies_export_too(cli):
     assert cli("train", toy_experiment(), "--out", "run")[0] == 0
     Path("new").mkdir()
@@ -155,6 +162,7 @@ def test_mlp_policies_export_too(cli):
         np.testing.assert_allclose(policy.act(obs), load_policy(source).act(obs), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -175,6 +183,7 @@ def test_other_metadata_is_refused_by_name(change, cause):
         load_policy("other.onnx")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -91,6 +91,7 @@ def test_first_weights_are_an_input_until_there_is_a_checkpoint(cli):
     assert RunFolder(Path("run")).resume_point(experiment)
 
 
+@pytest.mark.slow
 def test_a_robot_is_known_by_content_in_every_command(cli, robot, walk):
     shutil.copytree(asset_path("robots"), "bot")
     save_clip(Clip("m", walk.qpos[:20]), robot, Path("m.npz"))

@@ -148,6 +148,7 @@ def test_the_working_folder_is_no_project_if_it_is_the_run(monkeypatch):
     assert not imported()
 
 
+@pytest.mark.slow
 def test_an_exported_file_names_only_plug_ins():
     def export(path, env_id):
         model = onnx.load(DATA / "export-format-1.onnx")

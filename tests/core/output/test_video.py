@@ -104,6 +104,7 @@ def test_two_plays_at_once_take_two_names(cli, monkeypatch):
     assert next(imageio_ffmpeg.read_frames("play-2.mp4"))["size"] == (64, 36)
 
 
+@pytest.mark.slow
 def test_recording_many_videos_keeps_no_frames_or_processes():
     env = gym.make_vec(HUMANOID, 1, render_size=(160, 120))
     runner = load_policy("random", env=env)

@@ -39,6 +39,7 @@ def test_the_level_at_which_success_halves(rates, expected):
     assert half_level(list(zip([0, 0.5, 1], rates, strict=True))) == expected
 
 
+@pytest.mark.slow
 def test_policies_are_swept_on_the_seeds_that_eval_uses(cli):
     sources = ["tests.toys:Homing", "expert"]
     common = ["--env", REACH, "--episodes", 20, "--seed", 3]
@@ -68,6 +69,7 @@ def test_policies_are_swept_on_the_seeds_that_eval_uses(cli):
     assert files_in("report") == before
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_with_a_video_and_keeps_text_as_text(cli):
     small = ["trainer.num_envs=4", "trainer.max_steps=64", "trainer.video=false"]
     name = "<b>&a=b"
@@ -137,6 +139,7 @@ def test_level_0_is_what_eval_scores_by_default(cli, sweep):
     assert point["cases"] == json.loads(Path("one.json").read_text())["cases"]
 
 
+@pytest.mark.slow
 def test_delays_under_a_step_are_different_points(sweep):
     policy, _ = sweep("expert", "--env", REACH, "--only", "action_delay", "--episodes", 2)
     points = policy["sweeps"]["action_delay"]["points"]
@@ -144,6 +147,7 @@ def test_delays_under_a_step_are_different_points(sweep):
     assert len({point["mean_return"] for point in points}) == 6
 
 
+@pytest.mark.slow
 def test_an_env_of_whole_steps_reports_the_delays_that_it_applied(sweep):
     options = ["--only", "action_delay,latency", "--max-latency-ms", 100, "--episodes", 1]
     policy, _ = sweep("random", "--env", "Pendulum-v1", *options)
@@ -152,6 +156,7 @@ def test_an_env_of_whole_steps_reports_the_delays_that_it_applied(sweep):
         assert curve["points"][2]["asked_values"] == {"ms": 40}
 
 
+@pytest.mark.slow
 def test_a_point_says_how_many_episodes_were_struck(sweep):
     options = ["--only", "tests.scored:Trap", "--levels", "1", "--overwrite"]
     for room, shown in (("a", "2 of 4 struck"), ("b", "none struck")):

@@ -52,6 +52,7 @@ def test_a_checkpoint_alone_acts_as_the_model_did_and_stays_unchanged():
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
+@pytest.mark.slow
 def test_resuming_in_a_new_process_loses_nothing(cli):
     common = [
         "humanoid-quick",
@@ -67,6 +68,7 @@ def test_resuming_in_a_new_process_loses_nothing(cli):
     assert kept == {"step-000000001024", "best"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_weights(cli, number):
     path = toy_experiment(max_steps=10**9, checkpoint_seconds=1e-6)

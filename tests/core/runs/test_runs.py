@@ -44,6 +44,7 @@ def training(*arguments, until, number=signal.SIGKILL):
         assert "Traceback" not in process.communicate()[1]
 
 
+@pytest.mark.slow
 def test_a_run_killed_twice_ends_with_the_weights_of_one_left_alone(cli):
     teacher = ["humanoid-teacher", "policy.hidden=[16]", "trainer.critic_hidden=[16]"]
     teacher += ["trainer.num_envs=8", "trainer.eval_episodes=1", "trainer.video=false"]
@@ -63,6 +64,7 @@ def test_a_run_killed_twice_ends_with_the_weights_of_one_left_alone(cli):
     assert_same(*(Checkpoint.find(Path(name)).trainer_state() for name in ("run", "alone")))
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused_and_sigterm_saves(cli):
     path = toy_experiment(max_steps=10**9, checkpoint_seconds=2)
     with training(path, until=1, number=signal.SIGTERM):

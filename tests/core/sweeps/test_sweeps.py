@@ -103,6 +103,7 @@ os.kill, os.read = kill, read
 another thread stops imports."""
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_kill_and_a_failure_and_skips_what_is_finished(cli):
     experiment = toy_experiment(max_steps=10**9, video=False, eval_episodes=4)
     command = ["sweep", experiment, "--out", "out", "--jobs", "2", "env.poison=null,reward,wrong"]

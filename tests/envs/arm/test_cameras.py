@@ -86,6 +86,7 @@ def test_a_video_shows_the_instruction_and_moves_between_steps(cli):
     assert changed.min() > 140
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not find_library("OSMesa"), reason="needs OSMesa")
 def test_mujocos_renderer_sees_the_same_scene(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "osmesa")

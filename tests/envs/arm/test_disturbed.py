@@ -28,6 +28,7 @@ def test_level_0_changes_no_bit_and_level_1_changes_what_is_seen(names):
             assert_same(seen({name: 1}), plain)
 
 
+@pytest.mark.slow
 def test_nothing_survives_a_reset_and_snapshots_replay_with_everything_on(names):
     everything = dict.fromkeys(names, 0.1) | {
         "object_removed": 0.4,

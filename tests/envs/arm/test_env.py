@@ -160,10 +160,12 @@ def test_bad_settings_are_refused(settings, message):
         gym.make(PICK, **settings)
 
 
+@pytest.mark.slow
 def test_the_benchmarks_three_sides_take_the_same_steps():
     assert step_rates(ArmConveyor, 1, envs=2, steps=10).keys() == {"bare", "state", "pixels"}
 
 
+@pytest.mark.slow
 def test_a_run_trains_and_serves_a_sibling_task(cli):
     small = ["trainer.num_envs=4", "trainer.max_steps=96", "trainer.eval_episodes=2"]
     assert cli("train", "arm-state", "--out", "run", *small, "env.render_size=[64,36]")[0] == 0

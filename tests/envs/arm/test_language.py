@@ -200,6 +200,7 @@ def test_a_refused_instruction_leaves_the_episode_as_it_was():
     np.testing.assert_array_equal(env.qpos, before)
 
 
+@pytest.mark.slow
 def test_the_setting_gives_every_episode_a_scene_that_fits():
     env = make(SORT, 6, instruction="purple cubes to white, the rest to brown")
     assert all("purple cube" in map(str, items) for items in env.objects)

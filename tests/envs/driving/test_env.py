@@ -187,6 +187,7 @@ def test_collect_records_the_four_part_label(cli):
     assert episode.observation["image"].shape[1:] == (16, 48, 3)
 
 
+@pytest.mark.slow
 def test_the_state_experiment_trains_resumes_and_is_scored(cli):
     small = ["trainer.num_envs=8", "trainer.video=false", "trainer.eval_episodes=2"]
     assert cli("train", "drive-state", "--out", "run", "trainer.max_steps=256", *small)[0] == 0

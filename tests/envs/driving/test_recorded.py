@@ -254,6 +254,7 @@ def test_an_evaluation_plays_each_ego_once(cli):
     assert (code, "Valid: 1, 2, 3" in printed) == (2, True)
 
 
+@pytest.mark.slow
 @needs_data
 def test_real_files_load_replay_and_are_driven():
     refused, errors, successes = {}, [], []

@@ -27,6 +27,7 @@ def trajectory(disturbances, steps=60, **settings):
     return [env.reset(seed=0), *play(env, steps)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("physics", ["fast", "accurate"])
 def test_level_0_changes_no_bit_and_level_1_changes_the_motion_or_its_view(physics):
     plain = trajectory({}, physics=physics)

@@ -49,6 +49,7 @@ def test_a_robot_of_meshes_stands_on_the_soles_that_they_have(own, robot):
     assert len(touching(mine.build_model("fast"), qpos)) == 8
 
 
+@pytest.mark.slow
 def test_it_is_retargeted_trained_and_filmed(cli, own, walk_bvh):
     Path("walk.bvh").write_text(walk_bvh)
     assert cli("retarget", "walk.bvh", "--robot", own, "--out", "clips")[0] == 0

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from simgym.envs.humanoid.benchmarks import tracker as benchmarks
@@ -16,12 +17,14 @@ def test_the_recomputing_baseline_gives_the_policys_actions():
     torch.testing.assert_close(torch.stack(actions, 1), wanted)
 
 
+@pytest.mark.slow
 def test_the_sparse_benchmark_changes_both_experts_at_every_step():
     figures = benchmarks.sparsity(1, 20, benchmarks.LARGE | {"width": 32, "expert_hidden": 8})
     assert figures["new_experts_a_step"] == 2
     assert figures["random_weights"] - figures["random_weights_read_a_step"] == 62 * 3 * 32 * 8
 
 
+@pytest.mark.slow
 def test_the_shipped_tracker_endures():
     figures = benchmarks.endurance(1, steps=2048)
     assert figures["steps"] == 2048

@@ -75,6 +75,7 @@ def test_travel_is_judged_in_each_ones_own_heading():
     assert info["metrics"]["global_error_mm"] > 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("motions", "at_least"), [("builtin", 6), pytest.param(DATA / "mocap", 25, marks=needs_data)]
 )

@@ -73,6 +73,7 @@ def test_any_image_size_will_do(size):
     assert np.isfinite(untrained(env).act(obs)).all()
 
 
+@pytest.mark.slow
 def test_the_shipped_policy_drives_by_its_cameras():
     policy = load_policy("drive")
     seen = driven(policy, "all", 40)[0]["is_success"].mean()
@@ -81,6 +82,7 @@ def test_the_shipped_policy_drives_by_its_cameras():
     assert blind["is_success"].mean() < seen / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scene", SHOWCASES)
 def test_it_drives_the_showcases_and_says_what_the_expert_says(scene):
     info, answers = driven(load_policy("drive"), scene, 4)
@@ -90,12 +92,14 @@ def test_it_drives_the_showcases_and_says_what_the_expert_says(scene):
         assert np.mean(agreed) > least
 
 
+@pytest.mark.slow
 def test_its_plans_beat_constant_velocity():
     scores = evaluate_open_loop(load_policy("drive"), 20)
     assert scores["ade_5s"] < scores["constant_velocity_ade_5s"] / 3
     assert scores["f1_nearby_vehicle"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_export_gives_the_same_plans_without_torch(cli):
     assert cli("export", "drive", "--out", "drive.onnx")[0] == 0
     obs, exported = seeing(6, (96, 48))[1], load_policy("drive.onnx")
@@ -121,6 +125,7 @@ def test_a_late_plan_is_bridged(cli):
     assert result["per_decision"]["passes"] < 76 / 6
 
 
+@pytest.mark.slow
 def test_a_video_shows_the_samples():
     counts = []
     for rollouts in (1, 8):
@@ -131,6 +136,7 @@ def test_a_video_shows_the_samples():
     assert counts[1] > counts[0] + 50
 
 
+@pytest.mark.slow
 def test_the_benchmark_counts_passes_and_compares_answers(monkeypatch):
     monkeypatch.setattr(policy_benchmarks, "SCENES", 12)
     policy, variants = load_policy("drive"), policy_benchmarks.VARIANTS

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,6 +46,7 @@ def test_a_full_cache_keeps_the_newest(capacity, count):
     assert cache.nbytes <= capacity * 40
 
 
+@pytest.mark.slow
 def test_it_answers_a_repeated_layout_and_its_check_stops_stale_grasps():
     calm = replays({}, None, 40)
     assert calm["hit_rate"] > 0.35

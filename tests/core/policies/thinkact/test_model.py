@@ -34,6 +34,7 @@ def actions_of(policy, seen):
     return np.array([policy.act(obs) for obs in seen])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_rows_of_a_batch_equal_solo_runs_also_after_one_is_reset(variant):
     env, seen = observations()
@@ -62,6 +63,7 @@ def test_joint_actions_have_their_own_size():
     assert untrained(env).act(seen[0]).shape == (3, 7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", ["full", "no think"])
 def test_an_export_equals_torch(variant):
     env, seen = observations()

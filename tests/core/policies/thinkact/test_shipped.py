@@ -23,6 +23,7 @@ def events_of(decisions, row=0):
     return [EVENTS[one["event"][row]] for one in decisions if one["event"][row]]
 
 
+@pytest.mark.slow
 @every_task
 def test_it_succeeds_and_seldom_thinks(task):
     info, decisions = play(load_policy("arm"), *seeing(task, 12))
@@ -30,6 +31,7 @@ def test_it_succeeds_and_seldom_thinks(task):
     assert len(events_of(decisions)) < info["metrics"]["seconds"][0] / 0.4 / 2
 
 
+@pytest.mark.slow
 def test_full_reasoning_thinks_for_every_chunk_of_as_many_actions():
     info, decisions = play(load_policy("arm", mode="full_reasoning"), *seeing(count=1))
     assert info["is_success"][0]
@@ -38,6 +40,7 @@ def test_full_reasoning_thinks_for_every_chunk_of_as_many_actions():
     )
 
 
+@pytest.mark.slow
 def test_a_swapped_instruction_swaps_the_outcome_and_its_spelling_changes_nothing():
     policy, (env, _) = load_policy("arm"), seeing(count=6)
     ends = []
@@ -51,6 +54,7 @@ def test_a_swapped_instruction_swaps_the_outcome_and_its_spelling_changes_nothin
     np.testing.assert_array_equal(ends[1], ends[2])
 
 
+@pytest.mark.slow
 def test_it_fails_with_blank_images_or_with_the_plan_for_another_scene():
     policy = load_policy("arm")
     blank = {name: np.zeros((8, 96, 96, 3), np.uint8) for name in ("image", "wrist_image")}
@@ -69,6 +73,7 @@ def test_it_fails_with_blank_images_or_with_the_plan_for_another_scene():
     assert play(policy, *seeing(count=8, episode_seconds=4))[0]["is_success"].sum() <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "policy", "event", "least"),
     [
@@ -84,6 +89,7 @@ def test_each_event_makes_it_think(settings, policy, event, least):
     assert info["is_success"].sum() >= 3
 
 
+@pytest.mark.slow
 def test_speculation_changes_neither_the_reasoning_nor_the_actions():
     (_, obs), results = seeing(SORT, 4), []
     drafts = [{"draft_model_size": size, "draft_tokens": 3} for size in ("tiny", "small", "medium")]
@@ -104,6 +110,7 @@ def test_the_small_draft_is_five_to_seven_times_smaller():
     assert 5 <= main / draft <= 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, TEXT])
 def test_its_reasoning_names_what_comes_next(settings):
     (env, obs), policy = seeing(count=8), load_policy("arm", **settings)
@@ -115,6 +122,7 @@ def test_its_reasoning_names_what_comes_next(settings):
     assert sum(a.split(".")[-1] == b.split(".")[-1] for a, b in zip(said, wanted, strict=True)) >= 7
 
 
+@pytest.mark.slow
 def test_it_catches_objects_though_its_answers_are_late():
     judge = Evaluator(CONVEYOR, {}, 16, Latency(ms=100))
     result = judge.score(lambda _: load_policy("arm"), 0)
@@ -122,6 +130,7 @@ def test_it_catches_objects_though_its_answers_are_late():
     assert result["longest_stall_ms"] == pytest.approx(100)
 
 
+@pytest.mark.slow
 def test_its_export_acts_as_it_does_and_needs_no_torch(cli):
     assert cli("export", "arm", "--out", "arm.onnx")[0] == 0
     (env, obs), policy, exported = seeing(SORT), load_policy("arm"), load_policy("arm.onnx")
@@ -138,6 +147,7 @@ def test_its_export_acts_as_it_does_and_needs_no_torch(cli):
     assert 0 < result["per_decision"]["thoughts"] < 0.5
 
 
+@pytest.mark.slow
 def test_a_video_shows_the_waypoints_and_when_it_thought():
     env, _ = seeing(count=1)
     frames, _ = film(env, load_policy("arm"), 0, seconds=0.9, size=(480, 270), fps=10)
@@ -147,6 +157,7 @@ def test_a_video_shows_the_waypoints_and_when_it_thought():
     assert (note > 200).tolist() == [False, *[True] * 4, *[False] * 4]
 
 
+@pytest.mark.slow
 def test_a_video_shows_when_the_cache_answered():
     env, _ = seeing(count=1, layout="repeated")
     policy, noted = load_policy("arm", motion_cache={"enabled": True}), []

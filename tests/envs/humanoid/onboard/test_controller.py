@@ -63,6 +63,7 @@ def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imu_call_things(
     assert np.median(errors) < 0.5  # degrees: INT8 rounds nearly equal inputs differently
 
 
+@pytest.mark.slow
 def test_it_walks_and_stops_in_a_plain_loop_without_simgym(exported, robot, walk):
     save_clip(walk, robot, Path("walk.npz"))
     arguments = [str(exported), str(asset_path("robots", "g1.xml")), "walk.npz", "--runs", "1"]
@@ -130,6 +131,7 @@ def test_a_bad_joint_map_is_named(text, message):
         JointMap(["a", "b"], "joints.json")
 
 
+@pytest.mark.slow
 def test_a_policy_that_reads_privileged_gets_no_controller(cli):
     code, output = cli("export", "humanoid-teacher", "--out", "a.onnx", "--controller", "a.py")
     assert (code, "`privileged`" in output, list(Path().iterdir())) == (2, True, [])

@@ -46,6 +46,7 @@ def test_another_rate_is_resampled(body, walk):
     )
 
 
+@pytest.mark.slow
 @given(st.integers(1, 290), st.integers(20, 120), st.integers(0, 200))
 def test_the_reference_never_jumps_and_ends_in_the_stance(body, walk, cut, pause, resumed):
     sent = [[(frame,)] for frame in walk.qpos]
