@@ -34,10 +34,32 @@ def pytest_collection_finish():
     gc.set_threshold(100_000)
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """A folder that all workers share, for results that are costly and that no test changes."""
+    folder = tmp_path_factory.getbasetemp()
+    return folder if worker_id == "master" else folder.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session(shared_folder):
+    """The tests share a motion cache that is not the user's, and time only three decisions."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SIMGYM_CACHE", str(shared_folder / "cache"))
+        patch.setattr("simgym.evaluation.evaluator.LATENCY_DECISIONS", 3)
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """Give the test a motion cache of its own, in its working folder."""
+    monkeypatch.setenv("SIMGYM_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
-    """Each test has its own working folder, modules in it and motion cache, and no display."""
-    monkeypatch.setenv("SIMGYM_CACHE", str(tmp_path / "cache"))
+    """Each test has its own working folder and modules in it, and no display."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("DISPLAY", raising=False)
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
@@ -51,21 +73,14 @@ def _isolated(tmp_path, monkeypatch):
             del sys.modules[name]
 
 
-@pytest.fixture(autouse=True)
-def _short_timing(monkeypatch):
-    monkeypatch.setattr("simgym.evaluation.evaluator.LATENCY_DECISIONS", 3)
-
-
 @pytest.fixture(scope="session", autouse=True)
-def _one_trace_a_model(tmp_path_factory, worker_id):
+def _one_trace_a_model(shared_folder):
     """Many tests export a shipped policy, and to trace it takes seconds. The workers share that."""
-    folder = tmp_path_factory.getbasetemp()
-    folder = folder if worker_id == "master" else folder.parent
 
     def once(trace, model):
         about = f"{type(model)} {model.settings!r} {model.observation_space} {model.action_space}"
         weights = (value.numpy().tobytes() for value in model.state_dict().values())
-        path = folder / hashlib.sha256(b"".join([about.encode(), *weights])).hexdigest()
+        path = shared_folder / hashlib.sha256(b"".join([about.encode(), *weights])).hexdigest()
         if not path.exists():
             with atomic(path) as temporary:
                 temporary.write_bytes(pickle.dumps(trace(model)))

@@ -20,6 +20,7 @@ main(sys.argv[1:])
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_cache")
 def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
     Path("марш 1.bvh").write_text(walk_bvh)
     small = ["trainer.num_envs=16", "trainer.max_steps=2048", "env.render_size=[96, 64]"]
@@ -111,6 +112,7 @@ def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
         ("bench humanoid-steping", "Did you mean 'humanoid-stepping'"),
     ],
 )
+@pytest.mark.usefixtures("empty_cache")
 def test_a_mistake_gets_exit_code_2_and_writes_nothing(cli, command, message):
     code, output = cli(*command.split())
     assert code == 2

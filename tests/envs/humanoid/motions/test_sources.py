@@ -67,6 +67,7 @@ def test_an_unknown_skeleton_lists_its_joints_and_takes_a_map(load, walk_bvh):
         with_map(left_nee="bone01")
 
 
+@pytest.mark.usefixtures("empty_cache")
 def test_the_cache_is_by_content_and_keeps_warnings(robot, walk, load, walk_bvh, monkeypatch):
     racing = synthetic_bvh(Clip("", shifted(walk.qpos, 0, np.arange(301) * 0.08)), robot)
     with pytest.warns(SimgymWarning, match="^clip: .*faster"):
@@ -129,6 +130,7 @@ def test_retarget_overwrites_nothing_and_goes_on_past_a_bad_file(cli, walk_bvh):
         (lambda text: "PK\3\4 and no more", "archive is damaged"),
     ],
 )
+@pytest.mark.usefixtures("empty_cache")
 def test_a_bad_file_stops_training_and_retargeting_cleanly(cli, walk_bvh, damage, message):
     Path("take.bvh").write_text(damage(walk_bvh))
     for command in ("train humanoid-quick env.motions=take.bvh", "retarget take.bvh --out out"):
