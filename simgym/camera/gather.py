@@ -26,7 +26,7 @@ def _fields(owner: object, shapes: dict[str, tuple[int, ...]]) -> list[Field]:
 
 
 def gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Scenes:
-    """The images are those of the first camera for the whole batch, then of the second."""
+    """Validate and pack the scenes. Images are ordered by camera, and then by batch row."""
     fields, arrays = _fields(shapes, _SHAPES), []
     count = np.broadcast_shapes(*{leading for _, leading, _ in fields})[-1]
     for array, leading, own in fields:
@@ -57,7 +57,8 @@ def gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Sce
 
 
 def gather_planes(shapes: Shapes, scenes: Scenes) -> Array:
-    """[shapes, values]: each one's number of planes, and those. Its box gives the first six."""
+    """Return [shapes, values]: each shape's number of planes, and then the planes. Its bounding
+    box gives the first six."""
     count = scenes.kind.shape[1]
     if shapes.planes is None:
         return np.zeros((count, 0))

@@ -10,8 +10,11 @@ MAX_FACES = 128
 
 
 def hull_planes(points: Array) -> Array:
-    """[faces, 4]: outward normals and distances. A hull with over `MAX_FACES` keeps the largest
-    face in each of that many directions, and so grows a little."""
+    """Return the outward normals and distances [faces, 4] of the hull of `points` [n, 3].
+
+    A hull with over `MAX_FACES` keeps the largest face in each of that many directions, and so
+    grows a little.
+    """
     return _hull_planes(np.ascontiguousarray(points, np.float32).tobytes())
 
 

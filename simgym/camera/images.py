@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from simgym.errors import UserError
 from simgym.jit import kernel
 from simgym.jit.simd import SIDE
 from simgym.utils.arrays import Array
-from simgym.utils.threads import available_threads
+from simgym.utils.threads import available_threads, run_on_threads
 
 _DAYLIGHT = Lighting()
 _RAYS_A_THREAD = 100_000
@@ -24,6 +23,8 @@ _RAYS_A_THREAD = 100_000
 
 
 class Images(NamedTuple):
+    """One camera's images of a batch of scenes."""
+
     rgb: Array
     """[batch, height, width, 3] uint8"""
     depth: Array
@@ -59,7 +60,7 @@ def render_views(
     colour_only: bool = False,
     num_threads: int | None = None,
 ) -> list[Images]:
-    """`render` from several cameras at once. With `colour_only`, `depth` and `ids` are empty."""
+    """Render from several cameras at once. With `colour_only`, `depth` and `ids` are empty."""
     if min(*size, samples) < 1:
         raise UserError(f"Image size and samples must be 1 or more, not {size} and {samples}.")
     scenes = gather(shapes, cameras, lighting)
@@ -75,16 +76,12 @@ def render_views(
     threads = min(num_threads or available_threads(), worthwhile)
     jobs = iter(_jobs(batch, threads))
 
-    def work() -> None:
+    def work(_: int) -> None:
         scratch = Scratch.empty(planes, squares)
         for job in jobs:
             _draw_share(scenes, options, *job, scratch, images)
 
-    with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(work) for _ in range(1, threads)]
-        work()
-        for other in others:
-            other.result()
+    run_on_threads(work, range(threads))
     cropped = [np.ascontiguousarray(array[:, : size[1], : size[0]]) for array in images]
     each = batch // len(cameras)
     return [Images(*(array[n * each :][:each] for array in cropped)) for n in range(len(cameras))]

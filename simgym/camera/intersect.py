@@ -5,11 +5,11 @@ starts inside a shape misses it, so a camera within a link sees out.
 """
 
 from simgym.jit import kernel
-from simgym.jit.simd import Lanes, any_of, maximum, minimum, spread, sqrt, where
+from simgym.jit.simd import SimdFloat, any_of, broadcast, maximum, minimum, sqrt, where
 from simgym.jit.spatial import Vec, add, dot, scale, vec
 from simgym.utils.arrays import Array
 
-Vecs = tuple[Lanes, Lanes, Lanes]
+SimdVec = tuple[SimdFloat, SimdFloat, SimdFloat]
 
 MISS = 1e30
 PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, HULL = 0, 2, 3, 4, 5, 6, 7
@@ -19,7 +19,7 @@ _TINY = 1e-12
 
 
 @kernel
-def _sphere_span(origin: Vecs, direction: Vecs, radius: float) -> tuple[Lanes, Lanes]:
+def _sphere_span(origin: SimdVec, direction: SimdVec, radius: float) -> tuple[SimdFloat, SimdFloat]:
     """Where the ray is inside a sphere. It is measured from the nearest approach, since the usual
     discriminant loses a small and distant shape in 32 bits."""
     per_length = 1.0 / (dot(direction, direction) + _TINY)
@@ -31,21 +31,21 @@ def _sphere_span(origin: Vecs, direction: Vecs, radius: float) -> tuple[Lanes, L
 
 
 @kernel
-def _tube_span(origin: Vecs, direction: Vecs, radius: float) -> tuple[Lanes, Lanes]:
+def _tube_span(origin: SimdVec, direction: SimdVec, radius: float) -> tuple[SimdFloat, SimdFloat]:
     """Where the ray is inside an endless cylinder about z."""
-    zero = spread(0.0)
+    zero = broadcast(0.0)
     return _sphere_span((origin[0], origin[1], zero), (direction[0], direction[1], zero), radius)
 
 
 @kernel
-def _slab_span(origin: Lanes, direction: Lanes, half: float) -> tuple[Lanes, Lanes]:
+def _slab_span(origin: SimdFloat, direction: SimdFloat, half: float) -> tuple[SimdFloat, SimdFloat]:
     """Where one coordinate of the ray is within `half` of zero."""
     ahead, per_metre = where(direction < 0.0, origin, -origin), 1.0 / (abs(direction) + _TINY)
     return (ahead - half) * per_metre, (ahead + half) * per_metre
 
 
 @kernel
-def _capsule(origin: Vecs, direction: Vecs, radius: float, half: float) -> Lanes:
+def _capsule(origin: SimdVec, direction: SimdVec, radius: float, half: float) -> SimdFloat:
     enter = _tube_span(origin, direction, radius)[0]
     z = origin[2] + minimum(enter, 1e9) * direction[2]
     from_end = origin[0], origin[1], origin[2] - where(z < 0.0, -half, half)
@@ -53,13 +53,13 @@ def _capsule(origin: Vecs, direction: Vecs, radius: float, half: float) -> Lanes
 
 
 @kernel
-def _divide(v: Vecs, by: Vec) -> Vecs:
+def _divide(v: SimdVec, by: Vec) -> SimdVec:
     return v[0] * (1.0 / by[0]), v[1] * (1.0 / by[1]), v[2] * (1.0 / by[2])
 
 
 @kernel
-def _hull(planes: Array, origin: Vecs, direction: Vecs) -> Lanes:
-    enter, leave = spread(-MISS), spread(MISS)
+def _hull(planes: Array, origin: SimdVec, direction: SimdVec) -> SimdFloat:
+    enter, leave = broadcast(-MISS), broadcast(MISS)
     for at in range(1, 1 + 4 * int(planes[0]), 4):
         towards = dot(direction, vec(planes, at))
         t = (planes[at + 3] - dot(origin, vec(planes, at))) / (abs(towards) + _TINY)
@@ -71,9 +71,9 @@ def _hull(planes: Array, origin: Vecs, direction: Vecs) -> Lanes:
 
 
 @kernel
-def hull_normal(planes: Array, point: Vecs) -> Vecs:
-    """That of the face which points of a hull's surface lie on."""
-    height, x, y, z = spread(-MISS), spread(0.0), spread(0.0), spread(1.0)
+def hull_normal(planes: Array, point: SimdVec) -> SimdVec:
+    """Return the normals of the faces on which points of a hull's surface lie."""
+    height, x, y, z = broadcast(-MISS), broadcast(0.0), broadcast(0.0), broadcast(1.0)
     for at in range(1, 1 + 4 * int(planes[0]), 4):
         above = dot(point, vec(planes, at)) - planes[at + 3]
         on, (a, b, c) = above > height, vec(planes, at)
@@ -83,13 +83,13 @@ def hull_normal(planes: Array, point: Vecs) -> Vecs:
 
 @kernel
 def intersect(
-    kind: int, size: Vec, planes: Array, origin: Vecs, direction: Vecs
-) -> tuple[Lanes, Lanes]:
-    """Also the face of a box or a plane: the axis that it is square to, times `FACE`.
+    kind: int, size: Vec, planes: Array, origin: SimdVec, direction: SimdVec
+) -> tuple[SimdFloat, SimdFloat]:
+    """Return each ray's `t`, and the face of a box or a plane as its normal's axis times `FACE`.
 
     A hull's `planes` are their number, and then four values for each.
     """
-    face = spread(2 * FACE)
+    face = broadcast(2 * FACE)
     if kind == BOX:
         x = _slab_span(origin[0], direction[0], size[0])
         y = _slab_span(origin[1], direction[1], size[1])
@@ -117,13 +117,14 @@ def intersect(
 
 @kernel
 def face_axis(label: float) -> int:
+    """Return the axis, 0 to 2, that is normal to the face in a hit's label."""
     return int(label * (1 / FACE)) & 3
 
 
 @kernel
-def normal(kind: int, size: Vec, point: Vecs) -> Vecs:
-    """The outward unit normal at points of a curved shape."""
-    (x, y, z), zero = point, spread(0.0)
+def normal(kind: int, size: Vec, point: SimdVec) -> SimdVec:
+    """Return the outward unit normal at points of a curved shape."""
+    (x, y, z), zero = point, broadcast(0.0)
     if kind == CAPSULE:
         z = z - minimum(maximum(z, -size[1]), size[1])
     elif kind == ELLIPSOID:
@@ -136,7 +137,7 @@ def normal(kind: int, size: Vec, point: Vecs) -> Vecs:
 
 @kernel
 def half_extents(kind: int, size: Vec) -> Vec:
-    """Half the sides of the box around a shape, in its own frame."""
+    """Return half the sides of a shape's bounding box, in its own frame."""
     if kind == SPHERE:
         return size[0], size[0], size[0]
     if kind == CAPSULE:

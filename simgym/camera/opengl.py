@@ -51,7 +51,10 @@ class OpenGlCameras:
         depth: bool = False,
         segmentation: bool = False,
     ) -> dict[str, Images]:
-        """`cameras` and the sun have one row for each of `ids`. What is not asked for is zeros."""
+        """Render the envs `ids`, for which `cameras` and the sun have a row each.
+
+        Depth and segmentation that are not asked for are zeros.
+        """
         self._renderer = self._renderer or self._open()
         shape = (len(ids), *self._size[::-1])
         found = {
@@ -78,6 +81,7 @@ class OpenGlCameras:
         return found
 
     def pose(self, env: int, sun: Array, lighting: Lighting) -> None:
+        """Copy one simulation's pose and light into the renderer's model."""
         model, data = self._batch.get_model(env, self._model), self._data
         data.qpos[:] = self._batch.bind("qpos")[env]
         mujoco.mj_kinematics(model, data)
@@ -86,6 +90,7 @@ class OpenGlCameras:
         model.light_ambient[0], model.light_diffuse[0] = lighting.ambient, lighting.diffuse
 
     def draw(self, camera: Camera, row: int) -> Array:
+        """Render the posed simulation from one row of `camera`, as [height, width, 3] uint8."""
         self._data.cam_xpos[0] = np.asarray(camera.position)[row]
         self._data.cam_xmat[0] = np.asarray(camera.rotation)[row].ravel()
         self._model.cam_fovy[0] = camera.fovy

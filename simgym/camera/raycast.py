@@ -4,14 +4,14 @@ import math
 from typing import Any, NamedTuple, Self
 
 from simgym.camera import stage as s
-from simgym.camera.intersect import MISS, Vecs
-from simgym.camera.shading import fade, flat_colours, light_faces, shade, spread_vec
+from simgym.camera.intersect import MISS, SimdVec
+from simgym.camera.shading import broadcast_vec, fade, flat_colours, light_faces, shade
 from simgym.camera.tracing import DISTANCE, LABEL, Band, rays_of, trace
 from simgym.jit import kernel
 from simgym.jit.simd import (
     SIDE,
     WIDTH,
-    Lanes,
+    SimdFloat,
     any_of,
     empty,
     load,
@@ -36,21 +36,23 @@ class Scratch(NamedTuple):
 
     shapes: Array
     hits: Array
-    """[2, rows, columns, 2, lanes]: the distance to the nearest solid shape and its label, or -1,
+    """[2, rows, columns, 2, 16]: the distance to the nearest solid shape and its label, or -1,
     and then the same for see-through shapes."""
     sums: Array
-    """[rows, columns, 3, lanes]: the colours of a pixel's samples so far."""
+    """[rows, columns, 3, 16]: the colours of a pixel's samples so far."""
 
     @classmethod
     def empty(cls, planes: Array, columns: int) -> Self:
-        """`planes` [shapes, values] is what `intersect` takes of each shape."""
-        (shapes, values), lanes = planes.shape, -(-(s.PLANES + planes.shape[1]) // WIDTH)
-        staged = empty(shapes, lanes).reshape(shapes, lanes * WIDTH)
+        """Allocate for `columns` squares, given each shape's hull `planes` [shapes, values]."""
+        (shapes, values), vectors = planes.shape, -(-(s.PLANES + planes.shape[1]) // WIDTH)
+        staged = empty(shapes, vectors).reshape(shapes, vectors * WIDTH)
         staged[:, s.PLANES : s.PLANES + values] = planes
         return cls(staged, empty(2, _BAND_ROWS, columns, 2), empty(_BAND_ROWS, columns, 3))
 
 
 class Options(NamedTuple):
+    """The size of an image in pixels, and the rays along each side of a pixel."""
+
     width: int
     height: int
     samples: int
@@ -59,10 +61,10 @@ class Options(NamedTuple):
 
 @kernel
 def _blend(
-    shapes: Array, light: s.Light, rays: Vecs, hits: Array, shadows: bool, pitch: float
+    shapes: Array, light: s.Light, rays: SimdVec, hits: Array, shadows: bool, pitch: float
 ) -> Any:
     """The colours of one square: its layers of `hits` over the sky."""
-    colour = spread_vec(light.sky)
+    colour = broadcast_vec(light.sky)
     for layer in range(len(hits)):
         t = load(hits[layer, DISTANCE])
         labels = where(t <= load(hits[_SOLID, DISTANCE]), load(hits[layer, LABEL]), -1.0)
@@ -73,7 +75,7 @@ def _blend(
 
 
 @kernel
-def _level(total: Lanes, gain: float) -> Lanes:
+def _level(total: SimdFloat, gain: float) -> SimdFloat:
     return minimum(maximum(total * gain + 0.5, 0.0), 255.0)
 
 
@@ -93,9 +95,8 @@ def _paint(
             if flat:
                 colour = fade(light, colour, load(square[_SOLID, DISTANCE]))
             else:
-                colour = _blend(
-                    shapes, light, rays_of(band, row, column), square, options.shadows, pitch
-                )
+                rays = rays_of(band, row, column)
+                colour = _blend(shapes, light, rays, square, options.shadows, pitch)
             if sample:
                 colour = add(colour, (load(total[0]), load(total[1]), load(total[2])))
             red, green, blue = colour
@@ -104,11 +105,8 @@ def _paint(
                 store(total[1], green)
                 store(total[2], blue)
             else:
-                levels = (
-                    _level(red, 255 / count),
-                    _level(green, 255 / count),
-                    _level(blue, 255 / count),
-                )
+                gain = 255 / count
+                levels = _level(red, gain), _level(green, gain), _level(blue, gain)
                 store_colours(rgb, (band.y + SIDE * row, SIDE * column), levels)
 
 

@@ -15,11 +15,12 @@ class Rig:
         self.usual_lighting = lighting
         self.sun = np.tile(np.asarray(lighting.sun, float), (num_envs, 1))
         self.shift = {name: np.zeros((num_envs, 3)) for name in cameras}
-        """In the camera's own frame."""
-        self.turn = {name: np.tile(np.eye(3), (num_envs, 1, 1)) for name in cameras}
+        """[envs, 3] by camera: metres in the camera's own frame."""
+        self.rotation = {name: np.tile(np.eye(3), (num_envs, 1, 1)) for name in cameras}
+        """[envs, 3, 3] by camera: the mounted camera's axes in the nominal one's frame."""
 
     def mounted(self, name: str, camera: Camera, ids: np.ndarray | slice | int) -> Camera:
-        """Where `camera` really is in the envs `ids`."""
+        """Return `camera` with the mounting errors of the envs `ids`."""
         rotation = np.asarray(camera.rotation)
         position = camera.position + (rotation @ self.shift[name][ids, :, None])[..., 0]
-        return Camera(position, rotation @ self.turn[name][ids], camera.fovy)
+        return Camera(position, rotation @ self.rotation[name][ids], camera.fovy)

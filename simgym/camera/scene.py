@@ -32,12 +32,14 @@ HULL = 7
 
 @dataclass(frozen=True)
 class Shapes:
+    """The shapes of a scene, in metres and in the world frame."""
+
     kind: ArrayLike
     """[shapes]: values of `Shape`, or `HULL`."""
     size: ArrayLike
-    """[shapes, 3]"""
+    """[shapes, 3]: radii and half-lengths, as in MuJoCo."""
     position: ArrayLike
-    """[shapes, 3]"""
+    """[shapes, 3]: the centres."""
     rotation: ArrayLike
     """[shapes, 3, 3]: columns are the shape's axes in the world."""
     rgba: ArrayLike
@@ -52,15 +54,15 @@ class Camera:
     """A pinhole camera that looks along its -z axis with +y up, as MuJoCo's do."""
 
     position: ArrayLike
-    """[3]"""
+    """[3]: metres in the world frame."""
     rotation: ArrayLike
-    """[3, 3]"""
+    """[3, 3]: columns are the camera's axes in the world."""
     fovy: ArrayLike = 45.0
     """The vertical field of view, in degrees."""
 
     @classmethod
     def look_at(cls, eye: ArrayLike, target: ArrayLike, fovy: ArrayLike = 45.0) -> Self:
-        """An upright camera. Looking straight down, it has +y at the top of its picture."""
+        """Aim an upright camera. Looking straight down, it has +y at the top of its picture."""
         back = np.subtract(eye, target, dtype=float)
         back /= np.linalg.norm(back, axis=-1, keepdims=True)
         right = np.cross([0, 0, 1], back)
@@ -69,7 +71,7 @@ class Camera:
         return cls(eye, np.stack([right, np.cross(back, right), back], axis=-1), fovy)
 
     def project(self, points: ArrayLike) -> Array:
-        """Where points [..., n, 3] are in a square image: right and down, from -1 to 1."""
+        """Project world points [..., n, 3] into a square image: right and down, from -1 to 1."""
         seen = (points - np.asarray(self.position)[..., None, :]) @ np.asarray(self.rotation)
         half = np.tan(np.radians(self.fovy) / 2)[..., None, None]
         return np.asarray(seen[..., :2] * [1, -1] / (np.maximum(-seen[..., 2:], 1e-6) * half))
@@ -77,20 +79,24 @@ class Camera:
 
 @dataclass(frozen=True)
 class Lighting:
+    """One sun, ambient light and haze. Colours and strengths run from 0 to 1."""
+
     sun: ArrayLike = (0.5, -0.15, 0.85)
     """[3]: the direction toward the sun."""
     ambient: ArrayLike = 0.5
+    """The strength of the light that reaches every surface."""
     diffuse: ArrayLike = 0.65
+    """The strength of the sun on a surface that faces it."""
     sky: ArrayLike = (0.8, 0.86, 0.93)
-    """[3]: the colour of the sky, into which distant things fade."""
+    """[3]: the colour of the sky, into which distant shapes fade."""
     visibility: ArrayLike = 18.0
-    """The distance in metres at which things have half faded."""
+    """The distance in metres at which shapes have half faded."""
     tile: ArrayLike = 0.5
     """The side of a plane's squares in metres, or 0 for a plain one."""
 
 
 def shapes_from_mujoco(model: Any, geom_xpos: Array, geom_xmat: Array) -> Shapes:
-    """A model's visible geoms, posed by the arrays of an `MjData` or of a `Batch`.
+    """Return a model's visible geoms, posed by the arrays of an `MjData` or of a `Batch`.
 
     Shape `i` is geom `i`. As in MuJoCo's viewer, groups 3 and up are hidden. A mesh becomes its
     convex hull.

@@ -10,38 +10,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgym.camera.intersect import MISS, PLANE, Vecs, half_extents
+from simgym.camera.intersect import MISS, PLANE, SimdVec, half_extents
 from simgym.jit import kernel
 from simgym.jit.simd import (
     WIDTH,
-    Lanes,
+    SimdFloat,
     any_of,
-    highest,
     load,
-    lowest,
     maximum,
     minimum,
+    reduce_max,
+    reduce_min,
     store,
     where,
 )
 from simgym.jit.spatial import Vec, add, cross, dot, put, scale, sub, vec
 from simgym.utils.arrays import Array
 
-# Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, TURN takes
+# Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, ROTATION takes
 # directions from the camera's frame to the shape's, and FACES holds a box's three brightnesses. If
-# the shape's box is WHOLE in front of the camera, the last four are its edges on the screen. A
+# all of the shape's box is IN_FRONT of the camera, the last four are its edges on the screen. A
 # hull's PLANES follow, and are the same in every image.
 EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
-KIND, SIZE, ORIGIN, TURN, RGB, ALPHA, SCREEN, SHADE = 0, 1, 4, 7, 16, 19, 20, 24
-FACES, WHOLE = 28, 31
+KIND, SIZE, ORIGIN, ROTATION, RGB, ALPHA, SCREEN, SHADOW = 0, 1, 4, 7, 16, 19, 20, 24
+FACES, IN_FRONT = 28, 31
 _TOPS, _BOTTOMS, _STARTS, _SLOPES, PLANES = range(2 * WIDTH, 7 * WIDTH, WIDTH)
 VIEW_COLUMNS = 23
 _NEAR = 1e-3
+_NOWHERE, _EVERYWHERE = (MISS, -MISS, MISS, -MISS), (-MISS, MISS, -MISS, MISS)
 
 _CORNERS = np.array(list(product((-1, 1), repeat=3)), np.float32)
 _PAIRS = [(a, b) for a in _CORNERS for b in _CORNERS if (b - a).sum() == abs(b - a).sum() == 2]
 _EDGES = np.resize(_PAIRS, (WIDTH, 2, 3)).transpose(1, 2, 0).copy()
-"""[2, 3, lanes]: the ends of a cube's twelve edges."""
+"""[2, 3, 16]: the ends of a cube's twelve edges."""
 
 
 class Scenes(NamedTuple):
@@ -59,7 +60,7 @@ class Scenes(NamedTuple):
 
 
 class Light(NamedTuple):
-    """Directions are in the camera's frame. `across` and `along` are square to the sun's rays."""
+    """Directions are in the camera's frame. `across` and `along` are normal to the sun's rays."""
 
     sun: Vec
     across: Vec
@@ -78,20 +79,22 @@ def _row_of(array: Array, image: int) -> int:
 
 
 @kernel
-def turn(row: Array, at: int, v: Any) -> Any:
-    """The matrix at `row[at]` times `v`."""
+def transform(row: Array, at: int, v: Any) -> Any:
+    """Multiply `v` by the row-major 3 by 3 matrix at `row[at]`."""
     return dot(vec(row, at), v), dot(vec(row, at + 3), v), dot(vec(row, at + 6), v)
 
 
 @kernel
-def turn_back(row: Array, at: int, v: Any) -> Any:
+def transform_back(row: Array, at: int, v: Any) -> Any:
+    """Multiply `v` by the transpose of that matrix."""
     first, second = scale(vec(row, at), v[0]), scale(vec(row, at + 3), v[1])
     return add(add(first, second), scale(vec(row, at + 6), v[2]))
 
 
 @kernel
 def light_of(view: Array) -> Light:
-    sun = turn_back(view, AXES, vec(view, SUN))
+    """Return a view's light in the camera's frame, in 32 bits."""
+    sun = transform_back(view, AXES, vec(view, SUN))
     sun = scale(sun, 1.0 / math.sqrt(dot(sun, sun)))
     up = vec(view, AXES + 6)
     across = cross(sun, vec(view, AXES) if abs(dot(sun, up)) > 0.99 else up)
@@ -113,54 +116,53 @@ def _single(v: Vec) -> Any:
 def stage(scenes: Scenes, image: int, light: Light, shadows: bool, staged: Array) -> None:
     """Fill `staged` [shapes, columns]. The screen is measured in focal lengths."""
     view, kinds = scenes.views[image], scenes.kind[_row_of(scenes.kind, image)]
-    sizes, colours = (
-        scenes.size[_row_of(scenes.size, image)],
-        scenes.rgba[_row_of(scenes.rgba, image)],
-    )
+    sizes = scenes.size[_row_of(scenes.size, image)]
+    colours = scenes.rgba[_row_of(scenes.rgba, image)]
     positions = scenes.position[_row_of(scenes.position, image)]
     rotations = scenes.rotation[_row_of(scenes.rotation, image)]
     for index in range(len(staged)):
         shape, rgba = staged[index], colours[index]
         shape[KIND], shape[ALPHA] = kinds[index, 0], min(rgba[3], 1.0)
-        _set_rectangle(shape, SCREEN, MISS, -MISS, MISS, -MISS)
-        _set_rectangle(shape, SHADE, MISS, -MISS, MISS, -MISS)
+        _set_rectangle(shape, SCREEN, _NOWHERE)
+        _set_rectangle(shape, SHADOW, _NOWHERE)
         if shape[ALPHA] <= 0.0:
             continue
         size, rotation = vec(sizes[index], 0), rotations[index]
         offset = sub(vec(positions[index], 0), vec(view, EYE))
         put(shape, SIZE, size)
         put(shape, RGB, vec(rgba, 0))
-        put(shape, ORIGIN, turn_back(rotation, 0, scale(offset, -1.0)))
+        put(shape, ORIGIN, transform_back(rotation, 0, scale(offset, -1.0)))
         for axis in range(3):
             in_world = rotation[axis], rotation[3 + axis], rotation[6 + axis]
-            put(shape, TURN + 3 * axis, turn_back(view, AXES, in_world))
+            put(shape, ROTATION + 3 * axis, transform_back(view, AXES, in_world))
         if shape[KIND] == PLANE:
-            _set_rectangle(shape, SCREEN, -MISS, MISS, -MISS, MISS)
-            shape[WHOLE] = False
+            _set_rectangle(shape, SCREEN, _EVERYWHERE)
+            shape[IN_FRONT] = False
             continue
-        centre, half = turn_back(view, AXES, offset), half_extents(int(shape[KIND]), size)
+        centre, half = transform_back(view, AXES, offset), half_extents(int(shape[KIND]), size)
         starts, ends = _corners(shape, centre, half, 0), _corners(shape, centre, half, 1)
         _bound_on_screen(shape, starts, ends)
         if shadows and shape[ALPHA] >= 1.0:
             across = dot(starts, light.across), dot(ends, light.across)
-            _bound(shape, SHADE, across, (dot(starts, light.along), dot(ends, light.along)))
+            _bound(shape, SHADOW, across, (dot(starts, light.along), dot(ends, light.along)))
 
 
 @kernel
 def _corners(shape: Array, centre: Vec, half: Vec, end: int) -> Any:
     signs = _EDGES[end]
     local = load(signs[0]) * half[0], load(signs[1]) * half[1], load(signs[2]) * half[2]
-    return add(centre, turn_back(shape, TURN, local))
+    return add(centre, transform_back(shape, ROTATION, local))
 
 
 @kernel
-def _bound_on_screen(shape: Array, starts: Vecs, ends: Vecs) -> None:
+def _bound_on_screen(shape: Array, starts: SimdVec, ends: SimdVec) -> None:
     seen = (starts[2] < -_NEAR) | (ends[2] < -_NEAR)
     (x0, y0), (x1, y1) = _project(starts, ends), _project(ends, starts)
     left, right = where(seen, minimum(x0, x1), MISS), where(seen, maximum(x0, x1), -MISS)
     top, bottom = where(seen, minimum(y0, y1), MISS), where(seen, maximum(y0, y1), -MISS)
-    _set_rectangle(shape, SCREEN, lowest(left), highest(right), lowest(top), highest(bottom))
-    shape[WHOLE] = not any_of(maximum(starts[2], ends[2]) > -_NEAR)
+    sides = reduce_min(left), reduce_max(right), reduce_min(top), reduce_max(bottom)
+    _set_rectangle(shape, SCREEN, sides)
+    shape[IN_FRONT] = not any_of(maximum(starts[2], ends[2]) > -_NEAR)
     store(shape[_TOPS:], top)
     store(shape[_BOTTOMS:], bottom)
     store(shape[_STARTS:], where(y0 < y1, x0, x1))
@@ -169,38 +171,37 @@ def _bound_on_screen(shape: Array, starts: Vecs, ends: Vecs) -> None:
 
 @kernel
 def width_between(shape: Array, above: float, below: float) -> tuple[float, float]:
-    """Left and right of a `WHOLE` shape's box, between two heights on the screen."""
+    """Return the left and right of a box that is `IN_FRONT`, between two heights on the screen."""
     tops, bottoms = load(shape[_TOPS:]), load(shape[_BOTTOMS:])
     starts, slopes = load(shape[_STARTS:]), load(shape[_SLOPES:])
     a = starts + slopes * (maximum(tops, above) - tops)
     b = starts + slopes * (minimum(bottoms, below) - tops)
     crossing = (tops <= below) & (bottoms >= above)
-    return lowest(where(crossing, minimum(a, b), MISS)), highest(
-        where(crossing, maximum(a, b), -MISS)
-    )
+    left, right = where(crossing, minimum(a, b), MISS), where(crossing, maximum(a, b), -MISS)
+    return reduce_min(left), reduce_max(right)
 
 
 @kernel
-def _project(points: Vecs, others: Vecs) -> tuple[Lanes, Lanes]:
-    """Right and down. A point behind the camera is first slid along its edge into view."""
-    share = where(
-        points[2] > -_NEAR, (points[2] + _NEAR) / maximum(points[2] - others[2], 1e-9), 0.0
-    )
+def _project(points: SimdVec, others: SimdVec) -> tuple[SimdFloat, SimdFloat]:
+    """Return screen coordinates, right and down. A point behind the camera is first clipped to the
+    near plane, along its edge to `others`."""
+    behind = points[2] > -_NEAR
+    share = where(behind, (points[2] + _NEAR) / maximum(points[2] - others[2], 1e-9), 0.0)
     x, y, _ = add(points, scale(sub(others, points), share))
     zoom = 1.0 / maximum(-points[2], _NEAR)
     return x * zoom, -y * zoom
 
 
 @kernel
-def _bound(shape: Array, at: int, x: tuple[Lanes, Lanes], y: tuple[Lanes, Lanes]) -> None:
-    left, right = lowest(minimum(x[0], x[1])), highest(maximum(x[0], x[1]))
-    _set_rectangle(
-        shape, at, left, right, lowest(minimum(y[0], y[1])), highest(maximum(y[0], y[1]))
-    )
+def _bound(
+    shape: Array, at: int, x: tuple[SimdFloat, SimdFloat], y: tuple[SimdFloat, SimdFloat]
+) -> None:
+    left, right = reduce_min(minimum(x[0], x[1])), reduce_max(maximum(x[0], x[1]))
+    top, bottom = reduce_min(minimum(y[0], y[1])), reduce_max(maximum(y[0], y[1]))
+    _set_rectangle(shape, at, (left, right, top, bottom))
 
 
 @kernel
-def _set_rectangle(
-    shape: Array, at: int, left: float, right: float, top: float, bottom: float
-) -> None:
-    shape[at], shape[at + 1], shape[at + 2], shape[at + 3] = left, right, top, bottom
+def _set_rectangle(shape: Array, at: int, sides: tuple[float, float, float, float]) -> None:
+    """Store the left, right, top and bottom of a rectangle."""
+    shape[at], shape[at + 1], shape[at + 2], shape[at + 3] = sides

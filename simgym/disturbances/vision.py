@@ -68,7 +68,7 @@ class CameraShift(Disturbance):
         self.rig = rig = self.world.task.rig
         self.names = list(_images(self.world, self.values.parts or (next(iter(rig.shift)),)))
         for name in self.names:
-            self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.turn[name]}
+            self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.rotation[name]}
         self.metres, self.degrees = (
             self.keep("metres", report=True),
             self.keep("degrees", report=True),
@@ -80,7 +80,7 @@ class CameraShift(Disturbance):
         for name in self.names:
             self.rig.shift[name][ids] = self.metres[ids, None] * directions(self.random, len(ids))
             turn = self.degrees[ids, None] * directions(self.random, len(ids))
-            self.rig.turn[name][ids] = Rotation.from_rotvec(turn, degrees=True).as_matrix()
+            self.rig.rotation[name][ids] = Rotation.from_rotvec(turn, degrees=True).as_matrix()
 
 
 class LightingChange(_OnImages):

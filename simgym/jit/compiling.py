@@ -25,7 +25,7 @@ _OPTIONS = {
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Says why nothing seems to happen. Numba tells it of no kernel that the cache holds."""
+    """Explains the wait, once. Numba sends no event for a kernel that the cache holds."""
 
     def __init__(self) -> None:
         self.kernels: set[object] = set()
@@ -52,19 +52,19 @@ def kernel(function: F) -> F:
 
     A kernel cannot allocate or return arrays: its caller passes in the ones to fill.
     """
-    # Numba refreshes its cache when the kernel's own file changes, but not when an imported kernel
-    # or constant does. It files the cache by qualified name, so the sources' hash goes in there.
-    function.__qualname__ += f"_{hash_sources(function.__module__)[:8]}"
     return _compiled(function)
 
 
 def inlined(function: F) -> F:
-    """For a part of a kernel that returns a tuple with records in it, which numba can only paste
-    into its caller."""
+    """Compile a part of a kernel that returns a tuple with records in it, which numba can only
+    inline into its caller."""
     return _compiled(function, inline="always")
 
 
 def _compiled(function: F, **more: str) -> F:
+    # Numba refreshes its cache when the kernel's own file changes, but not when an imported kernel
+    # or constant does. It files the cache by qualified name, so the sources' hash goes in there.
+    function.__qualname__ += f"_{hash_sources(function.__module__)[:8]}"
     try:
         dispatcher = numba.njit(**_OPTIONS, **more)(function)
     except RuntimeError:  # no folder can be written to, so there is no cache

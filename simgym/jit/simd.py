@@ -1,7 +1,7 @@
 """Sixteen 32-bit floats that a kernel treats as one number, and the CPU as SIMD registers.
 
-Arithmetic, comparisons and `abs` work lane by lane, and a plain number stands for all sixteen.
-A comparison gives a `Mask`, which has `&` and `|`. Both types exist only inside kernels.
+Arithmetic, comparisons and `abs` work element-wise, and a plain number stands for all sixteen.
+A comparison gives a `SimdMask`, which has `&` and `|`. Both types exist only inside kernels.
 """
 
 import math
@@ -20,17 +20,17 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
-Lanes: TypeAlias = Any
-Mask: TypeAlias = Any
+SimdFloat: TypeAlias = Any
+SimdMask: TypeAlias = Any
 
 SIDE = 4
-"""In an image, the lanes are a square of this many pixels a side, row by row."""
+"""In an image, one vector covers a square of this many pixels a side, row by row."""
 WIDTH = SIDE * SIDE
 _FLOATS, _INT = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
 _WORDS = ir.VectorType(_INT, WIDTH)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _FloatType(types.Type):  # type: ignore[misc]
     machine_type = _FLOATS
 
 
@@ -38,8 +38,8 @@ class _MaskType(types.Type):  # type: ignore[misc]
     machine_type = ir.VectorType(ir.IntType(1), WIDTH)
 
 
-_LANES, _MASK = _LanesType("lanes"), _MaskType("mask")
-for _kind in (_LanesType, _MaskType):
+_FLOAT, _MASK = _FloatType("simd_float"), _MaskType("simd_mask")
+for _kind in (_FloatType, _MaskType):
     register_model(_kind)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, kind.machine_type))
 
 
@@ -49,13 +49,13 @@ def _shuffle(builder: Any, values: Any, picks: Any) -> Any:
 
 
 def _define(function: Any, takes: list[Any], gives: Any, build: Callable[..., Any]) -> None:
-    """Teach numba `function`. `build` gets LLVM's builder and the arguments, with numbers spread
-    over the lanes and arrays as pointers."""
+    """Teach numba `function`. `build` gets LLVM's builder and the arguments, with numbers
+    broadcast to vectors and arrays as pointers."""
     operator_like = function.__module__ != __name__
 
     def infer(*given: Any) -> Any:
         fit = len(given) == len(takes) and all(map(isinstance, given, takes))
-        return gives if fit and not (operator_like and {_LANES, _MASK}.isdisjoint(given)) else None
+        return gives if fit and not (operator_like and {_FLOAT, _MASK}.isdisjoint(given)) else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = []
@@ -77,7 +77,7 @@ def _define(function: Any, takes: list[Any], gives: Any, build: Callable[..., An
 
 
 def _primitive(gives: Any, *takes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Turns a function that builds LLVM's instructions into one that kernels can call."""
+    """Turn a function that builds LLVM's instructions into one that kernels can call."""
 
     def decorate(build: Callable[..., Any]) -> Callable[..., Any]:
         _define(build, list(takes), gives, build)
@@ -92,68 +92,74 @@ def _llvm(builder: Any, name: str, gives: Any, value: Any, flags: tuple[str, ...
     return builder.call(function, [value], fastmath=flags)
 
 
-_ANY = (_LanesType, types.Number)
+_ANY = (_FloatType, types.Number)
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), [_ANY, _ANY], _LANES, getattr(ir.IRBuilder, _instruction))
+    _define(getattr(operator, _name), [_ANY, _ANY], _FLOAT, getattr(ir.IRBuilder, _instruction))
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _compare = lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b)  # noqa: E731
     _define(getattr(operator, _name), [_ANY, _ANY], _MASK, _compare)
-_define(operator.neg, [_LanesType], _LANES, ir.IRBuilder.fneg)
-_define(abs, [_LanesType], _LANES, lambda builder, a: _llvm(builder, "fabs", _FLOATS, a))
+_define(operator.neg, [_FloatType], _FLOAT, ir.IRBuilder.fneg)
+_define(abs, [_FloatType], _FLOAT, lambda builder, a: _llvm(builder, "fabs", _FLOATS, a))
 _define(operator.and_, [_MaskType] * 2, _MASK, ir.IRBuilder.and_)
 _define(operator.or_, [_MaskType] * 2, _MASK, ir.IRBuilder.or_)
 
 
-@_primitive(_LANES, _ANY)
-def spread(builder: Any, number: Any) -> Any:
+@_primitive(_FLOAT, _ANY)
+def broadcast(builder: Any, number: Any) -> Any:
+    """Return a vector with `number` in every element."""
     return number
 
 
-@_primitive(_LANES, _MaskType, _ANY, _ANY)
+@_primitive(_FLOAT, _MaskType, _ANY, _ANY)
 def where(builder: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """Select `yes` where `mask` is set, and `no` elsewhere."""
     return builder.select(mask, yes, no)
 
 
-@_primitive(_LANES, _ANY, _ANY)
+@_primitive(_FLOAT, _ANY, _ANY)
 def minimum(builder: Any, a: Any, b: Any) -> Any:
+    """Return the element-wise minimum, or `b` where either is NaN."""
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@_primitive(_LANES, _ANY, _ANY)
+@_primitive(_FLOAT, _ANY, _ANY)
 def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """Return the element-wise maximum, or `b` where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_primitive(_LANES, _LanesType)
+@_primitive(_FLOAT, _FloatType)
 def sqrt(builder: Any, a: Any) -> Any:
     return _llvm(builder, "sqrt", _FLOATS, a)
 
 
-@_primitive(_LANES, _LanesType)
+@_primitive(_FLOAT, _FloatType)
 def floor(builder: Any, a: Any) -> Any:
     return _llvm(builder, "floor", _FLOATS, a)
 
 
-@_primitive(types.float32, _LanesType)
-def highest(builder: Any, a: Any) -> Any:
-    """The largest of the lanes, none of which may be NaN."""
+@_primitive(types.float32, _FloatType)
+def reduce_max(builder: Any, a: Any) -> Any:
+    """Return the largest element, none of which may be NaN."""
     return _llvm(builder, "vector.reduce.fmax", ir.FloatType(), a, ("nnan", "nsz"))
 
 
 @kernel
-def lowest(a: Lanes) -> Any:
-    return -highest(-a)
+def reduce_min(a: SimdFloat) -> Any:
+    """Return the smallest element, none of which may be NaN."""
+    return -reduce_max(-a)
 
 
 @_primitive(types.boolean, _MaskType)
 def any_of(builder: Any, mask: Any) -> Any:
+    """Return whether any element of `mask` is set."""
     bits = ir.IntType(WIDTH)
     return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
 
 
-@_primitive(_LANES, types.Array)
+@_primitive(_FLOAT, types.Array)
 def load(builder: Any, array: Any) -> Any:
-    """From sixteen float32 that lie side by side."""
+    """Read the first sixteen values of a contiguous float32 array."""
     return builder.load(builder.bitcast(array.data, _FLOATS.as_pointer()), align=4, typ=_FLOATS)
 
 
@@ -163,6 +169,7 @@ def _write(builder: Any, pointer: Any, values: Any) -> None:
 
 @_primitive(types.none, types.Array, _ANY)
 def store(builder: Any, array: Any, values: Any) -> None:
+    """Write the first sixteen values of a contiguous float32 array."""
     _write(builder, array.data, values)
 
 
@@ -176,21 +183,21 @@ def _write_square(builder: Any, image: Any, corner: Any, words: Any, kept: int =
         _write(builder, cgutils.pointer_add(builder, image.data, offset), values)
 
 
-@_primitive(types.none, types.Array, types.UniTuple, _LanesType)
+@_primitive(types.none, types.Array, types.UniTuple, _FloatType)
 def store_floats(builder: Any, image: Any, corner: Any, values: Any) -> None:
-    """Into the square at `corner` (row, column) of a float32 image, which must have room."""
+    """Write the square at `corner` (row, column) of a float32 image, which must have room."""
     _write_square(builder, image, corner, values)
 
 
-@_primitive(types.none, types.Array, types.UniTuple, _LanesType)
+@_primitive(types.none, types.Array, types.UniTuple, _FloatType)
 def store_integers(builder: Any, image: Any, corner: Any, values: Any) -> None:
-    """The same for int32."""
+    """Write the square at `corner` of an int32 image."""
     _write_square(builder, image, corner, builder.fptosi(values, _WORDS))
 
 
 @_primitive(types.none, types.Array, types.UniTuple, types.UniTuple)
 def store_colours(builder: Any, image: Any, corner: Any, rgb: Any) -> None:
-    """The same for bytes [height, width, 3], from three `Lanes` within 0 and 255."""
+    """Write the square at `corner` of a uint8 image [height, width, 3], from levels of 0 to 255."""
     packed = _WORDS(None)
     for channel, level in enumerate(cgutils.unpack_tuple(builder, rgb)):
         shift = _WORDS([8 * (channel if sys.byteorder == "little" else 3 - channel)] * WIDTH)
@@ -198,13 +205,12 @@ def store_colours(builder: Any, image: Any, corner: Any, rgb: Any) -> None:
     data = builder.bitcast(packed, ir.VectorType(ir.IntType(8), 4 * WIDTH))
     # Within each row's sixteen bytes, the pixels' unused fourth bytes move to the end.
     order = sorted(range(4 * WIDTH), key=lambda at: (at // 16, at % 4 == 3))
-    _write_square(
-        builder, image, corner, builder.bitcast(_shuffle(builder, data, order), _WORDS), 3
-    )
+    words = builder.bitcast(_shuffle(builder, data, order), _WORDS)
+    _write_square(builder, image, corner, words, 3)
 
 
 def empty(*shape: int) -> Array:
-    """A float32 array [*shape, lanes] whose rows do not straddle cache lines."""
+    """Allocate a float32 array [*shape, 16] whose rows do not straddle cache lines."""
     size = math.prod(shape) * WIDTH
     spare = np.empty(size + WIDTH, np.float32)
     start = -spare.ctypes.data // spare.itemsize % WIDTH

@@ -11,11 +11,13 @@ Quat = tuple[float, float, float, float]
 
 @kernel
 def vec(row: Array, at: int) -> Vec:
+    """Read the vector at `row[at : at + 3]`."""
     return row[at], row[at + 1], row[at + 2]
 
 
 @kernel
 def quat(row: Array, at: int) -> Quat:
+    """Read the quaternion at `row[at : at + 4]`."""
     return row[at], row[at + 1], row[at + 2], row[at + 3]
 
 
@@ -59,6 +61,7 @@ def squared_distance(a: Vec, b: Vec) -> float:
 
 @kernel
 def multiply(a: Quat, b: Quat) -> Quat:
+    """Compose two rotations, of which `b` applies first."""
     return (
         a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3],
         a[0] * b[1] + a[1] * b[0] + a[2] * b[3] - a[3] * b[2],
@@ -69,11 +72,13 @@ def multiply(a: Quat, b: Quat) -> Quat:
 
 @kernel
 def inverse(q: Quat) -> Quat:
+    """Invert a unit quaternion."""
     return q[0], -q[1], -q[2], -q[3]
 
 
 @kernel
 def rotate(q: Quat, v: Vec) -> Vec:
+    """Rotate `v` by the unit quaternion `q`."""
     axis = (q[1], q[2], q[3])
     twice = scale(cross(axis, v), 2.0)
     return add(add(v, scale(twice, q[0])), cross(axis, twice))
@@ -81,7 +86,7 @@ def rotate(q: Quat, v: Vec) -> Vec:
 
 @kernel
 def matrix(q: Quat) -> tuple[Vec, Vec, Vec]:
-    """The rows of `q`'s rotation matrix, which is cheaper than `rotate` for many vectors."""
+    """Return the rows of `q`'s rotation matrix, which is cheaper than `rotate` for many vectors."""
     back = inverse(q)
     return (
         rotate(back, (1.0, 0.0, 0.0)),
@@ -92,11 +97,13 @@ def matrix(q: Quat) -> tuple[Vec, Vec, Vec]:
 
 @kernel
 def apply(rows: tuple[Vec, Vec, Vec], v: Vec) -> Vec:
+    """Multiply `v` by the matrix with these `rows`."""
     return dot(rows[0], v), dot(rows[1], v), dot(rows[2], v)
 
 
 @kernel
 def about_axis(axis: Vec, angle: float) -> Quat:
+    """Return the rotation by `angle` radians about the unit vector `axis`."""
     half = 0.5 * angle
     if abs(half) < 1.6:
         # Taylor series, exact to 1e-9 over a joint's range and several times cheaper than libm.
@@ -112,14 +119,14 @@ def about_axis(axis: Vec, angle: float) -> Quat:
 
 @kernel
 def difference(a: Quat, b: Quat) -> Vec:
-    """The turn from `a` to `b` in `a`'s frame, as its axis times 2 sin(angle / 2)."""
+    """Return the rotation from `a` to `b` in `a`'s frame, as its axis times 2 sin(angle / 2)."""
     q = multiply(inverse(a), b)
     return scale((q[1], q[2], q[3]), 2.0 if q[0] >= 0.0 else -2.0)
 
 
 @kernel
 def heading(q: Quat) -> Quat:
-    """The part of `q` that turns about the vertical. Unlike yaw, it is defined at any lean."""
+    """Return the part of `q` that rotates about the vertical. Unlike yaw, it suits any lean."""
     length = math.sqrt(q[0] * q[0] + q[3] * q[3])
     if length < 1e-9:
         return 1.0, 0.0, 0.0, 0.0

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from simgym.errors import UserError
 from simgym.files import PARTIAL, atomic, check_writable, numbered_paths
@@ -24,15 +24,6 @@ _ENCODINGS = {
     ".gif": "-vcodec gif -pix_fmt pal8 "
     "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1",
 }
-
-
-def add_caption(frame: Array, text: str) -> Array:
-    """A copy of `frame` with a line of text in its top left corner."""
-    image = Image.fromarray(frame)
-    size = max(10, image.height // 24)
-    font = ImageFont.load_default(size)
-    ImageDraw.Draw(image).text((size * 0.7, size * 0.5), text, fill=(25, 30, 40), font=font)
-    return np.array(image)
 
 
 def check_video_path(path: Path, overwrite: bool = False) -> None:

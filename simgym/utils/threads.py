@@ -1,19 +1,22 @@
 """How many threads to use, and sharing a batch among them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+T = TypeVar("T")
+
 THREADS = "SIMGYM_THREADS"
 
 
 def available_threads() -> int:
-    """The cores that this process may use. `SIMGYM_THREADS` gives another number."""
+    """Count the cores that this process may use. `SIMGYM_THREADS` gives another number."""
     if given := os.environ.get(THREADS):
         if not (given.isdecimal() and int(given)):
             raise UserError(f"{THREADS} must be a whole number of 1 or more, not {given!r:.40}.")
@@ -24,12 +27,15 @@ def available_threads() -> int:
 def share_out(work: Callable[[Array], None], ids: Array, threads: int | None, least: int) -> None:
     """Call `work` on runs of `ids`, one a thread. No thread is started for fewer than `least`."""
     threads = min(threads or available_threads(), len(ids) // least)
-    if threads <= 1:
-        work(ids)
+    run_on_threads(work, np.array_split(ids, threads) if threads > 1 else [ids])
+
+
+def run_on_threads(work: Callable[[T], None], items: Sequence[T]) -> None:
+    """Call `work` on all `items` at once: the first on this thread, and each other on its own."""
+    if len(items) == 1:
+        work(items[0])
         return
-    own, *others = np.array_split(ids, threads)
-    with ThreadPoolExecutor(len(others)) as pool:
-        pending = [pool.submit(work, run) for run in others]
-        work(own)
-        for future in pending:
-            future.result()
+    with ThreadPoolExecutor(len(items) - 1) as pool:
+        others = pool.map(work, items[1:])
+        work(items[0])
+        list(others)  # this raises their errors

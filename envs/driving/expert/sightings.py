@@ -48,7 +48,7 @@ class Sightings:
         seen = np.stack([-level.imag, tilted.imag, -tilted.real], 1)  # right, up and back
         if self._rig:
             moved = seen - self._rig.shift["image"][envs]
-            seen = (moved[:, None] @ self._rig.turn["image"][envs])[:, 0]
+            seen = (moved[:, None] @ self._rig.rotation["image"][envs])[:, 0]
         left = seen[:, 0] / seen[:, 2] / math.tan(math.radians(FIELD / 2))
         up = -seen[:, 1] / seen[:, 2] / math.tan(self._half)
         column = (camera + (1 - left.clip(-1, 1)) / 2) / len(self._sight.yaws)
