@@ -2,13 +2,19 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+import numpy as np
 import torch
 
 from simgym import ranks
 from simgym.errors import UserError, unknown
+from simgym.utils.arrays import Array
+from simgym.utils.threads import share_out
+
+T = TypeVar("T")
 
 
 def select_device(name: str) -> torch.device:
@@ -44,3 +50,20 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def in_shards(work: Callable[[Array], T], count: int, threads: int, least: int = 16) -> list[T]:
+    """Return what `work` gives for each run of the rows up to `count`, in their order.
+
+    Each run has a thread, and no thread is started for fewer than `least` rows. Call it under
+    `torch_threads(1)`.
+    """
+    results: dict[int, T] = {}
+
+    def keep(rows: Array) -> None:
+        if threads > 1:
+            torch.set_num_threads(1)  # a new thread would begin with a team of its own
+        results[int(rows[0])] = work(rows)
+
+    share_out(keep, np.arange(count), threads, least)
+    return [results[first] for first in sorted(results)]

@@ -1,32 +1,14 @@
 """A batch in shards, each on a thread of its own. For small networks on the CPU, that scales
-better than torch's threads within each operation. Call these under `torch_threads(1)`."""
+better than torch's threads within each operation. Call it under `torch_threads(1)`."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from simgym.devices import in_shards
+from simgym.policies.losses import Losses
 from simgym.utils.arrays import Array
-from simgym.utils.threads import share_out
-
-T = TypeVar("T")
-Losses = dict[str, Tensor]
-
-
-def in_shards(work: Callable[[Array], T], count: int, threads: int, least: int = 16) -> list[T]:
-    """What `work` gives for each run of the rows up to `count`, in their order. No thread is
-    started for fewer than `least`."""
-    results: dict[int, T] = {}
-
-    def keep(rows: Array) -> None:
-        if threads > 1:
-            torch.set_num_threads(1)  # a new thread would begin with a team of its own
-        results[int(rows[0])] = work(rows)
-
-    share_out(keep, np.arange(count), threads, least)
-    return [results[first] for first in sorted(results)]
 
 
 def set_gradients(
@@ -35,8 +17,11 @@ def set_gradients(
     rows: Array,
     threads: int,
 ) -> Losses:
-    """`losses_of` gives the mean loss of some rows, and means to log. It must draw no random
-    numbers, since the shards run in any order."""
+    """Give `module` the gradient of the mean loss of `rows`, and return the means to log.
+
+    `losses_of` gives the mean loss of some rows, and their means to log. It must draw no random
+    numbers, since the shards run in any order.
+    """
     parameters = list(module.parameters())
 
     def work(some: Array) -> tuple[Sequence[Tensor], Losses]:

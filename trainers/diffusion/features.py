@@ -3,8 +3,8 @@
 import numpy as np
 
 from simgym.dagger import Record
+from simgym.devices import in_shards
 from simgym.policies.planner.model import PlannerPolicy
-from simgym.trainers.shards import in_shards
 from simgym.utils.arrays import Array
 
 _CHUNK = 32

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from simgym.trainers.shards import in_shards
+from simgym.devices import in_shards
 from simgym.utils.arrays import Array
 
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.99
