@@ -11,11 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.jit import kernel
+from simgym.jit.splitmix import mix, to_fraction
 from simgym.utils.arrays import Array
 
-_STEP, _FIRST, _SECOND = np.array(
-    [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64
-)
 _BINS = 2**16
 _MASK, _SHIFT = np.uint64(_BINS - 1), np.uint64(16)
 
@@ -67,9 +65,7 @@ def gaussian_quantiles() -> Array:
 
 @kernel
 def _bits(place: int) -> np.uint64:
-    bits = np.uint64(place) * _STEP
-    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    bits = mix(place)
     return np.uint64(bits ^ (bits >> np.uint64(31)))
 
 
@@ -77,7 +73,7 @@ def _bits(place: int) -> np.uint64:
 def _fill_uniform(places: Array, ids: Array, out: Array) -> None:
     for i in range(len(ids)):
         for j in range(out.shape[1]):
-            out[i, j] = float(_bits(places[ids[i]] + j) >> np.uint64(11)) * 2.0**-53
+            out[i, j] = to_fraction(_bits(places[ids[i]] + j))
         places[ids[i]] += out.shape[1]
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from simgym.camera import Camera, Lighting, Shape, Shapes, render_views
-from simgym.envs.driving.model.random_numbers import scramble
 from simgym.envs.driving.model.scene import Scene
 from simgym.jit import kernel
+from simgym.jit.splitmix import mix, to_fraction
 from simgym.utils.arrays import Array
 
 from .shapes import Boxes, fill, light
@@ -34,7 +34,7 @@ def _rain(scenes: Scene, envs: Array, ago: float, images: Array) -> None:
         status = scenes.status[envs[row]]
         key = int((status.azimuth + 4.0) * 1e9) + 7919 * (status.tick - int(10 * ago))
         for drop in range(int(status.rain * _DROPS_A_PIXEL * width * 48)):
-            place = int(scramble(key + drop) * (height - length) * width)
+            place = int(to_fraction(mix(key + drop)) * (height - length) * width)
             for y in range(place // width, place // width + length):
                 pixel = images[row, y, place % width]
                 for channel in range(3):
