@@ -1,11 +1,20 @@
 """Validated settings, and `key=value` overrides of them."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    ValidationError,
+    ValidationInfo,
+)
 
 from simgym.errors import UserError, unknown
 from simgym.files import MAX_YAML_DEPTH, parse_yaml
@@ -22,13 +31,31 @@ OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_sequence)]
 """A list setting that also takes a single value."""
 
 
-def absolute(path: str) -> str:
-    return path and str(Path(path).expanduser().absolute())
+@dataclass(frozen=True)
+class Absolute:
+    """Annotates a setting that names a file or a folder to read.
+
+    Its path is made absolute, so that it means the same from any folder. A run also stores the
+    hashes of its content.
+    """
+
+    builtins: Callable[[], Collection[str]] = tuple
+    """Gives the names that are no paths, and stay as they are."""
+    if_exists: bool = False
+    """Whether a name that is no file stays too, so that its error can suggest a built-in one."""
+
+    def locate(self, name: Any, info: ValidationInfo) -> Any:
+        """Return the absolute form of `name`, which is text or a `Path`."""
+        path = Path(name).expanduser()
+        if not name or name in self.builtins() or (self.if_exists and not path.exists()):
+            return name
+        return str(path.absolute()) if isinstance(name, str) else path.absolute()
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return AfterValidator(self.locate).__get_pydantic_core_schema__(source, handler)
 
 
-_ABSOLUTE = AfterValidator(absolute)
-AbsolutePath = Annotated[str, _ABSOLUTE]
-"""A file or a folder to read. A run stores its absolute path and the hashes of its content."""
+AbsolutePath = Annotated[str, Absolute()]
 
 
 class Config(BaseModel):
@@ -49,7 +76,7 @@ class Config(BaseModel):
 
     @classmethod
     def file_settings(cls) -> tuple[str, ...]:
-        """The keys that may name files to read. By default, those of the type `AbsolutePath`."""
+        """The keys that may name files to read. By default, those annotated `Absolute`."""
         fields = cls.model_fields.items()
         return tuple(key for key, f in fields if _has_path([f.annotation, *f.metadata]))
 
@@ -59,7 +86,7 @@ class Config(BaseModel):
 
 
 def _has_path(annotations: Iterable[Any]) -> bool:
-    return any(one is _ABSOLUTE or _has_path(get_args(one)) for one in annotations)
+    return any(isinstance(one, Absolute) or _has_path(get_args(one)) for one in annotations)
 
 
 def _describe(model: type[BaseModel], problem: Mapping[str, Any], prefix: str) -> str:
@@ -134,7 +161,9 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any], section: str = ""
 
 
 def _is_users_term(entry: Any) -> bool:
-    return "func" in entry if isinstance(entry, Mapping) else isinstance(entry, str)
+    if isinstance(entry, Mapping):
+        return "func" in entry
+    return isinstance(entry, str) and ":" in entry
 
 
 def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from simgym.adapters.making import AnyVectorEnv, takes_snapshots
+from simgym.adapters.making import takes_snapshots
 from simgym.errors import UserError, require_finite
 from simgym.output.tensorboard import EpisodeLog
 from simgym.utils.arrays import Array, Info, Observation
+from simgym.utils.envs import AnyVectorEnv
 
 
 class Step(NamedTuple):

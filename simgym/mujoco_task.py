@@ -38,6 +38,7 @@ class MujocoTask(BatchedEnv):
 
     Settings: ClassVar[type[MujocoSettings]] = MujocoSettings
     policy_settings: ClassVar[tuple[str, ...]] = ("image_size", "cameras")
+    failure_names = ("", "failure", "diverged", "timeout")
     settings: MujocoSettings
 
     mjcf: ClassVar[str | Path]
@@ -170,26 +171,23 @@ class MujocoTask(BatchedEnv):
             ]
         diverged = np.zeros(self.num_envs, bool)
         if len(ids := self.physics.step(live, controls)):
-            self._count_divergences(ids)
             self._clear(ids)
             diverged[ids] = True
         self._stale |= live
         reward, success, failure = (np.broadcast_to(one, live.shape) for one in self.judge())
         failed = failure.astype(bool) | diverged
         succeeded = success.astype(bool) & ~failed
-        late = self.episode_steps >= self.longest_episode()
-        causes = np.select([diverged, failed, late & ~succeeded], [1, 2, 3])
         info = {
             "is_success": succeeded,
-            "failure": np.array(["", "diverged", "failure", "timeout"], object)[causes],
-            "diverged": diverged,
+            "failure": failed.astype(int) + diverged,
             "metrics": {name: np.array(values, float) for name, values in self.metrics().items()},
         }
-        return Transition(np.where(diverged, 0.0, reward), succeeded | failed, late, info)
+        reward = np.where(diverged, 0.0, reward)
+        return Transition(reward, succeeded | failed, np.zeros_like(live), info)
 
-    def longest_episode(self) -> int:
-        limit = max(1, round(self.episode_seconds / self.control_dt))
-        return min(limit, self.settings.max_episode_steps or limit)
+    @property
+    def own_step_limit(self) -> int:  # type: ignore[override]
+        return max(1, round(self.episode_seconds / self.control_dt))
 
     def _observe(self) -> dict[str, Array]:
         parts = {name: np.asarray(part) for name, part in self.sense().items()}

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from simgym.benchmarks.measuring import describe_machine
-from simgym.cli.options import Overwrite
 from simgym.errors import UserError
 from simgym.files import asset_path, check_writable, write_json
 from simgym.registry import shipped_policies
@@ -31,7 +30,7 @@ def ship(
     data: Annotated[str, typer.Option(help="The public name of the data given by override.")] = "",
     credit: str = "",
     out: Annotated[Path | None, typer.Option(help="By default, assets/policies/NAME.")] = None,
-    overwrite: Overwrite = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace its files.")] = False,
 ) -> None:
     """Copy the weights, and describe them with no path of the machine that trained them."""
     checkpoint, builtin = Checkpoint.find(run), load_experiment(name)

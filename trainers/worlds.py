@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv, make_envs, resolve_settings
+from simgym.adapters.making import make_envs, resolve_settings
 from simgym.config import merge
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
+from simgym.policies.fit import require_spaces
 from simgym.policies.model import Model
 from simgym.runs.experiment import Experiment
-from simgym.utils.spaces import require_same_shapes
+from simgym.utils.envs import AnyVectorEnv
 
 
 class Kind(NamedTuple):
@@ -38,10 +39,7 @@ class Worlds:
         self.loops: list[EnvLoop] = []
         for kind, seed in zip(self.kinds, seeds, strict=True):
             made = make_envs(*kind) if self.loops else env
-            require_same_shapes(
-                "observation", model.observation_space, made.single_observation_space
-            )
-            require_same_shapes("action", model.action_space, made.single_action_space)
+            require_spaces(model, made)
             self.loops.append(EnvLoop(made, seed))
 
     def drain(self) -> dict[str, float]:

@@ -9,10 +9,9 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.batched import BatchedEnv, Case, Transition
+from simgym.batched import BatchedEnv, Case, Demonstrator, Transition
 from simgym.errors import UserError, unknown
 from simgym.physics import Physics
-from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array
 
 from .cases import cases_of
@@ -45,6 +44,7 @@ class HumanoidTrack(BatchedEnv):
 
     Settings = HumanoidSettings
     policy_settings = ("robot", "future_frames", "action_scale")
+    teacher_may_differ = ("future_frames",)
     evaluation_settings: ClassVar = {
         "physics": "accurate",
         "physics_dt": None,
@@ -277,10 +277,9 @@ class HumanoidTrack(BatchedEnv):
         rows = np.minimum(frames + self._future_frames, self.reference.clip_end[frames])
         return {"reference": self.reference.features[rows]}
 
-    def demonstrate(self, teacher: Runner) -> Array:
+    def demonstrate(self, teacher: Demonstrator) -> Array:
         """The teacher sees its own future frames, with no noise. Its actions are offsets from the
         clean reference, so the labels also undo the jitter that the student's are added to."""
-        self._require_same_settings(teacher, but=("future_frames",))
         reference, radians = self.reference, self._action_radians
         before = np.minimum(self.episodes.frame - 1, self.link.lost_at)
         aimed = np.minimum(before + LEAD_FRAMES, reference.clip_end[self.episodes.frame])

@@ -9,16 +9,16 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from pydantic import PositiveFloat
 
 from simgym.adapters.foreign import SeparateSimulations, world_of
-from simgym.adapters.making import AnyEnv, AnyVectorEnv
 from simgym.batched.env import seeded_rows
 from simgym.config import Config
 from simgym.disturbances.choice import DisturbanceSetting
 from simgym.disturbances.curriculum import Curriculum
-from simgym.disturbances.parts import join, split
 from simgym.disturbances.suite import Suite
 from simgym.errors import UserError
 from simgym.latency.schedule import lateness_of, with_lateness
 from simgym.utils.arrays import NO_ROWS, Array, Info, add_masks, split_info
+from simgym.utils.envs import AnyEnv, AnyVectorEnv
+from simgym.utils.parts import join, split
 
 _ONLY_ROW = np.zeros(1, np.int64)
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from simgym.adapters.making import AnyEnv, control_dt, single_spaces
 from simgym.batched import BatchedEnv
 from simgym.disturbances.base import World
 from simgym.latency.schedule import splits_steps
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyEnv, control_dt, single_spaces
 
 
 class SeparateSimulations:

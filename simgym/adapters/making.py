@@ -7,17 +7,17 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 
+from simgym.adapters.disturb import DisturbVector
 from simgym.batched import BatchedEnv, EnvSettings
+from simgym.config import merge
 from simgym.errors import UserError, unknown
+from simgym.inputs.hashes import Inputs, inputs_of, record
 from simgym.inputs.names import only_typed
 from simgym.registry import ENVS, resolve, task_entry_points
-from simgym.terms.settings import TermSettings
-from simgym.utils.arrays import Array
-
-AnyVectorEnv = VectorEnv[Any, Array, Array]
-AnyEnv = AnyVectorEnv | gym.Env[Any, Any]
+from simgym.terms.settings import require_importable
+from simgym.utils.envs import AnyEnv, AnyVectorEnv, innermost
 
 
 def _spec(env_id: str) -> EnvSpec:
@@ -64,8 +64,11 @@ def task_class(env_id: str) -> type[BatchedEnv] | None:
 def parse_settings(
     env_id: str, settings: Mapping[str, Any], prefix: str = "", typed: Collection[str] = ()
 ) -> EnvSettings | None:
-    """A task's settings with absolute paths, or `None` for another env. `typed` are the keys that
-    come straight from the user, where a name that means two things is refused."""
+    """Check a task's settings, or return `None` for another library's env.
+
+    `typed` are the keys that come straight from the user. Only in those is a name refused that is
+    both a built-in one and a file.
+    """
     if (task := task_class(env_id)) is None:
         return None
     with only_typed(typed):
@@ -75,9 +78,23 @@ def parse_settings(
 def resolve_settings(
     env_id: str, settings: Mapping[str, Any], prefix: str = "", typed: Collection[str] = ()
 ) -> dict[str, Any]:
-    """A task's settings, checked and with every default filled in. Other envs' pass through."""
-    parsed = parse_settings(env_id, settings, prefix, typed)
-    return parsed.model_dump(mode="json") if parsed else dict(settings)
+    """Return settings as a run or a dataset stores them. A task's are checked, and come back as
+    JSON values with every default. Those of another library's env pass through."""
+    if (parsed := parse_settings(env_id, settings, prefix, typed)) is None:
+        return dict(settings)
+    require_importable(parsed, prefix)
+    return parsed.model_dump(mode="json")
+
+
+def with_defaults(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the settings that a task has gained since `settings` were stored. No file is read."""
+    task = task_class(env_id)
+    return merge(task.Settings.model_construct().model_dump(mode="json") if task else {}, settings)
+
+
+def hash_env(env_id: str, settings: Mapping[str, Any]) -> Inputs:
+    """Hash the user's files that an env with these settings reads."""
+    return record(inputs_of(parse_settings(env_id, settings, "env."), "env."))
 
 
 def _undisturbed(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,35 +104,38 @@ def _undisturbed(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def policy_settings(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `settings` that shape observations and actions. For other envs, any might."""
+    """Select the settings that shape observations and actions, and so travel with a policy as its
+    `env_kwargs`. Any setting of another library's env might. Empty `observations` are left out."""
     task = task_class(env_id)
-    kept = task.policy_settings if task else _undisturbed(settings)
-    if task and settings.get("observations") and _has_terms(task, "observations"):
-        kept = (*kept, "observations")
-    return {key: value for key, value in settings.items() if key in kept}
+    kept = task.travelling_settings() if task else _undisturbed(settings)
+    return {k: v for k, v in settings.items() if k in kept and (k, v) != ("observations", {})}
 
 
 def evaluation_settings(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Training `settings`, changed to those under which scores are reported: undisturbed."""
+    """Change a run's training `settings` to those under which its scores are reported."""
+    task, plain = task_class(env_id), with_own_terminations(env_id, _undisturbed(settings))[0]
+    return {**plain, **(task.evaluation_settings if task else {})}
+
+
+def with_own_terminations(env_id: str, settings: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """Return `settings` with the task's own terminations, and a note if they had others."""
     task = task_class(env_id)
-    own_rules = {"terminations": {}} if task and _has_terms(task, "terminations") else {}
-    return {**_undisturbed(settings), **own_rules, **(task.evaluation_settings if task else {})}
-
-
-def _has_terms(task: type[BatchedEnv], key: str) -> bool:
-    """A user's task may have a setting of the same name, with a meaning of its own."""
-    return isinstance(task.Settings.model_fields[key].default, TermSettings)
+    own = task.Settings.default_terms("terminations") if task else None
+    if own is None or (settings.get("terminations") or own) == own:
+        return dict(settings), ""
+    note = "env.terminations is left out: success is always decided by the task's own rules."
+    return {**settings, "terminations": own}, note
 
 
 def make_envs(
     env_id: str, num_envs: int, settings: Mapping[str, Any], autoreset: bool = True
 ) -> AnyVectorEnv:
-    """`gym.make_vec`, with another env's complaints about its settings as `UserError`s."""
+    """Call `gym.make_vec`. Another library's env is given its `disturbances` by a wrapper, and its
+    complaints about its settings become `UserError`s."""
     mode: dict[str, Any] = {} if autoreset else {"autoreset_mode": AutoresetMode.DISABLED}
-    if task_class(env_id):
-        resolved = resolve_settings(env_id, settings)
+    if parse_settings(env_id, settings):  # so that no stray key reaches Gymnasium as its own
         with only_typed(()):
-            return gym.make_vec(_spec(env_id), num_envs, **resolved, **mode)
+            return gym.make_vec(_spec(env_id), num_envs, **settings, **mode)
     own = _undisturbed(settings)
     if mode:
         own |= {"vectorization_mode": "sync", "vector_kwargs": mode}
@@ -125,8 +145,6 @@ def make_envs(
         raise UserError(f"Cannot make {env_id}: {error}") from None
     if "disturbances" not in settings:
         return env
-    from simgym.adapters.disturb import DisturbVector  # which imports this module
-
     return DisturbVector(env, settings["disturbances"], settings.get("curriculum"))
 
 
@@ -135,16 +153,7 @@ def takes_snapshots(env: AnyVectorEnv) -> bool:
     return hasattr(env, "get_state") and not isinstance(env, gym.vector.VectorWrapper)
 
 
-def single_spaces(env: AnyEnv) -> tuple[gym.Space[Any], gym.Space[Any]]:
-    """One env's observation space and action space."""
-    if isinstance(env, VectorEnv):
-        return env.single_observation_space, env.single_action_space
-    return env.observation_space, env.action_space
-
-
-def control_dt(env: AnyEnv) -> float:
-    """Simulated seconds a step. Envs that do not say are taken to show every step."""
-    inner = getattr(env.unwrapped, "envs", [env])[0].unwrapped
-    stated = (getattr(inner, name, None) for name in ("control_dt", "dt"))
-    seconds = next((value for value in stated if isinstance(value, int | float)), None)
-    return float(seconds or 1 / (env.metadata.get("render_fps") or 50))
+def task_in(env: AnyEnv) -> BatchedEnv | None:
+    """Return the task that `env` is, or that its first env holds under Gymnasium's wrappers."""
+    inner = innermost(env)
+    return next((t for t in (inner, getattr(inner, "batch", 0)) if isinstance(t, BatchedEnv)), None)

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from simgym.adapters.making import AnyVectorEnv, task_class
+from simgym.adapters.making import task_class
 from simgym.errors import UserError
 from simgym.utils.arrays import Array, Info, split_info, take
+from simgym.utils.envs import AnyVectorEnv
 
 
 def make_sb3_env(env_id: str, num_envs: int, **settings: Any) -> "SB3View":

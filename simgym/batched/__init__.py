@@ -3,6 +3,15 @@
 from simgym.latency.schedule import LookBack
 
 from .cases import Case, leave_out
-from .env import BatchedEnv, EnvSettings, Transition
+from .env import BatchedEnv, Demonstrator, Transition
+from .settings import EnvSettings
 
-__all__ = ["BatchedEnv", "Case", "EnvSettings", "LookBack", "Transition", "leave_out"]
+__all__ = [
+    "BatchedEnv",
+    "Case",
+    "Demonstrator",
+    "EnvSettings",
+    "LookBack",
+    "Transition",
+    "leave_out",
+]

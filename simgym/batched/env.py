@@ -6,54 +6,23 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, SupportsIndex
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from pydantic import PositiveInt
 
 from simgym.batched import snapshots
 from simgym.batched.cases import Case
-from simgym.config import Config
+from simgym.batched.settings import EnvSettings
 from simgym.disturbances.base import World
-from simgym.disturbances.choice import DisturbanceSetting
-from simgym.disturbances.curriculum import Curriculum
 from simgym.disturbances.suite import Suite
 from simgym.errors import SimgymWarning, UserError, require_finite, unknown
 from simgym.latency.schedule import ActionLine, LookBack, Schedule, lateness_of
 from simgym.registry import resolve
-from simgym.terms import Observations, Rewards, Terminations, Terms
+from simgym.terms import Terms
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, add_masks, overlay, take
 from simgym.utils.spaces import batch_of
-
-if TYPE_CHECKING:
-    from simgym.policies.runner import Runner
-
-
-class EnvSettings(Config):
-    """The settings that every task has."""
-
-    num_threads: PositiveInt | None = None
-    """Threads for physics and cameras. By default, one a core."""
-    max_episode_steps: PositiveInt | None = None
-    """Cuts every episode off after this many steps, on top of the task's own ending."""
-    render_size: tuple[PositiveInt, PositiveInt] = (640, 360)
-    """Width and height of video frames."""
-    disturbances: DisturbanceSetting = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Each disturbance's level from 0 to 1 or a mapping of its physical values, or a preset."""
-    curriculum: Curriculum | None = None
-    """Raises the disturbances from nothing, on a schedule or as episodes succeed."""
-    rewards: Rewards = Rewards()
-    """Reward terms by name: changes to the task's own, and functions of yours."""
-    observations: Observations = Observations()
-    """Further parts of the observation, by name. They travel with a policy."""
-    terminations: Terminations = Terminations()
-    """Rules that end an episode as a failure, by name. Scoring always uses the task's own."""
-
-    def anchored(self) -> "EnvSettings":
-        """These settings with absolute paths, so that they mean the same from any folder."""
-        return self
 
 
 class Transition(NamedTuple):
@@ -64,6 +33,14 @@ class Transition(NamedTuple):
     truncated: Array
     info: Info
     """Holds `is_success`. See docs/plugins.md for the other keys that simgym reads."""
+
+
+class Demonstrator(Protocol):
+    """A trained policy in its runner, as a task needs it to label states."""
+
+    env_kwargs: dict[str, Any]
+
+    def act(self, obs: Observation) -> Array: ...
 
 
 def seeded_rows(seed: Any, ids: Array, num_envs: int) -> Iterator[tuple[Array, int | None]]:
@@ -87,6 +64,11 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     Settings: ClassVar[type[EnvSettings]] = EnvSettings
     policy_settings: ClassVar[tuple[str, ...]] = ()
     """The settings that shape observations and actions, and so travel with a policy."""
+    teacher_may_differ: ClassVar[tuple[str, ...]] = ()
+    """Those of `policy_settings` for which `demonstrate` shows a teacher its own value's view."""
+    failure_names: ClassVar[tuple[str, ...]] = ()
+    """If given, `_step` puts indices into it in `info["failure"]`, where 0 is the name "". The base
+    turns them into names, counts and flags "diverged", and sets "timeout" if that is a name."""
     evaluation_settings: ClassVar[Mapping[str, Any]] = {}
     """What replaces a run's training settings when it is scored."""
     episodes_per_case: ClassVar[int] = 100
@@ -114,8 +96,10 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
 
     control_dt: float
     """Simulated seconds a step."""
+    own_step_limit: int | None = None
+    """The steps after which the base truncates an episode, beside `max_episode_steps`."""
     policy_overlay: Mapping[str, Any] = MappingProxyType({})
-    """What the policy that is being filmed would have shown. See `ChunkedPolicy.overlay`."""
+    """What the policy in a video would have shown. See `ChunkedPolicy.overlay`."""
     schedule: Schedule | None = None
     """During `_step`, when actions arrive inside the step. `_step` then gets their mean over time,
     and a task with shorter physics steps can do better."""
@@ -143,7 +127,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         self.num_envs = int(num_envs)
         self.render_mode = render_mode
         self.settings = self.Settings.parse(settings)
-        self.terms = Terms(self.settings)
+        self.user_terms = Terms(self.settings)
         space, action_size = self._build()
         self.single_action_space = gym.spaces.Box(-1.0, 1.0, (action_size,), np.float32)
         self.action_space = batch_of(self.single_action_space, self.num_envs)
@@ -160,14 +144,14 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         self._ended = np.zeros((2, self.num_envs), bool)  # terminated, truncated
         self._started = False
         self.action_line = ActionLine(self.num_envs, action_size)
-        if self.terms.observations or self.terms.removed:
+        if self.user_terms.observations or self.user_terms.removed:
             # The user's functions need a valid state to show their sizes.
             self.disturbance_suite = Suite({}, self._world(space), None)
             self._reset(np.arange(self.num_envs), {})
-            space = self.terms.extend(space, self)
+            space = self.user_terms.extend(space, self)
         world = self._world(space)
         self.disturbance_suite = Suite(self.settings.disturbances, world, self.settings.curriculum)
-        if self.terms.removed:
+        if self.user_terms.removed:
             space = gym.spaces.Dict(list(self._without_removed(space).items()))
         self.single_observation_space = space
         self.observation_space = batch_of(space, self.num_envs)
@@ -276,9 +260,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         applied, late = suite.act(actions, stepped, late) if suite else (actions, late)
         self.schedule = self.action_line.send(applied, late, live)
         applied = self.schedule.mean() if self.schedule else applied
-        reward, terminated, truncated, info = self._add_terms(self._step(applied, live), live)
-        if limit := self.settings.max_episode_steps:
-            truncated = truncated | (self.episode_steps >= limit)
+        reward, terminated, truncated, info = self._conclude(self._step(applied, live), live)
         self._ended[0] |= terminated & live
         self._ended[1] |= truncated & ~terminated & live
         idle = (~live).nonzero()[0]
@@ -308,28 +290,45 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         observation: Observation = self.disturbance_suite.observe(
             self._with_terms(self._observe()), stepped, begun
         )
-        return self._without_removed(observation) if self.terms.removed else observation
+        return self._without_removed(observation) if self.user_terms.removed else observation
 
     def _with_terms(self, observation: Any) -> Any:
-        return observation | self.terms.observe(self) if self.terms.observations else observation
+        return (
+            observation | self.user_terms.observe(self)
+            if self.user_terms.observations
+            else observation
+        )
 
     def _without_removed(self, parts: Any) -> dict[str, Any]:
-        return {name: part for name, part in parts.items() if name not in self.terms.removed}
+        return {name: part for name, part in parts.items() if name not in self.user_terms.removed}
 
-    def _add_terms(self, step: Transition, live: Array) -> Transition:
-        """Add the user's rewards and terminations to the task's own."""
-        if not (self.terms.rewards or self.terms.terminations):
-            return step
+    def _conclude(self, step: Transition, live: Array) -> Transition:
+        """Add the time limit, the names of failures and the user's terms to the task's step."""
         reward, terminated, truncated, info = step
+        limits = filter(None, (self.longest_episode(), self.settings.max_episode_steps))
+        late = self.episode_steps >= min(limits, default=np.inf)
+        if self.failure_names:
+            self._name_failures(info, late & ~terminated & ~info["is_success"], live)
         sound = live & ~info.get("diverged", np.False_)
-        if self.terms.rewards:
-            reward = reward + self.terms.reward(self, sound, info)
-        if self.terms.terminations:
-            failed = terminated & ~info["is_success"]
-            ended = self.terms.terminate(self, sound & ~failed, info)
+        if self.user_terms.rewards:
+            reward = reward + self.user_terms.reward(self, sound, info)
+        if self.user_terms.terminations:
+            ended = self.user_terms.terminate(
+                self, sound & ~(terminated & ~info["is_success"]), info
+            )
             self._record_failures(ended, terminated | truncated)
             terminated = terminated | ended
-        return Transition(reward, terminated, truncated, info)
+        return Transition(reward, terminated, truncated | late, info)
+
+    def _name_failures(self, info: Info, timed_out: Array, live: Array) -> None:
+        names, codes = self.failure_names, info["failure"]
+        if "timeout" in names:  # in place, since the codes may be state that the task draws
+            codes[timed_out & (codes == 0)] = names.index("timeout")
+        info["failure"] = np.array(names, object)[codes]
+        if "diverged" in names:
+            info["diverged"] = codes == names.index("diverged")
+            if len(ids := (info["diverged"] & live).nonzero()[0]):
+                self._count_divergences(ids)
 
     def _record_failures(self, failed: Array, ended: Array) -> None:
         """A user's termination has ended the envs of the mask `failed` in this step. The mask
@@ -405,18 +404,9 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         """What a policy may learn from in the current state. An expert's is under "action"."""
         return {}
 
-    def demonstrate(self, teacher: "Runner") -> Array:
+    def demonstrate(self, teacher: Demonstrator) -> Array:
         """A trained policy's actions as labels. It is shown the observation undisturbed."""
-        self._require_same_settings(teacher)
         return teacher.act(self._with_terms(self._observe()))
-
-    def _require_same_settings(self, teacher: "Runner", but: tuple[str, ...] = ()) -> None:
-        own = self.settings.model_dump(mode="json", include=set(self.policy_settings) - set(but))
-        for key, value in own.items():
-            if teacher.env_kwargs.get(key, value) != value:
-                raise UserError(
-                    f"It was trained with {key}={teacher.env_kwargs[key]}, but the env has {value}."
-                )
 
     def expert_action(self) -> Array:
         labels = self.labels()
@@ -438,8 +428,15 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         return None
 
     def longest_episode(self) -> int | None:
-        """The steps after which every episode has ended, if the task knows."""
-        return self.settings.max_episode_steps
+        """Return the steps after which every episode has ended, if the task knows."""
+        limits = self.own_step_limit, self.settings.max_episode_steps
+        return min(filter(None, limits), default=None)
+
+    @classmethod
+    def travelling_settings(cls) -> tuple[str, ...]:
+        """Return `policy_settings`, and with them the user's `observations`."""
+        has_terms = cls.Settings.default_terms("observations") is not None
+        return (*cls.policy_settings, *["observations"] * has_terms)
 
     @property
     def draws_starts(self) -> bool:

@@ -16,7 +16,7 @@ from simgym.benchmarks.measuring import Figures
 from simgym.devices import torch_threads
 from simgym.errors import UserError
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.output.progress import bar
 from simgym.registry import RETARGETER, resolve
 
@@ -33,7 +33,13 @@ def scoring(threads: int, clips: int = 150, seconds: float = 37.0) -> Figures:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         motions = json.dumps(str(_library(folder, clips, seconds)))
-        common = ["random", "--env", Trial.of(POLICY, None, ()).env_id, "--episodes", str(clips)]
+        common = [
+            "random",
+            "--env",
+            EvaluationSetup.of(POLICY, None, ()).env_id,
+            "--episodes",
+            str(clips),
+        ]
         common += [f"env.motions=[{motions}]", f"env.num_threads={threads}"]
         figures["eval_mb"] = _peak_mb(["eval", *common], folder)
         report = ["--only", "push", "--out", str(folder / "report")]
@@ -43,9 +49,11 @@ def scoring(threads: int, clips: int = 150, seconds: float = 37.0) -> Figures:
 
 def _cost(motions: str, threads: int, episodes: int = 11) -> float:
     """Processor microseconds an env step, once everything is loaded."""
-    trial = Trial.of(POLICY, None, [f"env.motions={motions}", f"env.num_threads={threads}"])
-    with closing(Evaluator(trial.env_id, trial.env_settings, episodes)) as judge, torch_threads(1):
-        runner = trial.runner(judge.single)
+    setup = EvaluationSetup.of(
+        POLICY, None, [f"env.motions={motions}", f"env.num_threads={threads}"]
+    )
+    with closing(Evaluator(setup.env_id, setup.env_settings, episodes)) as judge, torch_threads(1):
+        runner = setup.runner(judge.single)
         judge.score(lambda _: runner, 0)
         start = time.process_time()
         steps: float = episodes * judge.score(lambda _: runner, 1)["mean_length"]

@@ -7,7 +7,7 @@ from contextlib import closing
 from simgym.benchmarks.measuring import Figures, time_experiment
 from simgym.errors import UserError
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 
 _ENVS_A_RANK = 256
 
@@ -42,9 +42,9 @@ def serving(threads: int, policy: str = "arm") -> Figures:
             if not (server.stdout and (said := server.stdout.readline().split())):
                 raise UserError("The benchmark's server did not start.")
             for name, source in (("own", policy), ("served", said[-1])):
-                trial = Trial.of(source, None, ())
-                with closing(Evaluator(trial.env_id, trial.env_settings)) as evaluator:
-                    result = evaluator.report(trial.runner, seed=1)
+                setup = EvaluationSetup.of(source, None, ())
+                with closing(Evaluator(setup.env_id, setup.env_settings)) as evaluator:
+                    result = evaluator.report(setup.runner, seed=1)
                 figures |= {f"{name}_{key}": result[key] for key in ("success_rate", "mean_return")}
                 figures |= {f"{name}_{key}_ms": ms for key, ms in result["latency_ms"].items()}
         finally:

@@ -46,22 +46,22 @@ def play(
 ) -> None:
     """Watch a policy, in a video or in MuJoCo's viewer."""
     from simgym.adapters.making import make_envs
-    from simgym.evaluation.evaluator import put_in_loop
-    from simgym.evaluation.playback import drawable, film, until_lost, watch
-    from simgym.evaluation.setup import Trial
+    from simgym.evaluation.episodes import put_in_loop
+    from simgym.evaluation.playback import drawable, until_lost, video_frames, watch
+    from simgym.evaluation.setup import EvaluationSetup
     from simgym.output.video import check_video_path, write_new_video, write_video
 
     if video:
         check_video_path(video, overwrite)
     latency = read_latency(latency_ms, latency_trace, latency_factor)
-    trial = Trial.of(policy, env, overrides or (), trust=trust)
-    with closing(make_envs(trial.env_id, 1, trial.env_settings)) as envs:
+    setup = EvaluationSetup.of(policy, env, overrides or (), trust=trust)
+    with closing(make_envs(setup.env_id, 1, setup.env_settings)) as envs:
         if (task := drawable(envs)) is None:
-            raise UserError(f"simgym cannot draw {trial.env_id}. Use `simgym eval` for it.")
-        runner = trial.runner(envs)
+            raise UserError(f"simgym cannot draw {setup.env_id}. Use `simgym eval` for it.")
+        runner = setup.runner(envs)
         log = put_in_loop(runner, envs, latency)
         if video or not viewer:
-            frames, rate = film(task, runner, seed, episodes=episodes)
+            frames, rate = video_frames(task, runner, seed, episodes=episodes)
             with until_lost(frames) as kept:
                 if video:
                     write_video(video, kept, rate, overwrite)
@@ -72,7 +72,7 @@ def play(
             watch(task, runner, seed, episodes)
         if latency and log.steps:
             figures = log.timing() | log.waiting(task.control_dt)
-            print_table([trial.env_id, ""], latency_rows(figures, in_loop=True))
+            print_table([setup.env_id, ""], latency_rows(figures, in_loop=True))
 
 
 def serve(

@@ -59,16 +59,15 @@ def evaluate(
 ) -> None:
     """Score a policy: success with its 95% interval, the task's metrics, and latency."""
     from simgym.evaluation.evaluator import Evaluator
-    from simgym.evaluation.provenance import describe_policy
-    from simgym.evaluation.setup import Trial
+    from simgym.evaluation.setup import EvaluationSetup
 
     check_writable(json_file, overwrite)
     check_writable(routing, overwrite)
     if json_file and routing and json_file.resolve() == routing.resolve():
         raise UserError(f"--json and --routing both name {routing}. Give each its own file.")
     latency = read_latency(latency_ms, latency_trace, latency_factor)
-    trial = Trial.of(policy, env, overrides or (), runtime, trust)
-    about = {"policy": policy, **describe_policy(trial)}
+    setup = EvaluationSetup.of(policy, env, overrides or (), runtime, trust)
+    about = {"policy": policy, **setup.describe_policy()}
 
     def deliver(result: Mapping[str, Any]) -> None:
         if ranks.leads():
@@ -77,10 +76,10 @@ def evaluate(
                 write_json(json_file, {**about, **result}, overwrite)
 
     with ranks.joined(), _advising_on_memory():
-        evaluator = Evaluator(trial.env_id, trial.env_settings, episodes, latency, sharded=True)
+        evaluator = Evaluator(setup.env_id, setup.env_settings, episodes, latency, sharded=True)
         try:
             with closing(evaluator):
-                deliver(evaluator.report(trial.runner, seed, routing, overwrite))
+                deliver(evaluator.report(setup.runner, seed, routing, overwrite))
         except PolicyLostError as error:
             if not error.scored:
                 raise
@@ -116,7 +115,7 @@ def robustness(
     trust: Trust = False,
 ) -> None:
     """Sweep each disturbance, and latency, and report how success falls."""
-    from simgym.evaluation.setup import Trial
+    from simgym.evaluation.setup import EvaluationSetup
     from simgym.robustness.report import PAGE, require_place, write_report
     from simgym.robustness.sweep import Sweep, parse_levels
     from simgym.runs.loading import is_remote
@@ -128,10 +127,10 @@ def robustness(
     latency = read_latency(latency_ms, latency_trace, latency_factor)
     require_place(out, overwrite)
     plan = only.replace(",", " ").split(), parse_levels(levels), episodes, seed, latency
-    trials = Trial.of_several(sources, env, overrides, trust)
+    setups = EvaluationSetup.of_several(sources, env, overrides, trust)
     with (
         _advising_on_memory(),
-        closing(Sweep(trials, *plan, max_latency_ms)) as sweep,
+        closing(Sweep(setups, *plan, max_latency_ms)) as sweep,
         ranks.joined(),
     ):
         report = write_report(sweep, sources, out, overwrite)

@@ -7,19 +7,21 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from simgym.adapters.making import make_envs, task_class
-from simgym.batched.cases import Case, Cases, noting_left_out, task_in
+from simgym.adapters.making import hash_env, make_envs, task_class, task_in
+from simgym.batched.cases import Case, noting_left_out
 from simgym.datasets import layout
 from simgym.datasets.metadata import Source, read_info, read_source
 from simgym.datasets.reader import Dataset
 from simgym.datasets.recorder import Recorder
 from simgym.datasets.writer import Writer
 from simgym.errors import SimgymWarning, UserError
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.cases import Cases
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked, require_empty, write_json
-from simgym.inputs.hashes import hash_env, hash_policy, require_unchanged
+from simgym.inputs.hashes import require_unchanged
 from simgym.inputs.names import BUILTIN
 from simgym.output.progress import track
+from simgym.runs.inputs import hash_policy
 
 _MAY_CHANGE_ON_RESUME = ("num_threads", "render_size")
 
@@ -49,19 +51,22 @@ def collect(
             f"Give 1 or more episodes, and a seed and noise of 0 or more, not {episodes}, {seed} "
             f"and {noise}."
         )
-    root, trial = Path(out).expanduser(), Trial.of(str(policy), env_id, overrides, trust=trust)
+    root, setup = (
+        Path(out).expanduser(),
+        EvaluationSetup.of(str(policy), env_id, overrides, trust=trust),
+    )
     with noting_left_out() as left_out:
-        env = make_envs(trial.env_id, 1, trial.env_settings, autoreset=False)
+        env = make_envs(setup.env_id, 1, setup.env_settings, autoreset=False)
     with closing(env):
-        recorder = Recorder(env, trial.runner(env), noise, trial.env_id)
+        recorder = Recorder(env, setup.runner(env), noise, setup.env_id)
         task = task_in(env)
         cases = Cases([Case("all")]) if task and task.draws_starts else Cases.of(env)
-        inputs = hash_env(trial.env_id, trial.env_settings) | {"policy": hash_policy(trial.source)}
+        inputs = hash_env(setup.env_id, setup.env_settings) | {"policy": hash_policy(setup.source)}
         source = Source(
-            env=trial.env_id,
-            settings=trial.env_settings,
+            env=setup.env_id,
+            settings=setup.env_settings,
             policy=str(policy),
-            policy_settings=trial.policy_overrides,
+            policy_settings=setup.policy_overrides,
             noise=noise,
             seed=seed,
             inputs={key: hashes for key, hashes in inputs.items() if hashes},
@@ -77,7 +82,7 @@ def collect(
                 message = f"{root} holds no hash of {min(unknown)}, so it is taken to be the same."
                 warnings.warn(message, SimgymWarning, stacklevel=2)
         # One step, so that a mistake shows before anything is written.
-        recorder.record(cases.turn(0, seed, "collecting"), steps=1)
+        recorder.record(cases.spec(0, seed, "collecting"), steps=1)
         with locked(root, "collecting"):
             _require_place(root, source, resume)  # another process may have been quicker
             write_json(root / layout.SOURCE, source.model_dump(mode="json"))
@@ -129,9 +134,9 @@ def _require_same_source(root: Path, found: Source, source: Source) -> None:
 def _fill(writer: Writer, recorder: Recorder, cases: Cases, episodes: int, seed: int) -> None:
     try:
         for index in track(range(writer.episodes, episodes), "Collecting"):
-            turn = cases.turn(index, seed, "collecting")
-            columns, instructions = recorder.record(turn)
-            about = {"case": turn.case.name, "options": turn.options or {}, "seed": turn.seed}
+            spec = cases.spec(index, seed, "collecting")
+            columns, instructions = recorder.record(spec)
+            about = {"case": spec.case.name, "options": spec.options or {}, "seed": spec.seed}
             if (success := columns.get("next.success")) is not None:
                 about["success"] = bool(success[-1])
             writer.add(columns, instructions, **about)

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from simgym.datasets.layout import FIGURES, for_lerobot, is_image
+from simgym.datasets.layout import FIGURES
 from simgym.errors import UserError
 from simgym.files import atomic, require_no_pointer
+from simgym.lerobot.names import for_lerobot, is_image
 from simgym.utils.arrays import Array
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])

@@ -4,11 +4,11 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
-from simgym.adapters.making import AnyEnv
-from simgym.batched.cases import task_in
+from simgym.adapters.making import task_in
 from simgym.datasets.metadata import read_source
 from simgym.errors import UserError
 from simgym.inputs.hashes import inputs_of, record, require_unchanged
+from simgym.utils.envs import AnyEnv
 
 
 def require_same_settings(root: Path, env: AnyEnv, but: Collection[str]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.datasets.layout import ACTION, LABEL, OBSERVATION, part_of
+from simgym.lerobot.names import ACTION, LABEL, OBSERVATION, part_of
 from simgym.utils.arrays import Array
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from simgym.errors import UserError
-from simgym.utils.arrays import Array
 
 VERSION = "v3.0"
 INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"
@@ -18,33 +17,6 @@ FIGURES = "stats/"
 
 SOURCE, SOURCE_VERSION = "meta/simgym.json", 2
 """simgym's own addition: how the episodes were made."""
-
-ACTION, STATE = "action", "observation.state"
-OBSERVATION, IMAGES, LABEL = "observation.", "observation.images.", "label."
-
-
-def is_image(frames: Array) -> bool:
-    return bool(frames.dtype == "uint8" and frames.ndim == 4 and frames.shape[3] == 3)
-
-
-def column_of(part: str, frames: Array) -> str:
-    """The column for a part of the observation. One that is not a Dict has the part ""."""
-    if is_image(frames):
-        return IMAGES + (part or "image")
-    return STATE if part in ("", "proprio") else OBSERVATION + part
-
-
-def part_of(column: str) -> str:
-    return "proprio" if column == STATE else column.removeprefix(IMAGES).removeprefix(OBSERVATION)
-
-
-def for_lerobot(name: str, frames: Array) -> tuple[str, Array]:
-    """A column as LeRobot can edit it. Its tools cannot rewrite rows of more than one axis, and
-    take anything with "image" in its name for a picture."""
-    if is_image(frames):
-        return name, frames
-    flat = frames.reshape(len(frames), -1) if frames.ndim > 2 else frames
-    return name.replace("image", "img"), flat
 
 
 def indices(number: int) -> dict[str, int]:

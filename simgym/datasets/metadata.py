@@ -2,19 +2,19 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, ValidationError
+from pydantic import ConfigDict, NonNegativeInt, PositiveFloat
 
+from simgym.config import Config
 from simgym.datasets import layout
 from simgym.datasets.columns import read_table
 from simgym.errors import UserError
 from simgym.files import read_json
+from simgym.inputs.versions import MAX_JSON_BYTES, parse_versioned, read_versioned
 
-MAX_JSON_BYTES = 2**22
-M = TypeVar("M", bound=BaseModel)
 _CONVERSIONS = {
     "v2.1": (
         "LeRobot 0.7 converts it in place: python -m lerobot.scripts.convert_dataset_v21_to_v30 "
@@ -28,14 +28,20 @@ _CONVERSIONS = {
 }
 
 
-class Original(BaseModel):
+class _Lenient(Config):
+    """Other writers add keys of their own, which are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Original(_Lenient):
     """A column's name and shape in the env, where it is stored under others."""
 
     name: str
     shape: tuple[NonNegativeInt, ...]
 
 
-class Feature(BaseModel):
+class Feature(_Lenient):
     dtype: str
     shape: tuple[NonNegativeInt, ...] = ()
     names: Any = None
@@ -57,10 +63,10 @@ class Feature(BaseModel):
         return width, height
 
 
-class Info(BaseModel):
+class Info(_Lenient):
     """What simgym needs of `info.json`. Other keys are ignored."""
 
-    fps: Annotated[PositiveFloat, Field(allow_inf_nan=False)]
+    fps: PositiveFloat
     features: dict[str, Feature]
     total_episodes: NonNegativeInt
     data_path: str = layout.DATA
@@ -77,7 +83,7 @@ class Info(BaseModel):
         return {k: new for k, name in pairs if (new := rename.get(name, rename.get(k, name)))}
 
 
-class Source(BaseModel):
+class Source(_Lenient):
     """How `simgym collect` made a dataset."""
 
     format_version: int = layout.SOURCE_VERSION
@@ -87,31 +93,14 @@ class Source(BaseModel):
     policy_settings: dict[str, Any]
     noise: float
     seed: int
-    inputs: dict[str, dict[str, str]] = {}
+    inputs: dict[str, dict[str, str]] = {}  # noqa: RUF012
     """The hashes of the files that it read, by "policy" or by the env's setting."""
-    left_out: dict[str, str] = {}
+    left_out: dict[str, str] = {}  # noqa: RUF012
     """The files and cases that it did not play, with the reasons."""
-    label_spec: dict[str, Any] = {}
+    label_spec: dict[str, Any] = {}  # noqa: RUF012
 
     def has_hashes(self, setting: str) -> bool:
         return f"env.{setting}" in self.inputs
-
-
-def _read_json(
-    path: Path, model: type[M], key: str, versions: Sequence[object], remedies: Mapping[str, str]
-) -> M:
-    content = read_json(path, MAX_JSON_BYTES)
-    if isinstance(content, dict) and (found := content.get(key)) not in versions:
-        known = " and ".join(map(str, versions))
-        remedy = remedies.get(str(found), "If that is a newer one, upgrade simgym.")
-        raise UserError(f"{path}: {key} is {found!r:.40}, and simgym reads {known}. {remedy}")
-    try:
-        return model.model_validate(content)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise UserError(
-            f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}."
-        ) from None
 
 
 def read_info(root: Path) -> Info:
@@ -120,7 +109,8 @@ def read_info(root: Path) -> Info:
         raise UserError(
             f"{root} is not a LeRobot dataset with an episode: it has no {layout.INFO}."
         )
-    info = _read_json(path, Info, "codebase_version", [layout.VERSION], _CONVERSIONS)
+    content = read_json(path, MAX_JSON_BYTES)
+    info = parse_versioned(content, path, Info, [layout.VERSION], "codebase_version", _CONVERSIONS)
     for name, feature in info.features.items():
         if feature.is_picture and (len(feature.shape) != 3 or not all(feature.shape)):
             raise UserError(f"{path}: the image {name} has the shape {list(feature.shape)}.")
@@ -135,9 +125,9 @@ def read_info(root: Path) -> Info:
 
 
 def read_source(root: Path) -> Source | None:
-    if not (path := root / layout.SOURCE).exists():
-        return None
-    return _read_json(path, Source, "format_version", range(1, layout.SOURCE_VERSION + 1), {})
+    """Read how `simgym collect` made the dataset. One from elsewhere gives `None`."""
+    path, versions = root / layout.SOURCE, range(1, layout.SOURCE_VERSION + 1)
+    return read_versioned(path, Source, versions) if path.exists() else None
 
 
 def read_tasks(root: Path) -> dict[int, str]:

@@ -15,6 +15,7 @@ from simgym.datasets.frames import Frames
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.files import require_no_pointer
 from simgym.inputs.trust import require_trusted
+from simgym.lerobot.names import ACTION, LABEL, OBSERVATION
 from simgym.output.progress import track
 from simgym.output.video import read_video
 from simgym.utils.arrays import Array
@@ -98,7 +99,7 @@ class Dataset:
             raise
         except (pa.ArrowException, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
             raise UserError(f"{path}: {name} is not as the folder meta says ({error}).") from None
-        if not np.isfinite(columns.get(layout.ACTION, 0)).all():
+        if not np.isfinite(columns.get(ACTION, 0)).all():
             raise UserError(f"{path}: episode {index} has NaN or infinity among its actions.")
         return Frames(columns, np.array(texts, object))
 
@@ -130,7 +131,7 @@ class Dataset:
         if feature.simgym:
             return feature.simgym.shape
         # The format gives a number the shape [1]. An observation or an action keeps that axis.
-        vectors = layout.OBSERVATION, layout.ACTION, layout.LABEL + layout.ACTION
+        vectors = OBSERVATION, ACTION, LABEL + ACTION
         vector = self._names[name].startswith(vectors)
         return (
             feature.shape if feature.shape != (1,) or (vector and "float" in feature.dtype) else ()
@@ -159,7 +160,7 @@ def _renamed(root: Path, info: metadata.Info, rename: Mapping[str, str | None]) 
         raise unknown(f"column of {root}:", name, info.names.values())
     names = {}
     for column, new in info.renamed(rename).items():
-        if new == layout.ACTION and not info.features[column].is_numeric:
+        if new == ACTION and not info.features[column].is_numeric:
             raise UserError(f"{root / layout.INFO}: the actions, {column!r}, must hold numbers.")
         if _is_readable(info.features[column]):
             names[column] = new
@@ -168,7 +169,7 @@ def _renamed(root: Path, info: metadata.Info, rename: Mapping[str, str | None]) 
             warnings.warn(message, SimgymWarning, 3)
     if len(set(names.values())) < len(names):
         raise UserError(f"rename gives two columns of {root} one name.")
-    if layout.ACTION not in (*names.values(), *rename):
+    if ACTION not in (*names.values(), *rename):
         raise UserError(
             f"{root / layout.INFO}: the feature 'action' is missing. Give that name to one of "
             f"{', '.join(names.values()):.300} with rename, or in training with trainer.rename."

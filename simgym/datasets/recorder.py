@@ -1,20 +1,21 @@
 """Playing one episode, and keeping its columns."""
 
 import math
-from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.batched import BatchedEnv
-from simgym.batched.cases import Turn
-from simgym.datasets import layout
 from simgym.errors import UserError, require_finite
-from simgym.evaluation.evaluator import MAX_FOREIGN_STEPS
+from simgym.evaluation.cases import EpisodeSpec
+from simgym.evaluation.episodes import play_episodes
+from simgym.lerobot.names import ACTION, LABEL, STATE, column_of
 from simgym.policies.runner import Runner
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Observation
+from simgym.utils.envs import AnyVectorEnv, control_dt
+from simgym.utils.parts import as_parts
 
 
 class Recorder:
@@ -33,44 +34,43 @@ class Recorder:
 
     def names(self) -> dict[str, list[str]]:
         known = self._task.deployment() if self._task else {}
-        wanted = {layout.ACTION: "action_names", layout.STATE: "proprio_names"}
+        wanted = {ACTION: "action_names", STATE: "proprio_names"}
         return {column: known[key] for column, key in wanted.items() if key in known}
 
-    def record(self, turn: Turn, steps: int | None = None) -> tuple[dict[str, Array], list[str]]:
+    def record(
+        self, spec: EpisodeSpec, steps: int | None = None
+    ) -> tuple[dict[str, Array], list[str]]:
         """An episode's columns, and its instruction at each step."""
-        env, random = self._env, np.random.default_rng([turn.seed, 1])
-        observation, info = env.reset(seed=turn.seed, options=turn.options)
-        self._runner.reset()
+        random, instructions = np.random.default_rng([spec.seed, 1]), []
         rows: list[dict[str, Array]] = []
-        instructions, done = [], False
-        while not done:
-            instructions.append(
-                str(info["instruction"][0]) if "instruction" in info else self._env_id
-            )
-            row = self._columns(observation)
-            row[layout.ACTION] = self._shaken(self._runner.act(observation), random)
-            observation, reward, terminated, truncated, info = env.step(row[layout.ACTION].copy())
-            limit = steps or (math.inf if self._task else MAX_FOREIGN_STEPS)
-            done = bool(terminated[0] or truncated[0]) or len(instructions) >= limit
-            row |= {"next.reward": reward.astype(np.float32), "next.done": np.array([done])}
-            rows.append(row)
+
+        def act(observation: Observation) -> Array:
+            rows.append(self._columns(observation))
+            rows[-1][ACTION] = self._with_noise(self._runner.act(observation), random)
+            return rows[-1][ACTION].copy()
+
+        played = play_episodes(self._env, self._runner, [spec], act)
+        for number, _, reward, info, ended, _ in islice(played, steps and steps + 1):
+            instructions.append(str(info.get("instruction", [self._env_id])[0]))
+            if number:
+                rows[-1] |= {"next.reward": reward.astype(np.float32), "next.done": ended}
         columns = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
         if "is_success" in info:
             columns["next.success"] = columns["next.done"] & bool(info["is_success"][0])
-        return columns, instructions
+        return columns, instructions[:-1]
 
     def _columns(self, observation: Any) -> dict[str, Array]:
-        parts = observation if isinstance(observation, Mapping) else {"": observation}
+        parts = as_parts(observation)
         row = {}
         for name, values in parts.items():
             if not isinstance(values, np.ndarray):
                 raise UserError("Only observations of arrays, and Dicts of them, can be recorded.")
-            row[layout.column_of(name, values)] = _stored(values)
+            row[column_of(name, values)] = _stored(values)
         labels = self._task.labels() if self._task else {}
-        named = ((layout.LABEL + name, values) for name, values in labels.items())
+        named = ((LABEL + name, values) for name, values in labels.items())
         return row | {k: _stored(v) for k, v in named if self.columns is None or k in self.columns}
 
-    def _shaken(self, actions: Array, random: np.random.Generator) -> Array:
+    def _with_noise(self, actions: Array, random: np.random.Generator) -> Array:
         space = self._env.single_action_space
         require_finite(actions, "policy's action")
         if isinstance(space, gym.spaces.Box):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from simgym.datasets.layout import is_image
+from simgym.lerobot.names import is_image
 from simgym.utils.arrays import Array
 
 _QUANTILES = (1, 10, 50, 90, 99)

@@ -16,11 +16,13 @@ import pyarrow as pa
 from simgym.datasets import layout
 from simgym.datasets.columns import describe, to_arrow, write_table
 from simgym.datasets.episodes import EpisodeTable
-from simgym.datasets.metadata import MAX_JSON_BYTES, read_info
+from simgym.datasets.metadata import read_info
 from simgym.datasets.reader import Dataset
 from simgym.datasets.statistics import Statistics
 from simgym.errors import UserError
 from simgym.files import PARTIAL, read_json, write_json
+from simgym.inputs.versions import MAX_JSON_BYTES
+from simgym.lerobot.names import ACTION, OBSERVATION, for_lerobot
 from simgym.output.progress import track
 from simgym.utils.arrays import Array
 
@@ -133,7 +135,7 @@ class Writer:
                 "Choose another --out."
             )
         return {
-            column: layout.for_lerobot(name, columns[name])[1]
+            column: for_lerobot(name, columns[name])[1]
             if "simgym" in self._features[column]
             else columns[name]
             for column, name in self._columns.items()
@@ -143,7 +145,7 @@ class Writer:
         digest = hashlib.sha256()
         for name, values in stored.items():
             self._statistics[name].add(values)
-            if name.startswith((layout.OBSERVATION, layout.ACTION)):
+            if name.startswith((OBSERVATION, ACTION)):
                 digest.update(values.tobytes())
         self._digests.add(digest.digest())
         self.episodes, self.frames = self.episodes + 1, self.frames + len(stored["index"])

@@ -4,9 +4,9 @@ from pydantic import Field
 
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
-from simgym.disturbances.parts import ARRAY_SPACES, action_type, split
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
+from simgym.utils.parts import ARRAY_SPACES, action_type, split
 from simgym.utils.spaces import Space
 
 

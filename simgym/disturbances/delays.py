@@ -67,7 +67,7 @@ class ObservationDelay(OnObservations, Delayed):
             task = self.world.task
             own = task.look_back(self.share)
             # A task cannot look back at a part that a user's term adds.
-            others = {k: part for k, part in parts.items() if not own or k in task.terms.sizes}
+            others = {k: part for k, part in parts.items() if not own or k in task.user_terms.sizes}
             groups = (own, parts.keys() - others), (Interpolation(self.share, others), others)
             self.look_backs = [(source, set(names)) for source, names in groups if names]
             for source, _ in self.look_backs:

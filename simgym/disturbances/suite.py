@@ -10,9 +10,9 @@ from simgym.disturbances.base import Disturbance, World
 from simgym.disturbances.choice import choose
 from simgym.disturbances.curriculum import Curriculum
 from simgym.disturbances.delays import ActionDelay, Delayed
-from simgym.disturbances.parts import action_type, join, split
 from simgym.disturbances.ranges import RowByRow, allow_ranges, draw_values
 from simgym.utils.arrays import NO_ROWS, Array, Info
+from simgym.utils.parts import action_type, join, split
 
 
 class Suite:

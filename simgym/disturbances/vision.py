@@ -11,11 +11,11 @@ from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.events import directions
-from simgym.disturbances.parts import split
 from simgym.disturbances.rows import Noiser, paint, tint
 from simgym.disturbances.signals import Noisy
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
+from simgym.utils.parts import split
 
 
 class Cameras(Config):

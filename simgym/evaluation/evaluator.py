@@ -5,53 +5,40 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv, make_envs
-from simgym.batched import BatchedEnv
-from simgym.batched.cases import Cases, Turn, noting_left_out, options_of, task_in
+from simgym.adapters.making import (
+    hash_env,
+    make_envs,
+    policy_settings,
+    task_in,
+    with_own_terminations,
+)
+from simgym.batched.cases import noting_left_out
 from simgym.errors import PolicyLostError, UserError
+from simgym.evaluation.cases import Cases, EpisodeSpec
+from simgym.evaluation.episodes import play_episodes, put_in_loop
 from simgym.evaluation.routing import Routing, RoutingTape, write_routing
 from simgym.evaluation.scores import Episode, Scorer
-from simgym.inputs.hashes import hash_env
-from simgym.latency.delays import DecisionLog, Latency, place_in_trace
+from simgym.latency.delays import DecisionLog, Latency
 from simgym.output.progress import bar
 from simgym.policies.runner import Runner
-from simgym.utils.arrays import Array, Info, Observation
+from simgym.utils.arrays import Array, Info
+from simgym.utils.envs import AnyVectorEnv
 
 MAX_BATCH = 64
 BRIEF_EPISODES = 4 * MAX_BATCH
 """What the default number is cut to where evaluations are many: in training, and in a report."""
 LATENCY_DECISIONS = 200
-MAX_FOREIGN_STEPS = 100_000
-"""Where an episode of another library's env is cut off, should it have no end."""
 
 RunnerFactory = Callable[[AnyVectorEnv], Runner]
 Played = dict[int, Episode]
 """By each episode's place in the plan."""
-
-
-def put_in_loop(runner: Runner, env: AnyVectorEnv, latency: Latency) -> DecisionLog:
-    """Let `env` move on while the policy computes, and begin a record of the decisions."""
-    runner.set_latency(latency, env=env)
-    runner.log = DecisionLog()
-    return runner.log
-
-
-def begin(env: AnyVectorEnv, runner: Runner, turns: Sequence[Turn]) -> Observation:
-    """Start a turn in each env, and return the first observations."""
-    seeds: Any = [turn.seed for turn in turns]
-    # A vector env of another library's own making takes only one.
-    each = isinstance(env.unwrapped, BatchedEnv | SyncVectorEnv | AsyncVectorEnv)
-    shown = turns if isinstance(env.unwrapped, BatchedEnv) else turns[:1]
-    obs: Observation = env.reset(seed=seeds if each else seeds[0], options=options_of(shown))[0]
-    runner.reset(places=np.array([place_in_trace(turn.phase, turn.round) for turn in turns]))
-    return obs
 
 
 class Evaluator:
@@ -67,17 +54,17 @@ class Evaluator:
     ) -> None:
         """With `sharded`, the ranks of a job play the batches in turn, and all get the result."""
         self._sharded = sharded and ranks.count > 1
-        self.env_id, self.settings, self.latency = env_id, dict(settings), latency or Latency()
-        self.episodes = episodes
+        self.env_id, self.episodes, self.latency = env_id, episodes, latency or Latency()
+        self.settings, self._terminations_note = with_own_terminations(env_id, settings)
         with noting_left_out() as self._skipped:
-            self.single = make_envs(env_id, 1, settings)
+            self.single = make_envs(env_id, 1, self.settings)
             """One env, for latency and videos."""
         self.cases = Cases.of(self.single)
         self._task = task_in(self.single)
         self._bare = self._task is self.single.unwrapped
         self._batch: AnyVectorEnv | None = None
 
-    def plan(self, seed: int, brief: bool = False) -> list[Turn]:
+    def plan(self, seed: int, brief: bool = False) -> list[EpisodeSpec]:
         return self.cases.plan(seed, self.episodes, BRIEF_EPISODES if brief else None)
 
     def score(
@@ -97,14 +84,14 @@ class Evaluator:
             routing_file: It gets the experts that the policy used at each step.
             brief: Cuts the default number of episodes to `BRIEF_EPISODES`, or to one a case.
         """
-        turns = self.plan(seed, brief)
-        waves = self._waves(turns)
+        specs = self.plan(seed, brief)
+        waves = self._waves(specs)
         env = self._batch_of(max(map(len, waves)))
         runner = make_runner(env)
         log = put_in_loop(runner, env, self.latency)
         played, lost = {}, ""
         try:
-            for at, episode in self._play(env, runner, turns, waves):
+            for at, episode in self._play(env, runner, specs, waves):
                 if routing_file and not episode.routing:
                     raise UserError("This policy has no router, so there is no routing to write.")
                 played[at] = episode
@@ -113,10 +100,10 @@ class Evaluator:
         if self._sharded:
             played, lost = _pool(played, log, lost)
         order = {case.name: place for place, case in enumerate(self.cases.cases)}
-        pairs = [(turns[at], played[at]) for at in sorted(played)]
+        pairs = [(specs[at], played[at]) for at in sorted(played)]
         pairs.sort(key=lambda pair: order[pair[0].case.name])
         if routing_file and played and (ranks.leads() or not self._sharded):
-            routes = [(turn.case.name, one.routing) for turn, one in pairs if one.routing]
+            routes = [(spec.case.name, one.routing) for spec, one in pairs if one.routing]
             write_routing(routing_file, routes, overwrite)
         if not lost:
             return self._result(pairs, seed) | log.waiting(runner.control_dt)
@@ -126,12 +113,12 @@ class Evaluator:
             failure.scored = self._result(pairs, seed) | waits | {"incomplete": lost}
         raise failure
 
-    def _waves(self, turns: Sequence[Turn]) -> list[list[int]]:
+    def _waves(self, specs: Sequence[EpisodeSpec]) -> list[list[int]]:
         """The places in the plan of the episodes that begin together. A wave lasts as long as its
         longest, so those of like length share one."""
         groups: dict[tuple[Any, ...], list[int]] = {}
-        for at in sorted(range(len(turns)), key=lambda at: -turns[at].case.steps):
-            case, start, *_ = turns[at]
+        for at in sorted(range(len(specs)), key=lambda at: -specs[at].case.steps):
+            case, start, *_ = specs[at]
             # Wrapped envs all get the same options.
             key = (not case.shares_batch and case.name,) if self._bare else (case.name, start)
             groups.setdefault(key, []).append(at)
@@ -148,16 +135,20 @@ class Evaluator:
         return self._batch
 
     def _play(
-        self, env: AnyVectorEnv, runner: Runner, turns: Sequence[Turn], waves: list[list[int]]
+        self,
+        env: AnyVectorEnv,
+        runner: Runner,
+        specs: Sequence[EpisodeSpec],
+        waves: list[list[int]],
     ) -> Iterator[tuple[int, Episode]]:
         waves = waves[ranks.index :: ranks.count] if self._sharded else waves
         with bar("Evaluating") as update:
             for done, wave in enumerate(waves):
-                update(done / len(waves), turns[wave[0]].case.name)
-                for row, episode in _run_wave(env, runner, [turns[at] for at in wave]):
+                update(done / len(waves), specs[wave[0]].case.name)
+                for row, episode in _run_wave(env, runner, [specs[at] for at in wave]):
                     yield wave[row], episode
 
-    def _result(self, played: Sequence[tuple[Turn, Episode]], seed: int) -> dict[str, Any]:
+    def _result(self, played: Sequence[tuple[EpisodeSpec, Episode]], seed: int) -> dict[str, Any]:
         task, latency = self._task, self.latency
         varies = bool(len(set(latency.trace)) > 1 or latency.factor)
         manner = (task.cases_are_sample, task.error_metrics, varies) if task else ()
@@ -171,11 +162,10 @@ class Evaluator:
         """What the episodes are played on, and what is left out."""
         copies = [(name, f"it has the content of {kept}") for name, kept in self.cases.copies]
         reasons = dict.fromkeys([*self._skipped.items(), *copies])
-        shaping = self._task.policy_settings if self._task and self._bare else ()
         return {
             "settings": self.settings,
             "inputs": hash_env(self.env_id, self.settings),
-            "env_kwargs": {key: self.settings[key] for key in shaping if key in self.settings},
+            "env_kwargs": policy_settings(self.env_id, self.settings) if self._bare else {},
             "left_out": [{"name": name, "reason": reason} for name, reason in reasons],
         } | ({"unapplied_settings": unapplied} if (unapplied := self._unapplied()) else {})
 
@@ -184,12 +174,14 @@ class Evaluator:
         if self._task is None or self._bare:
             return {}
         wanted: dict[str, Any] = {"disturbances": {}, "curriculum": None}
+        if (own := self._task.Settings.default_terms("terminations")) is not None:
+            wanted["terminations"] = own
         wanted |= self._task.evaluation_settings
         found = self._task.settings.model_dump(mode="json", include=set(wanted))
         return {key: value for key, value in found.items() if value != wanted[key]}
 
     def _notes(self, score: Mapping[str, Any]) -> list[str]:
-        notes, played = [], score["episodes"]
+        notes, played = list(filter(None, [self._terminations_note])), score["episodes"]
         if self.episodes and self.episodes < played:
             notes.append(
                 f"{played} episodes are played, and not {self.episodes}, so that every case counts."
@@ -227,12 +219,10 @@ class Evaluator:
         """The time of consecutive decisions at a batch of one, and of their stages."""
         env, runner = self.single, make_runner(self.single)
         log = runner.log = DecisionLog()
-        episode = 0
-        obs = begin(env, runner, [self.cases.turn(episode, seed)])
+        specs = (self.cases.spec(index, seed) for index in count())
+        steps = (step for spec in specs for step in play_episodes(env, runner, [spec]))
         while len(log.measured) < LATENCY_DECISIONS:
-            obs, _, terminated, truncated, _ = env.step(runner.act(obs))
-            if terminated[0] or truncated[0]:
-                obs = begin(env, runner, [self.cases.turn(episode := episode + 1, seed)])
+            next(steps)
         return log.timing()
 
     def _close_batch(self) -> None:
@@ -246,27 +236,19 @@ class Evaluator:
 
 
 def _run_wave(
-    env: AnyVectorEnv, runner: Runner, turns: Sequence[Turn]
+    env: AnyVectorEnv, runner: Runner, specs: Sequence[EpisodeSpec]
 ) -> Iterator[tuple[int, Episode]]:
-    """The row and the first episode of each env, as they end. Taking later ones too would favour
-    those that end soon."""
-    obs = begin(env, runner, [*turns, *[turns[-1]] * (env.num_envs - len(turns))])
-    playing = np.arange(env.num_envs) < len(turns)
-    runner.retire(~playing)
-    signatures = [_checksum(obs, row, 0) for row in range(len(turns))]
-    returns, length = np.zeros(env.num_envs), 0
-    tape = RoutingTape(runner.control_dt)
-    while playing.any():
-        obs, reward, terminated, truncated, info = env.step(runner.act(obs))
+    """Yield each env's row and episode, as they end."""
+    steps, tape = play_episodes(env, runner, specs), RoutingTape(runner.control_dt)
+    first, returns = next(steps).obs, np.zeros(env.num_envs)
+    signatures = [_checksum(first, row, 0) for row in range(len(specs))]
+    for length, obs, reward, info, ended, _ in steps:
         tape.add(getattr(runner.policy, "details", {}))
-        runner.retire(terminated | truncated)
         returns += reward
-        length += 1
-        cut = length >= MAX_FOREIGN_STEPS and not isinstance(env.unwrapped, BatchedEnv)
-        for row in np.flatnonzero(playing & (terminated | truncated | cut)).tolist():
+        for row in np.flatnonzero(ended).tolist():
             episode = _episode(info.get("final_info", info), row, returns[row], length)
             episode.signature = _checksum(obs, row, signatures[row])
-            episode.routing, playing[row] = tape.episode(row, length), False
+            episode.routing = tape.episode(row, length)
             yield row, episode
 
 

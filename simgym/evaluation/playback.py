@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count, islice
 
-from simgym.adapters.making import AnyVectorEnv
 from simgym.batched import BatchedEnv
-from simgym.batched.cases import Cases
 from simgym.errors import PolicyLostError, UserError
+from simgym.evaluation.cases import Cases
+from simgym.evaluation.episodes import PlayedStep, play_episodes
 from simgym.output.progress import bar
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
-from simgym.utils.arrays import Array, Info
+from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv
 
 VIDEO_FPS = 25
 
@@ -26,24 +27,15 @@ def drawable(env: AnyVectorEnv) -> BatchedEnv | None:
     return task if isinstance(task, BatchedEnv) and type(task).draw is not BatchedEnv.draw else None
 
 
-def play_states(
+def _play_cases(
     env: BatchedEnv, runner: Runner, seed: int, episodes: int | None
-) -> Iterator[Info | None]:
-    """Play the cases in turn. Pauses at every state, and yields `info` at an episode's last."""
+) -> Iterator[PlayedStep]:
     cases = Cases.of(env)
-    for episode in islice(count(), episodes):
-        turn = cases.turn(episode, seed)
-        obs, _ = env.reset(seed=turn.seed, options=turn.options)
-        runner.reset()
-        ended = False
-        while not ended:
-            yield None
-            obs, _, terminated, truncated, info = env.step(runner.act(obs))
-            ended = bool(terminated[0] or truncated[0])
-        yield info
+    for index in islice(count(), episodes):
+        yield from play_episodes(env, runner, [cases.spec(index, seed)])
 
 
-def film(
+def video_frames(
     env: BatchedEnv,
     runner: Runner,
     seed: int,
@@ -62,9 +54,9 @@ def film(
 
     def frames() -> Iterator[Array]:
         finished = 0
-        with bar("Filming") as update:
-            for step, last in enumerate(islice(play_states(env, runner, seed, episodes), limit)):
-                finished += last is not None
+        with bar("Rendering") as update:
+            for step, played in enumerate(islice(_play_cases(env, runner, seed, episodes), limit)):
+                finished += (last := bool(played.ended[0]))
                 if last or step % stride == 0:
                     share = max(finished / episodes, step / limit if limit else 0)
                     update(share, f"{step * env.control_dt:.1f} s")
@@ -72,7 +64,7 @@ def film(
                         env.policy_overlay = runner.policy.overlay(0)
                     drawn = env.draw_step(0, size or env.settings.render_size, per_step)
                     env.policy_overlay = {}
-                    yield from drawn + drawn[-1:] * round(bool(last) * env.pause_seconds * rate)
+                    yield from drawn + drawn[-1:] * round(last * env.pause_seconds * rate)
 
     return frames(), rate
 
@@ -126,7 +118,7 @@ def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = Non
         stack.enter_context(window)
         window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
         window.cam.distance, window.cam.azimuth, window.cam.elevation = 3.0, 135, -12
-        for _ in play_states(env, runner, seed, episodes):
+        for _ in _play_cases(env, runner, seed, episodes):
             deadline = time.perf_counter() + env.control_dt
             with window.lock():
                 pose(data)

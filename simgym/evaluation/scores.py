@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from simgym.batched.cases import Cases, Turn
+from simgym.evaluation.cases import Cases, EpisodeSpec
 from simgym.evaluation.routing import Routing, summarise_routing
 from simgym.utils.intervals import student_interval, wilson_interval
 
@@ -31,7 +31,7 @@ class Episode:
 
 
 class _Entry(NamedTuple):
-    turn: Turn
+    spec: EpisodeSpec
     episode: Episode
     weight: Fraction
     repeats: bool
@@ -47,22 +47,24 @@ class Scorer:
     varies: bool = False
     """Whether something outside the env, such as a latency trace, sets episodes apart."""
 
-    def score(self, played: Iterable[tuple[Turn, Episode]]) -> dict[str, Any]:
+    def score(self, played: Iterable[tuple[EpisodeSpec, Episode]]) -> dict[str, Any]:
         """The totals as JSON, and under "cases" the same for each case."""
-        by_case: dict[str, list[tuple[Turn, Episode]]] = {c.name: [] for c in self.cases.cases}
-        for turn, episode in played:
-            by_case[turn.case.name].append((turn, episode))
+        by_case: dict[str, list[tuple[EpisodeSpec, Episode]]] = {
+            c.name: [] for c in self.cases.cases
+        }
+        for spec, episode in played:
+            by_case[spec.case.name].append((spec, episode))
         entries = [self._weigh(pairs) for pairs in by_case.values() if pairs]
         rows = [self._row(some) for some in entries]
         return self._summarise([entry for some in entries for entry in some]) | {"cases": rows}
 
-    def _weigh(self, played: Sequence[tuple[Turn, Episode]]) -> list[_Entry]:
+    def _weigh(self, played: Sequence[tuple[EpisodeSpec, Episode]]) -> list[_Entry]:
         """One case's episodes. However many a start has had, together they weigh the same."""
         case = played[0][0].case
         fixed = case.name in self.cases.fixed and not self.varies
         outcomes = defaultdict(list)
-        for turn, episode in played:
-            outcomes[turn.start].append((episode.signature, episode.total_reward, episode.length))
+        for spec, episode in played:
+            outcomes[spec.start].append((episode.signature, episode.total_reward, episode.length))
         repeats = {
             s: len(all_) > 1 and (fixed or len(set(all_)) == 1) for s, all_ in outcomes.items()
         }
@@ -72,17 +74,17 @@ class Scorer:
         exposed = any(e.struck for e in episodes) or not any(e.success for e in episodes)
         return [
             _Entry(
-                turn,
+                spec,
                 episode,
-                Fraction(self.cases.usual(case), len(outcomes[turn.start])),
-                repeats[turn.start],
+                Fraction(self.cases.usual(case), len(outcomes[spec.start])),
+                repeats[spec.start],
                 episode.struck is not False or (exposed and episode.success is False),
             )
-            for turn, episode in played
+            for spec, episode in played
         ]
 
     def _row(self, entries: Sequence[_Entry]) -> dict[str, Any]:
-        case = entries[0].turn.case
+        case = entries[0].spec.case
         row = {"name": case.name} | ({"content": case.content} if case.content else {})
         failed = [n for n, entry in enumerate(entries) if entry.episode.success is False]
         first = min(failed, key=lambda n: not entries[n].episode.struck, default=None)
@@ -106,7 +108,7 @@ class Scorer:
             "success_ci95": None if rate is None else list(wilson_interval(rate, size)),
             "sample_size": size,
             "sampled": sampled,
-            "repeated_episodes": sum(e.repeats and e.turn.round > 0 for e in played),
+            "repeated_episodes": sum(e.repeats and e.spec.round > 0 for e in played),
             **self._metrics(entries),
             "failures": dict(Counter(e.episode.failure for e in entries if e.episode.failure)),
             "mean_return": _mean(entries, lambda episode: episode.total_reward),
@@ -125,11 +127,11 @@ class Scorer:
         self, entries: Sequence[_Entry], played: Sequence[_Entry]
     ) -> tuple[list[list[_Entry]], str]:
         """The episodes in groups that are independent evidence, and what such a group is."""
-        starts = {(entry.turn.case.name, entry.turn.start) for entry in played}
+        starts = {(entry.spec.case.name, entry.spec.start) for entry in played}
         by_case = self.cases_are_sample and len({name for name, _ in starts}) > 1
 
         def draw(entry: _Entry) -> tuple[Any, ...]:
-            case, start, number, _ = entry.turn
+            case, start, number, _ = entry.spec
             if by_case:
                 return (case.name,)
             alike = entry.repeats or (start is not None and len(starts) > 1)

@@ -4,20 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from simgym.adapters.making import (
-    AnyVectorEnv,
-    evaluation_settings,
-    parse_settings,
-    policy_settings,
-    task_class,
-)
+from simgym.adapters.making import evaluation_settings, parse_settings, policy_settings, task_class
 from simgym.config import Config, merge, parse_overrides
 from simgym.errors import UserError
 from simgym.inputs.hashes import inputs_of, require_same
 from simgym.inputs.trust import Trust, with_typed
-from simgym.policies.fit import TrainedRunner, same_files
+from simgym.policies.fit import same_files
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
+from simgym.runs.inputs import hash_policy
 from simgym.runs.loading import (
     checkpoint_folder,
     find_checkpoint,
@@ -26,6 +21,7 @@ from simgym.runs.loading import (
     load_policy,
     open_trained,
 )
+from simgym.utils.envs import AnyVectorEnv
 
 if TYPE_CHECKING:
     from simgym.runs.checkpoint import Checkpoint
@@ -37,7 +33,7 @@ class _Overrides(Config):
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvaluationSetup:
     source: str
     env_id: str
     env_settings: dict[str, Any]
@@ -76,7 +72,7 @@ class Trial:
         trained_on: dict[str, Any] = {}
         own_id, name = None, source
         trust = with_typed(trust, [{"id": env_id}, env_changes, changes.policy])
-        trained: Checkpoint | TrainedRunner | None
+        trained: Checkpoint | Runner | None
         if checkpoint := find_checkpoint(source, trust):
             trained = checkpoint
             source, section = str(checkpoint.folder), checkpoint.description.experiment.env
@@ -121,13 +117,25 @@ class Trial:
         trained = [source for source in sources if checkpoint_folder(source) or is_exported(source)]
         trained += filter(is_remote, sources)
         world = cls.of((trained or sources)[0], env_id, overrides, trust=trust)
-        trials = []
+        setups = []
         for source in sources:
-            trial = cls._of(source, world.env_id, overrides, "torch", trust, own_world=False)
-            own = policy_settings(world.env_id, trial.env_settings) if source in trained else {}
-            trials.append(replace(trial, env_settings=world.env_settings | own))
-        return trials
+            setup = cls._of(source, world.env_id, overrides, "torch", trust, own_world=False)
+            own = policy_settings(world.env_id, setup.env_settings) if source in trained else {}
+            setups.append(replace(setup, env_settings=world.env_settings | own))
+        return setups
 
     def runner(self, env: AnyVectorEnv, device: str = "cpu") -> Runner:
         arguments = {"runtime": self.runtime, "env": env, "device": device, **self.policy_overrides}
         return load_policy(self.source, trust=self.trust, **arguments)
+
+    def describe_policy(self) -> dict[str, Any]:
+        """Return the policy's settings with the overrides, what runs it, and its files' hashes."""
+        own: dict[str, Any] = {}
+        runtime = "onnx" if is_exported(self.source) else "python"
+        if checkpoint := find_checkpoint(self.source, self.trust):
+            own, runtime = checkpoint.description.experiment.policy.settings, self.runtime
+        return {
+            "policy_settings": merge(own, self.policy_overrides),
+            "runtime": "remote" if is_remote(self.source) else runtime,
+            "policy_inputs": hash_policy(self.source),
+        }

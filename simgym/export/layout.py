@@ -9,6 +9,7 @@ from pydantic import Field
 from simgym.config import Config
 from simgym.errors import UserError
 from simgym.inputs.hashes import Inputs
+from simgym.inputs.versions import parse_versioned
 from simgym.utils.spaces import SpaceJson
 
 FORMAT_VERSION, STAGED_VERSION = 1, 2
@@ -48,14 +49,8 @@ class Metadata(Config):
         """Other entries, such as the task's, are left alone."""
         if "simgym_version" not in entries:
             raise UserError(f"{source}: this ONNX file was not written by `simgym export`.")
-        version = entries.get("format_version")
-        if version not in (str(FORMAT_VERSION), str(STAGED_VERSION)):
-            raise UserError(
-                f"{source}: export format version {version!s:.20} is unknown. This simgym reads "
-                f"versions {FORMAT_VERSION} and {STAGED_VERSION}: upgrade it if the file is newer."
-            )
         try:
-            known = entries.keys() & cls.model_fields.keys()
-            return cls.parse({key: json.loads(entries[key]) for key in known})
+            content = {key: json.loads(entries[key]) for key in entries.keys() & cls.model_fields}
         except (ValueError, RecursionError) as error:
             raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
+        return parse_versioned(content, source, cls, [FORMAT_VERSION, STAGED_VERSION])

@@ -1,7 +1,6 @@
 """Running an exported policy in ONNX Runtime. Nothing here imports torch."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,17 @@ from simgym.export.paths import found_beside
 from simgym.files import read_bytes
 from simgym.inputs.trust import Trust, require_trusted
 from simgym.policies.base import Policy
-from simgym.policies.fit import TrainedRunner
+from simgym.policies.runner import Runner
 from simgym.registry import CONTROLLERS, resolve
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import shapes, space_from_json
 
 MAX_FILE_BYTES = 2**31
 _TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
 
 
-def open_exported(path: Path, threads: int = 1, trust: Trust = False) -> TrainedRunner:
+def open_exported(path: Path, threads: int = 1, trust: Trust = False) -> Runner:
     runner = open_model(read_bytes(path, MAX_FILE_BYTES), threads, str(path))
     require_trusted([{"id": runner.env_id}, runner.env_kwargs], path, trust)
     for key, value in runner.env_kwargs.items():
@@ -32,7 +32,7 @@ def open_exported(path: Path, threads: int = 1, trust: Trust = False) -> Trained
     return runner
 
 
-def open_model(model: bytes, threads: int = 1, source: str = "The export") -> TrainedRunner:
+def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Runner:
     whole = OnnxPolicy(model, threads, source)
     about = whole.metadata
     if about.format_version != STAGED_VERSION:
@@ -55,11 +55,9 @@ def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Tr
         raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
 
 
-def _runner(policy: Policy, about: Metadata) -> TrainedRunner:
+def _runner(policy: Policy, about: Metadata) -> Runner:
     spaces = space_from_json(about.observation_space), space_from_json(about.action_space)
-    runner = TrainedRunner(policy, *spaces, about.control_dt, about.env_id, about.env_kwargs)
-    runner.inputs = about.inputs
-    return runner
+    return Runner(policy, *spaces, about.control_dt, about.env_id, about.env_kwargs, about.inputs)
 
 
 def _start_session(model: bytes, threads: int, source: str) -> ort.InferenceSession:
@@ -87,7 +85,7 @@ class OnnxPolicy(Policy):
         self.observation_space = space_from_json(self.metadata.observation_space)
         self._batch = 0
 
-    def runner(self) -> TrainedRunner:
+    def runner(self) -> Runner:
         return _runner(self, self.metadata)
 
     def reset(self, mask: Array) -> None:
@@ -99,7 +97,7 @@ class OnnxPolicy(Policy):
     def decide(self, obs: Observation, time: Array) -> Array:
         if len(time) != self._batch:
             self._bind(len(time))
-        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        parts = as_parts(obs)
         for key, array in self._parts.items():
             array[...] = parts[key]
         require_finite(self._observed, "observation")

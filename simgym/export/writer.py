@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import simgym
-from simgym.adapters.making import make_envs, task_class
+from simgym.adapters.making import hash_env, make_envs, task_class
 from simgym.errors import UserError
 from simgym.export import stages
 from simgym.export.builder import Builder
@@ -19,7 +19,6 @@ from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata
 from simgym.export.paths import made_relative
 from simgym.export.trace import drop_notes, made_by, trace, trace_stages
 from simgym.files import atomic
-from simgym.inputs.hashes import hash_env
 from simgym.policies.experts import EXPERTS_OP
 from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner

@@ -1,29 +1,21 @@
 """The files that settings name, known by their content and not by their place."""
 
 import hashlib
-import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from simgym.adapters.making import parse_settings
 from simgym.config import Config
 from simgym.errors import SimgymWarning, UserError
-from simgym.registry import TRAINERS, lookup, shipped_policies
-
-if TYPE_CHECKING:
-    from simgym.runs.experiment import Experiment
 
 Hashes = dict[str, str]
 """Each file's name and SHA-256, in the order of reading. A built-in name stands for itself."""
 Inputs = dict[str, Hashes]
 """By the dotted key of the setting that names the files, such as "env.motions"."""
-POLICY_KEYS = ("init_from", "teacher")
-"""The settings of trainers that name a trained policy."""
 
 
 @dataclass(frozen=True)
@@ -56,49 +48,10 @@ def inputs_of(settings: Config | None, prefix: str = "") -> dict[str, Input]:
     }
 
 
-def experiment_inputs(experiment: "Experiment") -> dict[str, Input]:
-    env, trainer = experiment.env, experiment.trainer
-    found = inputs_of(parse_settings(env.id, env.settings, "env."), "env.")
-    kind = lookup("trainer", trainer.name, TRAINERS)
-    found |= inputs_of(kind.Settings.parse(trainer.settings, "trainer."), "trainer.")
-    for key in POLICY_KEYS:
-        if isinstance(source := trainer.settings.get(key), str):
-            place = shipped_policies().get(source, source)
-            found[f"trainer.{key}"] = Input(source, partial(hash_policy, place), is_policy=True)
-    for index, changes in enumerate(trainer.settings.get("more_envs", ())):
-        prefix = f"trainer.more_envs.{index}."
-        own = {key: value for key, value in changes.items() if key not in ("id", "num_envs")}
-        settings = parse_settings(changes.get("id", env.id), env.settings | own, prefix)
-        named = inputs_of(settings, prefix)
-        found |= {key: one for key, one in named.items() if key.removeprefix(prefix) in own}
-    return found
-
-
 def record(inputs: Mapping[str, Input]) -> Inputs:
     """What to store of `inputs`."""
     hashes = {key: one.hashes() for key, one in inputs.items() if one.is_recorded}
     return {key: files for key, files in hashes.items() if files}
-
-
-def hash_env(env_id: str, settings: Mapping[str, Any]) -> Inputs:
-    """The user's files that an env with these settings reads."""
-    return record(inputs_of(parse_settings(env_id, settings, "env."), "env."))
-
-
-def hash_policy(source: str | Path) -> Hashes:
-    """The files of whatever `load_policy` takes. A factory, a server and a baseline have none."""
-    from simgym.runs.loading import checkpoint_folder  # which imports this module
-
-    if folder := checkpoint_folder(source):
-        from simgym.runs.checkpoint import DESCRIPTION, WEIGHTS, Checkpoint
-
-        checkpoint = Checkpoint.find(folder, trust=True)  # nothing that it names is imported
-        # The rest of the description holds paths and times, which do not change how it acts.
-        policy = json.dumps(checkpoint.description.experiment.policy.model_dump(), sort_keys=True)
-        digest = hashlib.sha256(policy.encode()).hexdigest()
-        return hash_files([checkpoint.folder / WEIGHTS]) | {DESCRIPTION: digest}
-    path = Path(source).expanduser()
-    return hash_files([path]) if path.is_file() else {}
 
 
 def hash_files(files: Iterable[Path | str]) -> Hashes:

@@ -3,8 +3,13 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import ValidationInfo
+
+from simgym.config import Absolute
 from simgym.errors import UserError, unknown
 from simgym.inputs.trust import is_stored
 from simgym.registry import shipped_policies
@@ -12,6 +17,8 @@ from simgym.registry import shipped_policies
 BUILTIN = "builtin:"
 """Before a name, it says that the built-in thing is meant."""
 BASELINES = ("expert", "random")
+PolicyPath = Annotated[str, Absolute(shipped_policies)]
+"""A setting that names a shipped policy, or the folder or file of a trained one."""
 
 _typed: ContextVar[Collection[str] | None] = ContextVar("typed", default=None)
 
@@ -36,6 +43,23 @@ def one_meaning(
             f"yours, or {BUILTIN}{name} for simgym's."
         )
     return name
+
+
+@dataclass(frozen=True, kw_only=True)
+class NameOrPath(Absolute):
+    """Annotates an env setting that takes a built-in name or a path. A name that is both is
+    refused, and `builtin:` or `./` says which is meant."""
+
+    kind: str
+    """What errors call it, such as "motion"."""
+    is_rival: Callable[[Path], bool] = Path.is_file
+    """Whether what lies at a path could have been meant."""
+    if_exists: bool = True
+
+    def locate(self, name: Any, info: ValidationInfo) -> Any:
+        if isinstance(name, str):
+            name = one_meaning(name, self.kind, self.builtins(), self.is_rival, info.field_name)
+        return super().locate(name, info)
 
 
 @contextmanager

@@ -23,7 +23,8 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from simgym.errors import UserError
-from simgym.files import package_path
+from simgym.files import package_path, read_json
+from simgym.inputs.versions import MAX_JSON_BYTES
 
 Trust = bool | Collection[str]
 """True for any name, or else the names that the user has given too."""
@@ -112,12 +113,11 @@ def is_stored(folder: Path) -> bool:
 
 def _is_sweep(folder: Path) -> bool:
     """A project may have a `sweep.json` of its own, for another tool."""
-    from simgym.sweeps.ledger import LEDGER, Ledger  # which may import this module
-
     try:
-        return (folder / LEDGER).is_file() and Ledger.read(folder) is not None
+        content = read_json(folder / "sweep.json", MAX_JSON_BYTES)
     except UserError:
         return False
+    return isinstance(content, dict) and {"format_version", "runs"} <= content.keys()
 
 
 def _objection(name: str, path: Path | None) -> str | None:

@@ -18,6 +18,7 @@ from simgym.latency.schedule import nearest_ms, splits_steps
 from simgym.latency.traces import MAX_MS as MAX_MS
 from simgym.latency.traces import parse_trace
 from simgym.utils.arrays import Array
+from simgym.utils.envs import control_dt
 
 MAX_TRACE_BYTES = 2**23
 _NAMES, _PERCENTS = ("p50", "p95", "p99", "max"), (50, 95, 99, 100)
@@ -48,8 +49,6 @@ def read_trace(path: Path) -> tuple[float, ...]:
 
 def applied_ms(ms: float, env: Any) -> float:
     """What a latency of `ms` comes to in `env`."""
-    from simgym.adapters.making import control_dt
-
     return ms if splits_steps(env) else nearest_ms(ms, control_dt(env))
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from simgym.adapters.making import control_dt, make_envs
+from simgym.adapters.making import make_envs
 from simgym.lerobot.view import full_id
 from simgym.registry import LEROBOT_ENV
+from simgym.utils.envs import control_dt
 
 try:
     from lerobot.envs.configs import EnvConfig

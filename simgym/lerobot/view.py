@@ -9,10 +9,11 @@ import numpy as np
 
 from simgym.adapters.making import task_class
 from simgym.adapters.single import SingleEnv
-from simgym.datasets import layout
 from simgym.errors import UserError
+from simgym.lerobot.names import STATE, column_of, for_lerobot, is_image, part_of
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Info
+from simgym.utils.parts import as_parts
 
 
 def full_id(task: str) -> str:
@@ -40,7 +41,7 @@ class LeRobotView(gym.Env[Any, Array]):
         self.metadata, self.render_mode = self.env.metadata, render_mode
         self._max_episode_steps = self.env.batch.longest_episode()
         space = self.env.observation_space
-        spaces = space.spaces if isinstance(space, gym.spaces.Dict) else {"": space}
+        spaces = as_parts(space)
         self._keys = {part: _key(part, one) for part, one in spaces.items()}
         parts = self._renamed(spaces, gym.spaces.flatten_space).items()
         self.observation_space = gym.spaces.Dict(
@@ -50,7 +51,7 @@ class LeRobotView(gym.Env[Any, Array]):
 
     def _renamed(self, whole: Any, flatten: Callable[[Any], Any] = np.ravel) -> dict[str, Any]:
         shown: dict[str, Any] = {}
-        for part, value in (whole if isinstance(whole, Mapping) else {"": whole}).items():
+        for part, value in as_parts(whole).items():
             if key := self._keys[part]:
                 shown[key] = flatten(value) if len(value.shape) > 1 else value
             else:
@@ -90,7 +91,7 @@ def _outcome(info: Info) -> Info:
 def _key(part: str, space: gym.Space[Any]) -> str | None:
     """LeRobot's name for a part of the observation, or `None` for an image."""
     frames = np.zeros((1, *(space.shape or ())), space.dtype)
-    if layout.is_image(frames):
+    if is_image(frames):
         return None
-    column, _ = layout.for_lerobot(layout.column_of(part, frames), frames)
-    return "agent_pos" if column == layout.STATE else layout.part_of(column)
+    column, _ = for_lerobot(column_of(part, frames), frames)
+    return "agent_pos" if column == STATE else part_of(column)

@@ -1,70 +1,104 @@
-"""Whether a trained policy fits an env. Scoring, export, resuming and `init_from` all ask here."""
+"""Whether a trained policy fits an env. Scoring, export, resuming and teaching all ask here."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Protocol
 
-from simgym.adapters.making import AnyEnv, single_spaces
 from simgym.config import Config
 from simgym.errors import UserError
-from simgym.inputs.hashes import Hashes, inputs_of, require_same
+from simgym.inputs.hashes import Inputs, inputs_of, require_same
 from simgym.inputs.names import only_typed
-from simgym.policies.runner import Runner
-from simgym.utils.spaces import Space, require_same_shapes
+from simgym.utils.envs import AnyEnv, single_spaces
+from simgym.utils.spaces import Space, shapes
+
+_REMEDY = "Make the env with the policy's `env_kwargs`."
 
 
-class Trained(Protocol):
-    """What a policy was trained on, as a `Runner` or a `Checkpoint` gives it."""
+class HasSpaces(Protocol):
+    """What a policy reads and gives, as a `Model` states it."""
 
     @property
     def observation_space(self) -> Space: ...
     @property
     def action_space(self) -> Space: ...
+
+
+class Trained(HasSpaces, Protocol):
+    """What a policy was trained on, as a `Runner` or a `Checkpoint` states it."""
+
     @property
     def env_id(self) -> str | None: ...
     @property
     def env_kwargs(self) -> dict[str, Any]: ...
-
-
-class TrainedRunner(Runner):
-    """A runner that knows the content of the files that its `env_kwargs` name."""
-
-    inputs: Mapping[str, Hashes] = MappingProxyType({})
+    @property
+    def inputs(self) -> Inputs: ...
 
 
 def require_fit(source: str | Path, trained: Trained, env: AnyEnv) -> None:
     """Refuse an env that differs from the one trained on in ways that the policy would feel."""
-    observations, actions = single_spaces(env)
     settings = getattr(env.unwrapped, "settings", None)
     settings = settings if isinstance(settings, Config) else None
-    files = same_files(source, trained, settings)
+    files = same_files(source, trained, settings)  # first, since another robot has other shapes
     try:
-        require_same_shapes("observation", trained.observation_space, observations)
-        require_same_shapes("action", trained.action_space, actions)
+        require_spaces(trained, env)
     except UserError as error:
         env_id = env.spec.id if env.spec else trained.env_id
         task = f" It is for {trained.env_id}, not {env_id}." if env_id != trained.env_id else ""
         raise UserError(f"{source}:{task} {error}") from None
-    given = settings.model_dump(mode="json") if settings else {}
-    for key, value in trained.env_kwargs.items():
-        if key not in files and given.get(key, value) != value:
-            raise UserError(
-                f"{source}: the policy was trained with {key}={value}, but the env has "
-                f"{given[key]}. Make the env with the policy's `env_kwargs`."
-            )
+    if settings:
+        require_settings(source, trained, settings, but=files)
+
+
+def require_spaces(trained: HasSpaces, env: AnyEnv) -> None:
+    """Refuse an env that lacks a part of the policy's spaces, or has it in another shape."""
+    spaces = {"observation": trained.observation_space, "action": trained.action_space}
+    for kind, offered in zip(spaces, map(shapes, single_spaces(env)), strict=True):
+        for key, shape in shapes(spaces[kind]).items():
+            if offered.get(key) != shape:
+                raise UserError(
+                    f"The policy was trained with {f'{kind} {key!r}' if key else kind} of shape "
+                    f"{shape}, but the env has {offered.get(key, 'none')}. {_REMEDY}"
+                )
+
+
+def require_settings(
+    source: str | Path, trained: Trained, settings: Config, but: Collection[str] = ()
+) -> None:
+    """Refuse a task's `settings` where they contradict `env_kwargs`, except in the keys `but`."""
+    needed = {key: value for key, value in trained.env_kwargs.items() if key not in but}
+    for key, value, given in unmet(needed, settings.model_dump(mode="json")):
+        raise UserError(
+            f"{source}: the policy was trained with {key}={value}, but the env has {given}. "
+            + _REMEDY
+        )
+
+
+def unmet(needed: Mapping[str, Any], given: Mapping[str, Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Yield the key and both values of each `needed` setting to which `given` has another value.
+
+    `observations` are compared by part, since further parts do no harm. Where that key is absent,
+    there are none.
+    """
+    for key, value in needed.items():
+        if key == "observations" and isinstance(value, Mapping):
+            parts = given.get(key) or {}
+            for name, term in value.items():
+                if term is not None and parts.get(name) != term:
+                    yield f"{key}.{name}", term, parts.get(name)
+        elif given.get(key, value) != value:
+            yield key, value, given[key]
 
 
 def same_files(source: str | Path, trained: Trained, settings: Config | None) -> dict[str, Any]:
-    """Where `settings` have the files of the policy's `env_kwargs`. Other content is refused."""
+    """Return where `settings` have the files of the policy's `env_kwargs`. Refuse other content."""
     new = {key: one for key, one in inputs_of(settings).items() if key in trained.env_kwargs}
     if not (settings and new):
         return {}
     own = {key: trained.env_kwargs[key] for key in new}
     with only_typed(()):
         old = inputs_of(settings.parse(settings.model_dump(mode="json", exclude_unset=True) | own))
-    recorded = getattr(trained, "inputs", {})
-    for key in new:
+    for key, files in new.items():
         remedy = f"Give env.{key} the files that it was trained with, or train a new policy."
-        require_same(f"env.{key}", recorded.get(f"env.{key}"), old[key], new[key], source, remedy)
+        recorded = trained.inputs.get(f"env.{key}")
+        require_same(f"env.{key}", recorded, old[key], files, source, remedy)
     return {key: one.value for key, one in new.items()}

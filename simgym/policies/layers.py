@@ -1,6 +1,6 @@
 """Small network pieces that models and trainers share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import gymnasium as gym
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from simgym import ranks
 from simgym.errors import unknown
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import Space, shapes
 
 
@@ -27,7 +28,7 @@ def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str]
 
 def flatten(obs: Observation, keys: Sequence[str]) -> Array:
     """The parts `keys` of a batch of observations, side by side as float32 [batch, features]."""
-    parts = obs if isinstance(obs, Mapping) else {"": obs}
+    parts = as_parts(obs)
     columns = [np.reshape(parts[key], (len(parts[key]), -1)) for key in keys]
     return np.concatenate(columns, axis=1, dtype=np.float32)
 

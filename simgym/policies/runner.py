@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.errors import UserError, require_finite
+from simgym.inputs.hashes import Inputs
 from simgym.latency.delays import DecisionLog, Delays, Latency, finished_at
 from simgym.latency.schedule import in_steps, is_task_id, lateness_of, splits_steps, with_lateness
 from simgym.policies.base import ChunkedPolicy, Policy
 from simgym.policies.queue import ActionQueue
 from simgym.utils.arrays import Array, Observation, take
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import Space, rest_action, shapes
 
 _NO_DELAY = np.zeros(1)
@@ -28,6 +30,7 @@ class Runner:
         control_dt: float,
         env_id: str | None = None,
         env_kwargs: Mapping[str, Any] | None = None,
+        inputs: Inputs | None = None,
     ) -> None:
         self.policy = policy
         self.observation_space = observation_space
@@ -36,6 +39,8 @@ class Runner:
         self.env_id = env_id
         self.env_kwargs = dict(env_kwargs or {})
         """The env settings that shape this policy's observations and actions."""
+        self.inputs = inputs or {}
+        """The hashes of the files that it was trained with."""
         self.decisions = 0
         """How many times the policy has been asked."""
         self.log: DecisionLog | None = None
@@ -177,7 +182,7 @@ class Runner:
 
     def _batch_size(self, obs: Observation) -> int | None:
         """`None` for a single observation."""
-        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        parts = as_parts(obs)
         leading = set()
         for key, wanted in self._shapes.items():
             name = f"The observation's {key!r}" if key else "The observation"

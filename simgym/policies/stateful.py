@@ -1,7 +1,6 @@
 """Models whose decision is one function of tensors, with their memory as an explicit argument."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from functools import cached_property
 from typing import ClassVar
 
@@ -12,6 +11,7 @@ from torch import Tensor
 from simgym.errors import require_finite
 from simgym.policies.model import Model
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import shapes
 
 Tensors = dict[str, Tensor]
@@ -56,7 +56,7 @@ class SteppedModel(Model):
     @torch.no_grad()
     def decide(self, obs: Observation, time: Array) -> Array:
         with self.stage("inputs"):
-            given = obs if isinstance(obs, Mapping) else {"": obs}
+            given = as_parts(obs)
             parts = {}
             for key in shapes(self.observation_space):
                 part = np.array(given[key], np.float32)

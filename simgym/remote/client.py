@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from simgym.adapters.making import AnyEnv, control_dt, make_envs, policy_settings, single_spaces
+from simgym.adapters.making import make_envs, policy_settings
 from simgym.config import Config
 from simgym.errors import UserError, unknown
 from simgym.inputs.hashes import Inputs
 from simgym.policies.base import ChunkedPolicy
-from simgym.policies.fit import TrainedRunner, require_fit
+from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.envs import AnyEnv, control_dt, single_spaces
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import Space, SpaceJson, shapes, space_from_json
 
 from .connection import Connection
@@ -71,7 +73,7 @@ class RemotePolicy(ChunkedPolicy):
             self.keys["instruction"] = PROMPT
 
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
-        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        parts = as_parts(obs)
         chunks = [self._ask(parts, row) for row in np.flatnonzero(asking).tolist()]
         horizon = min(map(len, chunks), default=1)
         answer = np.zeros((len(time), horizon, *self._action))
@@ -121,7 +123,7 @@ class ServedPolicy(RemotePolicy):
         )
 
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
-        parts = obs if isinstance(obs, Mapping) else {"": obs}
+        parts = as_parts(obs)
         call = {"asking": asking, "time": time, "reset": self._resets}
         request: dict[str, Any] = {key: np.asarray(parts[part]) for part, key in self.keys.items()}
         if self.settings.prompt is not None:
@@ -195,8 +197,9 @@ def open_remote(address: str, env: str | AnyEnv | None, overrides: Mapping[str, 
         keys = {p: settings.keys.get(p or "observation", usual_key(p)) for p in shapes(spaces[0])}
         whole.keys = {part: key for part, key in keys.items() if key}
         whole.execute = settings.execute or served.execute
-        runner = TrainedRunner(whole, *spaces, served.control_dt, served.env_id, served.env_kwargs)
-        runner.inputs = served.inputs
+        runner = Runner(
+            whole, *spaces, served.control_dt, served.env_id, served.env_kwargs, served.inputs
+        )
         if env is not None:
             require_fit(address, runner, env)
         return runner

@@ -11,15 +11,15 @@ from typing import Any
 
 from PIL import Image
 
-from simgym.adapters.making import AnyVectorEnv
 from simgym.batched import BatchedEnv
-from simgym.batched.cases import Turn
-from simgym.evaluation.evaluator import begin, put_in_loop
+from simgym.evaluation.cases import EpisodeSpec
+from simgym.evaluation.episodes import play_episodes, put_in_loop
 from simgym.evaluation.playback import VIDEO_FPS, drawable
 from simgym.latency import Latency
 from simgym.output.video import write_video
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv
 
 ATTEMPTS = 50
 SECONDS = 4.0
@@ -38,24 +38,22 @@ class Failure:
 
 
 def film_failure(
-    env: AnyVectorEnv, runner: Runner, latency: Latency, turns: Sequence[Turn], level: float
+    env: AnyVectorEnv, runner: Runner, latency: Latency, specs: Sequence[EpisodeSpec], level: float
 ) -> Failure | None:
-    """The last seconds of the first of `turns` that fails, if the env can be drawn."""
+    """The last seconds of the first of `specs` that fails, if the env can be drawn."""
     if (task := drawable(env)) is None:
         return None
     put_in_loop(runner, env, latency)
     # Alone, an episode may go otherwise than in its batch: a network rounds differently there.
-    for turn in turns[:ATTEMPTS]:
-        obs, ended = begin(env, runner, [turn]), False
+    for spec in specs[:ATTEMPTS]:
         # Drawing costs far more than a snapshot, and most of these states are never shown.
-        states = deque([task.get_state()], maxlen=max(1, round(SECONDS / task.control_dt)))
-        while not ended:
-            obs, _, terminated, truncated, info = env.step(runner.act(obs))
+        states = deque[dict[str, Any]](maxlen=max(1, round(SECONDS / task.control_dt)))
+        for step in play_episodes(env, runner, [spec]):
             states.append(task.get_state())
-            ended = terminated[0] or truncated[0]
+            info = step.info
         if not info["is_success"][0]:
             cause = str(info["failure"][0]) if "failure" in info else ""
-            return Failure(level, turn.case.name, cause, *_encode(task, list(states)))
+            return Failure(level, spec.case.name, cause, *_encode(task, list(states)))
     return None
 
 

@@ -49,7 +49,7 @@ def write_report(
         ]
         report = {
             "format_version": FORMAT_VERSION,
-            "env": sweep.trials[0].env_id,
+            "env": sweep.setups[0].env_id,
             "seed": sweep.seed,
             "levels": list(sweep.levels),
             "latency": sweep.latency.describe(),

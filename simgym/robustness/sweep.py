@@ -11,20 +11,19 @@ from typing import Any
 
 from simgym import ranks
 from simgym.adapters.foreign import world_of
-from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.batched import BatchedEnv
 from simgym.disturbances.choice import disturbance_class, expand, fitting
 from simgym.disturbances.presets import PRESET
 from simgym.errors import UserError, unknown
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.provenance import describe_policy
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.inputs.names import policy_name
 from simgym.latency.delays import MAX_MS, Latency, applied_ms
 from simgym.policies.runner import Runner
 from simgym.robustness.curves import Point
 from simgym.robustness.failures import Failure, film_failure
 from simgym.runs.loading import BASELINES
+from simgym.utils.envs import AnyVectorEnv, control_dt
 
 LATENCY = "latency"
 LEVELS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
@@ -46,10 +45,10 @@ def parse_levels(text: str) -> list[float]:
 class Sweep:
     """The plan of a report. Making one checks all input, and scores nothing.
 
-    A policy is known by its place in `trials`. A preset has only the levels 0 and 1.
+    A policy is known by its place in `setups`. A preset has only the levels 0 and 1.
     """
 
-    trials: Sequence[Trial]
+    setups: Sequence[EvaluationSetup]
     names: Sequence[str] = ()
     """What to sweep. By default, the task's presets, latency, and all that fits the env."""
     levels: Sequence[float] = LEVELS
@@ -67,8 +66,8 @@ class Sweep:
         with ExitStack() as stack:
             # These stay open, so that each point's envs find the motions already loaded.
             self._plain = [
-                stack.enter_context(closing(Evaluator(trial.env_id, trial.env_settings)))
-                for trial in self.trials
+                stack.enter_context(closing(Evaluator(setup.env_id, setup.env_settings)))
+                for setup in self.setups
             ]
             envs = [evaluator.single for evaluator in self._plain]
             self._worlds = [
@@ -103,7 +102,7 @@ class Sweep:
         """What a policy is scored on, and the time of its decisions."""
         plain = self._plain[policy]
         timing = plain.time_decisions(partial(self._runner, policy), self.seed)
-        return describe_policy(self.trials[policy]) | plain.describe() | timing
+        return self.setups[policy].describe_policy() | plain.describe() | timing
 
     def _asked(self, name: str, level: float) -> dict[str, float]:
         if name == LATENCY:
@@ -121,7 +120,7 @@ class Sweep:
     def _conditions(self, policy: int, name: str, level: float) -> tuple[dict[str, Any], Latency]:
         """The disturbances and the latency of a point."""
         given, world = (
-            self.trials[policy].env_settings.get("disturbances") or {},
+            self.setups[policy].env_settings.get("disturbances") or {},
             self._worlds[policy],
         )
         if name in self.presets:
@@ -138,20 +137,20 @@ class Sweep:
 
     def _runner(self, policy: int, env: AnyVectorEnv) -> Runner:
         """A model is loaded once, however large. The baselines belong to an env or a seed."""
-        if policy_name((trial := self.trials[policy]).source) in BASELINES:
-            return trial.runner(env)
+        if policy_name((setup := self.setups[policy]).source) in BASELINES:
+            return setup.runner(env)
         if policy not in self._runners:
-            self._runners[policy] = trial.runner(env)
+            self._runners[policy] = setup.runner(env)
         return self._runners[policy]
 
     @contextmanager
     def _evaluator(self, policy: int, name: str, level: float) -> Iterator[Evaluator]:
-        trial, (disturbances, latency) = self.trials[policy], self._conditions(policy, name, level)
-        settings = trial.env_settings
+        setup, (disturbances, latency) = self.setups[policy], self._conditions(policy, name, level)
+        settings = setup.env_settings
         if disturbances or "disturbances" in settings:
             settings = settings | {"disturbances": disturbances}
         gc.collect()  # an env and its disturbances hold each other, so the last point's remain
-        with closing(Evaluator(trial.env_id, settings, self.episodes, latency)) as evaluator:
+        with closing(Evaluator(setup.env_id, settings, self.episodes, latency)) as evaluator:
             yield evaluator
 
     def _key(self, policy: int, name: str, level: float) -> str:
@@ -172,7 +171,7 @@ class Sweep:
         wanted += [
             (n, level) for n in names for level in ([1] if n in self.presets else self.levels)
         ]
-        points = {self._key(p, *at): (p, *at) for p, at in product(range(len(self.trials)), wanted)}
+        points = {self._key(p, *at): (p, *at) for p, at in product(range(len(self.setups)), wanted)}
         fresh = {key: at for key, at in points.items() if key not in self._scores}
         self._scores.update(zip(fresh, ranks.share(self._score, list(fresh.values())), strict=True))
 

@@ -1,5 +1,6 @@
 """Checkpoints: a folder that holds all that is needed to act, and to resume training."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ from simgym.adapters.making import policy_settings
 from simgym.config import Config, merge
 from simgym.devices import select_device
 from simgym.errors import NonFiniteError, UserError
-from simgym.files import atomic, decode, read_bytes, write_json
-from simgym.inputs.hashes import Inputs
+from simgym.files import atomic, write_json
+from simgym.inputs.hashes import Hashes, Inputs, hash_files
 from simgym.inputs.trust import Trust, require_trusted
-from simgym.policies.fit import TrainedRunner
+from simgym.inputs.versions import read_versioned
 from simgym.policies.model import Model
+from simgym.policies.runner import Runner
 from simgym.registry import MODELS, lookup
 from simgym.runs.experiment import Experiment
 from simgym.utils.serialise import load_tensors, load_tree, save_tree
@@ -28,7 +30,6 @@ from simgym.utils.spaces import Space, SpaceJson, space_from_json, space_to_json
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, TRAINER_STATE = "policy.json", "policy.safetensors", "trainer.safetensors"
 SCORES = "scores.json"
-_MAX_DESCRIPTION_BYTES = 2**24
 
 
 class Description(Config):
@@ -108,7 +109,7 @@ class Checkpoint:
                     f"{DESCRIPTION} and {WEIGHTS}."
                 )
             path = found[-1]
-        about = _read_description(path / DESCRIPTION)
+        about = read_versioned(path / DESCRIPTION, Description, [FORMAT_VERSION])
         # Its trainer is left out: nothing ever imports that from here.
         named = [about.experiment.model_dump(include={"env", "policy"}), about.env_kwargs]
         require_trusted(named, path / DESCRIPTION, trust)
@@ -152,12 +153,16 @@ class Checkpoint:
             )
         model.load_state_dict(weights)
 
+    def hashes(self) -> Hashes:
+        """Hash the weights and the policy's settings. Paths and times do not change how it acts."""
+        policy = json.dumps(self.description.experiment.policy.model_dump(), sort_keys=True)
+        digest = hashlib.sha256(policy.encode()).hexdigest()
+        return hash_files([self.folder / WEIGHTS]) | {DESCRIPTION: digest}
+
     def trainer_state(self) -> Any:
         return load_tree(self.folder / TRAINER_STATE)
 
-    def runner(
-        self, device: str = "cpu", overrides: Mapping[str, Any] | None = None
-    ) -> TrainedRunner:
+    def runner(self, device: str = "cpu", overrides: Mapping[str, Any] | None = None) -> Runner:
         about = self.description
         kind = lookup("policy", about.experiment.policy.name, MODELS)
         settings = merge(about.experiment.policy.settings, overrides or {})
@@ -167,9 +172,7 @@ class Checkpoint:
             model = kind(*spaces, about.label_spec, kind.Settings.parse(settings, "policy."))
         self.load_weights(model)
         model.to(select_device(device)).eval()
-        runner = TrainedRunner(model, *spaces, about.control_dt, self.env_id, self.env_kwargs)
-        runner.inputs = self.inputs
-        return runner
+        return Runner(model, *spaces, about.control_dt, self.env_id, self.env_kwargs, self.inputs)
 
 
 def checkpoint_name(steps: int) -> str:
@@ -179,21 +182,3 @@ def checkpoint_name(steps: int) -> str:
 def list_checkpoints(folder: Path) -> list[Path]:
     """The whole checkpoints in `folder`, oldest first."""
     return sorted(folder.glob("step-" + "[0-9]" * 12))
-
-
-def _read_description(path: Path) -> Description:
-    text = decode(read_bytes(path, _MAX_DESCRIPTION_BYTES))
-    try:
-        content = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: cut short or not JSON ({error}). Copy it again.") from None
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if version != FORMAT_VERSION:
-        raise UserError(
-            f"{path}: checkpoint format version {version} is unknown. This simgym reads version "
-            f"{FORMAT_VERSION}: upgrade it if the checkpoint is newer."
-        )
-    try:
-        return Description.parse(content)
-    except UserError as error:
-        raise UserError(f"{path}: not a valid checkpoint.\n{error}") from None

@@ -11,13 +11,15 @@ from simgym.adapters.making import resolve_settings
 from simgym.config import Config, leaves, merge, parse_overrides
 from simgym.errors import UserError, unknown
 from simgym.files import read_yaml
-from simgym.inputs.hashes import POLICY_KEYS, Inputs
+from simgym.inputs.hashes import Inputs
 from simgym.inputs.names import one_meaning, policy_name
 from simgym.inputs.trust import is_stored
 from simgym.registry import MODELS, TRAINERS, experiments, lookup
 
 CONFIG = "config.yaml"
 """What a run calls its experiment."""
+POLICY_KEYS = ("init_from", "teacher")
+"""The settings of trainers that name a trained policy."""
 
 
 class Section(Config):

@@ -16,18 +16,19 @@ from simgym.files import (
     PARTIAL,
     locked,
     numbered_paths,
-    read_json,
     read_yaml,
     require_empty,
     write_json,
     write_text,
 )
-from simgym.inputs.hashes import Input, Inputs, experiment_inputs, require_same
+from simgym.inputs.hashes import Input, Inputs, require_same
 from simgym.inputs.trust import Trust, require_trusted, with_typed
+from simgym.inputs.versions import read_versioned
 from simgym.runs.checkpoint import SCORES, Checkpoint, checkpoint_name, list_checkpoints
 from simgym.runs.experiment import CONFIG, Experiment
+from simgym.runs.inputs import experiment_inputs
 
-ROOT = Path("runs")
+ROOT, INPUTS = Path("runs"), "inputs.json"
 MAY_CHANGE_ON_RESUME = {
     "env.num_threads",
     "env.render_size",
@@ -40,10 +41,9 @@ MAY_CHANGE_ON_RESUME = {
     "trainer.video",
 }
 _NAMES = {"env.id", "policy.name", "trainer.name"}
-_MAX_INPUTS_BYTES = 2**26
 
 
-class _Record(Config):
+class _StoredInputs(Config):
     """The content of `inputs.json`."""
 
     format_version: Literal[1] = 1
@@ -132,7 +132,7 @@ class RunFolder:
         except UserError:
             return False
         others = [p for p in self.path.iterdir() if p != self.config and p.name[0] != "."]
-        logged = any(path.name.startswith(("events.out.", "inputs.json")) for path in others)
+        logged = any(path.name.startswith(("events.out.", INPUTS)) for path in others)
         return (logged or not others) and written == self.config.read_text("utf-8", "replace")
 
     def changes(
@@ -206,16 +206,14 @@ class RunFolder:
     def write_config(self, experiment: Experiment) -> None:
         write_text(self.config, experiment.to_yaml())
         if experiment.inputs:
-            write_json(self.path / "inputs.json", _Record(inputs=experiment.inputs).model_dump())
+            write_json(self.path / INPUTS, _StoredInputs(inputs=experiment.inputs).model_dump())
         for leftover in self.path.glob(f"{PARTIAL}*"):
             _remove(leftover)
 
     def inputs(self) -> Inputs:
         """The hashes of the files that the run reads. One of version 0.1.0 has none."""
-        if not (path := self.path / "inputs.json").exists():
-            return {}
-        content = read_json(path, _MAX_INPUTS_BYTES)
-        return _Record.parse(content if isinstance(content, dict) else {}, f"{path}: ").inputs
+        path = self.path / INPUTS
+        return read_versioned(path, _StoredInputs).inputs if path.exists() else {}
 
     def drop_old_checkpoints(self) -> None:
         folder = self.path / "checkpoints"

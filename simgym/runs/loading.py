@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from simgym.adapters.making import AnyEnv, control_dt, make_envs, parse_settings, single_spaces
+from simgym.adapters.making import make_envs, parse_settings
 from simgym.errors import UserError, unknown
 from simgym.inputs.names import BASELINES as BASELINES
 from simgym.inputs.names import policy_name
 from simgym.inputs.trust import Trust, with_typed
 from simgym.policies.baselines import ExpertPolicy, RandomPolicy
-from simgym.policies.fit import TrainedRunner, require_fit, same_files
+from simgym.policies.fit import require_fit, same_files
 from simgym.policies.runner import Runner
 from simgym.registry import resolve, shipped_policies
+from simgym.utils.envs import AnyEnv, control_dt, single_spaces
 
 if TYPE_CHECKING:
     from simgym.runs.checkpoint import Checkpoint
@@ -94,7 +95,7 @@ def open_trained(
     device: str = "cpu",
     overrides: Mapping[str, Any] | None = None,
     trust: Trust = False,
-) -> TrainedRunner | None:
+) -> Runner | None:
     """A checkpoint or an exported file, not yet checked against an env. Other kinds give `None`."""
     checkpoint, overrides = find_checkpoint(source, trust), dict(overrides or {})
     if not (checkpoint or is_exported(source)):
@@ -115,7 +116,7 @@ def open_trained(
     return open_exported(Path(source).expanduser(), threads, trust)
 
 
-def _require_its_files(source: str | Path, runner: TrainedRunner, needed: bool) -> None:
+def _require_its_files(source: str | Path, runner: Runner, needed: bool) -> None:
     """An env that is made from `env_kwargs` must be the one trained on. A policy can act without
     their files, so unless they are `needed`, they may be gone."""
     values = [value for key, value in runner.env_kwargs.items() if f"env.{key}" in runner.inputs]

@@ -20,7 +20,7 @@ from websockets.sync.server import ServerConnection, serve
 
 from simgym.adapters.making import make_envs, policy_settings
 from simgym.errors import UserError
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.inputs.names import policy_name
 from simgym.output.progress import say
 from simgym.policies.runner import Runner
@@ -96,13 +96,13 @@ class PolicyServer:
         """A server of any `POLICY` but the expert."""
         if policy_name(source) == "expert":
             raise UserError("The expert reads the simulator, so it cannot be served.")
-        trial = Trial.of(source, env_id, overrides, runtime, trust)
-        env = make_envs(trial.env_id, 1, trial.env_settings)
+        setup = EvaluationSetup.of(source, env_id, overrides, runtime, trust)
+        env = make_envs(setup.env_id, 1, setup.env_settings)
 
         def load() -> Runner:
-            runner = trial.runner(env, device)
-            runner.env_id = trial.env_id
-            runner.env_kwargs = policy_settings(trial.env_id, trial.env_settings)
+            runner = setup.runner(env, device)
+            runner.env_id = setup.env_id
+            runner.env_kwargs = policy_settings(setup.env_id, setup.env_settings)
             return runner
 
         return cls(load, label_spec=getattr(env.unwrapped, "label_spec", {}), **options)
@@ -173,7 +173,7 @@ def _reply(session: Session, data: bytes | str) -> bytes:
 
 
 def _describe(runner: Runner) -> dict[str, Any]:
-    hashes = getattr(runner, "inputs", {}).items()
+    hashes = runner.inputs.items()
     inputs = {key: files for key, files in hashes if key.removeprefix("env.") in runner.env_kwargs}
     return ({"inputs": inputs} if inputs else {}) | {
         "version": VERSION,

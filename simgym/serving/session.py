@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-import gymnasium as gym
 import numpy as np
 
 from simgym.errors import UserError, require_finite
@@ -13,6 +12,7 @@ from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
 from simgym.remote.wire import ACTIONS, EXTENSION, PROMPT, usual_key
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.parts import as_parts
 from simgym.utils.text import tokens_of
 
 from .footprint import Footprint
@@ -106,7 +106,7 @@ class Session:
         """With a batch axis, whether or not the request has one."""
         space = self.runner.observation_space
         parts = {}
-        for name, part in space.items() if isinstance(space, gym.spaces.Dict) else [("", space)]:
+        for name, part in as_parts(space).items():
             wanted, key = part.shape or (), name if name in request else usual_key(name)
             if key in request:
                 values = np.asarray(request[key])

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from simgym.errors import UserError
-from simgym.inputs.hashes import Inputs, experiment_inputs, record
+from simgym.inputs.hashes import Inputs, record
 from simgym.runs.experiment import Experiment, find_experiment, load_experiment
+from simgym.runs.inputs import experiment_inputs
 
 MAX_RUNS = 10_000
 _NAME_LENGTH = 100

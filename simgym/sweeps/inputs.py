@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from simgym.inputs.hashes import Inputs, experiment_inputs, record, require_unchanged
+from simgym.inputs.hashes import Inputs, record, require_unchanged
 from simgym.runs.experiment import CONFIG, Experiment
+from simgym.runs.inputs import experiment_inputs
 from simgym.sweeps.grid import PlannedRun
 
 _REMEDY = "Restore it, or sweep in another --out."

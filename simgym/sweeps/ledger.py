@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Literal, Self
 
 from simgym.config import Config
-from simgym.errors import UserError
-from simgym.files import read_json, write_json
+from simgym.files import write_json
+from simgym.inputs.versions import read_versioned
 
 LEDGER = "sweep.json"
-MAX_BYTES = 2**26
 
 
 class Entry(Config):
@@ -25,13 +24,7 @@ class Ledger(Config):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        if not (path := folder / LEDGER).exists():
-            return cls()
-        content = read_json(path, MAX_BYTES)
-        try:
-            return cls.parse(content if isinstance(content, dict) else {"runs": content})
-        except UserError as error:
-            raise UserError(f"{path} is not a sweep that simgym can read: {error}") from None
+        return read_versioned(path, cls) if (path := folder / LEDGER).exists() else cls()
 
     def write(self, folder: Path) -> None:
         write_json(folder / LEDGER, self.model_dump())

@@ -3,6 +3,7 @@
 A task declares its built-in terms as the fields of a subclass. Any other key is a user's term.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from simgym.config import Config
-from simgym.errors import unknown
+from simgym.errors import UserError, unknown
 
 
 def _check_function(value: Any) -> Any:
@@ -144,3 +145,17 @@ class Terminations(TermSettings):
 
     kind = "termination"
     __pydantic_extra__: dict[str, UserTerm]
+
+
+def require_importable(settings: Config, prefix: str = "") -> None:
+    """Refuse a function among a task's `settings` that a stored name would not lead back to."""
+    for key, terms in settings:
+        for name, term in terms.own.items() if isinstance(terms, TermSettings) else ():
+            module, _, attribute = (stored := _function_name(term.func)).partition(":")
+            found = getattr(sys.modules.get(module), attribute, None)
+            if callable(term.func) and found is not term.func:
+                raise UserError(
+                    f"{prefix}{key}.{name}: a run or a dataset stores a function by its name, and "
+                    f"{stored!r:.120} cannot be imported. Define it with `def` at the top of a "
+                    "module, and give its parameters as further keys of the term."
+                )

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv, evaluation_settings, make_envs
+from simgym.adapters.making import evaluation_settings, make_envs
 from simgym.devices import select_device, torch_threads
 from simgym.errors import UserError
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.playback import drawable, film
+from simgym.evaluation.playback import drawable, video_frames
 from simgym.files import write_json
-from simgym.inputs.hashes import experiment_inputs, record
+from simgym.inputs.hashes import record
 from simgym.inputs.trust import Trust, trusting, with_typed
 from simgym.output.progress import say
 from simgym.output.video import write_video
@@ -28,7 +28,9 @@ from simgym.registry import MODELS, TRAINERS, lookup, shipped_policies
 from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import Experiment
 from simgym.runs.folder import RunFolder
+from simgym.runs.inputs import experiment_inputs
 from simgym.training.trainer import Training
+from simgym.utils.envs import AnyVectorEnv
 
 VIDEO_SECONDS = 12.0
 
@@ -170,7 +172,9 @@ def _finish(training: Training) -> dict[str, Any]:
     training.log_evaluation(result)
     if training.settings.video and ranks.leads() and (task := drawable(evaluator.single)):
         seed = training.experiment.seed + 1
-        write_video(folder.video, *film(task, training.runner(task), seed, seconds=VIDEO_SECONDS))
+        write_video(
+            folder.video, *video_frames(task, training.runner(task), seed, seconds=VIDEO_SECONDS)
+        )
     return result
 
 

@@ -15,36 +15,30 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch.optim import Optimizer
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv, control_dt
-from simgym.config import Config, absolute
+from simgym.config import Config
 from simgym.errors import NonFiniteError, SimgymWarning
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.playback import drawable, film
+from simgym.evaluation.playback import drawable, video_frames
 from simgym.files import read_json, write_json
+from simgym.inputs.names import PolicyPath
 from simgym.output.progress import bar, say
 from simgym.output.tables import headline
 from simgym.output.tensorboard import Board
 from simgym.policies.model import Model
 from simgym.policies.runner import Runner
-from simgym.registry import shipped_policies
 from simgym.runs.checkpoint import SCORES, Checkpoint, checkpoint_name, list_checkpoints
 from simgym.runs.experiment import Experiment
 from simgym.runs.folder import RunFolder
+from simgym.utils.envs import AnyVectorEnv, control_dt
 
 PROGRESS_SEED = 2**31
 """Added to the run's seed for evaluations during training, to keep clear of the reported ones."""
 _MAX_SCORE_BYTES = 2**28
 _CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
-
-
-def anchor_policy(source: str | None) -> str | None:
-    """A shipped policy's name as it is, and a path as one that means the same from any folder."""
-    is_path = source is not None and source not in shipped_policies()
-    return absolute(source) if source and is_path else source
 
 
 def clip_gradients(parameters: Sequence[torch.Tensor], max_norm: float) -> float:
@@ -75,10 +69,8 @@ class TrainerSettings(Config):
     """Whether evaluations are filmed."""
     stop_at_success: float | None = Field(None, gt=0, le=1)
     """Stop once an evaluation during training reaches this success rate."""
-    init_from: str | None = None
+    init_from: PolicyPath | None = None
     """A shipped policy, a run folder or a checkpoint whose weights the policy starts from."""
-
-    _anchor = field_validator("init_from")(anchor_policy)
 
     def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """The model that this trainer trains, and its settings, given those of the experiment."""
@@ -341,7 +333,7 @@ class Training:
             {f"eval/{k}": v for k, v in scalars.items() if v is not None}, self.steps
         )
         if self.settings.video and ranks.leads() and (task := drawable(self.evaluator.single)):
-            frames, fps = film(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
+            frames, fps = video_frames(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
             self.board.video("eval/video", list(frames), fps, self.steps)
         rate = result["success_rate"]
         self._note = (

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from pydantic import AfterValidator
 
 from simgym.errors import UserError
+from simgym.utils.parts import as_parts
 
 Space = gym.Space[Any]
 MAX_VALUES = 2**27
@@ -86,8 +87,7 @@ SpaceJson = Annotated[dict[str, Any], AfterValidator(_readable)]
 
 def shapes(space: Space) -> dict[str, tuple[int, ...] | None]:
     """The shape of each part of a Dict. Any other space is one part, named ""."""
-    parts = space.items() if isinstance(space, gym.spaces.Dict) else [("", space)]
-    return {key: part.shape for key, part in parts}
+    return {key: part.shape for key, part in as_parts(space).items()}
 
 
 def rest_action(space: Space) -> np.ndarray[Any, Any]:
@@ -95,15 +95,3 @@ def rest_action(space: Space) -> np.ndarray[Any, Any]:
     if isinstance(space, gym.spaces.Box):
         return np.asarray(np.zeros(space.shape).clip(space.low, space.high))
     return np.asarray(getattr(space, "start", 0))
-
-
-def require_same_shapes(kind: str, trained: Space, given: Space) -> None:
-    """Refuse a `given` space that lacks a part of the `trained` one, or has it in another shape."""
-    offered = shapes(given)
-    for key, shape in shapes(trained).items():
-        if offered.get(key) != shape:
-            part = f"{kind} {key!r}" if key else kind
-            raise UserError(
-                f"The policy was trained with {part} of shape {shape}, but the env has "
-                f"{offered.get(key, 'none')}. Make the env with the policy's `env_kwargs`."
-            )

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.dagger import Record
 from simgym.devices import retain_freed_memory
 from simgym.errors import UserError
@@ -19,6 +18,7 @@ from simgym.trainers.logs import means
 from simgym.trainers.optim.soap import Soap
 from simgym.training import Trainer, Training
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv, control_dt
 
 from .lesson import Lesson
 from .measures import Losses

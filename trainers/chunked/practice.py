@@ -1,12 +1,10 @@
 """Frames from the simulator: the noisy expert or the policy drives, and the expert labels."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 
 from simgym import dagger
-from simgym.adapters.making import AnyVectorEnv, control_dt, make_envs
+from simgym.adapters.making import make_envs
 from simgym.dagger import Record
 from simgym.devices import torch_threads
 from simgym.envloop import EnvLoop
@@ -15,6 +13,8 @@ from simgym.policies.runner import Runner
 from simgym.runs.experiment import Experiment
 from simgym.trainers.worlds import Worlds
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.envs import AnyVectorEnv, control_dt
+from simgym.utils.parts import as_parts
 
 from .lesson import Lesson
 from .settings import ChunkedSettings
@@ -57,7 +57,7 @@ class World:
         return {**labels, **self._parts(observation), "valid": yes, "age": 0 * yes, "fresh": yes}
 
     def _parts(self, observation: Observation) -> Record:
-        parts = observation if isinstance(observation, Mapping) else {"": observation}
+        parts = as_parts(observation)
         return {name: parts[name] for name in self.lesson.parts}
 
 

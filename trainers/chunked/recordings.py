@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgym.adapters.making import AnyVectorEnv, control_dt
 from simgym.dagger import Record
 from simgym.datasets import Dataset
 from simgym.datasets.fit import require_same_settings
@@ -15,6 +14,7 @@ from simgym.datasets.metadata import read_source
 from simgym.errors import SimgymWarning, UserError
 from simgym.policies.model import Model
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv, control_dt
 from simgym.utils.spaces import shapes
 from simgym.utils.text import tokens_of
 

@@ -13,9 +13,9 @@ from pydantic import (
 )
 
 from simgym.config import AbsolutePath
-from simgym.datasets.layout import LABEL
 from simgym.datasets.metadata import read_info
 from simgym.errors import SimgymWarning
+from simgym.lerobot.names import LABEL
 from simgym.policies.thinkact.plan import PLAN_LABELS
 from simgym.training import TrainerSettings
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv
 from simgym.dagger import Record
 from simgym.devices import retain_freed_memory, torch_threads
 from simgym.errors import UserError
@@ -24,6 +23,7 @@ from simgym.trainers.shards import Losses, set_gradients
 from simgym.trainers.tensors import on_device
 from simgym.training import Trainer, Training
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv
 
 from .encoder_losses import WEIGHTS, head_losses, spot_losses
 from .practice import Practice

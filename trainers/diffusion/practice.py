@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from simgym import dagger
-from simgym.adapters.making import AnyVectorEnv
 from simgym.dagger import Record
 from simgym.envloop import EnvLoop
 from simgym.policies.planner import coordinates
@@ -12,6 +11,7 @@ from simgym.policies.planner.model import PlannerPolicy
 from simgym.runs.experiment import Experiment
 from simgym.trainers.worlds import Worlds
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv
 
 from .features import encode
 from .settings import DiffusionSettings

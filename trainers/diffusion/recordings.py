@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgym.adapters.making import AnyVectorEnv
 from simgym.dagger import Record
 from simgym.datasets import Dataset
 from simgym.datasets.fit import require_same_settings
 from simgym.errors import UserError
 from simgym.policies.planner.answer import BEHAVIOURS, LABELS
 from simgym.policies.planner.model import PlannerPolicy
+from simgym.utils.envs import AnyVectorEnv
 from simgym.utils.spaces import shapes
 
 from .features import encode

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from simgym.adapters.making import AnyVectorEnv
 from simgym.envloop import EnvLoop
 from simgym.errors import require_finite
 from simgym.policies.layers import flatten
 from simgym.utils.arrays import Array, Observation, take
+from simgym.utils.envs import AnyVectorEnv
 
 
 @dataclass

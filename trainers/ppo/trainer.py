@@ -11,7 +11,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from simgym import ranks
-from simgym.adapters.making import AnyVectorEnv
 from simgym.config import OneOrMore
 from simgym.devices import torch_threads
 from simgym.errors import UserError
@@ -22,6 +21,7 @@ from simgym.policies.symmetry import Pairing, SymmetricMlp, SymmetricNormaliser,
 from simgym.trainers.optim.soap import Soap
 from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv
 from simgym.utils.spaces import shapes
 
 from .rollout import Collector, Rollout, advantages

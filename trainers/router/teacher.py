@@ -1,17 +1,18 @@
 """The teacher that a student learns from: a given one, or one that is trained first."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, field_validator
+from pydantic import PositiveFloat
 
 from simgym import ranks
 from simgym.batched import BatchedEnv
-from simgym.config import Config, OneOrMore, merge
+from simgym.config import Absolute, Config, OneOrMore, merge
 from simgym.dagger import Record
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
 from simgym.output.progress import say
-from simgym.policies.fit import same_files
+from simgym.policies.fit import require_settings, same_files
 from simgym.registry import experiments, shipped_policies
 from simgym.runs.experiment import Experiment, load_experiment
 from simgym.runs.folder import RunFolder
@@ -23,7 +24,7 @@ FOLDER = "teacher"
 
 
 class Recipe(Config):
-    experiment: str
+    experiment: Annotated[str, Absolute(experiments, if_exists=True)]
     """A built-in experiment or a YAML file."""
     overrides: OneOrMore[str] = ()
     """As on the command line, such as `trainer.max_steps=1000000`."""
@@ -31,12 +32,6 @@ class Recipe(Config):
     """The env settings that it takes from the student's experiment."""
     budget: PositiveFloat = 4.0
     """It trains for at most this many times the student's `max_steps`, and its `max_minutes`."""
-
-    @field_validator("experiment")
-    @classmethod
-    def _anchor(cls, name: str) -> str:
-        path = Path(name).expanduser()
-        return str(path.absolute()) if name not in experiments() and path.is_file() else name
 
     def experiment_for(self, student: Experiment, settings: TrainerSettings) -> Experiment:
         try:
@@ -79,7 +74,8 @@ class Teacher:
         try:
             place = shipped_policies().get(str(source), source)
             self.runner = open_trained(place, device=device) or load_policy(place)
-            self.runner.env_kwargs |= same_files(source, self.runner, task.settings)
+            files = same_files(source, self.runner, task.settings)
+            require_settings(source, self.runner, task.settings, [*files, *task.teacher_may_differ])
             task.demonstrate(self.runner)
         except UserError as error:
             raise UserError(f"trainer.teacher: {error}") from None

@@ -2,17 +2,18 @@
 
 from typing import Any, Self
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
-from simgym.adapters.making import AnyVectorEnv
 from simgym.batched import BatchedEnv
 from simgym.dagger import Record
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
+from simgym.inputs.names import PolicyPath
 from simgym.policies.model import Model
 from simgym.policies.moe import MoePolicy
 from simgym.runs.experiment import Experiment
-from simgym.training.trainer import Trainer, TrainerSettings, Training, anchor_policy
+from simgym.training.trainer import Trainer, TrainerSettings, Training
+from simgym.utils.envs import AnyVectorEnv
 
 from .distil import Distiller, DistilSettings
 from .refine import Refiner, RefineSettings
@@ -22,7 +23,7 @@ from .teacher import Recipe, Teacher, train_teacher
 
 
 class RouterTrainerSettings(TrainerSettings):
-    teacher: str | None = None
+    teacher: PolicyPath | None = None
     """A shipped policy, a run folder or a checkpoint to learn from."""
     teacher_recipe: Recipe | None = None
     """How to train a teacher first, if neither `teacher` nor `init_from` is given."""
@@ -31,8 +32,6 @@ class RouterTrainerSettings(TrainerSettings):
     max_gradient_norm: PositiveFloat = 1.0
     dagger: DistilSettings = DistilSettings()
     ppo: RefineSettings = RefineSettings()
-
-    _anchor_teacher = field_validator("teacher")(anchor_policy)
 
     @property
     def dagger_steps(self) -> int:

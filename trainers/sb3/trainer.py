@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
 
-from simgym.adapters.making import AnyVectorEnv, takes_snapshots
+from simgym.adapters.making import takes_snapshots
 from simgym.adapters.sb3 import SB3View
 from simgym.devices import torch_threads
 from simgym.errors import NonFiniteError, UserError, require_finite, unknown
@@ -20,6 +20,7 @@ from simgym.policies.model import Model
 from simgym.policies.sb3.model import Algorithm, Sb3Policy, single_precision
 from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.arrays import Array, Info
+from simgym.utils.envs import AnyVectorEnv
 
 from .state import get_learner_state, set_learner_state
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgym.adapters.making import AnyVectorEnv
 from simgym.benchmarks.measuring import Figures
 from simgym.devices import torch_threads
 from simgym.envs.arm.env import ArmTask
@@ -20,6 +19,7 @@ from simgym.policies.runner import Runner
 from simgym.policies.thinkact.settings import DRAFTS
 from simgym.runs.loading import RUNTIMES, load_policy
 from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv
 
 from .env import TASKS
 

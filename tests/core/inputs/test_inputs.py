@@ -9,13 +9,15 @@ import onnx
 import pytest
 
 from simgym import SimgymWarning, UserError, load_policy
+from simgym.adapters.making import hash_env
 from simgym.config import AbsolutePath, OneOrMore
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import asset_path
-from simgym.inputs.hashes import experiment_inputs, hash_env, record, require_unchanged
+from simgym.inputs.hashes import record, require_unchanged
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
+from simgym.runs.inputs import experiment_inputs
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.driving.recordings import argoverse, commonroad
 from tests.helpers import files_in, toy_experiment
@@ -54,7 +56,7 @@ def test_a_changed_file_is_refused_by_name(cli, run):
     Path("maps/b.txt").write_text("other")
     for command in (run, ["eval", "run"], ["eval", "run/checkpoints/best"]):
         assert "b.txt has changed" in refused(cli, *command)
-    assert Trial.of("run", None, ["env.maps=maps"]).env_settings["maps"]
+    assert EvaluationSetup.of("run", None, ["env.maps=maps"]).env_settings["maps"]
     Path("maps/b.txt").rename("maps/c.txt")
     assert "c.txt is new, b.txt is missing" in refused(cli, *run)
 
@@ -64,7 +66,9 @@ def test_a_moved_file_works(cli, run):
     assert "env.maps=PATH" in refused(cli, *run)
     Path("moved/.DS_Store").touch()
     assert cli(*run, "env.maps=moved")[0] == 0
-    assert Trial.of("run", None, []).env_settings["maps"] == [str(Path("moved").absolute())]
+    assert EvaluationSetup.of("run", None, []).env_settings["maps"] == [
+        str(Path("moved").absolute())
+    ]
 
 
 def test_a_run_with_no_hashes_compares_with_the_old_place_and_then_gains_them(cli, run):
@@ -112,7 +116,7 @@ def test_a_robot_is_known_by_content_in_every_command(cli, robot, walk):
     shutil.rmtree("bot")
     moved = "env.robot=moved/g1.yaml"
     assert cli("eval", "run", moved, "--episodes", 1)[0] == 0
-    assert Trial.of("run", None, ["env.robot=g1"]).env_settings["robot"] == "g1"
+    assert EvaluationSetup.of("run", None, ["env.robot=g1"]).env_settings["robot"] == "g1"
     assert cli("export", "run", moved, "--out", "out/a.onnx")[0] == 0
     assert str(Path.cwd()).encode() not in Path("out/a.onnx").read_bytes()
     about = {one.key: json.loads(one.value) for one in onnx.load("out/a.onnx").metadata_props}
@@ -172,8 +176,8 @@ def test_a_policys_name_that_means_two_things_is_refused(cli):
         shutil.copytree(ROOT / "tests/data/run-format-1", name)
         assert f"./{name} for yours" in refused(cli, "eval", name, "--env", "Pendulum-v1")
     assert "./humanoid" in refused(cli, "train", "humanoid", "trainer.init_from=humanoid")
-    assert Trial.of("./humanoid", None, []).env_id != HUMANOID
-    assert Trial.of("builtin:humanoid", None, []).env_id == HUMANOID
+    assert EvaluationSetup.of("./humanoid", None, []).env_id != HUMANOID
+    assert EvaluationSetup.of("builtin:humanoid", None, []).env_id == HUMANOID
     assert cli("eval", "builtin:random", "--env", "Pendulum-v1", "--episodes", 1)[0] == 0
     tuning = load_experiment("humanoid", ["trainer.init_from=builtin:humanoid"])
     assert tuning.trainer.settings["init_from"] == "humanoid"
@@ -185,7 +189,7 @@ def test_a_motion_or_a_scene_that_means_two_things_is_refused():
         Path(file).touch()
     for attempt in (
         lambda: load_experiment("humanoid-quick", ["env.motions=[turn, walk]"]),
-        lambda: Trial.of("expert", DRIVE, ["env.scenes=door"]),
+        lambda: EvaluationSetup.of("expert", DRIVE, ["env.scenes=door"]),
         lambda: gym.make(HUMANOID, motions="walk"),
     ):
         with pytest.raises(UserError, match="is both a built-in"):

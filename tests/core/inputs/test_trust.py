@@ -12,7 +12,7 @@ import yaml
 
 from simgym import UserError, load_policy
 from simgym.config import merge
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.inputs.trust import require_trusted
 from tests.conftest import ROOT
 from tests.helpers import files_in
@@ -121,10 +121,10 @@ def test_text_and_addresses_are_not_names():
 def test_a_name_that_the_user_types_too_is_trusted():
     edit(experiment={"env": {"id": "lib:make"}})
     with pytest.raises(UserError, match="lib:make"):
-        Trial.of("got", None, [])
-    assert Trial.of("got", "lib:make", []).env_id == "lib:make"
+        EvaluationSetup.of("got", None, [])
+    assert EvaluationSetup.of("got", "lib:make", []).env_id == "lib:make"
     with pytest.raises(UserError, match=r"policy\.trust"):
-        Trial.of("got", None, ["policy.trust=true"])
+        EvaluationSetup.of("got", None, ["policy.trust=true"])
 
 
 def test_a_sweeps_folder_and_links_out_of_a_run_came_with_it():
@@ -159,10 +159,10 @@ def test_an_exported_file_names_only_plug_ins():
     shutil.rmtree("got/checkpoints")
     for env_id in ("os:mkdir", "got.net:Task"):
         with pytest.raises(UserError, match=f"would run '{env_id}'"):
-            Trial.of(export("got/a.onnx", env_id), None, [])
+            EvaluationSetup.of(export("got/a.onnx", env_id), None, [])
     assert not imported()
     assert load_policy("got/a.onnx", trust=True).env_id == "got.net:Task"
-    assert Trial.of(export("a.onnx", "mine:Task"), None, []).env_id == "mine:Task"
+    assert EvaluationSetup.of(export("a.onnx", "mine:Task"), None, []).env_id == "mine:Task"
 
 
 def test_resuming_reads_a_runs_config_as_data(cli):

@@ -13,7 +13,7 @@ from PIL import Image
 
 from simgym import UserError, load_policy
 from simgym.evaluation import playback
-from simgym.evaluation.playback import film
+from simgym.evaluation.playback import video_frames
 from simgym.output.video import write_video
 from tests.conftest import HUMANOID
 
@@ -88,8 +88,8 @@ def test_play_writes_into_a_named_pipe(cli):
 
 
 def test_two_plays_at_once_take_two_names(cli, monkeypatch):
-    def film_while_another_finishes(*arguments, **options):
-        frames, rate = film(*arguments, **options)
+    def render_while_another_finishes(*arguments, **options):
+        frames, rate = video_frames(*arguments, **options)
 
         def slowly():
             yield from frames
@@ -97,7 +97,7 @@ def test_two_plays_at_once_take_two_names(cli, monkeypatch):
 
         return slowly(), rate
 
-    monkeypatch.setattr(playback, "film", film_while_another_finishes)
+    monkeypatch.setattr(playback, "video_frames", render_while_another_finishes)
     code, printed = cli(*PLAY)
     assert (code, "Video: play-2.mp4" in printed) == (0, True)
     assert Path("play.mp4").read_text() == "the other's"
@@ -111,7 +111,7 @@ def test_recording_many_videos_keeps_no_frames_or_processes():
     children = psutil.Process().children()
     held = []
     for seed in range(12):
-        write_video(Path("clip.mp4"), *film(env, runner, seed, seconds=0.2))
+        write_video(Path("clip.mp4"), *video_frames(env, runner, seed, seconds=0.2))
         tracemalloc.start()
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])

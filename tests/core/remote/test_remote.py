@@ -20,7 +20,7 @@ from websockets.sync.client import connect
 from websockets.sync.server import serve
 
 from simgym import UserError, load_policy
-from simgym.inputs.hashes import hash_env
+from simgym.adapters.making import hash_env
 from simgym.latency import Latency
 from simgym.output.progress import showing_progress
 from simgym.policies.base import ChunkedPolicy

@@ -8,7 +8,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from simgym.envs.humanoid.motions import sources
-from simgym.evaluation.setup import Trial
+from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked
 from simgym.robustness.curves import half_level
 from simgym.robustness.sweep import Sweep
@@ -179,7 +179,9 @@ def test_the_preset_is_reported_and_clips_are_loaded_once(cli, sweep, monkeypatc
     assert score["mean_return"] != policy["baseline"]["mean_return"]
     assert re.search(r"realistic +[\d.]+% \(95% interval", printed)
     assert "<h3>realistic</h3>" in Path("report/robustness.html").read_text()
-    with closing(Sweep([Trial.of("random", HUMANOID, [f"env.motions={clip}"])])) as default:
+    with closing(
+        Sweep([EvaluationSetup.of("random", HUMANOID, [f"env.motions={clip}"])])
+    ) as default:
         assert default.names[0] == "realistic"
 
 

@@ -78,7 +78,7 @@ def test_null_removes_a_part_of_the_task():
 )
 def test_a_mirror_may_be_signs_or_pairs(mirror, pairs):
     env, _ = started(observations={"clock": {"func": steps_twice, "mirror": mirror}})
-    assert env.terms.mirrors == {"clock": pairs}
+    assert env.user_terms.mirrors == {"clock": pairs}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from simgym.envs.driving.generated.names import SHOWCASES
 from simgym.envs.driving.open_loop import evaluate_open_loop
 from simgym.envs.driving.rendering.overhead import SAMPLE_COLOUR
 from simgym.errors import UserError
-from simgym.evaluation.playback import film
+from simgym.evaluation.playback import video_frames
 from simgym.policies.planner.answer import SECTIONS
 from simgym.utils.arrays import take
 from tests.envs.driving.helpers import make
@@ -131,7 +131,7 @@ def test_a_video_shows_the_samples():
     for rollouts in (1, 8):
         policy = load_policy("drive", rollouts=rollouts, temperature=2.0)
         env = make("following", **policy.env_kwargs)
-        *_, frame = film(env, policy, 0, seconds=1.0, fps=2)[0]
+        *_, frame = video_frames(env, policy, 0, seconds=1.0, fps=2)[0]
         counts.append((frame == SAMPLE_COLOUR).all(2).sum())
     assert counts[1] > counts[0] + 50
 

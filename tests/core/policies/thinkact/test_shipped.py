@@ -9,7 +9,7 @@ import pytest
 from simgym import load_policy
 from simgym.envs.arm.language import decode
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.playback import film
+from simgym.evaluation.playback import video_frames
 from simgym.latency import Latency
 from simgym.policies.thinkact.control import EVENTS
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, every_task
@@ -150,7 +150,7 @@ def test_its_export_acts_as_it_does_and_needs_no_torch(cli):
 @pytest.mark.slow
 def test_a_video_shows_the_waypoints_and_when_it_thought():
     env, _ = seeing(count=1)
-    frames, _ = film(env, load_policy("arm"), 0, seconds=0.9, size=(480, 270), fps=10)
+    frames, _ = video_frames(env, load_policy("arm"), 0, seconds=0.9, size=(480, 270), fps=10)
     frames = np.array(list(frames))
     route, note = ((frames == rgb).all(3).sum((1, 2)) for rgb in ((255, 64, 190), (42, 104, 210)))
     assert (route[1:] > 30).all()
@@ -162,7 +162,7 @@ def test_a_video_shows_when_the_cache_answered():
     env, _ = seeing(count=1, layout="repeated")
     policy, noted = load_policy("arm", motion_cache={"enabled": True}), []
     for _ in range(2):
-        *_, frame = film(env, policy, 0, seconds=0.7, size=(480, 270), fps=10)[0]
+        *_, frame = video_frames(env, policy, 0, seconds=0.7, size=(480, 270), fps=10)[0]
         noted.append(bool((frame == (42, 104, 210)).all(2).sum() > 200))
     assert noted == [False, True]
     assert policy.policy.overlay(0)["notes"] == ["cache hit"]

@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from simgym.utils.spaces import Space
-
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def action_type(space: Space) -> type:
+def action_type(space: spaces.Space[Any]) -> type:
     """What actions are held as while they are disturbed, so that no precision is lost."""
     return np.int64 if np.issubdtype(space.dtype, np.integer) else np.float64
 
 
-def _branches(space: Space, path: str) -> Iterator[tuple[Any, Space, str]]:
+def as_parts(observation: Any) -> Mapping[str, Any]:
+    """Return an observation, or its space, by part. One that is no dict is the part ""."""
+    return observation if isinstance(observation, Mapping) else {"": observation}
+
+
+def _branches(space: spaces.Space[Any], path: str) -> Iterator[tuple[Any, spaces.Space[Any], str]]:
     """The key, the space and the path of each member of a Dict or a Tuple."""
     members = space.items() if isinstance(space, spaces.Dict) else enumerate(space)  # type: ignore[arg-type]
     return ((key, part, f"{path}.{key}" if path else str(key)) for key, part in members)
 
 
-def split(space: Space, value: Any, path: str = "") -> dict[str, Any]:
+def split(space: spaces.Space[Any], value: Any, path: str = "") -> dict[str, Any]:
     """The arrays in `value`, which may be `space` itself. Text and graphs are left out."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts: dict[str, Any] = {}
@@ -32,7 +35,7 @@ def split(space: Space, value: Any, path: str = "") -> dict[str, Any]:
     return {path: value} if isinstance(space, ARRAY_SPACES) else {}
 
 
-def join(space: Space, value: Any, parts: Mapping[str, Any], path: str = "") -> Any:
+def join(space: spaces.Space[Any], value: Any, parts: Mapping[str, Any], path: str = "") -> Any:
     """`value` with `parts` in place of its own."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return parts.get(path, value)

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym.adapters.making import make_envs
-from simgym.batched.cases import Case, Cases, options_of
+from simgym.batched.cases import Case
+from simgym.evaluation.cases import Cases, options_of
 from tests.scored import ROOMS
 
 MIXED = Cases([Case("road", {"scene": "road"}), Case("log", {"scene": "log"}, ("ego", "xyz"))], 40)
@@ -13,9 +14,9 @@ MIXED = Cases([Case("road", {"scene": "road"}), Case("log", {"scene": "log"}, ("
 @given(st.integers(1, 2000))
 def test_a_plan_has_the_episodes_asked_for_and_every_start(episodes):
     plan = MIXED.plan(0, episodes)
-    counts = Counter((turn.case.name, turn.start) for turn in plan)
+    counts = Counter((spec.case.name, spec.start) for spec in plan)
     assert (len(plan), len(counts)) == (max(episodes, 4), 4)
-    assert len({turn.seed for turn in plan}) == len(plan)
+    assert len({spec.seed for spec in plan}) == len(plan)
     assert abs(counts["road", None] - episodes * 40 / 43) <= 3
 
 
@@ -27,15 +28,15 @@ def test_a_limit_cuts_the_usual_numbers_but_no_case():
 
 
 def test_cases_take_turns_before_their_starts_do():
-    turns = [MIXED.turn(index, 0) for index in range(5)]
-    assert [turn.options.get("ego") for turn in turns] == [None, ["x"], ["y"], ["z"], None]
-    assert options_of(turns[:2]) == {"scene": ["road", "log"], "ego": [None, "x"]}
-    assert {turn.seed for turn in turns} <= {turn.seed for turn in MIXED.plan(0)}
+    specs = [MIXED.spec(index, 0) for index in range(5)]
+    assert [spec.options.get("ego") for spec in specs] == [None, ["x"], ["y"], ["z"], None]
+    assert options_of(specs[:2]) == {"scene": ["road", "log"], "ego": [None, "x"]}
+    assert {spec.seed for spec in specs} <= {spec.seed for spec in MIXED.plan(0)}
 
 
 def test_no_episode_is_both_collected_and_scored():
-    collected = {MIXED.turn(index, 0, "collecting").seed for index in range(500)}
-    scored = {turn.seed for turn in MIXED.plan(0, 500)}
+    collected = {MIXED.spec(index, 0, "collecting").seed for index in range(500)}
+    scored = {spec.seed for spec in MIXED.plan(0, 500)}
     assert 2**30 <= min(scored) <= max(scored) < min(collected) <= max(collected) < 2**31
 
 
