@@ -12,10 +12,10 @@ from simgym.config import Config, leaves
 from simgym.errors import UserError
 from simgym.files import read_json, read_yaml
 from simgym.inputs.hashes import Inputs
+from simgym.inputs.ledger import LEDGER, Entry, Ledger
 from simgym.registry import ENVS, resolve
 from simgym.runs.checkpoint import checkpoint_name, list_checkpoints
 from simgym.runs.folder import RunFolder
-from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 
 MAX_DEPTH = 6
 WITH_FAILURES = "_with_failures"

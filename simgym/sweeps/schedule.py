@@ -13,12 +13,12 @@ from typing import Any
 from simgym.devices import select_device
 from simgym.errors import UserError
 from simgym.files import decode, locked, require_empty
+from simgym.inputs.ledger import LEDGER, Entry, Ledger
 from simgym.output.progress import bar, say
 from simgym.runs.folder import MAY_CHANGE_ON_RESUME, RunFolder
 from simgym.sweeps import hparams, lifeline
 from simgym.sweeps.grid import PlannedRun
 from simgym.sweeps.inputs import checked_inputs
-from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 from simgym.utils.threads import THREADS, available_threads
 
 _POLL_SECONDS = 0.05
