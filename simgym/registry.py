@@ -15,9 +15,9 @@ from simgym.files import package_path
 
 ENVS = {
     "simgym/HumanoidTrack-v0": "simgym.envs.humanoid.env:HumanoidTrack",
-    "simgym/ArmPick-v0": "simgym.envs.arm.tasks:ArmPick",
-    "simgym/ArmSort-v0": "simgym.envs.arm.tasks:ArmSort",
-    "simgym/ArmConveyor-v0": "simgym.envs.arm.tasks:ArmConveyor",
+    "simgym/ArmPick-v0": "simgym.envs.arm.env:ArmPick",
+    "simgym/ArmSort-v0": "simgym.envs.arm.env:ArmSort",
+    "simgym/ArmConveyor-v0": "simgym.envs.arm.env:ArmConveyor",
     "simgym/Drive-v0": "simgym.envs.driving.env:Drive",
 }
 TRAINERS = {

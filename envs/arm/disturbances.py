@@ -40,8 +40,8 @@ class _InCell(Disturbance):
         """Put objects at the first of their `points` that has room, or else at the freest."""
         cell, rows = self.cell, np.arange(len(envs))
         others = cell.poses[envs, :, :2]
-        hand = self.world.task.assess().hand[envs]
-        others[rows, slots] = np.where(hand[:, 2:3] < 0.085, hand[:, :2], np.inf)
+        tool = self.world.task.assess().tool[envs]
+        others[rows, slots] = np.where(tool[:, 2:3] < 0.085, tool[:, :2], np.inf)
         room = np.linalg.norm(points[:, :, None] - others[:, None], axis=-1).min(-1)
         x, y = points[rows, np.minimum(room, g.SPACING - 0.01).argmax(1)].T
         cell.put(envs, slots, x, y, yaws)
@@ -149,26 +149,26 @@ class _OnApproach(_InCell):
 
     def reset(self, ids: Array) -> None:
         shape = (len(ids), self.distance.shape[1])
-        armed = self.random.random(shape) < self.chance(ids)[:, None]
+        armed = self.random.random(shape) < self.probability(ids)[:, None]
         self.distance[ids], self.count[ids] = self.random.uniform(0.1, 0.16, shape) * armed, 0
 
     def before_step(self, ids: Array) -> None:
         now = self.world.task.assess()
         envs = ids[(now.target[ids] != EMPTY) & (now.held[ids] == EMPTY)]
         slots = now.target[envs]
-        gaps = np.linalg.norm(self.cell.poses[envs, slots, :3] - now.hand[envs, :3], axis=1)
+        gaps = np.linalg.norm(self.cell.poses[envs, slots, :3] - now.tool[envs, :3], axis=1)
         if (near := gaps < self.distance[envs, slots]).any():
             self.distance[envs[near], slots[near]] = 0
-            self.strike(envs[near], slots[near])
+            self.trigger(envs[near], slots[near])
 
-    def chance(self, ids: Array) -> Array:
+    def probability(self, ids: Array) -> Array:
         return self.size_of("probability", ids)
 
-    def strike(self, envs: Array, slots: Array) -> None:
+    def trigger(self, envs: Array, slots: Array) -> None:
         raise NotImplementedError
 
 
-class Chance(Config):
+class Probability(Config):
     probability: float = Field(0.0, ge=0, le=1)
 
 
@@ -180,10 +180,10 @@ class ObjectMoved(_OnApproach):
 
     harsh: ClassVar = {"metres": 0.16}
 
-    def chance(self, ids: Array) -> Array:
+    def probability(self, ids: Array) -> Array:
         return self.size_of("metres", ids) > 0
 
-    def strike(self, envs: Array, slots: Array) -> None:
+    def trigger(self, envs: Array, slots: Array) -> None:
         poses, area = self.cell.poses[envs, slots], self.cell.area
         angles = self.streams.uniform(envs, 0, 2 * np.pi, _TRIES)
         jumps = self.size_of("metres", envs)[:, None, None]
@@ -200,7 +200,7 @@ class ObjectMoved(_OnApproach):
 class ObjectRemoved(_OnApproach):
     """An object is taken away as the gripper nears it, and is later put back elsewhere."""
 
-    class Values(Chance):
+    class Values(Probability):
         seconds: PositiveFloat = Field(2.0, le=1e6)
         """For how long it is gone."""
 
@@ -225,7 +225,7 @@ class ObjectRemoved(_OnApproach):
             self.put_where_free(envs, np.full(len(envs), slot), points, yaws)
         super().before_step(ids)
 
-    def strike(self, envs: Array, slots: Array) -> None:
+    def trigger(self, envs: Array, slots: Array) -> None:
         self.cell.park(envs, slots)
         self.cell.scene.away[envs, slots] = True
         self.countdown[envs, slots] = self.world.steps(self.value_of("seconds", envs))
@@ -235,19 +235,19 @@ class ObjectRemoved(_OnApproach):
 class InstructionSwitch(_OnApproach):
     """Another instruction replaces the first as the gripper nears its first object."""
 
-    Values = Chance
+    Values = Probability
     harsh: ClassVar = {"probability": 1.0}
 
     def reset(self, ids: Array) -> None:
         super().reset(ids)
         self.distance[ids] = self.distance[ids, :1]
 
-    def strike(self, envs: Array, slots: Array) -> None:
+    def trigger(self, envs: Array, slots: Array) -> None:
         cell, self.distance[envs] = self.cell, 0
         for env, seed in zip(envs, self.streams.integers(envs, 2**53).tolist(), strict=True):
             random, items = Random(seed), cell.items(env)
             # Of a few draws, take one for other objects, or failing that for other bins.
-            orders = [self.world.task.recipe.order(items, random) for _ in range(8)]
+            orders = [self.world.task.sampler.order(items, random) for _ in range(8)]
             goals = {slot: goal for slot, goal in enumerate(cell.scene.goal[env]) if goal != EMPTY}
             changed = [order for order in orders if order and order.goals() != goals]
             if changed:

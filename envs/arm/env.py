@@ -1,8 +1,6 @@
 """What the arm's three tasks share."""
 
-import copy
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from random import Random
 from typing import Any, ClassVar
 
@@ -16,30 +14,24 @@ from simgym.errors import UserError, unknown
 from simgym.latency.schedule import LookBack, Rewind
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 
+from . import observations
 from .expert import controller as expert
 from .expert.labels import describe_labels, make_labels
 from .language.words import VOCABULARY
+from .metrics import METRICS, EpisodeStatistics, measure
 from .model import geometry
-from .model.objects import MAX_OBJECTS, Item
-from .observations import (
-    PROPRIO,
-    STATE_SIZES,
-    noise_scales,
-    sense_robot,
-    sense_state,
-    vector_spaces,
-)
-from .rendering.cameras import Cameras
-from .rendering.picture import Picture
-from .settings import ArmSettings
+from .model.objects import EMPTY, MAX_OBJECTS, Item
+from .observations import PROPRIO
+from .rendering import picture
+from .rendering.cameras import LIGHTING, Cameras
+from .rewards import StepResult, weighted_rewards
+from .settings import ArmSettings, ArmTerminations
+from .sim import control
 from .sim.cell import Cell
-from .sim.control import FINGER, STEP_METRES, STEP_RADIANS, STEP_YAW, glide, to_joint_actions
-from .sim.episodes import Recipe
-from .sim.task_state import Situation, assess
-from .terminations import COLLISION, DIVERGED, FAILURES, METRICS, TIMEOUT, Record, judge
-
-SUCCESS_REWARD, FAILURE_PENALTY = 1.0, 0.5
-_FAILURE_NAMES = np.array(FAILURES, object)
+from .sim.control import FINGER, STEP_METRES, STEP_RADIANS, STEP_YAW
+from .sim.episodes import ConveyorSampler, EpisodeSampler, PickSampler, SortSampler
+from .sim.task_state import TaskState, assess, without_clutter
+from .terminations import DIVERGED, FAILURES, TIMEOUT, check_rules, limits_of
 
 
 class ArmTask(BatchedEnv):
@@ -51,7 +43,10 @@ class ArmTask(BatchedEnv):
     episodes_per_case = 200
     episodes_per_video = 3
     pause_seconds = 0.8
-    per_env_attributes = ("qpos", "qvel", "instruction", "objects")
+    per_env_attributes = (
+        *("qpos", "qvel", "instruction", "objects", "tool_pos", "tool_yaw", "object_pos"),
+        *("object_present", "object_goal", "bin_pos", "held", "target", "progress"),
+    )
     benchmarks: ClassVar = {
         f"arm-{name}": f"{__package__}.benchmarks.{module}:{name}"
         for module, names in {
@@ -74,25 +69,26 @@ class ArmTask(BatchedEnv):
     control_dt = geometry.CONTROL_DT
     settings: ArmSettings
 
-    recipe_kind: ClassVar[type[Recipe]]
+    sampler_class: ClassVar[type[EpisodeSampler]]
     time_limit: ClassVar[float]
 
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings, count = self.settings, self.num_envs
-        self.recipe = recipe = self.recipe_kind(settings)
+        self.sampler = sampler = self.sampler_class(settings)
         clutter = round(getattr(chosen_values(settings.disturbances, "distractors"), "count", 0))
-        slots = MAX_OBJECTS + clutter if clutter else recipe.counts[-1]
-        self.cell = Cell(count, slots, recipe.conveyor, settings.physics_dt, settings.num_threads)
+        slots = MAX_OBJECTS + clutter if clutter else sampler.counts[-1]
+        self.cell = Cell(count, slots, sampler.conveyor, settings.physics_dt, settings.num_threads)
         self.physics, self.scene = self.cell.physics, self.cell.scene
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.substeps = self.physics.substeps
-        self.record, self._now = Record.empty(count), Situation.empty(count)
-        self._max_steps = max(
-            1, round((settings.episode_seconds or self.time_limit) / self.control_dt)
-        )
+        self.statistics, self._now = EpisodeStatistics.empty(count), TaskState.empty(count)
+        rules = settings.terminations, ArmTerminations()
+        self._limits = np.array([limits_of(one.builtin) for one in rules])
+        # The last name is that of the code `FORFEITED`, which is not yet a failure.
+        self._failure_names = np.array([*FAILURES, *self.terms.terminations, ""], object)
         self._before = self.qpos.copy()
 
-        parts = vector_spaces(state=settings.obs == "state")
+        parts = observations.vector_spaces(state=settings.obs == "state")
         self.cameras = Cameras(self.cell, settings) if settings.obs == "pixels" else None
         if self.cameras:
             self.rig = self.cameras.rig
@@ -102,11 +98,7 @@ class ArmTask(BatchedEnv):
     @property
     def model(self) -> mujoco.MjModel:
         """The model of env 0, with this episode's objects and bins. To change it has no effect."""
-        return self.physics.batch.get_model(0, self._model_copy)
-
-    @cached_property
-    def _model_copy(self) -> mujoco.MjModel:
-        return copy.copy(self.cell.model)
+        return self.physics.batch.get_model(0)
 
     @property
     def instruction(self) -> tuple[str, ...]:
@@ -118,116 +110,164 @@ class ArmTask(BatchedEnv):
         """Each env's objects, where they are now."""
         return tuple(self.cell.items(env) for env in range(self.num_envs))
 
+    @property
+    def tool_pos(self) -> Array:
+        """The true position [envs, 3] of the point between the fingers, in metres in the world."""
+        return self.assess().tool[:, :3].copy()
+
+    @property
+    def tool_yaw(self) -> Array:
+        """The tool's true angle [envs] about z, in radians. At 0 the fingers open along y."""
+        return self.assess().tool[:, 3].copy()
+
+    @property
+    def object_pos(self) -> Array:
+        """The objects' centres [envs, 6, 3], in metres in the world. An absent one has zeros."""
+        return np.where(self.object_present[..., None], _per_object(self.cell.poses[..., :3], 0), 0)
+
+    @property
+    def object_present(self) -> Array:
+        """Whether each slot [envs, 6] holds an object that has not been taken away."""
+        return _per_object((self.scene.shape != EMPTY) & ~self.scene.away, False)
+
+    @property
+    def object_goal(self) -> Array:
+        """The bin [envs, 6] that each object belongs in, as an index of `bin_pos`, or -1."""
+        return _per_object(self.scene.goal, EMPTY)
+
+    @property
+    def bin_pos(self) -> Array:
+        """The floor centres [envs, 3, 3] of the white, black and brown bins, in metres."""
+        return self.cell.fields["body_pos"][:, self.cell.bin_bodies]
+
+    @property
+    def held(self) -> Array:
+        """The slot [envs] of the object that the fingers squeeze, or -1."""
+        return without_clutter(self.assess().held)
+
+    @property
+    def target(self) -> Array:
+        """The slot [envs] of the held object, or else of the nearest one that must move, or -1."""
+        return without_clutter(self.assess().target)
+
+    @property
+    def progress(self) -> Array:
+        """The progress [envs]: 1 for each object in its bin, and up to 0.8 for the target."""
+        return self.assess().progress.copy()
+
     def _noise_scales(self) -> Mapping[str, Array]:
-        return noise_scales()
+        return observations.noise_scales()
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
         for key in options.keys() - {"instruction"}:
             raise unknown("reset option", key, ["instruction"])
-        given = options.get("instruction")
-        texts = (
-            list(given) if isinstance(given, list | tuple | np.ndarray) else [given] * self.num_envs
-        )
+        texts: Any = options.get("instruction")
+        if not isinstance(texts, list | tuple | np.ndarray):
+            texts = [texts] * self.num_envs
         if len(texts) != self.num_envs:
             raise UserError("The reset option 'instruction' must be one text, or one an env.")
         seeds = self.np_random.integers(2**63, size=len(ids)).tolist()
         # Nothing is changed until every instruction has been understood.
-        episodes = [
-            self.recipe.draw(Random(seed), texts[env]) for env, seed in zip(ids, seeds, strict=True)
-        ]
-        self.cell.lay(ids, [layout for layout, _ in episodes])
+        draw = self.sampler.draw
+        episodes = [draw(Random(seed), texts[env]) for env, seed in zip(ids, seeds, strict=True)]
+        self.cell.reset(ids, [layout for layout, _ in episodes])
         for env, (_, order) in zip(ids, episodes, strict=True):
             self.cell.instruct(env, *order)
-        self.record.clear(ids)
-        self._look_again(ids)
+        self.statistics.clear(ids)
+        self._mark_images_stale(ids)
 
     def _reset_info(self) -> Info:
         return {"instruction": self.cell.texts.copy()}
 
-    def assess(self) -> Situation:
+    def assess(self) -> TaskState:
         """How things stand now. The arrays are overwritten by the next call."""
         assess(self.scene, self.physics.true_qpos(), self.qvel, self.physics.ctrl, self._now)
         return self._now
 
     def _step(self, actions: Array, live: Array) -> Transition:
-        ids, record, physics = live.nonzero()[0], self.record, self.physics
-        before = self.assess().progress.copy()
-        self._before[:] = physics.true_qpos()
+        ids, statistics, conveyor = live.nonzero()[0], self.statistics, self.cell.conveyor
+        failure, progress = statistics.failure, self.progress
+        self._before[:] = self.physics.true_qpos()
         self.targets = self._timed_targets(ids) if self.schedule else self._targets(ids, actions)
-        touches = np.zeros((len(ids), self.substeps, 1)) if self.cell.conveyor else None
-        diverged = physics.step(live, self.targets, touches)
-        if touches is not None:
-            record.failure[ids[touches.any((1, 2))]] = COLLISION
-            self.cell.advance_slats(ids)
+        contacts = np.zeros((len(ids), self.substeps, int(conveyor)))
+        diverged = self.physics.step(live, self.targets, contacts if conveyor else None)
+        self.cell.advance_slats(ids)
         if len(diverged):
-            self._abandon(diverged)
+            self._count_divergences(diverged)
+            # The episode's last observation needs a finite state.
+            self.physics.reset(diverged)
+            failure[diverged], self._before[diverged] = DIVERGED, self.qpos[diverged]
 
         now = self.assess()
-        judge(ids, self.scene, now, self.qpos, record)
-        failed = (record.failure != 0) & (record.failure != TIMEOUT)
-        late = (self.episode_steps >= self.longest_episode()) & ~(failed | record.success)
-        record.failure[late] = TIMEOUT
-        terms = {
-            "progress": np.where(live & (record.failure != DIVERGED), now.progress - before, 0.0),
-            "outcome": (SUCCESS_REWARD * record.success - FAILURE_PENALTY * failed) * live,
-        }
+        check_rules(ids, self.scene, now, self.qpos, contacts, self._limits, failure)
+        measure(ids, self.scene, now, self.qpos, statistics)
+        terminated = ((failure > 0) & (failure != TIMEOUT)) | statistics.success
+        truncated = (self.episode_steps >= self.longest_episode()) & ~terminated
+        failure[truncated] = TIMEOUT
         info = {
-            "is_success": record.success.copy(),
-            "failure": _FAILURE_NAMES[record.failure],
-            "diverged": record.failure == DIVERGED,
+            "is_success": statistics.success.copy(),
+            "failure": self._failure_names[failure],
+            "diverged": failure == DIVERGED,
             "instruction": self.cell.texts.copy(),
-            "metrics": dict(zip(METRICS, record.metrics.T.copy(), strict=True)),
-            "reward_terms": terms,
+            "metrics": dict(zip(METRICS, statistics.metrics.T.copy(), strict=True)),
         }
-        self._look_again(ids)
-        return Transition(terms["progress"] + terms["outcome"], failed | record.success, late, info)
+        self._progress_gain = now.progress - progress
+        self._mark_images_stale(ids)
+        return Transition(np.zeros(self.num_envs), terminated, truncated, info)
+
+    def _add_terms(self, step: Transition, live: Array) -> Transition:
+        """Add the built-in rewards last, since a user's termination changes the outcome."""
+        reward, terminated, truncated, info = super()._add_terms(step, live)
+        for code, name in enumerate(self.terms.terminations, len(FAILURES)):
+            ended = terminated & (info["failure"] == name)
+            self.statistics.failure[ended], self.statistics.success[ended] = code, False
+        success = info["is_success"]
+        result = StepResult(self._progress_gain, info["diverged"], success, terminated & ~success)
+        terms = weighted_rewards(self.settings.rewards, result, live)
+        info["reward_terms"] = terms | info.get("reward_terms", {})
+        return Transition(sum(terms.values(), reward), terminated, truncated, info)
 
     def longest_episode(self) -> int:
-        return min(self._max_steps, self.settings.max_episode_steps or self._max_steps)
+        steps = max(1, round((self.settings.episode_seconds or self.time_limit) / self.control_dt))
+        return min(steps, self.settings.max_episode_steps or steps)
 
     def _targets(self, ids: Array, actions: Array) -> Array:
         """The servos' targets [ids, substeps, actuators]."""
         targets = np.empty((len(ids), self.substeps, FINGER + 1))
         state = self.qpos, self.qvel, self.physics.ctrl, self.cell.model.actuator_ctrlrange
-        glide(ids, *state, self._in_joint_space(actions), targets)
+        control.ramp_targets(ids, *state, self._in_joint_space(actions), targets)
         return targets
 
     def _timed_targets(self, ids: Array) -> Array:
         """While each action of the schedule is in force, the targets move at its rate."""
         assert self.schedule
-        turns = np.ascontiguousarray(self.schedule.actions.swapaxes(0, 1))
-        glides = np.stack([self._targets(ids, actions) for actions in turns], 1)
-        rates = (glides[:, :, -1] - glides[:, :, 0]) / (self.substeps - 1)
+        in_order = np.ascontiguousarray(self.schedule.actions.swapaxes(0, 1))
+        ramps = np.stack([self._targets(ids, actions) for actions in in_order], 1)
+        rates = (ramps[:, :, -1] - ramps[:, :, 0]) / (self.substeps - 1)
         moved = self.schedule.shares(self.substeps)[ids].cumsum(1) @ rates
-        return np.asarray((glides[:, 0, 0] - rates[:, 0])[:, None] + moved)
+        return np.asarray((ramps[:, 0, 0] - rates[:, 0])[:, None] + moved)
 
     def _in_joint_space(self, actions: Array) -> Array:
         if actions.shape[1] > FINGER:
             return actions
         joint_actions = np.empty((self.num_envs, FINGER + 1))
-        to_joint_actions(self.qpos, self.physics.ctrl, actions, joint_actions)
+        control.to_joint_actions(self.qpos, self.physics.ctrl, actions, joint_actions)
         return joint_actions
 
-    def _abandon(self, ids: Array) -> None:
-        """End diverged episodes, and leave a finite state for their last observation."""
-        self._count_divergences(ids)
-        self.record.failure[ids] = DIVERGED
-        self.physics.reset(ids)
-        self._before[ids] = self.qpos[ids]
-
-    def _look_again(self, ids: Array) -> None:
+    def _mark_images_stale(self, ids: Array) -> None:
         if self.cameras:
             self.cameras.stale[ids] = True
 
     def _observe(self) -> dict[str, Array]:
         count, state = self.num_envs, (self.qpos, self.qvel)
         parts = {"proprio": np.empty((count, len(PROPRIO)), np.float32)}
-        sense_robot(self.scene, *state, self.physics.ctrl, parts["proprio"])
+        observations.observe_robot(self.scene, *state, self.physics.ctrl, parts["proprio"])
         if self.cameras:
             parts |= self.cameras.observe()
         else:
-            seen = {name: np.zeros((count, size), np.float32) for name, size in STATE_SIZES.items()}
-            sense_state(self.scene, self.assess(), *state, *seen.values())
+            sizes = observations.STATE_SIZES
+            seen = {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
+            observations.observe_state(self.scene, self.assess(), *state, tuple(seen.values()))
             parts |= seen
         return parts | {"instruction": self.scene.instruction.copy()}
 
@@ -237,17 +277,17 @@ class ArmTask(BatchedEnv):
 
     def _observe_at(self, ids: Array, ago: Array) -> dict[str, Array]:
         with self.physics.rewound(ids, ago), self.cell.slats_rewound(ids, ago):
-            self._look_again(ids)
+            self._mark_images_stale(ids)
             parts = self._observe()
-        self._look_again(ids)
+        self._mark_images_stale(ids)
         return parts
 
     def _state(self) -> dict[str, Array]:
-        record = {f"record/{name}": array for name, array in self.record._asdict().items()}
+        record = {f"record/{name}": array for name, array in self.statistics._asdict().items()}
         return self.cell.state() | record
 
     def set_state(self, state: Mapping[str, Any]) -> Observation:
-        self._look_again(np.arange(self.num_envs))
+        self._mark_images_stale(np.arange(self.num_envs))
         observation = super().set_state(state)
         self.cell.read_texts()
         self._before[:] = self.physics.true_qpos()
@@ -258,22 +298,21 @@ class ArmTask(BatchedEnv):
         plan = expert.Plan.empty(self.num_envs)
         expert.plan(self.scene, self.assess(), self.qpos, self.physics.ctrl, plan)
         joint = self.settings.action == "joint"
-        return plan, (self._in_joint_space(plan.action) if joint else plan.action).astype(
-            np.float32
-        )
+        action = self._in_joint_space(plan.action) if joint else plan.action
+        return plan, action.astype(np.float32)
 
     def expert_action(self) -> Array:
         return self._plan()[1]
 
     @property
     def label_spec(self) -> dict[str, Any]:
-        return describe_labels(self.last_action.shape[1])
+        return describe_labels(self.last_action.shape[1], PROPRIO)
 
     def labels(self) -> dict[str, Array]:
         plan, action = self._plan()
         envs = np.arange(self.num_envs)
-        look = self.cameras.views(envs) if self.cameras else self.cell.look(envs, self.qpos)
-        return make_labels(self.cell, self._now, plan, action, look[1])
+        posed = self.cameras.views(envs) if self.cameras else self.cell.pose_all(envs, self.qpos)
+        return make_labels(self.cell, self._now, plan, action, posed[1])
 
     def hold_action(self) -> Array:
         """Stand still, with the gripper as it was told to be."""
@@ -291,20 +330,23 @@ class ArmTask(BatchedEnv):
             "vocabulary": list(VOCABULARY),
         }
 
-    @cached_property
-    def _picture(self) -> Picture:
-        return Picture(self.cell, self.cameras, self.settings.num_threads)
-
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         return self.draw_step(row, size, 1)[0]
 
     def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
-        now = self.physics.true_qpos()[row]
-        before = self._before[row] if self.episode_steps[row] else now
-        seen = take(self._sense(NO_ROWS, NO_ROWS), row)
-        return self._picture.frames(
-            row, size, (before, now), count, self.record, seen, self.policy_overlay
-        )
+        cell, steps, now = self.cell, self.episode_steps[row], self.physics.true_qpos()
+        seen, frames = take(self._sense(NO_ROWS, NO_ROWS), row), []
+        sun = self.rig.sun[row] if self.cameras else LIGHTING.sun
+        ending = self.statistics.success[row], self._failure_names[self.statistics.failure[row]]
+        for early in np.arange(count)[::-1] / count * bool(steps):
+            qpos = now + early * (self._before - now)
+            with cell.slats_rewound(np.array([row]), early):
+                image = picture.render_cell(cell, row, qpos, sun, size, self.settings.num_threads)
+            picture.draw_plan(image, **self.policy_overlay)
+            status = picture.status_of((steps - early) * self.control_dt, *() if early else ending)
+            picture.annotate(image, cell.texts[row], status, seen)
+            frames.append(np.array(image))
+        return frames
 
     def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
         model = self.model
@@ -319,3 +361,29 @@ class ArmTask(BatchedEnv):
     def close_extras(self, **kwargs: Any) -> None:
         if cameras := getattr(self, "cameras", None):
             cameras.close()
+
+
+class ArmPick(ArmTask):
+    """A UR5e puts the named object into the named bin."""
+
+    sampler_class, time_limit = PickSampler, 10.0
+
+
+class ArmSort(ArmTask):
+    """A UR5e sorts four to six objects into bins, by the rule that it is told."""
+
+    sampler_class, time_limit = SortSampler, 40.0
+    episodes_per_video = 1
+
+
+class ArmConveyor(ArmTask):
+    """A UR5e takes the named object off a moving belt, and over an obstacle to its bin."""
+
+    sampler_class, time_limit = ConveyorSampler, 10.0
+
+
+def _per_object(values: Array, fill: float) -> Array:
+    """Return `values` [envs, slots, ...] for exactly `MAX_OBJECTS` slots, whatever the task has."""
+    padded = np.full((len(values), MAX_OBJECTS, *values.shape[2:]), fill, values.dtype)
+    padded[:, : values.shape[1]] = values[:, :MAX_OBJECTS]
+    return padded

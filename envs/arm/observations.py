@@ -12,10 +12,10 @@ from simgym.utils.arrays import Array
 from .language.words import INSTRUCTION_TOKENS, VOCABULARY
 from .model.geometry import STROKE
 from .model.kinematics import forward, yaw_of
-from .model.objects import BALL, BIN_NAMES, COLOUR_NAMES, CUBE, EMPTY, MAX_OBJECTS, SHAPES
+from .model.objects import BIN_NAMES, COLOUR_NAMES, CUBE, EMPTY, MAX_OBJECTS, SHAPES
 from .sim.control import FINGER, commanded
 from .sim.state import (
-    Scene,
+    ArmScene,
     cube_yaw,
     is_present,
     object_slots,
@@ -23,7 +23,7 @@ from .sim.state import (
     position_of,
     velocity_of,
 )
-from .sim.task_state import Situation, squeeze
+from .sim.task_state import TaskState, squeeze
 
 LIMIT = 10.0
 """No value is further from zero than this."""
@@ -61,7 +61,7 @@ def noise_scales() -> dict[str, Array]:
 
 
 @kernel
-def sense_robot(scene: Scene, qpos: Array, qvel: Array, ctrl: Array, out: Array) -> None:
+def observe_robot(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, out: Array) -> None:
     """`qpos` holds the encoders' readings."""
     for env in range(len(out)):
         row, (point, axes) = out[env], forward(qpos[env])
@@ -78,19 +78,14 @@ def sense_robot(scene: Scene, qpos: Array, qvel: Array, ctrl: Array, out: Array)
 
 
 @kernel
-def sense_state(
-    scene: Scene,
-    now: Situation,
-    qpos: Array,
-    qvel: Array,
-    objects: Array,
-    fixtures: Array,
-    goal: Array,
+def observe_state(
+    scene: ArmScene, now: TaskState, qpos: Array, qvel: Array, out: tuple[Array, ...]
 ) -> None:
     """The outputs must hold zeros."""
+    objects, fixtures, goal = out
     for env in range(len(qpos)):
         for slot in range(object_slots(scene)):
-            if is_present(scene, env, slot) and scene.shape[env, slot] <= BALL:
+            if is_present(scene, env, slot):
                 row = objects[env, slot * OBJECT_VALUES :]
                 w, x, y, z = orientation_of(qpos[env], slot)
                 row[0], row[4], row[11] = 1.0, abs(w), scene.radius[env, slot]
@@ -104,20 +99,20 @@ def sense_state(
                 fixtures[env, 2 * index + axis] = scene.bins[env, index, axis]
         fixtures[env, -1] = scene.obstacle_height[env]
         if now.target[env] != EMPTY:
-            _sense_goal(scene, now, env, qpos[env], goal[env])
+            _observe_goal(scene, now, env, qpos[env], goal[env])
         _limit(objects[env])
         _limit(goal[env])
 
 
 @kernel
-def _sense_goal(scene: Scene, now: Situation, env: int, qpos: Array, row: Array) -> None:
+def _observe_goal(scene: ArmScene, now: TaskState, env: int, qpos: Array, row: Array) -> None:
     slot = now.target[env]
     point = position_of(qpos, slot)
     row[0], row[1] = scene.goal[env, slot] != EMPTY, now.held[env] == slot
-    put(row, 2, sub(point, vec(now.hand[env], 0)))
+    put(row, 2, sub(point, vec(now.tool[env], 0)))
     if scene.shape[env, slot] == CUBE:
-        turn = 4 * (cube_yaw(qpos, slot) - now.hand[env, 3])
-        row[5], row[6] = math.sin(turn), math.cos(turn)
+        angle = 4 * (cube_yaw(qpos, slot) - now.tool[env, 3])
+        row[5], row[6] = math.sin(angle), math.cos(angle)
     put(row, 7, point)
     if scene.goal[env, slot] != EMPTY:
         place = scene.bins[env, scene.goal[env, slot]]

@@ -1,98 +1,99 @@
-"""When an episode has succeeded or failed, and its metrics."""
+"""The built-in rules that end an episode as a failure. `settings.ArmTerminations` changes them."""
 
 import math
-from typing import NamedTuple, Self
-
-import numpy as np
+from collections.abc import Mapping
 
 from simgym.jit import kernel
-from simgym.jit.spatial import put, squared_distance, vec
+from simgym.jit.spatial import Vec
 from simgym.utils.arrays import Array
 
-from .model import geometry as g
+from .model.geometry import REACH_HIGH, REACH_LOW
 from .model.objects import EMPTY
-from .sim.control import FINGER
-from .sim.state import Scene, has_belt, is_present, object_slots, position_of
-from .sim.task_state import Situation, is_pending
+from .sim.state import ArmScene, is_on_belt, is_present, object_slots, position_of
+from .sim.task_state import TaskState, is_pending
 
 FAILURES = ("", "wrong_bin", "wrong_object", "lost", "missed", "collision", "timeout", "diverged")
+"""The names of the failure codes. Snapshots hold the codes, and those of users' rules follow."""
 _, WRONG_BIN, WRONG_OBJECT, LOST, MISSED, COLLISION, TIMEOUT, DIVERGED = range(len(FAILURES))
-METRICS = ("reached", "lifted", "placed", "empty_grasps", "slip_mm", "seconds")
-_REACHED, _LIFTED, _PLACED, _EMPTY_GRASPS, _SLIP, _SECONDS = range(len(METRICS))
-REACH_DISTANCE, LIFT_HEIGHT = 0.03, 0.05
-_BEYOND_REACH = 0.025
+FORFEITED = -1
+"""The code of an episode that broke a removed or loosened rule. It goes on, but cannot succeed."""
 
 
-class Record(NamedTuple):
-    """Each env's episode so far."""
-
-    metrics: Array
-    failure: Array
-    success: Array
-    held: Array
-    """The slot that was held after the last step."""
-    first_grip: Array
-    """Where it was in the tool's frame when it was first held."""
-    shut: Array
-    """Whether the fingers had met."""
-
-    @classmethod
-    def empty(cls, envs: int) -> Self:
-        number, flag = np.zeros(envs, np.int64), np.zeros(envs, bool)
-        metrics, grip = np.zeros((envs, len(METRICS))), np.zeros((envs, 3))
-        return cls(metrics, number, flag, number.copy(), grip, flag.copy())
-
-    def clear(self, ids: Array) -> None:
-        for array in self:
-            array[ids] = 0
-        self.held[ids] = EMPTY
+def limits_of(rules: Mapping[str, object]) -> list[float]:
+    """Return, by failure code, the value that a rule's function must exceed to end an episode."""
+    return [getattr(rules[name], "margin", 0.0) if name in rules else math.inf for name in FAILURES]
 
 
 @kernel
-def judge(ids: Array, scene: Scene, now: Situation, qpos: Array, record: Record) -> None:
-    """Bring the records of `ids` up to date after a step. A failure that is set stands."""
-    for env in ids:
-        wanted = placed = 0
-        for slot in range(object_slots(scene)):
-            wanted += scene.goal[env, slot] != EMPTY
-            placed += now.settled[env, slot] and now.over[env, slot] == scene.goal[env, slot]
-            if not record.failure[env] and is_present(scene, env, slot):
-                record.failure[env] = _fault(scene, now, env, slot, qpos[env])
-        record.success[env] = placed == wanted and not record.failure[env]
-        record.metrics[env, _PLACED] = placed / wanted
-        record.metrics[env, _SECONDS] += g.CONTROL_DT
-        _measure(scene, now, env, qpos[env], record)
+def wrong_bin(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
+    """Return whether a wanted object has come to rest in another bin than its own."""
+    return bool(now.settled[env, slot] and is_pending(scene, now, env, slot))
 
 
 @kernel
-def _fault(scene: Scene, now: Situation, env: int, slot: int, qpos: Array) -> int:
-    if now.settled[env, slot] and now.over[env, slot] != scene.goal[env, slot]:
-        return WRONG_OBJECT if scene.goal[env, slot] == EMPTY else WRONG_BIN
-    if is_pending(scene, now, env, slot) and now.held[env] != slot:
-        x, y, _ = position_of(qpos, slot)
-        outside_x = max(g.REACH_LOW[0] - x, x - g.REACH_HIGH[0]) > _BEYOND_REACH
-        outside_y = max(g.REACH_LOW[1] - y, y - g.REACH_HIGH[1]) > _BEYOND_REACH
-        if has_belt(scene, env) and abs(x - g.BELT_X) < g.BELT_HALF_WIDTH:
-            return MISSED if outside_y and y > 0.0 else 0
-        return LOST if outside_x or outside_y else 0
+def wrong_object(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
+    """Return whether an object that is not wanted has come to rest in a bin."""
+    return bool(now.settled[env, slot] and scene.goal[env, slot] == EMPTY)
+
+
+@kernel
+def lost(point: Vec) -> float:
+    """Return how far a point on the table lies outside the tool's reach, in metres along x or y."""
+    x, y, _ = point
+    return max(REACH_LOW[0] - x, x - REACH_HIGH[0], REACH_LOW[1] - y, y - REACH_HIGH[1])
+
+
+@kernel
+def missed(point: Vec) -> float:
+    """Return how far the belt has carried a point past the tool's reach, in metres."""
+    return point[1] - REACH_HIGH[1]
+
+
+@kernel
+def collision(contacts: Array) -> bool:
+    """Return whether the wall's sensor counted any of `contacts` [substeps, sensors]."""
+    return bool(contacts.sum() > 0.0)
+
+
+@kernel
+def check_rules(
+    ids: Array,
+    scene: ArmScene,
+    now: TaskState,
+    qpos: Array,
+    contacts: Array,
+    limits: Array,
+    out: Array,
+) -> None:
+    """Update the failure codes `out` [envs] of the envs `ids`. A failure that is set stands.
+
+    `contacts` [ids, substeps, sensors] counts the wall's contacts. `limits` [2, codes] holds the
+    `limits_of` the rules in force, and then those of the task's own rules.
+    """
+    for row, env in enumerate(ids):
+        if out[env] > 0:
+            continue
+        if code := _first_broken(scene, now, env, qpos[env], contacts[row], limits[0]):
+            out[env] = code
+        elif _first_broken(scene, now, env, qpos[env], contacts[row], limits[1]):
+            out[env] = FORFEITED
+
+
+@kernel
+def _first_broken(
+    scene: ArmScene, now: TaskState, env: int, qpos: Array, contacts: Array, limits: Array
+) -> int:
+    if collision(contacts) > limits[COLLISION]:
+        return COLLISION
+    for slot in range(object_slots(scene)):
+        if wrong_bin(scene, now, env, slot) > limits[WRONG_BIN]:
+            return WRONG_BIN
+        if wrong_object(scene, now, env, slot) > limits[WRONG_OBJECT]:
+            return WRONG_OBJECT
+        if is_present(scene, env, slot) and is_pending(scene, now, env, slot):
+            point = position_of(qpos, slot)
+            on_belt = is_on_belt(scene, env, point)
+            code, beyond = (MISSED, missed(point)) if on_belt else (LOST, lost(point))
+            if beyond > limits[code] and now.held[env] != slot:
+                return code
     return 0
-
-
-@kernel
-def _measure(scene: Scene, now: Situation, env: int, qpos: Array, record: Record) -> None:
-    metrics, slot, held = record.metrics[env], now.target[env], now.held[env]
-    if slot != EMPTY and scene.goal[env, slot] != EMPTY:
-        point = position_of(qpos, slot)
-        if squared_distance(point, vec(now.hand[env], 0)) < REACH_DISTANCE**2:
-            metrics[_REACHED] = 1.0
-        rest = scene.half_height[env, slot] + g.BELT_TOP * has_belt(scene, env)
-        if held == slot and point[2] > rest + LIFT_HEIGHT:
-            metrics[_LIFTED] = 1.0
-    if held != record.held[env]:
-        record.held[env] = held
-        put(record.first_grip[env], 0, vec(now.grip[env], 0))
-    slip = math.sqrt(squared_distance(vec(now.grip[env], 0), vec(record.first_grip[env], 0)))
-    metrics[_SLIP] = max(metrics[_SLIP], 1000 * slip)
-    shut = qpos[FINGER] < 0.007
-    metrics[_EMPTY_GRASPS] += shut and not record.shut[env] and now.hand[env, 2] < 0.08
-    record.shut[env] = shut

@@ -9,8 +9,8 @@ import numpy as np
 from simgym.benchmarks.measuring import Figures
 from simgym.devices import torch_threads
 from simgym.envs.arm.benchmarks import policy as policy_benchmarks
-from simgym.envs.arm.tasks import ArmPick
-from simgym.envs.arm.terminations import METRICS
+from simgym.envs.arm.env import ArmPick
+from simgym.envs.arm.metrics import METRICS
 from simgym.output.progress import track
 from simgym.runs.loading import load_policy
 from simgym.utils.arrays import Array
@@ -32,7 +32,7 @@ class CacheSession(Session):
     def play(self, seed: int) -> None:
         self._false = self._grasped = False
         super().play(seed)
-        empty = self.env.record.metrics[0, METRICS.index("empty_grasps")] > 0
+        empty = self.env.statistics.metrics[0, METRICS.index("empty_grasps")] > 0
         self.totals.update(stale_grasps=int(self._grasped), empty_grasps=int(empty))
 
     def watch(self, decided: bool, action: Array) -> None:
@@ -49,8 +49,8 @@ class CacheSession(Session):
 def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) -> Figures:
     """One robot's consecutive episodes of Pick on the repeated layout, from an empty cache."""
     runner = load_policy(policy_benchmarks.POLICY, motion_cache={"enabled": True, **cache})
-    upset = {disturbance: 1.0} if disturbance else {}
-    with closing(ArmPick(1, layout="repeated", disturbances=upset, num_threads=1)) as env:
+    levels = {disturbance: 1.0} if disturbance else {}
+    with closing(ArmPick(1, layout="repeated", disturbances=levels, num_threads=1)) as env:
         session = CacheSession(env, runner)
         with torch_threads(1):
             for seed in track(range(episodes), "Playing"):
@@ -70,11 +70,11 @@ def cache(threads: int, episodes: int = 200) -> Figures:
     runs: dict[str, tuple[dict[str, Any], str | None]] = {}
     for name, changes in (_SWEEP | {"off": {"enabled": False}}).items():
         runs[f"{name}_calm"] = changes, None
-        for upset in ("moved", "removed")[: 1 + (name in ("default", "off"))]:
-            runs[f"{name}_{upset}"] = changes, f"object_{upset}"
+        for disturbance in ("moved", "removed")[: 1 + (name in ("default", "off"))]:
+            runs[f"{name}_{disturbance}"] = changes, f"object_{disturbance}"
             if name != "off":
                 unchecked = changes | {"semantic_verify": False}
-                runs[f"{name}_{upset}_unchecked"] = unchecked, f"object_{upset}"
+                runs[f"{name}_{disturbance}_unchecked"] = unchecked, f"object_{disturbance}"
     return {
         f"{name}_{key}": value
         for name, run in runs.items()

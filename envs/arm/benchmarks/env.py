@@ -12,8 +12,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from simgym.benchmarks.measuring import Figures
-from simgym.envs.arm.env import ArmTask
-from simgym.envs.arm.tasks import ArmConveyor, ArmPick, ArmSort
+from simgym.envs.arm.env import ArmConveyor, ArmPick, ArmSort, ArmTask
 from simgym.errors import UserError
 from simgym.output.progress import say, track
 
@@ -103,7 +102,7 @@ def image_rates(
             for _ in range(steps):
                 env.step(env.expert_action())
                 start = time.perf_counter()
-                images += envs * len(env.cameras.shoot(np.arange(envs)))
+                images += envs * len(env.cameras.render(np.arange(envs)))
                 seconds += time.perf_counter() - start
         figures[f"{renderer}_images_per_second"] = images / seconds
     return figures

@@ -191,10 +191,10 @@ def latency(
     figures: Figures = {}
     for ms in delays_ms:
         delay = Latency(factor=ms / float(np.median(text.log.measured)))
-        judge = Evaluator("simgym/ArmConveyor-v0", {"num_threads": 1}, episodes, delay)
-        with closing(judge), torch_threads(1):
+        evaluator = Evaluator("simgym/ArmConveyor-v0", {"num_threads": 1}, episodes, delay)
+        with closing(evaluator), torch_threads(1):
             for mode, changes in modes.items():
-                result = judge.score(partial(_loaded, changes), seed=1)
+                result = evaluator.score(partial(_loaded, changes), seed=1)
                 figures[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
                 figures[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
     return figures

@@ -5,19 +5,19 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from simgym.envs.arm.language.words import SUBGOALS
 from simgym.envs.arm.model import geometry as g
 from simgym.envs.arm.model.kinematics import forward, yaw_of
 from simgym.envs.arm.model.objects import EMPTY
 from simgym.envs.arm.sim.control import FINGER, SERVO_LAG, STEP_METRES, STEP_YAW, commanded
-from simgym.envs.arm.sim.state import Scene, has_belt, object_slots, position_of
-from simgym.envs.arm.sim.task_state import Situation
+from simgym.envs.arm.sim.state import ArmScene, has_belt, is_on_belt, object_slots, position_of
+from simgym.envs.arm.sim.task_state import TaskState
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, clamp, put, sub, vec
 from simgym.utils.arrays import Array
 
 from .grasping import choose_grasp, free_place, place_in_bin
 
-SUBGOALS = ("reach", "grasp", "lift", "carry", "release", "return", "wait", "finish")
 REACH, GRASP, LIFT, CARRY, RELEASE, RETURN, WAIT, FINISH = range(len(SUBGOALS))
 WAYPOINTS = 5
 OPEN, CLOSE = -1.0, 1.0
@@ -44,16 +44,16 @@ class Plan(NamedTuple):
 
 
 @kernel
-def plan(scene: Scene, now: Situation, qpos: Array, ctrl: Array, out: Plan) -> None:
+def plan(scene: ArmScene, now: TaskState, qpos: Array, ctrl: Array, out: Plan) -> None:
     """`qpos` holds the encoders' readings, and `now` the tool's true pose."""
     for env in range(len(qpos)):
         # Where the tool will come to rest, since it trails its servos' targets.
         point, yaw = commanded(qpos[env], ctrl[env])
         measured, axes = forward(qpos[env])
-        hand = vec(now.hand[env], 0)
-        point, yaw = add(point, sub(hand, measured)), yaw + now.hand[env, 3] - yaw_of(axes)
+        tool = vec(now.tool[env], 0)
+        point, yaw = add(point, sub(tool, measured)), yaw + now.tool[env, 3] - yaw_of(axes)
         for index in range(WAYPOINTS):
-            put(out.waypoints[env, index], 0, hand)
+            put(out.waypoints[env, index], 0, tool)
         out.action[env, 3] = 0.0
         if now.held[env] != EMPTY:
             _deliver(scene, now, env, qpos[env], point, out)
@@ -65,11 +65,11 @@ def plan(scene: Scene, now: Situation, qpos: Array, ctrl: Array, out: Plan) -> N
 
 @kernel
 def _fetch(
-    scene: Scene, now: Situation, env: int, qpos: Array, point: Vec, yaw: float, out: Plan
+    scene: ArmScene, now: TaskState, env: int, qpos: Array, point: Vec, yaw: float, out: Plan
 ) -> None:
     slot = now.target[env]
     x, y, z = position_of(qpos, slot)
-    on_belt = has_belt(scene, env) and abs(x - g.BELT_X) < g.BELT_HALF_WIDTH
+    on_belt = is_on_belt(scene, env, (x, y, z))
     top, speed = (g.BELT_TOP, scene.belt_speed[env]) if on_belt else (0.0, 0.0)
     y, z = y + speed * SERVO_LAG, max(z, top + g.REACH_LOW[2])
     x, y = clamp(x, g.REACH_LOW[0], g.REACH_HIGH[0]), clamp(y, g.REACH_LOW[1], g.REACH_HIGH[1])
@@ -96,15 +96,15 @@ def _fetch(
 
 
 @kernel
-def _deliver(scene: Scene, now: Situation, env: int, qpos: Array, point: Vec, out: Plan) -> None:
-    slot, hand = now.held[env], vec(now.hand[env], 0)
+def _deliver(scene: ArmScene, now: TaskState, env: int, qpos: Array, point: Vec, out: Plan) -> None:
+    slot, tool = now.held[env], vec(now.tool[env], 0)
     wanted, top = scene.goal[env, slot] != EMPTY, g.BELT_TOP * has_belt(scene, env)
-    offset = sub(hand, position_of(qpos, slot))
+    offset = sub(tool, position_of(qpos, slot))
     if wanted:
         x, y, z = place_in_bin(scene, env, slot, qpos)
         place = x + offset[0], y + offset[1], z + max(offset[2], 0.0)
     else:
-        x, y = free_place(scene, env, slot, qpos, hand)
+        x, y = free_place(scene, env, slot, qpos, tool)
         place = x, y, top + scene.half_height[env, slot] + offset[2] + 0.012
     off = math.hypot(place[0] - point[0], place[1] - point[1])
     cruise = max(top + _CARRY + max(offset[2], 0.0), place[2])
@@ -115,11 +115,13 @@ def _deliver(scene: Scene, now: Situation, env: int, qpos: Array, point: Vec, ou
 
     stage = RELEASE if off < 0.04 else CARRY if point[2] > top + _HOVER else LIFT
     out.subgoal[env] = stage if wanted else RETURN
-    _mark_delivery(scene, env, hand, place, stage, out)
+    _mark_delivery(scene, env, tool, place, stage, out)
 
 
 @kernel
-def _mark_delivery(scene: Scene, env: int, start: Vec, place: Vec, first: int, out: Plan) -> None:
+def _mark_delivery(
+    scene: ArmScene, env: int, start: Vec, place: Vec, first: int, out: Plan
+) -> None:
     """Fill the last three waypoints from `first` on. Their indices are their subgoals'."""
     height = max(_CARRY, scene.obstacle_height[env] + _OBSTACLE_MARGIN)
     if first <= LIFT:
@@ -130,7 +132,7 @@ def _mark_delivery(scene: Scene, env: int, start: Vec, place: Vec, first: int, o
 
 
 @kernel
-def _stand_by(scene: Scene, env: int, point: Vec, out: Plan) -> None:
+def _stand_by(scene: ArmScene, env: int, point: Vec, out: Plan) -> None:
     """Nothing is there to fetch: the work is done, or its object has been taken away."""
     out.subgoal[env], out.action[env, 4], goal = FINISH, OPEN, g.HOME
     for slot in range(object_slots(scene)):
@@ -143,7 +145,7 @@ def _stand_by(scene: Scene, env: int, point: Vec, out: Plan) -> None:
 
 @kernel
 def _move(
-    scene: Scene, env: int, point: Vec, goal: Vec, top: float, creep: float, out: Plan
+    scene: ArmScene, env: int, point: Vec, goal: Vec, top: float, creep: float, out: Plan
 ) -> None:
     """Head for `goal`. Among the objects, go sideways by at most `creep` a step."""
     x, y, z = sub(goal, point)

@@ -5,7 +5,7 @@ import math
 from simgym.envs.arm.model import geometry as g
 from simgym.envs.arm.model.objects import CUBE, CYLINDER, ROD
 from simgym.envs.arm.sim.state import (
-    Scene,
+    ArmScene,
     cube_yaw,
     has_belt,
     is_present,
@@ -23,7 +23,7 @@ _TURN_COST = 0.004
 
 
 @kernel
-def _symmetry(scene: Scene, env: int, slot: int, qpos: Array) -> tuple[float, float]:
+def _symmetry(scene: ArmScene, env: int, slot: int, qpos: Array) -> tuple[float, float]:
     """A yaw at which the fingers lie flat on the object, and the turn to the next such one.
     The turn is 0 if any yaw will do."""
     shape = scene.shape[env, slot]
@@ -36,7 +36,7 @@ def _symmetry(scene: Scene, env: int, slot: int, qpos: Array) -> tuple[float, fl
 
 
 @kernel
-def _room(scene: Scene, env: int, slot: int, qpos: Array, yaw: float, gap: float) -> float:
+def _room(scene: ArmScene, env: int, slot: int, qpos: Array, yaw: float, gap: float) -> float:
     """The least distance from fingers that are `gap` apart to other objects and to the bins."""
     centre, room = position_of(qpos, slot), _ENOUGH_ROOM
     along_x, along_y, outer = -math.sin(yaw), math.cos(yaw), gap / 2 + g.FINGER_THICKNESS
@@ -57,7 +57,9 @@ def _room(scene: Scene, env: int, slot: int, qpos: Array, yaw: float, gap: float
 
 
 @kernel
-def choose_grasp(scene: Scene, env: int, slot: int, qpos: Array, yaw: float) -> tuple[float, float]:
+def choose_grasp(
+    scene: ArmScene, env: int, slot: int, qpos: Array, yaw: float
+) -> tuple[float, float]:
     """The yaw with the most room for the least turn from `yaw`, and the gap to open to."""
     flat, period = _symmetry(scene, env, slot, qpos)
     narrow = 2 * scene.radius[env, slot] + 0.014
@@ -79,7 +81,7 @@ def choose_grasp(scene: Scene, env: int, slot: int, qpos: Array, yaw: float) -> 
 
 
 @kernel
-def _clearance(scene: Scene, env: int, slot: int, qpos: Array, x: float, y: float) -> float:
+def _clearance(scene: ArmScene, env: int, slot: int, qpos: Array, x: float, y: float) -> float:
     """The distance from a point to the nearest object but `slot`."""
     nearest = math.inf
     for other in range(scene.shape.shape[1]):
@@ -90,7 +92,7 @@ def _clearance(scene: Scene, env: int, slot: int, qpos: Array, x: float, y: floa
 
 
 @kernel
-def place_in_bin(scene: Scene, env: int, slot: int, qpos: Array) -> Vec:
+def place_in_bin(scene: ArmScene, env: int, slot: int, qpos: Array) -> Vec:
     """Where to let the object go: over the middle of its bin if that is free, and otherwise over
     the freest corner, clear of whatever is piled there."""
     middle = scene.bins[env, scene.goal[env, slot]]
@@ -110,7 +112,7 @@ def place_in_bin(scene: Scene, env: int, slot: int, qpos: Array) -> Vec:
 
 
 @kernel
-def free_place(scene: Scene, env: int, slot: int, qpos: Array, hand: Vec) -> tuple[float, float]:
+def free_place(scene: ArmScene, env: int, slot: int, qpos: Array, tool: Vec) -> tuple[float, float]:
     """The nearest point of a grid over the table or the belt with room for an object."""
     (x0, x1), (y0, y1) = (g.BELT.x, g.TABLE.y) if has_belt(scene, env) else (g.TABLE.x, g.TABLE.y)
     best, lowest = (x0, y0), math.inf
@@ -118,7 +120,7 @@ def free_place(scene: Scene, env: int, slot: int, qpos: Array, hand: Vec) -> tup
         for column in range(17):
             x, y = x0 + (x1 - x0) * row / 6, y0 + (y1 - y0) * column / 16
             crowding = max(0.08 - _clearance(scene, env, slot, qpos, x, y), 0.0)
-            cost = math.hypot(x - hand[0], y - hand[1]) + 20 * crowding
+            cost = math.hypot(x - tool[0], y - tool[1]) + 20 * crowding
             if cost < lowest:
                 best, lowest = (x, y), cost
     return best

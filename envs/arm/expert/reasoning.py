@@ -4,46 +4,28 @@ red cube front left , blue ball in white , bins black white brown . done 1 of 2 
 next reach red cube for black because red
 """
 
-from functools import lru_cache
+import math
 
-import numpy as np
-
-from simgym.envs.arm.language.meaning import Description
-from simgym.envs.arm.language.words import PAD
+from simgym.envs.arm.language.words import REASONING_VOCABULARY
 from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.objects import BALL, BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES
-from simgym.envs.arm.sim.state import REASON_TOKENS, Scene, has_belt, object_slots, position_of
-from simgym.envs.arm.sim.task_state import Situation
+from simgym.envs.arm.model.objects import BALL, EMPTY
+from simgym.envs.arm.sim.state import ArmScene, has_belt, object_slots, position_of
+from simgym.envs.arm.sim.task_state import TaskState
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
-from .controller import SUBGOALS, Plan
+from .controller import Plan
 
 REASONING_TOKENS = 64
-VOCABULARY = (
-    *(PAD, "<end>", ",", ".", *COLOUR_NAMES, *SHAPES, *BIN_NAMES, *SUBGOALS),
-    *map(str, range(MAX_OBJECTS + 1)),
-    *("back", "front", "left", "middle", "right", "in", "held", "gone", "clutter"),
-    *("bins", "done", "of", "next", "for", "because", "unwanted"),
-    *("larger", "smaller", "not", "other", "behind", "object"),
-)
-"""Checkpoints and datasets hold these ids, so a new word must come after all the others."""
 _END, _COMMA, _STOP, _COLOURS, _SHAPES, _BINS, _SUBGOALS, _DIGITS = map(
-    VOCABULARY.index, ("<end>", ",", ".", "red", "cube", "white", "reach", "0")
+    REASONING_VOCABULARY.index, ("<end>", ",", ".", "red", "cube", "white", "reach", "0")
 )
 _BACK, _LEFT, _IN, _HELD, _GONE, _CLUTTER = map(
-    VOCABULARY.index, ("back", "left", "in", "held", "gone", "clutter")
+    REASONING_VOCABULARY.index, ("back", "left", "in", "held", "gone", "clutter")
 )
 _BIN_ORDER, _DONE, _OF, _NEXT, _FOR, _BECAUSE, _UNWANTED = map(
-    VOCABULARY.index, ("bins", "done", "of", "next", "for", "because", "unwanted")
+    REASONING_VOCABULARY.index, ("bins", "done", "of", "next", "for", "because", "unwanted")
 )
-
-
-@lru_cache(4096)
-def reason_tokens(description: Description) -> Array:
-    words = [word for word in str(description).split() if word != "object"] or ["object"]
-    ids = [VOCABULARY.index(word) for word in words[:REASON_TOKENS]]
-    return np.array(ids + [0] * (REASON_TOKENS - len(ids)))
 
 
 @kernel
@@ -55,14 +37,14 @@ def _say(tokens: Array, at: int, words: tuple[int, ...]) -> int:
 
 
 @kernel
-def _name(scene: Scene, env: int, slot: int, tokens: Array, at: int) -> int:
+def _name(scene: ArmScene, env: int, slot: int, tokens: Array, at: int) -> int:
     if scene.shape[env, slot] > BALL:
         return _say(tokens, at, (_CLUTTER,))
     return _say(tokens, at, (_COLOURS + scene.colour[env, slot], _SHAPES + scene.shape[env, slot]))
 
 
 @kernel
-def reason(scene: Scene, now: Situation, plan: Plan, qpos: Array, out: Array) -> None:
+def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array) -> None:
     """Fill `out` [envs, tokens], which must hold zeros."""
     for env in range(len(out)):
         tokens = out[env]
@@ -95,15 +77,15 @@ def reason(scene: Scene, now: Situation, plan: Plan, qpos: Array, out: Array) ->
 
 
 @kernel
-def _list_objects(scene: Scene, now: Situation, env: int, qpos: Array, tokens: Array) -> int:
+def _list_objects(scene: ArmScene, now: TaskState, env: int, qpos: Array, tokens: Array) -> int:
     """From left to right, which unlike the order of the slots can be seen in a picture."""
     slots, at, listed = object_slots(scene), 0, 0
     middle = g.BELT_X if has_belt(scene, env) else (g.TABLE.x[0] + g.TABLE.x[1]) / 2
     while True:
-        slot, leftmost = EMPTY, np.inf
+        slot, leftmost = EMPTY, math.inf
         for other in range(slots):
             y = 1e9 if scene.away[env, other] else position_of(qpos, other)[1]
-            if 0 <= scene.shape[env, other] <= BALL and not listed >> other & 1 and y < leftmost:
+            if scene.shape[env, other] != EMPTY and not listed >> other & 1 and y < leftmost:
                 slot, leftmost = other, y
         if slot == EMPTY:
             return at

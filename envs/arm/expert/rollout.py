@@ -6,46 +6,33 @@ belt carries the others.
 
 import math
 
-import numpy as np
-
 from simgym.envs.arm.model import geometry as g
 from simgym.envs.arm.model.kinematics import forward
 from simgym.envs.arm.model.objects import EMPTY
-from simgym.envs.arm.sim.cell import Cell
-from simgym.envs.arm.sim.control import FINGER, SERVO_LAG, glide, joint_base, to_joint_actions
-from simgym.envs.arm.sim.state import ROBOT_JOINTS, Scene, has_belt, position_of
-from simgym.envs.arm.sim.task_state import Situation, assess
+from simgym.envs.arm.sim.control import (
+    FINGER,
+    SERVO_LAG,
+    joint_base,
+    ramp_targets,
+    to_joint_actions,
+)
+from simgym.envs.arm.sim.state import ROBOT_JOINTS, ArmScene, is_on_belt, position_of
+from simgym.envs.arm.sim.task_state import TaskState, assess
 from simgym.jit import kernel
 from simgym.jit.spatial import add, apply, put, sub, vec
 from simgym.utils.arrays import Array
 
 from .controller import Plan, plan
 
-CHUNK_STEPS = 16
 _SETTLING = math.exp(-g.CONTROL_DT / SERVO_LAG)
 _FINGER_LAG = 0.2
 """The share of a step's motion that a finger has yet to make at the step's end."""
 
 
-def foresee(cell: Cell, now: Situation, first: Array) -> Array:
-    """Actions [envs, steps, action] from `first` on. They deal with the present target only."""
-    physics, count = cell.physics, len(first)
-    others = np.arange(cell.scene.goal.shape[1]) != now.target[:, None]
-    scene = cell.scene._replace(goal=np.where(others, EMPTY, cell.scene.goal))
-    qpos, ctrl = physics.true_qpos().copy(), physics.ctrl.copy()
-    ctrl[:, :FINGER] += (qpos - physics.qpos)[:, :FINGER]
-    chunk = np.empty((count, CHUNK_STEPS, first.shape[1]), np.float32)
-    scratch = np.arange(count), np.empty((count, FINGER + 1)), np.empty((count, 1, FINGER + 1))
-    state = qpos, physics.qvel.copy(), ctrl, cell.model.actuator_ctrlrange
-    _roll(scene, Situation.empty(count), Plan.empty(count), state, scratch, chunk)
-    chunk[:, 0] = first
-    return chunk
-
-
 @kernel
-def _roll(
-    scene: Scene,
-    now: Situation,
+def roll_out(
+    scene: ArmScene,
+    now: TaskState,
     intent: Plan,
     state: tuple[Array, Array, Array, Array],
     scratch: tuple[Array, Array, Array],
@@ -56,7 +43,7 @@ def _roll(
         assess(scene, qpos, qvel, ctrl, now)
         plan(scene, now, qpos, ctrl, intent)
         to_joint_actions(qpos, ctrl, intent.action, joint_actions)
-        glide(ids, qpos, qvel, ctrl, ranges, joint_actions, targets)
+        ramp_targets(ids, qpos, qvel, ctrl, ranges, joint_actions, targets)
         actions = joint_actions if chunk.shape[2] > FINGER else intent.action
         for env in ids:
             for index in range(chunk.shape[2]):
@@ -78,22 +65,22 @@ def _follow(qpos: Array, qvel: Array, ctrl: Array, targets: Array) -> None:
 
 
 @kernel
-def _handle(scene: Scene, now: Situation, env: int, qpos: Array, finger_target: float) -> None:
+def _handle(scene: ArmScene, now: TaskState, env: int, qpos: Array, finger_target: float) -> None:
     """Move the fingers, and the target with them or with the belt."""
     slot, before = now.target[env], qpos[FINGER]
     qpos[FINGER] = finger_target + _FINGER_LAG * (before - finger_target)
     if slot == EMPTY:
         return
-    (hand, axes), point = forward(qpos), position_of(qpos, slot)
+    (tool, axes), point = forward(qpos), position_of(qpos, slot)
     if slot == now.held[env]:
-        point = add(point, sub(hand, vec(now.hand[env], 0)))
+        point = add(point, sub(tool, vec(now.tool[env], 0)))
         qpos[FINGER] = max(qpos[FINGER], before)
     else:
-        if has_belt(scene, env) and abs(point[0] - g.BELT_X) < g.BELT_HALF_WIDTH:
+        if is_on_belt(scene, env, point):
             point = add(point, (0.0, scene.belt_speed[env] * g.CONTROL_DT, 0.0))
-        x, y, z = apply(axes, sub(point, hand))
+        x, y, z = apply(axes, sub(point, tool))
         radius = scene.radius[env, slot]
         between = max(abs(x), abs(y)) < radius and abs(z) < scene.half_height[env, slot]
         if between and qpos[FINGER] < radius < before + 0.004:
-            qpos[FINGER], point = radius, (hand[0], hand[1], point[2])
+            qpos[FINGER], point = radius, (tool[0], tool[1], point[2])
     put(qpos, ROBOT_JOINTS + 7 * slot, point)

@@ -8,15 +8,15 @@ from simgym.errors import UserError
 from .meaning import Description
 from .words import MEANINGS, any_word
 
-_COLOUR, _SHAPE, _SIZE, _THING = map(any_word, ("colour", "shape", "size", "thing"))
+_COLOUR, _SHAPE, _SIZE, _GENERIC = map(any_word, ("colour", "shape", "size", "generic"))
 _THAT_IS = "(?:that|which) (?:is|are) "
 _HEAD = re.compile(
     rf"(?P<count>(?:all|each|one) of (?:the )?|all (?:the )?|(?:every|each|the|an?) "
-    rf"|one (?={_SIZE}|{_COLOUR}|{_SHAPE}|{_THING}))?"
+    rf"|one (?={_SIZE}|{_COLOUR}|{_SHAPE}|{_GENERIC}))?"
     rf"(?P<rest>(?:other|remaining) |rest of the )?"
     rf"(?:(?P<size>{_SIZE})(?P<among>(?:one )?of (?:all )?(?:the )?)?)?"
     rf"(?:(?P<colour>{_COLOUR})(?:colou?r )?)?"
-    rf"(?P<noun>{_SHAPE}|{_THING}|rest |others )?(?P<else>else )?"
+    rf"(?P<noun>{_SHAPE}|{_GENERIC}|rest |others )?(?P<else>else )?"
 )
 _SIDE = re.compile(
     rf"(?:{_THAT_IS})?(?:(?:(?:to|on) the )?(left|right) of|in (?:the )?(front) of|(behind)) "
@@ -169,7 +169,7 @@ class _Words:
         """As in "the cube that is red" and "everything red", but not in "cubes, red balls"."""
         found = _LATER_COLOUR.match(self.left)
         if not found or re.match(
-            f"{_SHAPE}|{_THING}|{_COLOUR}|and {_COLOUR}", self.left[found.end() :]
+            f"{_SHAPE}|{_GENERIC}|{_COLOUR}|and {_COLOUR}", self.left[found.end() :]
         ):
             return ""
         self.take(_LATER_COLOUR)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 from simgym.utils.text import plain_words
 
-INSTRUCTION_TOKENS = 32
+INSTRUCTION_TOKENS, REASON_TOKENS = 32, 8
 MAX_BYTES = 512
 PAD = "<pad>"
 
@@ -24,7 +25,7 @@ SENSES: dict[tuple[str, str], str] = {
     ("shape", "cube"): "cube block cubes blocks",
     ("shape", "cylinder"): "cylinder can cylinders cans",
     ("shape", "ball"): "ball sphere balls spheres",
-    ("thing", ""): "one object item thing ones objects items things everything anything",
+    ("generic", ""): "one object item thing ones objects items things everything anything",
     ("bin", "white"): "white",
     ("bin", "black"): "black",
     ("bin", "brown"): "brown",
@@ -50,10 +51,25 @@ VOCABULARY = (PAD, *MEANINGS)
 """Checkpoints and datasets hold these ids, so a new word must come after all the others."""
 _IDS = {word: index for index, word in enumerate(VOCABULARY)}
 
+SUBGOALS = ("reach", "grasp", "lift", "carry", "release", "return", "wait", "finish")
+REASONING_VOCABULARY = (
+    *(PAD, "<end>", ",", ".", *COLOUR_NAMES, *SHAPES, *BIN_NAMES, *SUBGOALS),
+    *map(str, range(MAX_OBJECTS + 1)),
+    *("back", "front", "left", "middle", "right", "in", "held", "gone", "clutter"),
+    *("bins", "done", "of", "next", "for", "because", "unwanted"),
+    *("larger", "smaller", "not", "other", "behind", "object"),
+)
+"""The words of the expert's reasoning. Their ids are stored too, so a new word must come last."""
+
+
+def words_of(*roles: str) -> list[str]:
+    """Return the words that have one of these roles, in the order of their ids."""
+    return [word for word, (role, _) in MEANINGS.items() if role in roles]
+
 
 def any_word(*roles: str) -> str:
     """A regular expression for one word with one of these roles, and the space after it."""
-    return f"(?:{'|'.join(word for word, (role, _) in MEANINGS.items() if role in roles)}) "
+    return f"(?:{'|'.join(words_of(*roles))}) "
 
 
 def split_words(text: str) -> list[str]:
@@ -82,6 +98,12 @@ def encode(text: str) -> Array:
     """An instruction as the observation holds it: a token a word, and then zeros."""
     ids = [_IDS[word] for word in split_words(text)]
     return np.array(ids + [0] * (INSTRUCTION_TOKENS - len(ids)), np.int64)
+
+
+def encode_reason(description: str) -> list[int]:
+    """Return at most `REASON_TOKENS` reasoning tokens for a description of objects."""
+    words = [word for word in description.split() if word != "object"] or ["object"]
+    return [REASONING_VOCABULARY.index(word) for word in words[:REASON_TOKENS]]
 
 
 def decode(tokens: Iterable[int], vocabulary: Sequence[str] = VOCABULARY) -> str:

@@ -16,7 +16,7 @@ Axes = tuple[Vec, Vec, Vec]
 
 
 @kernel
-def _turn(x: Vec, y: Vec, angle: float) -> tuple[Vec, Vec]:
+def _rotate_axes(x: Vec, y: Vec, angle: float) -> tuple[Vec, Vec]:
     cosine, sine = math.cos(angle), math.sin(angle)
     return add(scale(x, cosine), scale(y, sine)), sub(scale(y, cosine), scale(x, sine))
 
@@ -25,16 +25,16 @@ def _turn(x: Vec, y: Vec, angle: float) -> tuple[Vec, Vec]:
 def forward(q: Array) -> tuple[Vec, Axes]:
     """The tool point, and the tool's axes: the fingers slide along x, and point along z."""
     up = (0.0, 0.0, 1.0)
-    x, y = _turn((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), q[0])
+    x, y = _rotate_axes((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), q[0])
     sideways = scale(y, -1.0)
-    x, y = _turn(x, up, q[1])
+    x, y = _rotate_axes(x, up, q[1])
     point = add(scale(up, D1), scale(x, A2))
-    x, y = _turn(x, y, q[2])
+    x, y = _rotate_axes(x, y, q[2])
     point = add(point, add(scale(x, A3), scale(sideways, D4)))
-    x, y = _turn(x, y, q[3])
+    x, y = _rotate_axes(x, y, q[3])
     point = sub(point, scale(y, D5))
-    x, z = _turn(x, sideways, q[4])
-    x, y = _turn(x, y, q[5])
+    x, z = _rotate_axes(x, sideways, q[4])
+    x, y = _rotate_axes(x, y, q[5])
     return add(point, scale(z, D6 + TOOL_LENGTH)), (x, y, z)
 
 

@@ -1,22 +1,19 @@
 """Drawing what an episode starts with: its objects, their poses, the bins and the belt."""
 
 import math
-from collections.abc import Sequence
 from itertools import product
 from random import Random
 from typing import NamedTuple
 
 from simgym.envs.arm.model import geometry as g
 
-from .objects import COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
+from .objects import Item
 
 Pair = tuple[str, str]
 """A colour and a shape."""
 Pose = tuple[float, float, float]
 """x, y and yaw."""
 
-ALL_PAIRS = tuple(product(COLOUR_NAMES, SHAPES))
-TRAIN_PAIRS = tuple(pair for pair in ALL_PAIRS if pair not in UNSEEN_PAIRS)
 RADII, SMALL, LARGE = (0.018, 0.026), (0.016, 0.018), (0.025, 0.027)
 MASSES, BELT_SPEEDS, OBSTACLE_HEIGHTS = (0.03, 0.15), (0.05, 0.1), (0.09, 0.14)
 _STATIONS = tuple(product((0.525, 0.655), (-0.19, -0.02, 0.15)))
@@ -28,29 +25,10 @@ class Layout(NamedTuple):
     masses: list[float]
     bins: list[tuple[float, float]]
     """Where each bin stands, in the order of their names."""
-    hand: tuple[float, float, float, float]
+    tool: tuple[float, float, float, float]
     belt_speed: float
     obstacle: tuple[float, float]
     """Its y and its height."""
-
-
-def look_alikes(count: int, pairs: Sequence[Pair], random: Random) -> list[Pair]:
-    """Twins, one more of their colour, one of that one's shape, and then any others."""
-    twin = random.choice(pairs)
-    third = random.choice([pair for pair in pairs if pair[0] == twin[0] and pair != twin])
-    fourth = random.choice([pair for pair in pairs if pair[1] == third[1] and pair != third])
-    others = [pair for pair in pairs if pair not in (twin, third, fourth)]
-    return [twin, twin, third, fourth, *random.sample(others, count - 4)]
-
-
-def sortable_objects(count: int, pairs: Sequence[Pair], twins: bool, random: Random) -> list[Pair]:
-    """Objects of two or three colours and shapes, so that they can be sorted by either."""
-    while True:
-        colours = random.sample(COLOUR_NAMES, random.choice((2, 3, 3)))
-        chosen = random.choices([pair for pair in pairs if pair[0] in colours], k=count)
-        chosen[1] = chosen[0] if twins else chosen[1]
-        if all(len(set(values)) > 1 for values in zip(*chosen, strict=True)):
-            return chosen
 
 
 def lay_out(pairs: list[Pair], hard: bool, repeated: bool, belt: bool, random: Random) -> Layout:

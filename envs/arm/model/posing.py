@@ -29,14 +29,14 @@ class Tree(NamedTuple):
     """A model's bodies, each with at most one joint at its origin, and frames fixed to them."""
 
     parent: Array
-    turn: Array
+    body_quat: Array
     joint: Array
     kind: Array
     axis: Array
     address: Array
     frame_body: Array
     frame_position: Array
-    frame_turn: Array
+    frame_quat: Array
 
     @classmethod
     def of(cls, model: mujoco.MjModel, kind: str) -> Self:
@@ -56,9 +56,9 @@ class Tree(NamedTuple):
 
 
 @kernel
-def _child(bodies: Array, parent: int, offset: Vec, turn: Quat) -> tuple[Vec, Quat]:
-    facing = quat(bodies[parent], 3)
-    return add(vec(bodies[parent], 0), rotate(facing, offset)), multiply(facing, turn)
+def _child(bodies: Array, parent: int, offset: Vec, q: Quat) -> tuple[Vec, Quat]:
+    parent_q = quat(bodies[parent], 3)
+    return add(vec(bodies[parent], 0), rotate(parent_q, offset)), multiply(parent_q, q)
 
 
 @kernel
@@ -76,26 +76,29 @@ def _pose(
         env = ids[row]
         for body in range(1, len(bodies)):
             offset, joint = vec(body_pos[env, body], 0), tree.joint[body]
-            point, turn = _child(bodies, tree.parent[body], offset, quat(tree.turn[body], 0))
+            point, q = _child(bodies, tree.parent[body], offset, quat(tree.body_quat[body], 0))
             if joint >= 0:
-                point, turn = _move(tree, joint, qpos[env], point, turn)
+                point, q = _move(tree, joint, qpos[env], point, q)
             put(bodies[body], 0, point)
-            bodies[body, 3], bodies[body, 4], bodies[body, 5], bodies[body, 6] = turn
+            bodies[body, 3], bodies[body, 4], bodies[body, 5], bodies[body, 6] = q
         for frame in range(len(tree.frame_body)):
-            offset, turn = vec(tree.frame_position[frame], 0), quat(tree.frame_turn[frame], 0)
-            point, turn = _child(bodies, tree.frame_body[frame], offset, turn)
+            offset, q = (
+                vec(tree.frame_position[frame], 0),
+                quat(tree.frame_quat[frame], 0),
+            )
+            point, q = _child(bodies, tree.frame_body[frame], offset, q)
             put(positions[row, frame], 0, point)
-            out, (x, y, z) = rotations[row, frame], matrix(turn)
+            out, (x, y, z) = rotations[row, frame], matrix(q)
             put(out, put(out, put(out, 0, x), y), z)
 
 
 @kernel
-def _move(tree: Tree, joint: int, qpos: Array, point: Vec, turn: Quat) -> tuple[Vec, Quat]:
+def _move(tree: Tree, joint: int, qpos: Array, point: Vec, q: Quat) -> tuple[Vec, Quat]:
     at, axis = tree.address[joint], vec(tree.axis[joint], 0)
     if tree.kind[joint] == _FREE:
         w, (x, y, z) = qpos[at + 3], vec(qpos, at + 4)
         norm = math.sqrt(w * w + x * x + y * y + z * z)
         return vec(qpos, at), (w / norm, x / norm, y / norm, z / norm)
     if tree.kind[joint] == _SLIDE:
-        return add(point, rotate(turn, scale(axis, qpos[at]))), turn
-    return point, multiply(turn, about_axis(axis, qpos[at]))
+        return add(point, rotate(q, scale(axis, qpos[at]))), q
+    return point, multiply(q, about_axis(axis, qpos[at]))

@@ -33,11 +33,8 @@ class Cameras:
         count, side = len(cell.texts), settings.image_size
         self.rig, self.stale = Rig(count, NAMES, LIGHTING), np.ones(count, bool)
         self._segments = _segment_of_geoms(cell.model)
-        self._opengl = (
-            OpenGlCameras(cell.physics.batch, (side, side))
-            if settings.renderer == "mujoco"
-            else None
-        )
+        uses_opengl = settings.renderer == "mujoco"
+        self._opengl = OpenGlCameras(cell.physics.batch, (side, side)) if uses_opengl else None
 
         kinds: dict[str, spaces.Box[Any]] = {"image": spaces.Box(0, 255, (side, side, 3), np.uint8)}
         if settings.depth:
@@ -54,11 +51,11 @@ class Cameras:
 
     def views(self, ids: Array) -> tuple[Shapes, dict[str, Camera], Lighting]:
         """What the envs `ids` look like now, from where, and in what light."""
-        shapes, cameras = self._cell.look(ids, self._cell.physics.true_qpos())
+        shapes, cameras = self._cell.pose_all(ids, self._cell.physics.true_qpos())
         mounted = {name: self.rig.mounted(name, cameras[name], ids) for name in NAMES}
         return shapes, mounted, replace(LIGHTING, sun=self.rig.sun[ids])
 
-    def shoot(self, ids: Array) -> dict[str, Images]:
+    def render(self, ids: Array) -> dict[str, Images]:
         shapes, cameras, lighting = self.views(ids)
         settings, size = self._settings, (self._settings.image_size,) * 2
         if self._opengl:
@@ -90,7 +87,7 @@ class Cameras:
 
     def _draw(self, ids: Array) -> dict[str, Array]:
         seen = {}
-        for name, images in self.shoot(ids).items():
+        for name, images in self.render(ids).items():
             seen[name] = images.rgb
             if self._settings.depth:
                 seen[name.replace("image", "depth")] = np.minimum(images.depth, MAX_DEPTH)

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.camera import Camera, Shape, Shapes
-from simgym.envs.arm.expert.reasoning import reason_tokens
 from simgym.envs.arm.language.meaning import Rule
-from simgym.envs.arm.language.words import encode
+from simgym.envs.arm.language.words import encode, encode_reason
 from simgym.envs.arm.model import geometry as g
 from simgym.envs.arm.model.kinematics import inverse
 from simgym.envs.arm.model.layouts import Layout
@@ -29,7 +28,7 @@ from simgym.envs.arm.model.posing import Tree
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
-from .state import ROBOT_JOINTS, Scene
+from .state import ROBOT_JOINTS, ArmScene
 
 # For each shape, in the order of their numbers and in units of its radius.
 _KINDS = np.array([Shape.BOX, Shape.CYLINDER, Shape.SPHERE, Shape.CAPSULE, Shape.ELLIPSOID])
@@ -38,7 +37,7 @@ _HALF_HEIGHTS = np.array([1, CYLINDER_TALLNESS, 1, 0.4, 0.45])
 _BOUNDS = np.array([3**0.5, (1 + CYLINDER_TALLNESS**2) ** 0.5, 1, 1, 1])
 _GYRATIONS = np.array([2 / 3, (3 + 2 * CYLINDER_TALLNESS**2) / 9, 0.4, 0.22, 0.226])
 """The mean moment of inertia over mass, which is used for all three axes. With unequal ones, an
-object that is struck hard spins up without bound under Euler's method."""
+object that is struck hard gains angular velocity without bound under Euler's method."""
 _PALETTE = np.array(list(COLOURS.values()))
 _FIELDS = (
     *("geom_type", "geom_size", "geom_rbound", "geom_condim", "geom_rgba", "geom_surfacevel"),
@@ -57,7 +56,7 @@ class Cell:
         self.conveyor, self.area = conveyor, g.BELT if conveyor else g.TABLE
         self.physics = physics = Physics(model, num_envs, g.CONTROL_DT, threads)
         self.fields = {name: physics.expand(name) for name in _FIELDS}
-        self.scene = Scene.empty(num_envs, slots)
+        self.scene = ArmScene.empty(num_envs, slots)
         self.poses = physics.qpos[:, ROBOT_JOINTS:].reshape(num_envs, slots, 7)
         self._velocities = physics.qvel[:, ROBOT_JOINTS:].reshape(num_envs, slots, 6)
         self.geoms = np.array([model.geom(f"object_{slot}").id for slot in range(slots)])
@@ -69,7 +68,7 @@ class Cell:
     def state(self) -> dict[str, Array]:
         return {"physics": self.physics.state, **self.fields, **self.scene._asdict()}
 
-    def lay(self, ids: Array, layouts: Sequence[Layout]) -> None:
+    def reset(self, ids: Array, layouts: Sequence[Layout]) -> None:
         """Begin the envs `ids` anew."""
         physics, scene, places = self.physics, self.scene, self.fields["body_pos"]
         physics.reset(ids)
@@ -90,7 +89,7 @@ class Cell:
         self.park(*(index[shapes == EMPTY] for index in everywhere))
 
         scene.bins[ids] = places[ids[:, None], self.bin_bodies, :2] = [one.bins for one in layouts]
-        joints = [(*inverse(one.hand[:3], one.hand[3]), *[g.STROKE / 2] * 2) for one in layouts]
+        joints = [(*inverse(one.tool[:3], one.tool[3]), *[g.STROKE / 2] * 2) for one in layouts]
         physics.qpos[ids, :ROBOT_JOINTS] = joints
         physics.ctrl[ids] = physics.qpos[ids, : self.model.nu]
         if self.conveyor:
@@ -128,8 +127,8 @@ class Cell:
         # A capsule's axis is z, so a rod is also turned onto its side.
         lying = (_KINDS[self.scene.shape[envs, slots]] == Shape.CAPSULE) * np.pi / 4
         flat, tipped = np.cos(lying), np.sin(lying)
-        turn = cosine * flat, cosine * tipped, sine * tipped, sine * flat
-        self._set(envs, slots, np.stack([x, y, z, *turn], -1), present=True)
+        quaternion = cosine * flat, cosine * tipped, sine * tipped, sine * flat
+        self._set(envs, slots, np.stack([x, y, z, *quaternion], -1), present=True)
         self._velocities[envs, slots, 1] = self.scene.belt_speed[envs] if self.conveyor else 0
 
     def park(self, envs: Array, slots: Array) -> None:
@@ -147,18 +146,18 @@ class Cell:
         self.fields["geom_surfacevel"][ids, self.model.geom("belt").id, 1] = speeds
 
     def advance_slats(self, ids: Array, steps: Array | float = 1.0) -> None:
-        places = self.fields["body_pos"][:, self.model.body("slats").id, 1]
-        places[ids] = (places[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
+        if self.conveyor:
+            y = self.fields["body_pos"][:, self.model.body("slats").id, 1]
+            y[ids] = (y[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
 
     @contextmanager
     def slats_rewound(self, ids: Array, steps: Array) -> Iterator[None]:
         present = self.fields["body_pos"][ids]
-        if self.conveyor:
-            self.advance_slats(ids, -steps)
+        self.advance_slats(ids, -steps)
         yield
         self.fields["body_pos"][ids] = present
 
-    def look(self, ids: Array, qpos: Array) -> tuple[Shapes, dict[str, Camera]]:
+    def pose_all(self, ids: Array, qpos: Array) -> tuple[Shapes, dict[str, Camera]]:
         """The shapes of the envs `ids` at the true positions `qpos`, and their cameras by name."""
         model, fields = self.model, self.fields
         geoms, (eyes, axes) = (tree.pose(ids, qpos, fields["body_pos"]) for tree in self._trees)
@@ -176,7 +175,7 @@ class Cell:
         return [
             Item(COLOUR_NAMES[colour], SHAPES[shape], *more)
             for colour, shape, *more in rows
-            if 0 <= shape < len(SHAPES)
+            if shape != EMPTY
         ]
 
     def instruct(self, env: int, text: str, assigned: Mapping[int, Rule]) -> None:
@@ -186,7 +185,8 @@ class Cell:
         self.texts[env] = stored.tobytes().decode()
         for slot, rule in assigned.items():
             scene.goal[env, slot] = BIN_NAMES.index(rule.bin)
-            scene.reason[env, slot] = reason_tokens(rule.objects)
+            reason = encode_reason(str(rule.objects))
+            scene.reason[env, slot, : len(reason)] = reason
 
     def read_texts(self) -> None:
         """Call it when a snapshot has been restored."""

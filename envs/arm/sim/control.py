@@ -17,12 +17,12 @@ SERVO_LAG = 0.045
 FINGER = 6
 """The index of the gripper in `ctrl`, and of its driven finger in `qpos` and `qvel`."""
 
-_SPEED_UP = tuple(limit * CONTROL_DT**2 for limit in (16.0, 12.0, 25.0, 30.0, 30.0, 30.0))
+_MAX_STEP_CHANGE = tuple(limit * CONTROL_DT**2 for limit in (16.0, 12.0, 25.0, 30.0, 30.0, 30.0))
 """From accelerations in rad/s^2. A joint that is asked for more falls behind at its torque limit,
 and would then break the speed limit to catch up."""
 _FINGER_STEP = 0.02
 # How far a target may run ahead of a blocked arm, so that force does not wind up.
-_LEASH_METRES, _LEASH_RADIANS, _FINGER_LEASH = 0.045, 0.105, 0.01
+_LEAD_METRES, _LEAD_RADIANS, _FINGER_LEAD = 0.045, 0.105, 0.01
 
 
 @kernel
@@ -31,13 +31,13 @@ def commanded(qpos: Array, ctrl: Array) -> tuple[Vec, float]:
     point, axes = forward(ctrl)
     measured, _ = forward(qpos)
     lead = sub(point, measured)
-    share = min(1.0, _LEASH_METRES / math.sqrt(dot(lead, lead) + 1e-18))
+    share = min(1.0, _LEAD_METRES / math.sqrt(dot(lead, lead) + 1e-18))
     return add(measured, scale(lead, share)), yaw_of(axes)
 
 
 @kernel
 def joint_base(qpos: Array, ctrl: Array, joint: int) -> float:
-    return clamp(ctrl[joint], qpos[joint] - _LEASH_RADIANS, qpos[joint] + _LEASH_RADIANS)
+    return clamp(ctrl[joint], qpos[joint] - _LEAD_RADIANS, qpos[joint] + _LEAD_RADIANS)
 
 
 @kernel
@@ -69,7 +69,7 @@ def _coasting(qvel: Array, joint: int) -> float:
 
 
 @kernel
-def glide(
+def ramp_targets(
     ids: Array, qpos: Array, qvel: Array, ctrl: Array, ranges: Array, actions: Array, out: Array
 ) -> None:
     """Fill `out` [ids, substeps, actuators] with the targets that joint-space `actions` ask for."""
@@ -78,18 +78,16 @@ def glide(
         env, share = ids[row], 1.0
         for joint in range(FINGER):  # all wait for the slowest, which keeps the tool on its line
             change = STEP_RADIANS * actions[env, joint] - _coasting(qvel[env], joint)
-            share = min(share, _SPEED_UP[joint] / (abs(change) + 1e-12))
+            share = min(share, _MAX_STEP_CHANGE[joint] / (abs(change) + 1e-12))
         for joint in range(FINGER + 1):
             if joint == FINGER:
                 position = qpos[env, FINGER]
-                start = clamp(ctrl[env, FINGER], position - _FINGER_LEASH, position + _FINGER_LEASH)
+                start = clamp(ctrl[env, FINGER], position - _FINGER_LEAD, position + _FINGER_LEAD)
                 wanted = STROKE * (1 - actions[env, FINGER]) / 4
                 end = clamp(wanted, start - _FINGER_STEP, start + _FINGER_STEP)
             else:
-                start, coasting = (
-                    joint_base(qpos[env], ctrl[env], joint),
-                    _coasting(qvel[env], joint),
-                )
+                start = joint_base(qpos[env], ctrl[env], joint)
+                coasting = _coasting(qvel[env], joint)
                 end = start + coasting + share * (STEP_RADIANS * actions[env, joint] - coasting)
             end = clamp(end, ranges[joint, 0], ranges[joint, 1])
             for substep in range(substeps):

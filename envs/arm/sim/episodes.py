@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import product
 from random import Random
 from typing import ClassVar, NamedTuple
 
@@ -9,20 +10,14 @@ from simgym.envs.arm.language import wording
 from simgym.envs.arm.language.meaning import Rule, assign
 from simgym.envs.arm.language.orders import pick_order, sort_order
 from simgym.envs.arm.language.reading import read
-from simgym.envs.arm.model.layouts import (
-    ALL_PAIRS,
-    TRAIN_PAIRS,
-    Layout,
-    Pair,
-    lay_out,
-    look_alikes,
-    sortable_objects,
-)
-from simgym.envs.arm.model.objects import BIN_NAMES, UNSEEN_PAIRS, Item
+from simgym.envs.arm.model.layouts import Layout, Pair, lay_out
+from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
 from simgym.envs.arm.settings import ArmSettings
 from simgym.errors import UserError
 
 _MAX_DRAWS = 5000
+ALL_PAIRS = tuple(product(COLOUR_NAMES, SHAPES))
+TRAIN_PAIRS = tuple(pair for pair in ALL_PAIRS if pair not in UNSEEN_PAIRS)
 
 
 class Order(NamedTuple):
@@ -34,7 +29,7 @@ class Order(NamedTuple):
         return {slot: BIN_NAMES.index(rule.bin) for slot, rule in self.assigned.items()}
 
 
-class Recipe(ABC):
+class EpisodeSampler(ABC):
     """How a task draws its episodes."""
 
     conveyor: ClassVar[bool] = False
@@ -58,27 +53,18 @@ class Recipe(ABC):
 
     def draw(self, random: Random, text: str | None = None) -> tuple[Layout, Order]:
         """The scene does not depend on `text`, so that one scene can be given any instruction."""
-        fixed, repeated, misfit = (
-            self.settings.instruction,
-            self.settings.layout == "repeated",
-            None,
-        )
-        rules = read(fixed) if fixed else []
+        fixed, repeated = self.settings.instruction, self.settings.layout == "repeated"
+        rules, misfit = read(fixed) if fixed else [], None
         for _ in range(_MAX_DRAWS):
             objects = self._objects(random.choice(self.counts), random)
             layout = lay_out(objects, self.hard, repeated, self.conveyor, random)
+            items = layout.items
             try:
-                order = (
-                    self._order(fixed, rules, layout.items)
-                    if fixed
-                    else self.order(layout.items, random)
-                )
+                order = self._order(fixed, rules, items) if fixed else self.order(items, random)
             except UserError as error:
                 order, misfit = None, error
             if order:
-                return layout, order if text is None else self._order(
-                    text, read(text), layout.items
-                )
+                return layout, order if text is None else self._order(text, read(text), items)
         raise UserError(
             f"No scene of this task fits the instruction {fixed!r}. In the last: {misfit}"
         )
@@ -98,31 +84,41 @@ class Recipe(ABC):
         return [index for index in range(len(items)) if novel[index] or not self.unseen]
 
 
-class Picking(Recipe):
+class PickSampler(EpisodeSampler):
     wordings = wording.PICK
     normal_counts, hard_counts = (3, 4), (4, 5)
 
     def _objects(self, count: int, random: Random) -> list[Pair]:
-        return (
-            look_alikes(count, self.pairs, random)
-            if self.hard
-            else random.sample(self.pairs, count)
-        )
+        pairs = self.pairs
+        if not self.hard:
+            return random.sample(pairs, count)
+        # Twins, one more of their colour, one of that one's shape, and then any others.
+        twin = random.choice(pairs)
+        third = random.choice([pair for pair in pairs if pair[0] == twin[0] and pair != twin])
+        fourth = random.choice([pair for pair in pairs if pair[1] == third[1] and pair != third])
+        others = [pair for pair in pairs if pair not in (twin, third, fourth)]
+        return [twin, twin, third, fourth, *random.sample(others, count - 4)]
 
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None:
         return pick_order(items, self._in_split(items), self.hard, random)
 
 
-class Conveying(Picking):
+class ConveyorSampler(PickSampler):
     conveyor, wordings = True, wording.CONVEYOR
 
 
-class Sorting(Recipe):
+class SortSampler(EpisodeSampler):
     single, wordings = False, wording.SORT
     normal_counts = hard_counts = (4, 5, 6)
 
     def _objects(self, count: int, random: Random) -> list[Pair]:
-        return sortable_objects(count, self.pairs, self.hard, random)
+        # With two or three colours and shapes, the objects can be sorted by either.
+        while True:
+            colours = random.sample(COLOUR_NAMES, random.choice((2, 3, 3)))
+            chosen = random.choices([pair for pair in self.pairs if pair[0] in colours], k=count)
+            chosen[1] = chosen[0] if self.hard else chosen[1]
+            if all(len(set(values)) > 1 for values in zip(*chosen, strict=True)):
+                return chosen
 
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None:
         by_group = all(len({getattr(o, key) for o in items}) <= 3 for key in ("colour", "shape"))

@@ -5,17 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.arm.language.words import INSTRUCTION_TOKENS, MAX_BYTES
+from simgym.envs.arm.language.words import INSTRUCTION_TOKENS, MAX_BYTES, REASON_TOKENS
+from simgym.envs.arm.model.geometry import BELT_HALF_WIDTH, BELT_TOP, BELT_X
 from simgym.envs.arm.model.objects import BINS, EMPTY, MAX_OBJECTS
 from simgym.jit import kernel
 from simgym.jit.spatial import Quat, Vec, matrix, quat, vec
 from simgym.utils.arrays import Array
 
 ROBOT_JOINTS = 8
-REASON_TOKENS = 8
 
 
-class Scene(NamedTuple):
+class ArmScene(NamedTuple):
     """The first `MAX_OBJECTS` slots hold objects, and any others clutter."""
 
     shape: Array
@@ -41,11 +41,8 @@ class Scene(NamedTuple):
 
     @classmethod
     def empty(cls, envs: int, slots: int) -> Self:
-        def per_slot(value: float) -> Array:
-            return np.full((envs, slots), value)
-
         arrays = (
-            *map(per_slot, (EMPTY, 0, 0.0, 0.0, False, EMPTY)),
+            *(np.full((envs, slots), value) for value in (EMPTY, 0, 0.0, 0.0, False, EMPTY)),
             np.zeros((envs, MAX_OBJECTS, REASON_TOKENS), np.int64),
             np.zeros((envs, len(BINS), 2)),
             np.zeros(envs),
@@ -57,19 +54,31 @@ class Scene(NamedTuple):
 
 
 @kernel
-def is_present(scene: Scene, env: int, slot: int) -> bool:
+def is_present(scene: ArmScene, env: int, slot: int) -> bool:
     return bool(scene.shape[env, slot] != EMPTY and not scene.away[env, slot])
 
 
 @kernel
-def object_slots(scene: Scene) -> int:
+def object_slots(scene: ArmScene) -> int:
     """How many slots come before those of clutter."""
     return int(min(scene.shape.shape[1], MAX_OBJECTS))
 
 
 @kernel
-def has_belt(scene: Scene, env: int) -> bool:
+def has_belt(scene: ArmScene, env: int) -> bool:
     return bool(scene.obstacle_height[env] > 0.0)
+
+
+@kernel
+def is_on_belt(scene: ArmScene, env: int, point: Vec) -> bool:
+    """Return whether the env has a belt, and `point` lies within its width."""
+    return has_belt(scene, env) and abs(point[0] - BELT_X) < BELT_HALF_WIDTH
+
+
+@kernel
+def surface_height(scene: ArmScene, env: int) -> float:
+    """Return the height in metres of the surface on which the env's objects start."""
+    return BELT_TOP * has_belt(scene, env)
 
 
 @kernel

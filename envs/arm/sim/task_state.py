@@ -13,13 +13,13 @@ from simgym.jit.spatial import Vec, apply, clamp, dot, put, squared_distance, su
 from simgym.utils.arrays import Array
 
 from .control import FINGER
-from .state import Scene, has_belt, is_present, position_of, velocity_of
+from .state import ArmScene, is_present, position_of, surface_height, velocity_of
 
 _GRIP_STIFFNESS, _GRIP_DAMPING, _GRIP_FORCE = 6000.0, 120.0, 40.0
 
 
-class Situation(NamedTuple):
-    hand: Array
+class TaskState(NamedTuple):
+    tool: Array
     """[envs, 4]: the tool's true point and yaw."""
     held: Array
     """[envs]: the slot that the fingers squeeze, or `EMPTY`."""
@@ -37,8 +37,13 @@ class Situation(NamedTuple):
     @classmethod
     def empty(cls, envs: int) -> Self:
         slot, each = np.zeros(envs, np.int64), np.zeros((envs, MAX_OBJECTS), np.int64)
-        hand, grip = np.zeros((envs, 4)), np.zeros((envs, 3))
-        return cls(hand, slot, grip, each, each.astype(bool), slot.copy(), np.zeros(envs))
+        tool, grip = np.zeros((envs, 4)), np.zeros((envs, 3))
+        return cls(tool, slot, grip, each, each.astype(bool), slot.copy(), np.zeros(envs))
+
+
+def without_clutter(slots: Array) -> Array:
+    """Return a copy of `slots` with `EMPTY` in place of each slot of clutter."""
+    return np.where(slots < MAX_OBJECTS, slots, EMPTY)
 
 
 @kernel
@@ -49,7 +54,7 @@ def squeeze(qpos: Array, qvel: Array, ctrl: Array) -> float:
 
 
 @kernel
-def bin_under(scene: Scene, env: int, point: Vec) -> int:
+def bin_under(scene: ArmScene, env: int, point: Vec) -> int:
     for index in range(scene.bins.shape[1]):
         x, y = point[0] - scene.bins[env, index, 0], point[1] - scene.bins[env, index, 1]
         if max(abs(x), abs(y)) < g.BIN_HALF:
@@ -58,22 +63,22 @@ def bin_under(scene: Scene, env: int, point: Vec) -> int:
 
 
 @kernel
-def is_pending(scene: Scene, now: Situation, env: int, slot: int) -> bool:
+def is_pending(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
     return bool(scene.goal[env, slot] != EMPTY and now.over[env, slot] != scene.goal[env, slot])
 
 
 @kernel
-def assess(scene: Scene, qpos: Array, qvel: Array, ctrl: Array, now: Situation) -> None:
+def assess(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, now: TaskState) -> None:
     """`qpos` holds the true joint angles."""
     for env in range(len(qpos)):
-        hand, axes = forward(qpos[env])
-        put(now.hand[env], 0, hand)
-        now.hand[env, 3] = yaw_of(axes)
+        tool, axes = forward(qpos[env])
+        put(now.tool[env], 0, tool)
+        now.tool[env, 3] = yaw_of(axes)
         pressing = squeeze(qpos[env], qvel[env], ctrl[env]) > 0.2 and abs(qvel[env, FINGER]) < 0.03
         now.held[env] = EMPTY
         put(now.grip[env], 0, (0.0, 0.0, 0.0))
         for slot in range(scene.shape.shape[1]):
-            x, y, z = apply(axes, sub(position_of(qpos[env], slot), hand))
+            x, y, z = apply(axes, sub(position_of(qpos[env], slot), tool))
             radius, height = scene.radius[env, slot], scene.half_height[env, slot]
             between = abs(x) < 0.5 * radius and abs(y) < radius + g.FINGER_HALF_WIDTH
             fits = 0.3 * radius < qpos[env, FINGER] < 1.7 * radius
@@ -89,28 +94,28 @@ def assess(scene: Scene, qpos: Array, qvel: Array, ctrl: Array, now: Situation) 
             point, velocity = position_of(qpos[env], slot), velocity_of(qvel[env], slot)
             if slot != now.held[env]:
                 now.over[env, slot] = bin_under(scene, env, point)
-            let_go = point[2] < g.BIN_HEIGHT or squared_distance(point, hand) > 0.06**2
+            let_go = point[2] < g.BIN_HEIGHT or squared_distance(point, tool) > 0.06**2
             resting = let_go and point[2] < 0.14 and dot(velocity, velocity) < 0.1**2
             now.settled[env, slot] = resting and now.over[env, slot] != EMPTY
             if not is_pending(scene, now, env, slot):
                 now.progress[env] += scene.goal[env, slot] != EMPTY
             elif now.held[env] == EMPTY:
-                distance = math.hypot(point[0] - hand[0], point[1] - hand[1])
+                distance = math.hypot(point[0] - tool[0], point[1] - tool[1])
                 if distance < nearest:
                     now.target[env], nearest = slot, distance
         if now.target[env] != EMPTY and scene.goal[env, now.target[env]] != EMPTY:
-            now.progress[env] += _share_done(scene, now, env, hand, qpos[env])
+            now.progress[env] += _share_done(scene, now, env, tool, qpos[env])
 
 
 @kernel
-def _share_done(scene: Scene, now: Situation, env: int, hand: Vec, qpos: Array) -> float:
+def _share_done(scene: ArmScene, now: TaskState, env: int, tool: Vec, qpos: Array) -> float:
     """It rises through reaching (to 0.25), holding (0.4), lifting (0.55) and carrying (0.8)."""
     slot = now.target[env]
     point, place = position_of(qpos, slot), scene.bins[env, scene.goal[env, slot]]
     if now.held[env] != slot:
-        distance = math.sqrt(squared_distance(point, hand))
+        distance = math.sqrt(squared_distance(point, tool))
         return 0.25 - 0.15 * math.tanh(distance / 0.4) - 0.1 * math.tanh(distance / 0.04)
-    bottom = point[2] - scene.half_height[env, slot] - g.BELT_TOP * has_belt(scene, env)
+    bottom = point[2] - scene.half_height[env, slot] - surface_height(scene, env)
     lifted = clamp(bottom / max(0.08, scene.obstacle_height[env]), 0.0, 1.0)
     distance = math.hypot(point[0] - place[0], point[1] - place[1])
     return 0.4 + lifted * (0.4 - 0.25 * min(distance / 0.5, 1.0))

@@ -13,7 +13,7 @@ from tests.helpers import assert_same, run_python
 def agreement_with_mj_ray(env):
     """The share of each camera's pixels with MuJoCo's own shape and depth."""
     ids, side, shares = np.arange(env.num_envs), env.settings.image_size, {}
-    cameras, images = env.cameras.views(ids)[1], env.cameras.shoot(ids)
+    cameras, images = env.cameras.views(ids)[1], env.cameras.render(ids)
     for name, camera in cameras.items():
         across = ((np.arange(side) + 0.5) / side * 2 - 1) * np.tan(np.radians(camera.fovy) / 2)
         rays = np.stack([*np.meshgrid(across, -across), -np.ones((side, side))], -1).reshape(-1, 3)
@@ -66,7 +66,7 @@ def test_kept_images_are_those_that_would_be_drawn():
         obs = follow(env, 1)[0][0]
         if step == 20:
             obs = env.reset(options={"reset_mask": np.arange(6) == 2})[0]
-        assert_same(obs["wrist_image"], env.cameras.shoot(np.arange(6))["wrist_image"].rgb)
+        assert_same(obs["wrist_image"], env.cameras.render(np.arange(6))["wrist_image"].rgb)
         obs["wrist_image"][:] = 0
     assert len(set(env.episode_steps)) > 2
 

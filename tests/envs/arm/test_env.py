@@ -8,7 +8,7 @@ from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import simgym
 from simgym.envs.arm.benchmarks.env import step_rates
-from simgym.envs.arm.tasks import ArmConveyor
+from simgym.envs.arm.env import ArmConveyor
 from tests.envs.arm.helpers import (
     CONVEYOR,
     PICK,
@@ -110,7 +110,7 @@ def test_the_conveyor_fails_on_a_touch_of_the_obstacle_and_on_a_miss():
     env = make(CONVEYOR, 1, episode_seconds=20)
     until_lifted(env)
     assert (
-        finish(env, lambda: [[-0.5, -np.sign(env.assess().hand[0, 1]) / 2, -0.1, 0, 1]])["failure"][
+        finish(env, lambda: [[-0.5, -np.sign(env.assess().tool[0, 1]) / 2, -0.1, 0, 1]])["failure"][
             0
         ]
         == "collision"

@@ -89,7 +89,7 @@ def test_the_reasoning_says_what_is_where_what_is_done_and_what_is_next():
 @pytest.mark.parametrize("task", [SORT, CONVEYOR])
 def test_labels_fit_their_spec_and_the_waypoints_are_passed(task):
     env = make(task, 12, difficulty="hard")
-    spec, first, subgoals, hands = env.label_spec, env.labels(), [], []
+    spec, first, subgoals, tools = env.label_spec, env.labels(), [], []
     for _ in range(32):
         labels = env.labels()
         assert {k: list(v.shape[1:]) for k, v in labels.items()} == {
@@ -97,10 +97,10 @@ def test_labels_fit_their_spec_and_the_waypoints_are_passed(task):
         }
         assert ((labels["reasoning"] == 1).sum(1) == 1).all()  # it ends within its 64 tokens
         subgoals.append(labels["subgoal"][0])
-        hands.append(follow(env, 1)[0][0]["proprio"][:, :3])
+        tools.append(follow(env, 1)[0][0]["proprio"][:, :3])
     names = [spec["subgoal"]["vocabulary"][index] for index in dict.fromkeys(subgoals)]
     assert names[:5] == ["reach", "grasp", "lift", "carry", "release"]
-    misses = np.linalg.norm(np.array(hands)[:, :, None] - first["waypoints"], axis=-1).min(0)
+    misses = np.linalg.norm(np.array(tools)[:, :, None] - first["waypoints"], axis=-1).min(0)
     assert (np.median(misses, axis=0) < 0.08).all()
 
 
@@ -119,7 +119,7 @@ def test_its_chunks_succeed_when_eight_actions_of_each_are_played_blind(task, ac
     assert finish(env, act)["is_success"].sum() >= 15
 
 
-def test_things_are_where_the_shifted_cameras_see_them():
+def test_entities_are_where_the_shifted_cameras_see_them():
     shift = {"camera_shift": 1.0}
     env = make(CONVEYOR, 6, obs="pixels", segmentation=True, disturbances=shift)
     obs, labels = follow(env, 6)[-1][0], env.labels()

@@ -8,17 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError
-from simgym.envs.arm.expert import reasoning
 from simgym.envs.arm.language import VOCABULARY, decode, encode
 from simgym.envs.arm.language.meaning import assign
 from simgym.envs.arm.language.reading import read
+from simgym.envs.arm.language.words import REASONING_VOCABULARY
 from simgym.envs.arm.model.objects import UNSEEN_PAIRS, Item
 from simgym.envs.arm.settings import ArmSettings
-from simgym.envs.arm.sim.episodes import Conveying, Picking, Sorting
+from simgym.envs.arm.sim.episodes import ConveyorSampler, PickSampler, SortSampler
 from tests.envs.arm.helpers import PICK, SORT, finish, make
 from tests.helpers import assert_same
 
-recipes = st.sampled_from([Picking, Sorting, Conveying])
+samplers = st.sampled_from([PickSampler, SortSampler, ConveyorSampler])
 SCENE = [
     Item("red", "cube", 0.017, 0.6, -0.2),
     Item("red", "cube", 0.026, 0.6, 0.2),
@@ -32,28 +32,28 @@ def goals(text, single=False):
 
 
 @given(
-    recipes,
+    samplers,
     st.sampled_from(["normal", "hard"]),
     st.sampled_from(["train", "unseen"]),
     st.integers(0, 10**6),
 )
 def test_every_instruction_reads_back_as_it_was_meant(kind, difficulty, split, seed):
-    recipe, random = kind(ArmSettings(difficulty=difficulty, split=split)), Random(seed)
+    sampler, random = kind(ArmSettings(difficulty=difficulty, split=split)), Random(seed)
     for _ in range(10):
-        layout, order = recipe.draw(random)
-        found = assign(read(order.text), layout.items, recipe.single)
+        layout, order = sampler.draw(random)
+        found = assign(read(order.text), layout.items, sampler.single)
         assert {slot: rule.bin for slot, rule in found.items()} == {
             slot: rule.bin for slot, rule in order.assigned.items()
         }
-        assert len(found) == (1 if recipe.single else len(layout.items))
+        assert len(found) == (1 if sampler.single else len(layout.items))
         assert decode(encode(order.text)) == order.text.replace(",", "")
 
 
-@pytest.mark.parametrize("kind", [Picking, Sorting, Conveying])
+@pytest.mark.parametrize("kind", [PickSampler, SortSampler, ConveyorSampler])
 def test_the_unseen_split_has_new_wordings_and_pairs_but_no_new_word(kind):
     def sample(split, count):
-        recipe = kind(ArmSettings(split=split))
-        drawn = [recipe.draw(Random(seed)) for seed in range(count)]
+        sampler = kind(ArmSettings(split=split))
+        drawn = [sampler.draw(Random(seed)) for seed in range(count)]
         pairs = [{(item.colour, item.shape) for item in layout.items} for layout, _ in drawn]
         return {order.text.replace(",", "") for _, order in drawn}, pairs
 
@@ -174,7 +174,7 @@ def test_token_ids_stay_as_checkpoints_and_datasets_hold_them():
     def digest(words):
         return hashlib.sha256(" ".join(words).encode()).hexdigest()[:8]
 
-    assert (digest(VOCABULARY[:109]), digest(reasoning.VOCABULARY[:53])) == ("c24f8490", "98b11ec2")
+    assert (digest(VOCABULARY[:109]), digest(REASONING_VOCABULARY[:53])) == ("c24f8490", "98b11ec2")
 
 
 def test_on_one_scene_a_swapped_instruction_swaps_the_outcome():

@@ -99,12 +99,12 @@ def test_no_action_drives_a_joint_past_its_speed_limit(action):
 
 def test_a_cartesian_action_moves_the_tool_as_documented():
     env = make(count=4)
-    before = env.assess().hand.copy()
+    before = env.assess().tool.copy()
     env.step(np.hstack([-0.8 * np.eye(4), -np.ones((4, 1))]))
     for _ in range(4):
         env.step(env.hold_action())
     np.testing.assert_allclose(
-        env.assess().hand - before, -0.8 * np.diag([0.05] * 3 + [0.2]), atol=1e-3
+        env.assess().tool - before, -0.8 * np.diag([0.05] * 3 + [0.2]), atol=1e-3
     )
 
 
