@@ -32,22 +32,21 @@ class _InCell(Disturbance):
         super().__init__(values, world)
 
     def anywhere(self, envs: Array) -> Array:
-        """Points [envs, tries, 2] where objects may be put."""
+        """Draw points [envs, tries, 2] at which objects may be put, in metres."""
         low, high = zip(self.cell.area.x, self.cell.area.y, strict=True)
         return self.streams.uniform(envs, low, high, _TRIES, 2)
 
-    def put_where_free(self, envs: Array, slots: Array, points: Array, yaws: Array) -> None:
-        """Put objects at the first of their `points` that has room, or else at the freest."""
+    def put_where_free(self, envs: Array, slots: Array, points: Array, yaws: Any = None) -> None:
+        """Put objects at the first of their `points` [envs, tries, 2] that has room, or else at the
+        freest. By default, their `yaws` are drawn."""
         cell, rows = self.cell, np.arange(len(envs))
         others = cell.poses[envs, :, :2]
         tool = self.world.task.assess().tool[envs]
         others[rows, slots] = np.where(tool[:, 2:3] < 0.085, tool[:, :2], np.inf)
         room = np.linalg.norm(points[:, :, None] - others[:, None], axis=-1).min(-1)
         x, y = points[rows, np.minimum(room, g.SPACING - 0.01).argmax(1)].T
+        yaws = self.streams.uniform(envs, -np.pi, np.pi) if yaws is None else yaws
         cell.put(envs, slots, x, y, yaws)
-
-    def any_yaw(self, envs: Array) -> Array:
-        return self.streams.uniform(envs, -np.pi, np.pi)
 
 
 class Distractors(_InCell):
@@ -55,7 +54,8 @@ class Distractors(_InCell):
 
     class Values(Config):
         count: float = Field(0.0, ge=0, le=8)
-        """It is rounded to a whole number."""
+        """This many pieces of clutter lie in the scene, 8 at most. It is rounded to a whole
+        number."""
 
     harsh: ClassVar = {"count": 4.0}
 
@@ -74,7 +74,7 @@ class Distractors(_InCell):
             points = self.anywhere(envs)
             if self.cell.conveyor:  # the objects fill their stretch of the belt
                 points[..., 1] = random.uniform(-0.4, 0.3, (count, _TRIES))
-            self.put_where_free(envs, slots, points, self.any_yaw(envs))
+            self.put_where_free(envs, slots, points)
 
 
 def _colours(random: np.random.Generator, count: int, saturation: tuple[float, float]) -> Array:
@@ -87,7 +87,7 @@ class SurfaceColour(_InCell):
 
     class Values(Config):
         share: float = Field(0.0, ge=0, le=1)
-        """Of a random colour, mixed into the surface's own."""
+        """This share of a random colour, from 0 to 1, is mixed into the surface's own."""
 
     harsh: ClassVar = {"share": 1.0}
     needs = "an arm task with cameras, as its `disturbances` setting"
@@ -116,7 +116,7 @@ class BeltSpeed(_InCell):
         change: float = Field(0.0, ge=0, le=5)
         """The speed is multiplied by a factor within this far of 1, and not below 0."""
         interval: PositiveFloat = Field(1.0, le=1e6)
-        """Seconds between changes."""
+        """The speed changes once in this many seconds."""
 
     harsh: ClassVar = {"change": 1.0}
     needs = "simgym/ArmConveyor-v0, as its `disturbances` setting"
@@ -141,7 +141,7 @@ class BeltSpeed(_InCell):
 
 
 class _OnApproach(_InCell):
-    """Strikes as the gripper first nears an object that is to be moved, which is when it hurts."""
+    """Triggers as the gripper first nears an object that must move, when it disturbs the most."""
 
     def setup(self) -> None:
         self.distance = self.keep("distance", self.cell.scene.shape.shape[1])
@@ -162,14 +162,17 @@ class _OnApproach(_InCell):
             self.trigger(envs[near], slots[near])
 
     def probability(self, ids: Array) -> Array:
+        """Return the probability [ids] that an approach triggers the disturbance."""
         return self.size_of("probability", ids)
 
     def trigger(self, envs: Array, slots: Array) -> None:
+        """Disturb the envs `envs`, whose grippers have just neared the objects `slots`."""
         raise NotImplementedError
 
 
 class Probability(Config):
     probability: float = Field(0.0, ge=0, le=1)
+    """An approach to a wanted object triggers the disturbance with this probability."""
 
 
 class ObjectMoved(_OnApproach):
@@ -177,6 +180,7 @@ class ObjectMoved(_OnApproach):
 
     class Values(Config):
         metres: float = Field(0.0, ge=0, le=0.5)
+        """Each wanted object jumps this far in metres, or as far as there is room."""
 
     harsh: ClassVar = {"metres": 0.16}
 
@@ -202,7 +206,7 @@ class ObjectRemoved(_OnApproach):
 
     class Values(Probability):
         seconds: PositiveFloat = Field(2.0, le=1e6)
-        """For how long it is gone."""
+        """The object is gone for this many seconds."""
 
     harsh: ClassVar = {"probability": 1.0}
 
@@ -221,8 +225,7 @@ class ObjectRemoved(_OnApproach):
         for slot in np.unique(slots):  # in turn, so that two do not come back to one place
             envs = ids[rows[slots == slot]]
             away[envs, slot] = False
-            points, yaws = self.anywhere(envs), self.any_yaw(envs)
-            self.put_where_free(envs, np.full(len(envs), slot), points, yaws)
+            self.put_where_free(envs, np.full(len(envs), slot), self.anywhere(envs))
         super().before_step(ids)
 
     def trigger(self, envs: Array, slots: Array) -> None:

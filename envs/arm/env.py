@@ -1,4 +1,4 @@
-"""What the arm's three tasks share."""
+"""The arm's three tasks, and the batched env that they share."""
 
 from collections.abc import Callable, Mapping
 from random import Random
@@ -35,7 +35,12 @@ from .terminations import DIVERGED, FAILURES, TIMEOUT, check_rules, limits_of
 
 
 class ArmTask(BatchedEnv):
-    """docs/arm.md gives the observation, the action, the reward and the rule for success."""
+    """A batch of work cells, in each of which a UR5e follows an instruction.
+
+    The world frame has its origin at the robot's base, with z up. The state for terms, from
+    `tool_pos` to `progress`, is computed when it is read, and comes in new arrays. docs/arm.md
+    gives the observation, the action, the reward and the rule for success.
+    """
 
     Settings = ArmSettings
     policy_settings = ("obs", "action", "image_size", "depth", "segmentation")
@@ -71,6 +76,7 @@ class ArmTask(BatchedEnv):
 
     sampler_class: ClassVar[type[EpisodeSampler]]
     time_limit: ClassVar[float]
+    """An episode is truncated after this many seconds."""
 
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings, count = self.settings, self.num_envs
@@ -97,7 +103,7 @@ class ArmTask(BatchedEnv):
 
     @property
     def model(self) -> mujoco.MjModel:
-        """The model of env 0, with this episode's objects and bins. To change it has no effect."""
+        """A copy of the model of env 0, with this episode's objects and bins."""
         return self.physics.batch.get_model(0)
 
     @property
@@ -180,7 +186,7 @@ class ArmTask(BatchedEnv):
         return {"instruction": self.cell.texts.copy()}
 
     def assess(self) -> TaskState:
-        """How things stand now. The arrays are overwritten by the next call."""
+        """Compute the task state of every env. The next call overwrites its arrays."""
         assess(self.scene, self.physics.true_qpos(), self.qvel, self.physics.ctrl, self._now)
         return self._now
 
@@ -232,14 +238,14 @@ class ArmTask(BatchedEnv):
         return min(steps, self.settings.max_episode_steps or steps)
 
     def _targets(self, ids: Array, actions: Array) -> Array:
-        """The servos' targets [ids, substeps, actuators]."""
+        """Return the servos' targets [ids, substeps, actuators]."""
         targets = np.empty((len(ids), self.substeps, FINGER + 1))
         state = self.qpos, self.qvel, self.physics.ctrl, self.cell.model.actuator_ctrlrange
         control.ramp_targets(ids, *state, self._in_joint_space(actions), targets)
         return targets
 
     def _timed_targets(self, ids: Array) -> Array:
-        """While each action of the schedule is in force, the targets move at its rate."""
+        """Return targets that move at the rate of whichever scheduled action is in force."""
         assert self.schedule
         in_order = np.ascontiguousarray(self.schedule.actions.swapaxes(0, 1))
         ramps = np.stack([self._targets(ids, actions) for actions in in_order], 1)
@@ -294,7 +300,7 @@ class ArmTask(BatchedEnv):
         return observation
 
     def _plan(self) -> tuple[expert.Plan, Array]:
-        """The expert's plan, and its action in this env's action space."""
+        """Return the expert's plan, and its action in this env's action space."""
         plan = expert.Plan.empty(self.num_envs)
         expert.plan(self.scene, self.assess(), self.qpos, self.physics.ctrl, plan)
         joint = self.settings.action == "joint"
@@ -315,7 +321,7 @@ class ArmTask(BatchedEnv):
         return make_labels(self.cell, self._now, plan, action, posed[1])
 
     def hold_action(self) -> Array:
-        """Stand still, with the gripper as it was told to be."""
+        """Return actions that stand still, and keep the gripper's last command."""
         actions = np.zeros(self.last_action.shape, np.float32)
         actions[:, -1] = np.where(self.episode_steps > 0, self.last_action[:, -1], expert.OPEN)
         return actions

@@ -1,4 +1,4 @@
-"""What a policy is shown, apart from images."""
+"""The parts of the observation that are vectors. docs/arm.md lists their values."""
 
 import math
 
@@ -40,6 +40,7 @@ STATE_SIZES = {
 
 
 def vector_spaces(state: bool) -> dict[str, spaces.Box]:
+    """Return one env's spaces of the vector parts. `state` adds those of `obs=state`."""
     sizes = {"proprio": len(PROPRIO)} | (STATE_SIZES if state else {})
     parts = {name: spaces.Box(-LIMIT, LIMIT, (size,), np.float32) for name, size in sizes.items()}
     tokens = spaces.Box(0, len(VOCABULARY) - 1, (INSTRUCTION_TOKENS,), np.int64)
@@ -47,7 +48,8 @@ def vector_spaces(state: bool) -> dict[str, spaces.Box]:
 
 
 def noise_scales() -> dict[str, Array]:
-    """Lengths get 5 cm of noise for each unit of `std`, angles 0.25 rad, and identities none."""
+    """Return each value's noise per unit of `std`: 5 cm for lengths, 0.25 rad for angles, and none
+    for identities."""
     metres, radians = 0.05, 0.25
     pose = [metres] * 3 + [radians]
     one_object = [0, *[metres] * 3, *[radians / 2] * 4, *[metres] * 3, 0]
@@ -62,7 +64,8 @@ def noise_scales() -> dict[str, Array]:
 
 @kernel
 def observe_robot(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, out: Array) -> None:
-    """`qpos` holds the encoders' readings."""
+    """Fill `out` [envs, 17] with the values that `PROPRIO` names, from the encoders' readings
+    `qpos`."""
     for env in range(len(out)):
         row, (point, axes) = out[env], forward(qpos[env])
         target, yaw = commanded(qpos[env], ctrl[env])
@@ -81,7 +84,7 @@ def observe_robot(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, out: A
 def observe_state(
     scene: ArmScene, now: TaskState, qpos: Array, qvel: Array, out: tuple[Array, ...]
 ) -> None:
-    """The outputs must hold zeros."""
+    """Fill the parts of `STATE_SIZES`, each [envs, size]. Those in `out` must hold zeros."""
     objects, fixtures, goal = out
     for env in range(len(qpos)):
         for slot in range(object_slots(scene)):

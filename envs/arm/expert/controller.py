@@ -31,21 +31,25 @@ _YAW_ARM = 0.04
 
 
 class Plan(NamedTuple):
+    """What the expert does next in each env."""
+
     action: Array
-    """[envs, 5]: Cartesian."""
+    """[envs, 5]: the Cartesian action."""
     subgoal: Array
+    """[envs]: an index of `SUBGOALS`."""
     waypoints: Array
-    """[envs, 5, 3]: over the object, at it, lifted, over its place, and where it is let go.
-    Those that have been passed are where the tool is now."""
+    """[envs, 5, 3], in metres in the world: over the object, at it, lifted, over its place, and
+    where it is let go. Those that have been passed are where the tool is now."""
 
     @classmethod
     def empty(cls, envs: int) -> Self:
+        """Allocate the arrays for `envs` envs."""
         return cls(np.zeros((envs, 5)), np.zeros(envs, np.int64), np.zeros((envs, WAYPOINTS, 3)))
 
 
 @kernel
 def plan(scene: ArmScene, now: TaskState, qpos: Array, ctrl: Array, out: Plan) -> None:
-    """`qpos` holds the encoders' readings, and `now` the tool's true pose."""
+    """Fill `out` for every env. `qpos` holds the encoders' readings, and `now` the true pose."""
     for env in range(len(qpos)):
         # Where the tool will come to rest, since it trails its servos' targets.
         point, yaw = commanded(qpos[env], ctrl[env])
@@ -133,7 +137,7 @@ def _mark_delivery(
 
 @kernel
 def _stand_by(scene: ArmScene, env: int, point: Vec, out: Plan) -> None:
-    """Nothing is there to fetch: the work is done, or its object has been taken away."""
+    """Go home, since the work is done or its object has been taken away."""
     out.subgoal[env], out.action[env, 4], goal = FINISH, OPEN, g.HOME
     for slot in range(object_slots(scene)):
         if scene.away[env, slot] and scene.goal[env, slot] != EMPTY:
@@ -160,7 +164,7 @@ def _move(
 
 @kernel
 def _over_obstacle(safe: float, point: Vec, goal: Vec, x: float, z: float) -> tuple[float, float]:
-    """The step's `x` and `z`, changed to stay out of the obstacle's zone until high enough."""
+    """Return the step's `x` and `z`, changed to stay out of the wall's zone until high enough."""
     start, end = point[0] - g.OBSTACLE_X, goal[0] - g.OBSTACLE_X
     if min(start, end) > _OBSTACLE_ZONE or max(start, end) < -_OBSTACLE_ZONE:
         return x, z

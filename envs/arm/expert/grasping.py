@@ -24,8 +24,8 @@ _TURN_COST = 0.004
 
 @kernel
 def _symmetry(scene: ArmScene, env: int, slot: int, qpos: Array) -> tuple[float, float]:
-    """A yaw at which the fingers lie flat on the object, and the turn to the next such one.
-    The turn is 0 if any yaw will do."""
+    """Return a yaw at which the fingers lie flat on the object, and the angle to the next such yaw.
+    That angle is 0 if any yaw will do."""
     shape = scene.shape[env, slot]
     if shape == CUBE:
         return cube_yaw(qpos, slot), math.pi / 2
@@ -37,7 +37,7 @@ def _symmetry(scene: ArmScene, env: int, slot: int, qpos: Array) -> tuple[float,
 
 @kernel
 def _room(scene: ArmScene, env: int, slot: int, qpos: Array, yaw: float, gap: float) -> float:
-    """The least distance from fingers that are `gap` apart to other objects and to the bins."""
+    """Return the least distance from fingers that are `gap` apart to other objects and bins."""
     centre, room = position_of(qpos, slot), _ENOUGH_ROOM
     along_x, along_y, outer = -math.sin(yaw), math.cos(yaw), gap / 2 + g.FINGER_THICKNESS
     for other in range(scene.shape.shape[1]):
@@ -60,7 +60,8 @@ def _room(scene: ArmScene, env: int, slot: int, qpos: Array, yaw: float, gap: fl
 def choose_grasp(
     scene: ArmScene, env: int, slot: int, qpos: Array, yaw: float
 ) -> tuple[float, float]:
-    """The yaw with the most room for the least turn from `yaw`, and the gap to open to."""
+    """Return the yaw that has the most room for the least rotation from `yaw`, in radians, and the
+    gap to open to, in metres."""
     flat, period = _symmetry(scene, env, slot, qpos)
     narrow = 2 * scene.radius[env, slot] + 0.014
     best, best_gap, lowest = yaw, g.STROKE, math.inf
@@ -82,7 +83,7 @@ def choose_grasp(
 
 @kernel
 def _clearance(scene: ArmScene, env: int, slot: int, qpos: Array, x: float, y: float) -> float:
-    """The distance from a point to the nearest object but `slot`."""
+    """Return the distance from a point to the nearest object but `slot`."""
     nearest = math.inf
     for other in range(scene.shape.shape[1]):
         if other != slot and is_present(scene, env, other):
@@ -93,8 +94,8 @@ def _clearance(scene: ArmScene, env: int, slot: int, qpos: Array, x: float, y: f
 
 @kernel
 def place_in_bin(scene: ArmScene, env: int, slot: int, qpos: Array) -> Vec:
-    """Where to let the object go: over the middle of its bin if that is free, and otherwise over
-    the freest corner, clear of whatever is piled there."""
+    """Return where to let the object go, in metres in the world. That is over the middle of its bin
+    if that is free, and otherwise over the freest corner, clear of whatever is piled there."""
     middle = scene.bins[env, scene.goal[env, slot]]
     best, most = (middle[0], middle[1]), _clearance(scene, env, slot, qpos, middle[0], middle[1])
     for corner in range(4 if most < 0.05 else 0):
@@ -113,7 +114,8 @@ def place_in_bin(scene: ArmScene, env: int, slot: int, qpos: Array) -> Vec:
 
 @kernel
 def free_place(scene: ArmScene, env: int, slot: int, qpos: Array, tool: Vec) -> tuple[float, float]:
-    """The nearest point of a grid over the table or the belt with room for an object."""
+    """Return the x and y of the nearest point of a grid over the table or the belt that has room
+    for an object."""
     (x0, x1), (y0, y1) = (g.BELT.x, g.TABLE.y) if has_belt(scene, env) else (g.TABLE.x, g.TABLE.y)
     best, lowest = (x0, y0), math.inf
     for row in range(7):

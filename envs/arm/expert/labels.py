@@ -23,6 +23,7 @@ IDENTITY = (*COLOUR_NAMES, *SHAPES)
 TRAITS = (*IDENTITY, "size", "in_bin", *BIN_NAMES, "wall")
 BIN_ENTITIES = list(range(MAX_OBJECTS, MAX_OBJECTS + len(BIN_NAMES)))
 ENTITIES = BIN_ENTITIES[-1] + 3
+"""The entities are the objects, the bins and the two ends of the wall."""
 _SIZE, _IN_BIN, _BINS, _WALL = map(TRAITS.index, ("size", "in_bin", BIN_NAMES[0], "wall"))
 _RADII = (0.015, 0.028)
 """The radii of `size` 0 and 1."""
@@ -30,6 +31,8 @@ _WALL_ENDS = np.array([-0.9, 0.9]) * g.OBSTACLE_HALF[1]
 
 
 def describe_labels(actions: int, proprio: Sequence[str]) -> dict[str, Any]:
+    """Return each label's shape and vocabulary as JSON, for an env with `actions` actions and the
+    values `proprio`."""
     return {
         "instruction": {
             "shape": [words.INSTRUCTION_TOKENS],
@@ -66,7 +69,8 @@ def describe_labels(actions: int, proprio: Sequence[str]) -> dict[str, Any]:
 def make_labels(
     cell: Cell, now: TaskState, plan: Plan, action: Array, views: Mapping[str, Camera]
 ) -> dict[str, Array]:
-    """`views` are the cameras as they are mounted in each env."""
+    """Return every label [envs, ...] of `describe_labels`. `views` has the cameras as they are
+    mounted in each env."""
     envs, scene_view = np.arange(len(now.target)), views["image"]
     tokens = np.zeros((len(envs), REASONING_TOKENS), np.int64)
     reason(cell.scene, now, plan, cell.physics.qpos, tokens)
@@ -99,7 +103,7 @@ def make_labels(
 
 
 def _label_entities(cell: Cell, now: TaskState) -> dict[str, Array]:
-    """A thing that is not there has zeros throughout."""
+    """Return the labels of each entity. One that is absent has zeros throughout."""
     scene, count = cell.scene, len(now.target)
     points, traits = (np.zeros((count, ENTITIES, size), np.float32) for size in (3, len(TRAITS)))
     goals, pending = np.zeros((count, ENTITIES), np.int64), np.zeros((count, ENTITIES), bool)
@@ -123,7 +127,7 @@ def _label_entities(cell: Cell, now: TaskState) -> dict[str, Array]:
 
 
 def _label_chunk(cell: Cell, now: TaskState, first: Array) -> Array:
-    """Actions [envs, steps, action] from `first` on. They deal with the present target only."""
+    """Return actions [envs, steps, action] from `first` on, for the present target only."""
     physics, count = cell.physics, len(first)
     others = np.arange(cell.scene.goal.shape[1]) != now.target[:, None]
     scene = cell.scene._replace(goal=np.where(others, EMPTY, cell.scene.goal))

@@ -45,7 +45,7 @@ def _name(scene: ArmScene, env: int, slot: int, tokens: Array, at: int) -> int:
 
 @kernel
 def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array) -> None:
-    """Fill `out` [envs, tokens], which must hold zeros."""
+    """Fill `out` [envs, tokens], which must hold zeros, with ids of `REASONING_VOCABULARY`."""
     for env in range(len(out)):
         tokens = out[env]
         at = _say(tokens, _list_objects(scene, now, env, qpos[env], tokens), (_BIN_ORDER,))
@@ -78,7 +78,8 @@ def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array)
 
 @kernel
 def _list_objects(scene: ArmScene, now: TaskState, env: int, qpos: Array, tokens: Array) -> int:
-    """From left to right, which unlike the order of the slots can be seen in a picture."""
+    """List the objects from left to right. Unlike the slots' order, that can be seen in an
+    image."""
     slots, at, listed = object_slots(scene), 0, 0
     middle = g.BELT_X if has_belt(scene, env) else (g.TABLE.x[0] + g.TABLE.x[1]) / 2
     while True:

@@ -38,6 +38,8 @@ def roll_out(
     scratch: tuple[Array, Array, Array],
     chunk: Array,
 ) -> None:
+    """Fill `chunk` [envs, steps, action] with the expert's actions. All other arguments but `scene`
+    are working memory, and `state` begins as `qpos`, `qvel`, `ctrl` and its ranges."""
     (qpos, qvel, ctrl, ranges), (ids, joint_actions, targets) = state, scratch
     for step in range(chunk.shape[1]):
         assess(scene, qpos, qvel, ctrl, now)
@@ -54,7 +56,7 @@ def roll_out(
 
 @kernel
 def _follow(qpos: Array, qvel: Array, ctrl: Array, targets: Array) -> None:
-    """A first-order lag behind targets that move at a steady speed."""
+    """Move the joints with a first-order lag behind targets that move at a steady speed."""
     for joint in range(FINGER):
         start = joint_base(qpos, ctrl, joint)
         steady = (targets[joint] - start) * SERVO_LAG / g.CONTROL_DT

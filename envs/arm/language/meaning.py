@@ -27,6 +27,7 @@ class Description(NamedTuple):
     """Only those that no other rule picks."""
 
     def select(self, items: Sequence[Item]) -> list[int]:
+        """Return the indices of the `items` that fit."""
         found = [
             index
             for index, item in enumerate(items)
@@ -45,6 +46,7 @@ class Description(NamedTuple):
         return found
 
     def the_one(self, items: Sequence[Item], taken: Container[int] = ()) -> int:
+        """Return the index of the only item that fits and is not `taken`, or raise `UserError`."""
         found = [index for index in self.select(items) if index not in taken]
         if not found:
             raise absent(self, items)
@@ -65,6 +67,8 @@ class Description(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """One part of an instruction: some objects, and the name of their bin."""
+
     objects: Description
     bin: str
     one: bool = False
@@ -72,22 +76,26 @@ class Rule(NamedTuple):
 
 
 def gap_on_side(anchor: Item, item: Item, side: str, slope: float = 1.0) -> float:
-    """How far `item` is from `anchor`, or infinity if it is outside a wedge toward `side`."""
+    """Return the distance in metres from `anchor` to `item`, or infinity if the item is outside a
+    wedge toward `side`. `slope` is the tangent of half the wedge's angle."""
     x, y, (towards_x, towards_y) = item.x - anchor.x, item.y - anchor.y, SIDES[side]
     along, across = x * towards_x + y * towards_y, x * towards_y - y * towards_x
     return math.hypot(x, y) if abs(across) < slope * along else math.inf
 
 
 def listing(items: Iterable[Item]) -> str:
+    """Name `items` in one line, for a message."""
     return ", ".join(map(str, items))
 
 
 def absent(description: Description, items: Sequence[Item]) -> UserError:
+    """Return the error for a description that fits none of `items`."""
     return UserError(f"There is no {description} in the scene. It holds: {listing(items)}.")
 
 
 def assign(rules: Sequence[Rule], items: Sequence[Item], single: bool) -> dict[int, Rule]:
-    """The rule for each object that is to be moved. With `single`, that must be one object."""
+    """Return the rule for each object that must move, by its index in `items`. With `single`, that
+    must be one object."""
     if single and len(rules) > 1:
         raise UserError("This task moves one object. For several, use simgym/ArmSort-v0.")
     assigned: dict[int, Rule] = {}

@@ -16,7 +16,8 @@ _CLEAR_SIZE_GAP = 0.005
 def pick_order(
     items: Sequence[Item], targets: Sequence[int], hard: bool, random: Random
 ) -> list[Rule] | None:
-    """A rule for one of `targets`, or `None` if none can be told from the other objects."""
+    """Draw a rule for one of `targets`. Return `None` if none can be told from the other
+    objects."""
     kinds = [_by_size, _by_place, _by_exception] if hard else [_by_name]
     for kind in random.sample(kinds, len(kinds)):
         wanted = [[index] for index in targets]
@@ -26,7 +27,7 @@ def pick_order(
 
 
 def sort_order(items: Sequence[Item], hard: bool, random: Random) -> list[Rule]:
-    """Rules that give every object a bin. The scene must have two or three colours and shapes."""
+    """Draw rules that give every object a bin. There must be two or three colours and shapes."""
     groups = _groups(items, random.choice(["colour", "shape"]))
     random.shuffle(groups)
     if hard:
@@ -49,7 +50,7 @@ def _by_name(items: Sequence[Item]) -> list[Description]:
 
 
 def _by_size(items: Sequence[Item]) -> list[Description]:
-    """Of two that share a shape, or a shape and a colour."""
+    """Describe each of two objects that share a shape, or a shape and a colour, by its size."""
     found = []
     alike = dict.fromkeys(Description(item.colour, item.shape) for item in items)
     for group in [*_groups(items, "shape"), *alike]:
@@ -60,7 +61,7 @@ def _by_size(items: Sequence[Item]) -> list[Description]:
 
 
 def _by_place(items: Sequence[Item]) -> list[Description]:
-    """Only where one object is well within the side, and nothing else near it might be meant."""
+    """Describe objects that are well within a side of another, with no rival nearby."""
     found = []
     for name, side in product(_by_name(items), SIDES):
         anchor = items[name.the_one(items)]
@@ -72,7 +73,7 @@ def _by_place(items: Sequence[Item]) -> list[Description]:
 
 
 def _by_exception(items: Sequence[Item]) -> list[Description]:
-    """Such as the cube that is not red, where there is a red cube too."""
+    """Describe objects such as the cube that is not red, where there is a red cube too."""
     found = []
     for item in items:
         colour, shape = Description(colour=item.colour), Description(shape=item.shape)

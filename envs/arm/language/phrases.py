@@ -30,6 +30,8 @@ _PLACES = ("by", "on", "in", "into", "inside", "to", "over", "past", "off", "fro
 
 
 class Phrase(NamedTuple):
+    """A noun phrase, and the objects that it describes."""
+
     objects: Description
     noun: str
     """As it was written, if there was one."""
@@ -39,7 +41,7 @@ class Phrase(NamedTuple):
 
 
 def read_list(text: str) -> list[Phrase]:
-    """The phrases that "and" joins. `text` has a space after each word."""
+    """Parse the phrases that "and" joins. `text` must have a space after each word."""
     words, phrases = _Words(text), []
     unjoined: list[tuple[Phrase, str, int]] = []
     while True:
@@ -89,15 +91,19 @@ def _beside(phrase: Phrase, following: Phrase) -> Phrase:
 
 
 class _Words:
+    """The words that are left to parse."""
+
     def __init__(self, text: str) -> None:
         self.left = text
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Consume and return what `pattern` matches at the start, if it does."""
         if found := pattern.match(self.left):
             self.left = self.left[found.end() :]
         return found
 
     def phrase(self) -> Phrase:
+        """Consume one noun phrase, with its place or its exception."""
         phrase = self._head()
         objects = phrase.objects
         if side := self.take(_SIDE):
@@ -125,7 +131,7 @@ class _Words:
         return phrase._replace(objects=objects)
 
     def _inner(self, after: str) -> Description:
-        """The object beside which one lies, or those that are left out."""
+        """Parse the object beside which one lies, or those that are left out."""
         found = self.phrase().objects if self.left else Description()
         if found == Description() or found.rest:
             raise UserError(f"{after.strip()!r} must be followed by a colour or a shape.")
@@ -166,7 +172,8 @@ class _Words:
         return Phrase(objects, noun, article, several)
 
     def _later_colour(self) -> str:
-        """As in "the cube that is red" and "everything red", but not in "cubes, red balls"."""
+        """Consume the colour in "the cube that is red" or "everything red", but not the one in
+        "cubes, red balls"."""
         found = _LATER_COLOUR.match(self.left)
         if not found or re.match(
             f"{_SHAPE}|{_GENERIC}|{_COLOUR}|and {_COLOUR}", self.left[found.end() :]

@@ -79,6 +79,7 @@ _REFUSALS = {
 
 
 def read(text: str) -> list[Rule]:
+    """Parse an instruction into its rules, or raise a `UserError` that says why it is unclear."""
     words = "".join(f"{word} " for word in split_words(text))
     for pattern, reason in _REFUSALS.items():
         if found := re.search(pattern, words):

@@ -59,7 +59,7 @@ SORT = {
 
 
 def say(rules: Sequence[Rule], wording: str, random: Random) -> str:
-    """`rules` in one of the wordings above, with synonyms drawn at random."""
+    """Write `rules` in one of the wordings above, with synonyms drawn at random."""
     first, _, later = wording.partition("|")
     container = random.choice(SENSES["container", ""].split())
     clauses: list[str] = []
@@ -101,7 +101,7 @@ def _one(description: Description, random: Random) -> tuple[str, bool]:
 
 
 def _group(description: Description, random: Random) -> tuple[str, bool]:
-    """A phrase for all that fit, and whether it is plural."""
+    """Return a phrase for all objects that fit, and whether it is plural."""
     if description.rest:
         return random.choice([("the rest", True), ("everything else", False), ("the others", True)])
     if description.but:

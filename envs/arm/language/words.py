@@ -1,4 +1,4 @@
-"""The words that an instruction may use, and their token ids."""
+"""The words of instructions and of the expert's reasoning, and their token ids."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -68,12 +68,12 @@ def words_of(*roles: str) -> list[str]:
 
 
 def any_word(*roles: str) -> str:
-    """A regular expression for one word with one of these roles, and the space after it."""
+    """Return a regular expression for one word with one of these roles, and the space after it."""
     return f"(?:{'|'.join(words_of(*roles))}) "
 
 
 def split_words(text: str) -> list[str]:
-    """The words of an instruction, whatever its letter case and punctuation."""
+    """Return the words of an instruction, whatever its letter case and punctuation."""
     if not isinstance(text, str):
         raise UserError(f"An instruction must be text, not {text!r:.80}.")
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
@@ -95,7 +95,8 @@ def split_words(text: str) -> list[str]:
 
 
 def encode(text: str) -> Array:
-    """An instruction as the observation holds it: a token a word, and then zeros."""
+    """Return an instruction's token ids [32] as the observation holds them: one for each word, and
+    then zeros."""
     ids = [_IDS[word] for word in split_words(text)]
     return np.array(ids + [0] * (INSTRUCTION_TOKENS - len(ids)), np.int64)
 
@@ -107,5 +108,5 @@ def encode_reason(description: str) -> list[int]:
 
 
 def decode(tokens: Iterable[int], vocabulary: Sequence[str] = VOCABULARY) -> str:
-    """The text of one env's tokens. Reasoning has its own `vocabulary`, in `label_spec`."""
+    """Return the text of one env's tokens. Reasoning has its own `vocabulary`, in `label_spec`."""
     return " ".join(vocabulary[int(token)] for token in tokens if token)

@@ -1,4 +1,4 @@
-"""Where things are in the cell, in metres. The robot stands at the origin, with z up.
+"""The dimensions of the cell, in metres and radians. The robot stands at the origin, with z up.
 
 The scene camera faces the robot, so its left is -y, and "in front" is +x.
 """

@@ -23,7 +23,8 @@ def _rotate_axes(x: Vec, y: Vec, angle: float) -> tuple[Vec, Vec]:
 
 @kernel
 def forward(q: Array) -> tuple[Vec, Axes]:
-    """The tool point, and the tool's axes: the fingers slide along x, and point along z."""
+    """Return the tool's point in metres and its three axes, both in the world frame, from the six
+    joint angles that begin `q`. The fingers slide along x, and point along z."""
     up = (0.0, 0.0, 1.0)
     x, y = _rotate_axes((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), q[0])
     sideways = scale(y, -1.0)
@@ -40,13 +41,14 @@ def forward(q: Array) -> tuple[Vec, Axes]:
 
 @kernel
 def yaw_of(axes: Axes) -> float:
-    """The tool's turn about the vertical. At 0 the fingers open along y."""
+    """Return the tool's angle about the vertical, in radians. At 0 the fingers open along y."""
     return math.atan2(axes[0][0], -axes[0][1])
 
 
 @kernel
 def inverse(point: Vec, yaw: float) -> Joints:
-    """The elbow-up solution. A point out of reach gets the nearest stretch of the arm."""
+    """Return the elbow-up joint angles that put the tool at `point` in the world, with `yaw`. A
+    point out of reach gets the nearest stretch of the arm."""
     radial = math.sqrt(max(point[0] ** 2 + point[1] ** 2 - D4 * D4, 1e-6))
     pan = math.pi + math.atan2(point[1], point[0]) - math.atan2(D4, radial)
     out, rise = radial - D5, point[2] + TOOL_LENGTH + D6 - D1

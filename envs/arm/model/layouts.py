@@ -1,4 +1,4 @@
-"""Drawing what an episode starts with: its objects, their poses, the bins and the belt."""
+"""Placing what an episode starts with: its objects, the bins, the tool and the belt."""
 
 import math
 from itertools import product
@@ -20,19 +20,23 @@ _STATIONS = tuple(product((0.525, 0.655), (-0.19, -0.02, 0.15)))
 
 
 class Layout(NamedTuple):
+    """The start of one episode, in the world frame and in metres, radians, kilograms and m/s."""
+
     items: list[Item]
     yaws: list[float]
     masses: list[float]
     bins: list[tuple[float, float]]
     """Where each bin stands, in the order of their names."""
     tool: tuple[float, float, float, float]
+    """The tool's x, y, z and yaw."""
     belt_speed: float
     obstacle: tuple[float, float]
-    """Its y and its height."""
+    """The wall's y and its height."""
 
 
 def lay_out(pairs: list[Pair], hard: bool, repeated: bool, belt: bool, random: Random) -> Layout:
-    """If `hard`, the first two `pairs` are twins of different sizes, and two couples touch."""
+    """Draw a layout for objects of the colours and shapes `pairs`. If `hard`, the first two are
+    twins of different sizes, and two couples touch."""
 
     def within(low: float, high: float) -> float:
         return (low + high) / 2 if repeated else random.uniform(low, high)
@@ -63,7 +67,7 @@ def lay_out(pairs: list[Pair], hard: bool, repeated: bool, belt: bool, random: R
 
 
 def _site(radii: list[float], x: float, y: float, yaw: float) -> list[Pose]:
-    """The second of two objects lies against the first, in the direction of `yaw`."""
+    """Place one object or two. The second lies against the first, in the direction of `yaw`."""
     gap = sum(radii) + 1e-4
     return [(x, y, yaw), (x + gap * math.cos(yaw), y + gap * math.sin(yaw), yaw)][: len(radii)]
 

@@ -37,6 +37,7 @@ all, and the contact would be on the edge of instability.
 
 
 def build_model(slots: int, conveyor: bool, physics_dt: float) -> mujoco.MjModel:
+    """Compile a cell with `slots` free bodies for objects, and a step of `physics_dt` seconds."""
     spec = mujoco.MjSpec.from_file(str(asset_path("robots", "ur5e.xml")))
     spec.option.timestep = physics_dt
     # The implicit integrators change the arm's acceleration after the contacts are solved, and a
@@ -109,7 +110,7 @@ def _add_conveyor(spec: mujoco.MjSpec) -> None:
 
 
 def _add_slot(spec: mujoco.MjSpec, slot: int) -> None:
-    """As large as any object, so that the bounding boxes hold whatever fills it."""
+    """Add a body as large as any object, so that the bounding boxes hold whatever fills it."""
     name, half = f"object_{slot}", MAX_RADIUS * CYLINDER_TALLNESS
     body = spec.worldbody.add_body(name=name, pos=PARKING[slot])
     body.add_freejoint(name=name)

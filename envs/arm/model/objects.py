@@ -26,12 +26,12 @@ MAX_RADIUS, CYLINDER_TALLNESS = 0.027, 1.25
 
 @dataclass(frozen=True)
 class Item:
-    """An object as an instruction may pick it out."""
+    """An object as an instruction may pick it out. `x` and `y` are in metres in the world."""
 
     colour: str
     shape: str
     radius: float
-    """Half its width."""
+    """Half its width, in metres."""
     x: float
     y: float
 

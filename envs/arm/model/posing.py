@@ -1,4 +1,4 @@
-"""Where the cell's geoms and cameras are. MuJoCo's position stage would also find contacts."""
+"""Forward kinematics of geoms and cameras. MuJoCo's position stage would also find contacts."""
 
 import math
 from typing import NamedTuple, Self
@@ -40,14 +40,15 @@ class Tree(NamedTuple):
 
     @classmethod
     def of(cls, model: mujoco.MjModel, kind: str) -> Self:
-        """The frames are the model's of one `kind`: "geom" or "cam"."""
+        """Read the tree from `model`, with its frames of one `kind`: "geom" or "cam"."""
         bodies = model.body_parentid, model.body_quat, model.body_jntadr
         joints = model.jnt_type, model.jnt_axis, model.jnt_qposadr
         frames = (getattr(model, f"{kind}_{field}") for field in ("bodyid", "pos", "quat"))
         return cls._make(map(np.array, (*bodies, *joints, *frames)))
 
     def pose(self, ids: Array, qpos: Array, body_pos: Array) -> tuple[Array, Array]:
-        """The frames' positions [ids, frames, 3] and rotations [ids, frames, 3, 3]."""
+        """Return the frames' positions [ids, frames, 3] and rotations [ids, frames, 3, 3] in the
+        world, from each env's `qpos` and `body_pos` [envs, bodies, 3]."""
         bodies, shape = np.zeros((len(self.parent), 7)), (len(ids), len(self.frame_body))
         bodies[0, 3] = 1
         positions, rotations = np.empty((*shape, 3)), np.empty((*shape, 9))
@@ -71,7 +72,7 @@ def _pose(
     positions: Array,
     rotations: Array,
 ) -> None:
-    """`bodies` is working memory, whose first row is the world's pose."""
+    """Fill the frames' poses. `bodies` is working memory, whose first row is the world's pose."""
     for row in range(len(ids)):
         env = ids[row]
         for body in range(1, len(bodies)):

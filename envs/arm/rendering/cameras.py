@@ -26,7 +26,8 @@ SEGMENTS = (
 
 
 class Cameras:
-    """Keeps the images of envs that stand still. Mark the others `stale`."""
+    """Renders both cameras, and keeps the images of envs that stand still. Mark the others
+    `stale`."""
 
     def __init__(self, cell: Cell, settings: ArmSettings) -> None:
         self._cell, self._settings = cell, settings
@@ -50,12 +51,14 @@ class Cameras:
         }
 
     def views(self, ids: Array) -> tuple[Shapes, dict[str, Camera], Lighting]:
-        """What the envs `ids` look like now, from where, and in what light."""
+        """Return the shapes, the mounted cameras and the lighting of the envs `ids` as they are
+        now."""
         shapes, cameras = self._cell.pose_all(ids, self._cell.physics.true_qpos())
         mounted = {name: self.rig.mounted(name, cameras[name], ids) for name in NAMES}
         return shapes, mounted, replace(LIGHTING, sun=self.rig.sun[ids])
 
     def render(self, ids: Array) -> dict[str, Images]:
+        """Render the images [ids, side, side, ...] of the envs `ids`, by the camera's name."""
         shapes, cameras, lighting = self.views(ids)
         settings, size = self._settings, (self._settings.image_size,) * 2
         if self._opengl:
@@ -74,7 +77,7 @@ class Cameras:
         return dict(zip(cameras, images, strict=True))
 
     def observe(self) -> dict[str, Array]:
-        """Each env's images, in new arrays."""
+        """Return the observation's image parts [envs, side, side, ...], in new arrays."""
         everyone = self.stale.all()
         ids = (self.stale | ~self._is_kept).nonzero()[0]
         seen = self._draw(ids) if len(ids) else {}
@@ -96,12 +99,13 @@ class Cameras:
         return seen
 
     def close(self) -> None:
+        """Release the OpenGL context, if there is one."""
         if self._opengl:
             self._opengl.close()
 
 
 def _segment_of_geoms(model: mujoco.MjModel) -> Array:
-    """With one more entry at the end, for a ray that hits nothing."""
+    """Return each geom's segment, with one more entry at the end for a ray that hits nothing."""
     aliases = {"world": "background", "base": "robot", "slats": "belt"}
     names = [model.body(model.body_rootid[body]).name for body in model.geom_bodyid]
     names = [aliases.get(name, name if name in SEGMENTS else "clutter") for name in names]

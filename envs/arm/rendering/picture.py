@@ -1,4 +1,4 @@
-"""The picture of an episode: the cell, what its cameras see, the instruction and the outcome."""
+"""A video frame: the cell, what its cameras see, the instruction and the outcome."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,7 +43,8 @@ def status_of(seconds: float, succeeded: bool = False, failure: str = "") -> Sta
 def draw_plan(
     image: Image.Image, waypoints: Array | None = None, notes: Sequence[str] = (), **_: Any
 ) -> None:
-    """A policy's waypoints in the cell, and its notes under the clock."""
+    """Draw a policy's `waypoints` [count, 3], in metres in the world, and its `notes` on
+    `image`."""
     pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
     unit = captions.text_height(height)
     if waypoints is not None:

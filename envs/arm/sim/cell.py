@@ -47,7 +47,10 @@ _FIELDS = (
 
 
 class Cell:
-    """Methods take `envs` and `slots` as index arrays of one length, or as two numbers."""
+    """A batch of work cells, in the world frame and in metres, radians and kilograms.
+
+    Methods take `envs` and `slots` as index arrays of one length, which name one object a pair.
+    """
 
     def __init__(
         self, num_envs: int, slots: int, conveyor: bool, physics_dt: float, threads: int | None
@@ -66,10 +69,11 @@ class Cell:
         self.texts = np.full(num_envs, "", object)
 
     def state(self) -> dict[str, Array]:
+        """Return the live arrays that a snapshot holds."""
         return {"physics": self.physics.state, **self.fields, **self.scene._asdict()}
 
     def reset(self, ids: Array, layouts: Sequence[Layout]) -> None:
-        """Begin the envs `ids` anew."""
+        """Begin the envs `ids` anew, each from its layout."""
         physics, scene, places = self.physics, self.scene, self.fields["body_pos"]
         physics.reset(ids)
         slots = len(self.geoms)
@@ -132,7 +136,7 @@ class Cell:
         self._velocities[envs, slots, 1] = self.scene.belt_speed[envs] if self.conveyor else 0
 
     def park(self, envs: Array, slots: Array) -> None:
-        """Take objects out of sight and out of reach."""
+        """Take objects out of view and out of reach."""
         poses = np.hstack([PARKING[slots], np.tile([1, 0, 0, 0], (len(slots), 1))])
         self._set(envs, slots, poses, present=False)
 
@@ -142,23 +146,27 @@ class Cell:
         self.fields["body_gravcomp"][envs, self._bodies[slots]] = not present
 
     def drive_belt(self, ids: Array, speeds: ArrayLike) -> None:
+        """Set the speeds [ids] of the belts, in m/s along y."""
         self.scene.belt_speed[ids] = speeds
         self.fields["geom_surfacevel"][ids, self.model.geom("belt").id, 1] = speeds
 
     def advance_slats(self, ids: Array, steps: Array | float = 1.0) -> None:
+        """Move the lines on the belts by as far as they go in `steps` control steps."""
         if self.conveyor:
             y = self.fields["body_pos"][:, self.model.body("slats").id, 1]
             y[ids] = (y[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
 
     @contextmanager
-    def slats_rewound(self, ids: Array, steps: Array) -> Iterator[None]:
+    def slats_rewound(self, ids: Array, steps: Array | float) -> Iterator[None]:
+        """Put the lines on the belts back by `steps` control steps, within the block."""
         present = self.fields["body_pos"][ids]
         self.advance_slats(ids, -steps)
         yield
         self.fields["body_pos"][ids] = present
 
     def pose_all(self, ids: Array, qpos: Array) -> tuple[Shapes, dict[str, Camera]]:
-        """The shapes of the envs `ids` at the true positions `qpos`, and their cameras by name."""
+        """Return the shapes of the envs `ids`, and their cameras by name, at the true positions
+        `qpos` [envs, nq]."""
         model, fields = self.model, self.fields
         geoms, (eyes, axes) = (tree.pose(ids, qpos, fields["body_pos"]) for tree in self._trees)
         kind, size, rgba = (fields[name][ids] for name in ("geom_type", "geom_size", "geom_rgba"))
@@ -168,7 +176,7 @@ class Cell:
         }
 
     def items(self, env: int) -> list[Item]:
-        """The objects of one env, where they are now."""
+        """Return the objects of one env, where they are now."""
         scene = self.scene
         columns = scene.colour, scene.shape, scene.radius, self.poses[..., 0], self.poses[..., 1]
         rows = zip(*(column[env, :MAX_OBJECTS].tolist() for column in columns), strict=True)
@@ -179,6 +187,7 @@ class Cell:
         ]
 
     def instruct(self, env: int, text: str, assigned: Mapping[int, Rule]) -> None:
+        """Give one env the instruction `text`, whose rule for each slot is in `assigned`."""
         scene, stored = self.scene, np.frombuffer(text.encode(errors="replace"), np.uint8)
         scene.goal[env], scene.reason[env], scene.text[env] = EMPTY, 0, 0
         scene.instruction[env], scene.text[env, : len(stored)] = encode(text), stored
@@ -189,5 +198,5 @@ class Cell:
             scene.reason[env, slot, : len(reason)] = reason
 
     def read_texts(self) -> None:
-        """Call it when a snapshot has been restored."""
+        """Decode `texts` again, once a snapshot has been restored."""
         self.texts[:] = [row.tobytes().rstrip(b"\0").decode() for row in self.scene.text]

@@ -1,4 +1,4 @@
-"""From actions to the servos' targets, which glide from one control step's to the next."""
+"""From actions to the servos' targets, which ramp from one control step's to the next."""
 
 import math
 
@@ -27,7 +27,8 @@ _LEAD_METRES, _LEAD_RADIANS, _FINGER_LEAD = 0.045, 0.105, 0.01
 
 @kernel
 def commanded(qpos: Array, ctrl: Array) -> tuple[Vec, float]:
-    """The tool's point and yaw that the next Cartesian action is added to."""
+    """Return the tool's point in metres and its yaw in radians, in the world, to which the next
+    Cartesian action is added. `qpos` and `ctrl` are one env's."""
     point, axes = forward(ctrl)
     measured, _ = forward(qpos)
     lead = sub(point, measured)
@@ -37,6 +38,7 @@ def commanded(qpos: Array, ctrl: Array) -> tuple[Vec, float]:
 
 @kernel
 def joint_base(qpos: Array, ctrl: Array, joint: int) -> float:
+    """Return the angle in radians to which a joint's next action is added."""
     return clamp(ctrl[joint], qpos[joint] - _LEAD_RADIANS, qpos[joint] + _LEAD_RADIANS)
 
 
@@ -51,7 +53,7 @@ def _solve(qpos: Array, ctrl: Array, action: Array) -> Joints:
 
 @kernel
 def to_joint_actions(qpos: Array, ctrl: Array, cartesian: Array, out: Array) -> None:
-    """The joint-space actions that make the same motions as the `cartesian` ones."""
+    """Fill `out` [envs, 7] with the joint-space actions that move as `cartesian` [envs, 5] does."""
     for env in range(len(out)):
         targets, largest = _solve(qpos[env], ctrl[env], cartesian[env]), STEP_RADIANS
         for joint in range(6):
@@ -72,7 +74,8 @@ def _coasting(qvel: Array, joint: int) -> float:
 def ramp_targets(
     ids: Array, qpos: Array, qvel: Array, ctrl: Array, ranges: Array, actions: Array, out: Array
 ) -> None:
-    """Fill `out` [ids, substeps, actuators] with the targets that joint-space `actions` ask for."""
+    """Fill `out` [ids, substeps, actuators] with the targets of joint-space `actions` [envs, 7].
+    `ranges` [actuators, 2] limits them."""
     substeps = out.shape[1]
     for row in range(len(ids)):
         env, share = ids[row], 1.0

@@ -21,16 +21,19 @@ TRAIN_PAIRS = tuple(pair for pair in ALL_PAIRS if pair not in UNSEEN_PAIRS)
 
 
 class Order(NamedTuple):
+    """An instruction, resolved for one scene."""
+
     text: str
     assigned: dict[int, Rule]
     """The rule for each object that is to be moved."""
 
     def goals(self) -> dict[int, int]:
+        """Return the index of the bin for each slot that must move."""
         return {slot: BIN_NAMES.index(rule.bin) for slot, rule in self.assigned.items()}
 
 
 class EpisodeSampler(ABC):
-    """How a task draws its episodes."""
+    """Draws the episodes of one task."""
 
     conveyor: ClassVar[bool] = False
     single: ClassVar[bool] = True
@@ -52,7 +55,8 @@ class EpisodeSampler(ABC):
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None: ...
 
     def draw(self, random: Random, text: str | None = None) -> tuple[Layout, Order]:
-        """The scene does not depend on `text`, so that one scene can be given any instruction."""
+        """Draw a layout and its order. The layout does not depend on `text`, so that one scene can
+        be given any instruction."""
         fixed, repeated = self.settings.instruction, self.settings.layout == "repeated"
         rules, misfit = read(fixed) if fixed else [], None
         for _ in range(_MAX_DRAWS):
@@ -70,7 +74,7 @@ class EpisodeSampler(ABC):
         )
 
     def order(self, items: Sequence[Item], random: Random) -> Order | None:
-        """An instruction for `items`, or `None` if they allow none of the kind that is wanted."""
+        """Draw an instruction for `items`. Return `None` if they allow none of the wanted kind."""
         if not (rules := self._rules(items, random)):
             return None
         text = wording.say(rules, random.choice(self.wordings[self.settings.split]), random)

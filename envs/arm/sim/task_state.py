@@ -1,4 +1,4 @@
-"""How things stand in each env. It follows from the state alone, whatever led there."""
+"""The task state of each env. It follows from the present state alone, whatever led there."""
 
 import math
 from typing import NamedTuple, Self
@@ -19,12 +19,14 @@ _GRIP_STIFFNESS, _GRIP_DAMPING, _GRIP_FORCE = 6000.0, 120.0, 40.0
 
 
 class TaskState(NamedTuple):
+    """What the gripper holds, where the objects are, and how far the task has come."""
+
     tool: Array
-    """[envs, 4]: the tool's true point and yaw."""
+    """[envs, 4]: the tool's true point in metres and its yaw in radians, in the world."""
     held: Array
     """[envs]: the slot that the fingers squeeze, or `EMPTY`."""
     grip: Array
-    """[envs, 3]: where that object is in the tool's frame."""
+    """[envs, 3]: where that object is, in metres in the tool's frame."""
     over: Array
     """[envs, objects]: the bin that the object is in, or is falling into, or `EMPTY`."""
     settled: Array
@@ -36,6 +38,7 @@ class TaskState(NamedTuple):
 
     @classmethod
     def empty(cls, envs: int) -> Self:
+        """Allocate the arrays for `envs` envs."""
         slot, each = np.zeros(envs, np.int64), np.zeros((envs, MAX_OBJECTS), np.int64)
         tool, grip = np.zeros((envs, 4)), np.zeros((envs, 3))
         return cls(tool, slot, grip, each, each.astype(bool), slot.copy(), np.zeros(envs))
@@ -48,13 +51,14 @@ def without_clutter(slots: Array) -> Array:
 
 @kernel
 def squeeze(qpos: Array, qvel: Array, ctrl: Array) -> float:
-    """The closing force of the gripper's motor, as a share of its limit."""
+    """Return the closing force of one env's gripper, as a share of its limit from -1 to 1."""
     force = _GRIP_STIFFNESS * (qpos[FINGER] - ctrl[FINGER]) + _GRIP_DAMPING * qvel[FINGER]
     return clamp(force / _GRIP_FORCE, -1.0, 1.0)
 
 
 @kernel
 def bin_under(scene: ArmScene, env: int, point: Vec) -> int:
+    """Return the index of the bin whose walls enclose `point` from above, or `EMPTY`."""
     for index in range(scene.bins.shape[1]):
         x, y = point[0] - scene.bins[env, index, 0], point[1] - scene.bins[env, index, 1]
         if max(abs(x), abs(y)) < g.BIN_HALF:
@@ -64,12 +68,13 @@ def bin_under(scene: ArmScene, env: int, point: Vec) -> int:
 
 @kernel
 def is_pending(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
+    """Return whether an object has a bin, and is not yet in it or over it."""
     return bool(scene.goal[env, slot] != EMPTY and now.over[env, slot] != scene.goal[env, slot])
 
 
 @kernel
 def assess(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, now: TaskState) -> None:
-    """`qpos` holds the true joint angles."""
+    """Fill `now` for every env. `qpos` [envs, nq] must hold the true joint angles."""
     for env in range(len(qpos)):
         tool, axes = forward(qpos[env])
         put(now.tool[env], 0, tool)
@@ -109,7 +114,8 @@ def assess(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, now: TaskStat
 
 @kernel
 def _share_done(scene: ArmScene, now: TaskState, env: int, tool: Vec, qpos: Array) -> float:
-    """It rises through reaching (to 0.25), holding (0.4), lifting (0.55) and carrying (0.8)."""
+    """Return the target's progress. It rises through reaching (to 0.25), holding (0.4), lifting
+    (0.55) and carrying (0.8)."""
     slot = now.target[env]
     point, place = position_of(qpos, slot), scene.bins[env, scene.goal[env, slot]]
     if now.held[env] != slot:
