@@ -76,12 +76,12 @@ class Config(BaseModel):
 
     @classmethod
     def file_settings(cls) -> tuple[str, ...]:
-        """The keys that may name files to read. By default, those annotated `Absolute`."""
+        """Return the keys that may name files to read: by default, those typed `AbsolutePath`."""
         fields = cls.model_fields.items()
         return tuple(key for key, f in fields if _has_path([f.annotation, *f.metadata]))
 
     def files_of(self, key: str) -> Sequence[Path | str]:
-        """The files and folders that one of `file_settings` names. Built-in names stay text."""
+        """Return the paths that one of `file_settings` names. Built-in names stay text."""
         return [Path(name).expanduser() for name in _as_sequence(getattr(self, key)) if name]
 
 
@@ -167,7 +167,7 @@ def _is_users_term(entry: Any) -> bool:
 
 
 def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The values of nested sections, by their dotted keys."""
+    """Yield the values of nested sections, with their dotted keys."""
     for key, value in tree.items():
         if isinstance(value, Mapping):
             yield from leaves(value, f"{prefix}{key}.")

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def select_device(name: str) -> torch.device:
-    """In a job of several ranks, `cuda` is each one's own GPU."""
+    """Return the device of this name, if it is present. Each rank's `cuda` is its own GPU."""
     name = f"cuda:{ranks.local_index}" if name == "cuda" and ranks.count > 1 else name
     present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     present += ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
@@ -30,8 +30,8 @@ def select_device(name: str) -> torch.device:
 
 
 def retain_freed_memory() -> None:
-    """Make glibc keep what large tensors free. Otherwise each comes anew from the system, and the
-    page faults can take a third of an update on images."""
+    """Make glibc keep the memory that large tensors free. Mapping it anew from the system can take
+    a third of an update on images."""
     if platform.libc_ver()[0] == "glibc":
         for option in (-1, -3):  # M_TRIM_THRESHOLD, M_MMAP_THRESHOLD
             ctypes.CDLL(None).mallopt(option, 2**30)
@@ -41,7 +41,7 @@ def retain_freed_memory() -> None:
 def torch_threads(count: int) -> Iterator[None]:
     """Limit torch's threads within a block.
 
-    Step envs under `torch_threads(1)`. Idle torch threads spin for milliseconds after each
+    Step envs under `torch_threads(1)`. Idle torch threads busy-wait for milliseconds after each
     operation, on the cores that the physics needs, which can halve its speed.
     """
     before = torch.get_num_threads()

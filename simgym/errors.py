@@ -28,7 +28,7 @@ class SimgymWarning(UserWarning):
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:
-    """The error for a name that is not one of `valid`, with the nearest one suggested."""
+    """Return the error for a name that is not one of `valid`, with the nearest one suggested."""
     choices = sorted(valid)
     nearest = difflib.get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -2,14 +2,15 @@
 
 import codecs
 import json
+import math
 import os
 import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -27,49 +28,46 @@ MAX_YAML_VALUES = 100_000
 
 
 def cache_folder() -> Path:
-    """Where results that can be recomputed are kept. `SIMGYM_CACHE` moves it."""
+    """Return the folder for results that can be recomputed. `SIMGYM_CACHE` moves it."""
     return Path(os.environ.get("SIMGYM_CACHE") or platformdirs.user_cache_dir("simgym"))
 
 
 def asset_path(*parts: str) -> Path:
-    """The path of a file that ships in `assets/`."""
+    """Return the path of a file that ships in `assets/`."""
     return package_path("assets", *parts)
 
 
 def package_path(folder: str, *parts: str) -> Path:
-    """A path under `assets/` or `envs/`, which lie in the package or, in a checkout, beside it."""
+    """Return a path under `assets/` or `envs/`, which in a checkout lie beside the package."""
     core = Path(__file__).parent
     return (core if (core / folder).is_dir() else core.parent).joinpath(folder, *parts)
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
-    """The content of a user's file, which must not be empty or larger than `max_bytes`."""
+    """Read a user's file, which must not be empty or larger than `max_bytes`."""
     if "\0" in str(path):
         raise UserError(f"{str(path)!r} is not the name of a file.")
-    try:
-        if path.stat().st_size > max_bytes:
-            raise UserError(f"{path}: the file is over the limit of {max_bytes / 2**20:g} MiB.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path}: cannot read the file ({error.strerror}).") from None
-    if not data:
+    if not (data := _read(path, max_bytes)):
         raise UserError(f"{path}: the file is empty. Export or copy it again.")
-    _refuse_pointer(path, data)
     return data
 
 
 def require_no_pointer(path: Path) -> None:
     """Check that a large file, which a library will read, opens and is no Git LFS pointer."""
+    _read(path, math.inf, 64)
+
+
+def _read(path: Path, max_bytes: float, size: int = -1) -> bytes:
     try:
+        if path.stat().st_size > max_bytes:
+            raise UserError(f"{path}: the file is over the limit of {max_bytes / 2**20:g} MiB.")
         with path.open("rb") as file:
-            _refuse_pointer(path, file.read(64))
+            data = file.read(size)
     except OSError as error:
         raise UserError(f"{path}: cannot read the file ({error.strerror}).") from None
-
-
-def _refuse_pointer(path: Path, data: bytes) -> None:
     if data.startswith(b"version https://git-lfs"):
         raise UserError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    return data
 
 
 def decode(data: bytes) -> str:
@@ -79,7 +77,7 @@ def decode(data: bytes) -> str:
 
 
 def read_json(path: Path, max_bytes: int) -> Any:
-    """The content of a user's JSON file."""
+    """Read a user's JSON file of at most `max_bytes`."""
     try:
         return json.loads(decode(read_bytes(path, max_bytes)).rstrip("\0\x1a"))
     except UserError:
@@ -154,7 +152,7 @@ def _check_expansion(root: yaml.Node | None, source: str) -> None:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The mapping in a user's YAML file."""
+    """Read the mapping in a user's YAML file."""
     text = decode(read_bytes(path, MAX_YAML_BYTES))
     # Text pasted from a web page has no-break spaces where YAML needs plain ones.
     text = re.sub(r"(?m)(?:^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
@@ -165,7 +163,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def numbered_paths(stem: Path, suffix: str = "") -> Iterator[Path]:
-    """`stem`, `stem-2`, `stem-3` and so on, each with `suffix`."""
+    """Yield `stem`, `stem-2`, `stem-3` and so on, each with `suffix`."""
     for number in count(1):
         yield stem.with_name(stem.name + (f"-{number}" if number > 1 else "") + suffix)
 
@@ -185,7 +183,7 @@ def _is_leftover(path: Path) -> bool:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether `path` is a pipe or a device, which holds nothing that writing could destroy."""
+    """Return whether `path` is a pipe or a device, in which writing can destroy nothing."""
     return path.exists() and not (path.is_file() or path.is_dir())
 
 
@@ -258,11 +256,15 @@ def atomic(path: Path, staging: Path | None = None, overwrite: bool = True) -> I
             temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str, overwrite: bool = True) -> None:
-    """UTF-8 with LF line ends, on any system."""
-    with atomic(path, overwrite=overwrite) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="\n")
+def write_text(path: Path, text: str | Iterable[str], overwrite: bool = True) -> None:
+    """Write a text, or its pieces, as UTF-8 with LF line ends on any system, atomically."""
+    with (
+        atomic(path, overwrite=overwrite) as new,
+        new.open("w", encoding="utf-8", newline="\n") as file,
+    ):
+        file.writelines([text] if isinstance(text, str) else text)
 
 
 def write_json(path: Path, content: Any, overwrite: bool = True) -> None:
-    write_text(path, json.dumps(content, indent=2) + "\n", overwrite)
+    """Write JSON piece by piece, since the whole text of a large report would take much memory."""
+    write_text(path, chain(json.JSONEncoder(indent=2).iterencode(content), "\n"), overwrite)

@@ -26,7 +26,7 @@ _MAX_SPEED = 1e4
 
 
 def count_substeps(control_dt: float, physics_dt: float) -> int:
-    """Physics steps in one control step."""
+    """Return the number of physics steps in one control step. Both are given in seconds."""
     if not (control_dt > 0 and physics_dt > 0):
         raise UserError(f"Time steps must be positive, not {control_dt} s and {physics_dt} s.")
     substeps = round(control_dt / physics_dt)
@@ -95,14 +95,15 @@ class Physics:
             self.state[ids] = present
 
     def expand(self, name: str) -> Array:
-        """Each simulation's own values [envs, ...] of a model field, to be written to."""
+        """Return each simulation's own values [envs, ...] of a model field, to be written to."""
         self.expanded[name] = self.batch.expand(name)
         return self.expanded[name]
 
     def commit(self, ids: Array) -> None:
-        """Nothing to do: the batch reads expanded fields where they lie."""
+        """Do nothing, since the batch reads expanded fields where they lie."""
 
     def set_const(self, ids: Array) -> None:
+        """Recompute what MuJoCo derives from the expanded fields of the simulations `ids`."""
         try:
             self.batch.set_const(ids)
         except SimulationError as error:
@@ -113,7 +114,7 @@ class Physics:
         getattr(self, name)[ids[:, None], columns] += values
 
     def true_qpos(self) -> Array:
-        """`qpos` without the errors of the encoders, which `joint_offset` puts into `qpos0`."""
+        """Return `qpos` [envs, nq] without the encoder errors that `joint_offset` adds."""
         zeros = self.expanded.get("qpos0")
         return self.qpos if zeros is None else self.qpos - (zeros - self.model.qpos0)
 

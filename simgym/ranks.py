@@ -39,7 +39,7 @@ class RankLostError(UserError):
 
 
 def leads() -> bool:
-    """Whether this is the one rank that writes and prints."""
+    """Return whether this is the one rank that writes and prints."""
     return index == 0
 
 
@@ -129,7 +129,7 @@ def _talking() -> Iterator[Any]:
 
 
 def own_seed(seed: int) -> int:
-    """A seed that no other rank has. The first keeps `seed`."""
+    """Return a seed that no other rank has. The first rank keeps `seed`."""
     return int(np.random.SeedSequence([seed, index]).generate_state(1)[0]) >> 1 if index else seed
 
 
@@ -145,7 +145,7 @@ def add_up(values: "Tensor") -> "Tensor":
 
 
 def numbers(value: float) -> list[float]:
-    """Each rank's `value`."""
+    """Return every rank's `value`, in the order of the ranks."""
     if count == 1:
         return [value]
     import torch
@@ -156,6 +156,7 @@ def numbers(value: float) -> list[float]:
 
 
 def mean(value: float) -> float:
+    """Average `value` over the ranks."""
     return math.fsum(numbers(value)) / count
 
 
@@ -165,12 +166,12 @@ def wait() -> None:
 
 
 def in_step(batches: Sequence[T]) -> Sequence[T]:
-    """As many of `batches` as every rank has, so that all take the same gradient steps."""
+    """Cut `batches` to as many as every rank has, so that all take the same gradient steps."""
     return batches[: int(min(numbers(len(batches))))]
 
 
 def gather(tree: T, everywhere: bool = True) -> list[T]:
-    """Each rank's `tree` of arrays, tensors, bytes and JSON values. Nothing is pickled.
+    """Collect each rank's `tree` of arrays, tensors, bytes and JSON values. Nothing is pickled.
 
     Without `everywhere`, only the leading rank gets them, and the others an empty list.
     """
@@ -196,12 +197,12 @@ def gather(tree: T, everywhere: bool = True) -> list[T]:
 
 def share(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Deal `items` out, and give every rank all that `work` made of them, in their order."""
-    hands = gather([work(item) for item in items[index::count]])
-    return [hands[n % count][n // count] for n in range(len(items))]
+    shares = gather([work(item) for item in items[index::count]])
+    return [shares[n % count][n // count] for n in range(len(items))]
 
 
 def average_gradients(parameters: Sequence["Tensor"]) -> None:
-    """A parameter that no rank has used, such as an idle expert's, keeps no gradient."""
+    """Average the gradients over the ranks. A parameter that no rank has used keeps none."""
     if count == 1:
         return
     import torch

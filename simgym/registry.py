@@ -82,10 +82,10 @@ _RESERVED = {
 }
 """The names that a user's disturbance may not take. It may replace any other built-in one."""
 BENCHMARKS = {
-    "core-startup": "simgym.benchmarks.starting:startup",
-    "core-ranks": "simgym.benchmarks.sharing:two_ranks",
-    "core-serving": "simgym.benchmarks.sharing:serving",
-    "core-scoring": "simgym.benchmarks.scoring:scoring",
+    "core-startup": "simgym.benchmarks.commands:startup",
+    "core-ranks": "simgym.benchmarks.commands:two_ranks",
+    "core-serving": "simgym.benchmarks.commands:serving",
+    "core-scoring": "simgym.benchmarks.commands:scoring",
     "stress-steps": "simgym.benchmarks.stress:endurance",
     "stress-envs": "simgym.benchmarks.stress:many_envs",
 }

@@ -15,10 +15,10 @@ from simgym.config import leaves
 from simgym.datasets import Dataset, collect
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.files import read_yaml
-from simgym.inputs.ledger import Ledger
-from simgym.robustness.page import render
+from simgym.robustness.html import render
 from simgym.runs.checkpoint import WEIGHTS, Checkpoint
 from simgym.runs.experiment import load_experiment
+from simgym.sweeps.ledger import Ledger
 from simgym.utils.serialise import load_tensors
 from tests.helpers import assert_same, files_in
 from tests.released import DATA, actions_of, recorded_actions, unpack

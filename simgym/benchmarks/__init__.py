@@ -1,1 +1,1 @@
-"""The benchmarks that belong to no task. docs/benchmarks.md gives their methods and figures."""
+"""The benchmarks that belong to no task. docs/benchmarks.md gives their methods and results."""

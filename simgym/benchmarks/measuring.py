@@ -3,7 +3,6 @@
 import contextlib
 import json
 import platform
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,12 +25,12 @@ from simgym.utils.threads import available_threads
 
 Figures = dict[str, float]
 Benchmark = Callable[[int], Figures]
-"""Takes the number of threads. Its like-for-like figure comes first, and a ratio's key names its
+"""Takes the number of threads. Its like-for-like metric comes first, and a ratio's key names its
 baseline."""
 
 
 def select_benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
-    """Benchmarks by name, or by its first word, as `humanoid`. No names means all."""
+    """Find benchmarks by name, or by its first word, such as `humanoid`. No names means all."""
     known = {name: at for task in ENVS.values() for name, at in resolve(task).benchmarks.items()}
     known |= BENCHMARKS
     chosen = {} if names else known
@@ -44,6 +43,7 @@ def select_benchmarks(names: Sequence[str] = ()) -> dict[str, Benchmark]:
 
 
 def describe_machine() -> dict[str, Any]:
+    """Describe the hardware, the system and the versions of the libraries that matter to speed."""
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()
@@ -59,7 +59,7 @@ def describe_machine() -> dict[str, Any]:
 def time_calls(
     calls: Mapping[str, Callable[[int], object]], count: int, rounds: int = 3
 ) -> Figures:
-    """Percentiles in ms of each function, over `rounds` turns of `count` consecutive calls.
+    """Time each function in `rounds` rounds of `count` calls, and return percentiles in ms.
 
     A function gets the number of its call. The first ten of all warm it up, and are not timed.
     """
@@ -78,8 +78,8 @@ def time_calls(
 
 
 def gymnasium_rate(env_id: str, count: int, processes: bool = False, seconds: float = 3.0) -> float:
-    """Steps a second of `count` Gymnasium envs under random actions: in this process, or with
-    `processes` each in its own. One env here is stepped with no vector env around it."""
+    """Measure the steps a second of `count` Gymnasium envs under random actions, with `processes`
+    each in its own. One env here is stepped with no vector env around it."""
     makers, alone = [partial(gym.make, env_id)] * count, count == 1 and not processes
     env: Any
     if processes:
@@ -102,7 +102,7 @@ def gymnasium_rate(env_id: str, count: int, processes: bool = False, seconds: fl
 
 
 def sb3_ppo_rate(env: gym.Env[Any, Any], threads: int, updates: int = 4) -> float:
-    """Steps a second of SB3's PPO with its defaults, after an update to warm up."""
+    """Measure the steps a second of SB3's PPO with its defaults, after an update to warm up."""
     from stable_baselines3 import PPO
 
     from simgym.devices import torch_threads
@@ -141,21 +141,24 @@ def time_experiment(
     second, from its first update to its last, and the peak memory of the whole command in GB."""
     from simgym.output.tensorboard import read_scalars
 
-    with tempfile.TemporaryDirectory() as folder, bar(f"Training {name}"):
-        run, log = Path(folder, "run"), Path(folder, "log")
-        command = [sys.executable, *launcher, "-m", "simgym", "train", name, "--out", str(run)]
-        command += overrides
-        peak = 0
-        with (
-            log.open("w") as output,
-            psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as process,
-        ):
+    with tempfile.TemporaryDirectory() as folder:
+        peak = run_command(["train", name, "--out", folder, *overrides], launcher, children=True)
+        steps, seconds = read_scalars(Path(folder), ["time/seconds"])["time/seconds"]
+    return float(np.ptp(steps) / np.ptp(seconds)), peak / 1e9
+
+
+def run_command(arguments: list[str], launcher: Sequence[str] = (), children: bool = False) -> int:
+    """Run `simgym` in a new process, and return its peak memory in bytes, with that of its
+    `children` if asked."""
+    command, peak = [sys.executable, *launcher, "-m", "simgym", *arguments], 0
+    with bar(f"Running {arguments[0]} {arguments[1]}"), tempfile.TemporaryFile("w+") as log:
+        with psutil.Popen(command, stdout=log, stderr=log) as process:
             while process.poll() is None:
                 with contextlib.suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
+                    family = [process, *(process.children(recursive=True) if children else ())]
                     peak = max(peak, sum(member.memory_info().rss for member in family))
-                time.sleep(0.25)
+                time.sleep(0.25 if children else 0.01)  # listing the children takes processor time
         if process.returncode:
-            raise UserError(f"The benchmark's training run failed:\n{log.read_text()}")
-        steps, seconds = read_scalars(run, ["time/seconds"])["time/seconds"]
-    return float(np.ptp(steps) / np.ptp(seconds)), peak / 1e9
+            log.seek(0)
+            raise UserError(f"The benchmark's `simgym {arguments[0]}` failed:\n{log.read()}")
+    return peak

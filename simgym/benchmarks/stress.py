@@ -24,7 +24,7 @@ _SIZED_STEPS = 5
 
 
 def endurance(threads: int, env_ids: Sequence[str] = (), steps: int = 1_000_000) -> Figures:
-    """A million steps of each env under all its disturbances: NaN, divergences and memory."""
+    """Step each env under all its disturbances, and count NaN, divergences and memory growth."""
     figures: Figures = {}
     for env_id in env_ids or ENVS:
         task = resolve(ENVS[env_id])
@@ -62,7 +62,7 @@ def _endure(env: BatchedEnv, steps: int) -> Figures:
 
 
 def many_envs(threads: int) -> Figures:
-    """Time and memory to make, reset and step 10,000 envs of each task, against 1,000."""
+    """Measure the time and memory to make, reset and step 10,000 envs of each task, and 1,000."""
     figures: Figures = {}
     for env_id in track(list(ENVS), "Making many envs"):
         sizes = [{"num_envs": count, "num_threads": threads} for count in (1_000, 10_000)]
@@ -71,7 +71,7 @@ def many_envs(threads: int) -> Figures:
 
 
 def growth(env_id: str, usual: Mapping[str, Any], large: Mapping[str, Any]) -> Figures:
-    """What an env of each of two settings costs, in a new process, and the ratios."""
+    """Measure an env's time and memory under each of two settings, in a new process each."""
     costs = []
     for settings in (usual, large):
         with (

@@ -8,7 +8,7 @@ from simgym.cli.options import JsonFile, Overwrite
 from simgym.errors import UserError
 from simgym.files import check_writable, is_stream, write_json
 from simgym.output.progress import console
-from simgym.output.tables import print_benchmark, print_table
+from simgym.output.tables import print_table
 
 
 def list_everything() -> None:
@@ -31,14 +31,14 @@ def bench(
     check_writable(json_file, overwrite)
     chosen = select_benchmarks(names or ())
     results: dict[str, Any] = {"machine": describe_machine() | {"threads": threads}}
-    print_benchmark("machine", results["machine"])
+    print_table(["machine", ""], results["machine"].items())
     for name, benchmark in chosen.items():
         try:
             results[name] = benchmark(threads)
         except UserError as error:  # such as a missing library, which the others do not need
             console.print(f"Error: {name}: {error}")
             continue
-        print_benchmark(name, results[name])
+        print_table([name, ""], results[name].items())
         if json_file and not is_stream(json_file):  # so that a stop loses only one benchmark
             write_json(json_file, results)
     if json_file and is_stream(json_file):

@@ -116,7 +116,7 @@ def robustness(
 ) -> None:
     """Sweep each disturbance, and latency, and report how success falls."""
     from simgym.evaluation.setup import EvaluationSetup
-    from simgym.robustness.report import PAGE, require_place, write_report
+    from simgym.robustness.report import HTML, require_place, write_report
     from simgym.robustness.sweep import Sweep, parse_levels
     from simgym.runs.loading import is_remote
 
@@ -136,7 +136,7 @@ def robustness(
         report = write_report(sweep, sources, out, overwrite)
         if ranks.leads():
             print_robustness(report)
-            print(f"Report: {out / PAGE}")
+            print(f"Report: {out / HTML}")
 
 
 def compare(

@@ -14,7 +14,7 @@ from simgym.files import check_writable, write_text
 def write_comparison(
     paths: Sequence[Path], out: Path, overwrite: bool = False
 ) -> tuple[Table, list[str]]:
-    """Return the table, and the names of the files written into `out`."""
+    """Compare the runs under `paths`. Return the table, and the names of the files in `out`."""
     for name in (*(f"comparison.{suffix}" for suffix in FORMATS), *FILES):
         check_writable(out / name, overwrite)
     runs, faults = find_runs(paths)

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter
 
 from simgym.comparison.table import Table
-from simgym.output.plots import figure_for
+from simgym.output.plots import figure_for, show_percent
 from simgym.output.tensorboard import read_scalars
 from simgym.utils.arrays import Array
 
@@ -24,7 +24,7 @@ _POINTS = 200
 
 
 def mean_curve(curves: Sequence[Array]) -> Array:
-    """The mean [steps and values, points] of curves, over the steps that all of them cover."""
+    """Average curves [steps and values, points] over the steps that all of them cover."""
     first, last = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
     if first > last:
         return np.asarray(np.mean([curve[:, -1:] for curve in curves], axis=0))
@@ -38,12 +38,12 @@ def _thinned(curve: Array) -> Array:
 
 
 def draw_curves(table: Table, out: Path, overwrite: bool) -> list[str]:
-    """Each seed as a thin line, and each row's mean as a thick one, in a row of panels for each
-    test. Returns the files' names."""
+    """Draw each seed as a thin line and each row's mean as a thick one, with a row of panels for
+    each test. Return the files' names."""
     parts = table.parts[:MOST_TESTS]
     rows = [row for part in parts for row in part.rows]
     # Returns under different rewards share no panel, as they share no column.
-    wanted = [tag for tag in PANELS if "mean_return" in table.figures or "return" not in tag]
+    wanted = [tag for tag in PANELS if "mean_return" in table.metrics or "return" not in tag]
     logs = [[read_scalars(run.path, wanted) for run in row.runs] for row in rows]
     if not (tags := [t for t in wanted if any(t in log for seeds in logs for log in seeds)]):
         return []
@@ -53,9 +53,8 @@ def draw_curves(table: Table, out: Path, overwrite: bool) -> list[str]:
     ]
     size = max(6, 4.2 * len(tags)), 0.2 + 3.2 * len(parts) + 0.22 * len(rows)
     with figure_for([out / name for name in FILES], *size, overwrite=overwrite) as figure:
-        for (test, column), axes in np.ndenumerate(
-            figure.subplots(len(parts), len(tags), squeeze=False)
-        ):
+        panels = figure.subplots(len(parts), len(tags), squeeze=False)
+        for (test, column), axes in np.ndenumerate(panels):
             tag = tags[column]
             for row, seeds, look in zip(rows, logs, looks, strict=True):
                 if row.test == test + 1:
@@ -65,8 +64,7 @@ def draw_curves(table: Table, out: Path, overwrite: bool) -> list[str]:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.grid(alpha=0.25)
             if tag.endswith("_rate"):
-                axes.set_ylim(-0.03, 1.03)
-                axes.yaxis.set_major_formatter(PercentFormatter(1))
+                show_percent(axes)
         lines = [Line2D([], [], linewidth=2, **look) for look in looks]  # type: ignore[arg-type]
         labels = [f"{row.label[:90]} (n = {len(row.runs)})" for row in rows]
         figure.legend(lines, labels, loc="outside lower center", frameon=False)

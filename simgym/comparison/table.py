@@ -6,22 +6,24 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, Self
 
-from simgym.comparison.likeness import (
-    Trait,
+from simgym.comparison.equivalence import (
+    Fingerprint,
     as_text,
     describe,
     differences,
+    evaluation_conditions,
+    fingerprints,
     identity,
-    terms_of_test,
-    traits,
 )
 from simgym.comparison.runs import WITH_FAILURES, Run, Scores
+from simgym.output.tables import format_value
 from simgym.runs.folder import MAY_CHANGE_ON_RESUME
 from simgym.utils.intervals import student_interval, wilson_interval
 
 BUDGETS = ("trainer.max_steps", "trainer.max_minutes", "trainer.stop_at_success")
 _UNIMPORTANT = {"seed", *MAY_CHANGE_ON_RESUME} - set(BUDGETS)
-_MOST_KEYS_IN_A_LABEL = 4
+_MOST_KEYS = 4
+"""The most settings that a label or a title lists."""
 _EQUAL_STEPS = 1.1
 """The most that one run's steps may be of another's, since the last update overshoots."""
 _LIMITS = (0, 1, 100)
@@ -29,18 +31,21 @@ _LIMITS = (0, 1, 100)
 
 
 class Estimate(NamedTuple):
+    """A mean, and the ends of its 95% interval if it has one."""
+
     mean: float
     low: float | None = None
     high: float | None = None
 
 
 def estimate(values: Sequence[float], limits: Sequence[float] = ()) -> Estimate:
-    """The mean, and Student's 95% interval for it if there is one."""
+    """Return the mean, and Student's 95% interval for it if there is one."""
     return Estimate(fmean(values), *student_interval(values, limits=limits) or ())
 
 
 def estimate_success(runs: Sequence[Scores]) -> Estimate:
-    """The interval spans the seeds' own and the episodes', since seeds may agree by chance."""
+    """Estimate success, with an interval that spans that of the seeds and that of the episodes,
+    since seeds may happen to agree."""
     mean = fmean(rates := [run.success_rate or 0.0 for run in runs])
     if len(runs) < 2:
         return Estimate(mean)
@@ -53,22 +58,23 @@ def estimate_success(runs: Sequence[Scores]) -> Estimate:
 
 @dataclass(frozen=True)
 class Row:
+    """The runs that differ only in their seed."""
+
     label: str
     runs: list[Run]
     test: int
     """Rows of one number were scored on the same cases and settings. They count from 1."""
 
-    def figure(self, name: str) -> Estimate | None:
+    def metric(self, name: str) -> Estimate | None:
+        """Estimate one column across the seeds, unless a seed lacks it."""
         scores = [run.scores for run in self.runs]
-        known = [value for one in scores if (value := one.figures().get(name)) is not None]
+        known = [value for one in scores if (value := one.columns().get(name)) is not None]
         if len(known) < len(scores):
             return None
         if name == "success_rate":
             return estimate_success(scores)
-        unbounded = (
-            name == "mean_return" or name.removesuffix(WITH_FAILURES) in scores[0].failed_metrics
-        )
-        return estimate(known, _LIMITS[:1] if unbounded else _LIMITS)
+        is_error = name.removesuffix(WITH_FAILURES) in scores[0].failed_metrics
+        return estimate(known, _LIMITS[:1] if is_error or name == "mean_return" else _LIMITS)
 
     @property
     def steps(self) -> float:
@@ -89,17 +95,20 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A comparison: its rows by test, the names of its metrics, and notes for the reader."""
+
     parts: list[Part]
-    figures: list[str]
+    metrics: list[str]
     notes: list[str]
 
     @classmethod
     def of(cls, runs: Sequence[Run], faults: Sequence[str] = ()) -> Self:
+        """Group `runs` into rows. `faults` are sentences about runs that were left out."""
         groups: dict[tuple[str, str], dict[str, Run]] = {}
-        tests: dict[str, dict[str, Trait]] = {}
+        tests: dict[str, dict[str, Fingerprint]] = {}
         notes = list(faults)
         for run in runs:
-            tests.setdefault(test := identity(terms := terms_of_test(run)), terms)
+            tests.setdefault(test := identity(conditions := evaluation_conditions(run)), conditions)
             group = groups.setdefault((test, identity(_setting(run))), {})
             if (twin := group.setdefault(str(run.settings["seed"]), run)) is not run:
                 notes.append(f"Left out: {run.path} has the settings and the seed of {twin.path}.")
@@ -107,27 +116,28 @@ class Table:
         numbers = [list(tests).index(test) + 1 for test, _ in groups]
         rows = [Row(*one) for one in zip(_labels(members), members, numbers, strict=True)]
         parts = _parts(rows, list(tests.values()))
-        figures, remarks = _figures(parts)
+        metrics, remarks = _metrics(parts)
         if unlike := differences(list(tests.values())):
             notes.append(
                 f"Unlike tests: the runs were scored with different {', '.join(unlike)}. Scores "
                 "are pooled, and can be compared, only within one test."
             )
-        return cls(parts, figures, notes + remarks + _unequal_budgets(rows))
+        return cls(parts, metrics, notes + remarks + _unequal_budgets(rows))
 
     @property
     def rows(self) -> list[Row]:
         return [row for part in self.parts for row in part.rows]
 
     def headers(self) -> list[str]:
-        return ["setting", "seeds", *self.figures, "steps", "seconds"]
+        return ["setting", "seeds", *self.metrics, "steps", "seconds"]
 
     def cells(self, part: Part) -> list[list[str]]:
+        """Format the rows of `part`, in the order of `headers`."""
         return [
             [
                 row.label,
                 str(len(row.runs)),
-                *(_show(row.figure(name), name == "success_rate") for name in self.figures),
+                *(_show(row.metric(name), name == "success_rate") for name in self.metrics),
                 f"{row.steps:,.0f}",
                 f"{row.seconds:,.0f}",
             ]
@@ -135,32 +145,34 @@ class Table:
         ]
 
 
-def _setting(run: Run) -> dict[str, Trait]:
-    return traits({k: v for k, v in run.settings.items() if k not in _UNIMPORTANT}, run.inputs)
+def _setting(run: Run) -> dict[str, Fingerprint]:
+    return fingerprints(
+        {k: v for k, v in run.settings.items() if k not in _UNIMPORTANT}, run.inputs
+    )
 
 
-def _parts(rows: Sequence[Row], tests: Sequence[dict[str, Trait]]) -> list[Part]:
-    keys = differences(tests)[:_MOST_KEYS_IN_A_LABEL]
+def _parts(rows: Sequence[Row], tests: Sequence[dict[str, Fingerprint]]) -> list[Part]:
+    keys = differences(tests)[:_MOST_KEYS]
     return [
         Part(
-            f"Test {number}: {describe(terms, keys)}" if len(tests) > 1 else "",
+            f"Test {number}: {describe(conditions, keys)}" if len(tests) > 1 else "",
             [row for row in rows if row.test == number],
         )
-        for number, terms in enumerate(tests, 1)
+        for number, conditions in enumerate(tests, 1)
     ]
 
 
-def _figures(parts: Sequence[Part]) -> tuple[list[str], list[str]]:
+def _metrics(parts: Sequence[Part]) -> tuple[list[str], list[str]]:
     """The columns, and notes on them."""
     scores = [[run.scores for row in part.rows for run in row.runs] for part in parts]
-    names = dict.fromkeys(name for some in scores for one in some for name in one.figures())
+    names = dict.fromkeys(name for some in scores for one in some for name in one.columns())
     notes = []
     if any(len({as_text(one.settings.get("rewards")) for one in some}) > 1 for some in scores):
         del names["mean_return"]
         notes.append("Returns are left out: the runs have different env.rewards.")
     if any(one.pools_failures and one.success_rate != 1 for some in scores for one in some):
         notes.append(
-            f"Figures that end in {WITH_FAILURES} are from evaluations that took failed episodes "
+            f"Columns that end in {WITH_FAILURES} are from evaluations that took failed episodes "
             "into their errors. Repeat such a run's command with --resume to score it again."
         )
     else:
@@ -174,13 +186,12 @@ def _labels(groups: Sequence[Sequence[Run]]) -> list[str]:
 
     def by_settings(*further: str) -> list[str]:
         sides = [
-            _setting(runs[0]) | traits({key: runs[0].settings.get(key) for key in further}, {})
+            _setting(runs[0])
+            | fingerprints({key: runs[0].settings.get(key) for key in further}, {})
             for runs in groups
         ]
         keys = differences(sides)
-        return [
-            describe(side, keys) if len(keys) <= _MOST_KEYS_IN_A_LABEL else "" for side in sides
-        ]
+        return [describe(side, keys) for side in sides] if len(keys) <= _MOST_KEYS else [""]
 
     stems = [os.path.commonprefix([str(run.path) for run in runs]) for runs in groups]  # noqa: RUF071
     by_folder = [stem.removesuffix("seed-").rstrip("/-_") for stem in stems]
@@ -190,14 +201,11 @@ def _labels(groups: Sequence[Sequence[Run]]) -> list[str]:
     return [str(runs[0].path) for runs in groups]
 
 
-def _show(figure: Estimate | None, share: bool) -> str:
-    if figure is None:
+def _show(metric: Estimate | None, share: bool) -> str:
+    if metric is None:
         return "-"
-    mean, *ends = (
-        f"{value:.1%}" if share else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-        for value in figure
-        if value is not None
-    )
+    known = (value for value in metric if value is not None)
+    mean, *ends = (f"{value:.1%}" if share else format_value(value) for value in known)
     return f"{mean} ({' to '.join(ends)})" if ends else mean
 
 

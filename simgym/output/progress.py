@@ -44,7 +44,7 @@ def showing_progress() -> Iterator[None]:
 
 @contextmanager
 def bar(description: str) -> Iterator[Callable[[float, str], None]]:
-    """A bar, and a function that sets its finished share and the note beside it."""
+    """Show a bar, and yield a function that sets its finished share and the note beside it."""
     if (display := _display) is None or display.disable or not ranks.leads():
         yield lambda share, note: None
         return

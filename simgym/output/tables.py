@@ -10,11 +10,11 @@ _MOST_LEFT_OUT = 5
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(
-        *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False
-    )
+    """Print a table with no borders. Nothing in its cells is read as markup."""
+    columns = (Column(header, overflow="fold") for header in headers)
+    table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*map(format_value, row))
     output = Console(markup=False, highlight=False, emoji=False)
     if not output.is_terminal:
         output.width = 160
@@ -22,30 +22,26 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     output.print()
 
 
-def _cell(value: object) -> str:
+def format_value(value: object) -> str:
+    """Format a float to three digits, or in full from 100 on. `None` becomes a dash."""
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return "-" if value is None else str(value)
 
 
-def show_value(value: object) -> str:
-    """A physical value, to three digits or in full."""
-    if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return str(value)
-
-
 def describe_values(values: Mapping[str, object]) -> str:
-    return ", ".join(f"{name} {show_value(value)}" for name, value in values.items())
+    """Join named values, as in `speed 0.4, interval 2`."""
+    return ", ".join(f"{name} {format_value(value)}" for name, value in values.items())
 
 
 def headline(scores: Mapping[str, Any], total: Mapping[str, Any]) -> dict[str, Any]:
-    """The metrics of `scores`, which is a `total` or one of its cases, that fit on a line."""
+    """Return the metrics that fit on a line, of `scores`: a `total`, or one of its cases."""
     names = total.get("headline_metrics", total["metrics"])
     return {name: scores["metrics"].get(name) for name in names}
 
 
 def describe_success(score: Mapping[str, Any], interval: bool = False) -> str:
+    """Format a score's success rate, with its 95% `interval` if that is asked for."""
     if (rate := score["success_rate"]) is None:
         return "none struck" if score.get("scored_episodes") == 0 else "not defined"
     low, high = score["success_ci95"]
@@ -53,24 +49,18 @@ def describe_success(score: Mapping[str, Any], interval: bool = False) -> str:
 
 
 def print_evaluation(result: Mapping[str, Any]) -> None:
+    """Print the result of `simgym eval`: each case, the totals and the notes."""
+
     def failures(row: Mapping[str, Any]) -> str:
         return ", ".join(f"{count} {cause}" for cause, count in row["failures"].items()) or "none"
 
     counts = ["episodes", *(["struck_episodes"] * ("struck_episodes" in result))]
     if len(result["cases"]) > 1:
-        print_table(
-            ["case", *counts, "success", *headline(result, result), "failures"],
-            (
-                [
-                    case["name"],
-                    *(case.get(count) for count in counts),
-                    describe_success(case),
-                    *headline(case, result).values(),
-                    failures(case),
-                ]
-                for case in result["cases"]
-            ),
-        )
+        cases = []
+        for case in result["cases"]:
+            scores = describe_success(case), *headline(case, result).values(), failures(case)
+            cases.append([case["name"], *map(case.get, counts), *scores])
+        print_table(["case", *counts, "success", *headline(result, result), "failures"], cases)
     rows = [
         *((count, result[count]) for count in counts),
         ("success", describe_success(result, interval=True)),
@@ -86,19 +76,20 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     in_loop = any(result.get("latency", {}).values())
     rows += latency_rows(result, in_loop) if "latency_ms" in result else []
     print_table([result["env"], ""], rows)
-    print_notes(result)
+    for note in notes_on(result):
+        print(note)
 
 
 def _describe_metric(result: Mapping[str, Any], name: str) -> str:
-    mean, count = _cell(result["metrics"][name]), result.get("metric_episodes", {}).get(name)
+    mean, count = format_value(result["metrics"][name]), result.get("metric_episodes", {}).get(name)
     if (failed := result.get("failed_metrics", {}).get(name)) is not None:
         finished = f"{mean} in {count} finished episodes, and " if count else "none finished; "
-        return f"{finished}{_cell(failed)} in failed ones until they failed"
+        return f"{finished}{format_value(failed)} in failed ones until they failed"
     return mean if count is None else f"{mean} in the {count} episodes that have it"
 
 
 def notes_on(result: Mapping[str, Any]) -> list[str]:
-    """What a reader of a result's figures must know beside them."""
+    """Return what a reader of a result's metrics must know beside them."""
     notes = list(result.get("notes", ()))
     if (scored := result.get("scored_episodes")) is not None and scored < result["episodes"]:
         struck = result["struck_episodes"]
@@ -112,12 +103,8 @@ def notes_on(result: Mapping[str, Any]) -> list[str]:
     return notes
 
 
-def print_notes(result: Mapping[str, Any]) -> None:
-    for note in notes_on(result):
-        print(note)
-
-
 def latency_rows(result: Mapping[str, Any], in_loop: bool) -> list[tuple[str, Any]]:
+    """Return a table's rows for the decisions' times, and if `in_loop` for the delays too."""
     rows: list[tuple[str, Any]] = [
         ("latency_ms", _times(result["latency_ms"])),
         *((f"  in {name}", _times(times)) for name, times in result.get("stages_ms", {}).items()),
@@ -136,31 +123,30 @@ def _times(milliseconds: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {value:.2f}" for name, value in milliseconds.items())
 
 
-def print_robustness(report: Mapping[str, Any]) -> None:
-    def half(curve: Mapping[str, Any]) -> str:
-        if curve["half_level"] is not None:
-            return f"{curve['half_level']:.2f} ({describe_values(curve['half_values'])})"
-        if all(point.get("scored_episodes") == 0 for point in curve["points"][1:]):
-            return "none struck"
-        return f"over {report['levels'][-1]:g}" if curve["points"][0]["success_rate"] else "-"
+def describe_halving(curve: Mapping[str, Any], last_level: float) -> str:
+    """Say at which level a sweep's success halves, or why it does not."""
+    if curve["half_level"] is not None:
+        return f"{curve['half_level']:.2f} ({describe_values(curve['half_values'])})"
+    if all(point.get("scored_episodes") == 0 for point in curve["points"][1:]):
+        return "none struck"
+    return f"over {last_level:g}" if curve["points"][0]["success_rate"] else "no success to halve"
 
+
+def print_robustness(report: Mapping[str, Any]) -> None:
+    """Print the summary of a `robustness.json`."""
     policies = report["policies"]
     first, labels = policies[0], [policy["policy"] for policy in policies]
     scored = first["baseline"]["success_rate"] is not None or "scored_episodes" in first["baseline"]
 
-    def figure(score: Mapping[str, Any]) -> object:
+    def cell(score: Mapping[str, Any]) -> object:
         return describe_success(score, interval=True) if scored else score["mean_return"]
 
-    rows = [["level 0", *(figure(policy["baseline"]) for policy in policies)]]
-    rows += [[name, *(figure(p["presets"][name]) for p in policies)] for name in first["presets"]]
+    rows = [["level 0", *(cell(policy["baseline"]) for policy in policies)]]
+    rows += [[name, *(cell(p["presets"][name]) for p in policies)] for name in first["presets"]]
     print_table(["success" if scored else "return", *labels], rows)
-    if first["sweeps"]:
-        print_table(
-            ["success halves at level", *labels],
-            ([name, *(half(p["sweeps"][name]) for p in policies)] for name in first["sweeps"]),
-        )
-    print_notes(first["baseline"] | {"left_out": first["left_out"]})
-
-
-def print_benchmark(name: str, figures: Mapping[str, object]) -> None:
-    print_table([name, ""], figures.items())
+    if sweeps := first["sweeps"]:
+        last = report["levels"][-1]
+        rows = [[n, *(describe_halving(p["sweeps"][n], last) for p in policies)] for n in sweeps]
+        print_table(["success halves at level", *labels], rows)
+    for note in notes_on(first["baseline"] | {"left_out": first["left_out"]}):
+        print(note)

@@ -41,25 +41,27 @@ class Board:
 
     def _write(self, step: int, **content: Any) -> None:
         self._records.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
-        self.flush()
+        self._records.flush()
 
     def scalars(self, values: Mapping[str, float], step: int) -> None:
+        """Log numbers by tag."""
         entries = [Summary.Value(tag=tag, simple_value=float(v)) for tag, v in values.items()]
-        self._write(step, summary=Summary(value=entries))
+        self.summary(Summary(value=entries), step)
 
     def summary(self, summary: Any, step: int) -> None:
-        """A `Summary` of any of TensorBoard's plug-ins."""
+        """Log a `Summary` of any of TensorBoard's plug-ins."""
         self._write(step, summary=summary)
 
     def text(self, tag: str, text: str, step: int) -> None:
-        """Shown as a code block, so that nothing in it is read as Markdown or HTML."""
+        """Log `text` as a code block, so that nothing in it is read as Markdown or HTML."""
         self._write(step, summary=text_pb(f"{tag}/text_summary", textwrap.indent(text, "    ")))
 
     def video(self, tag: str, frames: list[Array], fps: float, step: int) -> None:
+        """Log uint8 frames [height, width, 3] as a looping GIF."""
         self._picture(tag, frames[0], encode_gif(frames, fps), step)
 
     def image(self, tag: str, pixels: Array, step: int) -> None:
-        """`pixels` is [height, width, 3] in bytes."""
+        """Log uint8 `pixels` [height, width, 3]."""
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, "PNG")
         self._picture(tag, pixels, file.getvalue(), step)
@@ -69,15 +71,12 @@ class Board:
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=data)
         self._write(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
-    def flush(self) -> None:
-        self._records.flush()
-
     def close(self) -> None:
         self._records.close()
 
 
 def read_scalars(folder: Path, tags: Collection[str]) -> dict[str, Array]:
-    """The curves [steps and values, points] of those `tags` that a run has logged."""
+    """Return the curves [steps and values, points] of those `tags` that a run has logged."""
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     logging.getLogger("tensorboard").setLevel(logging.ERROR)  # it warns of every resume
@@ -118,6 +117,7 @@ class EpisodeLog:
             self._divergences += int(final["diverged"][ended].sum())
 
     def drain(self) -> dict[str, float]:
+        """Return the means by tag since the last call, and start afresh."""
         means = {tag: total / count for tag, (total, count) in self._totals.items() if count}
         means["episode/divergences"], self._divergences = self._divergences, 0
         self._totals.clear()

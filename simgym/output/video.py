@@ -1,7 +1,6 @@
 """Writing frames to video files, and reading them back."""
 
 import io
-import os
 import signal
 import subprocess
 import tempfile
@@ -18,6 +17,7 @@ from simgym.errors import UserError
 from simgym.files import PARTIAL, atomic, check_writable, numbered_paths
 from simgym.utils.arrays import Array
 
+_RAW = "-f rawvideo -pix_fmt rgb24"
 _ENCODINGS = {
     ".mp4": "-vcodec libx264 -pix_fmt yuv420p -vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -crf 20 "
     "-preset veryfast -movflags +faststart",
@@ -27,6 +27,7 @@ _ENCODINGS = {
 
 
 def check_video_path(path: Path, overwrite: bool = False) -> None:
+    """Refuse a path that is no MP4 or GIF, or that cannot be written."""
     if path.suffix.lower() not in _ENCODINGS:
         raise UserError(f"{path}: a video's name must end in {' or '.join(_ENCODINGS)}.")
     check_writable(path, overwrite)
@@ -43,12 +44,10 @@ def write_new_video(path: Path, frames: Iterable[Array], fps: float) -> Path:
     """Write the first of `name.mp4`, `name-2.mp4` and so on that is free when the video is done."""
     check_writable(temporary := path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}{path.suffix}"))
     try:
-        _encode(temporary, frames, fps, path)
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
-        return temporary.replace(
-            next(filter(_claim, numbered_paths(path.with_suffix(""), path.suffix)))
-        )
+        with atomic(temporary) as file:
+            _encode(file, frames, fps, path)
+        names = numbered_paths(path.with_suffix(""), path.suffix)
+        return temporary.replace(next(filter(_claim, names)))
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -66,7 +65,7 @@ def _encode(file: Path, frames: Iterable[Array], fps: float, name: Path) -> None
     """ffmpeg is run directly, since imageio's writer does not tell how it ended."""
     stream = iter(frames)
     height, width, _ = (first := next(stream)).shape
-    source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps:.02f} -i -".split()
+    source = f"{_RAW} -s {width}x{height} -r {fps:.02f} -i -".split()
     output = [*_ENCODINGS[file.suffix.lower()].split(), f"file:{file.absolute()}"]
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-xerror", *source, *output]
     # The log is a pipe, since a full disk would leave a file empty.
@@ -92,25 +91,14 @@ def _encode(file: Path, frames: Iterable[Array], fps: float, name: Path) -> None
 
 
 def read_video(path: Path, start: float, count: int, size: tuple[int, int]) -> Array:
-    """`count` frames of an MP4 from `start` seconds on, stretched to `size` (width, height)."""
+    """Read `count` frames of an MP4 from `start` seconds on, at `size` (width, height)."""
     source = ["-ss", f"{start:.6f}", "-f", "mp4", "-i", f"file:{path.absolute()}"]
     scaling = f"scale={size[0]}:{size[1]}:flags=area+accurate_rnd+full_chroma_int"
-    output = [
-        "-frames:v",
-        str(count),
-        "-fps_mode",
-        "passthrough",
-        "-vf",
-        scaling,
-        "-pix_fmt",
-        "rgb24",
-    ]
+    output = f"-frames:v {count} -fps_mode passthrough -vf {scaling} {_RAW} -".split()
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-v", "error", *source, *output]
     frames = np.empty((count, size[1], size[0], 3), np.uint8)
     with tempfile.TemporaryFile() as log:
-        with subprocess.Popen(
-            [*command, "-f", "rawvideo", "-"], stdout=subprocess.PIPE, stderr=log
-        ) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
             filled = process.stdout.readinto(frames.data.cast("B"))  # type: ignore[union-attr]
         if filled < frames.nbytes:
             log.seek(0)
@@ -123,20 +111,12 @@ def read_video(path: Path, start: float, count: int, size: tuple[int, int]) -> A
 
 
 def encode_gif(frames: list[Array], fps: float) -> bytes:
-    """A short clip as a looping GIF, which is what TensorBoard plays."""
+    """Encode a short clip as a looping GIF, which is what TensorBoard plays."""
     palette = Image.fromarray(np.vstack(frames[:: max(1, len(frames) // 4)])).quantize(255)
     first, *rest = (
         Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
         for frame in frames
     )
-    buffer = io.BytesIO()
-    first.save(
-        buffer,
-        "GIF",
-        save_all=True,
-        append_images=rest,
-        duration=1000 / fps,
-        loop=0,
-        optimize=False,
-    )
+    animation = {"append_images": rest, "duration": 1000 / fps, "loop": 0}
+    first.save(buffer := io.BytesIO(), "GIF", save_all=True, optimize=False, **animation)
     return buffer.getvalue()

@@ -1,13 +1,12 @@
-"""Playing an episode that failed again, and filming its end."""
+"""Replaying an episode that failed, and recording a video of its end."""
 
 import io
 import tempfile
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
@@ -26,8 +25,9 @@ SECONDS = 4.0
 SIZE = (480, 270)
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
+    """A failed episode, with the level of the disturbance under which it failed."""
+
     level: float
     case: str
     cause: str
@@ -37,10 +37,14 @@ class Failure:
     """The last frame, as JPEG."""
 
 
-def film_failure(
+Failures = dict[tuple[int, str], Failure]
+"""By the index of the policy and the name of the sweep."""
+
+
+def record_failure(
     env: AnyVectorEnv, runner: Runner, latency: Latency, specs: Sequence[EpisodeSpec], level: float
 ) -> Failure | None:
-    """The last seconds of the first of `specs` that fails, if the env can be drawn."""
+    """Record the last seconds of the first of `specs` that fails, if the env can be drawn."""
     if (task := drawable(env)) is None:
         return None
     put_in_loop(runner, env, latency)

@@ -1,33 +1,30 @@
-"""Running a sweep, and writing its JSON, its TensorBoard curves and its page."""
+"""Running a sweep, and writing its JSON, its TensorBoard curves and its HTML."""
 
-import json
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import astuple
+from contextlib import closing, nullcontext
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from simgym import ranks
 from simgym.errors import PolicyLostError
-from simgym.files import atomic, check_writable, locked, require_empty, write_text
+from simgym.files import check_writable, locked, require_empty, write_json, write_text
 from simgym.output.progress import say, track
-from simgym.robustness.curves import Point, curve_of, telling_point
-from simgym.robustness.failures import Failure
-from simgym.robustness.page import render
+from simgym.robustness.curves import Point, curve_of, points_of, representative_point
+from simgym.robustness.failures import Failure, Failures
 from simgym.robustness.sweep import Sweep
 
 FORMAT_VERSION = 1
-JSON, PAGE, PICTURE = "robustness.json", "robustness.html", "robustness.png"
+JSON, HTML, PICTURE = "robustness.json", "robustness.html", "robustness.png"
 BOARDS = "tensorboard"
-Failures = dict[tuple[int, str], Failure]
 
 
 def require_place(out: Path, overwrite: bool) -> None:
+    """Refuse a folder that the report cannot be written to, or only by replacing files unasked."""
     if not overwrite:
         require_empty(out, "Choose another --out, or pass --overwrite.")
-    for name in (JSON, PAGE, PICTURE):
+    for name in (JSON, HTML, PICTURE):
         check_writable(out / name, overwrite)
 
 
@@ -56,6 +53,7 @@ def write_report(
             "policies": policies,
         }
         failures: Failures = {}
+        charts: dict[str, str] = {}
         for first in track(range(0, len(sweep.names), ranks.count), "Sweeping"):
             names, left = sweep.names[first:][: ranks.count], sweep.names[first + ranks.count :]
             try:
@@ -64,25 +62,21 @@ def write_report(
                 swept = [name for name in names if name not in sweep.presets]
                 for index, policy in enumerate(policies):
                     policy["unfinished"] = {n: sweep.scored_points(index, n) for n in swept}
-                _write_json(out / JSON, report | {"incomplete": str(error)})
+                write_json(out / JSON, report | {"incomplete": str(error)})
                 raise PolicyLostError(f"{error} {out / JSON} holds the points so far.") from None
+            if not left:
+                sweep.close()  # matplotlib and TensorBoard then reuse the memory of the envs
             if ranks.leads():
+                from simgym.robustness.html import render
+
                 if not first:
                     _drop_older_report(out)
                 missing = {"incomplete": f"Not yet scored: {', '.join(left)}."} if left else {}
-                write_text(out / PAGE, render(report | missing, failures))
-                _write_json(out / JSON, report | missing)
-        sweep.close()
+                write_text(out / HTML, render(report | missing, failures, charts))
+                write_json(out / JSON, report | missing)
         if ranks.leads():
             _write_curves(report, out)
     return report
-
-
-def _write_json(path: Path, report: dict[str, Any]) -> None:
-    """Piece by piece: as one text, the cases of a large library would take much memory."""
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
-        json.dump(report, file, indent=2)
-        file.write("\n")
 
 
 def _drop_older_report(out: Path) -> None:
@@ -103,15 +97,11 @@ def _add_sweeps(sweep: Sweep, names: Sequence[str], policies: Sequence[dict[str,
             points = [policy["baseline"], shown[index, name]]
         else:
             curve = policy["sweeps"][name] = curve_of(points := sweep.scored_points(index, name))
-            shown[index, name] = telling_point(curve)
+            shown[index, name] = representative_point(curve)
         say(f"{name}, {policy['policy']}: {' '.join(map(_outline, points))}")
 
-    def film(at: tuple[int, str]) -> tuple[Any, ...]:
-        failure = sweep.failure(*at, shown[at])
-        return astuple(failure) if failure else ()
-
-    films = zip(shown, ranks.share(film, list(shown)), strict=True)
-    return {at: Failure(*fields) for at, fields in films if fields}
+    videos = ranks.share(lambda at: sweep.failure(*at, shown[at]), list(shown))
+    return {at: Failure(*fields) for at, fields in zip(shown, videos, strict=True) if fields}
 
 
 def _outline(point: Point) -> str:
@@ -121,11 +111,16 @@ def _outline(point: Point) -> str:
 
 
 def _write_curves(report: dict[str, Any], out: Path) -> None:
-    """Their libraries are large, and so are loaded only once the envs are gone."""
-    from simgym.robustness.board import log_curves
-    from simgym.robustness.picture import draw_report
+    """Write the picture and the TensorBoard runs. Their libraries are large, and so load late."""
+    from simgym.output.tensorboard import Board
+    from simgym.robustness.charts import draw_report
 
     draw_report(report, out / PICTURE)
     for number, policy in enumerate(report["policies"], 1):
         label = re.sub(r"[^\w-]+", "_", policy["policy"]).strip("_")[-60:]
-        log_curves(out / BOARDS / f"{number}-{label}", policy)
+        with closing(Board(out / BOARDS / f"{number}-{label}", 0)) as board:
+            for name, points in points_of(policy).items():
+                for point in points:
+                    keys = (k for k in ("success_rate", "mean_return") if point[k] is not None)
+                    percent = round(100 * point["level"])  # TensorBoard's steps are whole numbers
+                    board.scalars({f"{key}/{name}": point[key] for key in keys}, percent)

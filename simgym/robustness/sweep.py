@@ -21,7 +21,7 @@ from simgym.inputs.names import policy_name
 from simgym.latency.delays import MAX_MS, Latency, applied_ms
 from simgym.policies.runner import Runner
 from simgym.robustness.curves import Point
-from simgym.robustness.failures import Failure, film_failure
+from simgym.robustness.failures import Failure, record_failure
 from simgym.runs.loading import BASELINES
 from simgym.utils.envs import AnyVectorEnv, control_dt
 
@@ -32,6 +32,7 @@ _SHARED = ("env", "seed", "settings", "latency")
 
 
 def parse_levels(text: str) -> list[float]:
+    """Read the option `--levels`, such as 0,0.5,1."""
     try:
         levels = [float(word) for word in text.replace(",", " ").split()]
     except ValueError:
@@ -93,13 +94,14 @@ class Sweep:
         self.names = list(dict.fromkeys(self.names or valid))
 
     def close(self) -> None:
+        """Free the envs and the models. The scores stay."""
         self._open.close()
         for held in (self._plain, self._worlds, self._runners):
             held.clear()
         gc.collect()
 
     def describe(self, policy: int) -> dict[str, Any]:
-        """What a policy is scored on, and the time of its decisions."""
+        """Describe what a policy is scored on, and time its decisions."""
         plain = self._plain[policy]
         timing = plain.time_decisions(partial(self._runner, policy), self.seed)
         return self.setups[policy].describe_policy() | plain.describe() | timing
@@ -119,10 +121,8 @@ class Sweep:
 
     def _conditions(self, policy: int, name: str, level: float) -> tuple[dict[str, Any], Latency]:
         """The disturbances and the latency of a point."""
-        given, world = (
-            self.setups[policy].env_settings.get("disturbances") or {},
-            self._worlds[policy],
-        )
+        given = self.setups[policy].env_settings.get("disturbances") or {}
+        world = self._worlds[policy]
         if name in self.presets:
             return expand({**given, PRESET: name} if level else given, world), self.latency
         disturbances, values = expand(given, world), self._applied(name, level)
@@ -168,24 +168,23 @@ class Sweep:
     def share_out(self, names: Sequence[str]) -> None:
         """Score the baselines and these sweeps, with the ranks of a job taking points in turn."""
         wanted = [(LATENCY, 0.0)]
-        wanted += [
-            (n, level) for n in names for level in ([1] if n in self.presets else self.levels)
-        ]
+        for name in names:
+            wanted += product([name], [1] if name in self.presets else self.levels)
         points = {self._key(p, *at): (p, *at) for p, at in product(range(len(self.setups)), wanted)}
         fresh = {key: at for key, at in points.items() if key not in self._scores}
         self._scores.update(zip(fresh, ranks.share(self._score, list(fresh.values())), strict=True))
 
     def baseline(self, policy: int) -> Point:
-        """The score with nothing added to what the user gave."""
+        """Return the score with nothing added to what the user gave."""
         return self._score((policy, LATENCY, 0.0))
 
     def under_preset(self, policy: int, name: str) -> Point:
-        return {
-            "disturbances": self._conditions(policy, name, 1)[0],
-            **self._score((policy, name, 1)),
-        }
+        """Return the score under a preset, with the disturbances that it stands for."""
+        disturbances, _ = self._conditions(policy, name, 1)
+        return {"disturbances": disturbances, **self._score((policy, name, 1))}
 
     def scored_points(self, policy: int, name: str) -> list[Point]:
+        """Return the points of one sweep that have been scored so far."""
         points = []
         for level in self.levels:
             if score := self._scores.get(self._key(policy, name, level)):
@@ -195,7 +194,7 @@ class Sweep:
         return points
 
     def failure(self, policy: int, name: str, point: Point) -> Failure | None:
-        """A film of one of a point's failures, if it has any."""
+        """Record a video of one of a point's failures, if it has any."""
         # The case that the disturbance hurts most shows its effect, and not the policy's own fault.
         harms = [
             (now["success_rate"] - (before["success_rate"] or 0), now["success_rate"], place)
@@ -208,9 +207,8 @@ class Sweep:
             return None
         case, level = point["cases"][min(harms)[2]], point.get("level", 1)
         with self._evaluator(policy, name, level) as evaluator:
-            turns = [
-                t for t in evaluator.plan(self.seed, brief=True) if t.case.name == case["name"]
-            ]
+            plan = evaluator.plan(self.seed, brief=True)
+            turns = [turn for turn in plan if turn.case.name == case["name"]]
             turns = turns[case["first_failure"] :] + turns[: case["first_failure"]]
             env = evaluator.single
-            return film_failure(env, self._runner(policy, env), evaluator.latency, turns, level)
+            return record_failure(env, self._runner(policy, env), evaluator.latency, turns, level)

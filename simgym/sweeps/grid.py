@@ -19,6 +19,8 @@ _NAME_LENGTH = 100
 
 @dataclass(frozen=True)
 class PlannedRun:
+    """One combination of the grid's values with one seed."""
+
     name: str
     """Its folder within the sweep's."""
     values: dict[str, str]
@@ -46,6 +48,7 @@ def split_values(text: str) -> list[str]:
 
 
 def parse_grid(arguments: Iterable[str]) -> dict[str, list[str]]:
+    """Read `key=a,b,c` arguments as each key's values, which stay text."""
     grid = {}
     for argument in arguments:
         key, equals, text = (part.strip() for part in argument.partition("="))
@@ -60,6 +63,7 @@ def parse_grid(arguments: Iterable[str]) -> dict[str, list[str]]:
 
 
 def parse_seeds(text: str) -> list[int]:
+    """Read the option `--seeds`, such as 0,1,2."""
     words = text.replace(",", " ").split()
     if not (words and all(re.fullmatch("[0-9]{1,10}", w) and int(w) < 2**31 for w in words)):
         raise UserError(f"--seeds {text!r:.80}: give whole numbers below 2^31, such as 0,1,2.")
@@ -67,7 +71,7 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def plan_runs(experiment: str, arguments: Iterable[str], seeds: str | None) -> list[PlannedRun]:
-    """Every setting with the first seed, then with the second, so that a table comes early.
+    """Plan every setting with the first seed, then with the second, so that a table comes early.
 
     A setting that is not valid becomes a run with a `refusal`, unless none is valid.
     """
@@ -111,14 +115,14 @@ def _with_hashes(experiment: Experiment, hashed: dict[str, Inputs]) -> Experimen
 
 
 def short_keys(keys: Iterable[str]) -> dict[str, str]:
-    """Each dotted key's last part, or all of it where that would not tell them apart."""
+    """Shorten each dotted key to its last part, where that still tells them apart."""
     ends = {key: key.rpartition(".")[2] for key in keys}
     uses = Counter(ends.values())
     return {key: end if uses[end] == 1 else key for key, end in ends.items()}
 
 
 def folder_name(values: Mapping[str, str]) -> str:
-    """Safe on any file system, and with a checksum if anything was lost to make it so."""
+    """Name a folder safely for any file system, with a checksum if that loses anything."""
     short = short_keys(values)
     whole = "_".join(f"{short[key]}={value}" for key, value in values.items())
     name = re.sub(r"[^a-z0-9_.=+-]+", "-", whole.lower()).strip("-.")[:_NAME_LENGTH]

@@ -1,4 +1,4 @@
-"""The summaries that fill TensorBoard's HParams page."""
+"""The summaries that fill TensorBoard's HParams dashboard."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Columns = dict[str, str | float]
 
 
 def columns(runs: Sequence[PlannedRun]) -> dict[str, Columns]:
-    """Each valid run's row. TensorBoard hides rows of a column that mixes numbers and text."""
+    """Return each valid run's row. TensorBoard hides rows if a column mixes numbers and text."""
     valid = [(run, run.experiment.seed) for run in runs if run.experiment]
     texts = {key for run, _ in valid for key, text in run.values.items() if not _is_number(text)}
     return {
@@ -34,7 +34,7 @@ def _is_number(text: str) -> bool:
 
 
 def describe_sweep(folder: Path, rows: dict[str, Columns]) -> None:
-    """Name the page's columns. Without this it would offer every scalar of the runs."""
+    """Name the dashboard's columns. Without this it would offer every scalar of the runs."""
     for old in folder.glob(f"{EVENTS}*"):
         old.unlink()
     parameters = []
@@ -47,4 +47,5 @@ def describe_sweep(folder: Path, rows: dict[str, Columns]) -> None:
 
 
 def describe_run(name: str, row: Columns) -> Any:
-    return hp.hparams_pb(row, trial_id=name)
+    """Return the summary that gives a run its row."""
+    return hp.hparams_pb(row, name)

@@ -12,7 +12,7 @@ _REMEDY = "Restore it, or sweep in another --out."
 
 
 def checked_inputs(recorded: Inputs, runs: Sequence[PlannedRun], out: Path) -> Inputs:
-    """What to record of `runs`. A file is held to `recorded` once a run has read it.
+    """Return the hashes of the files of `runs`. One that a run has read must match `recorded`.
 
     A setting that the grid varies is recorded for each row, as "env.motions in FOLDER".
     """
@@ -31,5 +31,5 @@ def checked_inputs(recorded: Inputs, runs: Sequence[PlannedRun], out: Path) -> I
 
 
 def require_as_planned(experiment: Experiment, planned: Inputs, out: Path) -> None:
-    """A run may start hours after its sweep did."""
+    """Refuse files that have changed since the sweep began, which may be hours ago."""
     require_unchanged(planned, record(experiment_inputs(experiment)), out, _REMEDY)

@@ -13,12 +13,12 @@ from typing import Any
 from simgym.devices import select_device
 from simgym.errors import UserError
 from simgym.files import decode, locked, require_empty
-from simgym.inputs.ledger import LEDGER, Entry, Ledger
 from simgym.output.progress import bar, say
 from simgym.runs.folder import MAY_CHANGE_ON_RESUME, RunFolder
-from simgym.sweeps import hparams, lifeline
+from simgym.sweeps import hparams, watchdog
 from simgym.sweeps.grid import PlannedRun
 from simgym.sweeps.inputs import checked_inputs
+from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 from simgym.utils.threads import THREADS, available_threads
 
 _POLL_SECONDS = 0.05
@@ -27,16 +27,9 @@ _POLL_SECONDS = 0.05
 class Worker:
     """A run's process. It has a group of its own, so that Ctrl-C reaches only the sweep."""
 
-    def __init__(
-        self,
-        run: PlannedRun,
-        out: Path,
-        threads: int,
-        row: hparams.Columns,
-        device: str,
-        trust: bool,
-    ) -> None:
-        assert run.experiment
+    def __init__(self, run: PlannedRun, out: Path, threads: int, options: dict[str, Any]) -> None:
+        experiment = run.experiment
+        assert experiment
         self.log = out / f"{run.name}.log"
         self.log.parent.mkdir(exist_ok=True)
         shares = dict.fromkeys((THREADS, "OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
@@ -52,19 +45,13 @@ class Worker:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         assert self.process.stdin
-        job: dict[str, Any] = {
-            "name": run.name,
-            "out": str(out),
-            "sweep": os.getpid(),
-            "device": device,
-        }
-        job |= {"hparams": row, "experiment": run.experiment.model_dump(mode="json")}
-        job |= {"inputs": run.experiment.inputs, "trust": trust}
+        job = options | {"name": run.name, "out": str(out), "sweep": os.getpid()}
+        job |= {"experiment": experiment.model_dump(mode="json"), "inputs": experiment.inputs}
         with suppress(OSError), self.process.stdin as pipe:  # if it has died, its log says why
             pipe.write(json.dumps(job).encode())
 
     def outcome(self) -> Entry:
-        """How the process, which has ended, fared."""
+        """Return the status of the process, which has ended, with its last error."""
         if not (code := self.process.returncode):
             return Entry(status="finished")
         lines = decode(self.log.read_bytes()[self._log_start :]).strip().splitlines()
@@ -101,7 +88,8 @@ def run_sweep(
         threads = max(1, available_threads() // jobs)
 
         def start(run: PlannedRun) -> Worker:
-            return Worker(run, out, threads, rows[run.name], device, trust)
+            options = {"hparams": rows[run.name], "device": device, "trust": trust}
+            return Worker(run, out, threads, options)
 
         _work_through(waiting, out, ledger, jobs, start)
     return [run.name for run in runs if ledger.runs[run.name].status == "failed"]
@@ -141,7 +129,7 @@ def _work_through(
     total = len(waiting)
     working: dict[str, Worker] = {}
     try:
-        with lifeline.held(out), bar("Sweeping") as update:
+        with watchdog.held(out), bar("Sweeping") as update:
             while waiting or working:
                 while waiting and len(working) < jobs:
                     run = waiting.pop(0)

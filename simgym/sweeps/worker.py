@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from simgym.files import LOCK, locked
-from simgym.sweeps import lifeline
+from simgym.sweeps import watchdog
 
 _PATIENCE_SECONDS = 300
 
@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 300
 def work() -> None:
     """Train the run that standard input describes."""
     job = json.load(sys.stdin)
-    lifeline.follow(out := Path(job["out"]), job["sweep"])
+    watchdog.follow(out := Path(job["out"]), job["sweep"])
     if ((path := out / job["name"]) / LOCK).exists():
         # The worker of a sweep that was killed may still be writing its last checkpoint.
         with locked(path, "training", _PATIENCE_SECONDS):

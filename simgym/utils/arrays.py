@@ -21,8 +21,10 @@ def take(observation: Any, index: Any) -> Any:
 
 
 def add_masks(info: Info, mask: Array) -> None:
-    """Gymnasium's convention: `info["_key"]` says for which envs `info["key"]` holds. A mask
-    that is already there is narrowed."""
+    """Add Gymnasium's masks, by which `info["_key"]` says for which envs `info["key"]` holds.
+
+    A mask that is already there is narrowed.
+    """
     for key, value in list(info.items()):
         if key[0] != "_":
             own = info.get(name := "_" + key)
@@ -43,7 +45,7 @@ def overlay(info: Info, news: Info, rows: Array) -> None:
 
 
 def split_info(info: Mapping[str, Any], num_envs: int) -> list[Info]:
-    """A task's batched info as one dict an env, in Python's own numbers and without the masks."""
+    """Split a batched info into one dict an env, with Python's own numbers and no masks."""
     keys = [key for key in info if key[0] != "_"]
     columns = [
         split_info(info[key], num_envs) if isinstance(info[key], dict) else _rows(info[key])

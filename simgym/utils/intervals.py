@@ -9,11 +9,10 @@ _Z = 1.959964
 
 
 def wilson_interval(rate: float, count: float) -> tuple[float, float]:
-    """The Wilson score interval of a proportion, which has a width even at 0 and 1."""
-    z = _Z
-    centre = rate + z * z / (2 * count)
-    margin = z * math.sqrt(rate * (1 - rate) / count + z * z / (4 * count * count))
-    scale = 1 + z * z / count
+    """Return the Wilson score interval of a proportion, which has a width even at 0 and 1."""
+    centre = rate + _Z * _Z / (2 * count)
+    margin = _Z * math.sqrt(rate * (1 - rate) / count + _Z * _Z / (4 * count * count))
+    scale = 1 + _Z * _Z / count
     low, high = (centre - margin) / scale, (centre + margin) / scale
     return max(0.0, min(rate, low)), min(1.0, max(rate, high))
 
@@ -21,7 +20,7 @@ def wilson_interval(rate: float, count: float) -> tuple[float, float]:
 def student_interval(
     values: Sequence[float], weights: Sequence[float] | None = None, limits: Sequence[float] = ()
 ) -> tuple[float, float] | None:
-    """Student's interval of a mean, with Kish's sample size if there are `weights`.
+    """Return Student's interval of a mean, with Kish's sample size if there are `weights`.
 
     One value, or equal ones, say nothing of the spread. Nor is the distribution near enough to
     normal if the interval crosses one of `limits` that no value does. All these give `None`.

@@ -19,6 +19,7 @@ def save_tree(tree: Any, path: Path) -> None:
 
 
 def load_tree(path: Path) -> Any:
+    """Read what `save_tree` wrote."""
     tensors, metadata = load_tensors(path)
     try:
         return _put_together(json.loads(metadata["tree"]), tensors)
@@ -27,11 +28,13 @@ def load_tree(path: Path) -> Any:
 
 
 def tree_to_bytes(tree: Any) -> bytes:
+    """Encode what `save_tree` takes, for sending to another process."""
     tensors, structure = _take_apart(tree)
     return structure.encode() + b"\n" + (save(tensors) if tensors else b"")
 
 
 def tree_from_bytes(data: bytes) -> Any:
+    """Decode the result of `tree_to_bytes`."""
     structure, _, tensors = data.partition(b"\n")
     return _put_together(json.loads(structure), load(tensors) if tensors else {})
 
@@ -70,6 +73,7 @@ def _put_together(node: Any, tensors: dict[str, torch.Tensor]) -> Any:
 
 
 def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
+    """Return the tensors and the metadata of a safetensors file."""
     try:
         with safe_open(path, "pt") as file:
             names = file.keys()

@@ -17,9 +17,9 @@ MAX_VALUES = 2**27
 
 
 def batch_of(space: Space, count: int) -> Space:
-    """Equal to `batch_space`, whose bounds would take four times the memory of a batch of images.
+    """Batch a space as `batch_space` does, but with bounds that are read-only views of one row's.
 
-    Here the bounds of images are read-only views of one image's.
+    Copied bounds would take four times the memory of a batch of images.
     """
     if isinstance(space, gym.spaces.Dict):
         parts = [(key, batch_of(part, count)) for key, part in space.items()]
@@ -35,6 +35,7 @@ def batch_of(space: Space, count: int) -> Space:
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
+    """Describe a space of arrays, or a Dict of them, in JSON values."""
     if isinstance(space, gym.spaces.Dict):
         return {"parts": {key: space_to_json(part) for key, part in space.items()}}
     if isinstance(space, gym.spaces.Discrete):
@@ -56,6 +57,7 @@ def _bound(values: np.ndarray[Any, Any]) -> list[str]:
 
 
 def space_from_json(description: dict[str, Any]) -> Space:
+    """Rebuild the space that `space_to_json` described."""
     if "parts" in description:
         parts = description["parts"].items()
         return gym.spaces.Dict([(key, space_from_json(part)) for key, part in parts])
@@ -86,12 +88,12 @@ SpaceJson = Annotated[dict[str, Any], AfterValidator(_readable)]
 
 
 def shapes(space: Space) -> dict[str, tuple[int, ...] | None]:
-    """The shape of each part of a Dict. Any other space is one part, named ""."""
+    """Return the shape of each part of a Dict. Any other space is one part, named ""."""
     return {key: part.shape for key, part in as_parts(space).items()}
 
 
 def rest_action(space: Space) -> np.ndarray[Any, Any]:
-    """What a robot does until an episode's first action reaches it: as near to zero as it can."""
+    """Return the action nearest to zero, which holds until an episode's first one arrives."""
     if isinstance(space, gym.spaces.Box):
         return np.asarray(np.zeros(space.shape).clip(space.low, space.high))
     return np.asarray(getattr(space, "start", 0))

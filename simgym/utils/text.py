@@ -11,13 +11,13 @@ from simgym.utils.arrays import Array
 
 
 def plain_words(text: str) -> list[str]:
-    """The words of `text`, whatever its letter case and punctuation."""
+    """Split `text` into lower-case words, without its punctuation."""
     plain = re.sub("['\u2019\xad]", "", unicodedata.normalize("NFKC", text).casefold())
     return re.findall(r"[^\W_]+", plain)
 
 
 def tokens_of(text: str, vocabulary: Sequence[str], length: int) -> Array:
-    """Each word's place in `vocabulary`, and then zeros up to `length`."""
+    """Return each word's index in `vocabulary`, padded with zeros to [length]."""
     words = plain_words(text)
     if len(words) > length:
         raise UserError(f"The instruction {text!r:.60} has over {length} words.")
@@ -27,6 +27,6 @@ def tokens_of(text: str, vocabulary: Sequence[str], length: int) -> Array:
 
 
 def as_cell(text: str) -> str:
-    """`text` for a CSV file. A spreadsheet would run some as a formula."""
+    """Escape `text` for a CSV file, if a spreadsheet would run it as a formula."""
     is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula else text

@@ -86,7 +86,7 @@ def test_the_page_stands_alone_with_a_video_and_keeps_text_as_text(cli):
     )
     videos = re.findall(r"data:video/mp4;base64,([^\"]*)", page)
     assert [base64.b64decode(video)[4:8] for video in videos] == [b"ftyp"] * 2
-    assert page.count("<polyline") == 2
+    assert re.findall(r'id="chart-1-curve-(\d+)"', page) == ["0", "1"]
 
 
 def test_an_env_with_no_success_is_shown_by_return(cli):
@@ -120,7 +120,7 @@ def test_mistakes_are_found_before_any_work(cli, arguments, message):
 @pytest.fixture
 def sweep(cli, monkeypatch):
     """Run the command with no picture, which takes longer than a toy's episodes."""
-    monkeypatch.setattr("simgym.robustness.picture.draw_report", lambda *_: None)
+    monkeypatch.setattr("simgym.robustness.charts.draw_report", lambda *_: None)
 
     def run(*arguments):
         code, output = cli("robustness", *arguments, "--out", "report")
@@ -168,7 +168,7 @@ def test_a_point_says_how_many_episodes_were_struck(sweep):
 def test_the_preset_is_reported_and_clips_are_loaded_once(cli, sweep, monkeypatch):
     loads, load = [], sources._load
     monkeypatch.setattr(sources, "_load", lambda *a: loads.append(a) or load(*a))
-    monkeypatch.setattr("simgym.robustness.sweep.film_failure", lambda *_: None)
+    monkeypatch.setattr("simgym.robustness.sweep.record_failure", lambda *_: None)
     clip = DATA / "motion-format-1.npz"
     common = ["random", "--env", HUMANOID, f"env.motions={clip}", "--episodes", 2]
     policy, printed = sweep(*common, "--only", "realistic")

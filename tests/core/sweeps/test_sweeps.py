@@ -18,7 +18,7 @@ from tensorboard.plugins.hparams import metadata
 
 from simgym.errors import UserError
 from simgym.runs.checkpoint import Checkpoint
-from simgym.sweeps import lifeline, schedule
+from simgym.sweeps import schedule, watchdog
 from simgym.sweeps.grid import folder_name, plan_runs, split_values
 from simgym.sweeps.hparams import columns
 from simgym.sweeps.worker import work
@@ -146,8 +146,8 @@ def test_a_sweep_that_lets_go_stops_its_runs_with_no_signal(monkeypatch):
     monkeypatch.setattr(os, "kill", lambda _, number: number and pytest.fail("It sent a signal."))
     before, stops = signal.getsignal(signal.SIGTERM), []
     try:
-        with lifeline.held(Path()):
-            lifeline.follow(Path(), os.getpid())
+        with watchdog.held(Path()):
+            watchdog.follow(Path(), os.getpid())
             signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
             time.sleep(0.15)
             assert not stops
@@ -180,7 +180,7 @@ def inline(monkeypatch):
 
     hooks = SimpleNamespace(before=lambda: None)
     monkeypatch.setattr(schedule, "subprocess", SimpleNamespace(Popen=Process, PIPE=None))
-    monkeypatch.setattr(lifeline, "follow", lambda *_: None)
+    monkeypatch.setattr(watchdog, "follow", lambda *_: None)
     monkeypatch.setattr("simgym.cli.sweeping.compare", lambda *_, **__: None)
     return hooks
 

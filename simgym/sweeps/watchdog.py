@@ -24,7 +24,7 @@ def _marker(out: Path, sweep: int) -> Path:
 
 @contextmanager
 def held(out: Path) -> Iterator[None]:
-    """The runs go on within this block. To remove a file works even on a full disk."""
+    """Let the runs go on within this block. Removing the marker works even on a full disk."""
     for left in out.glob(".running-*"):  # by a sweep that was killed
         left.unlink()
     (marker := _marker(out, os.getpid())).touch()
