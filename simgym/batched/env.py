@@ -127,7 +127,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         self.num_envs = int(num_envs)
         self.render_mode = render_mode
         self.settings = self.Settings.parse(settings)
-        self.user_terms = Terms(self.settings)
+        self.user_terms = Terms(self.settings, self.num_envs)
         space, action_size = self._build()
         self.single_action_space = gym.spaces.Box(-1.0, 1.0, (action_size,), np.float32)
         self.action_space = batch_of(self.single_action_space, self.num_envs)
@@ -260,9 +260,14 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         applied, late = suite.act(actions, stepped, late) if suite else (actions, late)
         self.schedule = self.action_line.send(applied, late, live)
         applied = self.schedule.mean() if self.schedule else applied
-        reward, terminated, truncated, info = self._conclude(self._step(applied, live), live)
+        step = self._step(applied, live)
+        limits = filter(None, (self.longest_episode(), self.settings.max_episode_steps))
+        at_limit = self.episode_steps >= min(limits, default=np.inf)
+        if self.failure_names:
+            self._name_failures(step.info, at_limit & ~step.terminated, live)
+        reward, terminated, truncated, info = self._add_terms(step, live)
         self._ended[0] |= terminated & live
-        self._ended[1] |= truncated & ~terminated & live
+        self._ended[1] |= (truncated | at_limit) & ~terminated & live
         idle = (~live).nonzero()[0]
         actions[idle] = self.last_action[idle]
         self.last_action[:] = actions
@@ -293,37 +298,28 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         return self._without_removed(observation) if self.user_terms.removed else observation
 
     def _with_terms(self, observation: Any) -> Any:
-        return (
-            observation | self.user_terms.observe(self)
-            if self.user_terms.observations
-            else observation
-        )
+        terms = self.user_terms
+        return observation | terms.observe(self) if terms.observations else observation
 
     def _without_removed(self, parts: Any) -> dict[str, Any]:
         return {name: part for name, part in parts.items() if name not in self.user_terms.removed}
 
-    def _conclude(self, step: Transition, live: Array) -> Transition:
-        """Add the time limit, the names of failures and the user's terms to the task's step."""
-        reward, terminated, truncated, info = step
-        limits = filter(None, (self.longest_episode(), self.settings.max_episode_steps))
-        late = self.episode_steps >= min(limits, default=np.inf)
-        if self.failure_names:
-            self._name_failures(info, late & ~terminated & ~info["is_success"], live)
+    def _add_terms(self, step: Transition, live: Array) -> Transition:
+        """Add the user's rewards and terminations to the task's own. It is called on every step."""
+        (reward, terminated, truncated, info), terms = step, self.user_terms
         sound = live & ~info.get("diverged", np.False_)
-        if self.user_terms.rewards:
-            reward = reward + self.user_terms.reward(self, sound, info)
-        if self.user_terms.terminations:
-            ended = self.user_terms.terminate(
-                self, sound & ~(terminated & ~info["is_success"]), info
-            )
+        if terms.rewards:
+            reward = reward + terms.reward(self, sound, info)
+        if terms.terminations:
+            ended = terms.terminate(self, sound & ~(terminated & ~info["is_success"]), info)
             self._record_failures(ended, terminated | truncated)
             terminated = terminated | ended
-        return Transition(reward, terminated, truncated | late, info)
+        return Transition(reward, terminated, truncated, info)
 
     def _name_failures(self, info: Info, timed_out: Array, live: Array) -> None:
         names, codes = self.failure_names, info["failure"]
         if "timeout" in names:  # in place, since the codes may be state that the task draws
-            codes[timed_out & (codes == 0)] = names.index("timeout")
+            codes[timed_out & (codes == 0) & ~info["is_success"]] = names.index("timeout")
         info["failure"] = np.array(names, object)[codes]
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")
@@ -332,13 +328,13 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
 
     def _record_failures(self, failed: Array, ended: Array) -> None:
         """A user's termination has ended the envs of the mask `failed` in this step. The mask
-        `ended` has those that the task's own rules ended."""
+        `ended` has those that the task's own rules ended. `user_terms.failures` has the names."""
 
     def _restart(self, ids: Array, options: Mapping[str, Any]) -> Array:
         if len(ids):
             self._reset(ids, options)
             self.last_action[ids] = 0.0
-            self.episode_steps[ids] = 0
+            self.episode_steps[ids], self.user_terms.failures[ids] = 0, ""
             self._ended[:, ids] = self.action_line.filled[ids] = False
             self.disturbance_suite.reset(ids)
         return ids
@@ -374,7 +370,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         self.np_random.bit_generator.state = state["random"]
         if self.disturbance_suite:
             self.disturbance_suite.set_state(state["disturbances"])
-        self._started = True
+        self._started, self.user_terms.failures[:] = True, ""
         if snapshots.is_version_1(state):
             self.action_line.filled[:] = False
             return self._sense(NO_ROWS, self.disturbance_suite.renew())

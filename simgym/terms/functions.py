@@ -23,7 +23,7 @@ def term(function: F) -> F:
     return function
 
 
-class Function:
+class BoundTerm:
     """One of the user's terms, bound to its keyword arguments."""
 
     def __init__(self, key: str, settings: UserTerm) -> None:
@@ -66,7 +66,7 @@ class Function:
 class Terms:
     """The user's terms of one batched env. The task computes its built-in terms itself."""
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: Any, num_envs: int) -> None:
         self.rewards = _functions(settings, "rewards", Rewards)
         self.observations = _functions(settings, "observations", Observations)
         self.terminations = _functions(settings, "terminations", Terminations)
@@ -74,7 +74,10 @@ class Terms:
         parts = given.model_extra or {} if isinstance(given, Observations) else {}
         self.removed = [name for name, part in parts.items() if part is None]
         """The task's own observation parts that the user has removed."""
+        self.failures = np.full(num_envs, "", object)
+        """The name [envs] of the user's rule that has ended each env's episode, or ""."""
         self.sizes: dict[str, int] = {}
+        """The number of values in each of the user's parts."""
         self.mirrors: dict[str, list[list[int]]] = {}
         """For each part with a `mirror`, the [index, sign] that replaces each of its values."""
 
@@ -123,18 +126,18 @@ class Terms:
             values = function(env, rows.shape, rows)
             if values.dtype != bool:
                 raise UserError(f"The term {function.key} returned {values.dtype}, and not bool.")
-            if (new := values & rows & ~ended).any():
-                info["failure"] = np.where(new, name, info.get("failure", "")).astype(object)
-                info["is_success"] = info["is_success"] & ~new
-                ended |= new
-        info.setdefault("failure", np.full(len(rows), "", object))
+            self.failures[values & rows & ~ended] = name
+            ended |= values & rows
+        failed = self.failures != ""
+        info["failure"] = np.where(failed, self.failures, info.get("failure", ""))
+        info["is_success"] = info["is_success"] & ~failed
         return ended
 
 
-def _functions(settings: Any, key: str, kind: type[TermSettings]) -> dict[str, Function]:
+def _functions(settings: Any, key: str, kind: type[TermSettings]) -> dict[str, BoundTerm]:
     # A user's task may have a setting of the same name, with a meaning of its own.
     terms = found.own if isinstance(found := getattr(settings, key), kind) else {}
-    return {name: Function(f"{key}.{name}", one) for name, one in terms.items()}
+    return {name: BoundTerm(f"{key}.{name}", one) for name, one in terms.items()}
 
 
 def _pairing(key: str, mirror: Any, size: int) -> list[list[int]]:
