@@ -45,6 +45,7 @@ class ArmTask(BatchedEnv):
     Settings = ArmSettings
     policy_settings = ("obs", "action", "image_size", "depth", "segmentation")
     evaluation_settings: ClassVar = {"episode_seconds": None, "max_episode_steps": None}
+    failure_names = (*FAILURES, "")  # `FORFEITED` takes the last, since it is no failure yet
     episodes_per_case = 200
     episodes_per_video = 3
     pause_seconds = 0.8
@@ -56,8 +57,7 @@ class ArmTask(BatchedEnv):
         f"arm-{name}": f"{__package__}.benchmarks.{module}:{name}"
         for module, names in {
             "env": ("stepping", "rendering"),
-            "policy": ("thinking", "techniques", "drafts", "latency"),
-            "cache": ("cache",),
+            "policy": ("thinking", "techniques", "drafts", "latency", "cache"),
         }.items()
         for name in names
     }
@@ -90,8 +90,8 @@ class ArmTask(BatchedEnv):
         self.statistics, self._now = EpisodeStatistics.empty(count), TaskState.empty(count)
         rules = settings.terminations, ArmTerminations()
         self._limits = np.array([limits_of(one.builtin) for one in rules])
-        # The last name is that of the code `FORFEITED`, which is not yet a failure.
-        self._failure_names = np.array([*FAILURES, *self.terms.terminations, ""], object)
+        seconds = settings.episode_seconds or self.time_limit
+        self.own_step_limit = max(1, round(seconds / self.control_dt))
         self._before = self.qpos.copy()
 
         parts = observations.vector_spaces(state=settings.obs == "state")
@@ -199,7 +199,6 @@ class ArmTask(BatchedEnv):
         diverged = self.physics.step(live, self.targets, contacts if conveyor else None)
         self.cell.advance_slats(ids)
         if len(diverged):
-            self._count_divergences(diverged)
             # The episode's last observation needs a finite state.
             self.physics.reset(diverged)
             failure[diverged], self._before[diverged] = DIVERGED, self.qpos[diverged]
@@ -208,34 +207,24 @@ class ArmTask(BatchedEnv):
         check_rules(ids, self.scene, now, self.qpos, contacts, self._limits, failure)
         measure(ids, self.scene, now, self.qpos, statistics)
         terminated = ((failure > 0) & (failure != TIMEOUT)) | statistics.success
-        truncated = (self.episode_steps >= self.longest_episode()) & ~terminated
-        failure[truncated] = TIMEOUT
         info = {
             "is_success": statistics.success.copy(),
-            "failure": self._failure_names[failure],
-            "diverged": failure == DIVERGED,
+            "failure": failure,
             "instruction": self.cell.texts.copy(),
             "metrics": dict(zip(METRICS, statistics.metrics.T.copy(), strict=True)),
         }
         self._progress_gain = now.progress - progress
         self._mark_images_stale(ids)
-        return Transition(np.zeros(self.num_envs), terminated, truncated, info)
+        return Transition(np.zeros(self.num_envs), terminated, np.zeros_like(terminated), info)
 
     def _add_terms(self, step: Transition, live: Array) -> Transition:
         """Add the built-in rewards last, since a user's termination changes the outcome."""
         reward, terminated, truncated, info = super()._add_terms(step, live)
-        for code, name in enumerate(self.terms.terminations, len(FAILURES)):
-            ended = terminated & (info["failure"] == name)
-            self.statistics.failure[ended], self.statistics.success[ended] = code, False
         success = info["is_success"]
         result = StepResult(self._progress_gain, info["diverged"], success, terminated & ~success)
         terms = weighted_rewards(self.settings.rewards, result, live)
         info["reward_terms"] = terms | info.get("reward_terms", {})
         return Transition(sum(terms.values(), reward), terminated, truncated, info)
-
-    def longest_episode(self) -> int:
-        steps = max(1, round((self.settings.episode_seconds or self.time_limit) / self.control_dt))
-        return min(steps, self.settings.max_episode_steps or steps)
 
     def _targets(self, ids: Array, actions: Array) -> Array:
         """Return the servos' targets [ids, substeps, actuators]."""
@@ -343,7 +332,8 @@ class ArmTask(BatchedEnv):
         cell, steps, now = self.cell, self.episode_steps[row], self.physics.true_qpos()
         seen, frames = take(self._sense(NO_ROWS, NO_ROWS), row), []
         sun = self.rig.sun[row] if self.cameras else LIGHTING.sun
-        ending = self.statistics.success[row], self._failure_names[self.statistics.failure[row]]
+        failure = self.user_terms.failures[row] or self.failure_names[self.statistics.failure[row]]
+        ending = self.statistics.success[row], failure
         for early in np.arange(count)[::-1] / count * bool(steps):
             qpos = now + early * (self._before - now)
             with cell.slats_rewound(np.array([row]), early):

@@ -13,7 +13,7 @@ from .sim.state import ArmScene, is_on_belt, is_present, object_slots, position_
 from .sim.task_state import TaskState, is_pending
 
 FAILURES = ("", "wrong_bin", "wrong_object", "lost", "missed", "collision", "timeout", "diverged")
-"""The names of the failure codes. Snapshots hold the codes, and those of users' rules follow."""
+"""The names of the failure codes, which snapshots hold."""
 _, WRONG_BIN, WRONG_OBJECT, LOST, MISSED, COLLISION, TIMEOUT, DIVERGED = range(len(FAILURES))
 FORFEITED = -1
 """The code of an episode that broke a removed or loosened rule. It goes on, but cannot succeed."""

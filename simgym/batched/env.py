@@ -319,7 +319,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
     def _name_failures(self, info: Info, timed_out: Array, live: Array) -> None:
         names, codes = self.failure_names, info["failure"]
         if "timeout" in names:  # in place, since the codes may be state that the task draws
-            codes[timed_out & (codes == 0) & ~info["is_success"]] = names.index("timeout")
+            codes[timed_out & (codes <= 0) & ~info["is_success"]] = names.index("timeout")
         info["failure"] = np.array(names, object)[codes]
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")

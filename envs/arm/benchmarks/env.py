@@ -1,4 +1,4 @@
-"""The arm's benchmarks. docs/benchmarks.md gives their methods and figures."""
+"""The benchmarks of the arm's envs. docs/benchmarks.md gives their methods and results."""
 
 import json
 import os
@@ -22,7 +22,8 @@ _WARM_UP = 20
 
 
 def stepping(threads: int) -> Figures:
-    """The state env against bare mujoco.batch, and the env with cameras against the state env."""
+    """Time the state env against bare mujoco.batch, and the env with cameras against the state
+    env."""
     figures: Figures = {"num_envs": NUM_ENVS}
     for name, task in TASKS.items():
         rates = step_rates(task, threads)
@@ -35,7 +36,8 @@ def stepping(threads: int) -> Figures:
 def step_rates(
     task: type[ArmTask], threads: int, envs: int = NUM_ENVS, steps: int = 200
 ) -> Figures:
-    """Steps a second of both envs and of a bare batch, which take turns at the expert's steps."""
+    """Return the steps a second of both envs and a bare batch, which take the expert's steps in
+    turn."""
     state, pixels = (task(envs, obs=obs, num_threads=threads) for obs in ("state", "pixels"))
     bare = Batch(state.cell.model, envs, threads)
     state.reset(seed=0)
@@ -66,7 +68,7 @@ def step_rates(
 
 
 def rendering(threads: int) -> Figures:
-    """The ray caster against MuJoCo's renderer on OSMesa, where that is installed."""
+    """Time the ray caster against MuJoCo's renderer on OSMesa, where that is installed."""
     if not find_library("OSMesa"):
         say("OSMesa is not installed, so there is nothing to compare the ray caster with.")
         return image_rates(threads, ("raycast",))
@@ -92,7 +94,7 @@ def image_rates(
     envs: int = 16,
     steps: int = 40,
 ) -> Figures:
-    """Images a second of both cameras, in the same states of the expert's episodes."""
+    """Return each renderer's images a second, in the same states of the expert's episodes."""
     figures: Figures = {}
     for renderer in renderers:
         with closing(ArmPick(envs, renderer=renderer, num_threads=threads)) as env:

@@ -1,4 +1,4 @@
-"""The think/act policy's benchmarks. docs/benchmarks.md gives their methods and figures."""
+"""The think/act policy's benchmarks. docs/benchmarks.md gives their methods and results."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -11,21 +11,23 @@ import torch
 
 from simgym.benchmarks.measuring import Figures
 from simgym.devices import torch_threads
-from simgym.envs.arm.env import ArmTask
+from simgym.envs.arm.env import ArmPick, ArmTask
+from simgym.envs.arm.metrics import METRICS
+from simgym.evaluation.episodes import play_steps
 from simgym.evaluation.evaluator import Evaluator
 from simgym.latency.delays import DecisionLog, Latency, percentiles
 from simgym.output.progress import track
 from simgym.policies.runner import Runner
 from simgym.policies.thinkact.settings import DRAFTS
 from simgym.runs.loading import RUNTIMES, load_policy
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyVectorEnv
 
 from .env import TASKS
 
 POLICY = "arm"
 EPISODES = {"pick": 40, "sort": 12, "conveyor": 40}
-"""Enough for over 200 decisions."""
+"""These episodes give over 200 decisions."""
 _ON, _OFF = {"enabled": True}, {"enabled": False}
 _TEXT: dict[str, Any] = {"event_triggers": _OFF, "latent_reasoning": False}
 TECHNIQUES: dict[str, dict[str, Any]] = {
@@ -46,39 +48,41 @@ BASELINES: dict[str, dict[str, Any]] = {
 """What fast mode is timed against. The first is text as it is trained, before every chunk. The
 third differs from fast mode by the latents alone. Training never gives the last one's patches."""
 
+_MOVED = 0.03
+_SWEEP: dict[str, dict[str, float]] = {
+    "default": {},
+    **{f"threshold_{value}": {"similarity_threshold": value} for value in (0.3, 0.9, 0.97)},
+    **{f"ttl_{value}": {"ttl_seconds": value} for value in (5, 60)},
+}
+
 
 class Session:
     """One robot's episodes with one policy, and the record of its decisions."""
 
     def __init__(self, env: ArmTask, runner: Runner) -> None:
         self.env, self.runner = env, runner
-        self.forget()
-
-    def forget(self) -> None:
-        self.log = self.runner.log = DecisionLog()
+        self.log = runner.log = DecisionLog()
         self.totals = self.log.counts
 
     def play(self, seed: int) -> None:
-        env, runner = self.env, self.runner
-        obs, info = env.reset(seed=seed)
-        runner.reset()
-        ended, first = False, runner.decisions
-        while not ended:
-            before = runner.decisions
-            actions = runner.act(obs)
-            self.watch(runner.decisions > before, actions[0])
-            obs, _, terminated, truncated, info = env.step(actions)
-            ended = bool(terminated[0] or truncated[0])
-        success = int(info["is_success"][0])
-        self.totals.update(episodes=1, successes=success, decisions=runner.decisions - first)
+        """Play one episode, and add it to the totals."""
+        self.runner.reset()
+        first = self.runner.decisions
+        *_, last = play_steps(self.env, self.act, seed)
+        success, decisions = int(last.info["is_success"][0]), self.runner.decisions - first
+        self.totals.update(episodes=1, successes=success, decisions=decisions)
 
-    def watch(self, decided: bool, action: Array) -> None:
-        """Called before each step, for a subclass to count more."""
+    def act(self, obs: Observation) -> Array:
+        """Return the policy's action [1, actions]. A subclass counts more here."""
+        return self.runner.act(obs)
 
     def share(self, part: str, whole: str) -> float:
+        """Return one total as a share of another."""
         return self.totals[part] / max(self.totals[whole], 1)
 
     def figures(self) -> Figures:
+        """Return the success rate, the times in ms, and how often and how long the policy
+        thought."""
         log = self.log
         return {
             "success_rate": self.share("successes", "episodes"),
@@ -90,17 +94,16 @@ class Session:
 
 
 def take_turns(
-    env: ArmTask, runners: Mapping[str, Runner], episodes: int, threads: int = 1
+    task: str, runners: Mapping[str, Runner], episodes: int, threads: int = 1
 ) -> dict[str, Session]:
-    """The policies play the same scenes in turn, after one to warm up."""
-    sessions = {name: Session(env, runner) for name, runner in runners.items()}
-    with torch_threads(threads):
-        for seed, session in track(
-            list(product(range(episodes + 1), sessions.values())), "Playing"
-        ):
-            session.play(seed)
-            if not seed:
-                session.forget()
+    """Let the policies play the same scenes of `task` in turn, after one to warm up."""
+    with closing(TASKS[task](1, num_threads=1)) as env, torch_threads(threads):
+        for runner in runners.values():
+            Session(env, runner).play(0)
+        sessions = {name: Session(env, runner) for name, runner in runners.items()}
+        for seed in track(range(1, episodes + 1), "Playing"):
+            for session in sessions.values():
+                session.play(seed)
     return sessions
 
 
@@ -111,9 +114,9 @@ def _named(prefix: str, figures: Figures) -> Figures:
 def thinking(
     threads: int, runtimes: Sequence[str] = RUNTIMES, episodes: Mapping[str, int] = EPISODES
 ) -> Figures:
-    """The policy's time a step in fast mode against `BASELINES`, within each runtime.
+    """Time the policy's steps in fast mode against `BASELINES`, within each runtime.
 
-    ONNX Runtime has only the first, since each takes an export of its own.
+    ONNX Runtime has only the first baseline, since each takes an export of its own.
     """
     ratios: Figures = {}
     figures: Figures = {}
@@ -123,8 +126,7 @@ def thinking(
         modes: dict[str, Any] = {"fast": {}} | {name: BASELINES[name] for name in against}
         runners = {name: load_policy(POLICY, runtime, **own, **modes[name]) for name in modes}
         for task, count in episodes.items():
-            with closing(TASKS[task](1, num_threads=1)) as env:
-                sessions = take_turns(env, runners, count, threads)
+            sessions = take_turns(task, runners, count, threads)
             rows = {name: session.figures() for name, session in sessions.items()}
             for name in against:
                 ratio = rows[name]["ms_per_step"] / rows["fast"]["ms_per_step"]
@@ -135,21 +137,20 @@ def thinking(
 
 
 def techniques(threads: int, episodes: int = 40) -> Figures:
-    """Fast mode's techniques, added one by one, on Sort."""
+    """Measure fast mode's techniques on Sort, as they are added one by one."""
     runners = {name: load_policy(POLICY, **changes) for name, changes in TECHNIQUES.items()}
     figures: Figures = {}
-    with closing(TASKS["sort"](1, num_threads=1)) as env:
-        for name, session in take_turns(env, runners, episodes).items():
-            stages = session.log.timing()["stages_ms"]
-            row = session.figures() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
-            row["hit_rate"] = session.share("cache_hits", "decisions")
-            row["acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
-            figures |= _named(name, row | {"memory_mb": _memory(session) / 1e6})
+    for name, session in take_turns("sort", runners, episodes).items():
+        stages = session.log.timing()["stages_ms"]
+        row = session.figures() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
+        row["hit_rate"] = session.share("cache_hits", "decisions")
+        row["acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
+        figures |= _named(name, row | {"memory_mb": _memory(session) / 1e6})
     return figures
 
 
 def _memory(session: Session) -> int:
-    """The most bytes of tensors at once in a decision that thinks, plus the action cache's."""
+    """Return the peak bytes of tensors in a decision that thinks, plus the action cache's."""
     runner = session.runner
     cached: int = sum(cache.nbytes for cache in runner.policy.caches)  # type: ignore[attr-defined]
     obs, _ = session.env.reset(seed=0)
@@ -162,16 +163,14 @@ def _memory(session: Session) -> int:
 
 
 def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
-    """Speculative decoding with each draft model and length, against plain decoding."""
+    """Time speculative decoding with each draft model and length, against plain decoding."""
     variants: dict[str, dict[str, Any]] = {"none": _OFF}
     for size, length in product(DRAFTS, (2, 5, 8)):
         variants[f"{size}_{length}"] = {**_ON, "draft_model_size": size, "draft_tokens": length}
     variants["small_5_lenient"] = {**_ON, "fallback_threshold": 0.3}
     runners = {k: load_policy(POLICY, **_TEXT, speculative_decoding=v) for k, v in variants.items()}
-    with closing(TASKS["sort"](1, num_threads=1)) as env:
-        sessions = take_turns(env, runners, episodes)
     figures: Figures = {}
-    for name, session in sessions.items():
+    for name, session in take_turns("sort", runners, episodes).items():
         ms = sum(session.log.stages["reason"]) / session.totals["reasoning_steps"]
         figures[f"{name}_ms_per_token"] = ms
         figures[f"{name}_speedup"] = figures["none_ms_per_token"] / ms
@@ -182,12 +181,11 @@ def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
 def latency(
     threads: int, episodes: int = 100, delays_ms: Sequence[int] = (150, 300, 600, 1200)
 ) -> Figures:
-    """Success on Conveyor of fast mode and of compressed text. One factor scales the measured times
-    of both, so that the text's median is each of `delays_ms`."""
+    """Score fast mode and compressed text on Conveyor. One factor scales the measured times of
+    both, so that the text's median is each of `delays_ms`."""
     modes: dict[str, dict[str, Any]] = {"compressed_text": BASELINES["compressed_text"], "fast": {}}
-    with closing(TASKS["conveyor"](1, num_threads=1)) as env:
-        runner = load_policy(POLICY, **modes["compressed_text"])
-        (text,) = take_turns(env, {"": runner}, min(episodes, 20)).values()
+    runner = load_policy(POLICY, **modes["compressed_text"])
+    (text,) = take_turns("conveyor", {"": runner}, min(episodes, 20)).values()
     figures: Figures = {}
     for ms in delays_ms:
         delay = Latency(factor=ms / float(np.median(text.log.measured)))
@@ -202,3 +200,63 @@ def latency(
 
 def _loaded(changes: Mapping[str, Any], env: AnyVectorEnv) -> Runner:
     return load_policy(POLICY, env=env, **changes)
+
+
+class CacheSession(Session):
+    """A hit is false if the target that it was made for is gone, or lies over 3 cm away. A stale
+    grasp is a false hit's chunk closing the gripper."""
+
+    def play(self, seed: int) -> None:
+        self._false = self._grasped = False
+        super().play(seed)
+        empty = self.env.statistics.metrics[0, METRICS.index("empty_grasps")] > 0
+        self.totals.update(stale_grasps=int(self._grasped), empty_grasps=int(empty))
+
+    def act(self, obs: Observation) -> Array:
+        before = self.runner.decisions
+        actions = self.runner.act(obs)
+        if self.runner.decisions > before:
+            self._false, decision = False, self.runner.policy.details
+            if decision["cache_hit"][0]:
+                truth = self.env.labels()
+                gap = np.linalg.norm(decision["waypoints"][0, 1] - truth["waypoints"][0, 1])
+                self._false = bool(gap > _MOVED and not truth["held"][0])
+            self.totals["false_hits"] += self._false
+        self._grasped |= self._false and actions[0, -1] > 0.5
+        return actions
+
+
+def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) -> Figures:
+    """Play one robot's consecutive episodes of Pick on the repeated layout, from an empty cache."""
+    runner = load_policy(POLICY, motion_cache={"enabled": True, **cache})
+    levels = {disturbance: 1.0} if disturbance else {}
+    with closing(ArmPick(1, layout="repeated", disturbances=levels, num_threads=1)) as env:
+        session = CacheSession(env, runner)
+        with torch_threads(1):
+            for seed in track(range(episodes), "Playing"):
+                session.play(seed)
+    return {
+        "hit_rate": session.share("cache_hits", "decisions"),
+        "false_hit_rate": session.share("false_hits", "cache_hits"),
+        "stale_grasp_rate": session.share("stale_grasps", "episodes"),
+        "empty_grasp_rate": session.share("empty_grasps", "episodes"),
+        "success_rate": session.share("successes", "episodes"),
+        "ms_per_step": session.figures()["ms_per_step"],
+    }
+
+
+def cache(threads: int, episodes: int = 200) -> Figures:
+    """Count the action cache's hits and false hits, by threshold and lifetime, checked and not."""
+    runs: dict[str, tuple[dict[str, Any], str | None]] = {}
+    for name, changes in (_SWEEP | {"off": {"enabled": False}}).items():
+        runs[f"{name}_calm"] = changes, None
+        for disturbance in ("moved", "removed")[: 1 + (name in ("default", "off"))]:
+            runs[f"{name}_{disturbance}"] = changes, f"object_{disturbance}"
+            if name != "off":
+                unchecked = changes | {"semantic_verify": False}
+                runs[f"{name}_{disturbance}_unchecked"] = unchecked, f"object_{disturbance}"
+    return {
+        f"{name}_{key}": value
+        for name, run in runs.items()
+        for key, value in replays(*run, episodes).items()
+    }

@@ -33,10 +33,10 @@ def render_cell(
 
 def status_of(seconds: float, succeeded: bool = False, failure: str = "") -> Status:
     """Return the text and the colour of the badge that shows an episode's time or its outcome."""
-    if succeeded:
-        return f"success in {seconds:.1f} s", captions.GOOD
     if failure:
         return f"failed: {failure.replace('_', ' ')}", captions.BAD
+    if succeeded:
+        return f"success in {seconds:.1f} s", captions.GOOD
     return f"{seconds:.1f} s", captions.BAND
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simgym.envs.arm.benchmarks.cache import replays
+from simgym.envs.arm.benchmarks.policy import replays
 from simgym.policies.thinkact.cache import ActionCache
 from simgym.policies.thinkact.settings import CacheSettings
 
