@@ -42,10 +42,10 @@ CONTROLLERS = {
 """What drives the stages of an exported file. A file cannot name any other code."""
 DISTURBANCES: dict[str, str | type] = {
     # They act in this order, which follows a signal from its source to where it is used.
-    "reference_dropout": "simgym.envs.humanoid.sim.link:ReferenceDropout",
+    "reference_dropout": "simgym.envs.humanoid.disturbances:ReferenceDropout",
     "sensor_delay": "simgym.envs.humanoid.disturbances:SensorDelay",
     "imu_noise": "simgym.envs.humanoid.disturbances:ImuNoise",
-    "reference_noise": "simgym.envs.humanoid.sim.link:ReferenceNoise",
+    "reference_noise": "simgym.envs.humanoid.disturbances:ReferenceNoise",
     "distractors": "simgym.envs.arm.disturbances:Distractors",
     "surface_colour": "simgym.envs.arm.disturbances:SurfaceColour",
     "belt_speed": "simgym.envs.arm.disturbances:BeltSpeed",

@@ -17,7 +17,8 @@ from simgym.envs.humanoid.model.robot_map import Motor, RobotMap
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from simgym.envs.humanoid.onboard.joints import JointMap
-from simgym.envs.humanoid.settings import HumanoidSettings, Rewards
+from simgym.envs.humanoid.rewards import HumanoidRewards
+from simgym.envs.humanoid.settings import HumanoidSettings
 from simgym.mujoco_task import MujocoSettings
 from simgym.policies.mlp import MlpSettings
 from simgym.policies.moe import MoeSettings
@@ -160,7 +161,7 @@ def test_the_yaml_examples_are_valid():
 
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    models = (HumanoidSettings, Rewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
+    models = (HumanoidSettings, HumanoidRewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
     models += (ArmSettings, DriveSettings, DistilSettings, Losses, RefineSettings)
     models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)

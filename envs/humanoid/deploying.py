@@ -1,15 +1,16 @@
-"""What `simgym export` gives a real robot: its figures, and the controller as one file."""
+"""What `simgym export` gives a real robot: its description, and the controller as one file."""
 
 import ast
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from simgym.errors import UserError
 
 from .model.robot import Robot
-from .motions.generated import generate
-from .onboard.body import SENSED_PARTS
+from .onboard.body import CONTROLLER_VERSION, SENSED_PARTS
+from .sim.control import LEAD_FRAMES
+from .sim.live import describe_body
 
 MODULES = (
     *("rotations", "attitude", "body", "transitions"),
@@ -29,33 +30,22 @@ It comes from simgym, under the Apache License 2.0.
 '''
 
 
-def body_figures(robot: Robot) -> dict[str, Any]:
-    """What `onboard.body.Body` takes, as JSON."""
-    legs = [robot.tree.path(0, foot) for foot in robot.feet]
-    arrays = ("lower", "upper", "max_speed", "default_pose", "sole_points")
-    return {name: getattr(robot, name).tolist() for name in arrays} | {
-        "stance": generate("stand", robot).qpos[0].tolist(),
-        "legs": [(links - 1).tolist() for links in legs],
-        "leg_mounts": [robot.tree.mount[links].tolist() for links in legs],
-        "sole_radius": robot.sole_radius,
+def describe_deployment(robot: Robot) -> dict[str, Any]:
+    """Return the entries of an export's metadata that depend on the robot alone."""
+    motors = ("kp", "kd", "max_torque", "default_pose")
+    return {name: getattr(robot, name).tolist() for name in motors} | {
+        "joint_names": robot.joint_names,
+        "mode_machine": robot.map.mode_machine,
+        "armature": robot.model.dof_armature[6:].tolist(),
+        "lead_frames": LEAD_FRAMES,
+        "controller_version": CONTROLLER_VERSION,
+        "body": describe_body(robot),
     }
 
 
-def require_own_sizes(
-    parts: Mapping[str, tuple[int, ...] | None], batches: Mapping[str, tuple[int, ...]]
-) -> None:
-    """Refuse `parts` that a subclass has resized. The task's own `batches` have an axis more."""
-    for name in SENSED_PARTS:
-        if name in parts and parts[name] != batches[name][1:]:
-            raise UserError(
-                f"This policy reads `{name}` with the shape {parts[name]}, and the controller "
-                f"computes the task's own, of {batches[name][1:]}. Leave that part as it is, or "
-                "run the ONNX file from a program of your own."
-            )
-
-
-def controller_source(parts: Collection[str]) -> str:
-    """For a policy that reads these `parts` of the observation."""
+def require_sensed(parts: Mapping[str, tuple[int, ...] | None], sizes: Mapping[str, int]) -> None:
+    """Refuse a policy that reads `parts`, given with their shapes, which the controller cannot
+    compute. `sizes` are those of the task's own parts."""
     if "privileged" in parts:
         raise UserError(
             "This policy reads `privileged`: its own velocity, height and position, which a real "
@@ -68,6 +58,17 @@ def controller_source(parts: Collection[str]) -> str:
             f"one with 'policy.inputs=[{', '.join(SENSED_PARTS)}]', or run the ONNX file from a "
             "program of your own."
         )
+    for name, shape in parts.items():
+        if shape != (sizes[name],):
+            raise UserError(
+                f"This policy reads `{name}` with the shape {shape}, and the controller computes "
+                f"the task's own, of {(sizes[name],)}. Leave that part as it is, or run the ONNX "
+                "file from a program of your own."
+            )
+
+
+def controller_source() -> str:
+    """Join the modules of `onboard/` into the source of one file."""
     imports, bodies = set(), []
     for name in MODULES:
         source = (Path(__file__).parent / "onboard" / f"{name}.py").read_text(encoding="utf-8")

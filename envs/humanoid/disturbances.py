@@ -1,26 +1,144 @@
-"""Disturbances of what the IMU and the encoders read, before any observation is made of it.
+"""The humanoid's own disturbances: of the reference's channel, and of the IMU and the encoders."""
 
-So every value that a reading goes into is wrong in the same way, as on a real robot. The reference
-and the last action are not sensed, and stay as they are.
-"""
-
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from simgym.config import Config
-from simgym.disturbances.base import Parts, World
+from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.delays import Delay
+from simgym.disturbances.streams import normal_at
+from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
 from .observations import observe_readings
 from .onboard.rotations import from_vector, mix, multiply
-from .sim.link import OnHumanoid
+from .sim.control import LEAD_FRAMES
+from .sim.state import UP, Channel
+
+_REFERENCE_NOISE = {
+    **dict.fromkeys(("joint_angles", "gravity"), 1.0),
+    **dict.fromkeys(("height", "ankles"), 0.25),
+    "linear_velocity": 2.5,
+    "angular_velocity": 5.0,
+}
+"""How much of `reference_noise` each field of the reference gets."""
 
 
-class _OnSensors(OnHumanoid):
-    """A row of readings is `qpos`, `qvel` and the ankles' places in the pelvis's frame."""
+class _OnHumanoid(Disturbance):
+    needs = "the humanoid"
+    reads_ranges = True
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        task = world.task
+        if not isinstance(getattr(task, "channel", None), Channel):
+            return False
+        # A wrapper meets only the parts that the task and the wrappers inside it have left.
+        return not world.wrapped or (
+            world.observation_space == task.single_observation_space
+            and {"reference", "error"}.isdisjoint(task.user_terms.removed)
+        )
+
+    def received_frames(self, ids: Array) -> Array:
+        """Return the rows of the reference that last reached the envs `ids`."""
+        task = self.world.task
+        return np.asarray(np.minimum(task.episodes.frame, task.channel.lost_at)[ids])
+
+
+class ReferenceDropout(_OnHumanoid):
+    """The reference freezes now and then, and jumps ahead when the connection is back."""
+
+    class Values(Config):
+        share: float = Field(0.0, ge=0, lt=1)
+        """The share of the time for which the connection is down."""
+        seconds: PositiveFloat = 0.2
+        """An outage lasts this many seconds on average."""
+
+    harsh: ClassVar = {"share": 0.5}
+
+    def setup(self) -> None:
+        self.lost_at = self.state["lost_at"] = self.world.task.channel.lost_at
+        self.lost = self.keep("lost", dtype=bool, report=True)
+
+    def reset(self, ids: Array) -> None:
+        self._switch(ids, self.random.random(len(ids)) < self.size_of("share", ids))
+
+    def before_step(self, ids: Array) -> None:
+        share = self.size_of("share", ids)
+        recovery = np.minimum(self.world.control_dt / self.value_of("seconds", ids), 1 - share)
+        probability = np.where(self.lost[ids], 1 - recovery, recovery * share / (1 - share))
+        self._switch(ids, self.streams.random(ids) < probability)
+
+    def _switch(self, ids: Array, lost: Array) -> None:
+        frames = self.world.task.episodes.frame[ids]
+        self.lost[ids] = lost
+        self.lost_at[ids] = np.where(lost, np.minimum(self.lost_at[ids], frames), UP)
+
+
+class ReferenceNoise(_OnHumanoid):
+    """Each frame of the reference has its own error, as from a jittery capture."""
+
+    class Values(Config):
+        radians: NonNegativeFloat = Field(0.0, le=np.pi)
+        """The standard deviation on angles, in radians. Other values get noise in proportion."""
+
+    harsh: ClassVar = {"radians": 0.2}
+
+    def setup(self) -> None:
+        self.radians = self.keep("radians", report=True)
+        task = self.world.task
+        self.jitter = self.state["jitter"] = task.channel.jitter
+        self.scales = task.layout.spread("reference", _REFERENCE_NOISE).astype(np.float32)
+        self.ahead = np.array([*task.settings.future_frames, 0, LEAD_FRAMES])
+
+    def reset(self, ids: Array) -> None:
+        self.radians[ids] = self.size_of("radians", ids)
+
+    def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+        # A frame's error must be the same when it is seen ahead and when it comes, so each frame
+        # has its own place in the episode's stream.
+        width = len(self.scales)
+        played = self.received_frames(ids) - self.world.task.episodes.start[ids]
+        places = self.streams.places[ids, None] + width * (played[:, None] + self.ahead)
+        errors = normal_at(places, width) * self.scales
+        _add_jitter(errors, self.radians, ids, parts["reference"], parts["error"], self.jitter)
+
+
+@kernel
+def _add_jitter(
+    errors: Array, radians: Array, ids: Array, future: Array, error: Array, jitter: Array
+) -> None:
+    """Add `errors` [ids, frames, values], which are of the observed frames, then of the present
+    one, and last of the one that actions aim at."""
+    _, frames, width = errors.shape
+    joints = jitter.shape[1]
+    for i in range(len(ids)):
+        size = radians[ids[i]]
+        for ahead in range(frames - 2):
+            for j in range(width):
+                future[i, ahead * width + j] += size * errors[i, ahead, j]
+        now, aimed = errors[i, frames - 2], errors[i, frames - 1]
+        for j in range(joints):
+            error[i, j] += size * now[j]
+            jitter[ids[i], j] = size * aimed[j]
+        for axis in range(3):
+            left, right = size * now[joints + 10 + axis], size * now[joints + 13 + axis]
+            error[i, joints + axis] += size * now[joints + 1 + axis]
+            error[i, joints + 3 + axis] += size * now[joints + 7 + axis]
+            error[i, joints + 6 + axis] += left
+            error[i, joints + 9 + axis] += right
+            error[i, joints + 12 + axis] += left - right
+
+
+class _OnSensors(_OnHumanoid):
+    """Changes the readings before any observation is made of them, so that every value that a
+    reading goes into is wrong in the same way, as on a real robot.
+
+    A row of readings is `qpos`, `qvel` and the ankles' places in the pelvis frame. The reference
+    and the last action are not sensed, and stay as they are.
+    """
 
     needs = "the humanoid, and to be among its own settings"
 
@@ -29,14 +147,15 @@ class _OnSensors(OnHumanoid):
         return not world.wrapped and super().fits(world)
 
     def true_readings(self, ids: Array) -> Array:
+        """Return the readings [ids, nq + nv + 6] of perfect sensors."""
         task = self.world.task
         return np.hstack([task.qpos[ids], task.qvel[ids], task.episodes.feet[ids].reshape(-1, 6)])
 
     def show(self, readings: Array, parts: Parts, ids: Array) -> None:
-        task: Any = self.world.task
-        frames = np.minimum(task.episodes.frame, task.link.lost_at)[ids]
+        """Recompute the parts `proprio` and `error` from `readings`."""
+        task, frames = self.world.task, self.received_frames(ids)
         seen = parts["proprio"], parts["error"]
-        observe_readings(task.body, task.reference, frames, readings, task.last_action[ids], *seen)
+        observe_readings(task.state, frames, readings, task.last_action[ids], *seen)
 
 
 class SensorDelay(_OnSensors):
@@ -56,7 +175,7 @@ class SensorDelay(_OnSensors):
         self.ms[ids], self.age[ids] = self.size_of("ms", ids), 0
 
     def readings(self, ids: Array) -> Array:
-        """Until an episode is as old as the delay, they are those that it began with."""
+        """Return the late readings. Until an episode is as old as the delay, they are its first."""
         steps, share = np.divmod(self.ms[ids] / self.step_ms, 1)
         newer, older = (
             self.ring[ids, np.maximum(self.age[ids] - back, 0) % self.ring.shape[1]]
@@ -75,7 +194,7 @@ class ImuNoise(_OnSensors):
 
     class Values(Config):
         radians: float = Field(0.0, ge=0, le=1)
-        """The standard deviation about each axis."""
+        """The standard deviation about each axis, in radians."""
 
     harsh: ClassVar = {"radians": 0.2}
 

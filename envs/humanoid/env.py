@@ -14,32 +14,41 @@ from simgym.errors import UserError, unknown
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
-from .cases import cases_of
-from .deploying import body_figures, controller_source, require_own_sizes
+from .deploying import controller_source, describe_deployment, require_sensed
+from .metrics import LOCAL_ERROR, METRICS
+from .model.kinematics import link_positions
 from .model.robot import load_robot
 from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
 from .motions.sources import load_clips
 from .motions.variations import vary_clips
-from .observations import layout, noise_scales, observation_space, observe
-from .onboard.body import CONTROLLER_VERSION
-from .rendering.picture import Scene
+from .observations import Layout, observe
+from .rendering.renderer import Renderer
+from .rewards import REWARD_TERMS, RewardTable
 from .settings import HumanoidSettings
-from .sim.episodes import DIVERGED, FAILURES, METRICS, Body, Episodes
-from .sim.link import UP, Link
+from .sim.control import LEAD_FRAMES, aim, begin
 from .sim.live import LiveReference
 from .sim.reference import build_reference
 from .sim.sampling import StartSampler
-from .sim.stepping import LEAD_FRAMES, REWARD_TERMS, Outcome, RewardTable, advance, aim, begin
-from .symmetry import describe_mirror
+from .sim.state import NO_FAILURE, UP, Channel, Episodes, RobotArrays, TaskState
+from .stepping import Outcome, advance
+from .terminations import DIVERGED, FAILURES, Limits
 
-_FAILURE_NAMES = np.array(FAILURES, object)
+_BENCHMARKS = {
+    "env": ("stepping", "terms", "disturbances", "training", "learning", "retargeting"),
+    "tracker": ("runtimes", "sparsity", "cache", "endurance"),
+    "live": ("streaming", "controller"),
+}
 
 
 class HumanoidTrack(BatchedEnv):
     """A humanoid, by default the Unitree G1, follows motion clips.
 
     docs/humanoid.md gives the observation, the action, the reward and the rule for success.
+
+    Terms read `qpos` [envs, 7 + joints] and `qvel` [envs, 6 + joints], which are MuJoCo's live
+    arrays, and the properties below, which are computed at each access. Units are SI, and the
+    world's z is up from the floor.
     """
 
     Settings = HumanoidSettings
@@ -57,20 +66,14 @@ class HumanoidTrack(BatchedEnv):
     }
     episodes_per_case = 20
     error_metrics = METRICS
-    benchmarks: ClassVar = (
-        {
-            f"humanoid-{name}": f"{__package__}.benchmarks.env:{name}"
-            for name in ("stepping", "disturbances", "training", "learning", "retargeting")
-        }
-        | {
-            f"humanoid-{name}": f"{__package__}.benchmarks.tracker:{name}"
-            for name in ("runtimes", "sparsity", "cache", "endurance")
-        }
-        | {
-            f"humanoid-{name}": f"{__package__}.benchmarks.live:{name}"
-            for name in ("streaming", "controller")
-        }
-        | {"stress-motion": f"{__package__}.benchmarks.env:long_motion"}
+    benchmarks: ClassVar = {
+        f"humanoid-{name}": f"{__package__}.benchmarks.{module}:{name}"
+        for module, names in _BENCHMARKS.items()
+        for name in names
+    } | {"stress-motion": f"{__package__}.benchmarks.env:long_motion"}
+    per_env_attributes = (
+        *("qpos", "qvel", "link_pos", "sole_pos", "torque"),
+        *("reference_qpos", "reference_qvel", "reference_link_pos"),
     )
     builtins: ClassVar = {"motions (env.motions)": {k: v.about for k, v in GENERATORS.items()}}
     presets: ClassVar = {
@@ -85,7 +88,6 @@ class HumanoidTrack(BatchedEnv):
         }
     }
     control_dt = 1 / FPS
-    lead_frames = LEAD_FRAMES
     settings: HumanoidSettings
 
     def _build(self) -> tuple[gym.Space[Any], int]:
@@ -102,18 +104,19 @@ class HumanoidTrack(BatchedEnv):
         self.clips = self._live.clips if self._live else self._load_clips()
         self.reference = self._live.reference if self._live else build_reference(self.clips, robot)
         self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
-        self.episodes = Episodes.empty(self.num_envs, robot)
+        joints = len(robot.joint_names)
+        self.episodes = Episodes.empty(self.num_envs, robot, len(METRICS))
+        self.channel = Channel(np.full(self.num_envs, UP), np.zeros((self.num_envs, joints)))
+        self.state = TaskState(RobotArrays.of(robot), self.reference, self.episodes, self.channel)
 
-        self.body = Body.of(robot)
-        self._rewards = RewardTable.of(settings.rewards)
+        self._rules = RewardTable.of(settings.rewards), Limits.of(settings.terminations)
+        self._reward_columns = {name: REWARD_TERMS.index(name) for name in settings.rewards.builtin}
+        # The last name is that of `UNSUCCESSFUL`, whose episode has not ended.
+        self.failure_names = (*FAILURES, *self.user_terms.terminations, "")
         self._future_frames = np.array(settings.future_frames)
         self._action_radians = settings.action_scale * robot.max_torque / robot.kp
-        joints = len(robot.joint_names)
-        self.link = Link.perfect(self.num_envs, joints)
-        reference_size = len(settings.future_frames) * self.reference.features.shape[1]
-        space = observation_space(joints, reference_size)
-        self._shapes = {key: (self.num_envs, gym.spaces.flatdim(box)) for key, box in space.items()}
-        return space, joints
+        self.layout = Layout(robot, len(settings.future_frames))
+        return self.layout.space(), joints
 
     def _load_clips(self) -> list[Clip]:
         settings, robot = self.settings, self.robot
@@ -125,10 +128,51 @@ class HumanoidTrack(BatchedEnv):
             clips + vary_clips(clips, robot, settings.variations) if settings.variations else clips
         )
 
+    @property
+    def reference_qpos(self) -> Array:
+        """[envs, 7 + joints]: the pose that the robot should have now. Like `qpos`, it is the
+        pelvis's position and wxyz quaternion in the world, and then the joints' angles."""
+        return self.reference.qpos.take(self.episodes.frame, 0)
+
+    @property
+    def reference_qvel(self) -> Array:
+        """[envs, 6 + joints]: its velocity. Like `qvel`, it is the pelvis's linear velocity in the
+        world, its angular velocity in its own frame, and then the joints' speeds."""
+        return self.reference.qvel.take(self.episodes.frame, 0)
+
+    @property
+    def link_pos(self) -> Array:
+        """[envs, links, 3]: where each of `robot.link_names` has its joint, in the world."""
+        return link_positions(self.robot.tree, self.physics.true_qpos())
+
+    @property
+    def reference_link_pos(self) -> Array:
+        """[envs, links, 3]: the same points of the reference, in the world."""
+        return link_positions(self.robot.tree, self.reference_qpos)
+
+    @property
+    def sole_pos(self) -> Array:
+        """[envs, 2, points, 3]: the centres of the spheres that the left and the right foot stand
+        on, in the world, with the heel's first. On the floor, their z is `robot.sole_radius`."""
+        return self.episodes.soles.copy()
+
+    @property
+    def torque(self) -> Array:
+        """[envs, joints]: what each motor exerts at the end of the step, in N m and within its
+        limit. It is 0 until an episode's first action has given the motors their targets."""
+        bias, limits = (
+            self.physics.expanded.get(name, getattr(self.model, name))
+            for name in ("actuator_biasprm", "actuator_forcerange")
+        )
+        offsets, speeds = self.qpos[:, 7:] - self.physics.ctrl, self.qvel[:, 6:]
+        wanted = bias[..., 1] * offsets + bias[..., 2] * speeds  # These factors are -kp and -kd.
+        return np.where(self.episode_steps[:, None], wanted.clip(limits[..., 0], limits[..., 1]), 0)
+
     def push_reference(
         self, frame: ArrayLike | Mapping[str, Any], time: float | None = None, env: int = 0
     ) -> bool:
-        """With `live=True`, add the next frame to an env's stream, and say whether it was sound.
+        """Add the next frame to an env's stream, and return whether it was sound. It needs
+        `live=True`.
 
         Args:
             frame: A row of `qpos`, or a mapping with one frame of AMASS's `trans` and `poses`.
@@ -139,7 +183,7 @@ class HumanoidTrack(BatchedEnv):
         return self._live.push(env, frame, time)
 
     def _noise_scales(self) -> Mapping[str, Array]:
-        return noise_scales(len(self.robot.joint_names))
+        return self.layout.noise_scales()
 
     def _forget(self) -> None:
         self.sampler.counts[:] = 0
@@ -156,15 +200,13 @@ class HumanoidTrack(BatchedEnv):
         shape = (len(ids), len(self._action_radians) + self.qvel.shape[1])
         noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
         self.physics.reset(ids)
-        self.link.lost_at[ids] = UP
-        world = self.body, self.reference, self.episodes
-        begin(*world, ids, frames, longest, noise, self.qpos, self.qvel)
+        begin(self.state, ids, frames, longest, noise, self.qpos, self.qvel)
 
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
         return not self.settings.start_noise and "clip" in options
 
     def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
-        """The rows of the reference that the options `clip` and `frame` ask for."""
+        """Return the rows of the reference that the options `clip` and `frame` ask for."""
         for key in options.keys() - {"clip", "frame"}:
             raise unknown("reset option", key, ["clip", "frame"])
 
@@ -185,38 +227,44 @@ class HumanoidTrack(BatchedEnv):
         return rows
 
     def _step(self, actions: Array, live: Array) -> Transition:
-        reference, episodes, ctrl = self.reference, self.episodes, self.physics.ctrl
-        aim(reference, self.link, episodes.frame, actions, self._action_radians, ctrl)
+        aim(self.state, actions, self._action_radians, self.physics.ctrl)
         if self._live:
-            self._live.advance(live, episodes, self.link)
+            self._live.advance(live, self.episodes, self.channel)
         if len(diverged := self.physics.step(live, self._timed_targets(actions, live))):
             self._abandon(diverged)
 
-        out = Outcome.zeros(self.num_envs)
-        world = self.body, reference, episodes
-        state = self.physics.true_qpos(), self.qvel
-        advance(*world, self._rewards, live, *state, self.given_action, self.last_action, out)
-        if self.settings.start == "adaptive" and not self._live:
-            ended = (out.failed | out.finished) & live
-            self.sampler.record(ended, episodes.start, episodes.frame, out.failed)
+        out, failure = Outcome.zeros(self.num_envs), self.episodes.failure
+        motion = self.physics.true_qpos(), self.qvel
+        advance(self.state, *self._rules, live, *motion, self.given_action, self.last_action, out)
+        self._inform_sampler((out.failed | out.finished) & live, out.failed & live)
         info = {
             "is_success": out.success,
             "is_partial": out.partial,
-            "failure": _FAILURE_NAMES[episodes.failure],
-            "diverged": episodes.failure == DIVERGED,
+            "failure": failure,
             "clip": out.clip,
             "frame": out.frame,
             "metrics": {name: out.metrics[:, i] for i, name in enumerate(METRICS)},
-            "reward_terms": {name: out.terms[:, i] for i, name in enumerate(REWARD_TERMS)},
+            "reward_terms": {name: out.terms[:, i] for name, i in self._reward_columns.items()},
         }
         if self._live:
             # A stream has no end of its own, and `gym.make` keeps its time limit in a wrapper.
-            info |= {"is_success": ~out.failed, "frame": self.episode_steps.copy()}
+            info |= {"is_success": failure == NO_FAILURE, "frame": self.episode_steps.copy()}
             info["stream"] = np.array([stream.state for stream in self._live.streams], object)
         return Transition(out.reward, out.failed, out.finished, info)
 
+    def _record_failures(self, failed: Array, ended: Array, names: Array) -> None:
+        if failed.any():
+            for code, name in enumerate(self.user_terms.terminations, len(FAILURES)):
+                self.episodes.failure[failed & (names == name)] = code
+            self._inform_sampler(failed & ~ended, failed)
+
+    def _inform_sampler(self, ended: Array, failed: Array) -> None:
+        if self.settings.start == "adaptive" and not self._live:
+            self.sampler.record(ended, self.episodes.start, self.episodes.frame, failed)
+
     def _timed_targets(self, mean: Array, live: Array) -> Array | None:
-        """[live, substeps, joints], if actions arrive inside the step. `ctrl` is for the `mean`."""
+        """Return the motors' targets [live, substeps, joints], if actions arrive inside the step.
+        `ctrl` holds those of the `mean` action."""
         if not self.schedule:
             return None
         offsets = self.schedule.shares(self.substeps) @ self.schedule.actions - mean[:, None]
@@ -224,32 +272,18 @@ class HumanoidTrack(BatchedEnv):
 
     def _abandon(self, ids: Array) -> None:
         """End diverged episodes, and leave a finite state for their last observation."""
-        self._count_divergences(ids)
         self.episodes.failure[ids] = DIVERGED
         self.physics.reset(ids)
-        self.qpos[ids] = self.reference.qpos[self.episodes.frame[ids]]
+        self.qpos[ids] = self.reference_qpos[ids]
 
     def _observe(self) -> dict[str, Array]:
-        return self._look(self._future_frames, self.last_action)
+        return self._observe_with(self._future_frames, self.last_action)
 
-    def _look(self, future_frames: Array, last_action: Array) -> dict[str, Array]:
-        reference = (self.num_envs, len(future_frames) * self.reference.features.shape[1])
-        shapes = self._shapes | {"reference": reference}
-        out = {key: np.empty(shape, np.float32) for key, shape in shapes.items()}
-        observe(
-            self.body,
-            self.reference,
-            self.episodes,
-            self.link,
-            future_frames,
-            self.qpos,
-            self.qvel,
-            last_action,
-            out["proprio"],
-            out["reference"],
-            out["error"],
-            out["privileged"],
-        )
+    def _observe_with(self, future_frames: Array, last_action: Array) -> dict[str, Array]:
+        width = self.reference.features.shape[1]
+        sizes = self.layout.sizes | {"reference": len(future_frames) * width}
+        out = {key: np.empty((self.num_envs, size), np.float32) for key, size in sizes.items()}
+        observe(self.state, future_frames, self.qpos, self.qvel, last_action, tuple(out.values()))
         return out
 
     def _state(self) -> dict[str, Array]:
@@ -265,77 +299,82 @@ class HumanoidTrack(BatchedEnv):
 
     @property
     def label_spec(self) -> dict[str, Any]:
-        frames = len(self._future_frames)
+        mirrors = self.layout.mirrors | self.user_terms.mirrors
         return {
-            "mirror": describe_mirror(self.robot, frames),
-            "reference": {"shape": [frames, self.reference.features.shape[1]]},
+            "mirror": {"observation": mirrors, "action": self.layout.joints},
+            "reference": {"shape": [len(self._future_frames), self.reference.features.shape[1]]},
         }
 
     def labels(self) -> dict[str, Array]:
-        """The observed frames of the reference as they really are, whatever disturbs the link."""
+        """Return the observed frames of the reference without any disturbance."""
         frames = self.episodes.frame[:, None]
         rows = np.minimum(frames + self._future_frames, self.reference.clip_end[frames])
         return {"reference": self.reference.features[rows]}
 
     def demonstrate(self, teacher: Demonstrator) -> Array:
-        """The teacher sees its own future frames, with no noise. Its actions are offsets from the
-        clean reference, so the labels also undo the jitter that the student's are added to."""
+        """Return a teacher's actions [envs, joints] as labels.
+
+        The teacher sees its own future frames, with no noise. Its actions are offsets from the
+        clean reference, so the labels also undo the jitter that the student's are added to.
+        """
         reference, radians = self.reference, self._action_radians
-        before = np.minimum(self.episodes.frame - 1, self.link.lost_at)
+        before = np.minimum(self.episodes.frame - 1, self.channel.lost_at)
         aimed = np.minimum(before + LEAD_FRAMES, reference.clip_end[self.episodes.frame])
         last_action = ((self.physics.ctrl - reference.qpos[aimed, 7:]) / radians).clip(-1, 1)
         last_action[self.episode_steps == 0] = 0
         frames = np.array(teacher.env_kwargs.get("future_frames", self._future_frames))
-        actions = teacher.act(self._look(frames, last_action)) - self.link.jitter / radians
+        seen = self._with_terms(self._observe_with(frames, last_action))
+        actions = teacher.act(seen) - self.channel.jitter / radians
         return np.asarray(actions.clip(-1, 1), np.float32)
 
     def deployment(self) -> dict[str, Any]:
-        robot = self.robot
-        return {
-            "joint_names": robot.joint_names,
-            "mode_machine": robot.map.mode_machine,
-            "kp": robot.kp.tolist(),
-            "kd": robot.kd.tolist(),
-            "max_torque": robot.max_torque.tolist(),
-            "armature": robot.model.dof_armature[6:].tolist(),
-            "default_pose": robot.default_pose.tolist(),
+        layout = {part: self.layout.field_sizes(part) for part in self.layout.fields}
+        layout |= {part: [(part, size)] for part, size in self.user_terms.sizes.items()}
+        return describe_deployment(self.robot) | {
             "action_radians": self._action_radians.tolist(),
-            "lead_frames": LEAD_FRAMES,
             "future_frames": self._future_frames.tolist(),
-            "observation_layout": layout(len(robot.joint_names)),
-            "controller_version": CONTROLLER_VERSION,
-            "body": body_figures(robot),
+            "observation_layout": layout,
         }
 
     def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str:
-        require_own_sizes(parts, self._shapes)
-        return controller_source(parts)
+        require_sensed(parts, self.layout.sizes)
+        return controller_source()
 
     @property
     def draws_starts(self) -> bool:
         return self.settings.start != "first"
 
     def cases(self) -> list[Case]:
+        """Return each clip, from its first frame."""
         self._require_clips("Training, scoring or playing")
-        return cases_of(self.clips)
+        return [
+            Case(
+                clip.name,
+                {"clip": index, "frame": 0},
+                content=clip.content,
+                shares_batch=True,
+                steps=len(clip.qpos) - 1,
+            )
+            for index, clip in enumerate(self.clips)
+        ]
 
     @cached_property
-    def _scene(self) -> Scene:
-        return Scene(self.robot, self.settings.num_threads)
+    def _renderer(self) -> Renderer:
+        return Renderer(self.robot, self.settings.num_threads)
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         clip, frame = self._playing(row)
         caption = f"{clip.name}   {(self.episode_steps[row] if self._live else frame) / FPS:.1f} s"
-        total, steps = self.episodes.totals[row, :, METRICS.index("local_error_mm")]
+        total, steps = self.episodes.totals[row, :, LOCAL_ERROR]
         if steps:
             caption += f"   local error {total / steps:.0f} mm"
-        if failure := FAILURES[self.episodes.failure[row]]:
+        if failure := self.failure_names[self.episodes.failure[row]]:
             caption += f"   failed: {failure}"
-        return self._scene.draw(self.physics.true_qpos()[row], clip, frame, size, caption)
+        return self._renderer.draw(self.physics.true_qpos()[row], clip, frame, size, caption)
 
     def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
-        scene, qpos = self._scene, self.physics.true_qpos
-        return scene.model, lambda data: scene.pose(data, qpos()[0], *self._playing(0))
+        renderer, qpos = self._renderer, self.physics.true_qpos
+        return renderer.model, lambda data: renderer.pose(data, qpos()[0], *self._playing(0))
 
     def _playing(self, row: int) -> tuple[Clip, int]:
         at = self.episodes.frame[row]

@@ -1,5 +1,8 @@
 """The observation: what a real robot senses, the reference, their difference, and the rest."""
 
+from collections.abc import Iterable, Mapping
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 
@@ -7,94 +10,123 @@ from simgym.jit import kernel
 from simgym.jit.spatial import difference, inverse, put, quat, rotate, sub, vec
 from simgym.utils.arrays import Array
 
-from .sim.episodes import Body, Episodes
-from .sim.link import Link
-from .sim.reference import Reference
-from .sim.tracking import foot_place, travel, unturn
+from .model.robot import Robot
+from .sim.state import TaskState
+from .sim.tracking import foot_in_heading_frame, to_heading_frame, travel_error
+
+Pairing = list[list[int]]
+"""For each value, the index and the sign of the value that replaces it when left and right swap."""
 
 _BOUND = 1e7
+_SENSOR_NOISE = {
+    **dict.fromkeys(("gravity", "joint_angles", "orientation"), 0.5),
+    **dict.fromkeys(("ankles", "stride"), 0.25),
+    "angular_velocity": 2.5,
+    "joint_speeds": 10.0,
+}
+"""How much of `observation_noise` each sensed field gets. Commands get none."""
 
 
-def layout(joints: int) -> dict[str, list[tuple[str, int]]]:
-    """Each part's fields and their sizes, in order. `reference` repeats its own for each frame."""
-    parts = {
-        "proprio": {"gravity": 3, "angular_velocity": 3}
-        | dict.fromkeys(("joint_angles", "joint_speeds", "last_action"), joints),
-        "reference": {"joint_angles": joints, "height": 1, "gravity": 3, "linear_velocity": 3}
-        | {"angular_velocity": 3, "ankles": 6, "contacts": 2},
-        "error": {"joint_angles": joints, "orientation": 3, "angular_velocity": 3}
-        | {"ankles": 6, "stride": 3},
-        "privileged": {"linear_velocity": 3, "velocity_error": 3, "position_error": 3}
-        | {"travel_error": 2, "height": 1, "sole_heights": 4},
-    }
-    return {part: list(fields.items()) for part, fields in parts.items()}
+class Layout:
+    """The fields of each part of the observation, in the order in which `observe` writes them.
+
+    A field is given by its `Pairing`, whose length is its size.
+    """
+
+    def __init__(self, robot: Robot, future_frames: int) -> None:
+        self.joints = joints = np.column_stack(robot.joint_mirror).astype(int).tolist()
+        scalar, vector, axial = _signs(1), _signs(1, -1, 1), _signs(-1, 1, -1)
+        stride = _signs(-1, 1, -1)  # It leads from the right foot to the left, so it also reverses.
+        self.fields = {
+            "proprio": {"gravity": vector, "angular_velocity": axial}
+            | dict.fromkeys(("joint_angles", "joint_speeds", "last_action"), joints),
+            "reference": {"joint_angles": joints, "height": scalar, "gravity": vector}
+            | {"linear_velocity": vector, "angular_velocity": axial}
+            | {"ankles": _both_sides(vector), "contacts": _both_sides(scalar)},
+            "error": {"joint_angles": joints, "orientation": axial, "angular_velocity": axial}
+            | {"ankles": _both_sides(vector), "stride": stride},
+            "privileged": {"linear_velocity": vector, "velocity_error": vector}
+            | {"position_error": vector, "travel_error": _signs(1, -1), "height": scalar}
+            | {"sole_heights": _both_sides(_signs(1, 1))},
+        }
+        self.mirrors = {part: _join(fields.values()) for part, fields in self.fields.items()}
+        self.mirrors["reference"] = _join([self.mirrors["reference"]] * future_frames)
+        self.sizes = {part: len(pairing) for part, pairing in self.mirrors.items()}
+
+    def space(self) -> gym.spaces.Dict:
+        """Return one env's observation space."""
+        box = partial(gym.spaces.Box, -_BOUND, _BOUND, dtype=np.float32)
+        return gym.spaces.Dict({part: box((size,)) for part, size in self.sizes.items()})
+
+    def field_sizes(self, part: str) -> list[tuple[str, int]]:
+        """List the names and sizes of a part's fields. `reference` has them for each frame."""
+        return [(name, len(pairing)) for name, pairing in self.fields[part].items()]
+
+    def spread(self, part: str, by_field: Mapping[str, float]) -> Array:
+        """Give each value of a part the number of its field. Fields that are not named get 0."""
+        names, sizes = zip(*self.field_sizes(part), strict=True)
+        return np.repeat([by_field.get(name, 0.0) for name in names], sizes)
+
+    def noise_scales(self) -> dict[str, Array]:
+        """Return how much of `observation_noise` each value of each part gets."""
+        sensed = {part: self.spread(part, _SENSOR_NOISE) for part in ("proprio", "error")}
+        return sensed | {"reference": np.zeros(1)}
 
 
-def observation_space(joints: int, reference_size: int) -> gym.spaces.Dict:
-    sizes = {part: sum(size for _, size in fields) for part, fields in layout(joints).items()}
-    sizes["reference"] = reference_size
-    boxes = {key: gym.spaces.Box(-_BOUND, _BOUND, (n,), np.float32) for key, n in sizes.items()}
-    return gym.spaces.Dict(dict(boxes))
+def _signs(*signs: int) -> Pairing:
+    return [[index, sign] for index, sign in enumerate(signs)]
 
 
-def noise_scales(joints: int) -> dict[str, Array]:
-    """How much of `observation_noise` each value gets. Commands get none."""
-    angle, spin, joint_speed, place = 0.5, 2.5, 10.0, 0.25
-    proprio = np.repeat([angle, spin, angle, joint_speed, 0], [3, 3, joints, joints, joints])
-    error = np.repeat([angle, spin, place], [joints + 3, 3, 9])
-    return {"proprio": proprio, "reference": np.zeros(1), "error": error}
+def _both_sides(side: Pairing) -> Pairing:
+    """Pair the left's values with the right's, which follow them."""
+    return [[len(side) + index, sign] for index, sign in side] + side
+
+
+def _join(fields: Iterable[Pairing]) -> Pairing:
+    joined: Pairing = []
+    for field in fields:
+        joined += [[len(joined) + index, sign] for index, sign in field]
+    return joined
 
 
 @kernel
 def observe(
-    body: Body,
-    reference: Reference,
-    episodes: Episodes,
-    link: Link,
-    future_frames: Array,
-    all_qpos: Array,
-    all_qvel: Array,
-    last_action: Array,
-    proprio: Array,
-    future: Array,
-    error: Array,
-    privileged: Array,
+    state: TaskState, ahead: Array, qpos: Array, qvel: Array, actions: Array, out: tuple[Array, ...]
 ) -> None:
-    """Fill the last four arrays. docs/humanoid.md gives their layout."""
+    """Fill `out`, which has an array [envs, size] for each part of the `Layout`.
+
+    The reference is shown `ahead` [frames] of the present frame. `actions` are the last ones.
+    """
+    robot, reference, episodes, channel = state
+    proprio, future, error, privileged = out
     width = reference.features.shape[1]
-    for env in range(len(all_qpos)):
-        frame = min(episodes.frame[env], link.lost_at[env])
-        qpos, qvel = all_qpos[env], all_qvel[env]
-        _sense(qpos, qvel, last_action[env], body.default_pose, proprio[env])
-        for i in range(len(future_frames)):
-            features = reference.features[min(frame + future_frames[i], reference.clip_end[frame])]
+    for env in range(len(qpos)):
+        frame = min(episodes.frame[env], channel.lost_at[env])
+        _fill_proprio(qpos[env], qvel[env], actions[env], robot.default_pose, proprio[env])
+        for i in range(len(ahead)):
+            features = reference.features[min(frame + ahead[i], reference.clip_end[frame])]
             row = future[env, i * width :]
             for j in range(width):
                 row[j] = features[j]
-        _compare(body, reference, frame, qpos, qvel, episodes.feet[env], error[env])
-        _reveal(body, reference, episodes, env, qpos, qvel, privileged[env])
+        _fill_error(state, frame, qpos[env], qvel[env], episodes.feet[env], error[env])
+        _fill_privileged(state, env, qpos[env], qvel[env], privileged[env])
 
 
 @kernel
 def observe_readings(
-    body: Body,
-    reference: Reference,
-    frames: Array,
-    readings: Array,
-    last_action: Array,
-    proprio: Array,
-    error: Array,
+    state: TaskState, frames: Array, readings: Array, actions: Array, proprio: Array, error: Array
 ) -> None:
-    """Fill the last two arrays from rows of `qpos`, `qvel` and the two ankles' places."""
-    poses = reference.qpos.shape[1]
+    """Fill `proprio` and `error` from `readings`, whose rows are `qpos`, `qvel` and the two
+    ankles' places in the pelvis frame. They are compared with the reference at `frames`."""
+    poses = state.reference.qpos.shape[1]
     for i in range(len(frames)):
         qpos, qvel, feet = readings[i, :poses], readings[i, poses:-6], readings[i, -6:]
-        _sense(qpos, qvel, last_action[i], body.default_pose, proprio[i])
-        _compare(body, reference, frames[i], qpos, qvel, feet.reshape(2, 3), error[i])
+        _fill_proprio(qpos, qvel, actions[i], state.robot.default_pose, proprio[i])
+        _fill_error(state, frames[i], qpos, qvel, feet.reshape(2, 3), error[i])
 
 
 @kernel
-def _sense(qpos: Array, qvel: Array, action: Array, default_pose: Array, out: Array) -> None:
+def _fill_proprio(qpos: Array, qvel: Array, action: Array, default_pose: Array, out: Array) -> None:
     put(out, 0, rotate(inverse(quat(qpos, 3)), (0.0, 0.0, -1.0)))
     put(out, 3, vec(qvel, 3))
     joints = len(action)
@@ -105,42 +137,36 @@ def _sense(qpos: Array, qvel: Array, action: Array, default_pose: Array, out: Ar
 
 
 @kernel
-def _compare(
-    body: Body, reference: Reference, frame: int, qpos: Array, qvel: Array, feet: Array, out: Array
+def _fill_error(
+    state: TaskState, frame: int, qpos: Array, qvel: Array, feet: Array, out: Array
 ) -> None:
-    """Reference minus robot, in what encoders and an IMU can tell."""
-    goal, links = reference.qpos[frame], reference.links[frame]
+    """Subtract the robot from the reference, as far as encoders and an IMU can tell."""
+    goal, links = state.reference.qpos[frame], state.reference.links[frame]
+    left, right = vec(links[state.robot.feet[0]], 0), vec(links[state.robot.feet[1]], 0)
+    own_left, own_right = vec(feet[0], 0), vec(feet[1], 0)
     at = len(qpos) - 7
     for j in range(at):
         out[j] = goal[7 + j] - qpos[7 + j]
     at = put(out, at, difference(quat(qpos, 3), quat(goal, 3)))
-    at = put(out, at, sub(vec(reference.qvel[frame], 3), vec(qvel, 3)))
-    for side in range(2):
-        at = put(out, at, sub(vec(links[body.feet[side]], 0), vec(feet[side], 0)))
-    left, right = body.feet[0], body.feet[1]
-    stride = sub(foot_place(qpos, vec(feet[0], 0)), foot_place(qpos, vec(feet[1], 0)))
-    wanted = sub(foot_place(goal, vec(links[left], 0)), foot_place(goal, vec(links[right], 0)))
+    at = put(out, at, sub(vec(state.reference.qvel[frame], 3), vec(qvel, 3)))
+    at = put(out, at, sub(left, own_left))
+    at = put(out, at, sub(right, own_right))
+    stride = sub(foot_in_heading_frame(qpos, own_left), foot_in_heading_frame(qpos, own_right))
+    wanted = sub(foot_in_heading_frame(goal, left), foot_in_heading_frame(goal, right))
     put(out, at, sub(wanted, stride))
 
 
 @kernel
-def _reveal(
-    body: Body,
-    reference: Reference,
-    episodes: Episodes,
-    env: int,
-    qpos: Array,
-    qvel: Array,
-    out: Array,
-) -> None:
+def _fill_privileged(state: TaskState, env: int, qpos: Array, qvel: Array, out: Array) -> None:
+    robot, reference, episodes, _ = state
     frame = episodes.frame[env]
-    goal, velocity = reference.qpos[frame], unturn(qpos, vec(qvel, 0))
+    goal, velocity = reference.qpos[frame], to_heading_frame(qpos, vec(qvel, 0))
     put(out, 0, velocity)
-    put(out, 3, sub(unturn(goal, vec(reference.qvel[frame], 0)), velocity))
-    put(out, 6, unturn(qpos, sub(vec(goal, 0), vec(qpos, 0))))
-    gap, _ = travel(episodes.trail[env], reference.qpos, episodes.start[env], frame)
+    put(out, 3, sub(to_heading_frame(goal, vec(reference.qvel[frame], 0)), velocity))
+    put(out, 6, to_heading_frame(qpos, sub(vec(goal, 0), vec(qpos, 0))))
+    gap, _ = travel_error(episodes, env, reference.qpos)
     out[9], out[10], out[11] = gap[0], gap[1], qpos[2]
     soles = episodes.soles[env]
     for side in range(2):
-        out[12 + 2 * side] = soles[side, 0, 2] - body.sole_radius
-        out[13 + 2 * side] = soles[side, -1, 2] - body.sole_radius
+        out[12 + 2 * side] = soles[side, 0, 2] - robot.sole_radius
+        out[13 + 2 * side] = soles[side, -1, 2] - robot.sole_radius

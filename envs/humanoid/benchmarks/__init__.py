@@ -1,1 +1,1 @@
-"""The humanoid's benchmarks. docs/benchmarks.md gives their methods and figures."""
+"""The humanoid's benchmarks. docs/benchmarks.md gives their methods and results."""

@@ -1,9 +1,12 @@
-"""The humanoid's benchmarks. docs/benchmarks.md gives their methods and figures."""
+"""Benchmarks of stepping, training and retargeting. See docs/benchmarks.md."""
 
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -25,6 +28,7 @@ from simgym.envs.humanoid.motions.generated import GENERATORS, generate
 from simgym.envs.humanoid.motions.retarget import retarget
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.output.progress import track
+from simgym.utils.arrays import Array
 
 ENV_ID = "simgym/HumanoidTrack-v0"
 BASELINE = "Humanoid-v5"
@@ -34,7 +38,7 @@ DISTURBANCE_LEVEL = 0.5
 
 
 def stepping(threads: int, steps: int = 500) -> Figures:
-    """The batched env against Gymnasium's Humanoid-v5, and against bare mujoco.batch.
+    """Time the batched env against Gymnasium's Humanoid-v5, and against bare mujoco.batch.
 
     `accurate` physics, in which all scores are taken, comes first. On one core, both sides have the
     same batch. On all, Humanoid-v5 has the best of one process and of a process a core.
@@ -43,14 +47,14 @@ def stepping(threads: int, steps: int = 500) -> Figures:
     alone, batch = gymnasium_rate(BASELINE, 1), gymnasium_rate(BASELINE, NUM_ENVS)
     parallel = gymnasium_rate(BASELINE, threads, processes=True)
     rates = {physics: step_rates(physics, threads, steps) for physics in ("accurate", "fast")}
-    figures = {"accurate_on_one_core_times_humanoid_v5": one_core / max(alone, batch)}
+    metrics = {"accurate_on_one_core_times_humanoid_v5": one_core / max(alone, batch)}
     for physics, (env, _) in rates.items():
-        figures[f"{physics}_times_humanoid_v5"] = env / max(alone, batch, parallel)
+        metrics[f"{physics}_times_humanoid_v5"] = env / max(alone, batch, parallel)
     for physics, (env, bare) in rates.items():
-        figures[f"{physics}_env_steps_per_second"] = env
-        figures[f"{physics}_bare_steps_per_second"] = bare
-        figures[f"{physics}_share_of_bare"] = env / bare
-    return figures | {
+        metrics[f"{physics}_env_steps_per_second"] = env
+        metrics[f"{physics}_bare_steps_per_second"] = bare
+        metrics[f"{physics}_share_of_bare"] = env / bare
+    return metrics | {
         "num_envs": NUM_ENVS,
         "accurate_on_one_core_steps_per_second": one_core,
         "humanoid_v5_steps_per_second": alone,
@@ -60,7 +64,8 @@ def stepping(threads: int, steps: int = 500) -> Figures:
 
 
 def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float, float]:
-    """Steps a second of the env, and of a bare batch that takes turns at the very same steps."""
+    """Measure the steps a second of the env, and of a bare batch that takes turns at the very same
+    steps."""
     rng = np.random.default_rng(0)
     with closing(HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads)) as env:
         env.reset(seed=0)
@@ -88,37 +93,57 @@ def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float
     return float(count / env_seconds), float(count / bare_seconds)
 
 
+def terms(threads: int, steps: int = 1000) -> Figures:
+    """Time the env in `fast` physics with one numpy reward term, against the same env with none.
+
+    One term reads `qpos`, and the other reads `link_pos` and `reference_link_pos`.
+    """
+    variants = {term.__name__: {"rewards": {"mine": term}} for term in (height_term, links_term)}
+    return _costs("fast", variants, threads, steps)
+
+
+def height_term(env: HumanoidTrack) -> Array:
+    """Reward the pelvis's height."""
+    return np.asarray(np.exp(-np.square(env.qpos[:, 2] - 0.75)))
+
+
+def links_term(env: HumanoidTrack) -> Array:
+    """Penalise the links' mean error in height."""
+    return np.asarray(-np.abs(env.link_pos[..., 2] - env.reference_link_pos[..., 2]).mean(axis=1))
+
+
 def disturbances(threads: int, steps: int = 500) -> Figures:
-    """The batched env with every disturbance on, against the same env with none."""
-    figures: Figures = {}
-    names = fitting(HumanoidTrack().disturbance_suite.world)
-    for physics in ("fast", "accurate"):
-        rng = np.random.default_rng(0)
-        envs = [
-            HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads, disturbances=given)
-            for given in ({}, dict.fromkeys(names, DISTURBANCE_LEVEL))
-        ]
-        for env in envs:
-            env.reset(seed=0)
-        records = np.zeros((steps, len(envs), 2))
-        for step in track(range(steps), f"Disturbing {physics} physics"):
-            actions = rng.normal(0, 0.2, envs[0].action_space.shape or ()).astype(np.float32)
-            for env, record in zip(envs, records[step], strict=True):
-                start = time.perf_counter()
-                info = env.step(actions)[4]
-                # A step in which an env only resets is not counted.
-                record[:] = time.perf_counter() - start, info["_is_success"].sum()
-        seconds, counts = records[steps // 10 :].sum(axis=0).T
-        plain, disturbed = map(float, counts / seconds)
-        figures[f"{physics}_plain_steps_per_second"] = plain
-        figures[f"{physics}_disturbed_steps_per_second"] = disturbed
-        figures[f"{physics}_cost"] = 1 - disturbed / plain
-    return figures
+    """Time the batched env with every disturbance on, against the same env with none."""
+    levels = dict.fromkeys(fitting(HumanoidTrack().disturbance_suite.world), DISTURBANCE_LEVEL)
+    variants = {"disturbed": {"disturbances": levels}}
+    return _costs("fast", variants, threads, steps) | _costs("accurate", variants, threads, steps)
+
+
+def _costs(physics: Fidelity, variants: Mapping[str, Any], threads: int, steps: int) -> Figures:
+    """Step an env with each variant's settings by turns with a plain one, under equal actions.
+    A cost is the share of the plain env's speed that a variant loses."""
+    rng = np.random.default_rng(0)
+    make = partial(HumanoidTrack, NUM_ENVS, physics=physics, num_threads=threads)
+    envs = {name: make(**given) for name, given in {"plain": {}, **variants}.items()}
+    for env in envs.values():
+        env.reset(seed=0)
+    records = np.zeros((steps, len(envs), 2))
+    for step in track(range(steps), f"Stepping {physics} physics"):
+        actions = rng.normal(0, 0.2, envs["plain"].last_action.shape).astype(np.float32)
+        for env, record in zip(envs.values(), records[step], strict=True):
+            start = time.perf_counter()
+            info = env.step(actions)[4]
+            # A step in which an env only resets is not counted.
+            record[:] = time.perf_counter() - start, info["_is_success"].sum()
+    seconds, counts = records[steps // 10 :].sum(axis=0).T
+    rates = dict(zip(envs, (counts / seconds).tolist(), strict=True))
+    costs = {f"{physics}_{name}_cost": 1 - rates[name] / rates["plain"] for name in variants}
+    return costs | {f"{physics}_{name}_steps_per_second": rate for name, rate in rates.items()}
 
 
 def training(threads: int, steps: int = 200_000) -> Figures:
-    """Steps a second of humanoid-quick against SB3's PPO: with the same batched envs, networks and
-    hyper-parameters, and then with SB3's defaults on one env."""
+    """Compare the steps a second of humanoid-quick against SB3's PPO: with the same batched envs,
+    networks and hyper-parameters, and then with SB3's defaults on one env."""
     overrides = [f"env.num_threads={threads}", f"trainer.max_steps={steps}"]
     rate, gigabytes = time_experiment("humanoid-quick", overrides)
     alike = time_experiment("humanoid-sb3", [*overrides, "trainer.video=false"])[0]
@@ -134,7 +159,8 @@ def training(threads: int, steps: int = 200_000) -> Figures:
 
 
 def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
-    """The time to 95% success on one walk: ppo against SB3's PPO, with equal hyper-parameters.
+    """Measure the time to 95% success on one walk: ppo against SB3's PPO, with equal
+    hyper-parameters.
 
     There is no ratio unless every run gets there.
     """
@@ -151,17 +177,18 @@ def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
         for seed in range(seeds)
         for name, experiment in trainers.items()
     }
-    figures: Figures = {}
+    metrics: Figures = {}
     if all(run["success_rate"] >= SOLVED for run in runs.values()):
         own, theirs = (sum(runs[name, n]["seconds"] for n in range(seeds)) for name in trainers)
-        figures["times_sb3_ppo_to_equal_success"] = theirs / own
+        metrics["times_sb3_ppo_to_equal_success"] = theirs / own
     for (name, seed), run in runs.items():
-        figures |= {f"{name}_seed_{seed}_{key}": value for key, value in run.items()}
-    return figures
+        metrics |= {f"{name}_seed_{seed}_{key}": value for key, value in run.items()}
+    return metrics
 
 
 def retargeting(threads: int) -> Figures:
-    """Parsing and retargeting of synthetic 120 fps BVH files, on one thread, with no cache."""
+    """Time the parsing and retargeting of synthetic 120 fps BVH files, on one thread, with no
+    cache."""
     robot = load_robot()
     files = [synthetic_bvh(generate(name, robot), robot).encode() for name in GENERATORS]
     start = time.perf_counter()
@@ -174,7 +201,8 @@ def retargeting(threads: int) -> Figures:
 
 
 def long_motion(threads: int) -> Figures:
-    """Time and memory to load and step a BVH file of an hour, against one of six minutes."""
+    """Measure the time and memory to load and step a BVH file of an hour, against one of six
+    minutes."""
     robot = load_robot()
     head, _, motion = synthetic_bvh(generate("march", robot), robot, 60).partition("Frames:")
     _, period, *rows = motion.splitlines()

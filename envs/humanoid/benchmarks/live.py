@@ -19,18 +19,19 @@ from simgym.runs.loading import load_policy
 
 
 def streaming(threads: int) -> Figures:
-    """Retargeting SMPL-X frames one at a time, and the shipped tracker's error on a stream."""
+    """Time the retargeting of SMPL-X frames one at a time, and measure the shipped tracker's error
+    on a stream."""
     robot = load_robot()
     clip, retarget = generate("walk", robot), LiveRetargeter(robot)
     amass = synthetic_amass(clip, robot, 120)
     frames = [
         {key: amass[key][n] for key in ("trans", "poses")} for n in range(len(amass["trans"]))
     ]
-    figures = time_calls({"frame": lambda n: retarget(frames[n], n / 120)}, 230)
+    metrics = time_calls({"frame": lambda n: retarget(frames[n], n / 120)}, 230)
     retarget = LiveRetargeter(robot)
     live = np.array([retarget(frame, n / 120) for n, frame in enumerate(frames)])
-    return figures | {
-        "frames_per_second": 1000 / figures["frame_p50_ms"],
+    return metrics | {
+        "frames_per_second": 1000 / metrics["frame_p50_ms"],
         "file_error_mm": _local_error(None),
         "streamed_error_mm": _local_error(clip.qpos),
         "streamed_smpl_error_mm": _local_error(live[np.arange(len(clip.qpos)) * 12 // 5]),
@@ -38,7 +39,7 @@ def streaming(threads: int) -> Figures:
 
 
 def controller(threads: int) -> Figures:
-    """A decision and a target of the INT8 controller, while it follows a stream."""
+    """Time a decision and a target of the INT8 controller, while it follows a stream."""
     with TemporaryDirectory() as folder:
         export_policy(load_policy("humanoid"), Path(folder, "policy.onnx"), int8=True)
         own = Controller(Path(folder, "policy.onnx"))

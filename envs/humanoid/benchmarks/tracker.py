@@ -1,4 +1,4 @@
-"""Benchmarks of the mixture-of-experts tracker. docs/benchmarks.md gives methods and figures."""
+"""Benchmarks of the mixture-of-experts tracker. docs/benchmarks.md gives methods and results."""
 
 from collections import deque
 from collections.abc import Callable
@@ -39,22 +39,23 @@ Stream = dict[str, Array]
 
 
 def runtimes(threads: int, decisions: int = 500) -> Figures:
-    """The shipped tracker in ONNX Runtime against eager torch. This compares runtimes."""
+    """Time the shipped tracker in ONNX Runtime against eager torch. This compares runtimes."""
     runner = load_policy(SHIPPED)
     stream = _observed(runner, decisions)
     policies: dict[str, Policy] = {"torch": runner.policy}
     for name, int8 in (("onnx", False), ("onnx_int8", True)):
         policies[name] = OnnxPolicy(to_onnx(runner, int8), threads)
     with torch_threads(threads):
-        figures = time_calls({k: _decider(v, stream) for k, v in policies.items()}, decisions)
-    return figures | {
-        f"{name}_times_torch": figures["torch_p50_ms"] / figures[f"{name}_p50_ms"]
+        metrics = time_calls({k: _decider(v, stream) for k, v in policies.items()}, decisions)
+    return metrics | {
+        f"{name}_times_torch": metrics["torch_p50_ms"] / metrics[f"{name}_p50_ms"]
         for name in ("onnx", "onnx_int8")
     }
 
 
 def sparsity(threads: int, decisions: int = 300, sizes: dict[str, Any] = LARGE) -> Figures:
-    """400 million random weights in INT8: two experts that change every step, against all 64."""
+    """Time 400 million random weights in INT8: two experts that change every step, against all
+    64."""
     runner, model = _random_tracker(sizes)
     total, active = model.count_weights()
     stream = _restless_stream(model, 3 * decisions + 10)
@@ -67,20 +68,20 @@ def sparsity(threads: int, decisions: int = 300, sizes: dict[str, Any] = LARGE) 
         decide(number)
         used.append(sparse.details["experts"][0].copy())
 
-    figures = time_calls({"two": decide_and_note, "all": _decider(dense, stream)}, decisions)
+    metrics = time_calls({"two": decide_and_note, "all": _decider(dense, stream)}, decisions)
     return {
         "random_weights": total,
         "random_weights_read_a_step": active,
         "new_experts_a_step": float(count_switches(np.array(used)).mean()),
         "experts_used": len(np.unique(used)),
-        **{f"random_weights_int8_{name}": value for name, value in figures.items()},
-        "random_weights_times_all_experts": figures["all_p50_ms"] / figures["two_p50_ms"],
+        **{f"random_weights_int8_{name}": value for name, value in metrics.items()},
+        "random_weights_times_all_experts": metrics["all_p50_ms"] / metrics["two_p50_ms"],
     }
 
 
 def cache(threads: int, decisions: int = 200) -> Figures:
-    """The KV cache against recomputing the window, in eager torch with random weights."""
-    figures: Figures = {}
+    """Time the KV cache against recomputing the window, in eager torch with random weights."""
+    metrics: Figures = {}
     for layers in (1, 4):
         for window in (64, 128):
             _, model = _random_tracker({"layers": layers, "window": window})
@@ -96,29 +97,30 @@ def cache(threads: int, decisions: int = 200) -> Figures:
                 times = time_calls(calls, decisions)
             name = f"random_weights_layers_{layers}_window_{window}"
             cached, recomputed = times["cached_p50_ms"], times["recomputed_p50_ms"]
-            figures[f"{name}_cached_p50_ms"] = cached
-            figures[f"{name}_recomputed_p50_ms"] = recomputed
-            figures[f"{name}_times_recomputing"] = recomputed / cached
-    return figures
+            metrics[f"{name}_cached_p50_ms"] = cached
+            metrics[f"{name}_recomputed_p50_ms"] = recomputed
+            metrics[f"{name}_times_recomputing"] = recomputed / cached
+    return metrics
 
 
 def endurance(threads: int, steps: int = 2_000_000) -> Figures:
-    """Two million steps of the shipped tracker in ONNX Runtime with no reset: error and memory."""
+    """Run two million steps of the shipped tracker in ONNX Runtime with no reset: error and
+    memory."""
     runner, checked = load_policy(SHIPPED), 256
     model = runner.policy
     assert isinstance(model, MoePolicy)
     stream = _observed(runner, 997)
     decide, process = _decider(OnnxPolicy(to_onnx(runner), threads), stream), psutil.Process()
     actions: deque[Array] = deque(maxlen=checked)
-    figures, memory, block = {}, [], max(2 * checked, steps // 100)
+    metrics, memory, block = {}, [], max(2 * checked, steps // 100)
     for start in track(range(0, steps, block), "Stepping without a reset"):
         actions.extend(decide(number)[0, 0] for number in range(start, start + block))
         memory.append(process.memory_info().rss / 1e6)
-        figures["steps"] = float(start + block)
+        metrics["steps"] = float(start + block)
     # The pass starts early enough for the window and the moving average to forget its start.
     rows = np.arange(start + block - 2 * checked, start + block) % len(stream["reference"])
     whole = model.run_episodes({k: torch.from_numpy(v[None, rows]) for k, v in stream.items()})
-    return figures | {
+    return metrics | {
         "largest_error": float(np.abs(whole[0, checked:].numpy() - np.array(actions)).max()),
         "first_memory_mb": memory[0],
         "memory_growth_mb": max(memory) - memory[0],
@@ -151,7 +153,7 @@ class Recomputing:
 
 
 def _observed(runner: Runner, steps: int) -> Stream:
-    """What the policy sees as it follows the built-in motions."""
+    """Record what the policy sees as it follows the built-in motions."""
     with closing(HumanoidTrack(motions="builtin", **runner.env_kwargs)) as env:
         seen: list[Any] = [env.reset(seed=0)[0]]
         while len(seen) < steps:
@@ -186,7 +188,7 @@ def _random_stream(model: MoePolicy, steps: int) -> Stream:
 
 @torch.no_grad()
 def _restless_stream(model: MoePolicy, steps: int) -> Stream:
-    """Random observations, in an order in which each step's experts have had a rest."""
+    """Draw random observations, in an order in which each step's experts have had a rest."""
     pool = _random_stream(model, 4096)
     logits = model.route(model.read({key: torch.from_numpy(part) for key, part in pool.items()}))
     experts = logits.topk(model.settings.active).indices.numpy()

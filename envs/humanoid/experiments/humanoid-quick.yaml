@@ -14,7 +14,7 @@ policy:
 trainer:
   name: ppo
   max_steps: 2_200_000
-  max_minutes: 4.4  # on a slower machine, this leaves time to score and film
+  max_minutes: 4.4  # on a slower machine, this leaves time for the score and the video
   eval_steps: 550_000
   minibatches: 8
   # Errors show within a fraction of a second, and short horizons make less noisy advantages.

@@ -13,12 +13,13 @@ from simgym.files import decode, read_bytes, require_no_pointer
 MAX_BYTES = 2**24
 MAX_JOINTS = 200
 MAX_METRES = 1000
+_INCLUDE = re.compile(r"""<include\s[^>]*?file\s*=\s*["']([^"']+)""")
 _MESH_SUFFIXES = (".stl", ".obj", ".msh")
 _FREE, _HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
 
 
 def read_description(path: Path) -> mujoco.MjSpec:
-    """The robot alone, with a free joint at its root and no actuators."""
+    """Read the robot alone, with a free joint at its root and no actuators."""
     spec = _parse(path)
     bodies = spec.worldbody.bodies
     if not spec.joints or not bodies:
@@ -39,7 +40,20 @@ def read_description(path: Path) -> mujoco.MjSpec:
     return spec
 
 
+def model_files(model: Path) -> list[Path]:
+    """List a model's own file, the files that it includes, and its meshes."""
+    parts = [model]
+    for part in parts:  # The list grows as includes are found.
+        for included in _INCLUDE.findall(decode(read_bytes(part, MAX_BYTES))):
+            places = [(folder / included).resolve() for folder in (model.parent, part.parent)]
+            if (found := next(filter(Path.is_file, places), None)) and found not in parts:
+                parts.append(found)
+    meshes = [Path(mesh.file) for mesh in read_description(model).meshes if mesh.file]
+    return [*parts, *dict.fromkeys(meshes)]
+
+
 def compile_spec(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
+    """Compile a spec that was read from `path`, which its errors name."""
     try:
         model = spec.compile()
     except ValueError as error:
@@ -117,7 +131,7 @@ def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
 
 
 def _places(file: str, folder: Path, mesh_folder: str) -> Iterator[Path]:
-    """Where a mesh may lie. ROS names it from its package, which is some folder above."""
+    """Yield where a mesh may lie. ROS names it from its package, which is some folder above."""
     written = Path(re.sub(r"^(package|file)://", "", file.replace("\\", "/")))
     yield from (folder / mesh_folder / written, folder / written)
     if file.startswith("package://"):

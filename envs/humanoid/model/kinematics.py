@@ -8,14 +8,18 @@ from typing import NamedTuple, Self
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from simgym.jit import kernel
 from simgym.jit.spatial import Quat, Vec, about_axis, add, multiply, put, quat, rotate, vec
 from simgym.utils.arrays import Array
 
+ORIGIN = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+"""A pose is a position and a wxyz quaternion. This one is the pelvis's in its own frame."""
+
 
 def at_zero(model: mujoco.MjModel) -> mujoco.MjData:
-    """The model's kinematics with its pelvis at the origin and every joint at zero."""
+    """Compute the model's kinematics with its pelvis at the origin and every joint at zero."""
     data = mujoco.MjData(model)
     data.qpos[:], data.qpos[3] = 0, 1
     mujoco.mj_kinematics(model, data)
@@ -23,7 +27,7 @@ def at_zero(model: mujoco.MjModel) -> mujoco.MjData:
 
 
 def links_of_bodies(model: mujoco.MjModel) -> Array:
-    """The link that each body moves with, numbered as its last joint. The world's is -1."""
+    """Return the link that each body moves with, numbered as its last joint. The world's is -1."""
     last = np.where(model.body_jntnum > 0, model.body_jntadr + model.body_jntnum - 1, -1)
     return np.asarray(last[model.body_weldid], np.int64)
 
@@ -42,13 +46,14 @@ class Tree(NamedTuple):
 
     @classmethod
     def from_model(cls, model: mujoco.MjModel) -> Self:
+        """Read the tree of a model that has a free joint and then only hinges."""
         joints, bodies, zero = np.arange(model.njnt), model.jnt_bodyid, at_zero(model)
         above = links_of_bodies(model)[model.body_parentid[bodies]]
         parent = np.where(joints == model.body_jntadr[bodies], above, joints - 1)
         return cls(parent, np.hstack([zero.xanchor - zero.xanchor[parent.clip(0)], zero.xaxis]))
 
     def path(self, start: int, end: int) -> Array:
-        """The links after `start`, down to and including `end`."""
+        """List the links after `start`, down to and including `end`."""
         links: list[int] = []
         while end != start:
             links.insert(0, end)
@@ -58,26 +63,27 @@ class Tree(NamedTuple):
 
 @kernel
 def child_pose(parent: Array, mount: Array, angle: float) -> tuple[Vec, Quat]:
-    """A link's pose, from its parent's pose [7], its `Tree.mount` row and its joint angle."""
-    turn = quat(parent, 3)
-    position = add(vec(parent, 0), rotate(turn, vec(mount, 0)))
-    return position, multiply(turn, about_axis(vec(mount, 3), angle))
+    """Compute a link's pose, from its parent's pose [7], its `Tree.mount` row and its joint
+    angle."""
+    quaternion = quat(parent, 3)
+    position = add(vec(parent, 0), rotate(quaternion, vec(mount, 0)))
+    return position, multiply(quaternion, about_axis(vec(mount, 3), angle))
 
 
 @kernel
-def put_pose(pose: Array, position: Vec, turn: Quat) -> None:
+def put_pose(pose: Array, position: Vec, quaternion: Quat) -> None:
+    """Write a position and a wxyz quaternion into `pose` [7]."""
     put(pose, 0, position)
-    pose[3], pose[4], pose[5], pose[6] = turn
+    pose[3], pose[4], pose[5], pose[6] = quaternion
 
 
 @kernel
 def pose_links(tree: Tree, qpos: Array, poses: Array) -> None:
-    """Fill `poses` [links, 7] with each link's position and quaternion in the pelvis frame."""
+    """Fill `poses` [links, 7] with each link's pose, from the pelvis's in its first row."""
     parent, mount = tree
-    put_pose(poses[0], (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0))
     for link in range(1, len(parent)):
-        position, turn = child_pose(poses[parent[link]], mount[link], qpos[6 + link])
-        put_pose(poses[link], position, turn)
+        position, quaternion = child_pose(poses[parent[link]], mount[link], qpos[6 + link])
+        put_pose(poses[link], position, quaternion)
 
 
 @kernel
@@ -86,11 +92,18 @@ def _pose_frames(tree: Tree, qpos: Array, poses: Array) -> None:
         pose_links(tree, qpos[frame], poses[frame])
 
 
-def local_poses(tree: Tree, qpos: Array) -> Array:
-    """[frames, links, 7]: link poses in the pelvis frame, for `qpos` [frames, nq]."""
+def local_poses(tree: Tree, qpos: Array, pelvis: ArrayLike = ORIGIN) -> Array:
+    """Return the links' poses [frames, links, 7] for `qpos` [frames, nq], in the pelvis frame or
+    in the frame in which the pelvis has the poses `pelvis` [frames, 7]."""
     poses = np.empty((len(qpos), len(tree.parent), 7))
+    poses[:, 0] = pelvis
     _pose_frames(tree, np.array(qpos, np.float64, order="C"), poses)
     return poses
+
+
+def link_positions(tree: Tree, qpos: Array) -> Array:
+    """Return the links' positions [frames, links, 3] in the world, for `qpos` [frames, nq]."""
+    return local_poses(tree, qpos, qpos[:, :7])[..., :3]
 
 
 def rotate_vectors(quats: Array, vectors: Array) -> Array:
@@ -101,6 +114,6 @@ def rotate_vectors(quats: Array, vectors: Array) -> Array:
 
 
 def to_world(poses: Array, points: Array) -> Array:
-    """Points [..., 3] in the frames `poses` [..., 7], expressed in those frames' parent."""
+    """Express points [..., 3] of the frames `poses` [..., 7] in those frames' parent."""
     moved: Array = poses[..., :3] + rotate_vectors(poses[..., 3:7], points)
     return moved

@@ -12,12 +12,10 @@ from simgym.envs.humanoid.model import soles
 from simgym.errors import UserError, unknown
 from simgym.utils.arrays import Array
 
-from .description import compile_spec, read_description
+from .description import compile_spec, model_files, read_description
 from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
-from .robot_map import SIDES, Motor, RobotMap, Segment, builtin_robots, find_map, read_map
+from .robot_map import Motor, Segment, builtin_robots, find_map, read_map
 from .world import add_sphere, keep_contacts, stand_on_floor
-
-__all__ = ["PHYSICS_DT", "SIDES", "Fidelity", "Motor", "Robot", "RobotMap", "Segment", "load_robot"]
 
 Fidelity = Literal["accurate", "fast"]
 PHYSICS_DT = {"accurate": 0.005, "fast": 0.01}
@@ -36,8 +34,8 @@ class Robot:
         """The robot alone. Copy it before changing it."""
         self.joint_names = [joint.name for joint in self.description.joints[1:]]
         self._motors = self._assign_motors()
-        figures = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
-        self.kp, self.kd, self.max_torque, self.max_speed = np.array(figures).T.copy()
+        values = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
+        self.kp, self.kd, self.max_torque, self.max_speed = np.array(values).T.copy()
         self.model = model = self.build_model("accurate")
         self.tree = Tree.from_model(model)
         self._zero, self._link_of = at_zero(model), links_of_bodies(model)
@@ -65,16 +63,16 @@ class Robot:
         self.leg_length = float(np.linalg.norm(straight[self.feet[0]] - self.hip_points[0]))
 
     def links(self, pattern: str) -> Array:
-        """The left and right links that a body's name with "{side}" stands for."""
+        """Find the left and right links that a body's name with "{side}" stands for."""
         return np.asarray(self._link_of[self._ids("body", self.map.both(pattern))])
 
     def soles(self, qpos: Array) -> Array:
-        """[frames, side, point, 3]: `sole_points` in the world, for poses [frames, nq]."""
+        """Return `sole_points` in the world, [frames, side, point, 3], for poses [frames, nq]."""
         feet = local_poses(self.tree, qpos)[:, self.feet]
         return to_world(qpos[:, None, None], to_world(feet[:, :, None], self.sole_points))
 
     def sole_heights(self, qpos: Array) -> Array:
-        """[frames, side]: how far each sole's lowest point is above the floor."""
+        """Return how far each sole's lowest point is above the floor, [frames, side] in metres."""
         lowest: Array = self.soles(qpos)[..., 2].min(axis=2) - self.sole_radius
         return lowest
 
@@ -92,21 +90,22 @@ class Robot:
         for left, right in pairs:
             if left != right:
                 partner[[left, right]] = right, left
-        # A reflection keeps the sense of a turn about y, and reverses those about x and z.
+        # A reflection keeps the sense of a rotation about y, and reverses those about x and z.
         axis = self._zero.xaxis[1:]
         return partner, np.copysign(1, np.sum(axis[partner] * [-1, 1, -1] * axis, axis=1))
 
     def mirror(self, qpos: Array) -> Array:
-        """Poses [frames, nq] reflected in the xz plane, so that left and right swap."""
+        """Reflect poses [frames, nq] in the xz plane, so that left and right swap."""
         partner, sign = self.joint_mirror
         root = qpos[:, :7] * [1, -1, 1, 1, -1, 1, -1]
         return np.hstack([root, qpos[:, 7 + partner] * sign])
 
     def build_model(self, physics: Fidelity, physics_dt: float | None = None) -> mujoco.MjModel:
-        """A new model of the robot on a floor, with position actuators in joint order."""
+        """Compile a new model of the robot on a floor, with position actuators in joint order."""
         return compile_spec(self.build_spec(physics, physics_dt), self.files[1])
 
     def build_spec(self, physics: Fidelity, physics_dt: float | None = None) -> mujoco.MjSpec:
+        """Build the spec that `build_model` compiles. `physics_dt` is in seconds."""
         spec = stand_on_floor(self.description, self._motors, physics_dt or PHYSICS_DT[physics])
         if physics == "fast":
             standing = self._sole_names() if self.map.heel else self._add_soles(spec)
@@ -133,8 +132,8 @@ class Robot:
         return pose
 
     def _assign_motors(self) -> list[Motor]:
-        """Each joint takes the first entry that matches it. A pattern that takes none is a slip,
-        which would leave its joints to another motor."""
+        """Give each joint the first entry that matches it. A pattern that takes no joint is a
+        mistake, which would leave its joints to another motor."""
         names, motors = self.joint_names, dict[str, Motor]()
         for motor in self.map.motors:
             taken = set(motors)
@@ -158,8 +157,8 @@ class Robot:
     def _directions(self, part: Segment) -> Array:
         if not (length := np.linalg.norm(part.axis)):
             raise self._error(f"the axis of {part.body} must not be zero.")
-        turns = self._zero.xmat[self._ids("body", self.map.both(part.body))].reshape(2, 3, 3)
-        return np.asarray(turns @ part.axis / length)
+        rotations = self._zero.xmat[self._ids("body", self.map.both(part.body))].reshape(2, 3, 3)
+        return np.asarray(rotations @ part.axis / length)
 
     def _require_a_humanoid(self) -> None:
         legs, arms = (
@@ -223,8 +222,14 @@ class Robot:
 
 
 def load_robot(name: str | Path = "g1") -> Robot:
-    """A built-in robot, or the user's own. Simulate on a model from its `build_model`."""
+    """Load a built-in robot, or the user's own. Simulate on a model from its `build_model`."""
     return _builtin(name) if name in builtin_robots() else Robot(find_map(str(name)))
+
+
+def robot_files(name: str) -> list[Path]:
+    """List every file that the robot `name` is read from, beginning with its map."""
+    path = find_map(name)
+    return [path, *model_files(path.parent / Path(read_map(path).model).expanduser())]
 
 
 @cache

@@ -16,8 +16,8 @@ _KIND = mujoco.mjtGeom
 
 
 def find_sole(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, outward: float) -> Array:
-    """[4, 3]: the centres of spheres of `RADIUS` at the heel's corners and then the toe's, each
-    with the outer one first. `outward` is the sign of y on the foot's side."""
+    """Find the centres [4, 3] of spheres of `RADIUS` at the heel's corners and then the toe's, each
+    with the outer one first, in the world. `outward` is the sign of y on the foot's side."""
     points = np.vstack([_lowest_points(model, data, geom) for geom in geoms])
     floor = points[:, 2].min()
     flat = points[points[:, 2] < floor + _FLAT, :2]
@@ -27,9 +27,9 @@ def find_sole(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, outward:
 
 
 def _lowest_points(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Array:
-    """Points of a geom's surface in the world, among which are its lowest."""
-    kind, size, turn = model.geom_type[geom], model.geom_size[geom], data.geom_xmat[geom]
-    turn, ends, drop = turn.reshape(3, 3), np.outer([-1, 1], [0, 0, size[1]]), 0.0
+    """Return points of a geom's surface in the world, among which are its lowest."""
+    kind, size, rotation = model.geom_type[geom], model.geom_size[geom], data.geom_xmat[geom]
+    rotation, ends, drop = rotation.reshape(3, 3), np.outer([-1, 1], [0, 0, size[1]]), 0.0
     if kind == _KIND.mjGEOM_MESH:
         mesh = model.geom_dataid[geom]
         local = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
@@ -38,7 +38,7 @@ def _lowest_points(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Arr
     elif kind == _KIND.mjGEOM_CYLINDER:
         local = (ends[:, None] + size[0] * _ROUND).reshape(-1, 3)
     elif kind == _KIND.mjGEOM_ELLIPSOID:
-        local = -(size**2 * turn[2] / np.linalg.norm(size * turn[2]))[None]
+        local = -(size**2 * rotation[2] / np.linalg.norm(size * rotation[2]))[None]
     else:
         local, drop = ends * (kind == _KIND.mjGEOM_CAPSULE), size[0]
-    return np.asarray(data.geom_xpos[geom] + local @ turn.T - [0, 0, drop])
+    return np.asarray(data.geom_xpos[geom] + local @ rotation.T - [0, 0, drop])

@@ -13,7 +13,7 @@ _PLAIN = mujoco.MjSpec()
 
 
 def stand_on_floor(robot: mujoco.MjSpec, motors: Sequence[Motor], timestep: float) -> mujoco.MjSpec:
-    """A new spec with position actuators in joint order, and MuJoCo's own solver options."""
+    """Build a new spec with position actuators in joint order, and MuJoCo's own solver options."""
     spec = robot.copy()
     spec.option = _PLAIN.option
     spec.option.timestep = timestep
@@ -42,6 +42,7 @@ def stand_on_floor(robot: mujoco.MjSpec, motors: Sequence[Motor], timestep: floa
 
 
 def add_sphere(body: mujoco.MjsBody, name: str, position: Array, radius: float) -> None:
+    """Add a massless sphere at `position` [3] in the body's frame, in metres."""
     body.add_geom(_PLAIN.default, name=name, pos=position, size=[radius, 0, 0], mass=0)
 
 

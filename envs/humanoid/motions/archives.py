@@ -29,6 +29,7 @@ class Arrays(Mapping[str, Array]):
 
     @staticmethod
     def can_read(data: bytes) -> bool:
+        """Tell whether `data` begins as a zip archive or a pickle does."""
         return data.startswith((_ZIP, _PICKLE))
 
     def __getitem__(self, key: str) -> Array:
@@ -50,7 +51,7 @@ class Arrays(Mapping[str, Array]):
         return len(self._entries)
 
     def numbers(self, key: str, *shape: int | None) -> Array:
-        """An entry as finite floats. `None` in `shape` stands for any size."""
+        """Read an entry as finite floats. `None` in `shape` stands for any size."""
         if key not in self:
             raise self.error(f"it has no {key}. It holds {self.listing()}.")
         values = self[key]
@@ -71,20 +72,23 @@ class Arrays(Mapping[str, Array]):
         return values
 
     def rate(self, *keys: str) -> float:
-        """The frame rate, under the first of `keys` that the file has."""
+        """Read the frame rate, under the first of `keys` that the file has."""
         values = next((self[key].ravel() for key in keys if key in self), None)
         if values is None or values.shape != (1,) or values.dtype.kind not in "fiu":
             raise self.error(f"it must give its frame rate as one number, under {keys[0]}.")
         return float(values[0])
 
     def texts(self, key: str) -> list[str]:
+        """Read an entry as a flat list of strings, which is empty if the file lacks it."""
         values = self[key].ravel().tolist() if key in self else []
         return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
 
     def listing(self) -> str:
+        """Name the first few keys, for an error's message."""
         return ", ".join(f"{key!s:.40}" for key in list(self)[:12]) or "nothing"
 
     def error(self, problem: str) -> UserError:
+        """Make an error that names the file."""
         return UserError(f"{self.source}: {problem}")
 
     @contextmanager

@@ -3,12 +3,11 @@
 import math
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from simgym.errors import UserError
-from simgym.files import decode, read_bytes
+from simgym.files import decode
 from simgym.utils.arrays import Array
 
 MAX_BYTES = 2**29
@@ -22,6 +21,8 @@ _CHANNELS = [axis + kind for kind in ("position", "rotation") for axis in "xyz"]
 
 @dataclass
 class Joint:
+    """A joint of a capture's skeleton. Its offset from its parent is in the file's unit."""
+
     name: str
     """Empty for an End Site."""
     parent: int
@@ -32,6 +33,8 @@ class Joint:
 
 @dataclass(frozen=True)
 class Bvh:
+    """A captured human motion: a skeleton, and its channels' values at each frame."""
+
     joints: list[Joint]
     """Parents come before their children."""
     frames: Array
@@ -39,19 +42,20 @@ class Bvh:
     frame_time: float
 
     def lineage(self, joint: int) -> list[int]:
-        """The joints from the root down to `joint`."""
+        """List the joints from the root down to `joint`."""
         line = [joint]
         while self.joints[line[0]].parent >= 0:
             line.insert(0, self.joints[line[0]].parent)
         return line
 
     def world_poses(self, wanted: list[int]) -> dict[int, tuple[Array, Array]]:
-        """Positions [frames, 3] and rotations [frames, 3, 3] of `wanted` and their ancestors."""
+        """Compute the positions [frames, 3] and rotations [frames, 3, 3] of `wanted` and their
+        ancestors."""
         poses = {-1: (np.zeros(3), np.eye(3))}
         for index in sorted({above for joint in wanted for above in self.lineage(joint)}):
             position, rotation = poses[self.joints[index].parent]
-            offset, turn = self._local_pose(self.joints[index])
-            poses[index] = (position + (rotation @ offset[..., None])[..., 0], rotation @ turn)
+            offset, local = self._local_pose(self.joints[index])
+            poses[index] = (position + (rotation @ offset[..., None])[..., 0], rotation @ local)
         return poses
 
     def _local_pose(self, joint: Joint) -> tuple[Array, Array]:
@@ -76,10 +80,6 @@ def _axis_rotations(axis: int, angles: Array) -> Array:
     matrices[:, second, first] = np.sin(angles)
     matrices[:, first, second] = -matrices[:, second, first]
     return matrices
-
-
-def read_bvh(path: Path) -> Bvh:
-    return parse_bvh(read_bytes(path, MAX_BYTES), str(path))
 
 
 def parse_bvh(data: bytes, source: str) -> Bvh:
@@ -205,6 +205,7 @@ def _parse_hierarchy(header: _Header) -> list[Joint]:
 
 
 def parse_rows(rows: dict[int, str], width: int, source: str) -> Array:
+    """Parse lines of `width` numbers, given by their line numbers, into [lines, width]."""
     try:
         frames = np.loadtxt(rows.values(), ndmin=2, comments=None)
         if frames.shape[1] == width and np.abs(frames).max() <= MAX_VALUE:

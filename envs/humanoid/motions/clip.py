@@ -23,6 +23,8 @@ _KEYS = ("qpos", "fps", "joint_names", "format_version")
 
 @dataclass(frozen=True)
 class Clip:
+    """A motion of the robot, in metres and radians. The floor is at z = 0."""
+
     name: str
     qpos: Array
     """[frames, nq] at `FPS`: pelvis position, wxyz quaternion, and joint angles."""
@@ -40,6 +42,7 @@ class Clip:
 
 
 def save_clip(clip: Clip, robot: Robot, path: Path) -> None:
+    """Write a clip as an npz archive, with the names of the robot's joints."""
     with atomic(path) as temporary, temporary.open("wb") as file:
         np.savez(
             file,
@@ -49,10 +52,6 @@ def save_clip(clip: Clip, robot: Robot, path: Path) -> None:
             format_version=FORMAT_VERSION,
             warnings=np.array(clip.warnings, dtype=str),
         )
-
-
-def parse_clip(data: bytes, path: Path, robot: Robot) -> Clip:
-    return read_clip(Arrays(data, path), path.stem, robot)
 
 
 def read_clip(arrays: Arrays, name: str, robot: Robot) -> Clip:
@@ -76,7 +75,7 @@ def read_clip(arrays: Arrays, name: str, robot: Robot) -> Clip:
 
 
 def joint_order(names: Sequence[str], robot: Robot, source: object) -> list[int]:
-    """Where each of the robot's joints is among `names`."""
+    """Find where each of the robot's joints is among `names`."""
     if sorted(names) != sorted(robot.joint_names):
         odd = ", ".join(sorted(set(names) ^ set(robot.joint_names))) or "repeated names"
         raise UserError(f"{source}: the joints differ from the robot's in: {odd:.600}.")

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from simgym.envs.humanoid.model.robot import Robot
 from simgym.errors import UserError
@@ -12,6 +11,7 @@ from simgym.utils.arrays import Array
 from .bvh import FPS_RANGE, MAX_SECONDS
 from .clip import FPS, MIN_FRAMES, Clip
 from .feasibility import find_problems
+from .signals import resample
 
 WXYZ = [3, 0, 1, 2]
 """The columns of an xyzw quaternion, in MuJoCo's order."""
@@ -20,37 +20,44 @@ _ON_THE_FLOOR = 0.005
 
 
 class Poses(NamedTuple):
+    """A robot's motion at a file's own rate: the pelvis in the world, and the joints' angles."""
+
     position: Array
-    turn: Array
+    quaternion: Array
     """[frames, 4], wxyz."""
     joints: Array
     fps: float
 
     def qpos(self) -> Array:
-        turn = self.turn / np.linalg.norm(self.turn, axis=1, keepdims=True)
-        return np.hstack([self.position, continuous(turn), self.joints])
+        """Join the parts into [frames, nq], with continuous unit quaternions."""
+        quaternion = self.quaternion / np.linalg.norm(self.quaternion, axis=1, keepdims=True)
+        return np.hstack([self.position, continuous(quaternion), self.joints])
 
     def check(self, robot: Robot, source: object) -> None:
+        """Refuse a motion of the wrong length, number of joints or kind of rotation."""
         require_duration(len(self.joints), self.fps, source)
         if (count := self.joints.shape[1]) != len(robot.joint_names):
             raise UserError(
                 f"{source}: the motion has {count} joints, and the robot {len(robot.joint_names)}. "
                 "Choose its own robot, or retarget the human motion that it came from."
             )
-        if (odd := np.abs(np.linalg.norm(self.turn, axis=1) - 1) > 0.01).any():
+        if (odd := np.abs(np.linalg.norm(self.quaternion, axis=1) - 1) > 0.01).any():
             raise UserError(
                 f"{source}: the pelvis's rotation in frame {odd.argmax()} is no unit quaternion. "
                 "The layout must be position, quaternion, joints."
             )
 
 
-def continuous(turns: Array) -> Array:
-    """q and -q are one rotation. Stay on one side, so that the columns can be interpolated."""
-    flips = np.sum(turns[1:] * turns[:-1], axis=1) < 0
-    return np.asarray(turns * np.cumprod(np.where([turns[0, 0] < 0, *flips], -1, 1))[:, None])
+def continuous(quaternions: Array) -> Array:
+    """Choose the signs of quaternions [frames, 4] so that their columns can be interpolated."""
+    flips = np.sum(quaternions[1:] * quaternions[:-1], axis=1) < 0
+    return np.asarray(
+        quaternions * np.cumprod(np.where([quaternions[0, 0] < 0, *flips], -1, 1))[:, None]
+    )
 
 
 def require_duration(frames: int, fps: float, source: object) -> None:
+    """Refuse a frame rate out of range, and a motion that is too short or too long."""
     if not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
         raise UserError(
             f"{source}: the frame rate is {fps:g}, and must be from {FPS_RANGE[0]:g} to "
@@ -63,13 +70,12 @@ def require_duration(frames: int, fps: float, source: object) -> None:
 
 
 def conform(poses: Poses, robot: Robot, name: str, source: object) -> Clip:
-    """At the clip rate, and on the floor."""
+    """Resample a robot's motion to the clip rate, and put it on the floor."""
     poses.check(robot, source)
     qpos = poses.qpos()
     _require_this_layout(qpos, robot, source)
     if poses.fps != FPS:
-        times = np.arange(len(qpos)) / poses.fps
-        qpos = CubicSpline(times, qpos)(np.arange(round(times[-1] * FPS) + 1) / FPS)
+        qpos = resample(qpos, poses.fps)
         qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
     floor = np.quantile(robot.sole_heights(qpos).min(axis=1), 0.25)
     qpos[:, 2] -= floor if abs(floor) > _ON_THE_FLOOR else 0.0
@@ -77,7 +83,8 @@ def conform(poses: Poses, robot: Robot, name: str, source: object) -> Clip:
 
 
 def _require_this_layout(qpos: Array, robot: Robot, source: object) -> None:
-    """Files that name nothing can be told from their look-alikes only by what they would mean."""
+    """Refuse poses that make no sense in this layout. Only that tells a file that names nothing
+    from its look-alikes."""
     joints, height = qpos[:, 7:], qpos[:, 2]
     beyond = (np.maximum(robot.lower - joints, joints - robot.upper) > _RANGE_SLACK).mean(axis=0)
     if beyond.max() > _RARE:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from simgym.envs.humanoid.model.kinematics import local_poses, to_world
+from simgym.envs.humanoid.model.kinematics import link_positions
 from simgym.envs.humanoid.model.robot import Robot
 from simgym.utils.arrays import Array
 
@@ -20,7 +20,7 @@ _HOLOMOTION_PREFIXES = ("ref_", "ft_ref_", "robot_", "")
 
 
 def read_poses(arrays: Arrays, robot: Robot) -> Poses | None:
-    """The motion, if the keys are those of a known format."""
+    """Read the motion, if the keys are those of a known format."""
     if "root_pos" in arrays and "dof_pos" in arrays:
         return _gmr(arrays)
     if "joint_pos" in arrays and "body_pos_w" in arrays:
@@ -33,21 +33,21 @@ def read_poses(arrays: Arrays, robot: Robot) -> Poses | None:
 
 def _gmr(arrays: Arrays) -> Poses:
     joints = arrays.numbers("dof_pos", None, None)
-    position, turn = (
+    position, quat = (
         arrays.numbers(k, len(joints), n) for k, n in [("root_pos", 3), ("root_rot", 4)]
     )
-    return Poses(position, turn[:, WXYZ], joints, arrays.rate("fps"))
+    return Poses(position, quat[:, WXYZ], joints, arrays.rate("fps"))
 
 
 def _beyond_mimic(arrays: Arrays, robot: Robot) -> Poses:
     joints, fps = arrays.numbers("joint_pos", None, None), arrays.rate("fps")
     places = arrays.numbers("body_pos_w", len(joints), None, 3)
-    turns = arrays.numbers("body_quat_w", *places.shape[:2], 4)
+    quats = arrays.numbers("body_quat_w", *places.shape[:2], 4)
     names, bodies = arrays.texts("joint_names"), arrays.texts("body_names")
     pelvis = bodies.index(robot.link_names[0]) if robot.link_names[0] in bodies else 0
     if pelvis >= places.shape[1]:
         raise arrays.error("body_pos_w holds no pelvis.")
-    poses = Poses(places[:, pelvis], turns[:, pelvis], joints, fps)
+    poses = Poses(places[:, pelvis], quats[:, pelvis], joints, fps)
     if not names:
         return _ordered_by_bodies(poses, places, robot, arrays)
     if joints.shape[1] - len(names) not in (0, 7):  # Holosoma's begin with the pelvis's pose
@@ -60,10 +60,10 @@ def _beyond_mimic(arrays: Arrays, robot: Robot) -> Poses:
 def _holomotion(arrays: Arrays, prefix: str, robot: Robot) -> Poses:
     joints = arrays.numbers(f"{prefix}dof_pos", None, None)
     places = arrays.numbers(f"{prefix}global_translation", len(joints), None, 3)
-    turns = arrays.numbers(f"{prefix}global_rotation_quat", *places.shape[:2], 4)
+    quats = arrays.numbers(f"{prefix}global_rotation_quat", *places.shape[:2], 4)
     try:
         fps = float(json.loads(arrays.texts("metadata")[0])["motion_fps"])
-        poses = Poses(places[:, 0], turns[:, 0, WXYZ], joints, fps)
+        poses = Poses(places[:, 0], quats[:, 0, WXYZ], joints, fps)
     except (LookupError, ValueError, TypeError, RecursionError):
         raise arrays.error("it needs a body, and JSON metadata that gives motion_fps.") from None
     complete = places.shape[1] == len(robot.link_names)
@@ -71,8 +71,8 @@ def _holomotion(arrays: Arrays, prefix: str, robot: Robot) -> Poses:
 
 
 def _ordered_by_bodies(poses: Poses, places: Array, robot: Robot, arrays: Arrays) -> Poses:
-    """These formats name no joint. MuJoCo lists a tree depth first and Isaac breadth first, and
-    only the right order puts the bodies where the file says they are."""
+    """Find the order of joints that a file does not name. MuJoCo lists a tree depth first and Isaac
+    breadth first, and only the right order puts the bodies where the file says they are."""
     poses.check(robot, arrays.source)
     depths = np.array([len(robot.tree.path(0, link)) for link in range(len(robot.link_names))])
     bodies = robot.model.nbody - 1
@@ -86,8 +86,7 @@ def _ordered_by_bodies(poses: Poses, places: Array, robot: Robot, arrays: Arrays
     some, misfits = slice(None, None, 1 + len(places) // _CHECKED_FRAMES), []
     for order, body_order in product(orders, columns):
         ordered = poses._replace(joints=poses.joints[:, order[1:] - 1])
-        qpos = ordered.qpos()[some]
-        found = to_world(qpos[:, None], local_poses(robot.tree, qpos)[..., :3])
+        found = link_positions(robot.tree, ordered.qpos()[some])
         misfits.append((np.linalg.norm(found - places[some, body_order], axis=2).max(), ordered))
     misfit, best = min(misfits, key=lambda pair: pair[0])
     if misfit > _MAX_MISFIT:

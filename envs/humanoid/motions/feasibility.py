@@ -18,7 +18,7 @@ _OVERLAP_STRIDE = 5
 
 
 def find_problems(qpos: Array, robot: Robot, floor_range: float = 0.0) -> tuple[str, ...]:
-    """One sentence for each way in which poses [frames, nq] ask too much of the robot."""
+    """Write one sentence for each way in which poses [frames, nq] ask too much of the robot."""
     problems = []
     joints = qpos[:, 7:]
     names = np.array([name.removesuffix("_joint") for name in robot.joint_names])

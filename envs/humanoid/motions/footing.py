@@ -25,7 +25,7 @@ MAX_LEG_EXTENSION = 0.988
 
 
 def plant_feet(targets: Targets, robot: Robot) -> tuple[Targets, float]:
-    """The planted motion, and how far the capture's floor rose or fell in it, in metres."""
+    """Return the planted motion, and how far the capture's floor rose or fell in it, in metres."""
     soles = sole_points(targets, robot)
     stance = _find_stance(soles, targets.pelvis_position)
     targets = replace(targets, foot_rotation=_flatten(targets.foot_rotation, stance))
@@ -54,9 +54,8 @@ def bring_within_reach(targets: Targets, robot: Robot) -> Targets:
         targets.pelvis_rotation[:, None], robot.hip_points
     )
     legs = targets.foot_position - hips
-    vertical = np.sqrt(np.maximum(reach**2 - np.sum(legs[..., :2] ** 2, axis=-1), reach**2 / 4))
     near_floor = 1 - smoothstep(sole_points(targets, robot)[..., 2].min(axis=2), 0.01, 0.06)
-    excess = (np.maximum(-legs[..., 2] - vertical, 0) * near_floor).max(axis=1)
+    excess = (np.maximum(overreach(legs, robot), 0) * near_floor).max(axis=1)
     drop = envelope(excess, 0.12)[:, None] * [0, 0, 1]
     legs = legs + drop[:, None]
     legs *= np.minimum(1, reach / np.linalg.norm(legs, axis=-1, keepdims=True).clip(1e-9))
@@ -67,15 +66,22 @@ def bring_within_reach(targets: Targets, robot: Robot) -> Targets:
     )
 
 
+def overreach(legs: Array, robot: Robot) -> Array:
+    """Return how far, in metres, each hip must sink for its leg to span `legs` [..., 3]."""
+    reach = MAX_LEG_EXTENSION * robot.leg_length
+    vertical = np.sqrt(np.maximum(reach**2 - np.sum(legs[..., :2] ** 2, axis=-1), reach**2 / 4))
+    return np.asarray(-legs[..., 2] - vertical)
+
+
 def sole_points(targets: Targets, robot: Robot) -> Array:
-    """[frames, side, point, 3]: where the targets put the soles' points."""
+    """Return where the targets put the soles' points, [frames, side, point, 3] in the world."""
     offsets = transform(targets.foot_rotation[:, :, None], robot.sole_points)
     points: Array = targets.foot_position[:, :, None] + offsets
     return points
 
 
 def _find_stance(soles: Array, pelvis: Array) -> Array:
-    """[frames, side]: whether each foot stands."""
+    """Return whether each foot stands, as bools [frames, side]."""
     height = soles[..., 2].min(axis=2)
     is_lower = height.argmin(axis=1)[:, None] == [0, 1]
     foot_speed = speed(soles).min(axis=2)
@@ -102,9 +108,9 @@ def _find_stance(soles: Array, pelvis: Array) -> Array:
 
 def _flatten(rotations: Array, stance: Array) -> Array:
     """Take the roll, and any slight pitch, out of standing feet. Heel and toe rolls remain."""
-    turn = Rotation.from_matrix(rotations.reshape(-1, 3, 3))
-    heading = Rotation.from_quat(turn.as_quat() * [0, 0, 1, 1] + [0, 0, 0, 1e-12])
-    tilt = (heading.inv() * turn).as_rotvec()
+    foot = Rotation.from_matrix(rotations.reshape(-1, 3, 3))
+    heading = Rotation.from_quat(foot.as_quat() * [0, 0, 1, 1] + [0, 0, 0, 1e-12])
+    tilt = (heading.inv() * foot).as_rotvec()
     weight = smooth(stance, 0.04).clip(0, 1).ravel()
     tilt[:, 0] *= 1 - weight
     tilt[:, 1] *= 1 - weight * (1 - smoothstep(np.abs(tilt[:, 1]), 0.05, 0.3))
@@ -112,7 +118,7 @@ def _flatten(rotations: Array, stance: Array) -> Array:
 
 
 def _stop_sliding(sole: Array, stance: Array) -> Array:
-    """[frames, 2]: the shift that holds still whichever part of a standing sole is lowest."""
+    """Return the shift [frames, 2] that holds still the lowest part of a standing sole."""
     shift = np.zeros((len(sole), 2))
     if not stance.any():
         return shift
@@ -128,7 +134,8 @@ def _stop_sliding(sole: Array, stance: Array) -> Array:
 
 
 def _sole_height(height: Array, stance: Array, carried: Array, sole: Array) -> Array:
-    """Zero in stance; in swing, the captured arc with its ends on the floor.
+    """Return a sole's height [frames]: zero in stance, and in swing the captured arc with its ends
+    on the floor.
 
     While the other foot has the body `carried`, a swinging foot also gets room to pass.
     """

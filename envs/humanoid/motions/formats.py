@@ -26,7 +26,7 @@ class Hints(NamedTuple):
 
 
 def read_motion(data: bytes, path: Path, robot: Robot, hints: Hints) -> Clip | Bvh:
-    """A robot's motion, or a human's that is yet to be retargeted."""
+    """Read a robot's motion, or a human's that is yet to be retargeted."""
     if not Arrays.can_read(data):
         if b"hierarchy" not in data[:4096].replace(b"\0", b"").lower() and is_table(data):
             return conform(parse_table(data, path, robot, hints.csv_fps), robot, path.stem, path)
@@ -46,7 +46,7 @@ def read_motion(data: bytes, path: Path, robot: Robot, hints: Hints) -> Clip | B
 
 
 def is_bystander(path: Path) -> bool:
-    """Whether a file in a folder of motions is something else: an index, or AMASS's body shapes."""
+    """Tell whether a file in a folder of motions is an index, body shapes or the like."""
     suffix = path.suffix.lower()
     with suppress(OSError, zipfile.BadZipFile), path.open("rb") as file:
         if suffix == ".npz":

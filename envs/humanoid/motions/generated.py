@@ -33,7 +33,8 @@ def _rotations(yaw: Array, pitch: Array | float = 0.0) -> Array:
 
 
 def _arms(torso: Array, swing: Array, bend: Array | float, splay: float = 0.22) -> Array:
-    """Arms swung forward by `swing` [frames, side] and bent at the elbow by `bend`, in radians."""
+    """Return the directions of arms that swing forward by `swing` [frames, side] and bend at the
+    elbow by `bend`, in radians."""
     pitch = np.stack(np.broadcast_arrays(swing, swing + bend, swing + bend), axis=-1)
     outward = np.broadcast_to(splay * _SIDE[:, None] * [1, 0.6, 0.6], pitch.shape)
     local = unit(np.stack([np.sin(pitch), outward, -np.cos(pitch)], axis=-1))
@@ -49,7 +50,7 @@ def _pelvis_height(robot: Robot, leg_extension: float) -> float:
 
 
 def _pulses(start: float, period: float, count: int) -> Array:
-    """`count` smooth rises from 0 to 1 and back."""
+    """Return `count` smooth rises from 0 to 1 and back."""
     phase = np.clip((_TIME - start) / period, 0, count)
     return np.asarray(np.sin(np.pi * phase) ** 2)
 
@@ -72,7 +73,7 @@ def _gait(
     robot: Robot,
     forward: float = 0.0,
     left: float = 0.0,
-    turn: float = 0.0,
+    yaw_rate: float = 0.0,
     step_seconds: float = 0.45,
     lift: float = 0.06,
     arm_swing: float = 0.3,
@@ -82,7 +83,7 @@ def _gait(
     steps = int((SECONDS - 2 * start) / step_seconds)
     end = start + steps * step_seconds
     pace = smoothstep(_TIME, start, start + 1) * (1 - smoothstep(_TIME, end - 1.3, end - 0.3))
-    yaw = np.cumsum(turn * pace) / FPS
+    yaw = np.cumsum(yaw_rate * pace) / FPS
     path = np.cumsum(transform(_rotations(yaw), pace[:, None] * [forward, left, 0]), axis=0) / FPS
     # Sideways steps start wider, so that the trailing foot does not land on the leading one.
     width = _STANCE_WIDTH * robot.hip_points[0, 1] + abs(left) * step_seconds * pace / 2
@@ -121,7 +122,8 @@ def _gait(
 
 
 def _balance_over(support: Array, height: float) -> Array:
-    """The path of an inverted pendulum whose centre of pressure is `support`: x - x'' h/g = p."""
+    """Solve for the path of an inverted pendulum whose centre of pressure is `support`: x - x'' h/g
+    = p."""
     stiffness = height / _GRAVITY * FPS**2
     bands = np.tile([[-stiffness], [1 + 2 * stiffness], [-stiffness]], len(support))
     bands[1, [0, -1]] -= stiffness  # at rest at both ends
@@ -170,6 +172,8 @@ def _punch(robot: Robot) -> Targets:
 
 
 class Generator(NamedTuple):
+    """A built-in motion's description, and the function that plans it for a robot."""
+
     about: str
     targets: Callable[[Robot], Targets]
 
@@ -184,7 +188,9 @@ GENERATORS = {
     "walk": _stepping("Walk at 0.8 m/s.", forward=0.8),
     "walk-fast": _stepping("Walk at 1.2 m/s.", forward=1.2, step_seconds=0.38, arm_swing=0.4),
     "walk-backwards": _stepping("Walk backwards at 0.45 m/s.", forward=-0.45, arm_swing=-0.15),
-    "turn": _stepping("Walk half a circle to the left.", forward=0.35, turn=0.8, arm_swing=0.15),
+    "turn": _stepping(
+        "Walk half a circle to the left.", forward=0.35, yaw_rate=0.8, arm_swing=0.15
+    ),
     "side-step": _stepping("Step left at 0.3 m/s.", left=0.3, step_seconds=0.4, arm_swing=0),
     "march": _stepping("March on the spot.", step_seconds=0.55, lift=0.16, arm_swing=0.45),
     "squat": Generator("Squat twice.", _squat),
@@ -194,4 +200,5 @@ GENERATORS = {
 
 
 def generate(name: str, robot: Robot) -> Clip:
+    """Make the built-in motion `name` for a robot."""
     return Clip(name, solve_pose(GENERATORS[name].targets(robot), robot))

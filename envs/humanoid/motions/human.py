@@ -5,15 +5,15 @@ from joint positions, and the pelvis and the feet are calibrated from the motion
 """
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
-from simgym.envs.humanoid.model.robot import SIDES, Robot
+from simgym.envs.humanoid.model.robot import Robot
+from simgym.envs.humanoid.model.robot_map import SIDES
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
 from .bvh import Bvh
 from .clip import FPS, MIN_FRAMES
-from .signals import remove_spikes, smooth
+from .signals import remove_spikes, resample, smooth
 from .skeleton import LIMBS, ROLES
 from .targets import Targets, frame_from, transform, unit
 
@@ -48,8 +48,8 @@ def human_targets(
     legs, arms = np.moveaxis(transform(upright, points[first:]), 1, 0)  # [frames, side, joint, 3]
 
     def rotation(joint: int) -> Array:
-        turned: Array = upright @ poses[joint][1][first:]
-        return turned
+        rotated: Array = upright @ poses[joint][1][first:]
+        return rotated
 
     def clean(vectors: Array, tolerance: float = SPIKE_RADIANS) -> Array:
         return _clean(vectors, tolerance, 1 / bvh.frame_time)
@@ -83,14 +83,14 @@ def human_targets(
 
 
 def _starts_with_calibration_pose(points: Array) -> bool:
-    """Whether frame 0 is a T-pose or rest pose: the body jumps from it, and then moves on."""
+    """Tell whether frame 0 is a T-pose or rest pose: the body jumps from it, and then moves on."""
     start = points[:12].reshape(-1, len(ROLES), 3)
     steps = np.linalg.norm(np.diff(start, axis=0), axis=-1).max(axis=1)
     return len(steps) > 1 and bool(steps[0] > max(0.06, 5 * np.median(steps[1:])))
 
 
 def _upright_rotation(points: Array, up_axis: str | None) -> Array:
-    """The rotation that takes the file's vertical axis to +z."""
+    """Return the rotation that takes the file's vertical axis to +z."""
     if up_axis is None:
         rise = (points[:, 1, :, 0] - points[:, 0, :, 2]).mean(axis=(0, 1))  # ankles to shoulders
         up = _nearest_axis(rise)
@@ -106,14 +106,15 @@ def _nearest_axis(vector: Array) -> Array:
 
 
 def _pelvis_up(pelvis: Array, spine: Array) -> Array:
-    """The pelvis joint's own axis that points along the spine, or else the spine's mean."""
+    """Return the pelvis joint's own axis that points along the spine, or else the spine's mean."""
     local = unit(transform(pelvis.mT, spine).mean(axis=0))
     axis = _nearest_axis(local)
     return transform(pelvis, axis if axis @ local > np.cos(np.radians(35)) else local)
 
 
 def _tip(bvh: Bvh, joint: int) -> Array:
-    """The longest bone that leaves `joint`, in its frame. Bones of no length are looked through."""
+    """Find the longest bone that leaves `joint`, in its frame. Bones of no length are looked
+    through."""
     here, offsets = {joint}, [np.zeros(3)]
     for index, child in enumerate(bvh.joints):
         if child.parent in here:
@@ -124,7 +125,8 @@ def _tip(bvh: Bvh, joint: int) -> Array:
 
 
 def _foot_axes(ankle: Array, leg: Array, toe: Array, frame_time: float) -> tuple[Array, Array]:
-    """The sole's left and up directions [frames, 3], from the frames where the foot is flat."""
+    """Estimate the sole's left and up directions [frames, 3], from the frames where the foot is
+    flat."""
     position = leg[:, 2]
     toe_position = position + 0.12 * transform(ankle, unit(toe))
     both = smooth(np.stack([position, toe_position], axis=1), SMOOTHING_SECONDS, 1 / frame_time)
@@ -141,16 +143,15 @@ def _foot_axes(ankle: Array, leg: Array, toe: Array, frame_time: float) -> tuple
 
 
 def _clean(vectors: Array, tolerance: float, fps: float) -> Array:
-    """Vectors [frames, ..., 3] without spikes or jitter, at the clip rate."""
+    """Remove spikes and jitter from vectors [frames, ..., 3], and resample them to the clip
+    rate."""
     tracks = np.moveaxis(vectors.reshape(len(vectors), -1, 3), 1, 0)
     repaired = np.stack([remove_spikes(track, tolerance, fps) for track in tracks], axis=1)
-    times = np.arange(len(vectors)) / fps
-    curve = CubicSpline(times, smooth(repaired.reshape(vectors.shape), SMOOTHING_SECONDS, fps))
-    resampled: Array = curve(np.arange(round(times[-1] * FPS) + 1) / FPS)
-    return resampled
+    return resample(smooth(repaired.reshape(vectors.shape), SMOOTHING_SECONDS, fps), fps)
 
 
 def splay(directions: Array, torso: Array) -> Array:
+    """Swing hanging arms' `directions` [frames, side, 3, 3] outward from `torso` [frames, 3, 3]."""
     hanging = np.clip(-transform(torso.mT[:, None, None], directions)[..., 2:], 0, 1)
     outward = torso[:, None, None, :, 1] * np.array([1, -1])[:, None, None]
     return unit(directions + ARM_SPLAY * hanging * outward)

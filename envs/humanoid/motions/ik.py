@@ -36,17 +36,23 @@ class _Chain(NamedTuple):
     """[goals]: how many of the chain's joints move each goal."""
     goal_spec: Array
     """[goals, 5]: the local vector, 1 for a point or 0 for a direction, and the weight."""
+    poses: Array
+    """[joints + 1, 7]: scratch for the poses of the chain's parent and of its links."""
+    columns: Array
+    """[joints, 3]: scratch for one goal's Jacobian."""
+    system: Array
+    """[joints, joints + 1]: scratch for the normal equations."""
 
 
 def solve_chain(
     robot: Robot, links: Array, base: Array, goals: list[Goal], rest_weight: float
 ) -> Array:
-    """The angles [frames, links] of the joints that turn `links`, a chain from parent to child.
+    """Solve for the angles [frames, links] of the joints of `links`, a chain from parent to child.
 
     `base` [frames, 7] is the pose of the chain's parent, in the frame of the goals' targets.
     `rest_weight` pulls toward the default pose, which settles what the goals leave open.
     """
-    joints = links - 1
+    joints, count = links - 1, len(links)
     chain = _Chain(
         robot.tree.mount[links],
         robot.lower[joints],
@@ -55,48 +61,38 @@ def solve_chain(
         rest_weight,
         np.array([links.tolist().index(goal.link) + 1 for goal in goals]),
         np.array([[*goal.local, goal.is_point, goal.weight] for goal in goals], np.float64),
+        np.empty((count + 1, 7)),
+        np.empty((count, 3)),
+        np.empty((count, count + 1)),
     )
     targets = np.ascontiguousarray(np.stack([goal.target for goal in goals], axis=1))
-    count = len(links)
-    warm, cold = np.empty((len(base), count)), np.empty(count)
-    scratch = np.empty((count + 1, 7)), np.empty((count, 3)), np.empty((count, count + 1))
-    _solve_frames(chain, np.ascontiguousarray(base), targets, warm, cold, *scratch)
-    return warm
+    angles = np.empty((len(base), count))
+    _solve_frames(chain, np.ascontiguousarray(base), targets, angles, np.empty(count))
+    return angles
 
 
 @kernel
-def _solve_frames(
-    chain: _Chain,
-    base: Array,
-    targets: Array,
-    angles: Array,
-    fresh: Array,
-    poses: Array,
-    columns: Array,
-    system: Array,
-) -> None:
+def _solve_frames(chain: _Chain, base: Array, targets: Array, angles: Array, fresh: Array) -> None:
     for frame in range(len(base)):
-        put_pose(poses[0], vec(base[frame], 0), quat(base[frame], 3))
+        put_pose(chain.poses[0], vec(base[frame], 0), quat(base[frame], 3))
         for j in range(len(fresh)):
             fresh[j] = chain.rest[j]
             angles[frame, j] = angles[frame - 1, j] if frame else chain.rest[j]
         # Going on from the last frame is continuous, but can wind a limb up against its limits.
         # Starting from rest as well lets it out, and keeps the result free of its history.
-        cost = _descend(chain, targets[frame], angles[frame], poses, columns, system)
-        if _descend(chain, targets[frame], fresh, poses, columns, system) < 0.7 * cost:
+        cost = _descend(chain, targets[frame], angles[frame])
+        if _descend(chain, targets[frame], fresh) < 0.7 * cost:
             for j in range(len(fresh)):
                 angles[frame, j] = fresh[j]
 
 
 @kernel
-def _descend(
-    chain: _Chain, targets: Array, angles: Array, poses: Array, columns: Array, system: Array
-) -> float:
+def _descend(chain: _Chain, targets: Array, angles: Array) -> float:
     """Improve `angles` in place, and return their cost."""
-    count = len(angles)
+    count, system = len(angles), chain.system
     cost = 0.0
     for _ in range(_ITERATIONS):
-        cost = _linearise(chain, targets, angles, poses, columns, system)
+        cost = _linearise(chain, targets, angles)
         for j in range(count):
             downhill = system[j, count]
             at_lower = angles[j] <= chain.lower[j] and downhill < 0
@@ -115,16 +111,14 @@ def _descend(
 
 
 @kernel
-def _linearise(
-    chain: _Chain, targets: Array, angles: Array, poses: Array, columns: Array, system: Array
-) -> float:
-    """Fill `system` with the normal equations [J'J | J'e] at `angles`, and return the cost."""
-    count = len(angles)
-    pull = chain.rest_weight**2
+def _linearise(chain: _Chain, targets: Array, angles: Array) -> float:
+    """Fill `chain.system` with the normal equations [J'J | J'e], and return the cost."""
+    count, pull = len(angles), chain.rest_weight**2
+    poses, columns, system = chain.poses, chain.columns, chain.system
     cost = 0.0
     for j in range(count):
-        position, turn = child_pose(poses[j], chain.mount[j], angles[j])
-        put_pose(poses[j + 1], position, turn)
+        position, quaternion = child_pose(poses[j], chain.mount[j], angles[j])
+        put_pose(poses[j + 1], position, quaternion)
         for k in range(count):
             system[j, k] = pull + _DAMPING if j == k else 0.0
         system[j, count] = pull * (chain.rest[j] - angles[j])
@@ -132,8 +126,8 @@ def _linearise(
     for goal in range(len(targets)):
         depth, spec = chain.goal_depth[goal], chain.goal_spec[goal]
         is_point, weight = spec[3], spec[4]
-        turned = rotate(quat(poses[depth], 3), vec(spec, 0))
-        value = add(turned, scale(vec(poses[depth], 0), is_point))
+        rotated = rotate(quat(poses[depth], 3), vec(spec, 0))
+        value = add(rotated, scale(vec(poses[depth], 0), is_point))
         error = scale(sub(vec(targets[goal], 0), value), weight)
         cost += dot(error, error)
         for j in range(depth):

@@ -6,28 +6,16 @@ from typing import Any, Literal
 import numpy as np
 
 from simgym.envs.humanoid.model.robot import Robot, load_robot
+from simgym.envs.humanoid.motions import smpl
 from simgym.envs.humanoid.onboard.rotations import from_vector, matrix
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
 from .clip import FPS
-from .footing import MAX_LEG_EXTENSION, STANCE_SPEED, SWING_CLEARANCE
+from .footing import STANCE_SPEED, SWING_CLEARANCE, overreach
 from .human import splay
 from .retarget import fit_limbs
 from .signals import smoothstep
-from .smpl import (
-    ANKLES,
-    BODY,
-    ELBOWS,
-    HIPS,
-    KINDS,
-    NAMES,
-    OFFSETS,
-    PARENTS,
-    SHOULDERS,
-    WRISTS,
-    leg_length,
-)
 from .targets import Targets, frame_from, transform, unit
 
 _FROM_Y_UP = np.eye(3)[[2, 0, 1]]
@@ -46,13 +34,13 @@ class LiveRetargeter:
     """
 
     def __init__(
-        self, robot: Robot | str = "g1", up: Literal["y", "z"] = "z", offsets: Array = OFFSETS
+        self, robot: Robot | str = "g1", up: Literal["y", "z"] = "z", offsets: Array = smpl.OFFSETS
     ) -> None:
         if up not in ("y", "z"):
             raise UserError(f"up must be 'y' or 'z', not {up!r}.")
         self.robot = robot if isinstance(robot, Robot) else load_robot(robot)
         self._upright = _FROM_Y_UP if up == "y" else np.eye(3)
-        self._scale = self.robot.leg_length / leg_length(offsets)
+        self._scale = self.robot.leg_length / smpl.leg_length(offsets)
         self._offsets = self._scale * offsets
         self._time = self._clock = 0.0
         self._state: tuple[Array, Array, Array] | None = None
@@ -61,46 +49,47 @@ class LiveRetargeter:
         self._slid = np.zeros(2)
 
     def __call__(self, frame: Mapping[str, Any], time: float | None = None) -> Array:
-        """`frame` has `trans`, and `poses` or else `root_orient` and `pose_body`. A frame of
-        nonsense gives NaN, which a stream takes as such."""
+        """Return the robot's pose [nq] for an SMPL-X frame at `time`, in seconds. `frame` has
+        `trans`, and `poses` or else `root_orient` and `pose_body`. A frame of nonsense gives NaN,
+        which a stream rejects."""
         trans, pose = _read(frame)
         time = self._clock = self._clock + 1 / FPS if time is None else time
         if not (np.abs(np.append(trans, pose)) < 1e5).all() or not np.isfinite(time):
             return np.full(self.robot.model.nq, np.nan)
-        points, turns = self._pose_human(trans, pose)
+        points, rotations = self._pose_human(trans, pose)
         seconds, self._time = time - self._time, time
         if self._state and np.abs(points - self._state[0]).max() > 0.3 + 15 * abs(seconds):
             self._state = None
         if self._state and 0 < seconds < 1:
             kept = np.exp(-seconds / _SMOOTHING_SECONDS)
-            points, turns = (
+            points, rotations = (
                 new + kept * (old - new)
-                for new, old in zip((points, turns), self._state, strict=False)
+                for new, old in zip((points, rotations), self._state, strict=False)
             )
         else:
             self._state, seconds = None, np.inf
-        return fit_limbs(self._targets(points, turns, seconds), self.robot, passes=1).ravel()
+        return fit_limbs(self._targets(points, rotations, seconds), self.robot, passes=1).ravel()
 
     def _pose_human(self, trans: Array, pose: Array) -> tuple[Array, Array]:
-        turns, points = matrix(from_vector(pose.reshape(-1, 3))), np.empty((len(NAMES), 3))
-        turns[0], points[0] = self._upright @ turns[0], self._upright @ trans * self._scale
-        for joint, parent in enumerate(PARENTS[1:], 1):
-            points[joint] = points[parent] + turns[parent] @ self._offsets[joint]
-            turns[joint] = turns[parent] @ turns[joint]
-        return points, turns
+        rotations, points = matrix(from_vector(pose.reshape(-1, 3))), np.empty((len(smpl.NAMES), 3))
+        rotations[0], points[0] = self._upright @ rotations[0], self._upright @ trans * self._scale
+        for joint, parent in enumerate(smpl.PARENTS[1:], 1):
+            points[joint] = points[parent] + rotations[parent] @ self._offsets[joint]
+            rotations[joint] = rotations[parent] @ rotations[joint]
+        return points, rotations
 
-    def _targets(self, points: Array, turns: Array, seconds: float) -> Targets:
-        robot, hips, shoulders = self.robot, points[HIPS], points[SHOULDERS]
-        lefts = [hips[0] - hips[1], shoulders[0] - shoulders[1], *turns[ANKLES, :, 0]]
-        ups = [turns[0, :, 1], shoulders.mean(0) - hips.mean(0), *turns[ANKLES, :, 1]]
+    def _targets(self, points: Array, rotations: Array, seconds: float) -> Targets:
+        robot, hips, shoulders = self.robot, points[smpl.HIPS], points[smpl.SHOULDERS]
+        lefts = [hips[0] - hips[1], shoulders[0] - shoulders[1], *rotations[smpl.ANKLES, :, 0]]
+        ups = [rotations[0, :, 1], shoulders.mean(0) - hips.mean(0), *rotations[smpl.ANKLES, :, 1]]
         frames = frame_from(np.array(lefts), np.array(ups))
         (pelvis, torso), feet = frames[:2], frames[2:]
         position = hips.mean(0) - pelvis @ robot.hip_points.mean(0)
         robot_hips = position + robot.hip_points @ pelvis.T
-        ankles = robot_hips + points[ANKLES] - hips
+        ankles = robot_hips + points[smpl.ANKLES] - hips
         soles = ankles[:, None] + transform(feet[:, None], robot.sole_points)
         heights = self._sole_heights(soles, points, seconds)
-        self._state = points, turns, soles
+        self._state = points, rotations, soles
 
         swinging = smoothstep(heights, _PLANTED, _SWINGING)
         feet = _levelled(feet, 1 - swinging)
@@ -109,21 +98,22 @@ class LiveRetargeter:
         position[2] -= self._sink(ankles - robot_hips, swinging, seconds)
         origin = np.array([*self._slid, self._floor - robot.sole_radius])
 
-        arms = np.diff(points[[SHOULDERS, ELBOWS, WRISTS]], axis=0)
-        hands = transform(turns[WRISTS], self._offsets[WRISTS])
+        arms = np.diff(points[[smpl.SHOULDERS, smpl.ELBOWS, smpl.WRISTS]], axis=0)
+        hands = transform(rotations[smpl.WRISTS], self._offsets[smpl.WRISTS])
         directions = splay(unit(np.stack([*arms, hands], axis=1))[None], torso[None])[0]
         parts = position - origin, pelvis, torso, ankles - origin, feet, directions
         return Targets(*(part[None] for part in parts))
 
     def _sole_heights(self, soles: Array, points: Array, seconds: float) -> Array:
-        """Unless the body flies, the lower sole is on the floor, and the other has room to pass."""
+        """Return both soles' heights. Unless the body flies, the lower sole is on the floor, and
+        the other has room to pass."""
         moves = soles - self._state[2] if self._state else 0 * soles
         pace = np.hypot(*(points - self._state[0])[0, :2]) / seconds if self._state else 0.0
         speeds = np.linalg.norm(moves, axis=2) / seconds
         self._follow_floor(soles, speeds.min() - 0.25 * pace, seconds)
         heights = soles[..., 2].min(1) - self._floor
         carried = 1 - smoothstep(heights.min(), _SWINGING, _FLYING)
-        # The body's size is a guess, so it travels only as far as its standing foot pushes it.
+        # The body's size is unknown, so it travels only as far as its standing foot pushes it.
         load = np.exp((speeds.min() - speeds) / 0.05)[..., None]
         self._slid += carried * np.sum(load * moves[..., :2], (0, 1)) / load.sum()
         clearance = SWING_CLEARANCE * smoothstep(speeds.min(1) - speeds.min(), 0.3, 1.2)
@@ -131,16 +121,14 @@ class LiveRetargeter:
         return np.asarray(heights - carried * heights.min())
 
     def _follow_floor(self, soles: Array, slide: float, seconds: float) -> None:
-        """The floor is where the lower sole is, whenever that is at rest or below it."""
+        """Move the floor toward the lower sole, whenever that is at rest or below the floor."""
         if (lowest := soles[..., 2].min()) < self._floor or slide < STANCE_SPEED:
             seconds /= 10 if lowest > self._floor + _FLYING else 1  # the top of a jump is slow too
             self._floor += (lowest - self._floor) * (1 - np.exp(-seconds / _FLOOR_SECONDS))
 
     def _sink(self, legs: Array, swinging: Array, seconds: float) -> float:
-        """How far the pelvis must come down for the legs to reach the floor. It rises slowly."""
-        reach = MAX_LEG_EXTENSION * self.robot.leg_length
-        vertical = np.sqrt(np.maximum(reach**2 - np.sum(legs[:, :2] ** 2, axis=1), reach**2 / 4))
-        needed = ((-legs[:, 2] - vertical) * (1 - swinging / 2)).max()
+        """Return how far the pelvis must sink for the legs to reach the floor. It rises slowly."""
+        needed = (overreach(legs, self.robot) * (1 - swinging / 2)).max()
         self._drop = max(needed, self._drop * np.exp(-seconds / _RISE_SECONDS))
         return float(self._drop)
 
@@ -158,8 +146,8 @@ def _read(frame: Mapping[str, Any]) -> tuple[Array, Array]:
     try:
         keys = ["poses"] if "poses" in frame else ["root_orient", "pose_body"]
         pose = np.concatenate([np.ravel(frame[key]) for key in keys]).astype(float)
-        if len(pose) in (BODY, *KINDS):
-            return np.array(frame["trans"], float).reshape(3), pose[:BODY]
+        if len(pose) in (smpl.BODY, *smpl.KINDS):
+            return np.array(frame["trans"], float).reshape(3), pose[: smpl.BODY]
     except (KeyError, ValueError, TypeError):
         pass
     raise UserError(

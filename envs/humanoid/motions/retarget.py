@@ -26,7 +26,7 @@ _ARM_WEIGHTS = (1.0, 1.0, 0.15)
 def retarget(
     bvh: Bvh, robot: Robot, name: str, source: str, skeleton: SkeletonMap | None = None
 ) -> Clip:
-    """The robot's version of a capture, starting at the origin and facing +x."""
+    """Make the robot's version of a capture, starting at the origin and facing +x."""
     roles = find_roles(bvh, source, skeleton)
     targets = human_targets(bvh, roles, robot, source, skeleton.up if skeleton else None)
     _require_a_body(targets, source)
@@ -36,7 +36,8 @@ def retarget(
 
 
 def solve_pose(targets: Targets, robot: Robot) -> Array:
-    """Poses [frames, nq] within the joints' position and speed limits, and above the floor."""
+    """Solve for poses [frames, nq] within the joints' position and speed limits, and above the
+    floor."""
     qpos = fit_limbs(bring_within_reach(targets, robot), robot)
     qpos[:, 7:] = limit_rate(qpos[:, 7:], 0.99 * robot.max_speed / FPS)
     qpos[:, 2] += envelope(np.maximum(-robot.sole_heights(qpos).min(axis=1) - 0.003, 0), 0.04)
@@ -44,11 +45,12 @@ def solve_pose(targets: Targets, robot: Robot) -> Array:
 
 
 def fit_limbs(targets: Targets, robot: Robot, passes: int = 3) -> Array:
-    """Poses [frames, nq] within the joints' ranges. Each further pass keeps soles off the floor."""
+    """Fit poses [frames, nq] within the joints' ranges. Each further pass keeps soles off the
+    floor."""
     qpos = np.empty((len(targets.pelvis_position), robot.model.nq))
     qpos[:, :3] = targets.pelvis_position
-    turns = Rotation.from_matrix(targets.pelvis_rotation).as_quat(scalar_first=True)
-    qpos[:, 3:7], qpos[:, 7:] = continuous(turns), robot.default_pose
+    quaternions = Rotation.from_matrix(targets.pelvis_rotation).as_quat(scalar_first=True)
+    qpos[:, 3:7], qpos[:, 7:] = continuous(quaternions), robot.default_pose
     _solve_legs(qpos, targets, robot, passes)
     _solve_upper_body(qpos, targets, robot)
     return qpos
@@ -103,7 +105,7 @@ def _start_at_origin(qpos: Array) -> Array:
     undo = Rotation.from_euler("z", -2 * np.arctan2(z, w))
     moved = qpos.copy()
     moved[:, :3] = undo.apply(qpos[:, :3] - [*qpos[0, :2], 0])
-    turned = undo * Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
-    moved[:, 3:7] = turned.as_quat(scalar_first=True)
+    rotated = undo * Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+    moved[:, 3:7] = rotated.as_quat(scalar_first=True)
     moved[:, 3:7] *= np.copysign(1, moved[0, 3])
     return moved

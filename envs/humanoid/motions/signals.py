@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.interpolate import CubicSpline
 
 from simgym.utils.arrays import Array
 
@@ -9,7 +10,7 @@ from .clip import FPS
 
 
 def smooth(values: Array, seconds: float, fps: float = FPS) -> Array:
-    """A Gaussian blur of deviation `seconds` that keeps the slope at both ends."""
+    """Blur by a Gaussian of deviation `seconds`, and keep the slope at both ends."""
     margin = int(4 * seconds * fps) + 1
     widths = [(margin, margin)] + [(0, 0)] * (values.ndim - 1)
     padded = np.pad(values.astype(float), widths, "reflect", reflect_type="odd")
@@ -17,8 +18,15 @@ def smooth(values: Array, seconds: float, fps: float = FPS) -> Array:
     return blurred[margin:-margin]
 
 
+def resample(values: Array, fps: float, new_fps: float = FPS) -> Array:
+    """Interpolate frames at `fps` by a cubic spline, over the nearest whole frames at `new_fps`."""
+    times = np.arange(len(values)) / fps
+    new_times = np.arange(round(times[-1] * new_fps) + 1) / new_fps
+    return np.asarray(CubicSpline(times, values)(new_times))
+
+
 def envelope(values: Array, seconds: float) -> Array:
-    """A smooth curve that is nowhere below `values`."""
+    """Return a smooth curve that is nowhere below `values`."""
     radius = round(seconds * FPS)
     peaks = ndimage.maximum_filter1d(values, 2 * radius + 1, mode="nearest")
     curve: Array = ndimage.gaussian_filter1d(peaks, radius / 2, radius=radius, mode="nearest")
@@ -26,7 +34,7 @@ def envelope(values: Array, seconds: float) -> Array:
 
 
 def fill_gaps(values: Array, known: Array) -> Array:
-    """`values` where the mask `known` is set, straight lines between, and level ends."""
+    """Keep `values` where the mask `known` is set, with straight lines between and level ends."""
     frames = np.arange(len(values))
     columns = values.reshape(len(values), -1).T
     filled = [np.interp(frames, frames[known], column[known]) for column in columns]
@@ -54,19 +62,19 @@ def limit_rate(values: Array, max_step: Array) -> Array:
 
 
 def runs(mask: Array) -> list[slice]:
-    """The stretches where `mask` is set."""
+    """List the stretches where `mask` is set."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
 
 def speed(points: Array) -> Array:
-    """The speed, at `FPS`, of points whose coordinates are on the last axis."""
+    """Return the speed, at `FPS`, of points whose coordinates are on the last axis."""
     result: Array = np.linalg.norm(np.gradient(points, axis=0), axis=-1) * FPS
     return result
 
 
 def smoothstep(values: Array, low: float, high: float) -> Array:
-    """0 below `low` and 1 above `high`, with a smooth rise between."""
+    """Return 0 below `low` and 1 above `high`, with a smooth rise between."""
     t = np.clip((values - low) / (high - low), 0, 1)
     eased: Array = t * t * (3 - 2 * t)
     return eased

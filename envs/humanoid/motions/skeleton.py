@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from simgym.config import Config
-from simgym.envs.humanoid.model.robot import SIDES
+from simgym.envs.humanoid.model.robot_map import SIDES
 from simgym.errors import UserError
 from simgym.files import asset_path, read_yaml
 
@@ -28,22 +28,35 @@ class SkeletonMap(Config):
     """The joint that plays each role. Case, punctuation and a shared prefix do not matter."""
 
     left_hip: Name
+    """The name of the joint at which the left hip bends."""
     left_knee: Name
+    """The name of the joint at which the left knee bends."""
     left_ankle: Name
+    """The name of the joint at which the left ankle bends."""
     left_shoulder: Name
+    """The name of the joint at which the left shoulder bends."""
     left_elbow: Name
+    """The name of the joint at which the left elbow bends."""
     left_wrist: Name
+    """The name of the joint at which the left wrist bends."""
     right_hip: Name
+    """The name of the joint at which the right hip bends."""
     right_knee: Name
+    """The name of the joint at which the right knee bends."""
     right_ankle: Name
+    """The name of the joint at which the right ankle bends."""
     right_shoulder: Name
+    """The name of the joint at which the right shoulder bends."""
     right_elbow: Name
+    """The name of the joint at which the right elbow bends."""
     right_wrist: Name
+    """The name of the joint at which the right wrist bends."""
     up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
-    """The file's vertical axis. By default, the one along which the body mostly stands."""
+    """The file's vertical axis. By default it is the one along which the body mostly stands."""
 
 
 def read_skeleton_map(path: Path) -> SkeletonMap:
+    """Read and validate a YAML map of a skeleton's joint names."""
     values = read_yaml(path)
     try:
         return SkeletonMap.parse(values)
@@ -53,12 +66,13 @@ def read_skeleton_map(path: Path) -> SkeletonMap:
 
 @cache
 def builtin_maps() -> dict[str, SkeletonMap]:
+    """Return the skeleton maps that come with simgym, by name."""
     paths = sorted(asset_path("skeletons").glob("*.yaml"))
     return {path.stem: read_skeleton_map(path) for path in paths}
 
 
 def find_roles(bvh: Bvh, source: str, user_map: SkeletonMap | None = None) -> dict[str, int]:
-    """The joint index for each of `ROLES`, by the user's map or else by a built-in one."""
+    """Find the joint index for each of `ROLES`, by the user's map or else by a built-in one."""
     names = [_plain(joint.name) for joint in bvh.joints]
     maps = [*([user_map] if user_map else []), *builtin_maps().values()]
     matches = [_match(names, naming) for naming in maps]
@@ -91,7 +105,7 @@ def _plain(name: str) -> str:
 
 
 def _match(names: list[str], naming: SkeletonMap) -> dict[str, int]:
-    """The roles that `naming` fills, under whichever name prefix fills the most."""
+    """Return the roles that `naming` fills, under whichever name prefix fills the most."""
     wanted = {role: _plain(getattr(naming, role)) for role in ROLES}
     index = {name: i for i, name in reversed(list(enumerate(names))) if name}
     prefixes = {

@@ -61,6 +61,8 @@ class Smpl(Bvh):
 
     @classmethod
     def of(cls, trans: Array, poses: Array, fps: float, offsets: Array = OFFSETS) -> "Smpl":
+        """Build a motion from `trans` [frames, 3] in metres and rotation vectors [frames, 66 or
+        more]."""
         joints = [
             Joint(name, parent, offset, {"rotation": 3 + 3 * index})
             for index, (name, parent, offset) in enumerate(
@@ -72,19 +74,22 @@ class Smpl(Bvh):
 
     def _local_pose(self, joint: Joint) -> tuple[Array, Array]:
         column = joint.channels["rotation"]
-        turns = Rotation.from_rotvec(self.frames[:, column : column + 3]).as_matrix()
-        return self.frames[:, :3] if joint.parent < 0 else joint.offset[None], turns
+        rotations = Rotation.from_rotvec(self.frames[:, column : column + 3]).as_matrix()
+        return self.frames[:, :3] if joint.parent < 0 else joint.offset[None], rotations
 
 
 def leg_length(offsets: Array) -> float:
+    """Return the mean length from hip to ankle, in metres, of a body with `offsets` [joints, 3]."""
     return float(np.linalg.norm(offsets[KNEES + ANKLES], axis=1).sum() / 2)
 
 
 def is_smpl(arrays: Arrays) -> bool:
+    """Tell whether an archive has the keys of an AMASS file."""
     return "trans" in arrays and ("poses" in arrays or "pose_body" in arrays)
 
 
 def read_smpl(arrays: Arrays, body_model: Path | None = None) -> Smpl:
+    """Read an AMASS file, on `body_model` or else on the built-in skeleton."""
     trans = arrays.numbers("trans", None, 3)
     fps, kind = arrays.rate("mocap_frame_rate", "mocap_framerate", "fps"), "smplx"
     require_duration(len(trans), fps, arrays.source)
@@ -106,7 +111,7 @@ def read_smpl(arrays: Arrays, body_model: Path | None = None) -> Smpl:
 
 
 def _size_that_slides_least(capture: Smpl) -> float:
-    """The file's travel is in metres, so the person's strides tell the length of their legs."""
+    """Estimate the person's size from their strides, since the file's travel is in metres."""
     stride = max(1, round(0.05 / capture.frame_time))
     some = Smpl(capture.joints, capture.frames[::stride][:2000], stride * capture.frame_time)
     poses, pelvis = some.world_poses(TOES), some.frames[:, None, :3]
@@ -118,7 +123,8 @@ def _size_that_slides_least(capture: Smpl) -> float:
 
 
 def body_offsets(model: Path, betas: Array, kind: str = "smplx", gender: str = "neutral") -> Array:
-    """The joints' offsets at rest in a body of shape `betas`. `model` is a file or a folder."""
+    """Compute the joints' offsets [joints, 3] at rest, in metres, in a body of shape `betas`.
+    `model` is a file or a folder."""
     try:
         import torch
         from smplx import lbs
@@ -140,6 +146,7 @@ def body_offsets(model: Path, betas: Array, kind: str = "smplx", gender: str = "
 
 
 def find_model(model: Path, kind: str, gender: str) -> Path:
+    """Return the file `model`, or the one of this kind and gender in the folder `model`."""
     if not (model := model.expanduser()).is_dir():
         if not model.is_file():
             raise UserError(f"{model}: there is no such body model. Check the path.")
@@ -155,14 +162,13 @@ def find_model(model: Path, kind: str, gender: str) -> Path:
 
 @lru_cache(3)
 def _read_model(path: Path, changed: int) -> tuple[Array, Array, Array]:
-    """The package's own loader would unpickle whatever the file holds."""
+    """Read a body model's arrays. The smplx package's loader would unpickle anything."""
     data = read_bytes(path, MAX_MODEL_BYTES)
     if not Arrays.can_read(data) or "v_template" not in (
         arrays := Arrays(data, path, MAX_MODEL_BYTES)
     ):
         raise UserError(f"{path}: this is no body model. Give a file such as SMPLX_NEUTRAL.npz.")
     template = arrays.numbers("v_template", None, 3)
-    shapes = arrays.numbers("shapedirs", len(template), 3, None)[
-        ..., :300
-    ]  # the rest are the face's
+    # The directions after the first 300 shape the face.
+    shapes = arrays.numbers("shapedirs", len(template), 3, None)[..., :300]
     return template, shapes.copy(), arrays.numbers("J_regressor", None, len(template))

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -18,7 +17,7 @@ from simgym.utils.sources import hash_sources
 
 from .archives import Arrays
 from .bvh import MAX_BYTES
-from .clip import Clip, parse_clip, save_clip
+from .clip import Clip, read_clip, save_clip
 from .formats import Hints, is_bystander, read_motion
 from .generated import GENERATORS, generate
 from .retarget import retarget
@@ -31,11 +30,12 @@ _in_use: WeakValueDictionary[tuple[object, ...], Clip] = WeakValueDictionary()
 
 
 def is_builtin(motion: str | Path) -> bool:
+    """Tell whether `motion` is a built-in name. A `Path` never is."""
     return isinstance(motion, str) and (motion in GENERATORS or motion == ALL_BUILTIN)
 
 
 def expand(motions: Iterable[str | Path]) -> list[str | Path]:
-    """One entry a clip: a built-in name, or the path of a file that exists."""
+    """List one entry a clip: a built-in name, or the path of a file that exists."""
     found: list[str | Path] = []
     for motion in motions:
         path = Path(motion).expanduser()
@@ -84,7 +84,7 @@ def load_clips(
     body_model: Path | None = None,
     csv_fps: float = DEFAULT_FPS,
 ) -> list[Clip]:
-    """The clips of `motions`, with a `SimgymWarning` for what the robot cannot do in them."""
+    """Load the clips of `motions`, with a `SimgymWarning` for what the robot cannot do in them."""
     hints = Hints(read_skeleton_map(skeleton) if skeleton else None, body_model, csv_fps)
     manner, clips = (_retargeter_hash(robot), _hash_hints(hints)), []
     for motion in track(expand(motions), "Loading motions"):
@@ -152,7 +152,7 @@ def _load(motion: str | Path, robot: Robot, hints: Hints) -> Clip:
     cached = cache_folder() / "motions" / f"{digest.hexdigest()[:32]}.npz"
     # The cache only saves time: one that is missing, damaged or read-only is no error.
     with contextlib.suppress(UserError):
-        return replace(parse_clip(read_bytes(cached, MAX_BYTES), cached, robot), name=motion.stem)
+        return read_clip(Arrays(read_bytes(cached, MAX_BYTES), cached), motion.stem, robot)
     found = read_motion(data, motion, robot, hints)
     if isinstance(found, Clip):
         return found
@@ -171,7 +171,7 @@ def _hash_hints(hints: Hints) -> bytes:
 
 @lru_cache(4)
 def _retargeter_hash(robot: Robot) -> bytes:
-    """Changes with the robot and with the retargeter's code, so a cached clip is never stale."""
+    """Hash the robot and the retargeter's code, so that a cached clip is never stale."""
     code = hash_sources(__name__).encode()
     shape = [array.tobytes() for array in (*robot.tree, robot.sole_points, robot.model.jnt_range)]
     return hashlib.sha256(b"".join([code, *shape, repr(robot.map).encode()])).digest()

@@ -1,7 +1,6 @@
 """Captures made from a clip, so that the retargeter can be timed and tested with no data."""
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from simgym.envs.humanoid.model.kinematics import local_poses
@@ -10,13 +9,14 @@ from simgym.envs.humanoid.motions import smpl
 from simgym.utils.arrays import Array
 
 from .clip import FPS, Clip
+from .signals import resample
 
 _AXES = {"z": [0, 1, 2], "y": [1, 2, 0], "x": [2, 0, 1]}
 _TIPS = {"Foot": (0.12, 0, -0.03), "Hand": (0.1, 0, 0)}
 
 
 def _skeleton() -> list[tuple[str, int, str, str]]:
-    """Depth first: each joint's name and depth, and the G1 links that place and turn it."""
+    """List each joint's name and depth, depth first, and the G1 links that place and rotate it."""
     legs, arms = [], []
     for side in ("left", "right"):
         name = side.title()
@@ -41,11 +41,11 @@ def synthetic_bvh(
     up: str = "y",
     unit: float = 0.01,
 ) -> str:
-    """The text of a BVH file of a ball-jointed figure that moves as the G1 does in `clip`.
+    """Write the text of a BVH file of a ball-jointed figure that moves as the G1 does in `clip`.
 
     `order` is the rotation channels' order, `up` the vertical axis and `unit` is in metres.
     """
-    qpos = _resampled(clip, fps)
+    qpos = resample(clip.qpos, FPS, fps)
     poses = local_poses(robot.tree, np.vstack([robot.model.qpos0, qpos]))
     places = dict(zip(robot.link_names, poses[0, :, :3], strict=True))
     places["left_hip"], places["right_hip"] = robot.hip_points
@@ -60,8 +60,10 @@ def synthetic_bvh(
     for name, depth, place, link in _skeleton():
         lines += ["}"] * (len(above) - 1 - depth)
         del above[depth + 1 :]
-        turns = Rotation.from_quat(poses[:, robot.link_names.index(link), 3:], scalar_first=True)
-        turn = pelvis * turns[1:] * turns[0].inv()
+        rotations = Rotation.from_quat(
+            poses[:, robot.link_names.index(link), 3:], scalar_first=True
+        )
+        rotation = pelvis * rotations[1:] * rotations[0].inv()
         channels = [f"{axis}position" for axis in "XYZ" * (depth == 0)]
         channels += [f"{axis}rotation" for axis in order]
         lines += [
@@ -72,9 +74,9 @@ def synthetic_bvh(
         lines.append(f"CHANNELS {len(channels)} {' '.join(channels)}")
         if tip := _TIPS.get(name[-4:]):
             lines += ["End Site", "{", offset(tip), "}"]
-        local = basis * above[-1][1].inv() * turn * basis.inv()
+        local = basis * above[-1][1].inv() * rotation * basis.inv()
         columns.append(local.as_euler(order, degrees=True))
-        above.append((places[place], turn))
+        above.append((places[place], rotation))
     lines += ["}"] * (len(above) - 1)
     lines += ["MOTION", f"Frames: {len(qpos)}", f"Frame Time: {1 / fps:.9f}"]
     lines += [" ".join(f"{value:.5f}" for value in row) for row in np.hstack(columns)]
@@ -82,19 +84,18 @@ def synthetic_bvh(
 
 
 def synthetic_amass(clip: Clip, robot: Robot, fps: float = 120) -> dict[str, Array]:
-    """The arrays of an AMASS SMPL-X file of an average body that moves as the G1 does in `clip`."""
-    qpos = _resampled(clip, fps)
-    poses, pelvis = (
-        local_poses(robot.tree, qpos),
-        Rotation.from_quat(qpos[:, 3:7], scalar_first=True),
-    )
+    """Make the arrays of an AMASS SMPL-X file of an average body that moves as the G1 does in
+    `clip`."""
+    qpos = resample(clip.qpos, FPS, fps)
+    poses = local_poses(robot.tree, qpos)
+    pelvis = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
 
-    def turn(link: str) -> Rotation:
+    def rotation(link: str) -> Rotation:
         own = poses[:, robot.link_names.index(link), 3:]
         return pelvis * Rotation.from_quat(own, scalar_first=True)
 
     upright = Rotation.from_matrix(np.eye(3)[_AXES["x"]])
-    world = {"Pelvis": pelvis * upright, "Spine1": turn("torso_link") * upright}
+    world = {"Pelvis": pelvis * upright, "Spine1": rotation("torso_link") * upright}
     for side, name, sign in (("L", "left", 1), ("R", "right", -1)):
         # SMPL's arms rest stretched out. The G1's hang down, with the forearms pointing forward.
         down = Rotation.from_euler("x", -sign * np.pi / 2) * upright
@@ -106,11 +107,13 @@ def synthetic_amass(clip: Clip, robot: Robot, fps: float = 120) -> dict[str, Arr
             ("Shoulder", "shoulder_yaw", down),
             ("Elbow", "elbow", ahead),
         ):
-            world[f"{side}_{joint}"] = turn(f"{name}_{link}_link") * rest
-    turns, vectors = [Rotation.identity()], np.zeros((len(qpos), 165))
+            world[f"{side}_{joint}"] = rotation(f"{name}_{link}_link") * rest
+    rotations, vectors = [Rotation.identity()], np.zeros((len(qpos), 165))
     for index, (name, parent) in enumerate(zip(smpl.NAMES, smpl.PARENTS, strict=True)):
-        turns.append(world.get(name, turns[parent + 1]))
-        vectors[:, 3 * index : 3 * index + 3] = (turns[parent + 1].inv() * turns[-1]).as_rotvec()
+        rotations.append(world.get(name, rotations[parent + 1]))
+        vectors[:, 3 * index : 3 * index + 3] = (
+            rotations[parent + 1].inv() * rotations[-1]
+        ).as_rotvec()
     scale = smpl.leg_length(smpl.OFFSETS) / robot.leg_length
     hips = scale * (qpos[:, :3] + pelvis.apply(robot.hip_points.mean(axis=0)))
     trans = hips - world["Pelvis"].apply(smpl.OFFSETS[1] * [0, 1, 1])
@@ -120,8 +123,3 @@ def synthetic_amass(clip: Clip, robot: Robot, fps: float = 120) -> dict[str, Arr
         "betas": np.zeros(16),
         "mocap_frame_rate": np.array(fps),
     }
-
-
-def _resampled(clip: Clip, fps: float) -> Array:
-    times = np.arange(round(clip.seconds * fps) + 1) / fps
-    return np.asarray(CubicSpline(np.arange(len(clip.qpos)) / FPS, clip.qpos)(times))

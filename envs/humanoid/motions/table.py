@@ -16,12 +16,13 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re
 
 
 def is_table(data: bytes) -> bool:
-    """Whether one of the first lines is a long row of numbers."""
+    """Tell whether one of the first lines is a long row of numbers."""
     rows = _rows(decode(data[:_SNIFFED_BYTES]))
     return any(map(_is_frame, list(rows.values())[:_TITLE_LINES]))
 
 
 def parse_table(data: bytes, source: object, robot: Robot, fps: float) -> Poses:
+    """Parse a CSV file's content, whose frames are at `fps`. `source` names it in errors."""
     rows = _rows(decode(data).rstrip("\0\x1a"))
     header: list[str] = []
     for number, row in list(rows.items())[:_TITLE_LINES]:
@@ -30,9 +31,9 @@ def parse_table(data: bytes, source: object, robot: Robot, fps: float) -> Poses:
             break
         header = words if len(words) >= _FEWEST_COLUMNS and not _is_frame(row) else header
         del rows[number]
-    joints, turn = list(range(len(robot.joint_names))), WXYZ
+    joints, wxyz = list(range(len(robot.joint_names))), WXYZ
     if header:
-        joints, turn = _named_columns(header, robot, source)
+        joints, wxyz = _named_columns(header, robot, source)
     width = len(next(iter(rows.values()), "").split())
     if width != 7 + len(joints):
         raise UserError(
@@ -40,11 +41,11 @@ def parse_table(data: bytes, source: object, robot: Robot, fps: float) -> Poses:
             f"position, xyzw quaternion and {len(joints)} joints, with no times or row numbers."
         )
     frames = parse_rows(rows, width, str(source))
-    return Poses(frames[:, :3], frames[:, 3:7][:, turn], frames[:, 7:][:, joints], fps)
+    return Poses(frames[:, :3], frames[:, 3:7][:, wxyz], frames[:, 7:][:, joints], fps)
 
 
 def _rows(text: str) -> dict[int, str]:
-    """The lines that hold anything, by their numbers, with spaces between the values."""
+    """Return the lines that hold anything, by their numbers, with spaces between the values."""
     decimal_commas = re.search(r'\d[;\t]\s*[-+]?\d|\d,\d+";', text[:_SNIFFED_BYTES])
     text = text.replace(",", "." if decimal_commas else " ").translate(str.maketrans(';"', "  "))
     lines = enumerate(text.splitlines(), 1)

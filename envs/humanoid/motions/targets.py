@@ -33,12 +33,13 @@ def transform(rotations: Array, vectors: Array) -> Array:
 
 
 def unit(vectors: Array) -> Array:
+    """Scale vectors [..., 3] to length 1."""
     scaled: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
     return scaled
 
 
 def frame_from(left: Array, up: Array) -> Array:
-    """The rotations whose third column is `up` and whose second is nearest to `left`."""
+    """Build the rotations whose third column is `up` and whose second is nearest to `left`."""
     up = unit(up)
     forward = unit(np.cross(left, up))
     return np.stack([forward, np.cross(up, forward), up], axis=-1)

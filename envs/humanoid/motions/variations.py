@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from simgym.envs.humanoid.model.kinematics import local_poses, to_world
 from simgym.envs.humanoid.model.robot import Robot
+from simgym.envs.humanoid.onboard.rotations import mix
 from simgym.output.progress import track
 from simgym.utils.arrays import Array
 
@@ -25,12 +26,12 @@ _WANDER_FRAMES = 75
 SPEED, STRIDE = 0.15, 0.15
 ARM_ANGLE, WAIST_ANGLE = 0.4, 0.2
 PELVIS_SHIFT = (0.025, 0.015, 0.035)
-PELVIS_TURN = (0.05, 0.15, 0.15)
-FOOT_SHIFT, FOOT_TURN = 0.03, 0.2
+PELVIS_ANGLE = (0.05, 0.15, 0.15)
+FOOT_SHIFT, FOOT_YAW = 0.03, 0.2
 
 
 def vary_clips(clips: Sequence[Clip], robot: Robot, count: int) -> list[Clip]:
-    """`count` variations, shared evenly among `clips`. They are the same at every call."""
+    """Make `count` variations, shared evenly among `clips`. They are the same at every call."""
     random = np.random.default_rng(0)
     order, varied = random.permutation(len(clips)), []
     for number in track(range(count), "Varying motions"):
@@ -41,16 +42,13 @@ def vary_clips(clips: Sequence[Clip], robot: Robot, count: int) -> list[Clip]:
 
 
 def _retime(qpos: Array, random: np.random.Generator) -> Array:
-    """A stretch of a motion at another speed, and sometimes backward."""
+    """Cut out a stretch of a motion at another speed, and sometimes backward."""
     last = len(qpos) - 1
     count = max(MIN_FRAMES, round(last / random.uniform(1 - SPEED, 1 + SPEED)) + 1)
     first = random.integers(max(count - MAX_FRAMES, 0) + 1)
     times = np.linspace(0, last, count)[first : first + MAX_FRAMES]
     before = np.minimum(times.astype(int), last - 1)
-    start, end = qpos[before], qpos[before + 1]
-    end[:, 3:7] *= np.copysign(1, np.sum(start[:, 3:7] * end[:, 3:7], axis=1, keepdims=True))
-    retimed: Array = start + (times - before)[:, None] * (end - start)
-    retimed[:, 3:7] /= np.linalg.norm(retimed[:, 3:7], axis=1, keepdims=True)
+    retimed = mix(qpos[before], qpos[before + 1], (times - before)[:, None])
     return retimed[::-1] if random.random() < REVERSED_SHARE else retimed
 
 
@@ -72,31 +70,31 @@ def _vary(qpos: Array, lent: Array, robot: Robot, random: np.random.Generator) -
     # The feet's changes are constant in the world, so a foot that is planted stays so.
     stride = [*[random.uniform(1 - STRIDE, 1 + STRIDE)] * 2, 1]
     foot_shift = random.uniform(-FOOT_SHIFT, FOOT_SHIFT, (2, 3)) * [1, 1, 0]
-    foot_turn = Rotation.from_rotvec(random.uniform(-FOOT_TURN, FOOT_TURN, (2, 1)) * [0, 0, 1])
+    foot_yaw = Rotation.from_rotvec(random.uniform(-FOOT_YAW, FOOT_YAW, (2, 1)) * [0, 0, 1])
     pelvis_shift = transform(targets.pelvis_rotation, wander(PELVIS_SHIFT))
-    pelvis_turn = Rotation.from_rotvec(wander(PELVIS_TURN))
+    pelvis_rotation = Rotation.from_rotvec(wander(PELVIS_ANGLE))
     varied = replace(
         targets,
         pelvis_position=stride * targets.pelvis_position + pelvis_shift,
-        pelvis_rotation=targets.pelvis_rotation @ pelvis_turn.as_matrix(),
+        pelvis_rotation=targets.pelvis_rotation @ pelvis_rotation.as_matrix(),
         foot_position=stride * targets.foot_position + foot_shift,
-        foot_rotation=foot_turn.as_matrix() @ targets.foot_rotation,
+        foot_rotation=foot_yaw.as_matrix() @ targets.foot_rotation,
     )
     return solve_pose(varied, robot)
 
 
 def _targets_of(qpos: Array, robot: Robot) -> Targets:
-    """The targets that the poses `qpos` meet."""
+    """Return the targets that the poses `qpos` meet."""
     poses = local_poses(robot.tree, qpos)
     local = Rotation.from_quat(poses[..., 3:].reshape(-1, 4), scalar_first=True).as_matrix()
     pelvis = Rotation.from_quat(qpos[:, 3:7], scalar_first=True).as_matrix()
-    turns = pelvis[:, None] @ local.reshape(len(qpos), -1, 3, 3)
-    directions = [transform(turns[:, links], axes) for links, axes in robot.arm_segments]
+    rotations = pelvis[:, None] @ local.reshape(len(qpos), -1, 3, 3)
+    directions = [transform(rotations[:, links], axes) for links, axes in robot.arm_segments]
     return Targets(
         pelvis_position=qpos[:, :3],
         pelvis_rotation=pelvis,
-        torso_rotation=turns[:, robot.torso],
+        torso_rotation=rotations[:, robot.torso],
         foot_position=to_world(qpos[:, None], poses[:, robot.feet, :3]),
-        foot_rotation=turns[:, robot.feet],
+        foot_rotation=rotations[:, robot.feet],
         arm_directions=np.stack(directions, axis=2),
     )

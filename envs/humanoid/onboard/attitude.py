@@ -19,16 +19,18 @@ class Attitude:
         self._last: tuple[float, Array, Array] | None = None
         self._readings = 0
 
-    def update(self, time: float, turn: Array, spin: Array) -> Array:
-        turn = normalised(turn)
+    def update(self, time: float, quaternion: Array, gyro: Array) -> Array:
+        """Take in a wxyz quaternion and the gyro's rates [3] in rad/s, read at `time` in seconds.
+        Return the estimate."""
+        quaternion = normalised(quaternion)
         if self.seconds and self._last and 0 < (gap := time - self._last[0]) <= LONGEST_GAP:
-            _, before, earlier_spin = self._last
+            _, before, earlier_gyro = self._last
             self._readings += 1
-            expected = multiply(before, from_vector(gap * (spin + earlier_spin) / 2))
+            expected = multiply(before, from_vector(gap * (gyro + earlier_gyro) / 2))
             trust = max(1 / self._readings, 1 - np.exp(-gap / self.seconds))
-            correction = from_vector(trust * to_vector(between(expected, turn)))
-            turn = normalised(multiply(expected, correction))
+            correction = from_vector(trust * to_vector(between(expected, quaternion)))
+            quaternion = normalised(multiply(expected, correction))
         else:
             self._readings = 1
-        self._last = time, turn, spin
-        return turn
+        self._last = time, quaternion, gyro
+        return quaternion

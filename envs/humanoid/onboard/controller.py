@@ -61,9 +61,8 @@ class Controller:
             self.motors.spread(about[key]) for key in ("kp", "kd", "max_torque", "armature")
         )
         """In the motors' order, and per radian whatever their unit."""
-        self._future, self._radians = (
-            np.array(about[k]) for k in ("future_frames", "action_radians")
-        )
+        self._future = np.array(about["future_frames"])
+        self._radians = np.array(about["action_radians"])
         self.stream = Stream(self.body, max(*self._future, about["lead_frames"]))
         self.push = self.stream.push
         self.reset()
@@ -82,7 +81,7 @@ class Controller:
         self._first = self.stream.window()[1]
 
     def read_clip(self, path: str | Path) -> Array:
-        """The frames of a file from `simgym retarget`."""
+        """Read the poses [frames, 7 + joints] of a file from `simgym retarget`."""
         with np.load(path) as clip:
             names = clip["joint_names"].tolist() if "format_version" in clip else []
             if sorted(names) != sorted(self.joint_names) or clip["fps"] != FPS:
@@ -108,28 +107,28 @@ class Controller:
             positions: The motors' readings, as the joint map describes them.
             velocities: Their rates, per second.
         """
-        turn, spin = np.array(quaternion, float), np.array(gyro, float)
+        pelvis, rates = np.array(quaternion, float), np.array(gyro, float)
         angles, speeds = self.motors.angles(positions), self.motors.speeds(velocities)
-        if turn.shape != (4,) or spin.shape != (3,) or not abs(np.linalg.norm(turn) - 1) < 0.1:
+        if pelvis.shape != (4,) or rates.shape != (3,) or not abs(np.linalg.norm(pelvis) - 1) < 0.1:
             raise ValueError("The IMU must give a unit wxyz quaternion, and three rates.")
-        if not np.isfinite([time, *spin, *speeds]).all():
+        if not np.isfinite([time, *rates, *speeds]).all():
             raise ValueError("The time, the gyro or a velocity is NaN or infinite.")
         if not (sound := (angles > self.body.lower - 0.5) & (angles < self.body.upper + 0.5)).all():
             raise ValueError(
                 f"{self.joint_names[sound.argmin()]} reads {angles[sound.argmin()]:.2f} rad, which "
                 "is out of its range. Check its encoder, and its entry in the joint map."
             )
-        turn = self._attitude.update(time, turn, spin)
+        pelvis = self._attitude.update(time, pelvis, rates)
         if self._spline is None:
-            self._north = multiply(heading(self._first[3:7]), inverse(heading(turn)))
+            self._north = multiply(heading(self._first[3:7]), inverse(heading(pelvis)))
             self._spline = Spline(angles, time, RISE_SECONDS, 1 / FPS)
         else:
             self.stream.advance()
 
-        pose = np.concatenate([np.zeros(3), multiply(self._north, turn), angles])
+        pose = np.concatenate([np.zeros(3), multiply(self._north, pelvis), angles])
         window = self.stream.window()
         features = self.body.describe(window)
-        obs = self.body.observe(pose, spin, speeds, self._action, window[1], features[0])
+        obs = self.body.observe(pose, rates, speeds, self._action, window[1], features[0])
         obs["reference"] = features[self._future].ravel()
         parts = self._about["observation_space"]["parts"]
         action, *memory = self._session.run(
@@ -142,7 +141,7 @@ class Controller:
         self._spline.aim(aimed + self._action * self._radians, (after - before) * FPS / 2, time)
 
     def targets(self, time: float) -> Array:
-        """The motors' position targets, within the joints' ranges. Until the first decision, they
-        are the pose that the robot must begin in."""
+        """Return the motors' position targets, within the joints' ranges. Until the first decision,
+        they are the pose that the robot must begin in."""
         angles = self._first[7:] if self._spline is None else self._spline.at(time)
         return self.motors.positions(angles.clip(self.body.lower, self.body.upper))

@@ -42,16 +42,19 @@ class JointMap:
         self.slots, self.count = slots.astype(int), len(motors)
 
     def angles(self, positions: ArrayLike) -> Array:
+        """Convert the motors' readings [motors] to the joints' angles [joints], in radians."""
         return np.asarray((self._own(positions) - self.offset) * self.radians)
 
     def speeds(self, velocities: ArrayLike) -> Array:
+        """Convert the motors' rates [motors] to the joints' speeds [joints], in rad/s."""
         return np.asarray(self._own(velocities) * self.radians)
 
     def positions(self, angles: Array) -> Array:
+        """Convert the joints' angles [joints], in radians, to the motors' readings [motors]."""
         return self.spread(angles / self.radians + self.offset)
 
     def spread(self, values: ArrayLike) -> Array:
-        """In the motors' order, with 0 for those that the policy does not drive."""
+        """Put `values` [joints] in the motors' order, with 0 for those that the policy leaves."""
         spread = np.zeros(self.count)
         spread[self.slots] = values
         return spread
@@ -78,7 +81,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _motor(entry: Any) -> tuple[str, float, float]:
-    """Its joint, the radians of one unit of its reading, and its offset."""
+    """Return an entry's joint, the radians of one unit of its reading, and its offset."""
     given = entry if isinstance(entry, dict) else {"name": entry}
     name, sign, offset, unit = map(given.get, _KEYS, (None, 1, 0, "rad"))
     radians: Any = UNITS.get(unit) if isinstance(unit, str) else unit

@@ -28,48 +28,55 @@ def _pairs(a: Array, b: Array) -> Array:
 
 
 def multiply(a: Array, b: Array) -> Array:
+    """Compose the rotations: `b` acts first, and then `a`."""
     return np.asarray(_pairs(a, b) @ _PRODUCT.reshape(16, 4))
 
 
-def inverse(turn: Array) -> Array:
-    return np.asarray(turn * _CONJUGATE)
+def inverse(quat: Array) -> Array:
+    """Invert unit quaternions."""
+    return np.asarray(quat * _CONJUGATE)
 
 
-def matrix(turn: Array) -> Array:
-    return np.reshape(_pairs(turn, turn) @ _MATRIX.reshape(16, 9), (*turn.shape[:-1], 3, 3))
+def matrix(quat: Array) -> Array:
+    """Convert unit quaternions to rotation matrices [..., 3, 3]."""
+    return np.reshape(_pairs(quat, quat) @ _MATRIX.reshape(16, 9), (*quat.shape[:-1], 3, 3))
 
 
-def rotate(turn: Array, vector: Array) -> Array:
-    return np.asarray(matrix(turn) @ vector[..., None])[..., 0]
+def rotate(quat: Array, vector: Array) -> Array:
+    """Rotate vectors [..., 3]."""
+    return np.asarray(matrix(quat) @ vector[..., None])[..., 0]
 
 
 def normalised(values: Array) -> Array:
+    """Scale the last axis to length 1."""
     return np.asarray(values / np.sqrt(np.sum(values**2, axis=-1, keepdims=True) + 1e-300))
 
 
-def heading(turn: Array) -> Array:
-    """The part that turns about the vertical. Unlike yaw, it is defined at any lean."""
-    return normalised(turn * [1, 0, 0, 1] + [1e-12, 0, 0, 0])
+def heading(quat: Array) -> Array:
+    """Keep the rotation about the vertical. Unlike yaw, it is defined at any lean."""
+    return normalised(quat * [1, 0, 0, 1] + [1e-12, 0, 0, 0])
 
 
 def between(a: Array, b: Array) -> Array:
-    """The shorter turn from `a` to `b`, in `a`'s frame."""
-    turn = multiply(inverse(a), b)
-    return np.asarray(turn * np.copysign(1, turn[..., :1]))
+    """Return the shorter rotation from `a` to `b`, in `a`'s frame."""
+    quat = multiply(inverse(a), b)
+    return np.asarray(quat * np.copysign(1, quat[..., :1]))
 
 
 def from_vector(vector: Array) -> Array:
+    """Convert rotation vectors [..., 3], in radians, to quaternions."""
     half = np.sqrt(np.sum(vector**2, axis=-1, keepdims=True)) / 2 + 1e-300
     return np.concatenate([np.cos(half), vector * (np.sin(half) / half / 2)], axis=-1)
 
 
-def to_vector(turn: Array) -> Array:
-    sine = np.sqrt(np.sum(turn[..., 1:] ** 2, axis=-1, keepdims=True)) + 1e-300
-    return np.asarray(turn[..., 1:] * (2 * np.arctan2(sine, turn[..., :1]) / sine))
+def to_vector(quat: Array) -> Array:
+    """Convert quaternions to rotation vectors [..., 3], in radians."""
+    sine = np.sqrt(np.sum(quat[..., 1:] ** 2, axis=-1, keepdims=True)) + 1e-300
+    return np.asarray(quat[..., 1:] * (2 * np.arctan2(sine, quat[..., :1]) / sine))
 
 
 def mix(a: Array, b: Array, share: Any) -> Array:
-    """Poses (position, quaternion, joints) that lie `share` of the way from `a` to `b`."""
+    """Interpolate poses (position, quaternion, joints), `share` of the way from `a` to `b`."""
     mixed: Array = a + share * (b - a)
     side = np.copysign(1, np.sum(a[..., 3:7] * b[..., 3:7], axis=-1, keepdims=True))
     mixed[..., 3:7] = normalised(a[..., 3:7] + share * (side * b[..., 3:7] - a[..., 3:7]))

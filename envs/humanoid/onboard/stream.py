@@ -16,7 +16,7 @@ from .transitions import HISTORY_FRAMES, START_FRAMES, ease, fade, moved, stop
 MAX_GAP = 0.25
 """Seconds without a sound frame that are still bridged."""
 MAX_WAITING = 2 * 3600 * FPS
-_RANGE_SLACK, _MAX_TRAVEL, _MAX_SPIN, _MOVING = 0.3, 10.0, 20.0, 0.5
+_RANGE_SLACK, _MAX_TRAVEL, _MAX_ANGULAR_SPEED, _MOVING = 0.3, 10.0, 20.0, 0.5
 _COMMITTED = 5
 """Frames before the robot reaches a stop, from which late ones can no longer avert it."""
 
@@ -104,10 +104,11 @@ class Stream:
         return bool(
             (np.abs(joints - last[7:]) < 1.5 * body.max_speed * gap).all()
             and np.linalg.norm(pose[:3] - last[:3]) < _MAX_TRAVEL * gap
-            and np.linalg.norm(to_vector(between(last[3:7], pose[3:7]))) < _MAX_SPIN * gap
+            and np.linalg.norm(to_vector(between(last[3:7], pose[3:7]))) < _MAX_ANGULAR_SPEED * gap
         )
 
     def advance(self) -> None:
+        """Move on to the next frame, and refill the look-ahead."""
         self._past.append(self._ahead[0])
         if len(self._ahead) > 1:
             self._ahead.popleft()
@@ -116,7 +117,7 @@ class Stream:
         self._fill()
 
     def window(self) -> Array:
-        """The frame before the present one, the present one, and `lookahead` + 1 more."""
+        """Return the frame before the present one, the present one, and `lookahead` + 1 more."""
         count = self.lookahead + 3
         frames = [self._past[-1], *islice(self._ahead, count - 1)]
         if len(frames) < count and self._stop is not None:

@@ -13,28 +13,31 @@ _SHORTEST_STRIDE = 25
 
 
 def ease(share: Array) -> Array:
+    """Rise smoothly from 0 to 1 as `share` does."""
     share = share.clip(0, 1)
     return np.asarray(share * share * (3 - 2 * share))
 
 
 def moved(poses: Array, source: Array, target: Array) -> Array:
-    """`poses`, turned and shifted along the floor as takes the pose `source` to `target`."""
-    turn = multiply(heading(target[..., 3:7]), inverse(heading(source[..., 3:7])))
+    """Rotate and shift `poses` along the floor, by the move that takes `source` to `target`."""
+    rotation = multiply(heading(target[..., 3:7]), inverse(heading(source[..., 3:7])))
     level = np.array([1.0, 1.0, 0.0])
-    position = rotate(turn, poses[..., :3] - source[..., :3] * level) + target[..., :3] * level
-    return np.concatenate([position, multiply(turn, poses[..., 3:7]), poses[..., 7:]], axis=-1)
+    position = rotate(rotation, poses[..., :3] - source[..., :3] * level) + target[..., :3] * level
+    return np.concatenate([position, multiply(rotation, poses[..., 3:7]), poses[..., 7:]], axis=-1)
 
 
 def fade(body: Body, poses: Array, shares: Array, start: Array) -> Array:
-    """The frames after `poses[0]`, with only `shares` of their travel and of their difference from
-    the stance. They go on from the place and the heading of the pose `start`."""
+    """Return the frames after `poses[0]`, with only `shares` of their travel and of their
+    difference from the stance. They go on from the place and the heading of the pose `start`."""
     shares = shares[:, None]
     yaws = np.unwrap(2 * np.arctan2(poses[:, 6], poses[:, 3]))
-    turned = 2 * np.arctan2(start[6], start[3]) + np.cumsum(shares[:, 0] * np.diff(yaws))
+    headings = 2 * np.arctan2(start[6], start[3]) + np.cumsum(shares[:, 0] * np.diff(yaws))
     places = np.zeros((len(shares), 7))
-    places[:, 3], places[:, 6] = np.cos(turned / 2), np.sin(turned / 2)
-    turns = multiply(places[:, 3:7], inverse(heading(poses[1:, 3:7])))
-    places[:, :3] = start[:3] + np.cumsum(rotate(turns, shares * np.diff(poses[:, :3], axis=0)), 0)
+    places[:, 3], places[:, 6] = np.cos(headings / 2), np.sin(headings / 2)
+    rotations = multiply(places[:, 3:7], inverse(heading(poses[1:, 3:7])))
+    places[:, :3] = start[:3] + np.cumsum(
+        rotate(rotations, shares * np.diff(poses[:, :3], axis=0)), 0
+    )
     faded = mix(
         moved(np.tile(body.stance, (len(shares), 1)), body.stance, places),
         moved(poses[1:], poses[1:], places),
@@ -46,8 +49,8 @@ def fade(body: Body, poses: Array, shares: Array, start: Array) -> Array:
 
 
 def stop(body: Body, history: Array) -> Array:
-    """Frames that lead on from `history` to the stance. A robot cannot halt in mid-stride, so its
-    last stride is repeated, ever smaller. Any other motion coasts."""
+    """Plan frames that lead on from `history` to the stance. A robot cannot halt in mid-stride, so
+    its last stride is repeated, ever smaller. Any other motion coasts."""
     last, steps = history[-1], np.arange(STOP_FRAMES + 1)
     if period := _period(body, history):
         stride, poses = history[-1 - period :], last[None]
@@ -65,7 +68,7 @@ def stop(body: Body, history: Array) -> Array:
 
 
 def _period(body: Body, history: Array) -> int:
-    """The frames since the legs last moved as they do now, or 0 if they never did."""
+    """Count the frames since the legs last moved as they do now, or 0 if they never did."""
     legs = history[:, 7 + body.legs.ravel()]
     if len(legs) < _SHORTEST_STRIDE + 3:
         return 0

@@ -6,26 +6,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.envs.humanoid.deploying import body_figures
 from simgym.envs.humanoid.model.robot import Robot
 from simgym.envs.humanoid.motions.clip import Clip
+from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.live import LiveRetargeter
 from simgym.envs.humanoid.onboard.body import Body
 from simgym.envs.humanoid.onboard.stream import Stream
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
-from .episodes import TRAVEL_FRAMES, Episodes
-from .link import UP, Link
 from .reference import describe, lay_end_to_end
+from .state import TRAVEL_FRAMES, UP, Channel, Episodes
 
 _RING = TRAVEL_FRAMES + 1
 """Rows slide by the length of the ring `Episodes.trail`, so that its places stay valid."""
 
 
+def describe_body(robot: Robot) -> dict[str, Any]:
+    """Describe the robot in JSON values, as the controller's `Body` takes it."""
+    legs = [robot.tree.path(0, foot) for foot in robot.feet]
+    arrays = ("lower", "upper", "max_speed", "default_pose", "sole_points")
+    return {name: getattr(robot, name).tolist() for name in arrays} | {
+        "stance": generate("stand", robot).qpos[0].tolist(),
+        "legs": [(links - 1).tolist() for links in legs],
+        "leg_mounts": [robot.tree.mount[links].tolist() for links in legs],
+        "sole_radius": robot.sole_radius,
+    }
+
+
 class LiveReference:
+    """A `Reference` that is filled from a `Stream` for each of `count` envs."""
+
     def __init__(self, robot: Robot, count: int, lookahead: int) -> None:
-        self.robot, body = robot, Body(body_figures(robot))
+        self.robot, body = robot, Body(describe_body(robot))
         self.streams = [Stream(body, lookahead) for _ in range(count)]
         rows = 2 * _RING + self.streams[0].lookahead + 2
         self.reference = lay_end_to_end([Clip("", np.tile(body.stance, (rows, 1)))] * count, robot)
@@ -47,6 +60,7 @@ class LiveReference:
         return np.asarray(self._first[ids])
 
     def push(self, env: int, frame: ArrayLike | Mapping[str, Any], time: float | None) -> bool:
+        """Add a frame to the stream of `env`, and return whether it was sound."""
         if not 0 <= env < len(self.streams):
             raise UserError(f"env must be from 0 to {len(self.streams) - 1}, not {env}.")
         if isinstance(frame, Mapping):
@@ -58,8 +72,8 @@ class LiveReference:
         except (ValueError, TypeError) as error:
             raise UserError(str(error)) from None
 
-    def advance(self, live: Array, episodes: Episodes, link: Link) -> None:
-        """Lay out the frames from the next one on."""
+    def advance(self, live: Array, episodes: Episodes, channel: Channel) -> None:
+        """Move the streams of the mask `live` on by a frame, and lay out the frames ahead."""
         for env in np.flatnonzero(live).tolist():
             first = self._first[env]
             if episodes.frame[env] + 1 >= first + 2 * _RING:
@@ -68,8 +82,8 @@ class LiveReference:
                     block[:-_RING] = block[_RING:]
                 episodes.frame[env] -= _RING
                 episodes.start[env] = first
-                if link.lost_at[env] != UP:
-                    link.lost_at[env] = max(first, link.lost_at[env] - _RING)
+                if channel.lost_at[env] != UP:
+                    channel.lost_at[env] = max(first, channel.lost_at[env] - _RING)
             self.streams[env].advance()
             self._write(env, episodes.frame[env] + 1)
 

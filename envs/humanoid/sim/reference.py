@@ -33,7 +33,8 @@ _in_use: WeakValueDictionary[tuple[bytes, str], Array] = WeakValueDictionary()
 
 
 def build_reference(clips: list[Clip], robot: Robot) -> Reference:
-    """All the envs that play these clips on this robot share its arrays, so none may write."""
+    """Return the reference of `clips`. All envs that play them on this robot share its arrays, so
+    none may write to them."""
     shape = (*robot.tree, robot.feet, robot.sole_points, robot.sole_radius, robot.default_pose)
     parts = [np.asarray(part).tobytes() for part in shape]
     key = hashlib.sha256(b"".join(parts + [clip.content.encode() for clip in clips])).digest()
@@ -46,6 +47,7 @@ def build_reference(clips: list[Clip], robot: Robot) -> Reference:
 
 
 def lay_end_to_end(clips: list[Clip], robot: Robot) -> Reference:
+    """Join `clips` into a new reference."""
     lengths = np.array([len(clip.qpos) for clip in clips])
     # Filled clip by clip, since to join the parts would take twice the memory.
     qpos, qvel, links, features = wholes = [
@@ -61,15 +63,17 @@ def lay_end_to_end(clips: list[Clip], robot: Robot) -> Reference:
 
 
 def velocities(qpos: Array) -> Array:
-    """MuJoCo's qvel by central differences: linear in the world, angular in the pelvis frame."""
-    turns = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
-    spins = (turns[:-1].inv() * turns[1:]).as_rotvec()
-    spins = np.vstack([spins[:1], (spins[1:] + spins[:-1]) / 2, spins[-1:]])
+    """Estimate MuJoCo's qvel by central differences: linear in the world, angular in the pelvis
+    frame."""
+    rotations = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+    angular = (rotations[:-1].inv() * rotations[1:]).as_rotvec()
+    angular = np.vstack([angular[:1], (angular[1:] + angular[:-1]) / 2, angular[-1:]])
     rates = np.gradient(qpos, axis=0)
-    return np.hstack([FPS * rates[:, :3], FPS * spins, FPS * rates[:, 7:]])
+    return np.hstack([FPS * rates[:, :3], FPS * angular, FPS * rates[:, 7:]])
 
 
 def describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
+    """Compute the first four fields of a `Reference`, for a clip's poses [frames, nq]."""
     qpos = qpos.copy()
     qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
     qvel = velocities(qpos)

@@ -33,10 +33,14 @@ class StartSampler:
         """[2, bins]: recent visits and failures."""
 
     def record(self, ended: Array, starts: Array, frames: Array, failed: Array) -> None:
-        """Learn from the episodes in the mask `ended`. Frames are rows of the reference."""
+        """Count visits for the episodes of the mask `ended`, and failures for the mask `failed`.
+
+        `starts` and `frames` [envs] are the rows of the reference at which they began and ended.
+        """
         _record(self.counts, self._bin_of, ended, starts, frames, failed)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Draw `count` rows of the reference to start at."""
         rows = np.empty(count, np.int64)
         _sample(self.counts, self._bins, rng.random((count, 3)), np.empty(len(self._bins)), rows)
         return rows
@@ -53,7 +57,8 @@ def _record(
             kept *= 1 - 1 / (MEMORY_EPISODES_PER_BIN * bins)
             for visited in range(bin_of[starts[env]], bin_of[frames[env]] + 1):
                 counts[0, visited] += 1
-            counts[1, bin_of[max(frames[env] - LEAD_UP_FRAMES, starts[env])]] += failed[env]
+        if failed[env]:
+            counts[1, bin_of[max(frames[env] - LEAD_UP_FRAMES, starts[env])]] += 1
     for i in range(bins):
         counts[0, i] *= kept
         counts[1, i] *= kept
@@ -72,9 +77,6 @@ def _sample(counts: Array, bins: Array, draws: Array, cumulative: Array, rows: A
         )
         cumulative[i] = total
     for i in range(len(rows)):
-        low, high = 0, len(bins) - 1
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if cumulative[middle] <= draws[i, 0] else (low, middle)
+        first, count, clip_start = bins[np.searchsorted(cumulative[:-1], draws[i, 0], "right")]
         rewind = draws[i, 2] < FIRST_FRAME_SHARE
-        rows[i] = bins[low, 2] if rewind else bins[low, 0] + int(draws[i, 1] * bins[low, 1])
+        rows[i] = clip_start if rewind else first + int(draws[i, 1] * count)

@@ -4,7 +4,7 @@ import ast
 
 from simgym.envs.humanoid.deploying import controller_source
 
-SOURCE = controller_source(["proprio", "reference", "error"])
+SOURCE = controller_source()
 _IMPORTS = {"json", "math", "threading", "numpy", "onnxruntime", "annotations", "Any", "Path"}
 _IMPORTS |= {"deque", "islice", "Mapping", "Sequence", "ArrayLike", "NDArray"}
 _LATER_METHODS = {"removeprefix", "removesuffix", "with_stem", "is_relative_to", "bit_count", "lcm"}

@@ -4,15 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 
-from simgym.envs.humanoid.deploying import body_figures
 from simgym.envs.humanoid.onboard.body import Body
 from simgym.envs.humanoid.onboard.spline import Spline
 from simgym.envs.humanoid.onboard.stream import Stream
+from simgym.envs.humanoid.sim.live import describe_body
 
 
 @pytest.fixture(scope="module")
 def body(robot):
-    return Body(body_figures(robot))
+    return Body(describe_body(robot))
 
 
 def played(stream, arrivals):

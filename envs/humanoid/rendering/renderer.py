@@ -1,7 +1,5 @@
 """The picture of an episode: the robot, and its reference as a ghost beside it."""
 
-from functools import partial
-
 import mujoco
 import numpy as np
 
@@ -20,8 +18,8 @@ _G1_LEG = 0.654
 """The lengths above suit legs of this length, and grow with others."""
 
 
-class Scene:
-    """A model with two copies of the robot, for posing only."""
+class Renderer:
+    """Draws a model with two copies of the robot, which is posed and never simulated."""
 
     def __init__(self, robot: Robot, num_threads: int | None = None) -> None:
         spec, ghost = robot.build_spec("accurate"), robot.description.copy()
@@ -38,6 +36,7 @@ class Scene:
         self._size = robot.leg_length / _G1_LEG
 
     def pose(self, data: mujoco.MjData, qpos: Array, clip: Clip, frame: int) -> None:
+        """Put the robot of `data` in the pose `qpos` [nq], and its ghost in a frame of `clip`."""
         ghost = clip.qpos[frame].copy()
         ghost[:3] += self._size * GHOST_OFFSET
         data.qpos[:] = np.concatenate([qpos, ghost])
@@ -47,6 +46,7 @@ class Scene:
     def draw(
         self, qpos: Array, clip: Clip, frame: int, size: tuple[int, int], caption: str = ""
     ) -> Array:
+        """Render that pose as RGB bytes [height, width, 3]. `size` is the width and height."""
         self.pose(self._data, qpos, clip, frame)
         # Follow the reference's mean path, not the pelvis itself, which sways with every step.
         nearby = np.clip(frame + np.arange(-FPS // 2, FPS // 2 + 1), 0, len(clip.qpos) - 1)
@@ -59,24 +59,15 @@ class Scene:
 
 
 def _dress_for_viewer(spec: mujoco.MjSpec) -> None:
-    """A sky and a checkered floor for MuJoCo's renderer. The ray caster makes its own."""
-    kind, pattern = mujoco.mjtTexture, mujoco.mjtBuiltin
-    add = partial(spec.add_texture, width=128, height=128)
-    sky, white, grey = Lighting().sky, [1, 1, 1], [0.8, 0.8, 0.8]
-    add(
-        name="simgym_sky",
-        type=kind.mjTEXTURE_SKYBOX,
-        builtin=pattern.mjBUILTIN_FLAT,
-        rgb1=sky,
-        rgb2=sky,
-    )
-    add(
-        name="simgym_tiles",
-        type=kind.mjTEXTURE_2D,
-        builtin=pattern.mjBUILTIN_CHECKER,
-        rgb1=white,
-        rgb2=grey,
-    )
+    """Add a sky and a checkered floor for MuJoCo's renderer. The ray caster makes its own."""
+    kind, pattern, sky = mujoco.mjtTexture, mujoco.mjtBuiltin, Lighting().sky
+    for name, shape, builtin, first, second in (
+        ("simgym_sky", kind.mjTEXTURE_SKYBOX, pattern.mjBUILTIN_FLAT, sky, sky),
+        ("simgym_tiles", kind.mjTEXTURE_2D, pattern.mjBUILTIN_CHECKER, [1, 1, 1], [0.8, 0.8, 0.8]),
+    ):
+        spec.add_texture(
+            name=name, type=shape, builtin=builtin, rgb1=first, rgb2=second, width=128, height=128
+        )
     floor = spec.add_material(name="simgym_floor", texuniform=True, texrepeat=[2, 2])
     floor.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "simgym_tiles"
     spec.geom("floor").material = floor.name
