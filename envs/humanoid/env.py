@@ -66,6 +66,7 @@ class HumanoidTrack(BatchedEnv):
     }
     episodes_per_case = 20
     error_metrics = METRICS
+    failure_names = FAILURES
     benchmarks: ClassVar = {
         f"humanoid-{name}": f"{__package__}.benchmarks.{module}:{name}"
         for module, names in _BENCHMARKS.items()
@@ -111,8 +112,6 @@ class HumanoidTrack(BatchedEnv):
 
         self._rules = RewardTable.of(settings.rewards), Limits.of(settings.terminations)
         self._reward_columns = {name: REWARD_TERMS.index(name) for name in settings.rewards.builtin}
-        # The last name is that of `UNSUCCESSFUL`, whose episode has not ended.
-        self.failure_names = (*FAILURES, *self.user_terms.terminations, "")
         self._future_frames = np.array(settings.future_frames)
         self._action_radians = settings.action_scale * robot.max_torque / robot.kp
         self.layout = Layout(robot, len(settings.future_frames))
@@ -236,7 +235,7 @@ class HumanoidTrack(BatchedEnv):
         out, failure = Outcome.zeros(self.num_envs), self.episodes.failure
         motion = self.physics.true_qpos(), self.qvel
         advance(self.state, *self._rules, live, *motion, self.given_action, self.last_action, out)
-        self._inform_sampler((out.failed | out.finished) & live, out.failed & live)
+        self._record_starts((out.failed | out.finished) & live, out.failed & live)
         info = {
             "is_success": out.success,
             "is_partial": out.partial,
@@ -252,13 +251,10 @@ class HumanoidTrack(BatchedEnv):
             info["stream"] = np.array([stream.state for stream in self._live.streams], object)
         return Transition(out.reward, out.failed, out.finished, info)
 
-    def _record_failures(self, failed: Array, ended: Array, names: Array) -> None:
-        if failed.any():
-            for code, name in enumerate(self.user_terms.terminations, len(FAILURES)):
-                self.episodes.failure[failed & (names == name)] = code
-            self._inform_sampler(failed & ~ended, failed)
+    def _record_failures(self, failed: Array, ended: Array) -> None:
+        self._record_starts(failed & ~ended, failed)
 
-    def _inform_sampler(self, ended: Array, failed: Array) -> None:
+    def _record_starts(self, ended: Array, failed: Array) -> None:
         if self.settings.start == "adaptive" and not self._live:
             self.sampler.record(ended, self.episodes.start, self.episodes.frame, failed)
 
@@ -368,7 +364,7 @@ class HumanoidTrack(BatchedEnv):
         total, steps = self.episodes.totals[row, :, LOCAL_ERROR]
         if steps:
             caption += f"   local error {total / steps:.0f} mm"
-        if failure := self.failure_names[self.episodes.failure[row]]:
+        if failure := self.user_terms.failures[row] or FAILURES[self.episodes.failure[row]]:
             caption += f"   failed: {failure}"
         return self._renderer.draw(self.physics.true_qpos()[row], clip, frame, size, caption)
 

@@ -11,9 +11,9 @@ from simgym.terms.settings import Termination, Terminations
 from .sim.state import NO_FAILURE
 from .sim.tracking import TRAVEL_METRES, TRAVEL_SHARE, Errors
 
-FAILURES = ("", "height", "pose", "heading", "travel", "diverged")
-"""The names of the codes in `Episodes.failure`. The user's terminations have the codes after."""
-HEIGHT, POSE, HEADING, TRAVEL, DIVERGED = range(1, len(FAILURES))
+FAILURES = ("", "height", "pose", "heading", "travel", "diverged", "")
+"""The names of the codes in `Episodes.failure`. The last is that of `UNSUCCESSFUL`."""
+HEIGHT, POSE, HEADING, TRAVEL, DIVERGED = range(1, 6)
 UNSUCCESSFUL = -1
 """The code of an episode that has broken the task's own rule, and goes on under a looser one."""
 

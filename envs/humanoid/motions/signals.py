@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
+from simgym.envs.humanoid.onboard.transitions import ease
 from simgym.utils.arrays import Array
 
 from .clip import FPS
@@ -75,6 +76,4 @@ def speed(points: Array) -> Array:
 
 def smoothstep(values: Array, low: float, high: float) -> Array:
     """Return 0 below `low` and 1 above `high`, with a smooth rise between."""
-    t = np.clip((values - low) / (high - low), 0, 1)
-    eased: Array = t * t * (3 - 2 * t)
-    return eased
+    return ease((values - low) / (high - low))

@@ -45,3 +45,13 @@ def test_the_label_is_the_reference_that_an_undisturbed_env_shows():
         assert list(label.shape[1:]) == envs[1].label_spec["reference"]["shape"]
         np.testing.assert_array_equal(label.reshape(8, -1), clean)
         assert not np.array_equal(disturbed, clean)
+
+
+def test_the_teacher_sees_a_users_part_undisturbed_and_the_parts_that_the_student_lacks():
+    teacher, parts = Watcher(), {"height": lambda env: env.qpos[:, 2:3], "privileged": None}
+    env = gym.make_vec(HUMANOID, 3, observations=parts, disturbances={"observation_noise": 1})
+    obs, _ = env.reset(seed=0)
+    env.demonstrate(teacher)
+    np.testing.assert_allclose(teacher.seen["height"], env.qpos[:, 2:3], rtol=1e-6)
+    assert np.abs(obs["height"] - teacher.seen["height"]).max() > 0.01
+    assert teacher.seen.keys() - obs.keys() == {"privileged"}

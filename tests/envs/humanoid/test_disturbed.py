@@ -89,7 +89,7 @@ def test_reference_noise_reaches_the_observation_and_the_motors_as_one_signal():
     )
 
 
-def test_reference_dropout_freezes_the_reference_but_not_the_judge():
+def test_reference_dropout_freezes_the_reference_but_not_the_scoring():
     env = make({"reference_dropout": {"share": 0.3, "seconds": 0.1}}, 128, start="first")
     clean = make({}, 128, start="first")
     env.reset(seed=0), clean.reset(seed=0)
@@ -140,7 +140,7 @@ def test_a_policy_sees_and_pays_for_its_own_action_and_not_the_disturbed_one():
     assert_same(noisy[4]["reward_terms"]["action_rate"], plain[4]["reward_terms"]["action_rate"])
 
 
-def test_the_judge_sees_the_true_joints_under_an_offset():
+def test_the_metrics_are_of_the_true_joints_under_an_offset():
     env = make({"joint_offset": 1}, start="first")
     env.reset(seed=0)
     info = play(env, 1)[0][4]

@@ -68,7 +68,7 @@ def test_travel_may_fall_short_by_a_quarter_and_30_cm(walk, share, success):
     assert info["is_success"] == success
 
 
-def test_travel_is_judged_in_each_ones_own_heading():
+def test_travel_is_measured_in_each_ones_own_heading():
     env = make("walk-fast")
     info, _ = carry(env, turned(env.clips[0].qpos, 40))
     assert info["is_success"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from simgym import UserError
 from simgym.envs.humanoid.model.kinematics import local_poses
-from simgym.envs.humanoid.motions.bvh import parse_bvh, read_bvh
+from simgym.envs.humanoid.motions.bvh import parse_bvh
 from simgym.envs.humanoid.motions.clip import Clip
 from simgym.envs.humanoid.motions.feasibility import find_problems
 from simgym.envs.humanoid.motions.generated import GENERATORS, generate
@@ -92,7 +92,7 @@ def test_built_in_gaits_go_at_their_stated_speed(robot, name, velocity):
 @needs_data
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
 def test_real_captures(robot, path):
-    bvh = read_bvh(path)
+    bvh = parse_bvh(path.read_bytes(), path.name)
     qpos = solve(bvh, robot)
     has_t_pose = path.stem.split("_")[0] not in ("fair", "max", "rokoko")
     seconds = (len(bvh.frames) - 1 - has_t_pose) * bvh.frame_time
@@ -129,7 +129,8 @@ def test_the_captures_height_and_heading_change_nothing(robot, walk, result, lif
 )
 @pytest.mark.parametrize("start", [25, 60])
 def test_a_later_start_gives_the_same_frames(robot, capture, name, start):
-    bvh = read_bvh(DATA / f"mocap/cmu/train/{name}.bvh") if name else capture
+    path = DATA / f"mocap/cmu/train/{name}.bvh"
+    bvh = parse_bvh(path.read_bytes(), name) if name else capture
     bvh = replace(bvh, frames=bvh.frames[1:])
     whole = solve(bvh, robot)[start + 15 :]
     later = solve(replace(bvh, frames=bvh.frames[start * 12 // 5 :]), robot)[15:]
