@@ -1,6 +1,7 @@
 """Benchmarks of live references and the standalone controller. See docs/benchmarks.md."""
 
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,6 +15,7 @@ from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.live import LiveRetargeter
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from simgym.envs.humanoid.onboard.controller import Controller
+from simgym.evaluation.episodes import play_steps
 from simgym.export.writer import export_policy
 from simgym.runs.loading import load_policy
 
@@ -55,10 +57,8 @@ def controller(threads: int) -> Figures:
 def _local_error(frames: Any) -> float:
     policy = load_policy("humanoid")
     settings: dict[str, Any] = policy.env_kwargs | {"live": frames is not None, "start": "first"}
+    options = None if frames is None else {"frames": frames}
     with closing(HumanoidTrack(8, **settings)) as env:
-        obs, _ = env.reset(seed=0, options=None if frames is None else {"frames": frames})
-        for _ in range(280):
-            obs, _, failed, _, info = env.step(policy.act(obs))
-            if failed.any():
-                return float("inf")
-    return float(info["metrics"]["local_error_mm"].mean())
+        *_, last = islice(play_steps(env, policy.act, 0, options), 281)
+    followed = last.playing.all()
+    return float(last.info["metrics"]["local_error_mm"].mean()) if followed else float("inf")

@@ -50,7 +50,7 @@ def test_a_robot_of_meshes_stands_on_the_soles_that_they_have(own, robot):
 
 
 @pytest.mark.slow
-def test_it_is_retargeted_trained_and_filmed(cli, own, walk_bvh):
+def test_it_is_retargeted_trained_and_shown_in_a_video(cli, own, walk_bvh):
     Path("walk.bvh").write_text(walk_bvh)
     assert cli("retarget", "walk.bvh", "--robot", own, "--out", "clips")[0] == 0
     assert np.load("clips/walk.npz")["qpos"].shape == (301, 30)

@@ -41,17 +41,17 @@ def posed(model, qpos):
     return data
 
 
+def local_links(model, poses):
+    frames = [posed(model, qpos) for qpos in poses]
+    return np.array([(one.xpos[1:] - one.xpos[1]) @ one.xmat[1].reshape(3, 3) for one in frames])
+
+
 def test_each_built_in_reward_is_its_documented_function_of_the_state():
     env = started(rewards={"travel": 0.1})
     play(env, 3)
     before = env.last_action.copy()
     _, reward, *_, info = play(env, 1)
-    own, goal = (
-        np.array([(d.xpos[1:] - d.xpos[1]) @ d.xmat[1].reshape(3, 3) for d in datas])
-        for datas in (
-            [posed(env.model, q) for q in qpos] for qpos in (env.qpos, env.reference_qpos)
-        )
-    )
+    own, goal = (local_links(env.model, qpos) for qpos in (env.qpos, env.reference_qpos))
     offset, slip = env.qpos - env.reference_qpos, env.qvel - env.reference_qvel
     cosine = np.sum(env.qpos[:, 3:7] * env.reference_qpos[:, 3:7], axis=1)
     squared = {

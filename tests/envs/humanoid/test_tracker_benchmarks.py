@@ -19,13 +19,13 @@ def test_the_recomputing_baseline_gives_the_policys_actions():
 
 @pytest.mark.slow
 def test_the_sparse_benchmark_changes_both_experts_at_every_step():
-    figures = benchmarks.sparsity(1, 20, benchmarks.LARGE | {"width": 32, "expert_hidden": 8})
-    assert figures["new_experts_a_step"] == 2
-    assert figures["random_weights"] - figures["random_weights_read_a_step"] == 62 * 3 * 32 * 8
+    metrics = benchmarks.sparsity(1, 20, benchmarks.LARGE | {"width": 32, "expert_hidden": 8})
+    assert metrics["new_experts_a_step"] == 2
+    assert metrics["random_weights"] - metrics["random_weights_read_a_step"] == 62 * 3 * 32 * 8
 
 
 @pytest.mark.slow
 def test_the_shipped_tracker_endures():
-    figures = benchmarks.endurance(1, steps=2048)
-    assert figures["steps"] == 2048
-    assert 0 < figures["largest_error"] < 1e-4
+    metrics = benchmarks.endurance(1, steps=2048)
+    assert metrics["steps"] == 2048
+    assert 0 < metrics["largest_error"] < 1e-4

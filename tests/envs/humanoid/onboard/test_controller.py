@@ -35,7 +35,7 @@ def make(exported):
     return lambda *arguments: program["Controller"](exported, *arguments)
 
 
-def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imu_call_things(
+def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imus_conventions(
     exported, make, robot, walk
 ):
     random = np.random.default_rng(0)
@@ -54,8 +54,8 @@ def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imu_call_things(
     controller.reset(walk.qpos)
     for time in np.arange(120) / 50:
         qpos, qvel = env.qpos[0], env.qvel[0]
-        turn = (north * Rotation.from_quat(qpos[3:7], scalar_first=True)).as_quat(scalar_first=True)
-        controller.decide(time, turn, qvel[3:6], raw(qpos[7:]), raw(qvel[6:], 0))
+        quat = (north * Rotation.from_quat(qpos[3:7], scalar_first=True)).as_quat(scalar_first=True)
+        controller.decide(time, quat, qvel[3:6], raw(qpos[7:]), raw(qvel[6:], 0))
         obs = env.step(policy.act(obs))[0]
         wanted = raw(env.physics.ctrl[0].clip(robot.lower, robot.upper))
         errors.append(np.abs(controller.targets(time + 0.01) - wanted).max())
@@ -78,20 +78,20 @@ def test_it_walks_and_stops_in_a_plain_loop_without_simgym(exported, robot, walk
 
 
 def test_the_filter_steadies_a_jittering_imu_and_does_not_lag():
-    random, times, spin = np.random.default_rng(0), np.arange(200) / 50, np.array([0.5, -2, 1])
-    true = Rotation.from_euler("x", 1) * Rotation.from_rotvec(times[:, None] * spin)
+    random, times, gyro = np.random.default_rng(0), np.arange(200) / 50, np.array([0.5, -2, 1])
+    true = Rotation.from_euler("x", 1) * Rotation.from_rotvec(times[:, None] * gyro)
     read = (true * Rotation.from_rotvec(random.normal(0, 0.05, (200, 3)))).as_quat(
         scalar_first=True
     )
     read *= random.choice([-1, 1], (200, 1))
 
     def error(attitude):
-        turns = [attitude.update(time, turn, spin) for time, turn in zip(times, read, strict=True)]
-        return (true.inv() * Rotation.from_quat(turns, scalar_first=True)).magnitude().mean()
+        quats = [attitude.update(time, quat, gyro) for time, quat in zip(times, read, strict=True)]
+        return (true.inv() * Rotation.from_quat(quats, scalar_first=True)).magnitude().mean()
 
     steady = Attitude(0.2)
     assert error(steady) < 0.3 * error(Attitude(0))
-    np.testing.assert_allclose(steady.update(5.0, read[0], spin), read[0])  # after a pause
+    np.testing.assert_allclose(steady.update(5.0, read[0], gyro), read[0])  # after a pause
 
 
 def test_unsound_readings_change_nothing(make):
