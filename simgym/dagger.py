@@ -19,7 +19,7 @@ Expert = Callable[[EnvLoop], Record]
 
 
 def env_expert(loop: EnvLoop) -> Record:
-    """The expert of a task that has its own."""
+    """Return the labels of a task that has its own expert."""
     labels: Record = loop.env.unwrapped.labels()  # type: ignore[attr-defined]
     return labels
 
@@ -32,15 +32,16 @@ def collect(
     expert_share: float | Array,
     noise: float = 0.0,
 ) -> Record:
-    """Both parties' records of `steps` steps as [envs, steps, ...], and "valid" for their mask.
+    """Return both parties' records as [envs, steps, ...], and "valid" as their mask.
 
-    The expert drives each env with the chance `expert_share`, and the learner drives the rest.
+    The expert drives each env with the probability `expert_share`, and the learner the rest.
     A mask in its place names the envs.
-    `noise` is the most deviation of Gaussian noise on what the expert does, but not on its labels.
+    `noise` is the largest standard deviation of the Gaussian noise on what the expert does. Its
+    labels have none.
     """
     envs = loop.env.num_envs
     guided = torch.rand(envs).numpy() < expert_share
-    shakiness = noise * torch.rand(int(guided.sum()), 1) if noise else None
+    deviations = noise * torch.rand(int(guided.sum()), 1) if noise else None
     segments: Record = {}
     with torch.no_grad(), torch_threads(1):
         for step in range(steps):
@@ -52,8 +53,8 @@ def collect(
                 segments[name][:, step] = rows
             actions = np.array(actions)
             actions[guided] = labels["action"][guided]
-            if shakiness is not None:
-                actions[guided] += (shakiness * torch.randn(actions[guided].shape)).numpy()
+            if deviations is not None:
+                actions[guided] += (deviations * torch.randn(actions[guided].shape)).numpy()
             loop.step(actions)
     return segments
 
@@ -70,6 +71,7 @@ class Dataset:
         return min(self._added, self.capacity)
 
     def add(self, rows: Mapping[str, Array]) -> None:
+        """Add arrays with a row each, in place of the oldest."""
         count = len(next(iter(rows.values())))
         places = (self._added + np.arange(count)) % self.capacity
         for name, values in rows.items():
@@ -81,7 +83,7 @@ class Dataset:
     def batches(
         self, count: int, size: int, device: torch.device
     ) -> Iterator[dict[str, torch.Tensor]]:
-        """`count` random batches. No row comes twice until all have come."""
+        """Yield `count` random batches. No row comes twice until all have come."""
         size = min(size, len(self))
         passes = [torch.randperm(len(self)) for _ in range(-(-count * size // len(self)))]
         for rows in torch.cat(passes).split(size)[:count]:

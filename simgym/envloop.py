@@ -13,6 +13,8 @@ from simgym.utils.envs import AnyVectorEnv
 
 
 class Step(NamedTuple):
+    """The outcome of one step. Each array is [envs]."""
+
     reward: Array
     terminated: Array
     ended: Array
@@ -37,6 +39,7 @@ class EnvLoop:
         """Where `observation` begins an episode, so that a policy's memory must be reset."""
 
     def step(self, actions: Array) -> Step:
+        """Take `actions` [envs, action], and log the episodes that end."""
         require_finite(actions, "policy's action")
         self.observation, reward, terminated, truncated, info = self.env.step(actions)
         require_finite(reward, "reward")
@@ -46,7 +49,7 @@ class EnvLoop:
         return Step(reward, terminated, ended, valid, info)
 
     def get_state(self) -> dict[str, Any]:
-        """Empty for an env that takes no snapshots, whose episodes then start afresh on resume."""
+        """Return a snapshot. It is empty for an env that takes none, which resumes afresh."""
         if not takes_snapshots(self.env):
             return {}
         snapshot = self.env.get_state()  # type: ignore[attr-defined]
@@ -58,6 +61,7 @@ class EnvLoop:
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
+        """Go on from a snapshot."""
         if state:
             self.observation = self.env.set_state(state["env"])  # type: ignore[attr-defined]
             self.live, self.log.running = state["live"], state["running"]

@@ -21,8 +21,8 @@ ENVS = {
     "simgym/Drive-v0": "simgym.envs.driving.env:Drive",
 }
 TRAINERS = {
-    "chunked": "simgym.trainers.chunked:ChunkedTrainer",
-    "diffusion": "simgym.trainers.diffusion:DiffusionTrainer",
+    "chunked": "simgym.trainers.imitation.trainer:ChunkedTrainer",
+    "diffusion": "simgym.trainers.imitation.trainer:DiffusionTrainer",
     "ppo": "simgym.trainers.ppo.trainer:PPO",
     "router": "simgym.trainers.router.trainer:RouterTrainer",
     "sb3": "simgym.trainers.sb3.trainer:SB3",

@@ -36,8 +36,7 @@ from simgym.policies.visuomotor import VisuomotorSettings
 from simgym.registry import DISTURBANCES
 from simgym.remote.client import RemoteSettings
 from simgym.runs.experiment import load_experiment
-from simgym.trainers.chunked import ChunkedSettings
-from simgym.trainers.diffusion import DiffusionSettings
+from simgym.trainers.imitation.settings import ChunkedSettings, DiffusionSettings
 from simgym.trainers.ppo.trainer import PPOSettings
 from simgym.trainers.router.distil import DistilSettings, Losses
 from simgym.trainers.router.refine import RefineSettings

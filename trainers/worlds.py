@@ -17,6 +17,8 @@ from simgym.utils.envs import AnyVectorEnv
 
 
 class Kind(NamedTuple):
+    """The arguments that make one vector env."""
+
     env_id: str
     num_envs: int
     settings: Mapping[str, Any]
@@ -43,7 +45,7 @@ class Worlds:
             self.loops.append(EnvLoop(made, seed))
 
     def drain(self) -> dict[str, float]:
-        """Each kind of env's episodes since the last call, whoever drove."""
+        """Return the scalars of each kind's episodes since the last call, whoever drove."""
         return {
             tag.replace("episode/", f"episode_{index}/" if index else "episode/"): value
             for index, loop in enumerate(self.loops)

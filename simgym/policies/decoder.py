@@ -22,6 +22,8 @@ class Memory(NamedTuple):
 
 
 class Layer(nn.Module):
+    """The weights of a pre-norm transformer layer. Tokens are [batch, tokens, width]."""
+
     def __init__(self, width: int, heads: int, hidden: int) -> None:
         super().__init__()
         self.heads = heads
@@ -41,18 +43,22 @@ class Layer(nn.Module):
 
 
 class EncoderLayer(Layer):
+    """A layer in which every token attends to every other."""
+
     def forward(self, tokens: Tensor, bias: Tensor) -> Tensor:
-        """Every token attends to every other. `bias` [batch, tokens] weighs each as a key."""
+        """Return the new tokens. `bias` [batch, tokens] weighs each as a key."""
         queries, keys, values = self._heads(tokens)
         attend = nn.functional.scaled_dot_product_attention
         return self._finish(tokens, attend(queries, keys, values, bias[:, None, None]))
 
 
 class CachedLayer(Layer):
+    """A layer whose tokens also attend to cached keys and values."""
+
     def forward(
         self, tokens: Tensor, bias: Tensor, past: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """`bias` is [new, past + new]. It also returns the new tokens' keys and values."""
+        """Return the new tokens, and their keys and values. `bias` is [new, past + new]."""
         queries, *own = self._heads(tokens)
         keys, values = [torch.cat(pair, 2) for pair in zip(past, own, strict=False)] or own
         mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
@@ -60,6 +66,8 @@ class CachedLayer(Layer):
 
 
 class DecoderLayer(Layer):
+    """A causal layer with a cache, whose tokens also attend to a memory."""
+
     def forward(
         self, tokens: Tensor, memory: Memory, bias: Tensor, past: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,6 +97,7 @@ class Decoder(nn.Module):
             nn.init.normal_(table.weight, std=0.3)
 
     def remember(self, tokens: Tensor, bias: Tensor) -> Memory:
+        """Project `tokens` [batch, tokens, memory_width] to the keys and values of a memory."""
         keys, values = self.project(tokens).unflatten(2, (2 * self.heads, -1)).chunk(2, 2)
         keys, values = keys.permute(0, 2, 3, 1), values.transpose(1, 2)
         return Memory(keys.contiguous(), values.contiguous(), bias)
@@ -96,7 +105,7 @@ class Decoder(nn.Module):
     def forward(
         self, inputs: Tensor, memory: Memory, cache: Sequence[Tensor] = ()
     ) -> tuple[Tensor, list[Tensor]]:
-        """The states of `inputs` [batch, new, width], which follow `cache`, and the new cache."""
+        """Return the states of `inputs` [batch, new, width] after `cache`, and the new cache."""
         before, new = cache[0].shape[2] if cache else 0, inputs.shape[1]
         places = torch.arange(before + new, device=inputs.device)
         causal = (places > places[before:, None]) * HIDDEN
@@ -110,7 +119,7 @@ class Decoder(nn.Module):
     def write(
         self, tokens: Tensor, memory: Memory, cache: Sequence[Tensor] = ()
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """The logits of what follows each of `tokens`, their states, and the new cache."""
+        """Return the logits of what follows each of `tokens`, their states, and the new cache."""
         places = torch.arange(tokens.shape[1], device=tokens.device)
         places = places + (cache[0].shape[2] if cache else 0)
         states, kept = self(self.words(tokens) + self.places(places), memory, cache)

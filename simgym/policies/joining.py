@@ -9,7 +9,8 @@ _LATENESS = 0.03
 
 
 def join(taken: Array, chunk: Array, moves: int, blend_steps: int) -> Array:
-    """What is left to do of `chunk`, which was made before the actions `taken`.
+    """Align a late `chunk` [horizon, action] with the actions `taken` [steps, action], which were
+    executed during inference. Return the actions that are still to execute.
 
     An action's first `moves` values are displacements, and the others are set points. The chunk is
     entered where its path is nearest to where the robot has got, and no later than the clock says.
@@ -30,5 +31,5 @@ def join(taken: Array, chunk: Array, moves: int, blend_steps: int) -> Array:
 
 
 def _sums(actions: Array) -> Array:
-    """Of none of `actions`, of the first, of the first two, and so on."""
+    """Return the sums of none of `actions`, of the first, of the first two, and so on."""
     return np.vstack([np.zeros(actions.shape[1]), actions.cumsum(0)])

@@ -7,12 +7,14 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-Writer = Callable[[Sequence[int], int], tuple[Array, Array]]
+TokenReader = Callable[[Sequence[int], int], tuple[Array, Array]]
 """Reads tokens from a position on, and forgets whatever it had read from there. Returns, for each,
 the logits of the next token and its own state."""
 
 
 class Text(NamedTuple):
+    """What was written, and how many tokens were drafted and accepted on the way."""
+
     tokens: list[int]
     """Without the first, which was given, and with the end."""
     state: Array
@@ -22,28 +24,28 @@ class Text(NamedTuple):
 
 
 def count_accepted(draft: Sequence[int], logits: Array, threshold: float | None = None) -> int:
-    """How many of the first tokens of `draft` stand, given the main model's `logits` for each.
+    """Count the first tokens of `draft` that are accepted, given the main model's `logits`.
 
-    One stands if it is the likeliest, or if its probability is at least `threshold`.
+    A token is accepted if it is the likeliest, or if its probability is at least `threshold`.
     """
     places, logits = np.arange(len(draft)), logits[: len(draft)]
-    stands = logits.argmax(1) == draft
+    accepted = logits.argmax(1) == draft
     if threshold is not None:
         weights = np.exp(logits - logits.max(1, keepdims=True))
-        stands |= weights[places, draft] >= threshold * weights.sum(1)
-    return len(draft) if stands.all() else int(stands.argmin())
+        accepted |= weights[places, draft] >= threshold * weights.sum(1)
+    return len(draft) if accepted.all() else int(accepted.argmin())
 
 
 def write(
-    main: Writer,
+    main: TokenReader,
     first: int,
     end: int,
     limit: int,
-    drafter: Writer | None = None,
+    drafter: TokenReader | None = None,
     draft_tokens: int = 0,
     threshold: float | None = None,
 ) -> Text:
-    """At most `limit` tokens. With no `threshold`, the drafter changes only the time it takes."""
+    """Write up to `limit` tokens. With no `threshold`, the drafter changes only the speed."""
     text, read, drafted, accepted = [first], 0, 0, 0
     while True:
         draft: list[int] = []

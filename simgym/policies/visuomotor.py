@@ -10,22 +10,27 @@ from torch import Tensor, nn
 
 from simgym.config import Config, OneOrMore
 from simgym.errors import UserError
+from simgym.policies.imitation import Batch
 from simgym.policies.layers import Normaliser, mlp, select_inputs
+from simgym.policies.losses import Losses, smooth_l1
 from simgym.policies.stateful import SteppedModel, Tensors
+from simgym.utils.parts import split
 from simgym.utils.spaces import Space
 
 _WORD_WIDTH = 16
 
 
 class VisuomotorSettings(Config):
+    """The policy `visuomotor`."""
+
     hidden: OneOrMore[PositiveInt] = (256, 256)
     """The widths of the hidden layers."""
     inputs: OneOrMore[str] | None = Field(None, min_length=1)
     """The parts of a Dict observation that the policy reads. By default, all but `privileged`."""
     horizon: int = Field(4, ge=1, le=1000)
-    """The actions in a chunk."""
+    """The number of actions in a chunk. All are taken."""
     key_points: PositiveInt = 16
-    """How many it finds in each image."""
+    """The number of key points that it finds in each image."""
 
 
 class KeyPoints(nn.Module):
@@ -67,7 +72,7 @@ class VisuomotorPolicy(SteppedModel):
             )
         keys, read = select_inputs(observation_space, settings.inputs)
         super().__init__(read, action_space, label_spec, settings)
-        parts = {key: read[key] if isinstance(read, gym.spaces.Dict) else read for key in keys}
+        self.horizon, parts = settings.horizon, split(read, read)
         words = (
             label_spec.get("instruction", {}).get("vocabulary") if "instruction" in parts else ()
         )
@@ -92,19 +97,30 @@ class VisuomotorPolicy(SteppedModel):
         self.register_buffer("centre", (high + low) / 2, persistent=False)
         self.register_buffer("half_range", (high - low) / 2, persistent=False)
 
-    def vector(self, obs: Tensors) -> Tensor:
+    def update_statistics(self, obs: Tensors) -> None:
+        """Set the statistics of the vectors, unless the model has been trained before."""
+        if self.vectors and not self.normaliser.count:
+            self.normaliser.update(self._vector(obs))
+
+    def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
+        """Return the chunks' mean error, with the action range as [-1, 1]."""
+        wanted = (batch.action - self.centre) / self.half_range
+        loss = smooth_l1(self(batch.obs) - wanted, 0.1).mean()
+        return loss, {"loss/act/chunk": loss}
+
+    def _vector(self, obs: Tensors) -> Tensor:
         """The parts that are neither images nor words, side by side."""
         return torch.cat([obs[k].reshape(obs[k].shape[0], -1).float() for k in self.vectors], 1)
 
     def forward(self, obs: Tensors) -> Tensor:
-        """Chunks [batch, horizon, action], with the action range as [-1, 1]."""
+        """Return chunks [batch, horizon, action], with the action range as [-1, 1]."""
         features = [eye(obs[key]) for key, eye in zip(self.images, self.eyes, strict=True)]
         if self.vectors:
-            features.append(self.normaliser(self.vector(obs)))
+            features.append(self.normaliser(self._vector(obs)))
         if self.words:
             features.append(self.words(obs["instruction"].long()).flatten(1))
         chunks: Tensor = self.network(torch.cat(features, 1))
-        return chunks.reshape(-1, self.settings.horizon, len(self.centre))
+        return chunks.reshape(-1, self.horizon, len(self.centre))
 
     def step(self, obs: Tensors, state: Tensors) -> Tensors:
         return {"action": self.centre + self.half_range * self(obs).clamp(-1, 1)}

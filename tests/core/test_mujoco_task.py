@@ -10,7 +10,6 @@ from gymnasium.utils.env_checker import check_env
 
 from simgym import MujocoTask, UserError, load_policy
 from simgym.disturbances.choice import fitting
-from simgym.trainers.chunked.practice import following_actions
 from tests.conftest import ROOT
 from tests.helpers import assert_same, run_python
 from tests.toys import REACH
@@ -107,15 +106,6 @@ def test_it_is_collected_cloned_and_swept(putt, cli):
 def test_it_trains_under_sb3_with_spawn_workers(putt):
     script = "import putt; print(putt.train_with_sb3(1024).num_timesteps)"
     assert run_python("-c", script).split()[-1] == "1024"
-
-
-def test_a_chunk_ends_with_its_episode():
-    frames = {"age": np.array([[0, 1, 2, 3, 0, 1]]), "valid": np.array([[1, 1, 1, 0, 1, 1]], bool)}
-    chunks = following_actions(frames | {"action": np.arange(6.0).reshape(1, 6, 1)}, 3)
-    assert chunks[frames["valid"]][..., 0].tolist() == [
-        *([0, 1, 2], [1, 2, 2], [2, 2, 2]),
-        *([4, 5, 5], [5, 5, 5]),
-    ]
 
 
 @pytest.mark.slow

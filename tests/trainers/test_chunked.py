@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 from simgym import load_policy
 from simgym.datasets import Dataset, collect
 from simgym.envs.arm.language import decode
+from simgym.policies.thinkact.augmentation import add_plans, brief, older_plans, recolour, reword
 from simgym.policies.thinkact.plan import TARGET, Sizes, waypoints_of
 from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
-from simgym.trainers.chunked.plans import add_plans, brief, older_plans
-from simgym.trainers.chunked.variations import recolour, reword
 from simgym.training.launch import prepare
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
@@ -38,8 +37,8 @@ def falls(run, tag, to):
 def test_every_part_learns_and_is_logged(cli, moved):
     more = f"trainer.more_envs=[{{id: {CONVEYOR}, num_envs: 2, disturbances: {{lighting: 0.5}}}}]"
     settings = ["trainer.max_steps=900", "trainer.rollout_steps=12", "trainer.learning_rate=0.01"]
-    filming = ["trainer.video=true", "env.render_size=[96,54]"]
-    code, printed = cli(*TRAIN, more, *settings, *filming, "--out", "run")
+    video = ["trainer.video=true", "env.render_size=[96,54]"]
+    code, printed = cli(*TRAIN, more, *settings, *video, "--out", "run")
     assert code == 0, printed
     assert moved & {torch.float32, torch.float64} == {torch.float32}
     for tag in (
@@ -124,7 +123,7 @@ def test_a_reworded_dataset_teaches_its_new_words():
     experiment = load_experiment("arm-quick", [*TINY, "trainer.dataset=data", "policy.think=false"])
     with prepare(experiment, RunFolder(Path("run")), "cpu", 0.0) as training:
         frames, rows = training.trainer.source.round(expert_share=1.0)
-    assert {decode(tokens) for tokens in frames["instruction"][rows]} == {text}
+    assert {decode(tokens) for tokens in frames.obs["instruction"][rows]} == {text}
 
 
 @pytest.mark.parametrize(
@@ -175,11 +174,11 @@ def test_variations_keep_what_an_instruction_means(scenes, seed):
     add_plans(frames, Sizes.of(spec))
     batch = {k: torch.tensor(v) for k, v in (frames | {"older_plan": frames["plan"]}).items()}
     reword(batch, spec)
-    recolour(batch, spec, spared=2)
+    recolour(batch, batch, spec, spared=2)
     words = obs["instruction"][:, : batch["instruction"].shape[1]]
     meant = ~np.isin(words, spec["instruction"]["fillers"])
     np.testing.assert_array_equal(batch["instruction"][meant], words[meant])
-    turned = (batch["image"].numpy() != obs["image"]).any((1, 2, 3))
-    assert not turned[:2].any()
-    assert not np.isin(words[turned], spec["instruction"]["colours"]).any()
-    np.testing.assert_array_equal(batch["known"][:, 0].all(1), ~turned)
+    rotated = (batch["image"].numpy() != obs["image"]).any((1, 2, 3))
+    assert not rotated[:2].any()
+    assert not np.isin(words[rotated], spec["instruction"]["colours"]).any()
+    np.testing.assert_array_equal(batch["known"][:, 0].all(1), ~rotated)

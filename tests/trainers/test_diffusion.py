@@ -8,13 +8,12 @@ import torch
 from simgym import load_policy
 from simgym.devices import torch_threads
 from simgym.policies.planner.answer import SECTIONS, Layout
+from simgym.policies.planner.losses import draw_masks, joint_loss, spot_losses
+from simgym.policies.planner.settings import NoiseSchedules, SectionWeights
 from simgym.policies.planner.vision import Spots
 from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
-from simgym.trainers.diffusion.encoder_losses import spot_losses
-from simgym.trainers.diffusion.settings import NoiseSchedules, SectionWeights
-from simgym.trainers.diffusion.writer_losses import draw_masks, joint_loss
 from simgym.trainers.shards import set_gradients
 from simgym.training.launch import prepare
 from tests.envs.driving.helpers import DRIVE
@@ -108,10 +107,11 @@ def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli, moved):
 def test_in_a_recording_the_log_is_the_target():
     experiment = load_experiment("drive-quick", [*TINY, f"trainer.recordings={commonroad()}"])
     with prepare(experiment, RunFolder(Path("run")), "cpu", 0.0) as training, torch_threads(1):
-        frames = training.trainer.source.round(expert_share=0.0)
-    assert set(frames["logged"][:32]) == {0}
-    assert len(frames["logged"]) > 32
-    assert frames["logged"][32:].min() >= 3
+        frames, rows = training.trainer.source.round(expert_share=0.0)
+    logged = frames.labels["logged"][rows]
+    assert set(logged[:32]) == {0}
+    assert len(logged) > 32
+    assert logged[32:].min() >= 3
 
 
 @pytest.mark.parametrize(
@@ -139,17 +139,17 @@ def test_each_section_is_masked_by_its_own_schedule():
 
 
 def test_a_sighting_teaches_the_cell_that_shows_it():
-    sight = untrained(seeing()[0]).policy.encoder.sight
+    vision = untrained(seeing()[0]).policy.encoder.sight
     spots = Spots(torch.full((1, 2 * 9, 2), -20.0), torch.zeros(1, 2 * 9, 3))
     batch = {
         "image": torch.zeros(1, 24, 72, 3),
         "sightings": torch.tensor([[[34 / 72, 10 / 12, 25, 8, 0], [0, 0, 0, 0, 0]]]),
         "traits": torch.tensor([[[False, True], [False, False]]]),
     }
-    losses = {name: float(loss) for name, loss in spot_losses(spots, sight, batch).items()}
+    losses = {name: float(loss) for name, loss in spot_losses(spots, vision, batch).items()}
     assert losses == pytest.approx({"spots": 20, "measures": 0.975})
     spots.traits[0, 9 + 4, 1], spots.values[0, 9 + 4, 1] = 20, 1
-    assert max(spot_losses(spots, sight, batch).values()) < 1e-5
+    assert max(spot_losses(spots, vision, batch).values()) < 1e-5
 
 
 def test_only_the_diffusion_loss_is_weighted():

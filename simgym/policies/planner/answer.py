@@ -74,7 +74,7 @@ class Layout:
         self.blocks.append(range(len(self._runs) - len(parts), len(self._runs)))
 
     def encode(self, labels: Mapping[str, Array], velocity: Array) -> Array:
-        """Tokens [batch, length] of a task's labels."""
+        """Return the tokens [batch, length] of labels. `velocity` is [batch, 2], in m/s."""
         bins = coordinates.to_bins(labels["trajectory"], velocity)
         values = [np.reshape(labels[name], (len(bins), -1)) for name in LABELS[:-1]]
         tokens = np.tile(self.first, (len(bins), 1))
@@ -82,16 +82,17 @@ class Layout:
         return tokens
 
     def chosen(self, tokens: Array, section: int) -> Array:
-        """Which of its tokens each slot of a section holds."""
+        """Return which of its tokens each slot of a section holds."""
         slots = self.slots[section]
         return np.asarray(tokens[..., slots] - self.first[slots])
 
     def waypoints(self, tokens: Array, velocity: Array) -> Array:
+        """Return the waypoints [..., points, 2] that `tokens` stand for, in metres."""
         bins = self.chosen(tokens, TRAJECTORY).reshape(*tokens.shape[:-1], -1, 2)
         return coordinates.to_waypoints(bins, velocity)
 
     def text(self, tokens: Array, waypoints: Array) -> str:
-        """One answer as JSON. `waypoints` stand in for the bins, and padding is dropped."""
+        """Return one answer as JSON. `waypoints` stand in for the bins, and padding is dropped."""
         pieces = [self.vocabulary[token] for token in tokens.tolist()]
         words = self.slots[EXPLANATION].tolist()
         said = " ".join(pieces[place] for place in words if tokens[place] != self.first[place])
@@ -102,6 +103,7 @@ class Layout:
         return "".join(pieces)
 
     def parse(self, tokens: Array, waypoints: Array) -> dict[str, Any]:
+        """Return one answer as a dict."""
         answer: dict[str, Any] = json.loads(self.text(tokens, waypoints))
         return answer
 

@@ -27,17 +27,17 @@ class Bridge:
         self._step = _path(starts[1], points)[0]
 
     def chunk(self, waypoints: Array, velocity: Array) -> Array:
-        """[batch, STEPS, points, 2] in metres, of which the first is `waypoints`."""
+        """Return plans [batch, STEPS, points, 2] in metres, of which the first is `waypoints`."""
         known = np.concatenate([velocity[:, None], waypoints], 1).view(complex)[:, None]
         rates = self._rates @ known
-        turned = self._offsets @ known * np.exp(-1j * np.angle(rates) * (abs(rates) > _STANDING))
-        return np.asarray(turned.view(float))
+        rotated = self._offsets @ known * np.exp(-1j * np.angle(rates) * (abs(rates) > _STANDING))
+        return np.asarray(rotated.view(float))
 
     def join(
         self, taken: Array, waypoints: Array, ending: Array | None = None, share: float = 0.0
     ) -> Array:
-        """The chunk of a plan that came late, after the last `share` of an older plan's action
-        `ending`, and then its actions `taken`.
+        """Return the chunk of a plan that came late, after the last `share` of an older plan's
+        action `ending`, and then its actions `taken`.
 
         The car is then not where this plan meant it to be, and making up for all of that sets it
         swinging. So the plan begins now, from the car's new speed, with part of the way back to
@@ -48,20 +48,20 @@ class Bridge:
         waited = (len(taken) + share) * self._control_dt
         ahead = _path(waited + seconds, self._points) @ np.append(speed, plan)
         if ending is not None and share:
-            moved, turn, gain = self._last_part(ending @ [1, 1j], share)
-            ahead, speed = (ahead - moved) * turn, max(0.0, speed + gain)
+            moved, rotation, gain = self._last_part(ending @ [1, 1j], share)
+            ahead, speed = (ahead - moved) * rotation, max(0.0, speed + gain)
         for action in taken @ [1, 1j]:
             known = np.append(speed, action * (action[0].real > 0))
             rate = self._rates[1, 0] @ known
-            turn = np.exp(-1j * np.angle(rate) * (rate.real > _STANDING))
-            ahead, speed = (ahead - self._step @ known) * turn, abs(rate) * (rate.real > 0)
+            rotation = np.exp(-1j * np.angle(rate) * (rate.real > _STANDING))
+            ahead, speed = (ahead - self._step @ known) * rotation, abs(rate) * (rate.real > 0)
         along = plan.real + (speed - assumed) * seconds * min(1, plan.real[-1] / _STOPPING)
         across = plan.imag + _WAY_BACK * (ahead - plan).imag
         seen = np.stack([np.maximum.accumulate(along.clip(0)), across], 1)
         return np.asarray(self.chunk(seen[None], np.array([[speed, 0.0]]))[0])
 
     def _last_part(self, action: Array, share: float) -> tuple[complex, complex, float]:
-        """How far the car goes in the last `share` of a step, what turns the world into its new
+        """How far the car goes in the last `share` of a step, what rotates the world into its new
         frame, and how much speed it gains."""
         times = self._control_dt * np.array([1 - share, 1])
         known = np.append(_first_speed(action), action * (action[0].real > 0))

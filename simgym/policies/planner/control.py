@@ -7,18 +7,20 @@ import numpy as np
 
 from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy
-from simgym.policies.inputs import checked_part
+from simgym.policies.controllers import RunStage, checked_part
 from simgym.policies.planner import coordinates
 from simgym.utils.arrays import NO_ROWS, Array, Observation
 
 from .answer import Layout
 from .bridge import STEPS, Bridge
 from .decoders import DECODERS
-from .decoding_state import Page, RunStage
+from .decoding_state import DecodingState
 from .settings import Decoding, PlannerSettings
 
 
 class Plans(NamedTuple):
+    """A batch's answers. Waypoints are a second apart, in the car's frame."""
+
     tokens: Array
     """[batch, length]. With several rollouts, the trajectory is the first one's."""
     samples: Array
@@ -30,6 +32,7 @@ class Plans(NamedTuple):
 
 
 def parts_read(vision: bool) -> dict[str, type]:
+    """Return the type of each part of the observation that the planner reads."""
     vectors: dict[str, type] = {"command": np.float32, "ego": np.float32}
     return vectors | ({"image": np.uint8} if vision else {})
 
@@ -54,17 +57,18 @@ class Controller(ChunkedPolicy):
         self._counts: dict[str, int] = {}
 
     def decoding(self, **changes: Any) -> Decoding:
-        """The policy's own settings, with those of `changes` that are not `None`."""
+        """Return the policy's settings, with those of `changes` that are not `None`."""
         if not (changes := {key: value for key, value in changes.items() if value is not None}):
             return self._settings
         return Decoding.parse(self._settings.model_dump(include={*Decoding.model_fields}) | changes)
 
     def plan(self, obs: Observation, **changes: Any) -> list[dict[str, Any]]:
-        """The answers for a batch."""
+        """Return each row's answer as a dict. `changes` are settings of `Decoding`."""
         plans = self.write(obs, self.decoding(**changes))
         return list(map(self.layout.parse, plans.tokens, plans.waypoints))
 
     def write(self, obs: Observation, how: Decoding) -> Plans:
+        """Encode a batch of observations, and decode their answers."""
         seen = {name: checked_part(obs[name], name, kind) for name, kind in self.parts.items()}
         with self.stage("encode"):
             (features,) = self._run("encode", *seen.values())
@@ -72,6 +76,7 @@ class Controller(ChunkedPolicy):
             return self.decode(features, seen["ego"][:, self.velocity], how)
 
     def decode(self, features: Array, velocity: Array, how: Decoding) -> Plans:
+        """Write the answers for `features` [batch, hidden] and `velocity` [batch, 2], in m/s."""
         layout, batch = self.layout, len(features)
         if how.decoder == "regression":
             if how.rollouts > 1:
@@ -79,22 +84,20 @@ class Controller(ChunkedPolicy):
             tokens, accelerations = self._run("regress", features)
             waypoints = coordinates.integrate(accelerations, velocity)
             return Plans(tokens, waypoints[:, None], waypoints, {"passes": 0})
-        page, decoder = (
-            Page(self._run, layout, *self._run("brief", features)),
-            DECODERS[how.decoder],
-        )
+        state = DecodingState(self._run, layout, *self._run("brief", features))
+        decoder = DECODERS[how.decoder]
         if how.rollouts == 1:
-            decoder(page, layout.blocks, how)
+            decoder(state, layout.blocks, how)
         else:
-            decoder(page, layout.blocks[:-1], how)
-            page = page.fork(how.rollouts, how.temperature, self._random)
-            decoder(page, layout.blocks[-1:], how)
-        tokens = page.tokens.reshape(batch, how.rollouts, -1)
+            decoder(state, layout.blocks[:-1], how)
+            state = state.fork(how.rollouts, how.temperature, self._random)
+            decoder(state, layout.blocks[-1:], how)
+        tokens = state.tokens.reshape(batch, how.rollouts, -1)
         samples = layout.waypoints(tokens, velocity[:, None])
         counts = {
-            "passes": int(page.passes.reshape(batch, -1).max(1).sum()),
-            "checked_tokens": page.checked,
-            "accepted_tokens": page.accepted,
+            "passes": int(state.passes.reshape(batch, -1).max(1).sum()),
+            "checked_tokens": state.checked,
+            "accepted_tokens": state.accepted,
         }
         return Plans(tokens[:, 0], samples, samples.mean(1), counts)
 
@@ -124,7 +127,7 @@ class Controller(ChunkedPolicy):
         return self._counts
 
     def overlay(self, row: int) -> dict[str, Any]:
-        """The last decision's "answer", and its "samples" of the trajectory."""
+        """Return the last decision's "answer", and its "samples" of the trajectory."""
         if row not in self._asked:
             return {}
         tokens, samples, waypoints = (part[self._asked == row][0] for part in self._plans[:3])

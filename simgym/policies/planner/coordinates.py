@@ -13,7 +13,7 @@ _EDGES = (ACCELERATIONS[1:] + ACCELERATIONS[:-1]) / 2
 
 
 def effects(points: int) -> Array:
-    """[points, points]: how far each acceleration moves each waypoint.
+    """Return how far each acceleration moves each waypoint [points, points], in s².
 
     The first acts for the half second from now, and each other for the second around a waypoint.
     """
@@ -23,14 +23,14 @@ def effects(points: int) -> Array:
 
 
 def integrate(accelerations: Array, velocity: Array) -> Array:
-    """Waypoints [..., points, 2], a second apart, from the present `velocity` [..., 2]."""
+    """Return waypoints [..., points, 2] in metres, a second apart, from `velocity` [..., 2]."""
     points = accelerations.shape[-2]
     coasting = np.arange(1, points + 1)[:, None] * velocity[..., None, :]
     return np.asarray(coasting + effects(points) @ accelerations)
 
 
 def to_bins(waypoints: Array, velocity: Array) -> Array:
-    """Each bin makes up for the rounding of those before it, so that errors do not add up."""
+    """Quantise waypoints. Each bin makes up for the rounding of those before it."""
     bins, moves = np.full(waypoints.shape, HALF), effects(waypoints.shape[-2])
     for point in range(waypoints.shape[-2]):
         short = (waypoints - to_waypoints(bins, velocity))[..., point, :]
@@ -39,4 +39,5 @@ def to_bins(waypoints: Array, velocity: Array) -> Array:
 
 
 def to_waypoints(bins: Array, velocity: Array) -> Array:
+    """Return the waypoints [..., points, 2] of `bins`, in metres."""
     return integrate(ACCELERATIONS[bins], velocity)

@@ -1,21 +1,20 @@
 """Answers that are being written, with their KV cache."""
 
 import copy
-from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 
+from simgym.policies.controllers import RunStage
 from simgym.utils.arrays import Array
 
 from .answer import MASK, Layout
 
-RunStage = Callable[..., Sequence[Array]]
 Rows = Array | slice
 ALL = slice(None)
 
 
-class Page:
+class DecodingState:
     """The transformer's step at a place reads the token before it, and predicts the place's own.
 
     Args:
@@ -33,11 +32,11 @@ class Page:
         self.passes: Array = np.zeros(len(context), np.int64)
         """Those that each row took part in."""
         self.checked = self.accepted = 0
-        """Drafted values that were verified, and those of them that stood."""
-        self._luck: Array | None = None
+        """Drafted values that were verified, and those of them that were accepted."""
+        self._gumbel_noise: Array | None = None
 
     def read(self, rows: Rows, start: int, stop: int, causal_to: int) -> Array:
-        """One pass: the logits of the places from `start` to `stop`.
+        """Run one pass, and return the logits of the places from `start` to `stop`.
 
         From `causal_to` on, a place also attends to the rest of its block.
         """
@@ -52,14 +51,14 @@ class Page:
         return logits
 
     def choose(self, rows: Rows, logits: Array, stop: int) -> Array:
-        """The tokens of the places up to `stop`."""
+        """Choose the tokens of the places up to `stop`."""
         places = slice(stop - logits.shape[1], stop)
-        if self._luck is not None:
-            logits = logits + self._luck[rows, places]
+        if self._gumbel_noise is not None:
+            logits = logits + self._gumbel_noise[rows, places]
         return np.asarray(self.layout.first[places] + logits.argmax(2))
 
     def fork(self, copies: int, temperature: float, random: np.random.Generator) -> Self:
-        """Copies of each row that sample the last block.
+        """Return copies of each row that sample the last block.
 
         A place's Gumbel noise is drawn once. So choosing stays a function of the logits, and a
         verified draft is exactly the sample that token-by-token decoding would give.
@@ -70,11 +69,12 @@ class Page:
             for array in (self._context, self._cache, self._inputs, self.passes)
         )
         twin.tokens, slots = twin._inputs[:, 1:], self.layout.slots[-1]
-        twin._luck = np.zeros((len(twin.tokens), *self.layout.admitted.shape), np.float32)
-        twin._luck[:, slots] = temperature * random.gumbel(size=twin._luck[:, slots].shape)
+        noise = np.zeros((len(twin.tokens), *self.layout.admitted.shape), np.float32)
+        noise[:, slots] = temperature * random.gumbel(size=noise[:, slots].shape)
+        twin._gumbel_noise = noise
         return twin
 
 
 def rows_of(mask: Array) -> Rows:
-    """A slice where it can be, which copies nothing."""
+    """Return the rows of `mask`, as a slice if it sets all, since that copies nothing."""
     return ALL if mask.all() else np.flatnonzero(mask)

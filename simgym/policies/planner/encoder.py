@@ -1,4 +1,4 @@
-"""From an observation to one vector of features, with the heads that teach it."""
+"""From an observation to one vector of features, with the heads that train it."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,12 +10,12 @@ from simgym.policies.layers import Normaliser
 
 from .answer import BEHAVIOURS
 from .settings import PlannerSettings
-from .vision import Sight, Spots
+from .vision import Spots, VisionEncoder
 
 _BLOCKS = 2
 
 
-class Guesses(NamedTuple):
+class Predictions(NamedTuple):
     """The regression heads. All are logits but the last two."""
 
     critical_objects: Tensor
@@ -29,6 +29,8 @@ class Guesses(NamedTuple):
 
 
 class Encoder(nn.Module):
+    """A residual network over the ego's motion, the command and the vision encoder's output."""
+
     def __init__(
         self, shapes: Mapping[str, Any], spec: Mapping[str, Any], settings: PlannerSettings
     ) -> None:
@@ -38,7 +40,7 @@ class Encoder(nn.Module):
         self.body = nn.Linear(body, hidden)
         if settings.vision:
             frames, traits = spec["sightings"]["frames"], spec["traits"]["shape"][1]
-            self.sight = Sight(shapes["image"][:2], frames, settings.channels, traits, body)
+            self.sight = VisionEncoder(shapes["image"][:2], frames, settings.channels, traits, body)
             self.view, self.things = (nn.Linear(size, hidden) for size in self.sight.sizes)
         self.blocks = nn.ModuleList(
             nn.Sequential(
@@ -62,14 +64,16 @@ class Encoder(nn.Module):
     def forward(
         self, command: Tensor, ego: Tensor, image: Tensor | None = None
     ) -> tuple[Tensor, Spots | None]:
+        """Return the features [batch, hidden], and what each cell of the image holds."""
         body, spots = torch.cat([self.normaliser(ego), command], 1), None
         state = self.body(body)
         if image is not None:
-            view, things, spots = self.sight(image, body)
-            state = state + self.view(view) + self.things(things)
+            view, entities, spots = self.sight(image, body)
+            state = state + self.view(view) + self.things(entities)
         for block in self.blocks:
             state = state + block(state)
         return self.norm(state), spots
 
-    def guess(self, features: Tensor) -> Guesses:
-        return Guesses(*self.heads(features).split(self.sizes, 1))
+    def predict(self, features: Tensor) -> Predictions:
+        """Run the regression heads on `features` [batch, hidden]."""
+        return Predictions(*self.heads(features).split(self.sizes, 1))

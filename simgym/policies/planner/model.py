@@ -3,17 +3,21 @@
 from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
 import torch
 from torch import Tensor
 
 from simgym.errors import UserError
-from simgym.policies.staged import Stage, StagedModel
+from simgym.policies.imitation import Batch
+from simgym.policies.losses import Losses
+from simgym.policies.staged import Stage, StagedModel, read_parts
 from simgym.utils.spaces import Space, shapes
 
 from .answer import EXPLANATION, Layout
+from .bridge import STEPS
 from .control import Controller, parts_read
 from .encoder import Encoder
+from .hooks import PlannerHooks
+from .losses import encoder_loss, writer_loss
 from .settings import PlannerSettings
 from .writer import Writer
 
@@ -24,6 +28,8 @@ class PlannerPolicy(StagedModel, Controller):
     Settings = PlannerSettings
     settings: PlannerSettings
     controller = "planner"
+    horizon = STEPS
+    imitation_hooks = PlannerHooks
     keep_float = ("encoder.body", "encoder.heads", "writer.embed", "writer.head")
 
     def __init__(
@@ -34,18 +40,16 @@ class PlannerPolicy(StagedModel, Controller):
         settings: PlannerSettings,
     ) -> None:
         layout, parts = Layout(label_spec), parts_read(settings.vision)
-        if missing := [name for name in parts if name not in shapes(observation_space)]:
-            raise UserError(f"The planner reads {', '.join(missing)}. Use env.obs=camera.")
+        read = read_parts(observation_space, parts, "The planner", "env.obs=camera")
         if action_space.shape != (2 * layout.points,):
             raise UserError("The planner's actions are waypoints. Use env.action=trajectory.")
-        assert isinstance(observation_space, gym.spaces.Dict)
-        read = gym.spaces.Dict([(name, observation_space[name]) for name in parts])
         super().__init__(read, action_space, label_spec, settings)
         Controller.__init__(self, self.run_stage, label_spec, settings.model_dump())
         self.encoder = Encoder(shapes(read), label_spec, settings)
         self.writer = self.new_writer()
 
     def new_writer(self) -> Writer:
+        """Build an untrained transformer."""
         return Writer(self.layout, sum(self.encoder.sizes[:4]), self.settings)
 
     @cached_property
@@ -69,18 +73,22 @@ class PlannerPolicy(StagedModel, Controller):
             "bias": context.new_zeros(7, 12),
         }
 
-    def brief(self, features: Tensor) -> Tensor:
-        """The transformer's context. No gradient goes from it to the encoder."""
-        with torch.no_grad():
-            guesses = self.encoder.guess(features)
-        return self.writer.brief(features.detach(), guesses)
+    def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
+        """Return the encoder's loss on a batch from `PlannerHooks`, and its terms to log. A batch
+        with features in place of an observation gives the transformer's."""
+        if batch.obs:
+            return encoder_loss(self.encoder, batch.obs, batch.labels)
+        with torch.no_grad():  # the transformer's gradient does not reach the encoder
+            predictions = self.encoder.predict(features := batch.labels["features"])
+        context = self.writer.brief(features, predictions)
+        return writer_loss(self.writer, context, batch.labels, **batch.options)
 
     def _encode_stage(self, *parts: Tensor) -> tuple[Tensor, ...]:
         return (self.encoder(*parts)[0],)
 
     def _regress_stage(self, features: Tensor) -> tuple[Tensor, ...]:
         """An answer's tokens, with no explanation and no trajectory, and the accelerations."""
-        flags, _, along, across, accelerations, _ = self.encoder.guess(features)
+        flags, _, along, across, accelerations, _ = self.encoder.predict(features)
         layout, flags = self.layout, (flags > 0).long()
         silence = flags.new_zeros(flags.shape[0], len(layout.slots[EXPLANATION]))
         behaviours = along.argmax(1, keepdim=True), across.argmax(1, keepdim=True)
@@ -90,7 +98,7 @@ class PlannerPolicy(StagedModel, Controller):
         return tokens.scatter_add(1, places, chosen), accelerations.unflatten(1, (-1, 2))
 
     def _brief_stage(self, features: Tensor) -> tuple[Tensor, ...]:
-        context = self.writer.brief(features, self.encoder.guess(features))
+        context = self.writer.brief(features, self.encoder.predict(features))
         return context, features.new_zeros(features.shape[0], *self.writer.cache_shape)
 
     def _write_stage(

@@ -1,8 +1,8 @@
-"""The planner's settings."""
+"""The planner's settings, and those of its training."""
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from simgym.config import Config
 
@@ -16,29 +16,84 @@ DecoderName = Literal[
     "scaffold_autoregressive",
     "regression",
 ]
+Beta = tuple[PositiveFloat, PositiveFloat]
 
 
 class Decoding(Config):
     """How an answer is written. These can change after training."""
 
     decoder: DecoderName = "scaffold_speculative"
+    """The method that writes the answer. It can change after training."""
     rollouts: int = Field(1, ge=1, le=64)
-    """1 is greedy. With more, that many trajectories are sampled and averaged."""
+    """1 is greedy. With more, the first three sections are decoded once, and this many trajectories
+    are sampled and averaged. It can change after training."""
     temperature: float = Field(0.5, ge=1e-3, le=100)
-    """Of the sampled trajectories."""
+    """The temperature of the sampled trajectories. It can change after training."""
     confidence: float = Field(0.9, ge=0, le=1)
-    """The diffusion decoders reveal every token that is this likely, or else the likeliest."""
+    """A pass of diffusion reveals every token that has this probability, or else the likeliest one.
+    It can change after training."""
     draft_ahead: bool = True
-    """Whether the pass that verifies a block also drafts the next."""
+    """Whether the pass that verifies a block also drafts the next. It can change after training."""
 
 
 class PlannerSettings(Decoding):
+    """The policy `planner`."""
+
     vision: bool = True
-    """If false, it reads only the ego's motion and the command."""
+    """Whether it reads the cameras. If not, it reads only `ego` and `command`."""
     channels: PositiveInt = 32
-    """Of the first convolution. The later ones have two and three times as many."""
+    """The channels of the first convolution. The later ones have two and three times as many."""
     hidden: PositiveInt = 256
-    """The encoder's width."""
+    """The width of the encoder."""
     width: int = Field(64, gt=0, multiple_of=HEADS)
-    """The transformer's."""
+    """The width of the transformer, which has two heads."""
     layers: PositiveInt = 3
+    """The number of the transformer's layers."""
+
+
+class SectionWeights(Config):
+    """The weight of each section's diffusion loss."""
+
+    critical_objects: NonNegativeFloat = 1.5
+    """The weight of the flags."""
+    explanation: NonNegativeFloat = 1.0
+    """The weight of the explanation's words."""
+    future_meta_behavior: NonNegativeFloat = 2.0
+    """The weight of the two behaviours."""
+    trajectory: NonNegativeFloat = 3.0
+    """The weight of the accelerations."""
+
+
+class NoiseSchedules(Config):
+    """The Beta distribution from which each section draws its share of masked values."""
+
+    critical_objects: Beta = (1.0, 2.0)
+    """The two shape parameters for the flags."""
+    explanation: Beta = (1.0, 1.0)
+    """The two shape parameters for the explanation's words."""
+    future_meta_behavior: Beta = (1.0, 1.5)
+    """The two shape parameters for the behaviours."""
+    trajectory: Beta = (2.0, 1.0)
+    """The two shape parameters for the accelerations."""
+
+
+class PlannerTraining(Config):
+    """The trainer's settings that only the planner reads."""
+
+    focus: float = Field(0.6, ge=0, le=2)
+    """The encoder draws a frame with a probability in proportion to its error to this power."""
+    encoder_share: NonNegativeFloat = 1.0
+    """The frames that the encoder learns from, for each that is gathered. 0 leaves it as it is."""
+    writer_share: PositiveFloat = 0.1
+    """The frames that the transformer learns from, for each that is gathered. Half of them come in
+    the last fifth of the run."""
+    new_writer: bool = False
+    """Whether the transformer starts afresh, so that `init_from` gives only the encoder."""
+    section_weights: SectionWeights = SectionWeights()
+    """The weight of each section's diffusion loss."""
+    noise_schedules: NoiseSchedules = NoiseSchedules()
+    """The Beta distribution from which each section draws its share of masked values."""
+    writer_batch_size: PositiveInt = 32
+    """The frames in a gradient step of the transformer."""
+    writer_learning_rate: PositiveFloat = 2e-3
+    """The transformer's highest learning rate."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 PATCH, CELL = 4, 8
 """Pixels from one patch to the next, and from one cell to the next."""
 MEASURES = 3
-"""A cell's first values are the log of a thing's distance, and its velocity."""
+"""A cell's first values are the log of an entity's distance, and its velocity."""
 _VALUES = 16
 _RARE = -5.0
 
@@ -60,12 +60,12 @@ class Fovea(nn.Module):
         return nn.functional.pad(maps, self._around)
 
 
-class Sight(nn.Module):
+class VisionEncoder(nn.Module):
     """Gives the image's layout, and for each trait the values of the cells that show it.
 
     Args:
         shape: The image's height and width. `frames` lie one below the other in it.
-        body: The size of what else is known, since a thing's motion is seen against the ego's.
+        body: The size of what else is known, since motion is seen against the ego's.
     """
 
     def __init__(

@@ -10,7 +10,7 @@ from simgym.policies.decoder import CachedLayer
 
 from .answer import FLAGS, SECTIONS, TRAJECTORY, Layout
 from .coordinates import BINS, HALF, KNEE, STEP
-from .encoder import Guesses
+from .encoder import Predictions
 from .settings import HEADS, PlannerSettings
 
 _BUMPS, _RAMP = 13, 1 / 8
@@ -44,9 +44,10 @@ class Writer(nn.Module):
     """This and `flags` are one-hot [slots, length]."""
     bins: Tensor
 
-    def __init__(self, layout: Layout, guesses: int, settings: PlannerSettings) -> None:
+    def __init__(self, layout: Layout, predictions: int, settings: PlannerSettings) -> None:
         super().__init__()
         width, choices, places = settings.width, layout.admitted.shape[1], torch.eye(layout.length)
+        self.layout = layout
         self.cache_shape = (2 * settings.layers, HEADS, 0, width // HEADS)
         self._context = [width, choices, 1, 1]
         for name, constant in {
@@ -60,7 +61,7 @@ class Writer(nn.Module):
             self.register_buffer(name, constant, persistent=False)
         self.embed = nn.Linear(self.traits.shape[1], width, bias=False)
         self.places = nn.Parameter(0.3 * torch.randn(layout.length, width))
-        self.condition = nn.Linear(settings.hidden + guesses, len(SECTIONS) * width)
+        self.condition = nn.Linear(settings.hidden + predictions, len(SECTIONS) * width)
         self.layers = nn.ModuleList(
             CachedLayer(width, HEADS, 2 * width) for _ in range(settings.layers)
         )
@@ -68,9 +69,9 @@ class Writer(nn.Module):
         nn.init.normal_(self.embed.weight, std=0.3)
         nn.init.zeros_(self.head.weight)
 
-    def brief(self, features: Tensor, guesses: Guesses) -> Tensor:
-        """The context [batch, length, ...]."""
-        flags, words, along, across, accelerations, _ = guesses
+    def brief(self, features: Tensor, predictions: Predictions) -> Tensor:
+        """Return the context [batch, length, ...] of the encoder's `features` [batch, hidden]."""
+        flags, words, along, across, accelerations, _ = predictions
         known = features, flags.sigmoid(), words.sigmoid(), along.softmax(1), across.softmax(1)
         sections = self.condition(torch.cat(known, 1)).unflatten(1, (len(SECTIONS), -1))
         middles = ((accelerations / KNEE).asinh() / STEP @ self.coordinates)[..., None]
@@ -84,7 +85,7 @@ class Writer(nn.Module):
     def forward(
         self, before: Tensor, context: Tensor, cache: Sequence[Tensor], bias: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        """The states of some places, and each layer's keys and values of them in turn.
+        """Return the states of some places, and each layer's keys and values of them in turn.
 
         Args:
             before: The token before each place.
@@ -98,7 +99,7 @@ class Writer(nn.Module):
         return states, kept
 
     def logits(self, states: Tensor, context: Tensor) -> Tensor:
-        """Over each place's own tokens, from its first."""
+        """Return the logits [batch, places, choices] over each place's own tokens."""
         _, prior, middle, ordinal = context.split(self._context, 2)
         free, shift, sharpness = self.head(self.norm(states)).split(self._context[1:], 2)
         distance = (self.bins - middle.add(shift, alpha=_REACH)) * (sharpness - 1).exp()

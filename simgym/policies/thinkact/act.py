@@ -19,14 +19,16 @@ _CHANNELS, _ASK = 48, 96
 _GAP_FEATURES = 12
 
 
-class Percept(NamedTuple):
+class Location(NamedTuple):
+    """What Act finds out about the plan's target. Positions are in metres."""
+
     features: Tensor
     """All that the chunk is made from."""
     fit: Tensor
     """The logit that the plan's target is still where the plan has it."""
     holding: Tensor
     target: Tensor
-    """Where the target is, with the plan's guess corrected by the wrist image."""
+    """Where the target is, with the plan's position corrected by the wrist image."""
     wrist_points: Tensor
     """[batch, 2, 2]: where in that image the target is expected, and where it is found."""
     attention: Tensor
@@ -35,6 +37,8 @@ class Percept(NamedTuple):
 
 
 class Act(nn.Module):
+    """The networks that run for every chunk. `side` is the images', in pixels."""
+
     centres: Tensor
 
     def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
@@ -65,17 +69,17 @@ class Act(nn.Module):
         self.head = mlp([self.features + flow * (chunk + 1), width, width, width, chunk], 0.3)
 
     def see(self, wrist_image: Tensor) -> tuple[Tensor, Tensor]:
-        """Features for each cell of the image, and for the whole."""
+        """Return the features of each cell [batch, cells, channels], and of the whole image."""
         maps = self.wrist(planes(wrist_image))
         return as_cells(maps), self.overview(self.coarse(maps))
 
     def locate(
         self, image: Tensor, cells: Tensor, view: Tensor, body: Tensor, pose: Tensor, plan: Tensor
-    ) -> Percept:
-        """`body` is `proprio`, normalised, and `pose` the tool's x, y, z and yaw."""
+    ) -> Location:
+        """Find the plan's target. `body` is `proprio`, normalised, and `pose` x, y, z and yaw."""
         gaps, summary, yaw = waypoints_of(plan) - pose[:, None, :3], plan[:, SUMMARY], pose[:, 3]
-        guess = gaps[:, TARGET]
-        ahead = _turned(guess, -yaw)
+        planned = gaps[:, TARGET]
+        ahead = _rotated(planned, -yaw)
         expected = torch.cat([ahead / 0.1, ahead / (0.1 + ahead[:, 2:].abs())], 1).clamp(-4, 4)
         asked = self.ask(torch.cat([body, summary, expected], 1))
         query, spot, sharpness = asked.split([_CHANNELS, 2, 1], 1)
@@ -89,30 +93,30 @@ class Act(nn.Module):
         clues = [found, view, body, summary, expected, 3 * point, spot, 3 * (point - spot).tanh()]
         measured = self.measure(torch.cat([*clues, attention.amax(1, keepdim=True) / 3], 1))
         hidden, offset, trust, holding = measured.split([measured.shape[1] - 5, 3, 1, 1], 1)
-        target = guess + trust.sigmoid() * (_turned(0.05 * offset, yaw) - guess)
+        target = planned + trust.sigmoid() * (_rotated(0.05 * offset, yaw) - planned)
 
         there = self.recognise(crops(image, plan[:, None, PIXEL])[:, 0])
         traits = torch.stack([there, self.recognise_near(found)], 1)
         kind = summary[:, None, : self.sizes.fixed_traits]
         agreement = torch.cat([traits.sigmoid(), traits.sigmoid() * kind], 2).flatten(1)
-        fit = self.check(torch.cat([hidden, 3 * agreement, _gap_features(target - guess)], 1))
+        fit = self.check(torch.cat([hidden, 3 * agreement, _gap_features(target - planned)], 1))
 
-        seen = [_gap_features(gap) for gap in (target, gaps[:, -1], _turned(target, -yaw))]
+        seen = [_gap_features(gap) for gap in (target, gaps[:, -1], _rotated(target, -yaw))]
         features = torch.cat([hidden, body, summary, gaps.flatten(1) / 0.1, *seen], 1)
         points = torch.stack([spot, point], 1)
-        return Percept(
+        return Location(
             features, fit[:, 0], holding[:, 0], target + pose[:, :3], points, attention, traits
         )
 
     def estimate(self, features: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
-        """The chunk. The flow head also reads it as `noisy` at `time` [batch, 1], from 0 to 1."""
+        """Estimate the chunk. The flow head reads it as `noisy` at `time` [batch, 1], 0 to 1."""
         if self.settings.head == "flow":
             features = torch.cat([features, noisy.flatten(1), 2 * time - 1], 1)
         chunk: Tensor = self.head(features).unflatten(1, (CHUNK_STEPS, -1))
         return chunk
 
     def chunk(self, features: Tensor, noise: Tensor) -> Tensor:
-        """Euler steps along the straight path from `noise`. Regression takes just one."""
+        """Take Euler steps from `noise` to the chunk. Regression takes just one."""
         steps = self.settings.flow_steps if self.settings.head == "flow" else 1
         chunk = noise
         for step in range(steps):
@@ -121,7 +125,7 @@ class Act(nn.Module):
         return chunk.clamp(-1, 1)
 
 
-def _turned(vectors: Tensor, yaw: Tensor) -> Tensor:
+def _rotated(vectors: Tensor, yaw: Tensor) -> Tensor:
     (x, y, z), cosine, sine = vectors.unbind(1), yaw.cos(), yaw.sin()
     return torch.stack([cosine * x - sine * y, sine * x + cosine * y, z], 1)
 

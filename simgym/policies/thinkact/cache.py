@@ -1,4 +1,4 @@
-"""Chunks that one robot has made before, for use when it is in the same situation again."""
+"""Chunks that one robot has made before, for use when it is in the same task state again."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .settings import CacheSettings
 
 
 class ActionCache:
-    """An entry is found by the cosine similarity of its `view`. It answers only a `situation` of
+    """An entry is found by the cosine similarity of its `view`. It answers only a `state` of
     which no value is further than 1 from its own, since a chunk is a series of relative moves."""
 
     def __init__(self, settings: CacheSettings) -> None:
@@ -24,9 +24,9 @@ class ActionCache:
     def nbytes(self) -> int:
         return self._made.nbytes + sum(column.nbytes for column in self._columns.values())
 
-    def add(self, now: float, view: Array, situation: Array, **content: Array) -> None:
-        """When the cache is full, this replaces its oldest entry."""
-        entry = {"view": _unit(view), "situation": situation, **content}
+    def add(self, now: float, view: Array, state: Array, **content: Array) -> None:
+        """Store `content` at `now` seconds. In a full cache, it replaces the oldest entry."""
+        entry = {"view": _unit(view), "state": state, **content}
         if (self._made >= now - self.settings.ttl_seconds).all():
             self._grow(entry)
         slot = self._made.argmin()
@@ -44,23 +44,25 @@ class ActionCache:
             room = np.zeros((more, *values.shape), values.dtype)
             self._columns[name] = np.concatenate([self._columns.get(name, room[:0]), room])
 
-    def find(self, now: float, view: Array, situation: Array) -> int | None:
-        """The slot of the entry that answers, if any does."""
+    def find(self, now: float, view: Array, state: Array) -> int | None:
+        """Return the slot of the entry that answers, if any does."""
         settings = self.settings
         self._made[self._made < now - settings.ttl_seconds] = -np.inf
         if not len(self):
             return None
         similarity = np.where(np.isfinite(self._made), self._columns["view"] @ _unit(view), -np.inf)
-        gaps = np.abs(self._columns["situation"] - situation).max(1)
+        gaps = np.abs(self._columns["state"] - state).max(1)
         slots = np.flatnonzero((similarity >= settings.similarity_threshold) & (gaps <= 1))
         slots = slots[np.argsort(-similarity[slots], kind="stable")[: settings.top_k]]
         return int(slots[gaps[slots].argmin()]) if len(slots) else None
 
     def get(self, slot: int, name: str) -> Array:
+        """Return a part of an entry's content."""
         content: Array = self._columns[name][slot]
         return content
 
     def evict(self, slot: int) -> None:
+        """Drop an entry."""
         self._made[slot] = -np.inf
 
 

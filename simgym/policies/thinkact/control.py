@@ -7,22 +7,21 @@ import numpy as np
 
 from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy
-from simgym.policies.inputs import checked_part
+from simgym.policies.controllers import RunStage, checked_part
 from simgym.policies.joining import join
-from simgym.policies.speculation import Text
+from simgym.policies.speculation import Text, TokenReader, write
 from simgym.utils.arrays import Array, Observation
 
 from .cache import ActionCache
-from .plan import END, PLACE, SUMMARY, TARGET, Sizes, aged, waypoints_of
+from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
 from .settings import CHUNK_STEPS, ThinkActSettings
-from .writing import RunStage, write_reasoning
 
 PARTS = {"image": np.uint8, "instruction": np.int64, "proprio": np.float32, "wrist_image": np.uint8}
 EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
 _, INSTRUCTION, SUBGOAL, SCENE, OLD, ALWAYS = range(len(EVENTS))
 _SAME_POSE = np.array([0.006, 0.006, 0.006, 0.3])
 _SAME_TARGET, _SAME_PLACE, _SAME_OPENING = 0.015, 0.025, 0.2
-"""How far a situation may be from a cached one."""
+"""How far a task state may be from a cached one."""
 
 Parts = dict[str, Array]
 
@@ -172,11 +171,24 @@ class Controller(ChunkedPolicy):
         return np.stack([text.state for text in texts])
 
     def _write(self, memory: Array, prior: Array) -> Text:
-        speculation = self._settings.speculative_decoding
-        return write_reasoning(self._run, memory, prior, self.sizes.reasoning, speculation)
+        how, main = self._settings.speculative_decoding, self._reader("", memory, prior)
+        drafter = self._reader("draft_", memory, prior) if how.enabled else None
+        limit = self.sizes.reasoning
+        return write(main, START, END, limit, drafter, how.draft_tokens, how.fallback_threshold)
+
+    def _reader(self, model: str, memory: Array, prior: Array) -> TokenReader:
+        keys, values, cache = self._run(f"{model}remember", memory[None])
+        stage, known = f"{model}write", (keys, values, prior[None])
+
+        def read(tokens: Sequence[int], at: int) -> tuple[Array, Array]:
+            nonlocal cache
+            logits, states, cache = self._run(stage, np.array([tokens]), *known, cache[..., :at, :])
+            return logits[0], states[0]
+
+        return read
 
     def verbalise(self, row: int = 0) -> str:
-        """The reasoning behind an env's plan: as it was written, or decoded from its latents."""
+        """Return the reasoning behind an env's plan, as written or decoded from its latents."""
         if not self._settings.think or row >= len(self._orders) or self._orders[row, 0] < 0:
             return ""
         tokens, latents = self._texts[row], self._latents[row]
@@ -184,7 +196,7 @@ class Controller(ChunkedPolicy):
             tokens = self._write(latents, np.zeros(len(latents), np.float32)).tokens
         return " ".join(self.sizes.reasoning_words[token] for token in tokens if token != END)
 
-    def _situations(self, seen: Parts) -> tuple[Array, Array]:
+    def _task_states(self, seen: Parts) -> tuple[Array, Array]:
         """The plans, and all that a chunk depends on beside the view, in units of tolerance."""
         plans, pose = self._present(seen["row"]), seen["proprio"][:, self.sizes.pose]
         points = waypoints_of(plans)
@@ -195,8 +207,8 @@ class Controller(ChunkedPolicy):
 
     def _store(self, seen: Parts, chunks: Array) -> None:
         with self.stage("cache"):
-            _, situations = self._situations(seen)
-            for row, chunk, *key in zip(seen["row"], chunks, seen["view"], situations, strict=True):
+            _, states = self._task_states(seen)
+            for row, chunk, *key in zip(seen["row"], chunks, seen["view"], states, strict=True):
                 holding = self._holding[row]
                 self.caches[row].add(self._clock[row], *key, chunk=chunk, holding=holding)
 
@@ -204,8 +216,8 @@ class Controller(ChunkedPolicy):
         """Fill in the cached chunks. Returns the mask of those whose target failed the check."""
         rows, settings = seen["row"], self._settings
         with self.stage("cache"):
-            plans, situations = self._situations(seen)
-            queries = zip(rows, seen["view"], situations, strict=True)
+            plans, states = self._task_states(seen)
+            queries = zip(rows, seen["view"], states, strict=True)
             slots = [self.caches[row].find(self._clock[row], *query) for row, *query in queries]
         found, refused = np.array([slot is not None for slot in slots]), np.zeros(len(rows), bool)
         if settings.motion_cache.semantic_verify and found.any():
@@ -224,7 +236,7 @@ class Controller(ChunkedPolicy):
         return {"thoughts": thoughts * self._settings.think, "cache_hits": hits, **self._counts}
 
     def overlay(self, row: int) -> dict[str, Any]:
-        """What a video shows of the last decision."""
+        """Return what a video shows of the last decision."""
         event, hit = (self.details[name][row] for name in ("event", "cache_hit"))
         notes = [f"Think: {EVENTS[event]}"] * bool(event and self._settings.think)
         return {

@@ -4,22 +4,28 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
-import gymnasium as gym
 import torch
 from torch import Tensor
 
 from simgym.errors import UserError
 from simgym.policies.decoder import Decoder, Memory
+from simgym.policies.imitation import Batch
 from simgym.policies.layers import Normaliser
-from simgym.policies.staged import Stage, StagedModel
-from simgym.utils.spaces import Space, shapes
+from simgym.policies.losses import Losses
+from simgym.policies.staged import Stage, StagedModel, read_parts
+from simgym.policies.stateful import Tensors
+from simgym.utils.spaces import Space
 
-from .act import Act, Percept
+from .act import Act, Location
+from .act_losses import chunk_loss, location_losses, reflex_losses
+from .augmentation import brief
 from .control import PARTS, Controller
+from .hooks import ThinkActHooks
 from .plan import Sizes
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, ThinkActSettings
 from .think import Survey, Think
+from .think_losses import think_losses
 
 MIN_SIDE = 16
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)}
@@ -32,6 +38,8 @@ class ThinkActPolicy(StagedModel, Controller):
     Settings = ThinkActSettings
     settings: ThinkActSettings
     controller = "thinkact"
+    horizon = CHUNK_STEPS
+    imitation_hooks = ThinkActHooks
     keep_float = ("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route")
 
     def __init__(
@@ -42,14 +50,10 @@ class ThinkActPolicy(StagedModel, Controller):
         settings: ThinkActSettings,
     ) -> None:
         sizes = Sizes.of(label_spec)
-        offered = shapes(observation_space)
-        if missing := [name for name in PARTS if name not in offered]:
-            raise UserError(f"The thinkact policy reads {', '.join(missing)}. Use env.obs=pixels.")
-        assert isinstance(observation_space, gym.spaces.Dict)
-        side = (offered["image"] or (0,))[0]
+        read = read_parts(observation_space, PARTS, "The thinkact policy", "env.obs=pixels")
+        side = (read["image"].shape or (0,))[0]
         if side < MIN_SIDE:
             raise UserError(f"The thinkact policy needs an env.image_size of {MIN_SIDE} or more.")
-        read = gym.spaces.Dict([(name, observation_space[name]) for name in PARTS])
         super().__init__(read, action_space, label_spec, settings)
         Controller.__init__(self, self.run_stage, label_spec, settings.model_dump())
         self.normaliser = Normaliser(sizes.proprio)
@@ -61,7 +65,7 @@ class ThinkActPolicy(StagedModel, Controller):
 
     @property
     def centre(self) -> Tensor:
-        """Where the tool usually is."""
+        """Where the tool usually is, in metres."""
         return self.normaliser.mean[self.sizes.pose[:3]]
 
     @cached_property
@@ -77,7 +81,7 @@ class ThinkActPolicy(StagedModel, Controller):
         add("check", self._check_stage, "image cells view proprio plan", "features fit holding")
         add("act", self._act_stage, "features noise", "chunk")
         if not self.settings.think:
-            add("guess", self._guess_stage, "image view proprio instruction", "plan")
+            add("guess", self._reflex_stage, "image view proprio instruction", "plan")
             return stages
         add("read", self._read_stage, "image view proprio instruction", "memory prior points")
         add("ponder", self._ponder_stage, "memory prior", "latents")
@@ -103,36 +107,81 @@ class ThinkActPolicy(StagedModel, Controller):
             made["cache"] = torch.nn.functional.pad(known["cache"], (0, 0, 0, 5))
         return known | made
 
-    def survey(self, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor) -> Survey:
+    def update_statistics(self, obs: Tensors) -> None:
+        """Set the statistics of `proprio`, unless the model has been trained before."""
+        if not self.normaliser.count:
+            self.normaliser.update(obs["proprio"])
+
+    def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
+        """Return the sum of all losses on a batch from `ThinkActHooks`, and each one to log."""
+        if "plan" in batch.labels:
+            losses, metrics = self._losses(batch.obs | batch.labels, batch.action, **batch.options)
+        else:
+            losses, metrics = {"act/chunk": self._unplanned_loss(batch.action, **batch.obs)}, {}
+        total = torch.stack(list(losses.values())).sum()
+        return total, metrics | {f"loss/{name}": loss for name, loss in losses.items()}
+
+    def _losses(
+        self, batch: Tensors, chunks: Tensor, think_rows: int, text_rows: int
+    ) -> tuple[Losses, Tensors]:
+        image, proprio, words = batch["image"], batch["proprio"], batch["instruction"]
+        body, (cells, view) = self.normaliser(proprio), self.act.see(batch["wrist_image"])
+        if self.settings.think:
+            some = {name: column[:think_rows] for name, column in batch.items()}
+            summarizer = self.settings.visual_summarizer.model_copy(update={"enabled": True})
+            inputs = some["image"], view[:think_rows], body[:think_rows], some["instruction"]
+            memory, prior, patches = self.think.read(*inputs, summarizer)
+            survey = self._survey(memory, prior, patches.points, some["proprio"])
+            losses, metrics = think_losses(self.think, patches, survey, some, text_rows)
+        else:
+            plan, heat = self.reflex(image, view, body, words, self.centre)
+            losses, metrics = reflex_losses(plan, heat, self.reflex.centres, batch), {}
+        given = brief(batch, self.sizes)
+        location = self._locate(image, cells, view, proprio, given.plan)
+        losses["act/chunk"] = chunk_loss(self.act, location.features, chunks, given.usable)
+        return losses | location_losses(self.act, location, given, batch), metrics
+
+    def _unplanned_loss(
+        self,
+        chunks: Tensor,
+        image: Tensor,
+        instruction: Tensor,
+        proprio: Tensor,
+        wrist_image: Tensor,
+    ) -> Tensor:
+        """With actions as the only labels, the plan is the model's own. A trained Think is left
+        as it is, and so is all that it relies on."""
+        with torch.set_grad_enabled(not self.settings.think):
+            cells, view = self.act.see(wrist_image)
+            if self.settings.think:
+                memory, prior, points = self._read_stage(image, view, proprio, instruction)
+                thought = self.think.ponder(memory, prior)[:, -1]
+                plan = self._plan_stage(thought, memory, prior, points, proprio)[0]
+            else:
+                plan = self._reflex_stage(image, view, proprio, instruction)[0]
+            features = self._locate(image, cells, view, proprio, plan).features
+        return chunk_loss(self.act, features, chunks, torch.ones_like(chunks[:, 0, 0]))
+
+    def _survey(self, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor) -> Survey:
         body, tool = self.normaliser(proprio), proprio[:, self.sizes.pose[:3]]
         return self.think.survey(memory, prior, points, body, tool, self.centre)
 
-    def locate(
+    def _locate(
         self, image: Tensor, cells: Tensor, view: Tensor, proprio: Tensor, plan: Tensor
-    ) -> Percept:
+    ) -> Location:
         body, pose = self.normaliser(proprio), proprio[:, self.sizes.pose]
         return self.act.locate(image, cells, view, body, pose, plan)
-
-    def make_plan(
-        self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
-    ) -> Tensor:
-        """By the latent path, or by the planner that stands in for Think."""
-        if not self.settings.think:
-            return self._guess_stage(image, view, proprio, instruction)[0]
-        memory, prior, points = self._read_stage(image, view, proprio, instruction)
-        thought = self.think.ponder(memory, prior)[:, -1]
-        return self._plan_stage(thought, memory, prior, points, proprio)[0]
 
     def _check_stage(
         self, image: Tensor, cells: Tensor, view: Tensor, proprio: Tensor, plan: Tensor
     ) -> tuple[Tensor, ...]:
-        percept = self.locate(image, cells, view, proprio, plan)
-        return percept.features, percept.fit.sigmoid(), percept.holding.sigmoid()
+        location = self._locate(image, cells, view, proprio, plan)
+        return location.features, location.fit.sigmoid(), location.holding.sigmoid()
 
     def _act_stage(self, features: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
         return (self.act.chunk(features, noise),)
 
-    def _guess_stage(
+    def _reflex_stage(
         self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
     ) -> tuple[Tensor, ...]:
         return (self.reflex(image, view, self.normaliser(proprio), instruction, self.centre)[0],)
@@ -141,8 +190,8 @@ class ThinkActPolicy(StagedModel, Controller):
         self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
     ) -> tuple[Tensor, ...]:
         body, summarizer = self.normaliser(proprio), self._settings.visual_summarizer
-        memory, prior, sight = self.think.read(image, view, body, instruction, summarizer)
-        return memory, prior, sight.points
+        memory, prior, patches = self.think.read(image, view, body, instruction, summarizer)
+        return memory, prior, patches.points
 
     def _ponder_stage(self, memory: Tensor, prior: Tensor) -> tuple[Tensor, ...]:
         return (self.think.ponder(memory, prior),)
@@ -150,7 +199,7 @@ class ThinkActPolicy(StagedModel, Controller):
     def _plan_stage(
         self, thought: Tensor, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor
     ) -> tuple[Tensor, ...]:
-        survey = self.survey(memory, prior, points, proprio)
+        survey = self._survey(memory, prior, points, proprio)
         chosen = self.think.point(thought, survey).argmax(1, keepdim=True)
         return self.think.conclude(thought, survey, chosen)[:2]
 

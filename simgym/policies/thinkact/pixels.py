@@ -10,18 +10,18 @@ CROP_VALUES = 3 * CROP**2
 
 
 def planes(image: Tensor) -> Tensor:
-    """Bytes [batch, height, width, 3] as a convolution takes them."""
+    """Scale bytes [batch, height, width, 3] as a convolution takes them."""
     return image.float().mul_(1 / 64).sub_(2).permute(0, 3, 1, 2)
 
 
 def cell_centres(side: int) -> Tensor:
-    """The points [side * side, 2] of a square grid, row by row."""
+    """Return the points [side * side, 2] of a square grid, row by row."""
     steps = (2 * torch.arange(side) + 1) / side - 1
     return torch.cartesian_prod(steps, steps).flip(1)
 
 
 def crops(image: Tensor, points: Tensor) -> Tensor:
-    """The pixels [batch, points, CROP_VALUES] around each point. An edge's pixels repeat."""
+    """Cut out pixels [batch, points, CROP_VALUES] around each point. An edge's pixels repeat."""
     side = image.shape[1]
     corner = ((points.detach() + 1) * (side / 2) - CROP / 2).round().long()
     lines = (corner[..., None] + torch.arange(CROP, device=image.device)).clamp(0, side - 1)
@@ -31,7 +31,7 @@ def crops(image: Tensor, points: Tensor) -> Tensor:
 
 
 def convolutions(*layers: tuple[int, int, int, int], inputs: int = 3) -> nn.Sequential:
-    """Each layer is its channels, kernel size, stride and dilation."""
+    """Build ReLU convolutions. Each layer is its channels, kernel size, stride and dilation."""
     stack = nn.Sequential()
     for channels, kernel, stride, dilation in layers:
         padding = 0 if kernel == stride else dilation * (kernel // 2)
@@ -43,5 +43,5 @@ def convolutions(*layers: tuple[int, int, int, int], inputs: int = 3) -> nn.Sequ
 
 
 def as_cells(maps: Tensor) -> Tensor:
-    """Feature maps as [batch, cells, channels]."""
+    """Lay feature maps out as [batch, cells, channels]."""
     return maps.permute(0, 2, 3, 1).flatten(1, 2)

@@ -23,12 +23,13 @@ START, END = 0, 1
 
 
 def waypoints_of(plan: T) -> T:
+    """Return the waypoints [..., POINTS, 3] of plans, in metres."""
     points: T = plan[..., WAYPOINTS].reshape(*plan.shape[:-1], POINTS, 3)
     return points
 
 
 def aged(plan: T, seconds: T) -> T:
-    """Plans [batch, size] as they stand `seconds` [batch] after they were made."""
+    """Return plans [batch, size] as they stand `seconds` [batch] after they were made."""
     moved: T = plan * 1
     moved[:, MOVING] += plan[:, VELOCITIES] * seconds[:, None]
     return moved
@@ -48,12 +49,13 @@ class Sizes(NamedTuple):
     reasoning: int
     traits: int
     fixed_traits: int
-    """How many of the first traits tell one kind of thing from another."""
+    """How many of the first traits tell one kind of entity from another."""
     places: list[int]
-    """The things that goals 1 and up stand for."""
+    """The entities that goals 1 and up stand for."""
 
     @classmethod
     def of(cls, spec: Mapping[str, Any]) -> Self:
+        """Read the sizes, or refuse a task that lacks a label."""
         wanted = ("instruction", "proprio", "action", "reasoning", *PLAN_LABELS)
         if missing := [name for name in wanted if name not in spec]:
             raise UserError(

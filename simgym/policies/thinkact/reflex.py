@@ -31,7 +31,7 @@ class Reflex(nn.Module):
     def forward(
         self, image: Tensor, view: Tensor, body: Tensor, instruction: Tensor, centre: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The plan, and the log-probabilities [batch, cells] of where its target is."""
+        """Return the plan, and the log-probabilities [batch, cells] of where its target is."""
         said = (instruction > 0)[..., None]
         words = self.words(instruction) * said
         told = torch.cat([words.sum(1) / 8, words.relu().amax(1), body], 1)

@@ -11,7 +11,7 @@ from simgym.policies.layers import mlp
 from .act import VIEW
 from .plan import POINTS, VELOCITIES, Sizes
 from .settings import DRAFTS, HEADS, Summarizer, ThinkActSettings
-from .tokens import Patches, Sight, Words, pick
+from .tokens import Patches, PatchTokens, Words, pick
 
 NOTHING, HAND, FIRST_PATCH = range(3)
 """The tokens that a plan can be about. The first is the robot's, and the second the wrist's."""
@@ -38,6 +38,8 @@ class Survey(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """A plan, and what its losses need."""
+
     plan: Tensor
     confidence: Tensor
     goal: Tensor
@@ -48,6 +50,8 @@ class Verdict(NamedTuple):
 
 
 class Think(nn.Module):
+    """The networks that run when there is a plan to make. `side` is the images', in pixels."""
+
     def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
         super().__init__()
         width, self.sizes = settings.width, sizes
@@ -74,25 +78,26 @@ class Think(nn.Module):
         self.route = mlp([3 * width + sizes.proprio + sizes.goals, 2 * width, sum(_ROUTE)], 0.1)
 
     def draft(self, size: str) -> Decoder:
+        """Return the draft model of the preset `size`."""
         draft = self.drafts[size]
         assert isinstance(draft, Decoder)
         return draft
 
     def read(
         self, image: Tensor, view: Tensor, body: Tensor, instruction: Tensor, summarizer: Summarizer
-    ) -> tuple[Tensor, Tensor, Sight]:
-        """The memory [batch, tokens, width] and its prior. `body` is `proprio`, normalised."""
-        sight = self.patches(image, summarizer)
+    ) -> tuple[Tensor, Tensor, PatchTokens]:
+        """Encode a memory [batch, tokens, width] and its prior. `body` is normalised `proprio`."""
+        patches = self.patches(image, summarizer)
         own = torch.stack([self.robot(body), self.hand(torch.cat([view, body], 1))], 1)
-        memory = torch.cat([own, sight.tokens, self.words(instruction)], 1)
+        memory = torch.cat([own, patches.tokens, self.words(instruction)], 1)
         padding = (instruction == 0) * HIDDEN
-        prior = torch.cat([torch.zeros_like(own[..., 0]), sight.prior, padding], 1)
+        prior = torch.cat([torch.zeros_like(own[..., 0]), patches.prior, padding], 1)
         for layer in self.layers:
             memory = layer(memory, prior)
-        return self.norm(memory), prior, sight
+        return self.norm(memory), prior, patches
 
     def ponder(self, memory: Tensor, prior: Tensor) -> Tensor:
-        """Latents [batch, steps, width]. Each is the decoder's state after it has read the last."""
+        """Return latents [batch, steps, width]. Each is the decoder's state after the last."""
         known, inputs, latents = self.decoder.remember(memory, prior), memory[:, :1], []
         cache: list[Tensor] = []
         for place in self.latent_places:
@@ -109,13 +114,14 @@ class Think(nn.Module):
         tool: Tensor,
         centre: Tensor,
     ) -> Survey:
+        """Read off what each token shows. `tool` and its usual place `centre` are in metres."""
         points = nn.functional.pad(points, (0, 0, FIRST_PATCH, 0))
         *logits, nudge = self.read_off(memory[:, : points.shape[1]]).split(self._facts, 2)
         position = centre + _REACH * self.unproject(points) + _NUDGE * nudge
         return Survey(memory, prior, body, tool, points, position, *logits)
 
     def point(self, thought: Tensor, survey: Survey) -> Tensor:
-        """The logits of which token the plan is to be about."""
+        """Return the logits of which token the plan is to be about."""
         count, query = survey.points.shape[1], self.query(thought) * thought.shape[1] ** -0.5
         scores: Tensor = (survey.memory[:, :count] @ query[..., None])[..., 0]
         return scores + survey.prior[:, :count]
@@ -123,7 +129,7 @@ class Think(nn.Module):
     def conclude(
         self, thought: Tensor, survey: Survey, chosen: Tensor, goal: Tensor | None = None
     ) -> Verdict:
-        """The plan for the token `chosen` [batch, 1]. Training gives the true `goal` too."""
+        """Make the plan for the token `chosen` [batch, 1]. Training gives the true `goal` too."""
 
         def own(rows: Tensor) -> Tensor:
             return pick(rows, chosen)[:, 0]

@@ -18,7 +18,9 @@ _SAME_SPOT = 0.052
 _SIDES = ((1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0))
 
 
-class Sight(NamedTuple):
+class PatchTokens(NamedTuple):
+    """The scene image as Think reads it."""
+
     tokens: Tensor
     """[batch, tokens, width]: the patches, with the most attended first, and then any summaries."""
     prior: Tensor
@@ -28,7 +30,7 @@ class Sight(NamedTuple):
     traits: Tensor
     """[batch, patches, traits]: the logits of what it is, from its own pixels."""
     maps: Tensor
-    """[batch, cells, 3]: for every patch, the logit that it shows a thing, and that point."""
+    """[batch, cells, 3]: for every patch, the logit that it shows an entity, and that point."""
 
 
 class Patches(nn.Module):
@@ -55,7 +57,7 @@ class Patches(nn.Module):
         self.register_buffer("centres", cell_centres(self.cells), persistent=False)
         self.register_buffer("sides", torch.tensor(_SIDES).T, persistent=False)
 
-    def forward(self, image: Tensor, summarizer: Summarizer) -> Sight:
+    def forward(self, image: Tensor, summarizer: Summarizer) -> PatchTokens:
         features = as_cells(self.spot(planes(image)))
         scores = self.score(features)
         points = self.centres + scores[..., 1:] * (2 / self.cells)
@@ -66,12 +68,12 @@ class Patches(nn.Module):
         count = self.cells**2
         kept = min(summarizer.top_k_patch_keep, count) if summarizer.enabled else count
         own_prior, index = prior.topk(kept)
-        everything = torch.cat([points, features], 2)
-        own = pick(everything, index)
+        cells = torch.cat([points, features], 2)
+        own = pick(cells, index)
         pixels = crops(image, own[..., :2])
         if kept < count:
             weights = prior.exp().scatter(1, index, 0.0)[..., None]
-            totals = self._regions(summarizer) @ torch.cat([weights, weights * everything], 2)
+            totals = self._regions(summarizer) @ torch.cat([weights, weights * cells], 2)
             mass = totals[..., :1] + 1e-12
             own = torch.cat([own, totals[..., 1:] / mass], 1)
             own_prior = torch.cat([own_prior, mass[..., 0].detach().log()], 1)
@@ -84,7 +86,7 @@ class Patches(nn.Module):
         )
         heard = nn.functional.pad(heard, (0, 0, 0, tokens.shape[1] - kept))
         tokens = tokens + heard + self.place(_waves(points))
-        return Sight(tokens, own_prior, points[:, :kept], traits, maps)
+        return PatchTokens(tokens, own_prior, points[:, :kept], traits, maps)
 
     def _regions(self, summarizer: Summarizer) -> Tensor:
         """Which cells [summaries, cells] each summary token covers."""
@@ -93,7 +95,7 @@ class Patches(nn.Module):
         return (y * side + x == torch.arange(side**2, device=x.device)[:, None]).float()
 
     def _neighbours(self, landmarks: Tensor, points: Tensor, prior: Tensor) -> Tensor:
-        """Each landmark tells the nearest thing on each of its four sides what it looks like."""
+        """Each landmark tells the nearest entity on each of its four sides what it looks like."""
         count = landmarks.shape[1]
         gaps = points[:, None] - points[:, :count, None]
         distance = (gaps * gaps).sum(3, keepdim=True).sqrt()
@@ -106,7 +108,7 @@ class Patches(nn.Module):
 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:
-    """The entries `index` [batch, chosen] of `rows` [batch, entries, size]."""
+    """Gather the entries `index` [batch, chosen] of `rows` [batch, entries, size]."""
     return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[2]))
 
 

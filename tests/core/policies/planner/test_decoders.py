@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from simgym.policies.planner.answer import MASK, SECTIONS
 from simgym.policies.planner.decoders import DECODERS
-from simgym.policies.planner.decoding_state import ALL, Page
-from simgym.trainers.diffusion.writer_losses import both_logits
+from simgym.policies.planner.decoding_state import ALL, DecodingState
+from simgym.policies.planner.losses import both_logits
 from simgym.utils.arrays import take
 from tests.planners import seeing, untrained
 
@@ -18,8 +18,14 @@ def features_of(model, obs):
     return model.run_stage("encode", *(obs[name] for name in model.parts))[0]
 
 
-def page_of(model, obs):
-    return Page(model.run_stage, model.layout, *model.run_stage("brief", features_of(model, obs)))
+def state_of(model, obs):
+    return DecodingState(
+        model.run_stage, model.layout, *model.run_stage("brief", features_of(model, obs))
+    )
+
+
+def context_of(model, obs):
+    return torch.from_numpy(model.run_stage("brief", features_of(model, obs))[0])
 
 
 def any_tokens(layout, batch, seed):
@@ -61,10 +67,10 @@ def test_speculation_samples_what_token_by_token_decoding_does():
 def test_samples_follow_the_softmax_at_their_temperature():
     env, obs = seeing()
     model = untrained(env).policy
-    page = page_of(model, take(obs, slice(1))).fork(3000, 0.5, np.random.default_rng(0))
+    state = state_of(model, take(obs, slice(1))).fork(3000, 0.5, np.random.default_rng(0))
     place, logits = model.layout.slots[-1][0], model.layout.admitted[0].copy()
     logits[:3] = 0, 0.5, -0.5
-    chosen = page.choose(ALL, np.tile(logits, (3000, 1, 1)), place + 1) - model.layout.first[place]
+    chosen = state.choose(ALL, np.tile(logits, (3000, 1, 1)), place + 1) - model.layout.first[place]
     weights = np.exp(logits[:3] / 0.5)
     np.testing.assert_allclose(np.bincount(chosen[:, 0]) / 3000, weights / weights.sum(), atol=0.03)
 
@@ -94,13 +100,13 @@ def test_confidence_sets_the_passes_of_section_diffusion():
 def test_a_later_section_cannot_change_an_earlier_ones_logits(section, whole):
     env, obs = seeing()
     model = untrained(env).policy
-    layout, features = model.layout, torch.from_numpy(features_of(model, obs))
+    layout, context = model.layout, context_of(model, obs)
     tokens, masked = torch.from_numpy(any_tokens(layout, 6, 0)), torch.rand(6, layout.length) < 0.5
     changed, later = tokens.clone(), layout.slots[section]
     changed[:, later] = torch.from_numpy(any_tokens(layout, 6, 1))[:, later]
     masked[:, later] = False
     earlier = layout.sections[layout.values] < section
-    results = (both_logits(model, features, one, masked, whole) for one in (tokens, changed))
+    results = (both_logits(model.writer, context, one, masked, whole) for one in (tokens, changed))
     for before, after in zip(*results, strict=True):
         assert torch.equal(before[:, earlier], after[:, earlier])
         assert not torch.equal(before[:, ~earlier], after[:, ~earlier])
@@ -109,14 +115,14 @@ def test_a_later_section_cannot_change_an_earlier_ones_logits(section, whole):
 def test_a_block_attends_both_ways_but_never_to_what_is_masked():
     env, obs = seeing()
     model = untrained(env).policy
-    layout, features = model.layout, torch.from_numpy(features_of(model, obs))
+    layout, context = model.layout, context_of(model, obs)
     tokens, changed = (torch.from_numpy(any_tokens(layout, 6, 0)) for _ in range(2))
     masked, last = torch.zeros_like(tokens, dtype=bool), layout.values[-1]
     changed[:, last] = layout.first[last] + (tokens[:, last] == layout.first[last])
     for hidden in (False, True):
         masked[:, last] = hidden
         (noisy, clean), (other_noisy, other_clean) = (
-            both_logits(model, features, one, masked) for one in (tokens, changed)
+            both_logits(model.writer, context, one, masked) for one in (tokens, changed)
         )
         assert torch.equal(clean, other_clean)
         assert torch.equal(noisy[:, -10], other_noisy[:, -10]) == hidden
@@ -125,14 +131,16 @@ def test_a_block_attends_both_ways_but_never_to_what_is_masked():
 def test_the_cache_gives_the_logits_of_training():
     env, obs = seeing()
     model = untrained(env).policy
-    layout, page, tokens = model.layout, page_of(model, obs), any_tokens(model.layout, 6, 0)
+    layout, state, tokens = model.layout, state_of(model, obs), any_tokens(model.layout, 6, 0)
     masked = (np.random.default_rng(0).random(tokens.shape) < 0.5) & ~layout.scaffold
     noisy, clean = [], []
     for block in layout.blocks:
-        page.tokens[:, block] = np.where(masked, MASK, tokens)[:, block]
-        noisy.append(page.read(ALL, block.start, block.stop, block.start))
-        page.tokens[:, block] = tokens[:, block]
-        clean += [page.read(ALL, place, place + 1, place + 1) for place in block]
-    trained = both_logits(model, *map(torch.from_numpy, (features_of(model, obs), tokens, masked)))
+        state.tokens[:, block] = np.where(masked, MASK, tokens)[:, block]
+        noisy.append(state.read(ALL, block.start, block.stop, block.start))
+        state.tokens[:, block] = tokens[:, block]
+        clean += [state.read(ALL, place, place + 1, place + 1) for place in block]
+    trained = both_logits(
+        model.writer, context_of(model, obs), *map(torch.from_numpy, (tokens, masked))
+    )
     for passes, logits in zip((noisy, clean), trained, strict=True):
         np.testing.assert_allclose(np.hstack(passes)[:, layout.values], logits.detach(), 1e-4, 1e-3)

@@ -14,7 +14,7 @@ def facing(degrees):
     return 3 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
 
 
-def test_an_entry_answers_a_like_view_in_its_situation_until_it_expires_or_is_evicted():
+def test_an_entry_answers_a_like_view_in_its_task_state_until_it_expires_or_is_evicted():
     cache = ActionCache(CacheSettings(similarity_threshold=0.75, ttl_seconds=5))
     assert cache.find(0, facing(0), HERE) is None
     cache.add(1, facing(0), HERE, chunk=np.ones(3))

@@ -124,8 +124,8 @@ def test_its_reasoning_names_what_comes_next(settings):
 
 @pytest.mark.slow
 def test_it_catches_objects_though_its_answers_are_late():
-    judge = Evaluator(CONVEYOR, {}, 16, Latency(ms=100))
-    result = judge.score(lambda _: load_policy("arm"), 0)
+    evaluator = Evaluator(CONVEYOR, {}, 16, Latency(ms=100))
+    result = evaluator.score(lambda _: load_policy("arm"), 0)
     assert result["success_rate"] > 0.85
     assert result["longest_stall_ms"] == pytest.approx(100)
 

@@ -1,4 +1,6 @@
-"""A part of an observation, as a staged policy's networks take it."""
+"""What the controllers of staged models share. Nothing here imports torch."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,8 +8,12 @@ from numpy.typing import ArrayLike
 from simgym.errors import UserError, require_finite
 from simgym.utils.arrays import Array
 
+RunStage = Callable[..., Sequence[Array]]
+"""Takes a stage's name and its inputs, and returns its outputs."""
+
 
 def checked_part(values: ArrayLike, name: str, kind: type) -> Array:
+    """Return a part of an observation as a writable, contiguous array of the type `kind`."""
     part = np.asarray(values)
     if part.dtype.kind == "f":
         require_finite(part, "observation")

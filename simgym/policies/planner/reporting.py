@@ -5,38 +5,39 @@ import json
 import numpy as np
 from PIL import Image, ImageDraw
 
-from simgym.dagger import Record
 from simgym.output import captions
 from simgym.output.tensorboard import Board
-from simgym.policies.planner.answer import FLAGS
-from simgym.policies.planner.control import Plans
-from simgym.policies.planner.model import PlannerPolicy
+from simgym.policies.imitation import Batch, Columns
 from simgym.utils.arrays import Array
+
+from .answer import FLAGS
+from .control import Controller, Plans
 
 _FRAMES, _SHOWN = 64, 4
 _PANEL, _METRES = (288, 240), 70.0
 _COLOURS = {"label": (90, 220, 130), "plan": (255, 64, 190)}
 
 
-def watch(model: PlannerPolicy, frames: Record, board: Board | None, step: int) -> dict[str, float]:
-    """Scalars. With a `board`, it also gets sample answers and their plots."""
-    rows = np.linspace(0, len(frames["ego"]) - 1, _FRAMES).astype(int)
-    some, layout = {name: column[rows] for name, column in frames.items()}, model.layout
+def report(
+    model: Controller, frames: Batch[Array], board: Board | None, step: int
+) -> dict[str, float]:
+    """Return the metrics of some plans. A `board` gets sample answers and their plots."""
+    frames = frames.take(np.linspace(0, len(frames.action) - 1, _FRAMES).astype(int))
+    some, layout = frames.obs | frames.labels, model.layout
     how = model.decoding(decoder="scaffold_speculative", rollouts=1)
     plans = model.decode(some["features"], some["velocity"], how)
     if board:
         _show(model, some, plans, board, step)
+    flags = layout.chosen(plans.tokens, FLAGS)
     return {
-        "plan/flag_accuracy": np.mean(
-            layout.chosen(plans.tokens, FLAGS) == some["critical_objects"]
-        ),
+        "plan/flag_accuracy": np.mean(flags == some["critical_objects"]),
         "plan/ade": np.linalg.norm(plans.waypoints - some["trajectory"], axis=2).mean(),
         "plan/acceptance": plans.counts["accepted_tokens"] / plans.counts["checked_tokens"],
         "plan/tokens_per_pass": plans.tokens.size / plans.counts["passes"],
     }
 
 
-def _show(model: PlannerPolicy, some: Record, plans: Plans, board: Board, step: int) -> None:
+def _show(model: Controller, some: Columns, plans: Plans, board: Board, step: int) -> None:
     rows, lines = range(0, _FRAMES, _FRAMES // _SHOWN), []
     truths = model.layout.encode(some, some["velocity"])
     for row in rows:

@@ -1,29 +1,24 @@
-"""The plans that Act is trained on: the expert's, made as old and as wrong as Think's can be."""
+"""Changes to the training frames: plans as old and as wrong as Think's can be, and other wordings
+and colours, so that the policy learns neither a wording nor a shape from a colour."""
 
+import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.policies.thinkact.plan import (
-    PIXEL,
-    PLACE,
-    SUMMARY,
-    TARGET,
-    VELOCITIES,
-    WAYPOINTS,
-    Sizes,
-    aged,
-    waypoints_of,
-)
+from simgym.policies.stateful import Tensors
 from simgym.utils.arrays import Array
+
+from .plan import PIXEL, PLACE, SUMMARY, TARGET, VELOCITIES, WAYPOINTS, Sizes, aged, waypoints_of
 
 _MEAN_AGE = 12
 """In steps."""
 _MOVED, _ELSEWHERE = 0.03, 0.02
 """In metres, how far a target may be from a plan that holds, and its place."""
+_SWAPPED_FILLERS, _RECOLOURED = 0.2, 0.8
 
 
 def add_plans(frames: dict[str, Array], sizes: Sizes) -> None:
@@ -43,7 +38,7 @@ def add_plans(frames: dict[str, Array], sizes: Sizes) -> None:
 
 
 def older_plans(frames: Mapping[str, Array], rows: Array, control_dt: float) -> Array:
-    """For each of `rows`, an earlier plan of its episode. "age" counts the frames before one."""
+    """Return an earlier plan of the same episode for each of `rows`, moved on to the present."""
     lags = torch.empty(len(rows)).exponential_(1 / _MEAN_AGE).long().numpy()
     lags = np.minimum(lags, frames["age"][rows])
     plans: Array = aged(frames["plan"][rows - lags], (lags * control_dt).astype(np.float32))
@@ -51,6 +46,8 @@ def older_plans(frames: Mapping[str, Array], rows: Array, control_dt: float) -> 
 
 
 class Briefing(NamedTuple):
+    """The plans that Act is trained on."""
+
     plan: Tensor
     fits: Tensor
     """Whether its target is the expert's, and is where the plan has it."""
@@ -58,28 +55,29 @@ class Briefing(NamedTuple):
     """Whether the expert's chunk carries it out."""
 
 
-def brief(batch: Mapping[str, Tensor], sizes: Sizes) -> Briefing:
+def brief(batch: Tensors, sizes: Sizes) -> Briefing:
+    """Make the older plans noisy, and some of them wrong."""
     true, plan, held = batch["plan"], batch["older_plan"].clone(), batch["held"]
     other, kind = true.roll(1, 0), slice(SUMMARY.start, SUMMARY.start + sizes.fixed_traits)
 
-    def chance(share: float) -> Tensor:
-        return torch.rand(len(plan)).to(plan.device) < share
+    def draw(probability: float) -> Tensor:
+        return torch.rand(len(plan)).to(plan.device) < probability
 
-    def judge() -> tuple[Tensor, Tensor]:
+    def compare() -> tuple[Tensor, Tensor]:
         gaps = (waypoints_of(plan) - waypoints_of(true)).norm(dim=2)
         there = held | (gaps[:, TARGET] < _MOVED)
         fits = there & (plan[:, kind] == true[:, kind]).all(1)
         return fits, fits & (gaps[:, PLACE] < _ELSEWHERE)
 
-    renewed = ~judge()[1] & chance(0.8)
+    renewed = ~compare()[1] & draw(0.8)
     plan[renewed] = true[renewed]
     # Targets seldom move by themselves, so the check is also shown plans with another's target.
-    misled = chance(0.08) & ~held
+    misled = draw(0.08) & ~held
     for part in (slice(0, 3 * (TARGET + 2)), PIXEL):
         plan[misled, part] = other[misled, part]
-    fits, usable = judge()
-    # Act is to go on where Think has mistaken a thing's kind, while the check is to notice.
-    mistaken = chance(0.06) & plan[:, SUMMARY].any(1) & other[:, SUMMARY].any(1)
+    fits, usable = compare()
+    # Act is to go on where Think has mistaken an entity's kind, while the check is to notice.
+    mistaken = draw(0.06) & plan[:, SUMMARY].any(1) & other[:, SUMMARY].any(1)
     blend = torch.rand(len(plan), 1).to(plan.device)
     wrong = mistaken & (blend[:, 0] > 0.5) & (plan[:, kind] != other[:, kind]).any(1)
     plan[:, kind] += mistaken[:, None] * blend * (other[:, kind] - plan[:, kind])
@@ -108,3 +106,42 @@ def _blurred(plan: Tensor) -> Tensor:
     summary += 0.06 * noise(summary.shape[1]) * summary.any(1, keepdim=True)
     summary.clamp_(0, 1)
     return plan
+
+
+def reword(obs: Tensors, spec: Mapping[str, Any]) -> None:
+    """Cut off the instructions' padding, and swap some filler words for others."""
+    words = obs["instruction"]
+    words = words[:, : max(2, int((words > 0).sum(1).max()))]
+    fillers = words.new_tensor(spec["instruction"].get("fillers", [0]))
+    chosen = (torch.rand(words.shape) < _SWAPPED_FILLERS).to(words.device)
+    others = fillers[torch.randint(len(fillers), words.shape)]
+    obs["instruction"] = torch.where(chosen & torch.isin(words, fillers), others, words)
+
+
+def recolour(obs: Tensors, labels: Tensors, spec: Mapping[str, Any], spared: int) -> None:
+    """Rotate the hues of rows whose instruction names no colour, but for the first `spared`.
+
+    Their labels lose their colours, and the new column "known" masks the traits that still hold.
+    """
+    words, colours = obs["instruction"], spec["traits"].get("colours", 0)
+    named = torch.isin(words, words.new_tensor(spec["instruction"].get("colours", []))).any(1)
+    chosen = ~named & (torch.rand(len(words)) < _RECOLOURED * bool(colours)).to(words.device)
+    chosen[:spared] = False
+    rotations = _hue_rotations(int(chosen.sum())).to(words.device)[:, None]
+    for name in ("image", "wrist_image"):
+        obs[name][chosen] = (obs[name][chosen].float() @ rotations).clamp_(0, 255).byte()
+    labels["known"] = torch.ones_like(labels["traits"][:, :1])
+    for name in ("known", "traits"):
+        labels[name][chosen, :, :colours] = 0
+    for name in ("plan", "older_plan"):
+        labels[name][chosen, SUMMARY.start : SUMMARY.start + colours] = 0
+
+
+def _hue_rotations(count: int) -> Tensor:
+    """Return matrices [count, 3, 3] that rotate colours about the grey axis and scale them."""
+    angle, chroma, gain = torch.rand(3, count, 1, 1)
+    grey, eye = torch.full((3, 3), 1 / 3), torch.eye(3)
+    across = (eye.roll(1, 0) - eye.roll(1, 1)) / math.sqrt(3)
+    rotation = (math.tau * angle).cos() * (eye - grey) + (math.tau * angle).sin() * across
+    rotations: Tensor = (0.75 + 0.5 * gain) * grey + (0.7 + 0.6 * chroma) * rotation
+    return rotations

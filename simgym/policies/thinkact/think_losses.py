@@ -1,0 +1,165 @@
+"""Think's losses: to spot each entity, to reason in text and in latents, and to plan."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from simgym.policies.decoder import HIDDEN, Decoder
+from simgym.policies.losses import Losses, binary_cross_entropy, masked_mean, smooth_l1
+from simgym.policies.stateful import Tensors
+
+from .plan import END, PLACE, START, VELOCITIES, waypoints_of
+from .settings import DRAFTS
+from .think import FIRST_PATCH, HAND, NOTHING, Survey, Think
+from .tokens import PatchTokens, pick
+
+_MATCH = 0.07
+"""How near a token must point to an entity in the image to be about it."""
+_FAR = 9.0
+_LOW_COST = 8.0
+"""How much worse it is for a carrying waypoint to be too low than too high."""
+_FOUND = 0.09
+"""In metres, how near a plan's place must be to count as the right one."""
+_GARBLED = 0.05
+"""The share of reasoning tokens that are replaced, so that a plan survives a wrong word."""
+
+
+def think_losses(
+    think: Think, patches: PatchTokens, survey: Survey, batch: Tensors, text_rows: int
+) -> tuple[Losses, Tensors]:
+    """Return the losses, and metrics to log. The first `text_rows` also train the text path."""
+    batch = batch | {"entity": _match(patches, batch)}
+    losses = _spotting_losses(patches, think.patches.centres, batch)
+    losses |= _fact_losses(survey, patches.traits, batch["entity"], batch)
+    latents = think.ponder(survey.memory, survey.prior)
+    planning, right = _plan_losses(think, latents[:, -1], survey, batch)
+    losses |= {f"latent/{name}": loss for name, loss in planning.items()}
+    metrics = {"accuracy/latent_plan": right}
+    if text_rows:
+        some = {name: column[:text_rows] for name, column in batch.items()}
+        survey = Survey._make(part[:text_rows] for part in survey)
+        losses |= _text_losses(think, latents[:text_rows], survey, some, metrics)
+    return losses, metrics
+
+
+def _match(patches: PatchTokens, batch: Tensors) -> Tensor:
+    """Return the entity that each token is about, or -1."""
+    present = batch["traits"].any(2)
+    gaps = torch.cdist(patches.points, batch["image_things"]).masked_fill(~present[:, None], _FAR)
+    gap, nearest = gaps.min(2)
+    hand = torch.where(batch["held"], batch["focus"], -1)[:, None]
+    return torch.cat([torch.full_like(hand, -1), hand, nearest.masked_fill(gap > _MATCH, -1)], 1)
+
+
+def _spotting_losses(patches: PatchTokens, centres: Tensor, batch: Tensors) -> Losses:
+    """A patch that holds an entity's middle must be attended to, and those around it may be."""
+    entities = batch["image_things"].masked_fill(~batch["traits"].any(2, keepdim=True), _FAR)
+    cell = 2 / len(centres) ** 0.5
+    gap, nearest = torch.cdist(centres.expand(len(entities), -1, -1), entities).min(2)
+    offsets = (pick(entities, nearest) - centres).abs().amax(2)
+    inside, near = offsets <= cell / 2, gap < 1.1 * cell
+    heat = binary_cross_entropy(patches.maps[..., 0], inside) * (3 * inside + ~near)
+    misses = smooth_l1((patches.maps[..., 1:] - pick(entities, nearest)) / cell, 0.1)
+    return {"sight/heat": 0.1 * heat.sum(1).mean(), "sight/offset": masked_mean(misses, near)}
+
+
+def _fact_losses(facts: Survey, first_look: Tensor, entity: Tensor, batch: Tensors) -> Losses:
+    known, index = entity >= 0, entity.clamp(min=0)
+    goals, pending = (batch[name].gather(1, index) * known for name in ("goals", "pending"))
+    traits = pick(batch["traits"], index) * known[..., None]
+    goal = functional.cross_entropy(facts.goal.transpose(1, 2), goals, reduction="none")
+    errors = smooth_l1((facts.position - pick(batch["things"], index)) / 0.05, 0.1)
+    weights, looks = known + 0.1, binary_cross_entropy(first_look, traits[:, FIRST_PATCH:])
+    return {
+        "sight/traits": masked_mean(looks * batch["known"], known[:, FIRST_PATCH:]),
+        "facts/traits": masked_mean(
+            binary_cross_entropy(facts.traits, traits) * batch["known"], weights
+        ),
+        "facts/goal": 4 * masked_mean(goal, weights),
+        "facts/pending": 2
+        * masked_mean(binary_cross_entropy(facts.pending[..., 0], pending), weights),
+        "facts/position": masked_mean(errors[:, FIRST_PATCH:], known[:, FIRST_PATCH:]),
+    }
+
+
+def _choices(entity: Tensor, batch: Tensors) -> tuple[Tensor, Tensor]:
+    """Return the masks of the tokens that the expert would choose, and of all that would do."""
+    order, held = torch.arange(entity.shape[1], device=entity.device), batch["held"][:, None]
+    good = batch["pending"].gather(1, entity.clamp(min=0)) & (entity >= 0)
+    good = torch.where(held, order == HAND, good)
+    good |= ~good.any(1, keepdim=True) & (order == NOTHING)
+    best = good & (entity == batch["focus"][:, None])
+    return torch.where(best.any(1, keepdim=True), best, good), good
+
+
+def _plan_losses(
+    think: Think, thought: Tensor, survey: Survey, batch: Tensors
+) -> tuple[Losses, Tensor]:
+    """Return the losses, and the share of plans that have a right target and its goal."""
+    entity, pointer = batch["entity"], think.point(thought, survey).log_softmax(1)
+    best, good = _choices(entity, batch)
+    chosen = pointer.masked_fill(~best, HIDDEN).argmax(1, keepdim=True)
+    about = entity.gather(1, chosen)
+    goal = (batch["goals"].gather(1, about.clamp(min=0)) * (about >= 0))[:, 0]
+    verdict = think.conclude(thought, survey, chosen, goal)
+
+    # The labels' waypoints are for the expert's target, which may be hidden.
+    labelled = about[:, 0] == batch["focus"]
+    errors = waypoints_of(verdict.plan) - batch["waypoints"]
+    costs = smooth_l1(errors / 0.05, 0.05)
+    costs[:, 2:, 2] *= torch.where(errors[:, 2:, 2] < 0, _LOW_COST / 2, 0.5)
+    speeds = smooth_l1((verdict.plan - batch["plan"])[:, VELOCITIES] / 0.1, 0.02)
+    places = smooth_l1((verdict.places - batch["things"][:, think.sizes.places]) / 0.05, 0.1)
+    shows = entity[..., None] == entity.new_tensor(think.sizes.places)
+    shows[:, NOTHING] = ~shows.any(1)
+    found = errors[:, PLACE, :2].norm(dim=1) < _FOUND
+    of_best, of_good = (pointer.masked_fill(~mask, HIDDEN).logsumexp(1) for mask in (best, good))
+    losses = {
+        "target": -(0.3 * of_best + of_good).mean(),
+        "goal": functional.cross_entropy(verdict.goal, goal),
+        "waypoints": 0.3 * masked_mean(costs, labelled),
+        "velocities": 0.3 * masked_mean(speeds, labelled),
+        "places": 0.2 * places.sum((1, 2)).mean(),
+        "place_tokens": 0.3 * binary_cross_entropy(survey.place, shows).sum(1).mean(),
+        "found": 0.3 * masked_mean(binary_cross_entropy(verdict.place_found, found), labelled),
+    }
+    right = good.gather(1, pointer.argmax(1, keepdim=True))[:, 0] & (verdict.goal.argmax(1) == goal)
+    return losses, right.float().mean()
+
+
+def _text_losses(
+    think: Think, latents: Tensor, survey: Survey, batch: Tensors, metrics: Tensors
+) -> Losses:
+    text = batch["reasoning"]
+    lengths = (text > 0).sum(1)
+    text = text[:, : int(lengths.max())]
+    said, before = text > 0, functional.pad(text[:, :-1], (1, 0), value=START)
+    slips = (torch.rand(text.shape) < _GARBLED).to(text.device) & (before > END)
+    before = torch.where(slips, before.roll(1, 0), before)
+
+    def write(decoder: Decoder, memory: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+        rows = len(memory)
+        return decoder.write(before[:rows], decoder.remember(memory, prior))[:2]
+
+    def wording(logits: Tensor, wanted: Tensor) -> Tensor:
+        errors = functional.cross_entropy(logits.transpose(1, 2), wanted, reduction="none")
+        return masked_mean(errors, said[: len(logits)])
+
+    logits, states = write(think.decoder, survey.memory, survey.prior)
+    thought = pick(states, lengths[:, None] - 1)[:, 0]
+    planning, metrics["accuracy/text_plan"] = _plan_losses(think, thought, survey, batch)
+    metrics["accuracy/text_tokens"] = masked_mean((logits.argmax(2) == text).float(), said)
+    half = latents[: (len(latents) + 1) // 2]
+    spoken = write(think.decoder, half, torch.zeros_like(half[..., 0]))[0]
+    losses = {
+        "text/tokens": 3 * wording(logits, text),
+        "text/plan": 0.3 * torch.stack(list(planning.values())).sum(),
+        "latent/distillation": 0.3 * functional.mse_loss(latents[:, -1], thought.detach()),
+        "latent/verbaliser": wording(spoken, text[: len(half)]),
+    }
+    # A draft is to predict what the main model will say, right or wrong.
+    wanted = logits.detach().softmax(2).transpose(1, 2)
+    for name in DRAFTS:
+        drafted = write(think.draft(name), survey.memory.detach(), survey.prior.detach())[0]
+        losses[f"draft/{name}"] = wording(drafted, wanted)
+    return losses

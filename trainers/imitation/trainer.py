@@ -1,0 +1,122 @@
+"""Imitation in rounds: gather frames from a source, and step on the model's own loss."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from simgym.devices import retain_freed_memory, torch_threads
+from simgym.errors import UserError
+from simgym.policies.imitation import Batch, Round, Update, hooks_of
+from simgym.policies.losses import Losses
+from simgym.runs.experiment import Experiment
+from simgym.trainers.logs import means
+from simgym.trainers.optim.schedules import Schedule, ScheduledOptimiser
+from simgym.trainers.optim.soap import Soap
+from simgym.trainers.shards import set_gradients
+from simgym.training import Trainer, Training
+from simgym.utils.arrays import Array
+from simgym.utils.envs import AnyVectorEnv, control_dt
+
+from .dagger_source import DaggerSource
+from .dataset_source import DatasetSource
+from .settings import ChunkedSettings, DiffusionSettings, ImitationSettings
+from .source import Source
+
+
+class ImitationTrainer(Trainer):
+    """Trains any model that has `horizon` and `compute_loss`, by DAgger or from a dataset."""
+
+    data_parallel = True
+
+    def __init__(
+        self, settings: ImitationSettings, env: AnyVectorEnv, model: Any, seed: int
+    ) -> None:
+        if missing := [name for name in ("horizon", "compute_loss") if not hasattr(model, name)]:
+            raise UserError(
+                f"policy.name: {type(model).__name__} has no {' and no '.join(missing)}, which "
+                f"imitation needs. Write them, or train the policy {settings.default_policy}."
+            )
+        if not isinstance(space := env.single_action_space, gym.spaces.Box):
+            raise UserError(f"env.id: imitation needs continuous actions, and not {space}.")
+        self.settings, self.env, self.model = settings, env, model
+        self.hooks = hooks = hooks_of(model)(model, settings, control_dt(env))
+        self.optimisers, usual = {}, settings.learning_schedule
+        for name, (module, rate, decay_from) in hooks.groups.items():
+            soap = Soap(module.parameters(), rate, True, settings.longest_side, hooks.shards or 1)
+            schedule = usual._replace(decay_from=decay_from or usual.decay_from)
+            self.optimisers[name] = ScheduledOptimiser(soap, rate, schedule)
+
+    def plan(self, experiment: Experiment) -> None:
+        self.source: Source = (
+            DatasetSource(self.settings, self.env, self.hooks)
+            if self.settings.dataset
+            else DaggerSource(self.settings, self.env, self.hooks, experiment)
+        )
+
+    def run(self, training: Training) -> None:
+        settings = self.settings
+        expert_share = Schedule(1, 0, *settings.handover, last=settings.expert_share)
+        retain_freed_memory()
+        self.model.eval()
+        with torch_threads(1 if self.hooks.shards else torch.get_num_threads()):
+            while training.running:
+                progress = training.steps / settings.max_steps
+                frames, rows = self.source.round(expert_share.at(progress))
+                data = Round(frames, rows, progress, training.board, training.steps + len(rows), {})
+                self.model.train()
+                losses = means(self._step(training, one) for one in self.hooks.updates(data))
+                self.model.eval()
+                training.advance(len(rows), losses | data.scalars | self.source.drain())
+
+    def _step(self, training: Training, update: Update) -> Losses:
+        batch, group, frames_done = update
+        progress = (training.steps + frames_done) / self.settings.max_steps
+        optimiser, max_norm = self.optimisers[group].at(progress), self.settings.max_gradient_norm
+        if not self.hooks.shards:
+            loss, logs = self._loss(batch)
+            training.apply_gradients(loss, optimiser, max_norm)
+            return {"loss/total": loss, **logs}
+
+        def shard_loss(rows: Array) -> tuple[Tensor, Losses]:
+            return self._loss(batch.take(slice(rows[0], rows[-1] + 1)))
+
+        module, rows = self.hooks.groups[group].module, np.arange(len(batch.action))
+        logs = set_gradients(module, shard_loss, rows, self.hooks.shards)
+        training.step_optimisers([optimiser], max_norm)
+        return logs
+
+    def _loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
+        match self.model.compute_loss(batch):
+            case Tensor() as loss, dict() as logs if loss.numel() == 1:
+                return loss, logs
+        raise UserError(
+            f"{type(self.model).__name__}.compute_loss must return the loss, as a tensor of one "
+            "value, and a dict to log."
+        )
+
+    def _stateful(self) -> dict[str, Any]:
+        return {name: one.optimiser for name, one in self.optimisers.items()} | self.hooks.extras
+
+    def get_state(self) -> dict[str, Any]:
+        state = {name: part.state_dict() for name, part in self._stateful().items()}
+        return state | {"source": self.source.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.source.set_state(state["source"])
+        for name, part in self._stateful().items():
+            part.load_state_dict(state[name])
+
+
+class ChunkedTrainer(ImitationTrainer):
+    """Clones the expert or a dataset into a policy that acts in chunks, with noise and DAgger."""
+
+    Settings = ChunkedSettings
+
+
+class DiffusionTrainer(ImitationTrainer):
+    """Clones the expert, logs or a dataset into the planner, by masked diffusion and DAgger."""
+
+    Settings = DiffusionSettings
