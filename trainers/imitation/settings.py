@@ -92,7 +92,8 @@ class DiffusionSettings(PlannerTraining, ImitationSettings):
     rollout_steps: int = Field(8, ge=2)
     """The steps of every env in a round. From a dataset, a round draws as many frames."""
     noise: NonNegativeFloat = 1.0
-    """The standard deviation of the swerves that perturb the expert, in m/s²."""
+    """The standard deviation of the swerves that perturb the planner's expert, in m/s². For any
+    other model, it is the noise of `chunked`."""
     batch_size: PositiveInt = 192
     """The frames in a gradient step of the encoder."""
     learning_rate: PositiveFloat = 1.6e-3
