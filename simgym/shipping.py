@@ -39,7 +39,7 @@ def ship(
     # A shipped teacher stands in for the one that the experiment would train, and has its own card.
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
-    for key in set(builtin.differences(about.experiment)) - {"seed"} - reused:
+    for key in builtin.differences(about.experiment) - {"seed"} - reused:
         hashes = about.inputs.get(key, {}).items()
         if not (found := {file: digest for file, digest in hashes if digest != file}):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")

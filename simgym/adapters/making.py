@@ -103,12 +103,18 @@ def _undisturbed(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in ours}
 
 
-def policy_settings(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+def policy_settings(
+    env_id: str, settings: Mapping[str, Any], keep_empty: bool = False
+) -> dict[str, Any]:
     """Select the settings that shape observations and actions, and so travel with a policy as its
-    `env_kwargs`. Any setting of another library's env might. Empty `observations` are left out."""
+    `env_kwargs`. Any setting of another library's env might.
+
+    Empty `observations` are left out, unless they are to replace others and so `keep_empty`.
+    """
     task = task_class(env_id)
     kept = task.travelling_settings() if task else _undisturbed(settings)
-    return {k: v for k, v in settings.items() if k in kept and (k, v) != ("observations", {})}
+    empty = () if keep_empty or not task else ("observations", {})
+    return {key: value for key, value in settings.items() if key in kept and (key, value) != empty}
 
 
 def evaluation_settings(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:

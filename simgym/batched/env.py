@@ -4,8 +4,7 @@ import copy
 import operator
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex
 
 import gymnasium as gym
@@ -13,8 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from simgym.batched import snapshots
-from simgym.batched.cases import Case
-from simgym.batched.settings import EnvSettings
+from simgym.batched.interface import TaskInterface
 from simgym.disturbances.base import World
 from simgym.disturbances.suite import Suite
 from simgym.errors import SimgymWarning, UserError, require_finite, unknown
@@ -54,52 +52,23 @@ def seeded_rows(seed: Any, ids: Array, num_envs: int) -> Iterator[tuple[Array, i
         yield ids[row : row + 1], None if seed[env] is None else operator.index(seed[env])
 
 
-class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
+class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
     """Seeding, autoreset, time limits, input checks, disturbances and snapshots, for a batch.
 
     A task sets `Settings` and `control_dt`, and writes `_build`, `_reset`, `_step`, `_observe` and
     `_state`. With autoreset disabled, a finished env stands still until it is reset.
     """
 
-    Settings: ClassVar[type[EnvSettings]] = EnvSettings
-    policy_settings: ClassVar[tuple[str, ...]] = ()
-    """The settings that shape observations and actions, and so travel with a policy."""
-    teacher_may_differ: ClassVar[tuple[str, ...]] = ()
-    """Those of `policy_settings` for which `demonstrate` shows a teacher its own value's view."""
     failure_names: ClassVar[tuple[str, ...]] = ()
     """If given, `_step` puts indices into it in `info["failure"]`, where 0 is the name "". The base
     turns them into names, counts and flags "diverged", and sets "timeout" if that is a name."""
-    evaluation_settings: ClassVar[Mapping[str, Any]] = {}
-    """What replaces a run's training settings when it is scored."""
-    episodes_per_case: ClassVar[int] = 100
-    """How many episodes an evaluation gives each case by default."""
-    cases_are_sample: ClassVar[bool] = True
-    """Whether intervals are taken over the cases, as clips are a sample of all motions. If not,
-    they are taken over the episodes."""
-    episodes_per_video: ClassVar[int] = 1
-    """How many episodes a video gives each case by default."""
-    pause_seconds: ClassVar[float] = 0.0
-    """How long a video rests on an episode's last frame."""
-    headline_metrics: ClassVar[tuple[str, ...]] = ()
-    """The metrics that a line of a table or a log has room for. By default, all."""
-    error_metrics: ClassVar[tuple[str, ...]] = ()
-    """The metrics that grow for as long as an episode lasts, so that an early failure would flatter
-    them. A score has their means over finished and failed episodes apart."""
-    benchmarks: ClassVar[Mapping[str, str]] = {}
-    """Name to "module:function", for `simgym bench`."""
     per_env_attributes: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
-    """Attributes with one row an env, of which the single env shows its own."""
-    builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
-    """What else `simgym list` shows of the task: a title, then names with a line about each."""
-    presets: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
-    """Named sets of disturbances, such as "realistic"."""
+    """The attributes that have a row for each env. The single env shows its own row."""
 
     control_dt: float
     """Simulated seconds a step."""
     own_step_limit: int | None = None
     """The steps after which the base truncates an episode, beside `max_episode_steps`."""
-    policy_overlay: Mapping[str, Any] = MappingProxyType({})
-    """What the policy in a video would have shown. See `ChunkedPolicy.overlay`."""
     schedule: Schedule | None = None
     """During `_step`, when actions arrive inside the step. `_step` then gets their mean over time,
     and a task with shorter physics steps can do better."""
@@ -371,7 +340,7 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         if self.disturbance_suite:
             self.disturbance_suite.set_state(state["disturbances"])
         self._started, self.user_terms.failures[:] = True, ""
-        if snapshots.is_version_1(state):
+        if "version" not in state:
             self.action_line.filled[:] = False
             return self._sense(NO_ROWS, self.disturbance_suite.renew())
         return self._sense(NO_ROWS, NO_ROWS)
@@ -391,70 +360,18 @@ class BatchedEnv(VectorEnv[Any, Array, Array], ABC):
         own = {"action": self.last_action, "steps": self.episode_steps, "ended": self._ended}
         return own | self.action_line.state() | self._state() | self.disturbance_suite.arrays()
 
-    @property
-    def label_spec(self) -> dict[str, Any]:
-        """What `labels` returns, as JSON: shapes and vocabularies. It is stored in checkpoints."""
-        return {}
-
-    def labels(self) -> dict[str, Array]:
-        """What a policy may learn from in the current state. An expert's is under "action"."""
-        return {}
-
     def demonstrate(self, teacher: Demonstrator) -> Array:
         """A trained policy's actions as labels. It is shown the observation undisturbed."""
         return teacher.act(self._with_terms(self._observe()))
-
-    def expert_action(self) -> Array:
-        labels = self.labels()
-        if "action" not in labels:
-            raise UserError(f"{type(self).__name__} has no expert. Name a trained policy instead.")
-        return labels["action"]
 
     def hold_action(self) -> Array:
         """What to do when no decision has arrived. By default, the last action again."""
         return self.last_action.astype(np.float32)
 
-    def deployment(self) -> dict[str, Any]:
-        """What a program that runs an exported policy must know, as JSON values by name."""
-        return {}
-
-    def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str | None:
-        """The Python source that runs an exported policy on the real robot, if the task has one.
-        It raises `UserError` if the robot cannot sense the `parts` that the policy reads."""
-        return None
-
     def longest_episode(self) -> int | None:
         """Return the steps after which every episode has ended, if the task knows."""
         limits = self.own_step_limit, self.settings.max_episode_steps
         return min(filter(None, limits), default=None)
-
-    @classmethod
-    def travelling_settings(cls) -> tuple[str, ...]:
-        """Return `policy_settings`, and with them the user's `observations`."""
-        has_terms = cls.Settings.default_terms("observations") is not None
-        return (*cls.policy_settings, *["observations"] * has_terms)
-
-    @property
-    def draws_starts(self) -> bool:
-        """Whether its settings ask for starts that no case gives. `collect` then plays no cases."""
-        return False
-
-    def cases(self) -> list[Case]:
-        """What an evaluation runs."""
-        return [Case("all")]
-
-    def draw(self, row: int, size: tuple[int, int]) -> Array:
-        """A video frame [height, width, 3] of one env, with the task's overlay."""
-        raise UserError(f"{type(self).__name__} cannot draw itself.")
-
-    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
-        """`count` frames that lead through the last step to `draw`'s, for a task whose steps are
-        longer than a video's frames. By default that frame repeats."""
-        return [self.draw(row, size)] * count
-
-    def viewer_scene(self) -> tuple[Any, Callable[[Any], None]]:
-        """For MuJoCo's viewer: an `MjModel`, and a function that poses its `MjData` as env 0."""
-        raise UserError(f"{type(self).__name__} has no MuJoCo scene. Use --video instead.")
 
     def render(self) -> tuple[Array, ...] | None:
         if self.render_mode is None:

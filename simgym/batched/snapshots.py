@@ -13,15 +13,11 @@ VERSION = 2
 its delays are whole steps."""
 
 
-def is_version_1(state: Mapping[str, Any]) -> bool:
-    return "version" not in state
-
-
 def restorable(
     live: Mapping[str, Array], state: Mapping[str, Any], renewed: Collection[str]
 ) -> dict[str, Array]:
     """Those of the `live` arrays that `state` fills. One of version 1 leaves out the `renewed`."""
-    if is_version_1(state):
+    if "version" not in state:
         live = {k: v for k, v in live.items() if not (k in renewed or k.startswith("timing/"))}
     elif state["version"] != VERSION:
         raise UserError(f"Snapshot version {state['version']} is unknown. Upgrade simgym.")

@@ -14,8 +14,7 @@ from simgym.cli.playing import play, serve
 from simgym.cli.recording import collect, retarget
 from simgym.cli.reference import bench, list_everything
 from simgym.cli.scoring import compare, evaluate, robustness
-from simgym.cli.sweeping import sweep, sweep_run
-from simgym.cli.training import train
+from simgym.cli.training import sweep, sweep_run, train
 from simgym.errors import SimgymWarning, UserError
 from simgym.output.progress import console, showing_progress
 
@@ -39,6 +38,12 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "collect": collect,
     "export": export,
     "bench": bench,
+}
+_SCORE_LESS = "Score fewer or shorter motions or scenes at a time, or smaller images."
+_MEMORY_REMEDIES = {
+    "train": "Lower trainer.num_envs or the networks' sizes.",
+    "eval": _SCORE_LESS,
+    "robustness": _SCORE_LESS,
 }
 for _name, _command in _COMMANDS.items():
     # Without `short_help`, the list of commands would cut these lines short.
@@ -70,9 +75,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         console.print(f"Error: {error}")
         sys.exit(2)
     except MemoryError:
-        trains = "train" in (sys.argv[1:] if arguments is None else arguments)[:1]
-        sizes = "trainer.num_envs or the networks' sizes" if trains else "the size of the input"
-        console.print(f"Error: out of memory. Lower {sizes}.")
+        command = "".join((sys.argv[1:] if arguments is None else arguments)[:1])
+        remedy = _MEMORY_REMEDIES.get(command, "Lower the size of the input.")
+        console.print(f"Error: out of memory. {remedy}")
         sys.exit(2)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""

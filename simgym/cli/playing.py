@@ -71,8 +71,8 @@ def play(
         if viewer:
             watch(task, runner, seed, episodes)
         if latency and log.steps:
-            figures = log.timing() | log.waiting(task.control_dt)
-            print_table([setup.env_id, ""], latency_rows(figures, in_loop=True))
+            metrics = log.timing() | log.waiting(task.control_dt)
+            print_table([setup.env_id, ""], latency_rows(metrics, in_loop=True))
 
 
 def serve(

@@ -1,7 +1,7 @@
 """The commands that score policies, and that compare runs."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,16 +25,6 @@ from simgym.cli.options import (
 from simgym.errors import PolicyLostError, UserError
 from simgym.files import check_writable, write_json
 from simgym.output.tables import print_evaluation, print_robustness, print_table
-
-
-@contextmanager
-def _advising_on_memory() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise UserError(
-            "out of memory. Score fewer or shorter motions or scenes at a time, or smaller images."
-        ) from None
 
 
 def evaluate(
@@ -75,7 +65,7 @@ def evaluate(
             if json_file:
                 write_json(json_file, {**about, **result}, overwrite)
 
-    with ranks.joined(), _advising_on_memory():
+    with ranks.joined():
         evaluator = Evaluator(setup.env_id, setup.env_settings, episodes, latency, sharded=True)
         try:
             with closing(evaluator):
@@ -128,11 +118,7 @@ def robustness(
     require_place(out, overwrite)
     plan = only.replace(",", " ").split(), parse_levels(levels), episodes, seed, latency
     setups = EvaluationSetup.of_several(sources, env, overrides, trust)
-    with (
-        _advising_on_memory(),
-        closing(Sweep(setups, *plan, max_latency_ms)) as sweep,
-        ranks.joined(),
-    ):
+    with closing(Sweep(setups, *plan, max_latency_ms)) as sweep, ranks.joined():
         report = write_report(sweep, sources, out, overwrite)
         if ranks.leads():
             print_robustness(report)

@@ -7,7 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from simgym.adapters.making import hash_env, make_envs, task_class, task_in
+from simgym.adapters.making import (
+    hash_env,
+    make_envs,
+    task_in,
+    with_defaults,
+    with_own_terminations,
+)
 from simgym.batched.cases import Case, noting_left_out
 from simgym.datasets import layout
 from simgym.datasets.metadata import Source, read_info, read_source
@@ -51,20 +57,21 @@ def collect(
             f"Give 1 or more episodes, and a seed and noise of 0 or more, not {episodes}, {seed} "
             f"and {noise}."
         )
-    root, setup = (
-        Path(out).expanduser(),
-        EvaluationSetup.of(str(policy), env_id, overrides, trust=trust),
-    )
+    root = Path(out).expanduser()
+    setup = EvaluationSetup.of(str(policy), env_id, overrides, trust=trust)
+    settings, note = with_own_terminations(setup.env_id, setup.env_settings)
+    if note:
+        warnings.warn(note, SimgymWarning, stacklevel=2)
     with noting_left_out() as left_out:
-        env = make_envs(setup.env_id, 1, setup.env_settings, autoreset=False)
+        env = make_envs(setup.env_id, 1, settings, autoreset=False)
     with closing(env):
         recorder = Recorder(env, setup.runner(env), noise, setup.env_id)
         task = task_in(env)
         cases = Cases([Case("all")]) if task and task.draws_starts else Cases.of(env)
-        inputs = hash_env(setup.env_id, setup.env_settings) | {"policy": hash_policy(setup.source)}
+        inputs = hash_env(setup.env_id, settings) | {"policy": hash_policy(setup.source)}
         source = Source(
             env=setup.env_id,
-            settings=setup.env_settings,
+            settings=settings,
             policy=str(policy),
             policy_settings=setup.policy_overrides,
             noise=noise,
@@ -110,13 +117,11 @@ def _require_place(root: Path, source: Source, resume: bool) -> Source | None:
 
 def _require_same_source(root: Path, found: Source, source: Source) -> None:
     """Files count by their content, wherever they lie."""
-    task = task_class(source.env)
-    defaults = task.Settings.model_construct().model_dump(mode="json") if task else {}
 
     def flat(one: Source) -> dict[str, Any]:
         values = one.model_dump(mode="json", include={"env", "policy_settings", "noise", "seed"})
         values["policy"] = one.policy.removeprefix(BUILTIN)
-        settings = (defaults | one.model_dump(mode="json")["settings"]).items()
+        settings = with_defaults(source.env, one.model_dump(mode="json")["settings"]).items()
         values |= {f"env.{k}": v for k, v in settings if k not in _MAY_CHANGE_ON_RESUME}
         return {key: value for key, value in values.items() if key not in hashed}
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from simgym.datasets.layout import FIGURES
+from simgym.datasets.layout import STATS_PREFIX
 from simgym.errors import UserError
 from simgym.files import atomic, require_no_pointer
 from simgym.lerobot.names import for_lerobot, is_image
@@ -82,14 +82,18 @@ def write_table(table: Any, path: Path, root: Path) -> None:
         pq.write_table(table, file, compression="zstd", write_statistics=False)
 
 
-def read_table(path: Path, figures: bool = False) -> Any:
-    """A Parquet file. The statistics of each episode are read only with `figures`."""
+def read_table(path: Path, statistics: bool = False) -> Any:
+    """A Parquet file. The statistics of each episode are read only with `statistics`."""
     require_no_pointer(path)
     try:
         # Arrow's threads may let go of a Python file while Python exits, which aborts the process.
         with pa.OSFile(str(path)) as file:
             parquet = pq.ParquetFile(file)
-            names = [n for n in parquet.schema_arrow.names if figures or not n.startswith(FIGURES)]
+            names = [
+                n
+                for n in parquet.schema_arrow.names
+                if statistics or not n.startswith(STATS_PREFIX)
+            ]
             (table := parquet.read(names)).validate(full=True)
             return table
     except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -48,13 +48,13 @@ class EpisodeTable:
         self, rows: Sequence[Mapping[str, Any]], columns_of: Callable[[int], Mapping[str, Array]]
     ) -> None:
         """Go on after `rows`, and drop what a killed writer added to them."""
-        first = read_table(self._file(0), figures=True)
-        if any(name.startswith(layout.FIGURES) for name in first.column_names):
+        first = read_table(self._file(0), statistics=True)
+        if any(name.startswith(layout.STATS_PREFIX) for name in first.column_names):
             chunk, file = (rows[-1][f"{_PREFIX}/{key}"] for key in layout.indices(0))
             self._number = chunk * layout.FILES_A_CHUNK + file
         else:
             self._migrate(rows, columns_of)
-        table = read_table(self._file(self._number), figures=True)
+        table = read_table(self._file(self._number), statistics=True)
         self._last = table.filter(table["episode_index"].to_numpy() < len(rows))
         write_table(self._last, self._file(self._number), self._root)
         self._file(self._number + 1).unlink(missing_ok=True)
@@ -85,5 +85,5 @@ def _full_row(row: Mapping[str, Any], columns: Mapping[str, Array], file: int) -
     for name, values in columns.items():
         statistics = Statistics()
         statistics.add(values)
-        full |= {f"{layout.FIGURES}{name}/{k}": v for k, v in statistics.to_json().items()}
+        full |= {f"{layout.STATS_PREFIX}{name}/{k}": v for k, v in statistics.to_json().items()}
     return full

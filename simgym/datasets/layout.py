@@ -12,7 +12,7 @@ EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEOS = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 FILES_A_CHUNK = 1000
-FIGURES = "stats/"
+STATS_PREFIX = "stats/"
 """How the columns of statistics begin in the table of episodes."""
 
 SOURCE, SOURCE_VERSION = "meta/simgym.json", 2

@@ -99,9 +99,6 @@ class Source(_Lenient):
     """The files and cases that it did not play, with the reasons."""
     label_spec: dict[str, Any] = {}  # noqa: RUF012
 
-    def has_hashes(self, setting: str) -> bool:
-        return f"env.{setting}" in self.inputs
-
 
 def read_info(root: Path) -> Info:
     path = root / layout.INFO

@@ -1,4 +1,4 @@
-"""The figures of `stats.json`, by which LeRobot's policies normalise their inputs."""
+"""The statistics of `stats.json`, by which LeRobot's policies normalise their inputs."""
 
 from typing import Any
 
@@ -47,7 +47,12 @@ class Statistics:
 
     def to_json(self) -> dict[str, Any]:
         quantiles = np.percentile(np.concatenate(self._sample), _QUANTILES, axis=0)
-        figures = {"min": self._low, "max": self._high, "mean": self._mean}
-        figures |= {"std": np.sqrt(self._squares / self._rows), "count": np.array([self._frames])}
-        figures |= {f"q{share:02}": row for share, row in zip(_QUANTILES, quantiles, strict=True)}
-        return {name: values.tolist() for name, values in figures.items()}
+        statistics = {"min": self._low, "max": self._high, "mean": self._mean}
+        statistics |= {
+            "std": np.sqrt(self._squares / self._rows),
+            "count": np.array([self._frames]),
+        }
+        statistics |= {
+            f"q{share:02}": row for share, row in zip(_QUANTILES, quantiles, strict=True)
+        }
+        return {name: values.tolist() for name, values in statistics.items()}

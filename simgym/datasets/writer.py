@@ -116,8 +116,8 @@ class Writer:
 
     def write_statistics(self) -> None:
         if self._statistics:
-            figures = {name: column.to_json() for name, column in self._statistics.items()}
-            write_json(self._root / layout.STATS, figures)
+            statistics = {name: column.to_json() for name, column in self._statistics.items()}
+            write_json(self._root / layout.STATS, statistics)
 
     def _describe(self, columns: Mapping[str, Array]) -> None:
         for name, values in columns.items():

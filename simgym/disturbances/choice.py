@@ -9,9 +9,10 @@ from pydantic import BeforeValidator
 
 from simgym.config import Config
 from simgym.disturbances.base import Disturbance, World
-from simgym.disturbances.presets import PRESET, changed, preset_of
 from simgym.errors import UserError, unknown
 from simgym.registry import DISTURBANCES, resolve
+
+PRESET = "preset"
 
 
 def _plain(value: Any) -> Any:
@@ -36,7 +37,7 @@ def _as_mapping(value: Any) -> Any:
 DisturbanceSetting = Annotated[dict[str, Any], BeforeValidator(_as_mapping)]
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     name: str
     kind: type[Disturbance]
     values: Config
@@ -67,16 +68,38 @@ def expand(given: Mapping[str, Any], world: World) -> dict[str, Any]:
     entries = dict(given)
     if (name := entries.pop(PRESET, None)) is None:
         return entries
-    for key, entry in preset_of(name, world).items():
+    for key, entry in _preset(name, world).items():
         kind = disturbance_class(key)
         if key in entries:
-            entries[key] = changed(entry, entries[key], kind.harsh)
+            entries[key] = _changed(entry, entries[key], kind.harsh)
         elif kind.fits(world):  # an env with no cameras leaves out the visual ones
             entries[key] = dict(entry)
     return entries
 
 
-def choose(given: Mapping[str, Any], world: World) -> list[Choice]:
+def _preset(name: Any, world: World) -> Mapping[str, Mapping[str, Any]]:
+    presets = getattr(world.task, "presets", {})
+    if not presets or world.wrapped:
+        raise UserError(
+            f"disturbances: this env has no preset {name!r:.80}. simgym's tasks take presets as "
+            "their own setting. Here, give names with levels, such as {action_noise: 0.5}."
+        )
+    if not isinstance(name, str) or name not in presets:
+        error = unknown("preset of disturbances", name, presets)
+        raise UserError(f"{error} Or give names with levels, such as {{push: 0.5}}.")
+    preset: Mapping[str, Mapping[str, Any]] = presets[name]
+    return preset
+
+
+def _changed(entry: Mapping[str, Any], change: Any, sizes: Mapping[str, float]) -> Any:
+    """A preset's `entry` with the user's `change`. A level replaces the `sizes` that it sets."""
+    if not isinstance(change, Mapping):
+        return 0 if change is None else change
+    replaced = sizes if "level" in change else ()
+    return {key: value for key, value in entry.items() if key not in replaced} | dict(change)
+
+
+def choose(given: Mapping[str, Any], world: World) -> list[Selection]:
     """Check every entry, and return those that do something, in the order in which they act."""
     given, choices = expand(given, world), {}
     for name, entry in given.items():
@@ -101,7 +124,7 @@ def chosen_values(given: Mapping[str, Any], name: str) -> Any:
     return choice.values if choice else kind.Values()
 
 
-def _read(name: str, kind: type[Disturbance], entry: Any) -> Choice | None:
+def _read(name: str, kind: type[Disturbance], entry: Any) -> Selection | None:
     key = f"disturbances.{name}"
     values = dict(entry) if isinstance(entry, Mapping) else {"level": entry}
     valid = ["level", "vary", *kind.Values.model_fields]
@@ -130,7 +153,7 @@ def _read(name: str, kind: type[Disturbance], entry: Any) -> Choice | None:
     idle = kind.values_at(0).items()
     if all(getattr(end, field) == size for field, size in idle for end in (low, high)):
         return None
-    return Choice(name, kind, high, vary, ranges)
+    return Selection(name, kind, high, vary, ranges)
 
 
 def _is_range(kind: type[Disturbance], field: str, value: Any, key: str) -> bool:

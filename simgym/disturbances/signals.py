@@ -77,8 +77,7 @@ class ObservationDropout(OnObservations):
         self.last, self.lost = self.keep_parts(), self.keep("lost", dtype=bool, report=True)
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
-        chance = self.size_of("probability", ids) * ~first
-        self.lost[ids] = self.streams.random(ids) < chance
+        self.lost[ids] = self.streams.random(ids) < self.size_of("probability", ids) * ~first
         for name, last in self.last.items():
             repeat_lost(parts[name], ids, last, self.lost)
 
@@ -96,8 +95,7 @@ class ActionDropout(OnActions):
         self.last[ids], self.lost[ids] = self.world.held(ids), False
 
     def action(self, actions: Array, ids: Array) -> Array:
-        chance = self.size_of("probability", ids)
-        self.lost[ids] = self.streams.random(ids) < chance
+        self.lost[ids] = self.streams.random(ids) < self.size_of("probability", ids)
         repeat_lost(actions, ids, self.last, self.lost)
         return actions
 
@@ -127,7 +125,7 @@ class ActionNoise(OnActions):
 
     def action(self, actions: Array, ids: Array) -> Array:
         space = self.world.action_space
-        if isinstance(space, spaces.Discrete):  # `std` is the chance of a random choice instead
+        if isinstance(space, spaces.Discrete):  # `std` is the probability of a random choice
             choices = space.start + self.streams.integers(ids, space.n)
             return np.where(self.streams.random(ids) < self.std[ids], choices, actions)
         self.noiser.add(actions, ids, self.std, self.streams)

@@ -18,7 +18,7 @@ from simgym.utils.arrays import Array
 from simgym.utils.parts import split
 
 
-class Cameras(Config):
+class Images(Config):
     parts: OneOrMore[str] | None = Field(None, min_length=1)
     """The images to disturb, by their names in the observation."""
 
@@ -52,7 +52,7 @@ class _OnImages(Disturbance):
 class CameraShift(Disturbance):
     """The scene camera has been knocked out of place."""
 
-    class Values(Cameras):
+    class Values(Images):
         metres: float = Field(0.0, ge=0, le=10)
         degrees: float = Field(0.0, ge=0, le=180)
 
@@ -120,7 +120,7 @@ class LightingChange(_OnImages):
 class Occlusion(_OnImages):
     """Something of one colour covers a part of each image, and now and then moves."""
 
-    class Values(Cameras):
+    class Values(Images):
         share: float = Field(0.0, ge=0, le=1)
         """Of the image."""
         interval: PositiveFloat = Field(1.0, le=1e6)
@@ -156,7 +156,7 @@ class Occlusion(_OnImages):
 class ImageNoise(_OnImages, Noisy):
     """Gaussian noise on every pixel."""
 
-    class Values(Cameras):
+    class Values(Images):
         std: float = Field(0.0, ge=0, le=10)
         """As a share of the images' range."""
 

@@ -267,8 +267,8 @@ def _pool(own: Played, log: DecisionLog, lost: str) -> tuple[Played, str]:
     for rank, (episodes, waits, _) in enumerate(reports):
         if rank != ranks.index:
             log.absorb(waits)
-        for at, (*figures, routing) in episodes:
-            played[at] = replace(Episode(*figures), routing=routing and Routing(*routing))
+        for at, (*fields, routing) in episodes:
+            played[at] = replace(Episode(*fields), routing=routing and Routing(*routing))
     return played, max(cause for *_, cause in reports)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from simgym.adapters.making import evaluation_settings, parse_settings, policy_settings, task_class
 from simgym.config import Config, merge, parse_overrides
 from simgym.errors import UserError
 from simgym.inputs.hashes import inputs_of, require_same
 from simgym.inputs.trust import Trust, with_typed
-from simgym.policies.fit import same_files
+from simgym.policies.fit import Trained, same_files
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.runs.inputs import hash_policy
@@ -22,9 +22,6 @@ from simgym.runs.loading import (
     open_trained,
 )
 from simgym.utils.envs import AnyVectorEnv
-
-if TYPE_CHECKING:
-    from simgym.runs.checkpoint import Checkpoint
 
 
 class _Overrides(Config):
@@ -49,21 +46,11 @@ class EvaluationSetup:
         overrides: Iterable[str],
         runtime: str = "torch",
         trust: Trust = False,
+        shares_env: bool = False,
     ) -> Self:
-        """Start from what the policy was trained on, then apply the task's settings for scoring,
-        and then the user's overrides. A file that has changed since training is refused."""
-        return cls._of(source, env_id, overrides, runtime, trust, own_world=True)
-
-    @classmethod
-    def _of(
-        cls,
-        source: str,
-        env_id: str | None,
-        overrides: Iterable[str],
-        runtime: str,
-        trust: Trust,
-        own_world: bool,
-    ) -> Self:
+        """Start from what the policy was trained on, apply the task's settings for scoring, and
+        then the user's overrides. A file that has changed since training is refused, unless the
+        policy `shares_env` with another, whose files it then plays on."""
         changes = _Overrides.parse(parse_overrides(overrides))
         for key in changes.policy.keys() & {"env", "source", "trust"}:
             raise UserError(f"policy.{key} is not a setting of a policy.")
@@ -72,7 +59,7 @@ class EvaluationSetup:
         trained_on: dict[str, Any] = {}
         own_id, name = None, source
         trust = with_typed(trust, [{"id": env_id}, env_changes, changes.policy])
-        trained: Checkpoint | Runner | None
+        trained: Trained | None
         if checkpoint := find_checkpoint(source, trust):
             trained = checkpoint
             source, section = str(checkpoint.folder), checkpoint.description.experiment.env
@@ -82,7 +69,7 @@ class EvaluationSetup:
         elif is_remote(source):
             from simgym.remote.client import served_env
 
-            own_id, trained_on = served_env(source, changes.policy)
+            own_id, trained_on = served_env(source, changes.policy, trust)
         env_id = env_id or own_id
         if env_id is None:
             raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
@@ -97,8 +84,8 @@ class EvaluationSetup:
         if trained:
             checked = same_files(name, trained, parsed)
             # A file that the user names now is another test. One that the policy brings is not.
-            brought = trained_on.keys() - env_changes.keys() - checked.keys() if own_world else ()
-            for key, files in inputs_of(parsed).items():
+            brought = trained_on.keys() - env_changes.keys() - checked.keys()
+            for key, files in inputs_of(None if shares_env else parsed).items():
                 if key in brought and (recorded := trained.inputs.get(key := f"env.{key}")):
                     remedy = f"Restore it, or give {key}=PATH to use it as it is now."
                     require_same(key, recorded, files, files, name, remedy)
@@ -112,16 +99,17 @@ class EvaluationSetup:
         overrides: Sequence[str],
         trust: Trust = False,
     ) -> list[Self]:
-        """Trials in one world, which is that of the first checkpoint. Each policy keeps the
+        """Put several policies in one env, which is that of the first trained one. Each keeps the
         settings that shape its own observations and actions."""
         trained = [source for source in sources if checkpoint_folder(source) or is_exported(source)]
         trained += filter(is_remote, sources)
-        world = cls.of((trained or sources)[0], env_id, overrides, trust=trust)
+        first = cls.of((trained or sources)[0], env_id, overrides, trust=trust)
         setups = []
         for source in sources:
-            setup = cls._of(source, world.env_id, overrides, "torch", trust, own_world=False)
-            own = policy_settings(world.env_id, setup.env_settings) if source in trained else {}
-            setups.append(replace(setup, env_settings=world.env_settings | own))
+            setup = cls.of(source, first.env_id, overrides, trust=trust, shares_env=True)
+            given = setup.env_settings if source in trained else {}
+            own = policy_settings(first.env_id, given, keep_empty=True)
+            setups.append(replace(setup, env_settings=first.env_settings | own))
         return setups
 
     def runner(self, env: AnyVectorEnv, device: str = "cpu") -> Runner:

@@ -23,8 +23,8 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from simgym.errors import UserError
-from simgym.files import package_path, read_json
-from simgym.inputs.versions import MAX_JSON_BYTES
+from simgym.files import package_path
+from simgym.inputs.ledger import LEDGER, Ledger
 
 Trust = bool | Collection[str]
 """True for any name, or else the names that the user has given too."""
@@ -114,10 +114,9 @@ def is_stored(folder: Path) -> bool:
 def _is_sweep(folder: Path) -> bool:
     """A project may have a `sweep.json` of its own, for another tool."""
     try:
-        content = read_json(folder / "sweep.json", MAX_JSON_BYTES)
+        return (folder / LEDGER).is_file() and Ledger.read(folder) is not None
     except UserError:
         return False
-    return isinstance(content, dict) and {"format_version", "runs"} <= content.keys()
 
 
 def _objection(name: str, path: Path | None) -> str | None:

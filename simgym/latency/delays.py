@@ -120,8 +120,8 @@ class DecisionLog:
 
     def waits(self) -> dict[str, Any]:
         """What another rank's log can `absorb`, as JSON."""
-        figures = {key: getattr(self, key) for key in ("steps", "stalled_steps", "longest_stall")}
-        return figures | {"delays": list(self.delays.items())}
+        totals = {key: getattr(self, key) for key in ("steps", "stalled_steps", "longest_stall")}
+        return totals | {"delays": list(self.delays.items())}
 
     def absorb(self, other: Mapping[str, Any]) -> None:
         self.delays.update(dict(other["delays"]))

@@ -72,3 +72,10 @@ class ChunkedPolicy(Policy):
         """What a task may draw of the last decision. The arm takes "waypoints" [points, 3] and
         "notes", and driving an "answer" and "samples" [rollouts, points, 2]."""
         return {}
+
+
+def ask(policy: Policy, asking: Array, obs: Observation, time: Array) -> Array:
+    """Ask any policy for actions [batch, horizon, action], of which the rows `asking` are used."""
+    if isinstance(policy, ChunkedPolicy):
+        return np.asarray(policy.decide_for(asking, obs, time))
+    return np.asarray(policy.decide(obs, time))

@@ -10,7 +10,7 @@ from simgym.errors import UserError, require_finite
 from simgym.inputs.hashes import Inputs
 from simgym.latency.delays import DecisionLog, Delays, Latency, finished_at
 from simgym.latency.schedule import in_steps, is_task_id, lateness_of, splits_steps, with_lateness
-from simgym.policies.base import ChunkedPolicy, Policy
+from simgym.policies.base import ChunkedPolicy, Policy, ask
 from simgym.policies.queue import ActionQueue
 from simgym.utils.arrays import Array, Observation, take
 from simgym.utils.parts import as_parts
@@ -150,11 +150,7 @@ class Runner:
 
     def _decide(self, obs: Observation, asking: Array) -> None:
         start = finished_at()
-        time = self._steps * self.control_dt
-        if isinstance(self.policy, ChunkedPolicy):
-            chunk = np.asarray(self.policy.decide_for(asking & ~self._retired, obs, time))
-        else:
-            chunk = np.asarray(self.policy.decide(obs, time))
+        chunk = ask(self.policy, asking & ~self._retired, obs, self._steps * self.control_dt)
         measured = 1000 * (finished_at() - start)
         batch, *action = self._last.shape
         if (

@@ -10,6 +10,7 @@ from simgym.adapters.making import make_envs, policy_settings
 from simgym.config import Config
 from simgym.errors import UserError, unknown
 from simgym.inputs.hashes import Inputs
+from simgym.inputs.trust import Trust, require_trusted
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.fit import require_fit
 from simgym.policies.runner import Runner
@@ -157,38 +158,40 @@ class ServedPolicy(RemotePolicy):
         return dict(self._counts)
 
 
-def _open(address: str, overrides: Mapping[str, Any]) -> tuple[Connection, RemoteSettings]:
+def _open(
+    address: str, overrides: Mapping[str, Any], trust: Trust
+) -> tuple[Connection, RemoteSettings, Served | None]:
+    """Connect, and read what `simgym serve` says of its policy. Other servers give `None`."""
     settings = RemoteSettings.parse(overrides, "policy.")
-    return Connection(address, settings.timeout), settings
-
-
-def _served(connection: Connection) -> Served | None:
-    """An env id can name a module to import, so only a built-in one is taken from a server."""
+    connection = Connection(address, settings.timeout)
     about = connection.metadata.get(EXTENSION)
     if not isinstance(about, dict) or about.get("version") != VERSION:
-        return None
+        return connection, settings, None
     try:
         served = Served.parse(about)
     except UserError as error:
         connection.fail(f"sent malformed metadata ({error!s:.200})")
-    env_id = (served.env_id or "").removeprefix("simgym:")
-    if env_id not in ENVS:
-        return served.model_copy(update={"env_id": None, "env_kwargs": {}})
-    settings = policy_settings(env_id, served.env_kwargs)
-    return served.model_copy(update={"env_id": env_id, "env_kwargs": settings})
+    # An env id can name a module to import, so only a built-in one is taken from a server.
+    env_id = name if (name := (served.env_id or "").removeprefix("simgym:")) in ENVS else None
+    kwargs = policy_settings(env_id, served.env_kwargs) if env_id else {}
+    require_trusted(kwargs, address, trust)
+    return connection, settings, served.model_copy(update={"env_id": env_id, "env_kwargs": kwargs})
 
 
-def served_env(address: str, overrides: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
-    """The id and the `env_kwargs` of the env that a server's policy is for, if it says."""
-    connection, _ = _open(address, overrides)
-    served = _served(connection)
+def served_env(
+    address: str, overrides: Mapping[str, Any], trust: Trust = False
+) -> tuple[str | None, dict[str, Any]]:
+    """Ask a server for the id and the `env_kwargs` of its policy's env. Not every one says."""
+    connection, _, served = _open(address, overrides, trust)
     connection.close()
     return (served.env_id, served.env_kwargs) if served else (None, {})
 
 
-def open_remote(address: str, env: str | AnyEnv | None, overrides: Mapping[str, Any]) -> Runner:
-    connection, settings = _open(address, overrides)
-    served = _served(connection)
+def open_remote(
+    address: str, env: str | AnyEnv | None, overrides: Mapping[str, Any], trust: Trust = False
+) -> Runner:
+    """Connect to a policy's server. Only `simgym serve` states its spaces: others need `env`."""
+    connection, settings, served = _open(address, overrides, trust)
     if isinstance(env, str):
         env = make_envs(env, 1, served.env_kwargs if served and served.env_id == env else {})
     if served:

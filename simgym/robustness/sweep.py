@@ -12,8 +12,7 @@ from typing import Any
 from simgym import ranks
 from simgym.adapters.foreign import world_of
 from simgym.batched import BatchedEnv
-from simgym.disturbances.choice import disturbance_class, expand, fitting
-from simgym.disturbances.presets import PRESET
+from simgym.disturbances.choice import PRESET, disturbance_class, expand, fitting
 from simgym.errors import UserError, unknown
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.setup import EvaluationSetup

@@ -65,8 +65,7 @@ class Experiment(Config):
         """This experiment with every setting checked, and every default written out. `typed` are
         the env's keys that come straight from the user."""
         env = resolve_settings(self.env.id, self.env.settings, "env.", typed)
-        kind = lookup("trainer", self.trainer.name, TRAINERS)
-        trainer = kind.Settings.parse(self.trainer.settings, "trainer.")
+        trainer = self.trainer_settings()
         name, settings = trainer.adapt_policy(self.policy.name, self.policy.settings)
         policy = lookup("policy", name, MODELS).Settings.parse(settings, "policy.")
         sections = {
@@ -82,10 +81,21 @@ class Experiment(Config):
             content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
         )
 
-    def differences(self, other: Self) -> list[str]:
-        """The dotted keys whose values differ."""
-        mine, theirs = (dict(leaves(one.model_dump(mode="json"))) for one in (self, other))
-        return [key for key in mine | theirs if mine.get(key) != theirs.get(key)]
+    def differences(self, other: Self) -> set[str]:
+        """Return the dotted keys whose values differ. Entries of `more_envs` go by number."""
+        mine, theirs = self._leaves(), other._leaves()
+        return {key for key in mine | theirs if mine.get(key) != theirs.get(key)}
+
+    def _leaves(self) -> dict[str, Any]:
+        content = self.model_dump(mode="json")
+        if isinstance(more := content["trainer"].get("more_envs"), list):
+            content["trainer"]["more_envs"] = dict(enumerate(more))
+        return dict(leaves(content))
+
+    def trainer_settings(self) -> Any:
+        """Check the section `trainer`, and return it as that trainer's `Settings`."""
+        kind = lookup("trainer", self.trainer.name, TRAINERS)
+        return kind.Settings.parse(self.trainer.settings, "trainer.")
 
 
 def find_experiment(name: str) -> Path:

@@ -1,15 +1,14 @@
 """Run folders."""
 
-import json
 import math
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from simgym.config import Config, leaves, merge
+from simgym.config import Config, merge
 from simgym.errors import UserError
 from simgym.files import (
     LOCK,
@@ -24,7 +23,7 @@ from simgym.files import (
 from simgym.inputs.hashes import Input, Inputs, require_same
 from simgym.inputs.trust import Trust, require_trusted, with_typed
 from simgym.inputs.versions import read_versioned
-from simgym.runs.checkpoint import SCORES, Checkpoint, checkpoint_name, list_checkpoints
+from simgym.runs.checkpoint import Checkpoint, list_checkpoints
 from simgym.runs.experiment import CONFIG, Experiment
 from simgym.runs.inputs import experiment_inputs
 
@@ -83,22 +82,14 @@ class RunFolder:
     def video(self) -> Path:
         return self.path / "video.mp4"
 
-    def checkpoint_path(self, steps: int) -> Path:
-        return self.path / "checkpoints" / checkpoint_name(steps)
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
 
     @property
     def best(self) -> Path:
         """Holds the checkpoint that scored best, and is itself valid as a policy."""
-        return self.path / "checkpoints" / "best"
-
-    def is_best(self, scores: Mapping[str, Any]) -> bool:
-        """Whether `scores` beat those of the best checkpoint: by success, and then by return."""
-
-        def rank(scores: Mapping[str, Any]) -> tuple[float, float]:
-            return scores["success_rate"] or 0.0, scores["mean_return"]
-
-        files = [path / SCORES for path in list_checkpoints(self.best)]
-        return all(rank(scores) > rank(json.loads(f.read_text())) for f in files if f.exists())
+        return self.checkpoints / "best"
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.path, "training")
@@ -123,7 +114,7 @@ class RunFolder:
         return False
 
     def _has_weights(self) -> bool:
-        return bool(list_checkpoints(self.path / "checkpoints") or list_checkpoints(self.best))
+        return bool(list_checkpoints(self.checkpoints) or list_checkpoints(self.best))
 
     def _was_only_opened(self) -> bool:
         """Whether `config.yaml` is as simgym writes one, and is not among the user's own files."""
@@ -146,7 +137,7 @@ class RunFolder:
         content = read_yaml(self.config)
         require_trusted(content, self.config, with_typed(trust, experiment.model_dump()))
         stored = Experiment.parse(content, f"{self.config}: ")
-        if renamed := _differing(stored, experiment) & _NAMES:
+        if renamed := stored.differences(experiment) & _NAMES:
             return renamed
         try:
             was = experiment_inputs(stored)
@@ -168,11 +159,11 @@ class RunFolder:
             if key in now and "." not in setting:
                 places[section][setting] = now[key].value
         stored = Experiment.parse(merge(stored.model_dump(mode="json"), places)).resolved()
-        return _differing(stored, experiment) - same
+        return stored.differences(experiment) - same
 
     def resume_point(self, experiment: Experiment, trust: Trust = False) -> Checkpoint | None:
         """The checkpoint to go on from, or `None` if the run stopped before its first."""
-        found = list_checkpoints(self.path / "checkpoints")
+        found = list_checkpoints(self.checkpoints)
         changed = self.changes(experiment, trust, unread=["trainer.init_from"] if found else [])
         if changed := changed - MAY_CHANGE_ON_RESUME:
             raise UserError(
@@ -215,18 +206,11 @@ class RunFolder:
         path = self.path / INPUTS
         return read_versioned(path, _StoredInputs).inputs if path.exists() else {}
 
-    def drop_old_checkpoints(self) -> None:
-        folder = self.path / "checkpoints"
-        _keep_only(list_checkpoints(folder)[-1:], folder)
 
-    def drop_beaten_checkpoints(self, best: Path) -> None:
-        _keep_only([best], self.best)
-
-
-def _keep_only(kept: list[Path], folder: Path) -> None:
-    """Remove the other checkpoints, and any that a killed process left unfinished."""
-    for path in [*list_checkpoints(folder), *folder.glob(f"{PARTIAL}*")]:
-        if path not in kept:
+def remove_others(checkpoint: Path) -> None:
+    """Remove the checkpoints beside this one, and any that a killed process left unfinished."""
+    for path in [*list_checkpoints(checkpoint.parent), *checkpoint.parent.glob(f"{PARTIAL}*")]:
+        if path != checkpoint:
             _remove(path)
 
 
@@ -235,16 +219,3 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink()
-
-
-def _settings(experiment: Experiment) -> dict[str, Any]:
-    """By dotted key, with the entries of `more_envs` by their numbers."""
-    content = experiment.model_dump(mode="json")
-    if isinstance(more := content["trainer"].get("more_envs"), list):
-        content["trainer"]["more_envs"] = dict(enumerate(more))
-    return dict(leaves(content))
-
-
-def _differing(first: Experiment, second: Experiment) -> set[str]:
-    one, other = _settings(first), _settings(second)
-    return {key for key in one | other if one.get(key) != other.get(key)}

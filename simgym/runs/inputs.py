@@ -5,7 +5,7 @@ from pathlib import Path
 
 from simgym.adapters.making import parse_settings
 from simgym.inputs.hashes import Hashes, Input, hash_files, inputs_of
-from simgym.registry import TRAINERS, lookup, shipped_policies
+from simgym.registry import shipped_policies
 from simgym.runs.experiment import POLICY_KEYS, Experiment
 from simgym.runs.loading import find_checkpoint
 
@@ -14,8 +14,7 @@ def experiment_inputs(experiment: Experiment) -> dict[str, Input]:
     """Return the settings that may name files, by dotted key. Nothing is read yet."""
     env, trainer = experiment.env, experiment.trainer
     found = inputs_of(parse_settings(env.id, env.settings, "env."), "env.")
-    kind = lookup("trainer", trainer.name, TRAINERS)
-    found |= inputs_of(kind.Settings.parse(trainer.settings, "trainer."), "trainer.")
+    found |= inputs_of(experiment.trainer_settings(), "trainer.")
     for key in POLICY_KEYS:
         if isinstance(source := trainer.settings.get(key), str):
             place = shipped_policies().get(source, source)

@@ -53,7 +53,7 @@ def load_policy(
     if is_remote(source) and runtime == "torch":
         from simgym.remote.client import open_remote
 
-        return open_remote(str(source), env, overrides)
+        return open_remote(str(source), env, overrides, trust)
     trust = with_typed(trust, {"id": env if isinstance(env, str) else None})
     if runner := open_trained(source, runtime, device, overrides, trust):
         if env is None or isinstance(env, str):

@@ -30,7 +30,7 @@ from simgym.utils.spaces import space_to_json
 
 from .footprint import Footprint, shrink
 from .seats import MAX_CLIENTS, Seats
-from .session import Session, executed
+from .session import ClientSession, executed
 
 _FULL = f"The server has its limit of {MAX_CLIENTS} clients."
 _SENDING_SECONDS = 60
@@ -131,7 +131,7 @@ class PolicyServer:
         """As in openpi, an error is sent as text, and ends the connection."""
         runner = self._take_policy()
         try:
-            session = Session(runner, self._vocabulary, self._footprint, self._actions)
+            session = ClientSession(runner, self._vocabulary, self._footprint, self._actions)
             for data in requests:
                 try:
                     reply = _reply(session, data)
@@ -162,7 +162,7 @@ class PolicyServer:
         return client.respond(HTTPStatus.OK, "OK\n")
 
 
-def _reply(session: Session, data: bytes | str) -> bytes:
+def _reply(session: ClientSession, data: bytes | str) -> bytes:
     try:
         request = unpack(data)
     except ValueError as error:

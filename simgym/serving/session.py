@@ -8,7 +8,7 @@ import numpy as np
 
 from simgym.errors import UserError, require_finite
 from simgym.output.progress import say
-from simgym.policies.base import ChunkedPolicy
+from simgym.policies.base import ChunkedPolicy, ask
 from simgym.policies.runner import Runner
 from simgym.remote.wire import ACTIONS, EXTENSION, PROMPT, usual_key
 from simgym.utils.arrays import Array, Observation
@@ -30,7 +30,7 @@ def executed(runner: Runner) -> int:
     return runner.policy.execute if isinstance(runner.policy, ChunkedPolicy) else 0
 
 
-class Session:
+class ClientSession:
     """A client has a policy to itself, so the policy's memory is that client's."""
 
     def __init__(
@@ -98,9 +98,7 @@ class Session:
         if resets is not None and resets.any() and hasattr(self._policy, "reset"):
             self._policy.reset(resets)
         getattr(self._policy, "stage_seconds", {}).clear()
-        if isinstance(self._policy, ChunkedPolicy):
-            return np.asarray(self._policy.decide_for(asking, obs, time))
-        return np.asarray(self._policy.decide(obs, time))
+        return ask(self._policy, asking, obs, time)
 
     def _observation(self, request: Mapping[Any, Any], batch: tuple[int, ...]) -> Observation:
         """With a batch axis, whether or not the request has one."""

@@ -1,5 +1,6 @@
 """The base of every trainer, and the launch of a run."""
 
-from .trainer import Trainer, TrainerSettings, Training
+from .settings import TrainerSettings
+from .trainer import Trainer, Training
 
 __all__ = ["Trainer", "TrainerSettings", "Training"]

@@ -1,4 +1,8 @@
-"""From an experiment to a finished run folder."""
+"""From an experiment to a finished run folder, in one direction.
+
+`load_experiment` has resolved the config. `prepare` builds the envs, the model and the trainer,
+`Training.run` trains, and `_finish` evaluates and stores the results.
+"""
 
 import errno
 import signal
@@ -100,7 +104,7 @@ def prepare(
     """Build an experiment's envs, model and trainer, as they were at `checkpoint` if given."""
     trainer_class = lookup("trainer", experiment.trainer.name, TRAINERS)
     model_class = lookup("policy", experiment.policy.name, MODELS)
-    settings = trainer_class.Settings.parse(experiment.trainer.settings, "trainer.")
+    settings = experiment.trainer_settings()
     env_id, env_settings = experiment.env.id, experiment.env.settings
     if ranks.count > 1 and not trainer_class.data_parallel:
         raise UserError(f"The trainer {experiment.trainer.name} needs one process. Drop torchrun.")
@@ -168,7 +172,7 @@ def _finish(training: Training) -> dict[str, Any]:
     result |= {"steps": training.steps, "training_seconds": seconds}
     if ranks.leads():
         write_json(folder.evaluation, result)
-    training.choose_best()
+    training.best.finish(training.steps)
     training.log_evaluation(result)
     if training.settings.video and ranks.leads() and (task := drawable(evaluator.single)):
         seed = training.experiment.seed + 1

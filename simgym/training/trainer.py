@@ -1,8 +1,6 @@
 """What every trainer shares: gradients, logs, evaluations, checkpoints and when to stop."""
 
-import copy
 import math
-import shutil
 import time
 import warnings
 import zlib
@@ -15,29 +13,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch.optim import Optimizer
 
 from simgym import ranks
-from simgym.config import Config
 from simgym.errors import NonFiniteError, SimgymWarning
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.playback import drawable, video_frames
-from simgym.files import read_json, write_json
-from simgym.inputs.names import PolicyPath
 from simgym.output.progress import bar, say
 from simgym.output.tables import headline
 from simgym.output.tensorboard import Board
 from simgym.policies.model import Model
 from simgym.policies.runner import Runner
-from simgym.runs.checkpoint import SCORES, Checkpoint, checkpoint_name, list_checkpoints
+from simgym.runs.checkpoint import Checkpoint, checkpoint_name, list_checkpoints
 from simgym.runs.experiment import Experiment
-from simgym.runs.folder import RunFolder
+from simgym.runs.folder import RunFolder, remove_others
+from simgym.training.best import BestCheckpoint
+from simgym.training.settings import TrainerSettings
 from simgym.utils.envs import AnyVectorEnv, control_dt
 
 PROGRESS_SEED = 2**31
 """Added to the run's seed for evaluations during training, to keep clear of the reported ones."""
-_MAX_SCORE_BYTES = 2**28
 _CLIP = {"seconds": 6.0, "size": (320, 180), "fps": 12.5}
 
 
@@ -50,31 +45,6 @@ def clip_gradients(parameters: Sequence[torch.Tensor], max_norm: float) -> float
         for gradient in gradients:
             gradient.mul_(max_norm / norm)
     return norm
-
-
-class TrainerSettings(Config):
-    """The settings that every trainer has."""
-
-    num_envs: PositiveInt = 256
-    max_steps: PositiveInt = 10_000_000
-    """Stop after this many env steps."""
-    max_minutes: PositiveFloat | None = None
-    """Stop after this much wall-clock time, set-up included. It adds up over resumes."""
-    checkpoint_seconds: PositiveFloat = 60.0
-    eval_steps: NonNegativeInt = 1_000_000
-    """Env steps between evaluations during training, or 0 for none."""
-    eval_episodes: PositiveInt | None = None
-    """Episodes an evaluation, raised so that every case has one. By default, the task's."""
-    video: bool = True
-    """Whether evaluations are filmed."""
-    stop_at_success: float | None = Field(None, gt=0, le=1)
-    """Stop once an evaluation during training reaches this success rate."""
-    init_from: PolicyPath | None = None
-    """A shipped policy, a run folder or a checkpoint whose weights the policy starts from."""
-
-    def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        """The model that this trainer trains, and its settings, given those of the experiment."""
-        return name, settings
 
 
 class Trainer(ABC):
@@ -132,7 +102,7 @@ class Training:
         """What the ranks last told each other. Each one's own clock would stop it out of step."""
         self._note = ""
         self._solved = False
-        self._scored_at: int | None = None
+        self.best = BestCheckpoint(folder.best, model, self._evaluate, self._write)
         suite = getattr(env, "disturbance_suite", None)
         self._raised = suite if suite and suite.curriculum else None
         """The env's disturbances, if a curriculum raises them."""
@@ -243,12 +213,11 @@ class Training:
         self._show(self.progress, f"{self.steps:,} steps, {rate:,.0f}/s{self._note}")
         period = self.settings.eval_steps
         if period and self.steps // period > (self.steps - steps) // period and self.running:
-            result = self._score()
+            result = self.best.compete(self.steps)
             self.log_evaluation(result)
             self._solved = (result["success_rate"] or 0) >= (self.settings.stop_at_success or 2)
             # A run that holds only its best weights could not be resumed.
-            saved = list_checkpoints(self.folder.path / "checkpoints")
-            due = due or not ranks.numbers(len(saved))[0]
+            due = due or not ranks.numbers(len(list_checkpoints(self.folder.checkpoints)))[0]
         if due:
             self.checkpoint()
         self._last_update = time.monotonic()
@@ -263,50 +232,8 @@ class Training:
         means = {tag: fmean(log[tag] for log in logs if tag in log) for tag in tags}
         return sum(counts), means, dues[0]
 
-    def _score(self) -> dict[str, Any]:
-        """Evaluate on other seeds than the reported ones, and keep the model if it is the best."""
-        result = self._evaluate()
-        if self._scored_at is None:
-            self._rescore_best(result)
-        self._scored_at = self.steps
-        if ranks.leads() and self.folder.is_best(result):
-            self._keep_as_best(result)
-        return result
-
     def _evaluate(self) -> dict[str, Any]:
         return self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED, brief=True)
-
-    def _rescore_best(self, rival: Mapping[str, Any]) -> None:
-        """A resumed run's best may have been scored on other episodes than its rivals will be."""
-
-        def episodes(scores: Mapping[str, Any]) -> list[tuple[Any, ...]]:
-            return [(case["name"], case["episodes"]) for case in scores["cases"]]
-
-        paths = [path for path in list_checkpoints(self.folder.best) if (path / SCORES).exists()]
-        scores = [read_json(path / SCORES, _MAX_SCORE_BYTES) for path in paths]
-        ranks.wait()  # all have read them before the leading rank changes any
-        for path, stored in zip(paths, scores, strict=True):
-            if episodes(stored) != episodes(rival):
-                weights = copy.deepcopy(self.model.state_dict())
-                Checkpoint.find(path, trust=True).load_weights(self.model)
-                result = self._evaluate()
-                self.model.load_state_dict(weights)
-                if ranks.leads():
-                    write_json(path / SCORES, result)
-
-    def choose_best(self) -> None:
-        """Let the finished model compete for the place of the best checkpoint."""
-        if ranks.numbers(len(list_checkpoints(self.folder.best)))[0]:
-            if self._scored_at != self.steps:
-                self._score()
-        elif ranks.leads():
-            self._keep_as_best(None)
-
-    def _keep_as_best(self, scores: Mapping[str, Any] | None) -> None:
-        path = self.folder.best / checkpoint_name(self.steps)
-        shutil.rmtree(path, ignore_errors=True)  # a resumed run can pass the same step again
-        self._write(path, None, scores)
-        self.folder.drop_beaten_checkpoints(path)
 
     def _write(self, path: Path, state: Any, scores: Mapping[str, Any] | None = None) -> None:
         Checkpoint.write(
@@ -319,6 +246,7 @@ class Training:
             seconds=self.seconds,
             scores=scores,
         )
+        remove_others(path)
 
     def runner(self, env: AnyVectorEnv) -> Runner:
         """The model as it is now, ready to act in `env`."""
@@ -344,7 +272,7 @@ class Training:
         say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
 
     def checkpoint(self) -> None:
-        path = self.folder.checkpoint_path(self.steps)
+        path = self.folder.checkpoints / checkpoint_name(self.steps)
         if not ranks.numbers(path.exists())[0]:
             state = {"trainer": self.trainer.get_state(), "torch_random": torch.get_rng_state()}
             state |= {"strength": self._raised.strength} if self._raised else {}
@@ -352,7 +280,6 @@ class Training:
             others = ranks.gather(state, everywhere=False)[1:]
             if ranks.leads():
                 self._write(path, state | ({"other_ranks": others} if others else {}))
-                self.folder.drop_old_checkpoints()
         self._last_checkpoint = time.monotonic()
 
     def _realign(self) -> int:

@@ -12,7 +12,7 @@ from simgym.inputs.names import PolicyPath
 from simgym.policies.model import Model
 from simgym.policies.moe import MoePolicy
 from simgym.runs.experiment import Experiment
-from simgym.training.trainer import Trainer, TrainerSettings, Training
+from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.envs import AnyVectorEnv
 
 from .distil import Distiller, DistilSettings

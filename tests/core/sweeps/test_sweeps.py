@@ -181,7 +181,7 @@ def inline(monkeypatch):
     hooks = SimpleNamespace(before=lambda: None)
     monkeypatch.setattr(schedule, "subprocess", SimpleNamespace(Popen=Process, PIPE=None))
     monkeypatch.setattr(watchdog, "follow", lambda *_: None)
-    monkeypatch.setattr("simgym.cli.sweeping.compare", lambda *_, **__: None)
+    monkeypatch.setattr("simgym.cli.training.compare", lambda *_, **__: None)
     return hooks
 
 

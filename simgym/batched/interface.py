@@ -1,0 +1,100 @@
+"""What a task tells the rest of simgym: how it is scored, taught, drawn and deployed."""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+from simgym.batched.cases import Case
+from simgym.batched.settings import EnvSettings
+from simgym.errors import UserError
+from simgym.utils.arrays import Array
+
+
+class TaskInterface:
+    """The members of `BatchedEnv` that have no part in stepping. A task may override any."""
+
+    Settings: ClassVar[type[EnvSettings]] = EnvSettings
+    policy_settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that shape observations and actions, and so travel with a policy."""
+    teacher_may_differ: ClassVar[tuple[str, ...]] = ()
+    """Those of them in which a teacher may differ, since `demonstrate` adapts to its values."""
+    evaluation_settings: ClassVar[Mapping[str, Any]] = {}
+    """What replaces a run's training settings when it is scored."""
+    episodes_per_case: ClassVar[int] = 100
+    """How many episodes an evaluation gives each case by default."""
+    cases_are_sample: ClassVar[bool] = True
+    """Whether intervals are taken over the cases, as clips are a sample of all motions. If not,
+    they are taken over the episodes."""
+    episodes_per_video: ClassVar[int] = 1
+    """How many episodes a video gives each case by default."""
+    pause_seconds: ClassVar[float] = 0.0
+    """How long a video rests on an episode's last frame."""
+    headline_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that a line of a table or a log has room for. By default it shows all."""
+    error_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that grow for as long as an episode lasts, so that an early failure would flatter
+    them. A score has their means over finished and failed episodes apart."""
+    benchmarks: ClassVar[Mapping[str, str]] = {}
+    """The "module:function" behind each of the task's names in `simgym bench`."""
+    builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """What else `simgym list` shows of the task: a title, then names with a line about each."""
+    presets: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
+    """Named sets of disturbances, such as "realistic"."""
+    policy_overlay: Mapping[str, Any] = MappingProxyType({})
+    """During `draw`, what the policy would have shown. See `ChunkedPolicy.overlay`."""
+
+    @classmethod
+    def travelling_settings(cls) -> tuple[str, ...]:
+        """Return `policy_settings`, and with them the user's `observations`."""
+        has_terms = cls.Settings.default_terms("observations") is not None
+        return (*cls.policy_settings, *["observations"] * has_terms)
+
+    def cases(self) -> list[Case]:
+        """Return what an evaluation plays."""
+        return [Case("all")]
+
+    @property
+    def draws_starts(self) -> bool:
+        """Whether its settings ask for starts that no case gives. `collect` then plays no cases."""
+        return False
+
+    @property
+    def label_spec(self) -> dict[str, Any]:
+        """What `labels` returns, as JSON: shapes and vocabularies. It is stored in checkpoints."""
+        return {}
+
+    def labels(self) -> dict[str, Array]:
+        """Return what a policy may learn from in the current state, with a row for each env. An
+        expert's actions are under "action"."""
+        return {}
+
+    def expert_action(self) -> Array:
+        """Return the expert's actions [envs, actions] for the current state."""
+        labels = self.labels()
+        if "action" not in labels:
+            raise UserError(f"{type(self).__name__} has no expert. Name a trained policy instead.")
+        return labels["action"]
+
+    def draw(self, row: int, size: tuple[int, int]) -> Array:
+        """Draw one env as bytes [height, width, 3], with its overlay. `size` is (width, height)."""
+        raise UserError(f"{type(self).__name__} cannot draw itself.")
+
+    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
+        """Draw `count` frames that lead through the last step to `draw`'s, for a task whose steps
+        are longer than a video's frames. By default that frame repeats."""
+        return [self.draw(row, size)] * count
+
+    def viewer_scene(self) -> tuple[Any, Callable[[Any], None]]:
+        """Return an `MjModel` for MuJoCo's viewer, and a function that poses its data as env 0."""
+        raise UserError(f"{type(self).__name__} has no MuJoCo scene. Use --video instead.")
+
+    def deployment(self) -> dict[str, Any]:
+        """Return what a program that runs an exported policy must know, as JSON values by name."""
+        return {}
+
+    def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str | None:
+        """Return the Python source that runs an exported policy on the real robot, if there is one.
+
+        Raise `UserError` if the robot cannot sense the `parts` that the policy reads.
+        """
+        return None

@@ -1,0 +1,40 @@
+"""The settings that every trainer has."""
+
+from typing import Any
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from simgym.config import Config
+from simgym.inputs.names import PolicyPath
+
+
+class TrainerSettings(Config):
+    """The settings that every trainer has."""
+
+    num_envs: PositiveInt = 256
+    """The number of envs in the batch."""
+    max_steps: PositiveInt = 10_000_000
+    """Training stops after this many env steps."""
+    max_minutes: PositiveFloat | None = None
+    """Training stops after this many minutes of wall-clock time. They include set-up, leave out the
+    final evaluation and video, and add up over resumes."""
+    checkpoint_seconds: PositiveFloat = 60.0
+    """The wall-clock seconds between checkpoints."""
+    eval_steps: NonNegativeInt = 1_000_000
+    """The env steps between evaluations during training, or 0 for none. They use other seeds than
+    the final evaluation."""
+    eval_episodes: PositiveInt | None = None
+    """The episodes of an evaluation, raised so that every case has one. The default is the task's
+    number, which is cut to 256 during training."""
+    video: bool = True
+    """Whether a video is recorded at each evaluation."""
+    stop_at_success: float | None = Field(None, gt=0, le=1)
+    """Training stops once an evaluation during it reaches this success rate, from 0 to 1."""
+    init_from: PolicyPath | None = None
+    """A shipped policy, a run folder or a checkpoint. The policy starts from its weights and input
+    statistics, and must have its sizes, its inputs and its `env_kwargs`. The optimiser and any
+    critic start afresh."""
+
+    def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """Return the name and the settings of the model to train, given the experiment's."""
+        return name, settings
