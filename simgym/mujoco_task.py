@@ -24,8 +24,10 @@ _VELOCITY_STAGE = int(mujoco.mjtStage.mjSTAGE_VEL)
 
 
 class MujocoSettings(EnvSettings):
+    """The settings of a `MujocoTask`."""
+
     image_size: int = Field(64, ge=8, le=4096)
-    """The side of each camera's image."""
+    """The side of each camera's square image, in pixels."""
     cameras: bool = True
     """Whether the observation holds the cameras' images."""
 
@@ -58,29 +60,32 @@ class MujocoTask(BatchedEnv):
 
     @abstractmethod
     def sense(self) -> Mapping[str, Array]:
-        """The parts of the observation other than images."""
+        """Return the parts [envs, ...] of the observation other than images."""
 
     @abstractmethod
     def judge(self) -> tuple[Array, Array, Array]:
-        """The reward for the step just taken, and the masks of success and of failure. Either
-        ends an episode."""
+        """Return the reward [envs] for the step just taken, and the masks [envs] of success and of
+        failure. Either ends an episode."""
 
     def expert(self) -> Array | None:
-        """The right actions from the present state, whatever led there."""
+        """Return the right actions [envs, actions] from the present state, whatever led there."""
         return None
 
     def metrics(self) -> Mapping[str, Array]:
-        """Figures that evaluations report as they are at an episode's end."""
+        """Return metrics [envs] by name. Evaluations report them as they are at an episode's
+        end."""
         return {}
 
     def controls(self, actions: Array) -> Array:
-        """`ctrl` for actions in [-1, 1]. By default they span each actuator's `ctrlrange`."""
+        """Turn actions [envs, actions] in [-1, 1] into `ctrl`. By default they span each actuator's
+        `ctrlrange`."""
         limited = self.model.actuator_ctrllimited[:, None]
         low, high = np.where(limited, self.model.actuator_ctrlrange, [-1, 1]).T
         return np.asarray(low + (actions + 1) / 2 * (high - low))
 
     def field(self, name: str) -> Array:
-        """A field of `MjData`, such as "site_xpos". Those of the state can be written to."""
+        """Return a field [envs, ...] of `MjData`, such as "site_xpos". Those of the state can be
+        written to."""
         if name not in self._fields:
             self._fields[name] = self.physics.batch.bind(name)
             self._stale[:] = True
@@ -90,7 +95,8 @@ class MujocoTask(BatchedEnv):
         return self._fields[name]
 
     def keep(self, name: str, *shape: int, dtype: type = float) -> Array:
-        """Zeros [envs, *shape] that snapshots hold, or what an earlier call gave for `name`."""
+        """Return zeros [envs, *shape] that snapshots hold, or what an earlier call gave for
+        `name`."""
         if name not in self._kept:
             self._kept[name] = np.zeros((self.num_envs, *shape), dtype)
         return self._kept[name]

@@ -111,7 +111,7 @@ def resolve(reference: str) -> Any:
 
 
 def lookup(kind: str, name: str, known: Mapping[str, str]) -> Any:
-    """The trainer or model class behind a built-in name or a "module:attribute" string."""
+    """Return the trainer or model class behind a built-in name or a "module:attribute" string."""
     if name not in known and ":" not in name:
         raise unknown(kind, name, known)
     found = resolve(known.get(name, name))
@@ -121,12 +121,12 @@ def lookup(kind: str, name: str, known: Mapping[str, str]) -> Any:
 
 
 def experiments() -> dict[str, Path]:
-    """The built-in experiment files, which lie beside their tasks."""
+    """Return the built-in experiment files, which lie beside their tasks."""
     return {path.stem: path for path in sorted(package_path("envs").glob("*/experiments/*.yaml"))}
 
 
 def shipped_policies() -> dict[str, Path]:
-    """The folders of the trained policies that come with simgym."""
+    """Return the folders of the trained policies that come with simgym."""
     files = sorted(package_path("assets", "policies").glob("*/policy.json"))
     return {path.parent.name: path.parent for path in files}
 
@@ -139,6 +139,7 @@ def register_env(env_id: str, task: str) -> None:
 
 
 def task_entry_points(task: str) -> dict[str, Any]:
+    """Return the arguments of `gym.register` for the task "module:Class"."""
     return {
         "entry_point": "simgym.adapters.single:SingleEnv",
         "vector_entry_point": "simgym.batched.env:make_batched",
@@ -156,6 +157,7 @@ def register_disturbance(name: str, disturbance: str | type) -> None:
 
 
 def register_builtin_envs() -> None:
+    """Register simgym's tasks with Gymnasium, without importing any."""
     for env_id, task in ENVS.items():
         register_env(env_id, task)
     # LeRobot reads the instruction off the outermost env, and wrappers forward no attributes.

@@ -25,8 +25,11 @@ _ONLY_ROW = np.zeros(1, np.int64)
 
 class _Arguments(Config):
     disturbances: DisturbanceSetting
+    """Each disturbance's level from 0 to 1, or its physical values."""
     curriculum: Curriculum | None
+    """How the disturbances rise from nothing."""
     dt: PositiveFloat | None
+    """The simulated seconds a step, for an env that does not state them."""
 
 
 def _suite(env: AnyEnv, **arguments: Any) -> Suite:

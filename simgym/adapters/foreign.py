@@ -52,7 +52,7 @@ class SeparateSimulations:
 
 
 def world_of(env: AnyEnv, dt: float | None = None) -> World:
-    """What disturbances may touch of any env or vector env."""
+    """Return what disturbances may touch of any env or vector env."""
     inner = env.unwrapped
     task: Any = getattr(inner, "batch", inner)
     simulator: Any = None

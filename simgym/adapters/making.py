@@ -53,7 +53,7 @@ def _attribute_spec(reference: str) -> EnvSpec:
 
 
 def task_class(env_id: str) -> type[BatchedEnv] | None:
-    """The class behind a simgym task's id, or `None` for another Gymnasium env."""
+    """Return the class behind a simgym task's id, or `None` for another Gymnasium env."""
     spec = _spec(env_id)
     if spec.vector_entry_point != "simgym.batched.env:make_batched":
         return None
@@ -155,7 +155,7 @@ def make_envs(
 
 
 def takes_snapshots(env: AnyVectorEnv) -> bool:
-    """Whether `get_state` holds all of `env`. A wrapper may have state of its own."""
+    """Return whether `get_state` holds all of `env`. A wrapper may have state of its own."""
     return hasattr(env, "get_state") and not isinstance(env, gym.vector.VectorWrapper)
 
 

@@ -15,7 +15,7 @@ from simgym.utils.envs import AnyVectorEnv
 
 
 def make_sb3_env(env_id: str, num_envs: int, **settings: Any) -> "SB3View":
-    """`num_envs` envs of a simgym task, stepped as one batch, for Stable-Baselines3."""
+    """Make `num_envs` envs of a simgym task, stepped as one batch, for Stable-Baselines3."""
     task = task_class(env_id)
     if task is None:
         raise UserError(f"{env_id} is not a simgym task. Use SB3's own `make_vec_env` for it.")

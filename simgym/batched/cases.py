@@ -35,7 +35,7 @@ def leave_out(name: object, reason: str) -> None:
 
 @contextmanager
 def noting_left_out() -> Iterator[dict[str, str]]:
-    """What `leave_out` is told within the block, with the reasons."""
+    """Yield a dict that collects what `leave_out` is told within the block, with the reasons."""
     token = _left_out.set(found := dict[str, str]())
     try:
         yield found

@@ -42,7 +42,7 @@ class Demonstrator(Protocol):
 
 
 def seeded_rows(seed: Any, ids: Array, num_envs: int) -> Iterator[tuple[Array, int | None]]:
-    """`ids` with their one seed or, given a seed an env, each of them with its own."""
+    """Yield `ids` with their one seed or, given a seed for each env, each of them with its own."""
     if not isinstance(seed, Sequence | np.ndarray):
         yield ids, seed
         return
@@ -153,11 +153,12 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
 
     @abstractmethod
     def _observe(self) -> Observation:
-        """Every env's observation, in new arrays."""
+        """Return every env's observation, in new arrays."""
 
     @abstractmethod
     def _state(self) -> dict[str, Array]:
-        """The live arrays that decide the task's future. Snapshots copy out of and into them."""
+        """Return the live arrays that decide the task's future. Snapshots copy out of and into
+        them."""
 
     def _forget(self) -> None:
         """Drop whatever is carried from episode to episode. Called on a seeded reset."""
@@ -167,20 +168,22 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         return {}
 
     def _reset_info(self) -> Info:
-        """What `reset` returns beside the observation, in new arrays."""
+        """Return what `reset` returns beside the observation, in new arrays."""
         return {}
 
     def look_back(self, ago: Array) -> LookBack | None:
-        """What shows the observation as it was inside the last step, for a late one. By default
-        it is interpolated between steps."""
+        """Return what shows each env's observation as it was `ago` [envs] steps before the end of
+        the last one. With `None`, it is interpolated between steps."""
         return None
 
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
-        """Whether the seed changes nothing in an undisturbed episode with these reset options."""
+        """Return whether the seed changes nothing in an undisturbed episode with these reset
+        options."""
         return False
 
     def repeats_exactly(self, options: Mapping[str, Any]) -> bool:
-        """Whether equal actions make equal episodes from these reset options, whatever the seed."""
+        """Return whether equal actions make equal episodes from these reset options, whatever the
+        seed."""
         return self._starts_alike(options) and not self.disturbance_suite.is_random
 
     def reset(
@@ -212,7 +215,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         return self._sense(NO_ROWS, begun), info
 
     def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, Info]:
-        """Act in every env. Actions outside [-1, 1] are clipped."""
+        """Take actions [envs, actions] in every env. Those outside [-1, 1] are clipped."""
         if not self._started:
             raise gym.error.ResetNeeded("Call reset() before step().")
         actions, late = np.asarray(actions, np.float64, order="C"), lateness_of(actions)
@@ -324,7 +327,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         return entries | {f"_{key}": ended.copy() for key in entries}
 
     def get_state(self) -> dict[str, Any]:
-        """A snapshot from which `set_state` replays exactly, on any env of equal settings."""
+        """Take a snapshot from which `set_state` replays exactly, on any env of equal settings."""
         arrays = {name: array.copy() for name, array in self._all_state().items()}
         random = self.np_random.bit_generator.state
         state = {"version": snapshots.VERSION, "arrays": arrays, "random": random}
@@ -361,11 +364,12 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         return own | self.action_line.state() | self._state() | self.disturbance_suite.arrays()
 
     def demonstrate(self, teacher: Demonstrator) -> Array:
-        """A trained policy's actions as labels. It is shown the observation undisturbed."""
+        """Return a trained policy's actions [envs, actions] on the undisturbed observation."""
         return teacher.act(self._with_terms(self._observe()))
 
     def hold_action(self) -> Array:
-        """What to do when no decision has arrived. By default, the last action again."""
+        """Return the actions [envs, actions] for when no decision has arrived. By default they are
+        the last ones again."""
         return self.last_action.astype(np.float32)
 
     def longest_episode(self) -> int | None:

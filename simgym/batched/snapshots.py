@@ -16,7 +16,8 @@ its delays are whole steps."""
 def restorable(
     live: Mapping[str, Array], state: Mapping[str, Any], renewed: Collection[str]
 ) -> dict[str, Array]:
-    """Those of the `live` arrays that `state` fills. One of version 1 leaves out the `renewed`."""
+    """Return those of the `live` arrays that `state` fills. One of version 1 leaves out the
+    `renewed`."""
     if "version" not in state:
         live = {k: v for k, v in live.items() if not (k in renewed or k.startswith("timing/"))}
     elif state["version"] != VERSION:

@@ -17,7 +17,7 @@ from simgym.registry import (
 
 
 def catalogue() -> dict[str, Mapping[str, str]]:
-    """Each kind of built-in thing, with a line about each."""
+    """List what is built in, by kind, with a line about each."""
     tasks = {name: resolve(task) for name, task in ENVS.items()}
     return {
         "experiments": {
@@ -44,5 +44,5 @@ def _disturbance(name: str) -> str:
     return f"{_summary(kind)} Level 1: {harsh}."
 
 
-def _summary(thing: object) -> str:
-    return (thing.__doc__ or "").partition("\n")[0]
+def _summary(described: object) -> str:
+    return (described.__doc__ or "").partition("\n")[0]

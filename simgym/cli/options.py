@@ -39,6 +39,7 @@ Trust = Annotated[
 
 
 def read_latency(ms: float, trace: Path | None, factor: float) -> "Latency":
+    """Check the three options `--latency-*`, and read the trace."""
     from simgym.latency.delays import Latency, read_trace
 
     values = {"ms": ms, "trace": read_trace(trace) if trace else (), "factor": factor}

@@ -29,7 +29,7 @@ def train(
     device: Device = "cpu",
     trust: Trust = False,
 ) -> None:
-    """Train a policy, then score and film it."""
+    """Train a policy, score it and record a video of it."""
     started = time.monotonic()
     from simgym.runs.experiment import load_experiment
 
@@ -85,7 +85,7 @@ def sweep(
 
 
 def sweep_run() -> None:
-    """One run of a sweep, which `sweep` describes on standard input."""
+    """Train one run of a sweep, which `sweep` describes on standard input."""
     from simgym.sweeps.worker import work
 
     work()

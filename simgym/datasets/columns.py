@@ -19,7 +19,7 @@ _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
 def describe(name: str, values: Array) -> tuple[str, dict[str, Any]]:
-    """A column's name and entry among the features of `info.json`."""
+    """Return a column's name and entry among the features of `info.json`."""
     column, stored = for_lerobot(name, values)
     shape = list(stored.shape[1:]) or [1]
     if is_image(values):
@@ -32,6 +32,7 @@ def describe(name: str, values: Array) -> tuple[str, dict[str, Any]]:
 
 
 def to_arrow(values: Array) -> Any:
+    """Turn values [frames, ...] into a column. Images become PNG files."""
     if is_image(values):
         return pa.array([{"bytes": _png(frame), "path": None} for frame in values], _IMAGE)
     column = pa.array(values.ravel())
@@ -55,7 +56,7 @@ def _png(frame: Array) -> bytes:
 
 
 def to_numpy(column: Any, shape: tuple[int, ...]) -> Array:
-    """Numbers or text, whose rows have `shape`."""
+    """Turn a column of numbers or text into an array [frames, *shape]."""
     values = column.combine_chunks()
     values = getattr(values, "storage", values)
     while hasattr(values.type, "value_type") and not pa.types.is_dictionary(values.type):
@@ -69,7 +70,8 @@ def _fit_image(image: Image.Image, size: tuple[int, int]) -> Array:
 
 
 def to_images(column: Any, size: tuple[int, int]) -> Array:
-    """[frames, height, width, 3], stretched to `size` (width, height)."""
+    """Decode a column into bytes [frames, height, width, 3], stretched to `size` (width,
+    height)."""
     frames = np.empty((len(column), size[1], size[0], 3), np.uint8)
     for frame, entry in zip(frames, column.to_pylist(), strict=True):
         frame[:] = _fit_image(Image.open(io.BytesIO(entry["bytes"]), formats=["PNG", "JPEG"]), size)
@@ -77,13 +79,14 @@ def to_images(column: Any, size: tuple[int, int]) -> Array:
 
 
 def write_table(table: Any, path: Path, root: Path) -> None:
+    """Write a Parquet file of the dataset `root`, whole or not at all."""
     # LeRobot reads every Parquet file in a chunk's folder, so a partial one must lie elsewhere.
     with atomic(path, staging=root) as temporary, temporary.open("wb") as file:
         pq.write_table(table, file, compression="zstd", write_statistics=False)
 
 
 def read_table(path: Path, statistics: bool = False) -> Any:
-    """A Parquet file. The statistics of each episode are read only with `statistics`."""
+    """Read a Parquet file. Each episode's statistics are left out unless they are asked for."""
     require_no_pointer(path)
     try:
         # Arrow's threads may let go of a Python file while Python exits, which aborts the process.

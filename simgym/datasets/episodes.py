@@ -24,6 +24,8 @@ _PREFIX = "meta/episodes"
 
 
 class EpisodeTable:
+    """Appends each episode's row, with its statistics, to the files under `meta/episodes`."""
+
     def __init__(self, root: Path, features: Mapping[str, Any]) -> None:
         values = sum(
             3 if feature["dtype"] == "image" else math.prod(feature["shape"])

@@ -38,8 +38,8 @@ class Frames:
         return {"action": self.action} | found
 
     def window(self, rows: ArrayLike, steps: int) -> tuple[Array, Array]:
-        """The indices [rows, steps] from each of `rows` on, for chunks of actions, and a mask of
-        those inside the episode. The others repeat its last."""
+        """Return the indices [rows, steps] from each of `rows` on, for chunks of actions, and a
+        mask of those inside the episode. The others repeat its last."""
         starts = np.flatnonzero(self.columns["frame_index"] == 0)
         ends = np.append(starts[1:], len(self))[np.searchsorted(starts, rows, "right") - 1]
         wanted = np.asarray(rows)[:, None] + np.arange(steps)

@@ -1,4 +1,4 @@
-"""Where a LeRobot v3.0 dataset keeps things, and what it calls an env's observations."""
+"""Where a LeRobot v3.0 dataset keeps its files."""
 
 import re
 from pathlib import Path
@@ -20,12 +20,13 @@ SOURCE, SOURCE_VERSION = "meta/simgym.json", 2
 
 
 def indices(number: int) -> dict[str, int]:
-    """Where the file of this `number` lies."""
+    """Return where the file of this `number` lies."""
     return dict(zip(("chunk_index", "file_index"), divmod(number, FILES_A_CHUNK), strict=True))
 
 
 def fill_path(root: Path, template: str, **values: Any) -> Path:
-    """A template comes from a file, so it may name only `values`, and nothing outside `root`."""
+    """Fill in a path's template. It comes from a file, so it may name only `values`, and nothing
+    outside `root`."""
 
     def fill(field: re.Match[str]) -> str:
         return format(values[field[1]], field[2] or "") if field[1] in values else field[0]

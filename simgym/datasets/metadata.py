@@ -38,15 +38,24 @@ class Original(_Lenient):
     """A column's name and shape in the env, where it is stored under others."""
 
     name: str
+    """The column's name in simgym."""
     shape: tuple[NonNegativeInt, ...]
+    """The shape of one frame's value in the env."""
 
 
 class Feature(_Lenient):
+    """What `info.json` says of one column."""
+
     dtype: str
+    """A numpy type, "string", "image" or "video"."""
     shape: tuple[NonNegativeInt, ...] = ()
+    """The shape of one frame's value."""
     names: Any = None
+    """The names of its values or axes."""
     info: dict[str, Any] | None = None
+    """What the writer says of a video's encoding."""
     simgym: Original | None = None
+    """Its name and shape in the env, if they differ."""
 
     @property
     def is_numeric(self) -> bool:
@@ -67,10 +76,15 @@ class Info(_Lenient):
     """What simgym needs of `info.json`. Other keys are ignored."""
 
     fps: PositiveFloat
+    """The frames a second."""
     features: dict[str, Feature]
+    """Each column's description."""
     total_episodes: NonNegativeInt
+    """The number of whole episodes."""
     data_path: str = layout.DATA
+    """The template of the Parquet files' paths."""
     video_path: str | None = None
+    """The template of the videos' paths."""
 
     @property
     def names(self) -> dict[str, str]:
@@ -78,7 +92,7 @@ class Info(_Lenient):
         return {k: one.simgym.name if one.simgym else k for k, one in self.features.items()}
 
     def renamed(self, rename: Mapping[str, str | None]) -> dict[str, str]:
-        """`names` under a user's `rename`, which may give either name of a column."""
+        """Return `names` under a user's `rename`, which may give either name of a column."""
         pairs = self.names.items()
         return {k: new for k, name in pairs if (new := rename.get(name, rename.get(k, name)))}
 
@@ -87,20 +101,29 @@ class Source(_Lenient):
     """How `simgym collect` made a dataset."""
 
     format_version: int = layout.SOURCE_VERSION
+    """The version of this file's format."""
     env: str
+    """The env's id."""
     settings: dict[str, Any]
+    """The env's resolved settings."""
     policy: str
+    """The policy, as it was named."""
     policy_settings: dict[str, Any]
+    """The overrides of the policy's settings."""
     noise: float
+    """The standard deviation of the noise on actions, with their range as [-1, 1]."""
     seed: int
+    """The seed from which the episodes' seeds follow."""
     inputs: dict[str, dict[str, str]] = {}  # noqa: RUF012
     """The hashes of the files that it read, by "policy" or by the env's setting."""
     left_out: dict[str, str] = {}  # noqa: RUF012
     """The files and cases that it did not play, with the reasons."""
     label_spec: dict[str, Any] = {}  # noqa: RUF012
+    """The shapes and vocabularies of the task's labels."""
 
 
 def read_info(root: Path) -> Info:
+    """Read and check `info.json`."""
     path = root / layout.INFO
     if not path.is_file():
         raise UserError(
@@ -128,7 +151,7 @@ def read_source(root: Path) -> Source | None:
 
 
 def read_tasks(root: Path) -> dict[int, str]:
-    """The instructions by their `task_index`."""
+    """Read the instructions by their `task_index`."""
     columns = read_table(path := root / layout.TASKS).to_pydict()
     texts = columns.get("task", columns.get("__index_level_0__"))
     if texts is None or "task_index" not in columns:
@@ -143,7 +166,7 @@ def _all_are(kind: Any, values: list[Any]) -> bool:
 
 
 def read_episodes(root: Path, info: Info) -> list[dict[str, Any]]:
-    """Rows past `total_episodes` are of an episode whose writer was stopped."""
+    """Read the table of episodes. Rows past `total_episodes` are of a stopped writer's last."""
     needed = {"episode_index", "length", "data/chunk_index", "data/file_index"}
     for name in (name for name, feature in info.features.items() if feature.dtype == "video"):
         needed |= {

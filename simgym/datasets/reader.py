@@ -104,7 +104,7 @@ class Dataset:
         return Frames(columns, np.array(texts, object))
 
     def load(self, episodes: Iterable[int] | None = None) -> Frames:
-        """These `episodes`, or all of them, in memory."""
+        """Read these `episodes`, or all of them, into memory."""
         chosen = list(range(len(self)) if episodes is None else episodes)
         if not chosen:
             raise UserError(f"{self.root}: there is no episode to load.")

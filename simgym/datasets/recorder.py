@@ -40,7 +40,8 @@ class Recorder:
     def record(
         self, spec: EpisodeSpec, steps: int | None = None
     ) -> tuple[dict[str, Array], list[str]]:
-        """An episode's columns, and its instruction at each step."""
+        """Play an episode, or its first `steps`. Return its columns [steps, ...] and each step's
+        instruction."""
         random, instructions = np.random.default_rng([spec.seed, 1]), []
         rows: list[dict[str, Array]] = []
 

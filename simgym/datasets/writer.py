@@ -83,7 +83,8 @@ class Writer:
         self._table.resume(found.episodes, lambda index: self._stored(found[index].columns))
 
     def add(self, columns: Mapping[str, Array], instructions: Sequence[str], **more: Any) -> None:
-        """`more` goes into the episode's row of the table of episodes."""
+        """Append an episode's columns [steps, ...]. `more` goes into its row of the episodes'
+        table."""
         index, first, steps = self.episodes, self.frames, np.arange(len(instructions))
         tasks = [self._tasks.setdefault(text, len(self._tasks)) for text in instructions]
         columns = {

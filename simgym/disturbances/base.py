@@ -23,7 +23,7 @@ class Simulator(Protocol):
     """The `MjModel` with no disturbance in it."""
 
     def expand(self, name: str) -> Array:
-        """Each simulation's own values [envs, ...] of a model field, to be written to."""
+        """Return each simulation's own values [envs, ...] of a model field, to be written to."""
 
     def commit(self, ids: Array) -> None:
         """Make the simulations `ids` use what was written to their expanded fields."""
@@ -54,11 +54,11 @@ class World:
     """Whether `task` is simgym's and is reached directly, so that delays can end inside a step."""
 
     def steps(self, seconds: ArrayLike) -> Any:
-        """The nearest whole number of steps, and one at least."""
+        """Return the nearest whole number of steps, and one at least."""
         return np.maximum(1, np.rint(np.divide(seconds, self.control_dt))).astype(int)
 
     def held(self, ids: Array) -> Array:
-        """What the envs `ids` do while no action has reached them."""
+        """Return what the envs `ids` do while no action has reached them."""
         if self.splits_steps:
             return np.asarray(self.task.hold_action()[ids])
         return rest_action(self.action_space)
@@ -99,10 +99,12 @@ class Disturbance:
 
     @classmethod
     def fits(cls, world: World) -> bool:
+        """Return whether it can act on `world`."""
         return True
 
     @classmethod
     def values_at(cls, level: float) -> dict[str, float]:
+        """Return the physical values at a level from 0 to 1."""
         defaults = cls.Values()
         return {
             name: round((1 - level) * getattr(defaults, name) + level * value, 12)
@@ -111,17 +113,17 @@ class Disturbance:
 
     @classmethod
     def applied(cls, values: Mapping[str, Any], world: World) -> dict[str, Any]:
-        """What `world` really makes of physical values."""
+        """Return what `world` really makes of physical values."""
         return dict(values)
 
     def value_of(self, name: str, ids: Array) -> Array:
-        """A physical value, for each of the episodes `ids`."""
+        """Return a physical value, for each of the episodes `ids`."""
         if name in self.drawn_values:
             return np.asarray(self.drawn_values[name][ids])
         return np.full(len(ids), getattr(self.values, name))
 
     def size_of(self, name: str, ids: Array) -> Array:
-        """`value_of`, lowered toward the value's default by each episode's strength."""
+        """Return `value_of`, lowered toward the value's default by each episode's strength."""
         drawn, idle = self.drawn_values.get(name), self.Values.model_fields[name].default
         value = getattr(self.values, name) if drawn is None else drawn[ids]
         return np.asarray(idle + (value - idle) * self.strength[ids])
@@ -129,7 +131,8 @@ class Disturbance:
     def keep(
         self, name: str, *shape: int, dtype: DTypeLike | None = np.float64, report: bool = False
     ) -> Array:
-        """Zeros [envs, *shape] that snapshots hold, and that `info` shows if `report` is set."""
+        """Allocate zeros [envs, *shape] that snapshots hold, and that `info` shows with
+        `report`."""
         array = self.state[name] = np.zeros((self.world.num_envs, *shape), dtype)
         if report:
             self.report[name] = array
@@ -139,14 +142,14 @@ class Disturbance:
         """Allocate, once."""
 
     def reset(self, ids: Array) -> None:
-        """New episodes have just begun."""
+        """Prepare the episodes `ids`, which have just begun."""
 
     def action(self, actions: Array, ids: Array) -> Array:
-        """The actions that reach the robot. The given ones may be written to."""
+        """Return the actions that reach the robot. The given ones may be written to."""
         return actions
 
     def before_step(self, ids: Array) -> None:
-        """The world is about to move on by a step."""
+        """Change the envs `ids` just before they take a step."""
 
     def sense(self, parts: Parts, present: Parts, ids: Array, first: Array) -> None:
         """Change what the sensors read, before any `observation` hook. `present` is the whole

@@ -11,11 +11,14 @@ from simgym.utils.spaces import Space
 
 
 class Sensors(Config):
+    """The value that chooses parts of the observation."""
+
     parts: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts of a Dict observation to disturb. By default, all but `privileged`."""
+    """The parts of a Dict observation to disturb. By default they are all but `privileged`."""
 
 
 def sensed(world: World, names: tuple[str, ...] | None = None) -> dict[str, Space]:
+    """Return the spaces of the parts `names`, which by default are all but `privileged`."""
     parts = split(world.observation_space, world.observation_space)
     for name in set(names or ()) - parts.keys():
         raise unknown("part of the observation", name, filter(None, parts))
@@ -23,6 +26,8 @@ def sensed(world: World, names: tuple[str, ...] | None = None) -> dict[str, Spac
 
 
 class OnObservations(Disturbance):
+    """The base of disturbances that change parts of any env's observation."""
+
     needs = "an observation that holds arrays"
     reads_ranges = True
 
@@ -38,6 +43,8 @@ class OnObservations(Disturbance):
 
 
 class OnActions(Disturbance):
+    """The base of disturbances that change any env's actions."""
+
     needs = "an action that is one array"
     reads_ranges = True
 

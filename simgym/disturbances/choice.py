@@ -38,6 +38,8 @@ DisturbanceSetting = Annotated[dict[str, Any], BeforeValidator(_as_mapping)]
 
 
 class Selection(NamedTuple):
+    """A disturbance that the user has asked for, with its physical values."""
+
     name: str
     kind: type[Disturbance]
     values: Config
@@ -48,7 +50,7 @@ class Selection(NamedTuple):
 
 
 def disturbance_class(name: str) -> type[Disturbance]:
-    """The class behind a registered name or a "module:Class" string."""
+    """Return the class behind a registered name or a "module:Class" string."""
     found = DISTURBANCES.get(name, name)
     kind = resolve(found) if isinstance(found, str) else found
     if not (isinstance(kind, type) and issubclass(kind, Disturbance)):
@@ -59,12 +61,12 @@ def disturbance_class(name: str) -> type[Disturbance]:
 
 
 def fitting(world: World) -> list[str]:
-    """The registered disturbances that can act on `world`."""
+    """Return the registered disturbances that can act on `world`."""
     return [name for name in DISTURBANCES if disturbance_class(name).fits(world)]
 
 
 def expand(given: Mapping[str, Any], world: World) -> dict[str, Any]:
-    """`given`, with the entries of its preset in place of the preset's name."""
+    """Return `given`, with the entries of its preset in place of the preset's name."""
     entries = dict(given)
     if (name := entries.pop(PRESET, None)) is None:
         return entries
@@ -117,7 +119,7 @@ def choose(given: Mapping[str, Any], world: World) -> list[Selection]:
 
 
 def chosen_values(given: Mapping[str, Any], name: str) -> Any:
-    """The physical values of one entry, for a task that must make room for it. They are the
+    """Return the physical values of one entry, for a task that must make room for it. They are the
     defaults if it is absent or does nothing."""
     kind = disturbance_class(name)
     choice = _read(name, kind, given[name]) if name in given else None

@@ -13,7 +13,7 @@ class Curriculum(Config):
     """Strength starts at 0 and rises to 1: on a schedule, or while episodes succeed."""
 
     steps: PositiveInt | None = None
-    """The schedule: strength rises linearly over this many env steps."""
+    """Strength rises linearly over this many env steps."""
     success: float | None = Field(None, gt=0, lt=1)
     """Strength rises while more than this share of episodes succeed, and falls while fewer do."""
     episodes: PositiveInt = 1000
@@ -28,12 +28,13 @@ class Curriculum(Config):
     def advance(
         self, strength: float, stepped: int, terminated: Array, ended: Array, info: Info
     ) -> float:
-        """The strength after `stepped` envs took a step, in which the episodes `ended` ended."""
+        """Return the strength after `stepped` envs took a step, in which the episodes `ended`
+        ended."""
         if self.steps:
             return min(1.0, strength + stepped / self.steps)
         if self.success and ended.any():
-            # An episode that had no chance of success, or no such notion, only has to last.
-            judged = "is_success" in info and ~np.asarray(info.get("is_partial", False))
-            passed = np.where(judged, info.get("is_success", False), ~terminated)[ended]
+            # An episode that could not succeed, or has no such notion, only has to last.
+            scored = "is_success" in info and ~np.asarray(info.get("is_partial", False))
+            passed = np.where(scored, info.get("is_success", False), ~terminated)[ended]
             strength += (passed - self.success).sum() / (1 - self.success) / self.episodes
         return min(max(strength, 0.0), 1.0)

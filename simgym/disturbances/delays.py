@@ -19,7 +19,10 @@ MAX_DELAY_MS = 10_000
 
 
 class Delay(Config):
+    """The value of a delay."""
+
     ms: float = Field(0.0, ge=0, le=MAX_DELAY_MS)
+    """The delay, in milliseconds of simulated time."""
 
 
 class Delayed(Disturbance):
@@ -114,6 +117,6 @@ class ActionDelay(OnActions, Delayed):
         return actions
 
     def postpone(self, late: Array, ids: Array) -> Array:
-        """How late in the step the actions are that `action` has just let through."""
+        """Return how late in the step the actions are that `action` has just let through."""
         delay(late, ids, self.lateness, self.age, self.steps)
         return np.asarray(late + self.share[ids])

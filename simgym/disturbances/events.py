@@ -28,10 +28,11 @@ class Timer:
 
 
 def directions(random: np.random.Generator, count: int) -> Array:
-    """Uniformly random unit vectors [count, 3]."""
+    """Draw uniformly random unit vectors [count, 3]."""
     return unit(random.standard_normal((count, 3)))
 
 
 def unit(vectors: Array) -> Array:
+    """Scale `vectors` [count, size] to a length of 1."""
     vectors = np.asarray(vectors, float)
     return np.asarray(vectors / np.sqrt((vectors * vectors).sum(1, keepdims=True) + 1e-300))

@@ -26,7 +26,7 @@ class _Mechanical(Disturbance):
 
     @staticmethod
     def targets(model: Any) -> Array:
-        """The indices of what this disturbance changes."""
+        """Return the indices of what this disturbance changes."""
         raise NotImplementedError
 
     def __init__(self, values: Any, world: World) -> None:
@@ -60,9 +60,9 @@ class Push(_Mechanical):
 
     class Values(Config):
         speed: float = Field(0.0, ge=0, le=100)
-        """In m/s."""
+        """The speed that a push adds to the base, in m/s."""
         interval: PositiveFloat = Field(2.0, le=1e6)
-        """Seconds between pushes."""
+        """The seconds between pushes."""
 
     harsh: ClassVar = {"speed": 2.0}
     needs = "a MuJoCo robot whose base can move along the floor"
@@ -99,7 +99,7 @@ class Mass(_Mechanical):
         change: float = Field(0.0, ge=0, lt=1)
         """Masses and inertias are multiplied by 1 + change or by 1 - change."""
         com_shift: NonNegativeFloat = Field(0.0, le=10)
-        """In metres, in a random direction."""
+        """How far the heaviest link's centre of mass moves in a random direction, in metres."""
 
     harsh: ClassVar = {"change": 0.5, "com_shift": 0.15}
 
@@ -145,6 +145,7 @@ class _Scaled(_Mechanical):
 
     class Values(Config):
         scale: float = Field(1.0, ge=0, le=100)
+        """The factor on the model's own values."""
 
     is_random = False
     columns: ClassVar[dict[str, int]]
@@ -197,7 +198,7 @@ class JointOffset(_Mechanical):
 
     class Values(Config):
         radians: float = Field(0.0, ge=0, le=np.pi)
-        """Each offset is uniform within this far of zero."""
+        """Each hinge's offset is drawn uniformly within this many radians of zero."""
 
     harsh: ClassVar = {"radians": 0.3}
     needs = "a MuJoCo robot with hinges"

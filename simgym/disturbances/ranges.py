@@ -11,12 +11,14 @@ Bounds = Mapping[str, tuple[float, float]]
 
 
 def allow_ranges(member: Disturbance, bounds: Bounds) -> None:
+    """Give `member` an array [envs] for each value that is a range."""
     for name in bounds:
         kind = type(getattr(member.values, name))
         member.drawn_values[name] = member.keep(f"drawn_{name}", dtype=kind, report=True)
 
 
 def draw_values(member: Disturbance, bounds: Bounds, ids: Array) -> None:
+    """Draw each ranged value uniformly for the episodes `ids`."""
     for name, (low, high) in bounds.items():
         drawn, random = member.drawn_values[name], member.random
         if drawn.dtype.kind == "i":

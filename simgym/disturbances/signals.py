@@ -15,11 +15,19 @@ from simgym.utils.spaces import Space
 
 
 class Noise(Config):
+    """The value of Gaussian noise."""
+
     std: NonNegativeFloat = 0.0
+    """The standard deviation. On observations it is in their units, or a share of an image's range.
+    On actions their range counts as [-1, 1], and for a discrete action it is the probability of a
+    random one."""
 
 
 class Dropout(Config):
+    """The value of a dropout."""
+
     probability: float = Field(0.0, ge=0, le=1)
+    """The probability at each step that the signal is lost, and the one before repeats."""
 
 
 def _is_measured(space: Space) -> bool:

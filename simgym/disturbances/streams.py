@@ -28,7 +28,7 @@ class Streams:
         self.places[ids] = random.integers(2**63, size=len(ids))
 
     def take(self, ids: Array, count: int) -> Array:
-        """The places at which the next `count` draws begin."""
+        """Return the places [ids] at which the next `count` draws begin, and move past them."""
         places: Array = self.places[ids]
         self.places[ids] = places + count
         return places
@@ -49,7 +49,8 @@ class Streams:
 
 
 def normal_at(places: Array, size: int) -> Array:
-    """The Gaussian draws [*places, size] that begin at `places`. Equal places give equal draws."""
+    """Return the Gaussian draws [*places, size] that begin at `places`. Equal places give equal
+    draws."""
     out = np.empty((places.size, size), np.float32)
     _fill_rows(places.ravel(), gaussian_quantiles(), out)
     return out.reshape(*places.shape, size)
@@ -57,7 +58,8 @@ def normal_at(places: Array, size: int) -> Array:
 
 @cache
 def gaussian_quantiles() -> Array:
-    """The inverse of the normal distribution, which is quicker to look up than to work out."""
+    """Return the inverse of the normal distribution, which is quicker to look up than to work
+    out."""
     from scipy.special import ndtri
 
     return np.asarray(ndtri((np.arange(_BINS + 1) + 0.5) / (_BINS + 1)), np.float32)
@@ -79,6 +81,7 @@ def _fill_uniform(places: Array, ids: Array, out: Array) -> None:
 
 @kernel
 def fill_normal(place: int, quantiles: Array, row: Array) -> None:
+    """Fill `row` with the Gaussian draws that begin at `place`."""
     for j in range(len(row)):
         bits = _bits(place + j)
         at, between = np.int64(bits & _MASK), np.int64((bits >> _SHIFT) & _MASK) / _BINS
@@ -87,8 +90,8 @@ def fill_normal(place: int, quantiles: Array, row: Array) -> None:
 
 @kernel
 def fill_coarse_normal(place: int, quantiles: Array, row: Array) -> None:
-    """Four draws of 16 bits from each hash, which is fine enough for bytes. `row` is of a length
-    that four divides."""
+    """Fill `row`, whose length four divides, with four draws of 16 bits from each hash. That is
+    fine enough for bytes."""
     for j in range(len(row) // 4):
         bits = _bits(place + j)
         for k in range(4):

@@ -103,7 +103,8 @@ class Suite:
         }
 
     def observe(self, observation: Any, stepped: Array, begun: Array) -> Any:
-        """What the policy sees of a batch. Envs that neither stepped nor began see no change."""
+        """Return what the policy sees of a batch. Envs that neither stepped nor began see no
+        change."""
         if not self._seen:
             return observation
         space, count = self.world.observation_space, self.world.num_envs
@@ -127,7 +128,7 @@ class Suite:
         return join(space, observation, parts)
 
     def arrays(self) -> dict[str, Array]:
-        """The live arrays that a snapshot must hold, beside `get_state`."""
+        """Return the live arrays that a snapshot must hold, beside `get_state`."""
         arrays = {f"disturbances/seen/{name}": seen for name, seen in self._seen.items()}
         for name, member in self.members.items():
             arrays |= {f"disturbances/{name}/{key}": array for key, array in member.state.items()}
@@ -138,14 +139,14 @@ class Suite:
         return {"strength": self.strength, "random": streams}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        """Call it once the `arrays` are restored."""
+        """Restore what `get_state` gave, once the `arrays` are restored."""
         self.strength = state["strength"]
         for name, member in self.members.items():
             member.random.bit_generator.state = state["random"][name]
         self._commit(np.arange(self.world.num_envs))
 
     def renewed_arrays(self) -> set[str]:
-        """Those of `arrays` that a snapshot of version 1 cannot fill, and `renew` does."""
+        """Return those of `arrays` that a snapshot of version 1 cannot fill, and `renew` does."""
         return {
             f"disturbances/{name}/{key}"
             for name, member in self.members.items()

@@ -19,8 +19,11 @@ from simgym.utils.parts import split
 
 
 class Images(Config):
+    """The value that chooses images."""
+
     parts: OneOrMore[str] | None = Field(None, min_length=1)
-    """The images to disturb, by their names in the observation."""
+    """The images to disturb, by their names in the observation. By default they are all of them, or
+    for `camera_shift` the scene camera's."""
 
 
 def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spaces.Box]:
@@ -54,7 +57,9 @@ class CameraShift(Disturbance):
 
     class Values(Images):
         metres: float = Field(0.0, ge=0, le=10)
+        """How far the camera moves in a random direction, in metres."""
         degrees: float = Field(0.0, ge=0, le=180)
+        """How far it turns about a random axis, in degrees."""
 
     harsh: ClassVar = {"metres": 0.06, "degrees": 6.0}
     needs = "a simgym task with cameras, as its `disturbances` setting"
@@ -92,7 +97,7 @@ class LightingChange(_OnImages):
         tint: float = Field(0.0, ge=0, le=1)
         """Each colour channel is multiplied by a factor within this far of 1."""
         degrees: float = Field(0.0, ge=0, le=90)
-        """How far the sun moves, in a simgym task."""
+        """How far the sun moves in a simgym task, in degrees."""
 
     harsh: ClassVar = {"brightness": 0.6, "tint": 0.25, "degrees": 45.0}
 
@@ -122,9 +127,9 @@ class Occlusion(_OnImages):
 
     class Values(Images):
         share: float = Field(0.0, ge=0, le=1)
-        """Of the image."""
+        """The share of each image that is covered, from 0 to 1."""
         interval: PositiveFloat = Field(1.0, le=1e6)
-        """Seconds between moves."""
+        """The seconds between moves."""
 
     harsh: ClassVar = {"share": 0.3}
 
@@ -158,7 +163,7 @@ class ImageNoise(_OnImages, Noisy):
 
     class Values(Images):
         std: float = Field(0.0, ge=0, le=10)
-        """As a share of the images' range."""
+        """The standard deviation, as a share of the images' range."""
 
     harsh: ClassVar = {"std": 0.2}
 

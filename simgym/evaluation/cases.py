@@ -25,7 +25,7 @@ _FOREIGN_EPISODES = 20
 
 
 class EpisodeSpec(NamedTuple):
-    """One episode to play."""
+    """One episode to play: its case, its start and its seed."""
 
     case: Case
     start: int | None
@@ -46,7 +46,8 @@ class EpisodeSpec(NamedTuple):
 
 
 def options_of(specs: Sequence[EpisodeSpec]) -> dict[str, Any] | None:
-    """What `reset` takes to begin a turn in each env. They are of one case, or all share."""
+    """Return the options of `reset` that begin each of `specs` in an env of its own. They are all
+    of one case, or of cases that share a batch."""
 
     alike = all(spec.case is specs[0].case for spec in specs)
     own = [({} if alike else spec.case.options) | _start(*spec[:2]) for spec in specs]
@@ -71,7 +72,7 @@ class Cases:
 
     @classmethod
     def of(cls, env: Any) -> Self:
-        """The cases of any env. Another library's has one, which is named "all"."""
+        """Collect the cases of any env. Another library's has one, which is named "all"."""
         if (task := task_in(env)) is None:
             return cls([Case("all")])
         given = [Case("all")]
@@ -102,18 +103,18 @@ class Cases:
         return len(self._round)
 
     def usual(self, case: Case) -> int:
-        """The episodes that a case, or each of its starts, gets by default. However many it does
-        get, this is its weight in a score."""
+        """Return the episodes that a case, or each of its starts, gets by default. However many it
+        does get, this is its weight in a score."""
         return 1 if case.starts else self.episodes_per_case
 
     def spec(self, index: int, seed: int, purpose: Purpose = "scoring") -> EpisodeSpec:
-        """The episode numbered `index`, when the cases are played in turn for ever."""
+        """Return the episode numbered `index`, when the cases are played in turn for ever."""
         number, place = divmod(index, self.round_size)
         return _spec(*self._round[place], number, seed, purpose)
 
     def repeats(self, episodes: int) -> int:
-        """How many of the first `episodes` specs begin as an earlier one does, and meet the same
-        world. A policy that draws nothing at random repeats itself in them."""
+        """Return how many of the first `episodes` begin as an earlier one does, and meet the
+        same world. A policy that draws nothing at random repeats itself in them."""
         rounds, rest = divmod(episodes, self.round_size)
         places = (n for n, (case, _) in enumerate(self._round) if case.name in self.fixed)
         return sum(max(0, rounds + (place < rest) - 1) for place in places)
@@ -121,7 +122,7 @@ class Cases:
     def plan(
         self, seed: int, episodes: int | None = None, most: int | None = None
     ) -> list[EpisodeSpec]:
-        """The episodes of an evaluation. Every case and start gets one, however few are asked for.
+        """List the episodes of an evaluation. Every case and start gets at least one.
 
         Args:
             episodes: How many in all. By default, the usual number for each.

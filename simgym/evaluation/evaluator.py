@@ -65,6 +65,7 @@ class Evaluator:
         self._batch: AnyVectorEnv | None = None
 
     def plan(self, seed: int, brief: bool = False) -> list[EpisodeSpec]:
+        """List the episodes that `score` plays."""
         return self.cases.plan(seed, self.episodes, BRIEF_EPISODES if brief else None)
 
     def score(
@@ -159,7 +160,7 @@ class Evaluator:
         return result | {"notes": self._notes(score), "settings": self.settings}
 
     def describe(self) -> dict[str, Any]:
-        """What the episodes are played on, and what is left out."""
+        """Return what the episodes are played on, and what is left out."""
         copies = [(name, f"it has the content of {kept}") for name, kept in self.cases.copies]
         reasons = dict.fromkeys([*self._skipped.items(), *copies])
         return {
@@ -205,7 +206,7 @@ class Evaluator:
         routing_file: Path | None = None,
         overwrite: bool = False,
     ) -> dict[str, Any]:
-        """`score`, with `describe` and `time_decisions`."""
+        """Return the result of `score`, with those of `describe` and `time_decisions`."""
         about, result = self.describe(), None
         try:
             result = self.score(make_runner, seed, routing_file, overwrite=overwrite)
@@ -216,7 +217,7 @@ class Evaluator:
             raise
 
     def time_decisions(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
-        """The time of consecutive decisions at a batch of one, and of their stages."""
+        """Time consecutive decisions and their stages at a batch of one, in milliseconds."""
         env, runner = self.single, make_runner(self.single)
         log = runner.log = DecisionLog()
         specs = (self.cases.spec(index, seed) for index in count())

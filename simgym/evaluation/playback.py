@@ -22,7 +22,7 @@ VIDEO_FPS = 25
 
 
 def drawable(env: AnyVectorEnv) -> BatchedEnv | None:
-    """The task inside `env`, if it is one that can draw itself."""
+    """Return the task inside `env`, if it is one that can draw itself."""
     task = env.unwrapped
     return task if isinstance(task, BatchedEnv) and type(task).draw is not BatchedEnv.draw else None
 
@@ -45,7 +45,11 @@ def video_frames(
     size: tuple[int, int] | None = None,
     fps: float = VIDEO_FPS,
 ) -> tuple[Iterator[Array], float]:
-    """Frames of `episodes` (by default, of each case) for at most `seconds`, and their rate."""
+    """Return frames [height, width, 3], which are drawn as they are read, and their rate in Hz.
+
+    They show `episodes` episodes, by default some of each case, for at most `seconds` of simulated
+    time. `size` is (width, height).
+    """
     stride = max(1, round(1 / (fps * env.control_dt)))
     per_step = max(1, int(fps * env.control_dt + 0.5))
     rate = per_step / (stride * env.control_dt)
@@ -71,7 +75,7 @@ def video_frames(
 
 @contextmanager
 def until_lost(frames: Iterator[Array]) -> Iterator[Iterator[Array]]:
-    """`frames`, which simply end if a remote policy is lost. Its error comes after the block."""
+    """Yield `frames`, which simply end if a remote policy is lost. Raise its error afterwards."""
     errors = []
 
     def kept() -> Iterator[Array]:

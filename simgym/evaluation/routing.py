@@ -16,7 +16,7 @@ IN_USE_SHARE = 0.01
 
 
 def count_switches(experts: Array) -> Array:
-    """For `experts` [..., time, active], how many at each step were not active the step before.
+    """Count, for `experts` [..., time, active], those that were not active the step before.
 
     The result is [..., time - 1]. Two experts that only change places are no switch.
     """
@@ -26,13 +26,13 @@ def count_switches(experts: Array) -> Array:
 
 
 def expert_shares(experts: Array, count: int = 0) -> Array:
-    """Each expert's share of the choices. They sum to 1."""
+    """Return each expert's share of the choices. They sum to 1."""
     shares: Array = np.bincount(experts.ravel(), minlength=count) / experts.size
     return shares
 
 
 class Routing(NamedTuple):
-    """One episode's."""
+    """The experts that a policy used in one episode, and their gates."""
 
     experts: Array
     """[steps, active], the likeliest first."""
@@ -62,6 +62,7 @@ class RoutingTape:
 
 
 def summarise_routing(episodes: list[Routing]) -> dict[str, Any]:
+    """Return the switches a second, the number of experts in use, and each one's share."""
     seconds = sum(one.control_dt * (len(one.experts) - 1) for one in episodes)
     switches = sum(int(count_switches(one.experts).sum()) for one in episodes)
     shares = expert_shares(np.concatenate([one.experts for one in episodes]))
@@ -75,7 +76,7 @@ def summarise_routing(episodes: list[Routing]) -> dict[str, Any]:
 
 
 def write_routing(path: Path, episodes: list[tuple[str, Routing]], overwrite: bool = False) -> None:
-    """A row a step, for episodes with their cases' names."""
+    """Write a CSV file with a row for each step, given episodes with their cases' names."""
     ranks = range(1, episodes[0][1].experts.shape[1] + 1)
     header = ["case", "episode", "step", "seconds"]
     header += [f"{name}_{rank}" for name in ("expert", "gate") for rank in ranks]

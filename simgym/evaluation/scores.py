@@ -17,6 +17,8 @@ K = TypeVar("K", bound=Hashable)
 
 @dataclass
 class Episode:
+    """How one episode went. Its `length` is in steps."""
+
     total_reward: float
     length: int
     success: bool | None
@@ -41,6 +43,8 @@ class _Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
+    """Turns played episodes into rates, means and 95% intervals."""
+
     cases: Cases
     cases_are_sample: bool = True
     error_metrics: Sequence[str] = ()
@@ -48,7 +52,7 @@ class Scorer:
     """Whether something outside the env, such as a latency trace, sets episodes apart."""
 
     def score(self, played: Iterable[tuple[EpisodeSpec, Episode]]) -> dict[str, Any]:
-        """The totals as JSON, and under "cases" the same for each case."""
+        """Return the totals as JSON, and under "cases" the same for each case."""
         by_case: dict[str, list[tuple[EpisodeSpec, Episode]]] = {
             c.name: [] for c in self.cases.cases
         }

@@ -26,11 +26,15 @@ from simgym.utils.envs import AnyVectorEnv
 
 class _Overrides(Config):
     env: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Changes to the env's settings."""
     policy: dict[str, Any] = {}  # noqa: RUF012
+    """Changes to the policy's settings, or a factory's arguments."""
 
 
 @dataclass(frozen=True)
 class EvaluationSetup:
+    """A policy, and the env and the settings in which it is to be scored, shown or recorded."""
+
     source: str
     env_id: str
     env_settings: dict[str, Any]
@@ -113,6 +117,7 @@ class EvaluationSetup:
         return setups
 
     def runner(self, env: AnyVectorEnv, device: str = "cpu") -> Runner:
+        """Load the policy, and check that it fits `env`."""
         arguments = {"runtime": self.runtime, "env": env, "device": device, **self.policy_overrides}
         return load_policy(self.source, trust=self.trust, **arguments)
 

@@ -38,7 +38,7 @@ class Input:
 
 
 def inputs_of(settings: Config | None, prefix: str = "") -> dict[str, Input]:
-    """Those of `settings` that may name files. Nothing is read yet."""
+    """Return those of `settings` that may name files. Nothing is read yet."""
     if settings is None:
         return {}
     values = settings.model_dump(mode="json")
@@ -49,13 +49,13 @@ def inputs_of(settings: Config | None, prefix: str = "") -> dict[str, Input]:
 
 
 def record(inputs: Mapping[str, Input]) -> Inputs:
-    """What to store of `inputs`."""
+    """Hash those of `inputs` that name the user's files, for storing."""
     hashes = {key: one.hashes() for key, one in inputs.items() if one.is_recorded}
     return {key: files for key, files in hashes.items() if files}
 
 
 def hash_files(files: Iterable[Path | str]) -> Hashes:
-    """Of files, of all that folders hold, and of built-in names, which are given as text."""
+    """Hash files and all that folders hold. A built-in name, given as text, stands for itself."""
     hashes: Hashes = {}
     for entry in files:
         for file in files_in(entry) if isinstance(entry, Path) else [entry]:
@@ -67,7 +67,8 @@ def hash_files(files: Iterable[Path | str]) -> Hashes:
 
 
 def files_in(path: Path, suffixes: Sequence[str] = ()) -> list[Path]:
-    """A file itself, or a folder's files that are not hidden and have one of any `suffixes`."""
+    """Return a file itself, or a folder's files that are not hidden and have one of any
+    `suffixes`."""
     if not path.is_dir():
         return [path]
     return [

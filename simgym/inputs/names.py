@@ -15,7 +15,7 @@ from simgym.inputs.trust import is_stored
 from simgym.registry import shipped_policies
 
 BUILTIN = "builtin:"
-"""Before a name, it says that the built-in thing is meant."""
+"""Before a name, it says that the built-in one is meant."""
 BASELINES = ("expert", "random")
 PolicyPath = Annotated[str, Absolute(shipped_policies)]
 """A setting that names a shipped policy, or the folder or file of a trained one."""
@@ -30,8 +30,8 @@ def one_meaning(
     is_rival: Callable[[Path], bool],
     key: str | None = None,
 ) -> str:
-    """`name` without `BUILTIN`. It is refused if it is both one of `builtins` and a path that
-    `is_rival`. `key` is the env setting that holds it."""
+    """Return `name` without `BUILTIN`. It is refused if it is both one of `builtins` and a path
+    that `is_rival`. `key` is the env setting that holds it."""
     if name.startswith(BUILTIN):
         if (name := name.removeprefix(BUILTIN)) not in builtins:
             raise unknown(f"built-in {kind}", name, builtins)
@@ -74,7 +74,8 @@ def only_typed(keys: Collection[str]) -> Iterator[None]:
 
 
 def holds(*suffixes: str) -> Callable[[Path], bool]:
-    """Whether a path is a file, or a folder with such files that simgym did not write."""
+    """Return a test of whether a path is a file, or a folder with files of these `suffixes` that
+    simgym did not write."""
 
     def is_rival(path: Path) -> bool:
         if not path.is_dir() or is_stored(path):
@@ -85,6 +86,8 @@ def holds(*suffixes: str) -> Callable[[Path], bool]:
 
 
 def policy_name(source: str) -> str:
+    """Return `source` without `BUILTIN`. Refuse a built-in name that a run folder has too."""
+
     def is_rival(path: Path) -> bool:
         return any(any(path.glob(mark)) for mark in ("policy.json", "checkpoints", "step-*"))
 

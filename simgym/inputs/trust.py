@@ -23,8 +23,9 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from simgym.errors import UserError
-from simgym.files import package_path
+from simgym.files import package_path, read_json
 from simgym.inputs.ledger import LEDGER, Ledger
+from simgym.inputs.versions import MAX_JSON_BYTES
 
 Trust = bool | Collection[str]
 """True for any name, or else the names that the user has given too."""
@@ -87,12 +88,12 @@ def trusting(trust: Trust) -> Iterator[None]:
 
 
 def with_typed(trust: Trust, content: Any) -> Trust:
-    """`trust`, and the names in `content`, which the user has typed."""
+    """Extend `trust` to the names in `content`, which the user has typed."""
     return True if trust is True else frozenset((*(trust or ()), *names_in(content)))
 
 
 def names_in(content: Any, key: object = None) -> Iterator[str]:
-    """The keys and values, at any depth, of the form "module:attribute" or "module:id"."""
+    """Yield the keys and values, at any depth, of the form "module:attribute" or "module:id"."""
     if isinstance(content, Mapping):
         for name, value in content.items():
             yield from names_in(name)
@@ -107,20 +108,22 @@ def names_in(content: Any, key: object = None) -> Iterator[str]:
 
 
 def is_stored(folder: Path) -> bool:
-    """Whether `folder` is a checkpoint, a run, a sweep or a dataset."""
+    """Return whether `folder` is a checkpoint, a run, a sweep or a dataset."""
     return any(any(folder.glob(mark)) for mark in _MARKS) or _is_sweep(folder)
 
 
 def _is_sweep(folder: Path) -> bool:
     """A project may have a `sweep.json` of its own, for another tool."""
     try:
-        return (folder / LEDGER).is_file() and Ledger.read(folder) is not None
+        content = read_json(folder / LEDGER, MAX_JSON_BYTES)
     except UserError:
         return False
+    return isinstance(content, dict) and content.keys() <= Ledger.model_fields.keys()
 
 
 def _objection(name: str, path: Path | None) -> str | None:
-    """A package is imported, in order to find its modules, only once it has been judged."""
+    """Say why a stored file may not name this. A package is imported, in order to find its modules,
+    only once it has passed."""
     module, _, attribute = name.rpartition(":")
     parts, spec, origin = module.split("."), None, "own"
     for depth in range(1, len(parts) + 1):

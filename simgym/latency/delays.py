@@ -28,13 +28,14 @@ Milliseconds = Annotated[float, Field(ge=0, le=MAX_MS)]
 
 
 class Latency(Config):
-    """An answer's delay is the sum of three parts."""
+    """The delay of a policy's answers, in simulated time. It is the sum of three parts."""
 
     ms: Milliseconds = 0.0
+    """A constant delay, in milliseconds."""
     trace: tuple[Milliseconds, ...] = ()
-    """Milliseconds for one decision after another. At its end it begins again."""
+    """The milliseconds for one decision after another. At its end it begins again."""
     factor: float = Field(default=0.0, ge=0, le=1e6)
-    """Multiplies the time that the policy really took."""
+    """It multiplies the time that the policy really took."""
 
     def __bool__(self) -> bool:
         return bool(self.ms or self.trace or self.factor)
@@ -44,16 +45,17 @@ class Latency(Config):
 
 
 def read_trace(path: Path) -> tuple[float, ...]:
+    """Read a file of latencies, and return them in milliseconds."""
     return parse_trace(decode(read_bytes(path, MAX_TRACE_BYTES)), path)
 
 
 def applied_ms(ms: float, env: Any) -> float:
-    """What a latency of `ms` comes to in `env`."""
+    """Return what a latency of `ms` comes to in `env`."""
     return ms if splits_steps(env) else nearest_ms(ms, control_dt(env))
 
 
 def place_in_trace(first: float, number: ArrayLike) -> Any:
-    """Where episodes enter a trace, from 0 to 1. However many there are, they lie evenly."""
+    """Return where episodes enter a trace, from 0 to 1. However many there are, they lie evenly."""
     return (first + np.multiply(number, _GOLDEN)) % 1
 
 
@@ -81,7 +83,7 @@ class Delays:
 
 
 def finished_at() -> float:
-    """`time.perf_counter()`, once any GPU has done the work that it was given."""
+    """Return `time.perf_counter()`, once any GPU has done the work that it was given."""
     if (torch := sys.modules.get("torch")) is not None:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
@@ -91,6 +93,7 @@ def finished_at() -> float:
 
 
 def percentiles(values: Sequence[float]) -> dict[str, float]:
+    """Return the p50, p95, p99 and maximum of `values`."""
     return dict(zip(_NAMES, np.percentile(values, _PERCENTS).tolist(), strict=True))
 
 
@@ -113,13 +116,14 @@ class DecisionLog:
             self.stages[name].append(1000 * seconds)
 
     def add_step(self, waited: Array, stalls: Array) -> None:
-        """Each env has `waited` for this much of the step, and `stalls` is how long in a row."""
+        """Record a step, for this share of which each env has `waited`. `stalls` is how many steps
+        it has waited in a row."""
         self.steps += len(waited)
         self.stalled_steps += float(waited.sum())
         self.longest_stall = max(self.longest_stall, float(stalls.max(initial=0)))
 
     def waits(self) -> dict[str, Any]:
-        """What another rank's log can `absorb`, as JSON."""
+        """Return what another rank's log can `absorb`, as JSON."""
         totals = {key: getattr(self, key) for key in ("steps", "stalled_steps", "longest_stall")}
         return totals | {"delays": list(self.delays.items())}
 
@@ -130,7 +134,8 @@ class DecisionLog:
         self.longest_stall = max(self.longest_stall, other["longest_stall"])
 
     def timing(self) -> dict[str, Any]:
-        """A stage's percentiles are over the decisions in which it ran."""
+        """Summarise the decisions' milliseconds. A stage's are over the decisions in which it
+        ran."""
         stages = {
             name: percentiles(times) | {"mean": sum(times) / len(self.measured)}
             for name, times in self.stages.items()

@@ -27,12 +27,14 @@ class LateActions(np.ndarray[Any, Any]):
     late: Array | None
 
     def __array_finalize__(self, source: Any) -> None:
-        # Clipping or casting actions does not make them any earlier.
+        # Actions are no earlier for being clipped or converted.
         is_same = getattr(source, "shape", None) == self.shape
         self.late = getattr(source, "late", None) if is_same else None
 
 
 def with_lateness(actions: ArrayLike, late: Array | None) -> Array:
+    """Mark `actions` as taking effect `late` [envs] steps into their step, unless that is
+    `None`."""
     if late is None:
         return np.asarray(actions)
     marked = np.asarray(actions).view(LateActions)
@@ -41,30 +43,32 @@ def with_lateness(actions: ArrayLike, late: Array | None) -> Array:
 
 
 def lateness_of(actions: object) -> Array | None:
+    """Return how many steps [envs] into their step `actions` take effect, or `None` for at once."""
     return actions.late if isinstance(actions, LateActions) else None
 
 
 def in_steps(ms: ArrayLike, control_dt: float, splits: bool) -> tuple[Array, Array]:
-    """The whole steps of a delay, and the share of one more. Unless the env `splits` its steps,
-    that is the nearest whole number."""
+    """Return the whole steps of a delay, and the share of one more. Unless the env `splits` its
+    steps, that is the nearest whole number."""
     steps = np.round(np.divide(ms, 1000 * control_dt), 9)
     whole, share = np.divmod(steps if splits else np.floor(steps + 0.5), 1)
     return whole.astype(np.int64), share
 
 
 def nearest_ms(ms: float, control_dt: float) -> float:
-    """What an env of whole steps makes of a delay."""
+    """Return what an env of whole steps makes of a delay."""
     return round(float(1000 * control_dt * in_steps(ms, control_dt, splits=False)[0]), 9)
 
 
 def is_task_id(env_id: str | None) -> bool:
-    """Whether a registered simgym task has this id."""
+    """Return whether a registered simgym task has this id."""
     spec = gym.registry.get((env_id or "").rpartition(":")[2])
     return spec is not None and spec.entry_point == "simgym.adapters.single:SingleEnv"
 
 
 def splits_steps(env: Any) -> bool:
-    """Whether `LateActions` reach a simgym task through `env`'s wrappers, and so act on time."""
+    """Return whether `LateActions` reach a simgym task through `env`'s wrappers, and so act on
+    time."""
     while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         if not (type(env) in _PASSIVE or getattr(type(env), "passes_lateness", False)):
             return False
@@ -76,19 +80,19 @@ class Schedule(NamedTuple):
     """The actions that are in force during one step. Each holds until the next arrives."""
 
     actions: Array
-    """[envs, turns, actions], oldest first."""
+    """[envs, slots, actions], oldest first."""
     arrivals: Array
-    """[envs, turns], from the step's start. One below 0 came in an earlier step."""
+    """[envs, slots], from the step's start. One below 0 came in an earlier step."""
 
     def shares(self, substeps: int) -> Array:
-        """[envs, substeps, turns]: for how much of each substep each action is in force."""
+        """Return for how much of each substep each action is in force: [envs, substeps, slots]."""
         ends = np.arange(1, substeps + 1)[:, None]
         since = (ends - substeps * self.arrivals[:, None]).clip(0, 1)
         since[..., :-1] -= since[..., 1:].copy()
         return np.asarray(since)
 
     def mean(self) -> Array:
-        """The step's action, averaged over time."""
+        """Return the step's actions [envs, actions], averaged over time."""
         return np.asarray((self.shares(1) @ self.actions)[:, 0])
 
 
@@ -108,8 +112,8 @@ class ActionLine:
             self.filled |= empty
 
     def send(self, actions: Array, late: Array | None, live: Array) -> Schedule | None:
-        """The step's schedule, or `None` if `actions` are in force all through it. They are less
-        than two steps `late`."""
+        """Return the step's schedule, or `None` if `actions` are in force all through it. They are
+        less than two steps `late`."""
         if late is None:
             self.filled[:] = False
             return None
@@ -131,8 +135,8 @@ class LookBack:
         """What snapshots must hold."""
 
     def observe(self, present: Mapping[str, Array], ids: Array, first: Array) -> dict[str, Array]:
-        """The earlier values of the parts `present`, which hold the rows `ids`. Those masked by
-        `first` begin an episode, and what is returned for them is not used."""
+        """Return the earlier values of the parts `present`, which hold the rows `ids`. Those masked
+        by `first` begin an episode, and what is returned for them is not used."""
         raise NotImplementedError
 
 

@@ -26,7 +26,8 @@ _ANY_NAME = set[str]().union(*_NAMES)
 
 
 def parse_trace(content: str, path: Path) -> tuple[float, ...]:
-    """Milliseconds. Lines above the numbers may name columns and units. `#` begins a comment."""
+    """Return a trace's milliseconds. Lines above the numbers may name columns and units, and `#`
+    begins a comment."""
     texts = content.splitlines()
     numbered = ((number, _COMMENT.sub("", text).casefold()) for number, text in enumerate(texts, 1))
     lines = [(number, text) for number, text in numbered if text.strip(' \t,;"\xa0')]

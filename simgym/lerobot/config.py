@@ -17,7 +17,10 @@ except ModuleNotFoundError as error:
 @EnvConfig.register_subclass("simgym")
 @dataclass
 class SimgymEnvConfig(EnvConfig):  # type: ignore[misc]
+    """The options `--env.task` and `--env.settings` of LeRobot's programs."""
+
     task: str | None = "ArmPick-v0"
+    """The id of a simgym task."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The env's own, such as {"difficulty": "hard"}."""
 

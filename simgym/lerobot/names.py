@@ -7,23 +7,25 @@ OBSERVATION, IMAGES, LABEL = "observation.", "observation.images.", "label."
 
 
 def is_image(frames: Array) -> bool:
+    """Return whether `frames` are bytes [frames, height, width, 3]."""
     return bool(frames.dtype == "uint8" and frames.ndim == 4 and frames.shape[3] == 3)
 
 
 def column_of(part: str, frames: Array) -> str:
-    """The column for a part of the observation. One that is not a Dict has the part ""."""
+    """Return the column for a part of the observation. One that is not a Dict has the part ""."""
     if is_image(frames):
         return IMAGES + (part or "image")
     return STATE if part in ("", "proprio") else OBSERVATION + part
 
 
 def part_of(column: str) -> str:
+    """Return the part of the observation that a column holds."""
     return "proprio" if column == STATE else column.removeprefix(IMAGES).removeprefix(OBSERVATION)
 
 
 def for_lerobot(name: str, frames: Array) -> tuple[str, Array]:
-    """A column as LeRobot can edit it. Its tools cannot rewrite rows of more than one axis, and
-    take anything with "image" in its name for a picture."""
+    """Return a column as LeRobot can edit it. Its tools cannot rewrite rows of more than one axis,
+    and take anything with "image" in its name for a picture."""
     if is_image(frames):
         return name, frames
     flat = frames.reshape(len(frames), -1) if frames.ndim > 2 else frames

@@ -17,7 +17,7 @@ from simgym.utils.parts import as_parts
 
 
 def full_id(task: str) -> str:
-    """A built-in task may lack its "simgym/" and its "-v0"."""
+    """Return a task's whole id. A built-in one may be given without its "simgym/" and its "-v0"."""
     name = f"simgym/{task.removeprefix('simgym/').removesuffix('-v0')}-v0"
     return name if name in ENVS else task
 

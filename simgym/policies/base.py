@@ -21,7 +21,7 @@ class Policy(ABC):
 
     @abstractmethod
     def decide(self, obs: Observation, time: Array) -> Array:
-        """Actions [batch, horizon, action] for a batch of observations.
+        """Return actions [batch, horizon, action] for a batch of observations.
 
         `time` [batch] is each episode's simulated seconds so far.
         """
@@ -50,27 +50,29 @@ class ChunkedPolicy(Policy):
 
     @abstractmethod
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
-        """`decide`, where only the rows of the mask `asking` will use their answers."""
+        """Do as `decide`, where only the rows of the mask `asking` [batch] will use their
+        answers."""
 
     def decide(self, obs: Observation, time: Array) -> Array:
         return self.decide_for(np.ones(len(time), bool), obs, time)
 
     def join(self, taken: Array, chunk: Array) -> Array:
-        """What is left to do of a row's `chunk`, which came only after it had `taken` actions."""
+        """Align a late `chunk` [horizon, action] with the actions `taken` [steps, action] during
+        inference. Return those still to execute."""
         return chunk[min(len(taken), len(chunk) - 1) :]
 
     def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:
-        """`join`, for a chunk that comes inside a step. The robot has then had the last `share` of
-        the action `ending`, and after it the actions `taken`, which may be none."""
+        """Do as `join`, for a chunk that arrives inside a step. The robot has then executed the
+        last `share` of the action `ending`, and after it the actions `taken`, which may be none."""
         return self.join(taken, chunk) if len(taken) else chunk
 
     def counts(self) -> dict[str, int]:
-        """How often things of interest happened in the last decision, for evaluations to report."""
+        """Count the events of interest in the last decision, for evaluations to report."""
         return {}
 
     def overlay(self, row: int) -> dict[str, Any]:
-        """What a task may draw of the last decision. The arm takes "waypoints" [points, 3] and
-        "notes", and driving an "answer" and "samples" [rollouts, points, 2]."""
+        """Return what a task may draw of the last decision. The arm takes "waypoints" [points, 3]
+        and "notes", and driving an "answer" and "samples" [rollouts, points, 2]."""
         return {}
 
 

@@ -91,7 +91,7 @@ class ActionQueue:
         self._lead[rows] = np.minimum(expected, (horizon + 1) // 2)
 
     def take(self) -> tuple[Array, Array]:
-        """Every row's next action, and the mask of the rows that had one."""
+        """Return every row's next action, and the mask of the rows that had one."""
         ready = self._left > 0
         actions = self._chunks[0, np.arange(len(ready)), -self._left]
         self._left -= ready

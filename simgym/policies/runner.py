@@ -93,7 +93,8 @@ class Runner:
         self._retired |= mask
 
     def act(self, obs: Observation) -> Array:
-        """The next action for one observation, or the next actions for a batch."""
+        """Return the next action for one observation, or the next actions [batch, ...] for a
+        batch."""
         batch = self._batch_size(obs)
         if batch is None:
             single = self.act(take(obs, None))
@@ -123,7 +124,7 @@ class Runner:
         self._stalls[:], self._late[:] = np.where(ready, 0, self._stalls + 1), late
 
     def plan(self, obs: Observation, **options: Any) -> Any:
-        """A planner's whole answer to one observation, or a list of them for a batch.
+        """Return a planner's whole answer to one observation, or a list of them for a batch.
 
         `options` are such as `decoder` and `rollouts`, for this call alone.
         """

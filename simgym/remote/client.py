@@ -25,27 +25,37 @@ from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key
 
 
 class RemoteSettings(Config):
+    """The settings of a policy at a `ws://` address."""
+
     timeout: float = Field(60.0, gt=0, le=1e6)
-    """Seconds to wait for the server to listen, and for each answer."""
+    """The seconds to wait for the server to listen, and for each answer."""
     keys: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """The server's name for a part of the observation, or null to leave that out."""
     actions_key: str = ACTIONS
+    """The key under which the server's answer has the actions."""
     prompt: str | None = None
-    """Text to send in place of the env's instruction."""
+    """This text is sent in place of the env's instruction."""
     execute: PositiveInt | None = None
-    """Actions of a chunk that are taken before the next is asked for. By default, all."""
+    """The actions of a chunk that are taken before the next request. By default all are."""
 
 
 class Served(Config):
     """What `simgym serve` says of its policy."""
 
     version: int
+    """The version of simgym's additions to the protocol."""
     env_id: str | None
+    """The env that the policy is for."""
     env_kwargs: dict[str, Any]
+    """The env settings that shape its observations and actions."""
     observation_space: SpaceJson
+    """The parts of one env's observation that it reads."""
     action_space: SpaceJson
+    """One env's action space."""
     control_dt: float = Field(ge=1e-6, le=1e6)
+    """The simulated seconds a step."""
     execute: NonNegativeInt
+    """The actions that are taken from one decision to the next, or 0 for a whole chunk."""
     inputs: Inputs = {}  # noqa: RUF012
     """The hashes of the files that `env_kwargs` name, which may lie elsewhere here."""
 
@@ -117,7 +127,7 @@ class ServedPolicy(RemotePolicy):
     _counts: Mapping[str, int] = {}
 
     def reset(self, mask: Array) -> None:
-        """It travels with the next request."""
+        """Note the rows of `mask` [batch], whose reset travels with the next request."""
         earlier = self._resets
         self._resets = mask | (
             earlier if earlier is not None and len(earlier) == len(mask) else False

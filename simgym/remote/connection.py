@@ -23,6 +23,8 @@ _RETRY_SECONDS = 0.2
 
 
 class Connection:
+    """An open websocket, on which each request gets one answer within `timeout` seconds."""
+
     def __init__(self, address: str, timeout: float) -> None:
         self.address, self.timeout = address, timeout
         stack = ExitStack()
@@ -89,7 +91,8 @@ def _wait_for_server(address: str, timeout: float, stack: ExitStack) -> ClientCo
 
 
 def limit_sending(connection: socket.socket, seconds: float) -> None:
-    """A large message would otherwise wait for ever on a peer that has stopped reading."""
+    """Give up sending after `seconds`. A large message would otherwise wait for ever on a peer that
+    has stopped reading."""
     whole = int(seconds) + 1
     value = (
         struct.pack("L", 1000 * whole) if sys.platform == "win32" else struct.pack("ll", whole, 0)

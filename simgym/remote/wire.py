@@ -12,17 +12,19 @@ PROMPT, ACTIONS = "prompt", "actions"
 
 
 def usual_key(part: str) -> str:
-    """What openpi's examples call a part of the observation. One that is no Dict is the part ""."""
+    """Return what openpi's examples call a part of the observation. One that is no Dict is the part
+    ""."""
     return "observation/" + ("state" if part in ("", "proprio") else part)
 
 
 def pack(message: Any) -> bytes:
+    """Encode a message of JSON values and numpy's arrays."""
     data: bytes = msgpack.packb(message, default=_from_numpy)
     return data
 
 
 def unpack(data: bytes | str) -> dict[Any, Any]:
-    """Raises `ValueError` for anything but a whole message."""
+    """Decode a message. Raise `ValueError` for anything but a whole one."""
     if isinstance(data, str):
         raise ValueError("it is text, and not msgpack")
     try:

@@ -36,22 +36,33 @@ class Description(Config):
     """The content of `policy.json`."""
 
     format_version: int
+    """The version of this file's format."""
     simgym_version: str
+    """The version of simgym that wrote it."""
     experiment: Experiment
+    """The resolved experiment that trained the policy."""
     env_kwargs: dict[str, Any]
+    """The env settings that shape the policy's observations and actions."""
     observation_space: SpaceJson
+    """The parts of one env's observation that the policy reads."""
     action_space: SpaceJson
+    """One env's action space."""
     label_spec: dict[str, Any]
+    """The shapes and vocabularies of the task's labels."""
     control_dt: float = Field(ge=1e-6, le=1e6)
+    """The simulated seconds a step."""
     steps: int
+    """The env steps of training so far."""
     seconds: float
-    """Wall-clock training time."""
+    """The wall-clock seconds of training so far."""
     inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
     """The hashes of the user's files that it was trained with."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A folder with a policy's description and weights, and perhaps its trainer's state."""
+
     folder: Path
     description: Description
 
@@ -68,6 +79,7 @@ class Checkpoint:
         seconds: float,
         scores: Mapping[str, Any] | None = None,
     ) -> Self:
+        """Write a checkpoint, whole or not at all. With no `trainer_state` it cannot be resumed."""
         # Copies, since safetensors refuses a tensor that a model holds under two names.
         weights = {name: v.cpu().contiguous().clone() for name, v in model.state_dict().items()}
         for name, value in weights.items():
@@ -136,6 +148,7 @@ class Checkpoint:
         return self.description.inputs
 
     def load_weights(self, model: Model) -> None:
+        """Fill `model` with the weights. Refuse one that has other sizes or reads other parts."""
         weights, _ = load_tensors(self.folder / WEIGHTS)
         wanted = {name: list(value.shape) for name, value in model.state_dict().items()}
         stored = {name: list(value.shape) for name, value in weights.items()}
@@ -163,6 +176,7 @@ class Checkpoint:
         return load_tree(self.folder / TRAINER_STATE)
 
     def runner(self, device: str = "cpu", overrides: Mapping[str, Any] | None = None) -> Runner:
+        """Build the model, with `overrides` of its settings, and return it ready to act."""
         about = self.description
         kind = lookup("policy", about.experiment.policy.name, MODELS)
         settings = merge(about.experiment.policy.settings, overrides or {})
@@ -176,9 +190,10 @@ class Checkpoint:
 
 
 def checkpoint_name(steps: int) -> str:
+    """Return the name of the folder for so many env steps. Names sort by age."""
     return f"step-{steps:012d}"
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """The whole checkpoints in `folder`, oldest first."""
+    """Return the whole checkpoints in `folder`, oldest first."""
     return sorted(folder.glob("step-" + "[0-9]" * 12))

@@ -23,7 +23,7 @@ POLICY_KEYS = ("init_from", "teacher")
 
 
 class Section(Config):
-    """A name, and the settings of the thing that it names, which `Experiment.resolved` checks."""
+    """A name, and the settings of what it names, which `Experiment.resolved` checks."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -33,22 +33,37 @@ class Section(Config):
 
 
 class EnvSection(Section):
+    """The section `env` of an experiment. Its other keys are the env's settings."""
+
     id: str
+    """A registered Gymnasium id, "module:id" or "module:attribute"."""
 
 
 class PolicySection(Section):
+    """The section `policy` of an experiment. Its other keys are the model's settings."""
+
     name: str = "mlp"
+    """A built-in model, or "module:Class"."""
 
 
 class TrainerSection(Section):
+    """The section `trainer` of an experiment. Its other keys are the trainer's settings."""
+
     name: str = "ppo"
+    """A built-in trainer, or "module:Class"."""
 
 
 class Experiment(Config):
+    """All that decides a run."""
+
     seed: int = Field(0, ge=0, lt=2**31)
+    """It seeds the first weights, the envs and the evaluations."""
     env: EnvSection
+    """The env to train in, and its settings."""
     policy: PolicySection = PolicySection()
+    """The model to train, and its settings."""
     trainer: TrainerSection = TrainerSection()
+    """The trainer, and its settings."""
     _inputs: Inputs = PrivateAttr({})
 
     @property
@@ -62,8 +77,8 @@ class Experiment(Config):
         return known
 
     def resolved(self, typed: Collection[str] = ()) -> Self:
-        """This experiment with every setting checked, and every default written out. `typed` are
-        the env's keys that come straight from the user."""
+        """Return a copy with every setting checked, and every default written out. `typed` are the
+        env's keys that come straight from the user."""
         env = resolve_settings(self.env.id, self.env.settings, "env.", typed)
         trainer = self.trainer_settings()
         name, settings = trainer.adapt_policy(self.policy.name, self.policy.settings)
@@ -99,7 +114,7 @@ class Experiment(Config):
 
 
 def find_experiment(name: str) -> Path:
-    """The file of a built-in experiment, or the user's own."""
+    """Return the file of a built-in experiment, or the user's own."""
     builtin, path = experiments(), Path(name).expanduser()
     if (name := one_meaning(name, "experiment", builtin, Path.is_file)) in builtin:
         return builtin[name]
@@ -146,7 +161,7 @@ def _with_plain_policies(experiment: Experiment, typed: dict[str, Any]) -> Exper
 def load_experiment(
     name: str, overrides: Iterable[str] = (), seed: int | None = None
 ) -> Experiment:
-    """A resolved experiment, from a built-in name or a file, and `key=value` overrides."""
+    """Read a built-in experiment or a file, apply `key=value` overrides, and resolve it."""
     path = find_experiment(name)
     changes = parse_overrides(overrides)
     changes |= {} if seed is None else {"seed": seed}

@@ -46,7 +46,9 @@ class _StoredInputs(Config):
     """The content of `inputs.json`."""
 
     format_version: Literal[1] = 1
+    """The version of this file's format."""
     inputs: Inputs
+    """The hashes of the files that the run reads, by setting."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class RunFolder:
 
     @classmethod
     def default(cls, experiment: Path, resume: bool) -> Self:
-        """The first unused of `runs/name`, `runs/name-2` and so on, or the last used to resume.
+        """Return the first unused of `runs/name`, `runs/name-2` and so on, or the last used to
+        resume.
 
         Resuming from a run's own `config.yaml` continues that run.
         """
@@ -95,16 +98,19 @@ class RunFolder:
         return locked(self.path, "training")
 
     def require_free(self) -> None:
+        """Refuse a folder in which another process is training."""
         if (self.path / LOCK).is_file():
             with self.lock():
                 pass
 
     def require_unused(self) -> None:
+        """Refuse a folder that holds anything."""
         remedy = "Choose another --out, or pass --resume to continue the run in it."
         require_empty(self.path, remedy)
 
     def has_begun(self) -> bool:
-        """Whether there is a run to resume. If not, the folder must be free for a new one."""
+        """Return whether there is a run to resume. If not, the folder must be free for a new
+        one."""
         if self.config.is_file() and (self._has_weights() or self._was_only_opened()):
             return True
         remedy = (
@@ -129,7 +135,7 @@ class RunFolder:
     def changes(
         self, experiment: Experiment, trust: Trust = False, unread: Collection[str] = ()
     ) -> set[str]:
-        """The dotted keys in which the resolved `experiment` differs from the run's.
+        """Return the dotted keys in which the resolved `experiment` differs from the run's.
 
         Files that have moved are no change. Files with other content are refused by name, but for
         those of the settings `unread` that still have their old value.
@@ -162,7 +168,7 @@ class RunFolder:
         return stored.differences(experiment) - same
 
     def resume_point(self, experiment: Experiment, trust: Trust = False) -> Checkpoint | None:
-        """The checkpoint to go on from, or `None` if the run stopped before its first."""
+        """Return the checkpoint to go on from, or `None` if the run stopped before its first."""
         found = list_checkpoints(self.checkpoints)
         changed = self.changes(experiment, trust, unread=["trainer.init_from"] if found else [])
         if changed := changed - MAY_CHANGE_ON_RESUME:
@@ -202,7 +208,7 @@ class RunFolder:
             _remove(leftover)
 
     def inputs(self) -> Inputs:
-        """The hashes of the files that the run reads. One of version 0.1.0 has none."""
+        """Return the hashes of the files that the run reads. One of version 0.1.0 has none."""
         path = self.path / INPUTS
         return read_versioned(path, _StoredInputs).inputs if path.exists() else {}
 

@@ -33,7 +33,7 @@ def load_policy(
     trust: Trust = False,
     **overrides: Any,
 ) -> Runner:
-    """A policy in its runner, with `act(obs)`, `reset(mask)` and `env_kwargs`.
+    """Load a policy into a runner, which has `act(obs)`, `reset(mask)` and `env_kwargs`.
 
     Args:
         source: A shipped name, a run folder (its last checkpoint), a checkpoint, an exported
@@ -96,7 +96,8 @@ def open_trained(
     overrides: Mapping[str, Any] | None = None,
     trust: Trust = False,
 ) -> Runner | None:
-    """A checkpoint or an exported file, not yet checked against an env. Other kinds give `None`."""
+    """Open a checkpoint or an export, without checking it against an env. Other kinds give
+    `None`."""
     checkpoint, overrides = find_checkpoint(source, trust), dict(overrides or {})
     if not (checkpoint or is_exported(source)):
         return None
@@ -126,17 +127,19 @@ def _require_its_files(source: str | Path, runner: Runner, needed: bool) -> None
 
 
 def is_remote(source: str | Path) -> bool:
+    """Return whether `source` is the address of a policy's server."""
     return str(source).startswith(("ws://", "wss://"))
 
 
 def is_exported(source: str | Path) -> bool:
+    """Return whether `source` names an ONNX file, which need not exist."""
     if is_remote(source):
         return False
     return Path(source).suffix.lower() == ".onnx" and not Path(source).expanduser().is_dir()
 
 
 def find_checkpoint(source: str | Path, trust: Trust = False) -> "Checkpoint | None":
-    """The checkpoint that `source` names, or `None` for any other kind of policy."""
+    """Return the checkpoint that `source` names, or `None` for any other kind of policy."""
     if (folder := checkpoint_folder(source)) is None:
         return None
     from simgym.runs.checkpoint import Checkpoint  # imports torch, which the others do not need
@@ -145,7 +148,7 @@ def find_checkpoint(source: str | Path, trust: Trust = False) -> "Checkpoint | N
 
 
 def checkpoint_folder(source: str | Path) -> Path | None:
-    """Where `find_checkpoint` looks. Nothing there is read."""
+    """Return where `find_checkpoint` looks. Nothing there is read."""
     source = policy_name(source) if isinstance(source, str) else source
     if source in BASELINES or is_remote(source) or _is_sb3_file(source) or is_exported(source):
         return None

@@ -17,6 +17,8 @@ _BYTES_AN_ENV, _BYTES_A_VALUE = 2**14, 16
 
 
 class Footprint:
+    """Estimates a policy's memory for each env, and knows whether it remembers anything."""
+
     def __init__(self, runner: Runner, max_batch: int | None = None) -> None:
         policy, self._max_batch = runner.policy, max_batch
         shrink(policy)
@@ -30,7 +32,8 @@ class Footprint:
         self._bytes_an_env = _BYTES_AN_ENV + _BYTES_A_VALUE * values + 2 * kept
 
     def largest_batch(self) -> int:
-        """It follows the memory that is free now, so other clients' batches count."""
+        """Return how many envs fit in the memory that is free now, beside other clients'
+        batches."""
         room = min(BATCH_BYTES, psutil.virtual_memory().available // 4)
         return self._max_batch or max(1, int(room // self._bytes_an_env))
 

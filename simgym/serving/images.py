@@ -7,7 +7,8 @@ from simgym.utils.arrays import Array
 
 
 def fitted(image: Array, shape: tuple[int, ...]) -> Array:
-    """`image` resized to `shape`, less any padding. If it cannot be made to fit, as it is."""
+    """Resize `image` to `shape`, less any padding. Return one that cannot be made to fit as it
+    is."""
     is_image = image.dtype == np.uint8 and image.shape[2:] == shape[2:] == (3,) and image.size
     if not is_image or (picture := _unpadded(image, *shape[:2])) is None:
         return image

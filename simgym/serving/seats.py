@@ -34,7 +34,8 @@ class Seats:
         return len(seated) >= MAX_CLIENTS and min(seated) > time.monotonic()
 
     def take(self, client: ServerConnection) -> bool:
-        """Whether there is a seat. Those who never asked anything are the first to lose theirs."""
+        """Seat a client if there is room. Those who never asked anything are the first to lose
+        theirs."""
         with self._lock:
             if self._full():
                 return False
@@ -53,7 +54,7 @@ class Seats:
             self._kept_until.pop(client, None)
 
     def requests(self, client: ServerConnection) -> Iterator[bytes | str]:
-        """What it sends, for as long as it has its seat."""
+        """Yield what a client sends, for as long as it has its seat."""
         while True:
             try:
                 data = client.recv(self._timeout)
@@ -66,7 +67,8 @@ class Seats:
             yield data
 
     def answered(self, client: ServerConnection) -> None:
-        """Call it before sending, which waits on a client that does not read."""
+        """Start the time for which a client keeps its seat. Call it before sending, which waits on
+        a client that does not read."""
         self._keep(client, KEPT_SECONDS)
 
     def _keep(self, client: ServerConnection, seconds: float) -> bool:

@@ -73,7 +73,7 @@ class PolicyServer:
         self._server = serve(
             self._attend,
             sock=listener,
-            origins=[None],  # a web page's scripts can reach loopback, and always name an origin
+            origins=[None],  # a browser's scripts can reach loopback, and always name an origin
             process_request=self._answer_health_check,
             compression=None,
             max_size=MAX_MESSAGE_BYTES,
@@ -93,7 +93,7 @@ class PolicyServer:
         trust: bool = False,
         **options: Any,
     ) -> Self:
-        """A server of any `POLICY` but the expert."""
+        """Make a server of any `POLICY` but the expert."""
         if policy_name(source) == "expert":
             raise UserError("The expert reads the simulator, so it cannot be served.")
         setup = EvaluationSetup.of(source, env_id, overrides, runtime, trust)

@@ -26,7 +26,8 @@ _NEVER_RESET = (
 
 
 def executed(runner: Runner) -> int:
-    """How many actions of a chunk are taken before the policy is asked again, or 0 for all."""
+    """Return how many actions of a chunk are taken before the policy is asked again, or 0 for
+    all."""
     return runner.policy.execute if isinstance(runner.policy, ChunkedPolicy) else 0
 
 

@@ -49,7 +49,7 @@ def run_experiment(
     tags: Sequence[Any] = (),
     trust: Trust = False,
 ) -> dict[str, Any]:
-    """Train, evaluate and film a resolved experiment, and return what `eval.json` holds.
+    """Train and evaluate a resolved experiment, record a video, and return what `eval.json` holds.
 
     Nothing is written until all input has been read and checked. `started` is the
     `time.monotonic()` from which the time budget counts. `tags` are further summaries for

@@ -63,7 +63,7 @@ class Trainer(ABC):
         """Read and check what else the run needs of `experiment`, before anything is written."""
 
     def prelude(self, training: "Training") -> None:  # noqa: B027
-        """Work that comes first and is outside the budgets, such as training a teacher."""
+        """Do any work that comes first and is outside the budgets, such as training a teacher."""
 
     @abstractmethod
     def run(self, training: "Training") -> None:
@@ -71,7 +71,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def get_state(self) -> dict[str, Any]:
-        """All that resuming needs beside the model: tensors, arrays and JSON values."""
+        """Return all that resuming needs beside the model: tensors, arrays and JSON values."""
 
     @abstractmethod
     def set_state(self, state: dict[str, Any]) -> None: ...
@@ -129,6 +129,7 @@ class Training:
         return (self.progress < 1 or self.steps == 0) and not (self.stopped or self._solved)
 
     def restore(self, checkpoint: Checkpoint) -> None:
+        """Go on from `checkpoint`: its weights, its trainer's state and its spent budgets."""
         checkpoint.load_weights(self.model)
         saved = [first := checkpoint.trainer_state(), *first.get("other_ranks", ())]
         state = saved[ranks.index % len(saved)]
@@ -172,7 +173,8 @@ class Training:
     def apply_gradients(
         self, loss: torch.Tensor, optimiser: Optimizer | Sequence[Optimizer], max_norm: float
     ) -> None:
-        """A step of each optimiser on `loss`, unless that would put NaN into the weights."""
+        """Step each optimiser on `loss`, with the gradient's norm clipped to `max_norm`. Raise
+        `NonFiniteError` rather than put NaN into the weights."""
         optimisers = optimiser if isinstance(optimiser, Sequence) else [optimiser]
         for one in optimisers:
             one.zero_grad()
@@ -180,7 +182,7 @@ class Training:
         self.step_optimisers(optimisers, max_norm)
 
     def step_optimisers(self, optimisers: Sequence[Optimizer], max_norm: float) -> None:
-        """`apply_gradients`, for a trainer that has set the gradients itself."""
+        """Do as `apply_gradients`, for a trainer that has set the gradients itself."""
         parameters = [
             p for one in optimisers for group in one.param_groups for p in group["params"]
         ]
@@ -233,6 +235,7 @@ class Training:
         return sum(counts), means, dues[0]
 
     def _evaluate(self) -> dict[str, Any]:
+        """Score the model on other seeds than the reported ones."""
         return self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED, brief=True)
 
     def _write(self, path: Path, state: Any, scores: Mapping[str, Any] | None = None) -> None:
@@ -249,11 +252,12 @@ class Training:
         remove_others(path)
 
     def runner(self, env: AnyVectorEnv) -> Runner:
-        """The model as it is now, ready to act in `env`."""
+        """Return the model as it is now, ready to act in `env`."""
         spaces = self.model.observation_space, self.model.action_space
         return Runner(self.model, *spaces, control_dt(env))
 
     def log_evaluation(self, result: Mapping[str, Any]) -> None:
+        """Show an evaluation's result in TensorBoard and on the console."""
         scalars = {key: result[key] for key in ("success_rate", "mean_return", "mean_length")}
         scalars |= result["metrics"]
         scalars |= {f"failed/{k}": v for k, v in result.get("failed_metrics", {}).items()}
@@ -272,6 +276,7 @@ class Training:
         say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
 
     def checkpoint(self) -> None:
+        """Write a checkpoint from which the run can resume, in place of the one before."""
         path = self.folder.checkpoints / checkpoint_name(self.steps)
         if not ranks.numbers(path.exists())[0]:
             state = {"trainer": self.trainer.get_state(), "torch_random": torch.get_rng_state()}

@@ -10,7 +10,7 @@ ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiB
 
 
 def action_type(space: spaces.Space[Any]) -> type:
-    """What actions are held as while they are disturbed, so that no precision is lost."""
+    """Return what actions are held as while they are disturbed, so that no precision is lost."""
     return np.int64 if np.issubdtype(space.dtype, np.integer) else np.float64
 
 
@@ -26,7 +26,7 @@ def _branches(space: spaces.Space[Any], path: str) -> Iterator[tuple[Any, spaces
 
 
 def split(space: spaces.Space[Any], value: Any, path: str = "") -> dict[str, Any]:
-    """The arrays in `value`, which may be `space` itself. Text and graphs are left out."""
+    """Return the arrays in `value`, which may be `space` itself. Text and graphs are left out."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts: dict[str, Any] = {}
         for key, part, name in _branches(space, path):
@@ -36,7 +36,7 @@ def split(space: spaces.Space[Any], value: Any, path: str = "") -> dict[str, Any
 
 
 def join(space: spaces.Space[Any], value: Any, parts: Mapping[str, Any], path: str = "") -> Any:
-    """`value` with `parts` in place of its own."""
+    """Return `value` with `parts` in place of its own."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return parts.get(path, value)
     members = {
