@@ -109,7 +109,6 @@ class MujocoTask(BatchedEnv):
         self._fields: dict[str, Array] = {}
         self._kept: dict[str, Array] = {}
         self._stale = np.ones(self.num_envs, bool)
-        self.episode_steps = np.zeros(self.num_envs, np.int64)
         self.last_action = np.zeros((self.num_envs, model.nu))
         wanted = self.cameras.items() if self.settings.cameras else ()
         self._eyes = {part: self._camera_id(name) for part, name in wanted}

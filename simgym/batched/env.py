@@ -96,6 +96,8 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         self.num_envs = int(num_envs)
         self.render_mode = render_mode
         self.settings = self.Settings.parse(settings)
+        self.episode_steps = np.zeros(self.num_envs, np.int64)
+        """[envs]: the steps of each episode so far. During `_step` they include that one."""
         self.user_terms = Terms(self.settings, self.num_envs)
         space, action_size = self._build()
         self.single_action_space = gym.spaces.Box(-1.0, 1.0, (action_size,), np.float32)
@@ -109,7 +111,6 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         self.given_action = self.last_action
         """[envs, actions]: during a step, the actions as the policy gave them, before any
         disturbance. Between steps it is `last_action`."""
-        self.episode_steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros((2, self.num_envs), bool)  # terminated, truncated
         self._started = False
         self.action_line = ActionLine(self.num_envs, action_size)
@@ -295,8 +296,10 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         info["failure"] = np.array(names, object)[codes]
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")
-            if len(ids := (info["diverged"] & live).nonzero()[0]):
-                self._count_divergences(ids)
+            if (new := np.count_nonzero(info["diverged"] & live)) and not self.divergences:
+                message = "A simulation diverged, which ends its episode. See info['diverged']."
+                warnings.warn(message, SimgymWarning, stacklevel=1)
+            self.divergences += int(new)
 
     def _record_failures(self, failed: Array, ended: Array) -> None:
         """A user's termination has ended the envs of the mask `failed` in this step. The mask
@@ -310,12 +313,6 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
             self._ended[:, ids] = self.action_line.filled[ids] = False
             self.disturbance_suite.reset(ids)
         return ids
-
-    def _count_divergences(self, ids: Array) -> None:
-        if not self.divergences:
-            message = "A simulation diverged, which ends its episode. See info['diverged']."
-            warnings.warn(message, SimgymWarning, stacklevel=1)
-        self.divergences += len(ids)
 
     def _final_entries(self, observation: Observation, info: Info, ended: Array) -> Info:
         final_obs = np.full(self.num_envs, None, object)

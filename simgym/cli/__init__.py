@@ -9,9 +9,8 @@ from typing import Any
 
 import typer
 
-from simgym.cli.exporting import export
+from simgym.cli.making import collect, export, retarget
 from simgym.cli.playing import play, serve
-from simgym.cli.recording import collect, retarget
 from simgym.cli.reference import bench, list_everything
 from simgym.cli.scoring import compare, evaluate, robustness
 from simgym.cli.training import sweep, sweep_run, train

@@ -106,13 +106,12 @@ class Evaluator:
         if routing_file and played and (ranks.leads() or not self._sharded):
             routes = [(spec.case.name, one.routing) for spec, one in pairs if one.routing]
             write_routing(routing_file, routes, overwrite)
-        if not lost:
-            return self._result(pairs, seed) | log.waiting(runner.control_dt)
-        failure = PolicyLostError(lost)
-        if played:
-            waits = log.waiting(runner.control_dt)
-            failure.scored = self._result(pairs, seed) | waits | {"incomplete": lost}
-        raise failure
+        result = self._result(pairs, seed) | log.waiting(runner.control_dt) if played else {}
+        if lost:
+            failure = PolicyLostError(lost)
+            failure.scored = (result | {"incomplete": lost}) if result else None
+            raise failure
+        return result
 
     def _waves(self, specs: Sequence[EpisodeSpec]) -> list[list[int]]:
         """The places in the plan of the episodes that begin together. A wave lasts as long as its

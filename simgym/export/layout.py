@@ -4,13 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import Field
-
-from simgym.config import Config
 from simgym.errors import UserError
-from simgym.inputs.hashes import Inputs
 from simgym.inputs.versions import parse_versioned
-from simgym.utils.spaces import SpaceJson
+from simgym.policies.fit import TrainedOn
 
 FORMAT_VERSION, STAGED_VERSION = 1, 2
 """A file of one step, and a file of stages."""
@@ -22,19 +18,13 @@ def input_name(part: str) -> str:
     return part or "observation"
 
 
-class Metadata(Config):
+class Metadata(TrainedOn):
     """Each field is one entry of the file's `metadata_props`, as JSON."""
 
     format_version: int
     simgym_version: str
     precision: str
     env_id: str | None
-    env_kwargs: dict[str, Any]
-    inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
-    """The hashes of the files that `env_kwargs` name."""
-    control_dt: float = Field(ge=1e-6, le=1e6)
-    observation_space: SpaceJson
-    action_space: SpaceJson
     state: list[str]
     """The inputs that hold the policy's memory. They are zeros when an episode begins."""
     in_place: list[str]

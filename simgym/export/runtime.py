@@ -48,16 +48,10 @@ def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Ru
         return sessions[stage].run(None, dict(zip(names[stage], inputs, strict=True)))
 
     try:
-        return _runner(
-            resolve(CONTROLLERS[about.controller])(run, about.label_spec, about.settings), about
-        )
+        policy = resolve(CONTROLLERS[about.controller])(run, about.label_spec, about.settings)
+        return about.runner(policy, about.env_id)
     except (UserError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
-
-
-def _runner(policy: Policy, about: Metadata) -> Runner:
-    spaces = space_from_json(about.observation_space), space_from_json(about.action_space)
-    return Runner(policy, *spaces, about.control_dt, about.env_id, about.env_kwargs, about.inputs)
 
 
 def _start_session(model: bytes, threads: int, source: str) -> ort.InferenceSession:
@@ -86,7 +80,7 @@ class OnnxPolicy(Policy):
         self._batch = 0
 
     def runner(self) -> Runner:
-        return _runner(self, self.metadata)
+        return self.metadata.runner(self, self.metadata.env_id)
 
     def reset(self, mask: Array) -> None:
         if len(mask) != self._batch:

@@ -4,14 +4,41 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import Field
+
 from simgym.config import Config
 from simgym.errors import UserError
 from simgym.inputs.hashes import Inputs, inputs_of, require_same
 from simgym.inputs.names import only_typed
+from simgym.policies.base import Policy
+from simgym.policies.runner import Runner
 from simgym.utils.envs import AnyEnv, single_spaces
-from simgym.utils.spaces import Space, shapes
+from simgym.utils.spaces import Space, SpaceJson, shapes, space_from_json
 
 _REMEDY = "Make the env with the policy's `env_kwargs`."
+
+
+class TrainedOn(Config):
+    """What a checkpoint, an export and a server all say of the env that their policy is for."""
+
+    env_kwargs: dict[str, Any]
+    """The env settings that shape the policy's observations and actions."""
+    inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The hashes of the user's files that it was trained with, which may lie elsewhere now."""
+    observation_space: SpaceJson
+    """The parts of one env's observation that it reads."""
+    action_space: SpaceJson
+    """One env's action space."""
+    control_dt: float = Field(ge=1e-6, le=1e6)
+    """The simulated seconds a step."""
+
+    def spaces(self) -> tuple[Space, Space]:
+        """Return the observation space and the action space."""
+        return space_from_json(self.observation_space), space_from_json(self.action_space)
+
+    def runner(self, policy: Policy, env_id: str | None) -> Runner:
+        """Put the `policy` that this describes into a runner."""
+        return Runner(policy, *self.spaces(), self.control_dt, env_id, self.env_kwargs, self.inputs)
 
 
 class HasSpaces(Protocol):

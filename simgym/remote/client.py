@@ -1,6 +1,6 @@
 """A policy that asks a server: `simgym serve`, openpi's own, or any that speaks its protocol."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,15 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from simgym.adapters.making import make_envs, policy_settings
 from simgym.config import Config
 from simgym.errors import UserError, unknown
-from simgym.inputs.hashes import Inputs
 from simgym.inputs.trust import Trust, require_trusted
 from simgym.policies.base import ChunkedPolicy
-from simgym.policies.fit import require_fit
+from simgym.policies.fit import TrainedOn, require_fit
 from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyEnv, control_dt, single_spaces
 from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space, SpaceJson, shapes, space_from_json
+from simgym.utils.spaces import Space
 
 from .connection import Connection
 from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key
@@ -39,25 +38,15 @@ class RemoteSettings(Config):
     """The actions of a chunk that are taken before the next request. By default all are."""
 
 
-class Served(Config):
+class Served(TrainedOn):
     """What `simgym serve` says of its policy."""
 
     version: int
     """The version of simgym's additions to the protocol."""
     env_id: str | None
     """The env that the policy is for."""
-    env_kwargs: dict[str, Any]
-    """The env settings that shape its observations and actions."""
-    observation_space: SpaceJson
-    """The parts of one env's observation that it reads."""
-    action_space: SpaceJson
-    """One env's action space."""
-    control_dt: float = Field(ge=1e-6, le=1e6)
-    """The simulated seconds a step."""
     execute: NonNegativeInt
     """The actions that are taken from one decision to the next, or 0 for a whole chunk."""
-    inputs: Inputs = {}  # noqa: RUF012
-    """The hashes of the files that `env_kwargs` name, which may lie elsewhere here."""
 
 
 class RemotePolicy(ChunkedPolicy):
@@ -69,13 +58,16 @@ class RemotePolicy(ChunkedPolicy):
         self.connection, self.settings = connection, settings
         self.execute = settings.execute or 0
         self._action = spaces[1].shape or ()
-        parts = shapes(spaces[0])
-        for part in settings.keys.keys() - {part or "observation" for part in parts}:
-            raise unknown("part in policy.keys:", part, [part or "observation" for part in parts])
-        usual = {part: usual_key(part) for part in parts if part != "privileged"}
-        keys = {part: settings.keys.get(part or "observation", usual.get(part)) for part in parts}
-        self.keys = {part: key for part, key in keys.items() if key}
+        parts = as_parts(spaces[0])
+        for part in settings.keys.keys() - (names := {part or "observation" for part in parts}):
+            raise unknown("part in policy.keys:", part, names)
+        self.choose_keys(p for p in parts if p != "privileged" or p in settings.keys)
         self.vocabulary: list[str] = []
+
+    def choose_keys(self, parts: Iterable[str]) -> None:
+        """Send `parts` of the observation, under the user's names for them or else openpi's."""
+        keys = {p: self.settings.keys.get(p or "observation", usual_key(p)) for p in parts}
+        self.keys = {part: key for part, key in keys.items() if key}
 
     def speak(self, vocabulary: list[str]) -> None:
         """Send the instruction as text, and not as these words' numbers."""
@@ -205,14 +197,11 @@ def open_remote(
     if isinstance(env, str):
         env = make_envs(env, 1, served.env_kwargs if served and served.env_id == env else {})
     if served:
-        spaces = space_from_json(served.observation_space), space_from_json(served.action_space)
+        spaces = served.spaces()
         whole = ServedPolicy(connection, settings, spaces if env is None else single_spaces(env))
-        keys = {p: settings.keys.get(p or "observation", usual_key(p)) for p in shapes(spaces[0])}
-        whole.keys = {part: key for part, key in keys.items() if key}
+        whole.choose_keys(as_parts(spaces[0]))
         whole.execute = settings.execute or served.execute
-        runner = Runner(
-            whole, *spaces, served.control_dt, served.env_id, served.env_kwargs, served.inputs
-        )
+        runner = served.runner(whole, served.env_id)
         if env is not None:
             require_fit(address, runner, env)
         return runner

@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from simgym import ranks
-from simgym.adapters.foreign import world_of
+from simgym.adapters.disturb import world_of
 from simgym.batched import BatchedEnv
 from simgym.disturbances.choice import PRESET, disturbance_class, expand, fitting
 from simgym.errors import UserError, unknown

@@ -8,31 +8,31 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from pydantic import Field
 from safetensors.torch import save
 
 import simgym
 from simgym.adapters.making import policy_settings
-from simgym.config import Config, merge
+from simgym.config import merge
 from simgym.devices import select_device
 from simgym.errors import NonFiniteError, UserError
 from simgym.files import atomic, write_json
 from simgym.inputs.hashes import Hashes, Inputs, hash_files
 from simgym.inputs.trust import Trust, require_trusted
 from simgym.inputs.versions import read_versioned
+from simgym.policies.fit import TrainedOn
 from simgym.policies.model import Model
 from simgym.policies.runner import Runner
 from simgym.registry import MODELS, lookup
 from simgym.runs.experiment import Experiment
 from simgym.utils.serialise import load_tensors, load_tree, save_tree
-from simgym.utils.spaces import Space, SpaceJson, space_from_json, space_to_json
+from simgym.utils.spaces import Space, space_from_json, space_to_json
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, TRAINER_STATE = "policy.json", "policy.safetensors", "trainer.safetensors"
 SCORES = "scores.json"
 
 
-class Description(Config):
+class Description(TrainedOn):
     """The content of `policy.json`."""
 
     format_version: int
@@ -41,22 +41,12 @@ class Description(Config):
     """The version of simgym that wrote it."""
     experiment: Experiment
     """The resolved experiment that trained the policy."""
-    env_kwargs: dict[str, Any]
-    """The env settings that shape the policy's observations and actions."""
-    observation_space: SpaceJson
-    """The parts of one env's observation that the policy reads."""
-    action_space: SpaceJson
-    """One env's action space."""
     label_spec: dict[str, Any]
     """The shapes and vocabularies of the task's labels."""
-    control_dt: float = Field(ge=1e-6, le=1e6)
-    """The simulated seconds a step."""
     steps: int
     """The env steps of training so far."""
     seconds: float
     """The wall-clock seconds of training so far."""
-    inputs: Inputs = {}  # noqa: RUF012 (pydantic copies defaults)
-    """The hashes of the user's files that it was trained with."""
 
 
 @dataclass(frozen=True)
@@ -180,13 +170,13 @@ class Checkpoint:
         about = self.description
         kind = lookup("policy", about.experiment.policy.name, MODELS)
         settings = merge(about.experiment.policy.settings, overrides or {})
-        spaces = self.observation_space, self.action_space
         # Building a model draws its first weights, which must not move the caller's random stream.
         with torch.random.fork_rng(devices=[]):
-            model = kind(*spaces, about.label_spec, kind.Settings.parse(settings, "policy."))
+            model = kind(
+                *about.spaces(), about.label_spec, kind.Settings.parse(settings, "policy.")
+            )
         self.load_weights(model)
-        model.to(select_device(device)).eval()
-        return Runner(model, *spaces, about.control_dt, self.env_id, self.env_kwargs, self.inputs)
+        return about.runner(model.to(select_device(device)).eval(), self.env_id)
 
 
 def checkpoint_name(steps: int) -> str:
