@@ -14,7 +14,7 @@ class Cache(NamedTuple):
     values: Tensor
 
     def oldest_first(self, steps: Tensor) -> "Cache":
-        """A copy in the order of time, of rings that have taken `steps` [batch] steps."""
+        """Copy rings that have taken `steps` [batch] steps into the order of time."""
         window = self.keys.shape[2]
         slots = (steps[:, None] + torch.arange(window, device=steps.device)) % window
         index = slots[:, None, :, None].expand_as(self.keys)
@@ -38,11 +38,12 @@ class WindowAttention(nn.Module):
         self.age_bias = nn.Parameter(-torch.arange(window)[:, None] / spans)
 
     def empty_cache(self, batch: int) -> Cache:
+        """Return the rings of `batch` episodes that have not begun."""
         shape = (batch, self.kv_heads, self.window, self.head_size)
         return Cache(self.age_bias.new_zeros(shape), self.age_bias.new_zeros(shape))
 
     def forward(self, tokens: Tensor, steps: Tensor, past: Cache | None = None) -> Tensor:
-        """A whole sequence [batch, time, width] under a band mask.
+        """Attend over a whole sequence [batch, time, width] under a band mask.
 
         `steps` [batch, time] counts each token's place in its episode from 0. `past` holds what
         came before the first token, oldest first.
@@ -61,7 +62,7 @@ class WindowAttention(nn.Module):
         return attended
 
     def step(self, tokens: Tensor, steps: Tensor, cache: Cache) -> Tensor:
-        """One token [batch, width] at `steps` [batch, 1]. It overwrites its slot of `cache`."""
+        """Attend from one token [batch, width] at `steps` [batch, 1], and write it into `cache`."""
         queries, keys, values = self._split(
             self.project(tokens).unflatten(1, (-1, 1, self.head_size))
         )

@@ -10,7 +10,7 @@ EXPERTS_OP = "simgym::Experts"
 
 
 class Choice(NamedTuple):
-    """Two arrays of [..., active]."""
+    """The experts that each token uses, as two arrays of [..., active]."""
 
     experts: Tensor
     gates: Tensor
@@ -18,11 +18,21 @@ class Choice(NamedTuple):
 
     @classmethod
     def top(cls, probabilities: Tensor, active: int) -> "Choice":
+        """Choose the `active` likeliest experts by `probabilities` [..., experts]."""
         shares, experts = probabilities.topk(active)
         return cls(experts, shares / shares.sum(-1, keepdim=True))
 
+    @classmethod
+    def sample(cls, logits: Tensor, active: int, temperature: float) -> "Choice":
+        """Draw `active` experts without replacement, with gates from a Gumbel-softmax."""
+        noise = -torch.empty(logits.shape).exponential_().clamp_(min=1e-20).log_()
+        scores, experts = (logits + noise.to(logits.device)).topk(active)
+        return cls(experts, (scores / temperature).softmax(-1))
+
 
 class SwiGlu(nn.Module):
+    """A gated feed-forward layer, from [..., width] to the same."""
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.up = nn.Parameter(torch.randn(width, 2 * hidden).mul_(width**-0.5))
@@ -40,6 +50,7 @@ class Experts(nn.ModuleList):
     """Set by an export, to find these weights again."""
 
     def forward(self, tokens: Tensor, choice: Choice) -> Tensor:
+        """Return the gated sum of the chosen experts' outputs for `tokens` [..., width]."""
         rows = tokens.flatten(0, -2)
         experts, gates = (part.flatten(0, -2) for part in choice)
         if torch.onnx.is_in_onnx_export():

@@ -6,17 +6,26 @@ from itertools import pairwise
 import gymnasium as gym
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from simgym import ranks
+from simgym.config import Config, OneOrMore
 from simgym.errors import unknown
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.parts import as_parts
 from simgym.utils.spaces import Space, shapes
 
 
+class InputSettings(Config):
+    """The setting of a policy that reads only some parts of the observation."""
+
+    inputs: OneOrMore[str] | None = Field(None, min_length=1)
+    """The parts of a Dict observation that the policy reads. By default, all but `privileged`."""
+
+
 def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str], Space]:
-    """The parts that a policy reads, by default all but `privileged`, and their space."""
+    """Return the parts that a policy reads, by default all but `privileged`, and their space."""
     parts = list(shapes(space))
     keys = list(dict.fromkeys(inputs or (part for part in parts if part != "privileged")))
     for key in set(keys) - set(parts):
@@ -27,14 +36,14 @@ def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str]
 
 
 def flatten(obs: Observation, keys: Sequence[str]) -> Array:
-    """The parts `keys` of a batch of observations, side by side as float32 [batch, features]."""
+    """Put the parts `keys` of a batch of observations side by side, as float32 [batch, values]."""
     parts = as_parts(obs)
     columns = [np.reshape(parts[key], (len(parts[key]), -1)) for key in keys]
     return np.concatenate(columns, axis=1, dtype=np.float32)
 
 
 def mlp(sizes: Sequence[int], output_gain: float) -> nn.Sequential:
-    """Linear layers with SiLUs between. `output_gain` scales the last one's first weights.
+    """Build linear layers with SiLUs between. `output_gain` scales the last one's first weights.
 
     Layer norm keeps the SiLUs in their curved range. Without it a small network stays nearly
     linear for long, and a critic cannot learn that an error is bad in either direction.
@@ -46,6 +55,26 @@ def mlp(sizes: Sequence[int], output_gain: float) -> nn.Sequential:
         nn.init.zeros_(linear.bias)
         layers += [linear, nn.LayerNorm(outputs, elementwise_affine=False), nn.SiLU()]
     return nn.Sequential(*layers[:-2])
+
+
+class ActionRange(nn.Module):
+    """Clips a network's outputs [..., actions] to [-1, 1], and maps that to an env's bounds."""
+
+    centre: Tensor
+    half_range: Tensor
+
+    def __init__(self, space: gym.spaces.Box) -> None:
+        super().__init__()
+        low, high = (torch.tensor(end).float() for end in (space.low, space.high))
+        self.register_buffer("centre", (high + low) / 2, persistent=False)
+        self.register_buffer("half_range", (high - low) / 2, persistent=False)
+        self._is_unit = low.ndim == 1 and bool(((low == -1) & (high == 1)).all())
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        unit = outputs.clamp(-1, 1)
+        if self._is_unit:
+            return unit
+        return self.centre + self.half_range * unit.reshape(unit.shape[:-1] + self.centre.shape)
 
 
 class Normaliser(nn.Module):
@@ -67,6 +96,7 @@ class Normaliser(nn.Module):
 
     @property
     def deviation(self) -> Tensor:
+        """What each column is divided by."""
         return self.variance.sqrt() + self.FLOOR
 
     def forward(self, values: Tensor) -> Tensor:
@@ -86,7 +116,7 @@ class Normaliser(nn.Module):
 
 
 def _pooled(rows: int, mean: Tensor, variance: Tensor) -> tuple[int, Tensor, Tensor]:
-    """The same figures of all ranks' rows together."""
+    """Return the count, mean and variance of all ranks' rows together."""
     centre, spread = mean.cpu().double(), variance.cpu().double()
     sums = rows * torch.cat([centre.new_ones(1), centre, spread + centre**2])
     sums = ranks.add_up(sums if rows else torch.zeros_like(sums))

@@ -16,7 +16,20 @@ class Model(nn.Module, Policy):
     Its `state_dict` holds all that it needs to act, statistics of its inputs included.
     """
 
-    Settings: ClassVar[type[Config]]
+    Settings: ClassVar[type[Config]] = Config
+    Defaults: ClassVar[type[Config]] = Config
+    """The settings that a base class reads. A subclass's `Settings` gains those that it lacks."""
+    keep_float: ClassVar[tuple[str, ...]] = ()
+    """The submodules that an INT8 export leaves in floating point."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        own = cls.Settings
+        if issubclass(cls.Defaults, own):
+            cls.Settings = cls.Defaults
+        elif cls.Defaults.model_fields.keys() - own.model_fields.keys():
+            names = {"__module__": own.__module__, "__doc__": own.__doc__}
+            cls.Settings = type(own.__name__, (own, cls.Defaults), names)
 
     def __init__(
         self,
@@ -34,4 +47,5 @@ class Model(nn.Module, Policy):
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the weights."""
         return next(self.parameters()).device

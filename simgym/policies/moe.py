@@ -1,50 +1,73 @@
 """The mixture-of-experts tracker: a causal transformer whose router reads the reference."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, NamedTuple, Self
 
-import gymnasium as gym
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from simgym.config import Config, OneOrMore
+from simgym.config import OneOrMore
 from simgym.errors import UserError, unknown
+from simgym.policies.actor import Actor, ActorSettings, Replayed
 from simgym.policies.attention import Cache, WindowAttention
 from simgym.policies.experts import Choice, Experts, SwiGlu
-from simgym.policies.layers import Normaliser, select_inputs
+from simgym.policies.layers import Normaliser
+from simgym.policies.losses import Losses
 from simgym.policies.router import Router, RouterSettings
-from simgym.policies.stateful import SteppedModel, Tensors
+from simgym.policies.routing_losses import (
+    balance_loss,
+    choice_shares,
+    consistency_loss,
+    indecision_loss,
+    jensen_shannon,
+)
+from simgym.policies.stateful import Tensors
 from simgym.utils.spaces import Space
 
 _SUMMARY_FRAMES = 1.2
 """The standard deviation of the bell over the frames that each summary starts as."""
+_PPO_CONSISTENCY, _PPO_BALANCE = 0.1, 0.01
+"""The weights of the router's losses when it learns from rewards."""
+_USAGE_MEMORY = 0.9
 
 
-class MoeSettings(Config):
-    inputs: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts of the observation that the policy reads. By default, all but `privileged`."""
+class MoeSettings(ActorSettings):
+    """The settings of the policy `moe`, whose `inputs` must include `reference`."""
+
+    initial_noise: PositiveFloat = 0.2
+    """The exploration's first standard deviation under the trainer `ppo`, with the action range as
+    [-1, 1]. The trainer `router` has its own `ppo.initial_noise`."""
     window: Annotated[int, Field(ge=1, le=4096)] = 64
-    """How many steps attention sees, the present one included."""
+    """How many steps attention sees, the present one included, up to 4,096."""
     layers: Annotated[int, Field(ge=1, le=64)] = 1
+    """How many transformer layers there are, up to 64."""
     width: PositiveInt = 192
+    """The width of a token."""
     encoder_hidden: PositiveInt = 256
+    """The hidden width of the MLP that makes a token."""
     heads: PositiveInt = 4
+    """How many query heads attention has. It must be a multiple of `kv_heads`."""
     kv_heads: PositiveInt = 1
+    """How many key and value heads the query heads share."""
     head_size: PositiveInt = 32
+    """The width of each head."""
     experts: Annotated[int, Field(ge=0, le=4096)] = 64
-    """Routed experts a layer. With 0 there is no router, and the model is dense."""
+    """How many routed experts a layer has, up to 4,096. With 0 the model is dense."""
     active: PositiveInt = 2
+    """How many of the routed experts a step uses."""
     expert_hidden: PositiveInt = 32
+    """The hidden width of a routed expert."""
     shared_hidden: NonNegativeInt = 192
-    """Of the expert that every step uses, or 0 for none."""
+    """The hidden width of the expert that every step uses, or 0 for none."""
     summaries: PositiveInt = 4
-    """How many learned blends of the reference's frames the transformer reads."""
+    """How many learned blends of the reference's frames a token holds, in place of every frame."""
     sharp_frames: OneOrMore[NonNegativeInt] = ()
-    """Frames, by their place in the reference, whose departure from their neighbours it reads."""
+    """Places in `future_frames`, from 0. A token also holds how these frames depart from their
+    neighbours, which lets the policy cancel their jitter."""
     router: RouterSettings = RouterSettings()
+    """The router, which chooses the experts for all layers."""
 
     @model_validator(mode="after")
     def _fit(self) -> Self:
@@ -67,6 +90,8 @@ class Inputs(NamedTuple):
 
 
 class Layer(nn.Module):
+    """Attention, and then a shared expert and the routed ones."""
+
     def __init__(self, settings: MoeSettings) -> None:
         super().__init__()
         s = settings
@@ -85,10 +110,11 @@ class Layer(nn.Module):
 
 
 def standard(tokens: Tensor) -> Tensor:
+    """Standardise each token, with no learned scale."""
     return nn.functional.layer_norm(tokens, tokens.shape[-1:])
 
 
-class MoePolicy(SteppedModel):
+class MoePolicy(Actor):
     """A causal transformer with sparse experts, which a router picks by the reference."""
 
     Settings = MoeSettings
@@ -101,16 +127,15 @@ class MoePolicy(SteppedModel):
         label_spec: dict[str, Any],
         settings: MoeSettings,
     ) -> None:
-        keys, observation_space = select_inputs(observation_space, settings.inputs)
         super().__init__(observation_space, action_space, label_spec, settings)
-        frames, features = _reference_shape(label_spec, keys, settings)
-        assert isinstance(observation_space, gym.spaces.Dict)
-        self.keys = ["reference", *(key for key in keys if key != "reference")]
-        """The order of the parts in a flat observation."""
-        sizes = {key: gym.spaces.flatdim(observation_space[key]) for key in self.keys[1:]}
-        self.reference_shape = frames, features
-        self.input_size = gym.spaces.flatdim(observation_space)
+        keys = self.input_keys
+        self.reference_shape = frames, features = _reference_shape(label_spec, keys, settings)
+        self.input_keys = ["reference", *(key for key in keys if key != "reference")]
+        sizes = {key: self._shapes[key][0] for key in self.input_keys[1:]}
+        self.routing_is_frozen = False
+        self.log_std = None  # a student that only imitates has no exploration to store
         # Frames share their statistics, so a difference between frames remains a velocity.
+        del self.normaliser
         self.frame_normaliser = Normaliser(features)
         self.sense_normaliser = Normaliser(sum(sizes.values()))
 
@@ -129,36 +154,58 @@ class MoePolicy(SteppedModel):
             nn.Linear(settings.encoder_hidden, settings.width),
         )
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.layers))
-        actions = gym.spaces.flatdim(action_space)
         # It reads the features too: much of a tracker's action is a linear feedback on them.
-        self.head = nn.Linear(settings.width + self.feature_size, actions)
+        self.head = nn.Linear(settings.width + self.feature_size, self.action_size)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
     def each_layer(self) -> list[Layer]:
+        """List the transformer's layers."""
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
-    def split(self, flat: Tensor) -> tuple[Tensor, Tensor]:
-        """Flat observations [..., input_size] as the reference's frames, and the rest."""
-        size = math.prod(self.reference_shape)
-        return flat[..., :size].unflatten(-1, self.reference_shape), flat[..., size:]
-
-    def standardise(self, frames: Tensor, senses: Tensor) -> Inputs:
-        return Inputs(self.frame_normaliser(frames), self.sense_normaliser(senses))
+    def _raw(self, obs: Tensors) -> tuple[Tensor, Tensor]:
+        senses = torch.cat([obs[key] for key in self.input_keys[1:]], -1)
+        return obs["reference"].unflatten(-1, self.reference_shape), senses
 
     def read(self, obs: Tensors) -> Inputs:
-        frames = obs["reference"].unflatten(-1, self.reference_shape)
-        return self.standardise(frames, torch.cat([obs[key] for key in self.keys[1:]], -1))
+        """Standardise the parts of observations [..., size]."""
+        frames, senses = self._raw(obs)
+        return Inputs(self.frame_normaliser(frames), self.sense_normaliser(senses))
 
-    def features(self, inputs: Inputs) -> Tensor:
+    def update_statistics(self, obs: Tensors) -> None:
+        if not self.routing_is_frozen:
+            frames, senses = self._raw(obs)
+            self.frame_normaliser.update(frames.flatten(0, 1))
+            self.sense_normaliser.update(senses)
+
+    def features(self, obs: Tensors) -> Tensor:
+        """Return what a token is made of [..., feature_size], as `blend` does."""
+        return self.blend(self.read(obs))
+
+    def blend(self, inputs: Inputs) -> Tensor:
+        """Return the blends of the reference's frames and then the senses [..., feature_size]."""
         return torch.cat([(self.blends @ inputs.frames).flatten(-2), inputs.senses], -1)
 
     def route(self, inputs: Inputs) -> Tensor:
-        """The router's logits [..., experts]."""
+        """Return the router's logits [..., experts]."""
         assert self.router is not None
         others = inputs.senses.flatten(0, -2)[:, self._routed] if self._routed else None
         logits: Tensor = self.router(inputs.frames.flatten(0, -3), others)
         return logits.view(*inputs.senses.shape[:-1], -1)
+
+    def freeze_routing(self, frozen: bool) -> None:
+        """Fix, or free again, the router, the blends and the input statistics.
+
+        While they are fixed, `unroll` reuses the features and the choices of the rollout.
+        """
+        self.routing_is_frozen = frozen
+        for weights in (self.blends, *(self.router.parameters() if self.router else ())):
+            weights.requires_grad_(not frozen)
+
+    def split_sparse(self, weights: list[nn.Parameter]) -> tuple[list[Any], list[Any]]:
+        routed = (self.router, *(layer.experts for layer in self.each_layer()))
+        sparse = {one for module in routed if module for one in module.parameters()}
+        return [w for w in weights if w not in sparse], [w for w in weights if w in sparse]
 
     def forward(
         self,
@@ -167,7 +214,7 @@ class MoePolicy(SteppedModel):
         steps: Tensor,
         past: Sequence[Cache] | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Unclipped actions and last hidden values of whole sequences [batch, time, features].
+        """Return the means and last hidden values of whole sequences [batch, time, features].
 
         `steps` and each layer's `past` are as in `WindowAttention.forward`.
         """
@@ -197,12 +244,16 @@ class MoePolicy(SteppedModel):
     def rings(self) -> list[str]:
         return [f"{part}_{index}" for index in range(len(self.layers)) for part in Cache._fields]
 
-    def caches(self, state: Tensors) -> list[Cache]:
+    def _caches(self, state: Tensors) -> list[Cache]:
         return [Cache(state[f"keys_{i}"], state[f"values_{i}"]) for i in range(len(self.layers))]
 
-    def advance(self, inputs: Inputs, state: Tensors) -> tuple[Tensor, Choice | None]:
-        """One cached step's unclipped actions [batch, action], and the experts that it used."""
-        choice = None
+    def past(self, state: Tensors) -> list[Cache]:
+        """Copy each layer's cache, oldest first, for segments that begin at `state`."""
+        return [cache.oldest_first(state["steps"][:, 0]) for cache in self._caches(state)]
+
+    def advance(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        """Take one step on the caches. The details are the "experts" and "gates" that it used."""
+        inputs, choice = self.read(obs), None
         if self.router:
             # The average starts from zero, which scales all alike, and so changes no choice.
             kept = self.settings.router.smoothing
@@ -210,32 +261,81 @@ class MoePolicy(SteppedModel):
             choice = Choice.top(state["routing"], self.settings.active)
         attends = [
             partial(layer.attention.step, steps=state["steps"], cache=cache)
-            for layer, cache in zip(self.each_layer(), self.caches(state), strict=True)
+            for layer, cache in zip(self.each_layer(), self._caches(state), strict=True)
         ]
-        actions, _ = self._transform(self.features(inputs), attends, choice)
+        means, _ = self._transform(self.blend(inputs), attends, choice)
         state["steps"].add_(1)
-        return actions, choice
+        return means, choice._asdict() if choice else {}
 
-    def step(self, obs: Tensors, state: Tensors) -> Tensors:
-        actions, choice = self.advance(self.read(obs), state)
-        return {"action": actions.clamp(-1, 1)[:, None]} | (choice._asdict() if choice else {})
+    def action_mean(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        state = {name: tensor.clone() for name, tensor in state.items()}
+        return self.advance(obs, state)[0], state
+
+    def unroll(self, obs: Tensors, state: Tensors, first: Tensor) -> tuple[Tensor, Losses]:
+        """Return the means of whole segments in one pass, and the router's weighted losses.
+
+        A segment attends to the cache as it was when the segment began. So the whole window is in
+        view, but no step outside the segment is computed again.
+        """
+        times = torch.arange(first.shape[1], device=first.device)
+        steps = times - torch.where(first, times, -state["steps"]).cummax(1).values
+        choice, losses = None, {}
+        if self.routing_is_frozen and isinstance(obs, Replayed):
+            features = obs.recorded["features"]
+            choice = Choice(obs.recorded["experts"], obs.recorded["gates"]) if self.router else None
+        else:
+            features = self.blend(inputs := self.read(obs))
+            if self.router:
+                probabilities = self.route(inputs).softmax(-1)
+                choice = self._smoothed_choice(probabilities, state["routing"], first)
+                losses["consistency"] = _PPO_CONSISTENCY * consistency_loss(probabilities, first)
+                losses["balance"] = _PPO_BALANCE * balance_loss(probabilities)
+        return self(features, choice, steps, self.past(state))[0], losses
+
+    def _smoothed_choice(self, probabilities: Tensor, average: Tensor, first: Tensor) -> Choice:
+        kept, averages = self.settings.router.smoothing, []
+        for now, starts in zip(probabilities.unbind(1), first.unbind(1), strict=True):
+            average = kept * average * ~starts[:, None] + (1 - kept) * now
+            averages.append(average)
+        return Choice.top(torch.stack(averages, 1), self.settings.active)
 
     @torch.no_grad()
     def run_episodes(self, obs: Tensors) -> Tensor:
-        """The actions of `step` for observations [batch, time, ...], in one pass with no cache."""
-        inputs, choice = self.read(obs), None
-        batch, time = inputs.senses.shape[:2]
+        """Return the actions of `step` for whole episodes [batch, time, ...], in one pass."""
+        first = torch.zeros_like(obs["reference"][..., 0], dtype=torch.bool)
+        actions: Tensor = self.action_range(self.unroll(obs, self.new_state(len(first)), first)[0])
+        return actions
+
+    def distillation_pass(
+        self, batch: Tensors, temperature: float, usage: Tensor
+    ) -> tuple[Tensor, Tensor, Losses]:
+        """Replay segments with sampled experts. Return the means, the last hidden values, and the
+        router's unweighted losses.
+
+        `batch` holds "inputs" [batch, time, input_size], "steps" [batch, time], the "memory"
+        [batch, layers, 2, ...] from `past`, and the first step's "clean" reference. `usage`
+        [experts] is a moving average of each expert's share of the choices, which this updates.
+        """
+        inputs, choice, losses = self.read(self.split_parts(batch["inputs"])), None, {}
         if self.router:
-            kept = self.settings.router.smoothing
-            averages = self.route(inputs).softmax(-1) * (1 - kept)
-            for index in range(1, time):
-                averages[:, index] += kept * averages[:, index - 1]
-            choice = Choice.top(averages, self.settings.active)
-        steps = torch.arange(time, device=self.device).expand(batch, time)
-        return self.forward(self.features(inputs), choice, steps)[0].clamp(-1, 1)
+            logits, active = self.route(inputs), self.settings.active
+            choice, probabilities = Choice.sample(logits, active, temperature), logits.softmax(-1)
+            # The clean reference is kept for each segment's first step, which spares a second pass.
+            clean = self.route(Inputs(self.frame_normaliser(batch["clean"]), inputs.senses[:, 0]))
+            # A batch holds few episodes, so use is measured over the last several batches.
+            usage.lerp_(choice_shares(probabilities, active).cpu(), 1 - _USAGE_MEMORY)
+            losses = {
+                "adjacent": consistency_loss(probabilities, batch["steps"] == 0),
+                "jittered": jensen_shannon(clean.softmax(-1), probabilities[:, 0]).mean(),
+                "balance": balance_loss(probabilities, usage.to(logits, copy=True)),
+                "indecision": indecision_loss(probabilities, active),
+                "entropy": torch.special.entr(probabilities.detach()).sum(-1).mean(),
+            }
+        past = [Cache(*layer.unbind(1)) for layer in batch["memory"].unbind(1)]
+        return *self(self.blend(inputs), choice, batch["steps"], past), losses
 
     def count_weights(self) -> tuple[int, int]:
-        """How many weights it has, and how many of them a step reads."""
+        """Count all its weights, and those of them that a step reads."""
         settings, total = self.settings, sum(weight.numel() for weight in self.parameters())
         idle = max(0, settings.experts - settings.active) * settings.layers
         return total, total - idle * 3 * settings.width * settings.expert_hidden
@@ -269,7 +369,7 @@ def _columns_of(parts: Sequence[str], sizes: dict[str, int]) -> list[int]:
 
 
 def _first_blends(frames: int, summaries: int, sharp: Sequence[int]) -> Tensor:
-    """[blends, frames]: bells spread over the frames, and each sharp frame less its own bell."""
+    """Return [blends, frames]: bells over the frames, and each sharp frame less its own bell."""
     centres = torch.cat([torch.linspace(0, frames - 1, summaries), torch.tensor(sharp)])
     distances = (torch.arange(frames) - centres[:, None]) / _SUMMARY_FRAMES
     blends = (-0.5 * distances.square()).softmax(1)

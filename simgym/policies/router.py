@@ -15,22 +15,31 @@ _KINEMATIC_KERNELS = ((1 / 3, 1 / 3, 1 / 3), (-0.5, 0.0, 0.5), (0.5, -1.0, 0.5))
 
 
 class RouterSettings(Config):
+    """The settings of the router of the policy `moe`."""
+
     channels: OneOrMore[PositiveInt] = Field(default=(16, 32, 64), min_length=1)
-    """Of the convolutions over the reference's frames."""
+    """The channels of the convolutions, of kernel 3, over the reference's frames. Over 16 frames
+    the default router has 100,000 weights."""
     hidden: PositiveInt = 128
+    """The hidden width of the MLP after the convolutions."""
     filters: Literal["kinematic", "random"] = "kinematic"
-    """How the first convolution starts: as velocity and acceleration detectors, or at random."""
+    """Whether the first convolution starts as detectors of pose, velocity and acceleration, or at
+    random."""
     inputs: OneOrMore[str] = ()
-    """Further parts of the observation for the router, such as `proprio`."""
+    """The further parts of the observation that the router's MLP reads, such as `proprio`."""
     smoothing: float = Field(default=0.85, ge=0, lt=1)
-    """At run time, the share of the last step's probabilities that is kept. 0 turns it off."""
+    """At run time, experts are chosen from a moving average of the probabilities, which keeps this
+    share at each step. 0 turns it off, also as an override in `eval`."""
 
     @property
     def least_frames(self) -> int:
+        """The fewest frames of the reference that the convolutions can read."""
         return len(self.channels) * (KERNEL - 1) + 1
 
 
 class Router(nn.Module):
+    """Scores the experts by convolutions over the reference's frames, and an MLP."""
+
     def __init__(
         self, settings: RouterSettings, frames: int, features: int, others: int, experts: int
     ) -> None:
@@ -47,7 +56,7 @@ class Router(nn.Module):
             _detect_motion(convolutions[0].weight)
 
     def forward(self, frames: Tensor, others: Tensor | None = None) -> Tensor:
-        """Logits [rows, experts] for `frames` [rows, frames, features] and `others` [rows, n]."""
+        """Map `frames` [rows, time, features] and `others` [rows, n] to logits [rows, experts]."""
         # As an image one pixel high, with its channels last, a convolution is twice as fast.
         image = frames[:, None].permute(0, 3, 1, 2)
         for layer in self.convolutions:

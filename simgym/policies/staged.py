@@ -31,8 +31,6 @@ class StagedModel(Model):
     controller: ClassVar[str]
     """Its name in the registry's `CONTROLLERS`. The class takes a function that runs a stage by
     name, the `label_spec`, and the settings as a dict."""
-    keep_float: ClassVar[tuple[str, ...]] = ()
-    """The submodules that an INT8 export leaves in floating point."""
 
     @property
     @abstractmethod

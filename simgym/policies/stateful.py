@@ -1,8 +1,7 @@
-"""Models whose decision is one function of tensors, with their memory as an explicit argument."""
+"""Models whose decision is one function of tensors, with their state as an explicit argument."""
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -20,16 +19,36 @@ Tensors = dict[str, Tensor]
 class SteppedModel(Model):
     """A model that `simgym export` can trace. A subclass writes `step`, and gets `decide`."""
 
-    keep_float: ClassVar[tuple[str, ...]] = ()
-    """The submodules that an INT8 export leaves in floating point."""
-
     def rings(self) -> list[str]:
-        """The parts of the state that `step` writes a slot of before it reads them."""
+        """List the parts of the state that `step` writes a slot of before it reads them."""
         return []
 
     def empty_state(self, batch: int) -> Tensors:
-        """The memory of episodes that have not begun. It is all zeros, with a row an env."""
+        """Return the state of `batch` episodes that have not begun: zeros, on any device.
+
+        Each tensor has one axis of length `batch`, which is usually its first.
+        """
         return {}
+
+    def new_state(self, batch: int) -> Tensors:
+        """Return `empty_state` on the model's device, with no memory shared between its parts."""
+        return {k: v.to(self.device, copy=True) for k, v in self.empty_state(batch).items()}
+
+    @cached_property
+    def batch_axes(self) -> dict[str, int]:
+        """The axis of each part of the state that runs over envs. In torch's RNNs it is 1."""
+        two, three = self.empty_state(2), self.empty_state(3)
+        return {k: int(np.subtract(three[k].shape, v.shape).argmax()) for k, v in two.items()}
+
+    def batch_first(self, state: Tensors) -> Tensors:
+        """Return views of the state's tensors with a row an env."""
+        return {name: tensor.movedim(self.batch_axes[name], 0) for name, tensor in state.items()}
+
+    def clear_state(self, state: Tensors, mask: Tensor) -> None:
+        """Zero, in place, the state of the envs where `mask` [batch] is set."""
+        rows = mask.nonzero()[:, 0]
+        for tensor in self.batch_first(state).values():
+            tensor[rows] = 0
 
     @abstractmethod
     def step(self, obs: Tensors, state: Tensors) -> Tensors:
@@ -41,17 +60,17 @@ class SteppedModel(Model):
 
     @cached_property
     def state(self) -> Tensors:
-        """The memory that `decide` uses. It is no part of a checkpoint."""
+        """The state that `decide` uses. It is no part of a checkpoint."""
         return {}
 
     def reset(self, mask: Array) -> None:
         self._fit_state(len(mask))
-        for tensor in self.state.values():
-            tensor[torch.as_tensor(mask)] = 0
+        self.clear_state(self.state, torch.as_tensor(mask))
 
     def _fit_state(self, batch: int) -> None:
-        if not self.state or len(next(iter(self.state.values()))) != batch:
-            self.state.update(self.empty_state(batch))
+        lengths = (tensor.shape[self.batch_axes[name]] for name, tensor in self.state.items())
+        if next(lengths, None) != batch:
+            self.state.update(self.new_state(batch))
 
     @torch.no_grad()
     def decide(self, obs: Observation, time: Array) -> Array:

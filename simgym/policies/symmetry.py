@@ -21,12 +21,17 @@ Pairing = Sequence[Sequence[int]]
 
 
 def pairings(label_spec: Mapping[str, Any], keys: Sequence[str]) -> tuple[Pairing, Pairing]:
-    """The pairings of the observation parts `keys`, side by side, and of the action."""
+    """Return the pairings of the observation parts `keys`, side by side, and of the action."""
     if "mirror" not in label_spec:
         raise UserError("policy.symmetric needs an env that describes its mirror symmetry.")
     joined: list[tuple[int, int]] = []
     for key in keys:
-        part = label_spec["mirror"]["observation"][key]
+        if (part := label_spec["mirror"]["observation"].get(key)) is None:
+            raise UserError(
+                f"policy.symmetric needs the mirror image of every part that the policy or its "
+                f"critic reads, but {key!r} has none. Give its term the key `mirror`, as in "
+                f"env.observations.{key}.mirror=1, or set policy.symmetric=false."
+            )
         joined += [(len(joined) + index, sign) for index, sign in part]
     return joined, label_spec["mirror"]["action"]
 
@@ -58,11 +63,13 @@ class Mirror(nn.Module):
         return self.sign * _columns(values, self.partner)
 
     def fold(self, values: Tensor) -> Tensor:
+        """Change `values` [..., size] to their even values, followed by their odd ones."""
         order = self.order
         mirrored = _columns(values, self.partner[order])
         return _columns(values, order).addcmul_(mirrored, self.parity * self.sign[order])
 
     def unfold(self, folded: Tensor) -> Tensor:
+        """Change even and odd values [..., size] to a vector in the original order."""
         blank = folded.new_zeros(folded.shape)
         direct = blank.index_add(-1, self.order, folded)
         return direct + self.forward(blank.index_add(-1, self.order, folded * self.parity))

@@ -1,77 +1,102 @@
 """Collecting on-policy experience from any vector env, and estimating its advantages."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
+import torch
 from torch import Tensor
 
+from simgym.devices import torch_threads
 from simgym.envloop import EnvLoop
-from simgym.errors import require_finite
+from simgym.errors import UserError, require_finite
+from simgym.policies.actor import Actor, Replayed
 from simgym.policies.layers import flatten
-from simgym.utils.arrays import Array, Observation, take
+from simgym.policies.stateful import Tensors
+from simgym.utils.arrays import Observation, take
 from simgym.utils.envs import AnyVectorEnv
+from simgym.utils.spaces import shapes
 
 
-@dataclass
-class Rollout:
-    """Arrays of [steps, envs, ...]."""
+class Rollout(NamedTuple):
+    """The experience between two updates."""
 
-    observations: Array
-    """Flattened, and one step longer than the rest."""
-    rewards: Array
-    terminated: Array
-    ended: Array
-    valid: Array
-    """False for a step in which the env only reset itself, and ignored the action."""
-    final_observations: dict[tuple[int, int], Array]
+    state: Tensors
+    """The actor's state before the first step."""
+    observations: Tensor
+    """[steps + 1, envs, values], as `Collector.read` gives them."""
+    features: Tensor
+    """[steps + 1, envs, features]: the actor's features of the observations."""
+    columns: Tensors
+    """Each is [steps, envs, ...]: "means", "noise", "first", and the actor's details."""
+    outcomes: list[Tensor]
+    """Each is [steps, envs]: the reward, terminated, ended and valid of `EnvLoop.step`."""
+    final_observations: dict[tuple[int, int], Tensor]
     """By (step, env): the last observation of an episode, where the env reset in the same step."""
 
 
 class Collector:
-    """Gathers flat observations and what came of them."""
+    """Runs an actor in a vector env, and carries its state from one rollout to the next."""
 
-    def __init__(self, env: AnyVectorEnv, keys: list[str], seed: int) -> None:
-        self.env, self.keys = env, keys
-        self._loop = EnvLoop(env, seed)
-        self.log = self._loop.log
-        self.observation = self._flatten(self._loop.observation)
+    def __init__(self, actor: Actor, env: AnyVectorEnv, seed: int) -> None:
+        space = env.single_observation_space
+        parts = space.values() if isinstance(space, gym.spaces.Dict) else [space]
+        if not all(isinstance(part, gym.spaces.Box) for part in parts):
+            raise UserError(f"The ppo trainer reads Box spaces and Dicts of them, not {space}.")
+        self.actor, self.loop = actor, EnvLoop(env, seed)
+        self.keys = actor.input_keys + [key for key in shapes(space) if key not in actor.input_keys]
+        """The parts that the actor reads, and then the others."""
+        self.state = actor.new_state(env.num_envs)
 
-    def collect(self, steps: int, act: Callable[[Array], Array]) -> Rollout:
-        """Run `act`, which maps flat observations to the env's actions, for `steps` steps."""
-        shape = (steps, self.env.num_envs)
-        rollout = Rollout(
-            np.empty((steps + 1, *self.observation.shape), np.float32),
-            np.empty(shape, np.float32),
-            np.empty(shape, bool),
-            np.empty(shape, bool),
-            np.empty(shape, bool),
-            {},
-        )
-        rollout.observations[0] = self.observation
-        for step in range(steps):
-            reward, terminated, ended, valid, info = self._loop.step(act(self.observation))
-            self.observation = self._flatten(self._loop.observation)
-            rollout.observations[step + 1] = self.observation
-            rollout.rewards[step], rollout.valid[step] = reward, valid
-            rollout.terminated[step], rollout.ended[step] = terminated, ended
-            for row in np.flatnonzero(ended).tolist() if self._loop.same_step else ():
-                final = self._flatten(take(info["final_obs"][row], None))
-                rollout.final_observations[step, row] = final[0]
-        return rollout
-
-    def _flatten(self, observation: Observation) -> Array:
-        flat = flatten(observation, self.keys)
+    def read(self, observation: Observation | None = None) -> Tensor:
+        """Flatten observations, by default the present ones, to [envs, values] in `keys` order."""
+        flat = flatten(self.loop.observation if observation is None else observation, self.keys)
         require_finite(flat, "observation")
-        return flat
+        return torch.from_numpy(flat).to(self.actor.device)
+
+    def features(self, flat: Tensor) -> Tensor:
+        """Return the actor's features of what `read` gave."""
+        return self.actor.features(self.actor.split_parts(flat))
+
+    def advance(self, obs: Tensors) -> tuple[Tensor, Tensors]:
+        """Call `Actor.advance` on the present observation, with new episodes' state reset."""
+        self.actor.clear_state(self.state, torch.from_numpy(self.loop.first))
+        return self.actor.advance(obs, self.state)
+
+    @torch.no_grad()
+    def collect(self, steps: int, deviation: Tensor) -> Rollout:
+        """Act for `steps` steps, with Gaussian noise of `deviation` [action] on the means."""
+        actor, loop = self.actor, self.loop
+        start = {name: tensor.clone() for name, tensor in self.state.items()}
+        noise = torch.randn(steps, loop.env.num_envs, len(deviation)).to(actor.device)
+        flats, features, records, outcomes, finals = [self.read()], [], [], [], {}
+        with torch_threads(1):
+            for step, draw in enumerate(noise):
+                obs, first = actor.split_parts(flats[-1]), torch.tensor(loop.first)
+                features.append(actor.features(obs))
+                means, details = self.advance(Replayed(obs, {"features": features[-1]}))
+                records.append(details | {"means": means, "first": first.to(actor.device)})
+                result = loop.step(actor.action_range(means + deviation * draw).cpu().numpy())
+                outcomes.append((result.reward.astype(np.float32), *map(np.array, result[1:4])))
+                flats.append(self.read())
+                for row in np.flatnonzero(result.ended).tolist() if loop.same_step else ():
+                    finals[step, row] = self.read(take(result.info["final_obs"][row], None))
+        return Rollout(
+            start,
+            torch.stack(flats),
+            torch.stack([*features, self.features(flats[-1])]),
+            {k: torch.stack([one[k] for one in records]) for k in records[0]} | {"noise": noise},
+            [torch.from_numpy(np.stack(v)).to(actor.device) for v in zip(*outcomes, strict=True)],
+            finals,
+        )
 
     def get_state(self) -> dict[str, Any]:
-        return self._loop.get_state()
+        return {"collector": self.loop.get_state(), "actor_state": self.state}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._loop.set_state(state)
-        self.observation = self._flatten(self._loop.observation)
+        self.loop.set_state(state["collector"])
+        for name, tensor in self.state.items():
+            tensor.copy_(state["actor_state"][name])
 
 
 def advantages(
@@ -83,7 +108,7 @@ def advantages(
     discount: float,
     gae_lambda: float,
 ) -> Tensor:
-    """Generalised advantage estimates [steps, envs]. A time-out keeps its next state's value."""
+    """Estimate generalised advantages [steps, envs]. A time-out keeps its next state's value."""
     estimates = rewards + discount * next_values * ~terminated - values
     carried = discount * gae_lambda * ~ended
     for step in reversed(range(len(rewards) - 1)):

@@ -12,7 +12,7 @@ _INKS = np.array([(20, 60, 140), (235, 140, 40)], np.uint8)
 
 
 def draw_timeline(experts: Array, count: int) -> Array:
-    """A picture of `experts` [envs, time, active]: a band an env, with a row an expert."""
+    """Draw `experts` [envs, time, active]: a band an env, with a row an expert."""
     envs, time, active = experts.shape
     bands = np.full((envs, count + 1, time, 3), _PAPER, np.uint8)
     bands[:, -1] = _RULE
@@ -23,7 +23,7 @@ def draw_timeline(experts: Array, count: int) -> Array:
 
 
 def draw_shares(shares: Array, height: int = 120) -> Array:
-    """A bar an expert, scaled to the busiest, with a rule at an even share."""
+    """Draw a bar an expert, scaled to the busiest, with a rule at an even share."""
     levels = np.linspace(shares.max(), 0, height, endpoint=False)
     picture = np.full((height, len(shares), 8, 3), _PAPER, np.uint8)
     picture[np.abs(levels - 1 / len(shares)).argmin()] = _RULE
@@ -39,10 +39,13 @@ class RoutingWatch:
         self._recent: list[Array] = []
         self._shown = False
 
-    def add(self, experts: Array, steps: Array, probabilities: Array) -> dict[str, float]:
-        """`experts` is [envs, time, active], and `steps` [envs, time] counts within episodes."""
+    def add(self, experts: Array, first: Array, probabilities: Array) -> dict[str, float]:
+        """Take in a rollout's `experts` [envs, time, active], and return its scalars.
+
+        `first` [envs, time] marks episodes' first steps, and `probabilities` is [envs, experts].
+        """
         self._recent.append(experts)
-        continues = steps[:, 1:] > 0
+        continues = ~first[:, 1:]
         switches = count_switches(experts)[continues].sum() / max(1, continues.sum())
         shares = expert_shares(experts, self.count)
         return {
@@ -54,7 +57,7 @@ class RoutingWatch:
         }
 
     def due_pictures(self) -> dict[str, Array]:
-        """Pictures after the first rollout, and then whenever a picture's width has passed."""
+        """Return pictures by tag after the first rollout, and whenever their width has passed."""
         if self._shown and sum(part.shape[1] for part in self._recent) < _PICTURE_STEPS:
             return {}
         experts = np.concatenate(self._recent, 1)

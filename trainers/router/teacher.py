@@ -1,8 +1,9 @@
 """The teacher that a student learns from: a given one, or one that is trained first."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 from pydantic import PositiveFloat
 
 from simgym import ranks
@@ -13,6 +14,7 @@ from simgym.envloop import EnvLoop
 from simgym.errors import UserError
 from simgym.output.progress import say
 from simgym.policies.fit import require_settings, same_files
+from simgym.policies.stateful import SteppedModel
 from simgym.registry import experiments, shipped_policies
 from simgym.runs.experiment import Experiment, load_experiment
 from simgym.runs.folder import RunFolder
@@ -24,16 +26,19 @@ FOLDER = "teacher"
 
 
 class Recipe(Config):
+    """How to train a teacher, in the run's folder `teacher/` and outside the student's budgets."""
+
     experiment: Annotated[str, Absolute(experiments, if_exists=True)]
-    """A built-in experiment or a YAML file."""
+    """The teacher's experiment, as a built-in name or a YAML file."""
     overrides: OneOrMore[str] = ()
-    """As on the command line, such as `trainer.max_steps=1000000`."""
+    """The changes to it, as on the command line, such as `trainer.max_steps=1000000`."""
     shares: OneOrMore[str] = ()
     """The env settings that it takes from the student's experiment."""
     budget: PositiveFloat = 4.0
     """It trains for at most this many times the student's `max_steps`, and its `max_minutes`."""
 
     def experiment_for(self, student: Experiment, settings: TrainerSettings) -> Experiment:
+        """Return the teacher's resolved experiment, given the student's and its `settings`."""
         try:
             own = load_experiment(self.experiment, self.overrides, student.seed)
         except UserError as error:
@@ -84,3 +89,14 @@ class Teacher:
     def __call__(self, loop: EnvLoop) -> Record:
         self.runner.reset(loop.first)
         return {"action": self.task.demonstrate(self.runner)}
+
+    def get_state(self) -> dict[str, Any]:
+        """Return the state of a teacher that has one, with a row an env."""
+        policy = self.runner.policy
+        return policy.state if isinstance(policy, SteppedModel) else {}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        # This sizes the runner now. Its first action would do so too, and reset the state.
+        self.runner.retire(np.zeros(self.task.num_envs, bool))
+        for name, saved in state.items():
+            self.get_state()[name].copy_(saved)

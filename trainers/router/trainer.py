@@ -1,41 +1,85 @@
 """Trains the mixture-of-experts tracker: DAgger on a teacher, and then PPO."""
 
-from typing import Any, Self
+import math
+from typing import Any, Self, cast
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from simgym import ranks
 from simgym.batched import BatchedEnv
-from simgym.dagger import Record
-from simgym.envloop import EnvLoop
+from simgym.config import Config, OneOrMore
 from simgym.errors import UserError
 from simgym.inputs.names import PolicyPath
 from simgym.policies.model import Model
 from simgym.policies.moe import MoePolicy
 from simgym.runs.experiment import Experiment
+from simgym.trainers.ppo.trainer import POLICY_OPTIMISERS, PPO, PPOSettings
 from simgym.training import Trainer, TrainerSettings, Training
+from simgym.utils.arrays import Array
 from simgym.utils.envs import AnyVectorEnv
 
 from .distil import Distiller, DistilSettings
-from .refine import Refiner, RefineSettings
 from .routing_watch import RoutingWatch
-from .student import Student
 from .teacher import Recipe, Teacher, train_teacher
+
+_FIRST_LEARNING_RATE = 2e-5
+"""It is low, since a trained policy is easily spoiled. It then adapts to the KL target."""
+
+
+class FineTuningSettings(Config):
+    """The settings of the router trainer's PPO stage, which makes one pass with SOAP a rollout."""
+
+    warm_up_steps: NonNegativeInt = 50_000
+    """The first env steps of PPO, in which only the new critic learns."""
+    initial_noise: PositiveFloat = 0.2
+    """The exploration's first standard deviation, with the action range as [-1, 1]."""
+    minibatches: PositiveInt = 8
+    """How many gradient steps share out a rollout's segments."""
+    discount: float = Field(default=0.97, ge=0, le=1)
+    """The discount of a step, as for the trainer `ppo`."""
+    gae_lambda: float = Field(default=0.9, ge=0, le=1)
+    """The decay of advantage estimation, as for the trainer `ppo`."""
+    clip: PositiveFloat = 0.4
+    """The limit on an action's probability ratio, as for the trainer `ppo`."""
+    target_kl: PositiveFloat = 0.08
+    """How far an update should move the policy, in nats."""
+    final_kl_share: float = Field(default=0.1, gt=0, le=1)
+    """The share of `target_kl` that is left after `schedule_steps`."""
+    schedule_steps: PositiveInt = 4_000_000
+    """The env steps of PPO over which the target falls."""
+    critic_hidden: OneOrMore[PositiveInt] = (256, 128)
+    """The widths of the hidden layers of the critic, which reads `privileged` too."""
+    critic_learning_rate: PositiveFloat = 2e-3
+    """The critic's learning rate."""
 
 
 class RouterTrainerSettings(TrainerSettings):
+    """The settings of the trainer `router`."""
+
     teacher: PolicyPath | None = None
-    """A shipped policy, a run folder or a checkpoint to learn from."""
+    """A shipped policy, a run folder or a checkpoint to learn from. It must have the same `robot`
+    and `action_scale`."""
     teacher_recipe: Recipe | None = None
     """How to train a teacher first, if neither `teacher` nor `init_from` is given."""
     rollout_steps: int = Field(16, ge=2)
-    """Steps of every env between updates, and so the length of a segment."""
+    """How many steps every env takes between updates. Gradients flow within such a segment, which
+    attends to the cache as it was when the segment began."""
     max_gradient_norm: PositiveFloat = 1.0
+    """Each gradient is scaled down to at most this norm."""
     dagger: DistilSettings = DistilSettings()
-    ppo: RefineSettings = RefineSettings()
+    """The first stage, which imitates the teacher."""
+    ppo: FineTuningSettings = FineTuningSettings()
+    """The second stage, which learns from the env's reward and leaves the router as it is."""
+
+    def for_ppo(self) -> PPOSettings:
+        """Return the settings with which the trainer `ppo` runs the second stage."""
+        shared = self.model_dump(include={"rollout_steps", "max_gradient_norm"})
+        fixed = {"epochs": 1, "optimiser": "soap", "learning_rate": _FIRST_LEARNING_RATE}
+        return PPOSettings.parse(self.ppo.model_dump(exclude={"initial_noise"}) | shared | fixed)
 
     @property
     def dagger_steps(self) -> int:
-        """A trained policy with no teacher goes straight to PPO."""
+        """The env steps of the first stage. A trained policy with no teacher has none."""
         return 0 if self.init_from and not self.teacher else self.dagger.steps
 
     @model_validator(mode="after")
@@ -54,18 +98,22 @@ class RouterTrainer(Trainer):
     def __init__(
         self, settings: RouterTrainerSettings, env: AnyVectorEnv, model: Model, seed: int
     ) -> None:
-        if not isinstance(model, MoePolicy):
+        if not hasattr(model, "distillation_pass"):
             raise UserError(
-                f"The router trainer trains the moe policy, not {type(model).__name__}."
+                f"The router trainer needs the routing losses of the moe policy, which "
+                f"{type(model).__name__} lacks. Use trainer.name=ppo, or policy.name=moe."
             )
         assert isinstance(env.unwrapped, BatchedEnv)  # the policy has read its `label_spec`
         self.settings, self.task, self.device = settings, env.unwrapped, str(model.device)
-        self.loop = EnvLoop(env, seed)
-        self.student = Student(model, env.num_envs)
-        self.distiller = Distiller(settings.dagger, self.student, self.loop)
-        self.refiner = Refiner(settings.ppo, self.student, self.loop)
-        self.watch = RoutingWatch(model.settings.experts, self.task.control_dt)
+        self.student = student = cast(MoePolicy, model)
+        student.freeze_routing(True)
+        self.ppo, self.ppo_steps = PPO(settings.for_ppo(), env, student, seed), 0
+        self.ppo.log_std.detach().fill_(math.log(settings.ppo.initial_noise))
+        self.distiller = Distiller(settings.dagger, student, self.ppo.collector)
+        self.watch = RoutingWatch(student.settings.experts, self.task.control_dt)
         self.teacher: Teacher | None = None
+        self._teacher_state: dict[str, Any] = {}
+        """What a checkpoint holds of a teacher, which may be loaded only later, by `prelude`."""
         if settings.teacher:
             self.teacher = Teacher(settings.teacher, self.task, self.device)
 
@@ -80,31 +128,52 @@ class RouterTrainer(Trainer):
             self.teacher = Teacher(folder, self.task, self.device)
 
     def run(self, training: Training) -> None:
-        settings = self.settings
+        settings, teacher, loop = self.settings, self.teacher, self.ppo.collector.loop
         steps, max_norm = settings.rollout_steps, settings.max_gradient_norm
+        count = steps * loop.env.num_envs
+        if teacher:
+            teacher.set_state(self._teacher_state)
         while training.running:
-            if self.teacher and training.steps < settings.dagger_steps:
-                rollout, scalars = self.distiller.update(self.teacher, steps, training, max_norm)
+            if teacher and training.steps < settings.dagger_steps:
+                self.student.freeze_routing(False)
+                segments, scalars = self.distiller.update(teacher, steps, training, max_norm)
+                experts, first = segments.get("experts"), segments["steps"] == 0
             else:
-                rollout, scalars = self.refiner.update(steps, training, max_norm)
-            scalars |= self._watch_routing(rollout, training) | self.loop.log.drain()
-            training.advance(rollout["steps"].size, scalars)
+                self.student.freeze_routing(True)
+                rollout, scalars = self.ppo.update(training, self.ppo_steps)
+                self.ppo_steps += ranks.count * count
+                segments = {k: v.transpose(0, 1).cpu().numpy() for k, v in rollout.columns.items()}
+                experts, first = segments.get("experts"), segments["first"]
+            if experts is not None:
+                scalars |= self._watch_routing(experts, first, training)
+            training.advance(count, scalars | loop.log.drain())
 
-    def _watch_routing(self, rollout: Record, training: Training) -> dict[str, float]:
-        if "experts" not in rollout:
-            return {}
-        probabilities = self.student.state["routing"].cpu().numpy()
-        scalars = self.watch.add(rollout["experts"], rollout["steps"], probabilities)
+    def _watch_routing(self, experts: Array, first: Array, training: Training) -> dict[str, float]:
+        scalars = self.watch.add(experts, first, self.ppo.collector.state["routing"].cpu().numpy())
         for tag, picture in self.watch.due_pictures().items():
             training.board.image(tag, picture, training.steps)
         return scalars
 
-    def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("loop", "student", "distiller", "refiner")}
-
     def get_state(self) -> dict[str, Any]:
-        return {name: part.get_state() for name, part in self._parts().items()}
+        return {
+            "distiller": self.distiller.get_state(),
+            "ppo": self.ppo.get_state(),
+            "ppo_steps": self.ppo_steps,
+            "teacher": self.teacher.get_state() if self.teacher else {},
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts().items():
-            part.set_state(state[name])
+        state = _migrated(state) if "refiner" in state else state
+        self.distiller.set_state(state["distiller"])
+        self.ppo.set_state(state["ppo"])
+        self.ppo_steps, self._teacher_state = state["ppo_steps"], state["teacher"]
+
+
+def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """Rearrange the state that version 0.1.0 stored."""
+    old, names = state["refiner"], ("critic", "critic_optimiser", *POLICY_OPTIMISERS)
+    ppo = dict(zip(names, old["parts"], strict=False))
+    ppo |= {"collector": state["loop"], "actor_state": state["student"], "log_std": old["log_std"]}
+    extras = {k.replace("guess.", "predictor."): v for k, v in state["distiller"]["extras"].items()}
+    distiller = state["distiller"] | {"extras": extras}
+    return {"distiller": distiller, "ppo": ppo, "ppo_steps": old["steps"], "teacher": {}}

@@ -139,7 +139,7 @@ class Recomputing:
         model, inputs = self.model, self.model.read(obs)
         self.average.lerp_(model.route(inputs).softmax(-1), 1 - model.settings.router.smoothing)
         newest = Choice.top(self.average, model.settings.active)
-        self.past.append((model.features(inputs), *newest))
+        self.past.append((model.blend(inputs), *newest))
         features, *choice = (torch.stack(part, 1) for part in zip(*self.past, strict=True))
         tokens, steps = model.encoder(features), torch.arange(len(self.past))[None]
         *early, last = model.each_layer()
@@ -183,7 +183,9 @@ def _random_tracker(sizes: dict[str, Any]) -> tuple[Runner, MoePolicy]:
 
 def _random_stream(model: MoePolicy, steps: int) -> Stream:
     random, sizes = np.random.default_rng(0), shapes(model.observation_space)
-    return {k: random.standard_normal((steps, *(sizes[k] or ())), np.float32) for k in model.keys}
+    return {
+        k: random.standard_normal((steps, *(sizes[k] or ())), np.float32) for k in model.input_keys
+    }
 
 
 @torch.no_grad()
