@@ -38,10 +38,9 @@ from simgym.remote.client import RemoteSettings
 from simgym.runs.experiment import load_experiment
 from simgym.trainers.imitation.settings import ChunkedSettings, DiffusionSettings
 from simgym.trainers.ppo.trainer import PPOSettings
-from simgym.trainers.router.distil import DistilSettings, Losses
-from simgym.trainers.router.refine import RefineSettings
+from simgym.trainers.router.distil import DistilSettings, LossWeights
 from simgym.trainers.router.teacher import Recipe
-from simgym.trainers.router.trainer import RouterTrainerSettings
+from simgym.trainers.router.trainer import FineTuningSettings, RouterTrainerSettings
 from simgym.trainers.sb3.trainer import SB3Settings
 from tests.conftest import HUMANOID, ROOT
 
@@ -162,7 +161,7 @@ def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     models = (HumanoidSettings, HumanoidRewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
     models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
-    models += (ArmSettings, DriveSettings, DistilSettings, Losses, RefineSettings)
+    models += (ArmSettings, DriveSettings, DistilSettings, LossWeights, FineTuningSettings)
     models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
     models += (PlannerSettings, DiffusionSettings, RobotMap, Motor)
     models += (RemoteSettings, VisuomotorSettings, MujocoSettings)

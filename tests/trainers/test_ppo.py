@@ -27,6 +27,12 @@ def make_ppo(env, **settings):
     return PPO(PPOSettings(**settings), env, policy, seed=0)
 
 
+def valid_steps(ppo):
+    rollout = ppo.collector.collect(ppo.settings.rollout_steps, ppo.log_std.detach().exp())
+    columns = ppo._prepare(rollout)
+    return {name: column[columns["valid"]] for name, column in columns.items()}
+
+
 @given(st.integers(0, 1000), st.floats(0, 1), st.floats(0, 1))
 def test_advantages_match_their_definition(seed, discount, decay):
     rng = np.random.default_rng(seed)
@@ -49,35 +55,35 @@ def test_both_autoresets_give_the_same_transitions_and_bootstrap_time_outs():
     for mode, steps in (("NextStep", 4), ("SameStep", 3)):
         env = gym.make_vec(REACH, 5, length=3, autoreset_mode=mode)
         ppo = make_ppo(env, rollout_steps=steps, gae_lambda=0)
-        ppo.policy.log_std.data.fill_(-30)
+        ppo.log_std.data.fill_(-30)
         torch.nn.init.constant_(ppo.critic.network[-1].bias, 50)
-        batches.append(ppo._prepare(*ppo._collect()))
+        batches.append(valid_steps(ppo))
         # Had the time-outs been falls, their targets would be near 0 and not near 50.
         assert ppo.critic.returns.variance < 1
-    assert len(batches[0].inputs) == 15
-    torch.testing.assert_close(batches[0].inputs, batches[1].inputs)
-    torch.testing.assert_close(batches[0].returns, batches[1].returns, atol=1e-3, rtol=0)
+    assert len(batches[0]["inputs"]) == 15
+    torch.testing.assert_close(batches[0]["inputs"], batches[1]["inputs"])
+    torch.testing.assert_close(batches[0]["returns"], batches[1]["returns"], atol=1e-3, rtol=0)
 
 
 def test_the_loss_matches_torchs_distributions():
     ppo = make_ppo(gym.make_vec(REACH, 8))
-    batch, policy = ppo._prepare(*ppo._collect()), ppo.policy
+    batch, policy = valid_steps(ppo), ppo.actor
     old_log_std = policy.log_std.detach().clone()
     policy.log_std.data += torch.tensor([0.2, -0.1])
     policy.network[-1].bias.data += 0.15
-    old = Normal(batch.means, old_log_std.exp())
-    new = Normal(policy.network(batch.inputs[:, : policy.input_size]), policy.log_std.exp())
-    actions = old.mean + old.stddev * batch.noise
+    old = Normal(batch["means"], old_log_std.exp())
+    new = Normal(policy.network(batch["inputs"][:, : policy.input_size]), policy.log_std.exp())
+    actions = old.mean + old.stddev * batch["noise"]
     ratio = (new.log_prob(actions) - old.log_prob(actions)).sum(1).exp()
-    gain = torch.min(ratio * batch.advantages, ratio.clamp(0.8, 1.2) * batch.advantages)
-    loss, kl = ppo._policy_loss(batch, old_log_std)
-    torch.testing.assert_close(loss, -gain.mean())
-    torch.testing.assert_close(kl, kl_divergence(old, new).sum(1).mean())
+    objective = torch.min(ratio * batch["advantages"], ratio.clamp(0.8, 1.2) * batch["advantages"])
+    loss, logs = ppo._policy_loss(batch, {}, slice(None), old_log_std)
+    torch.testing.assert_close(loss, -objective.mean())
+    torch.testing.assert_close(logs["ppo/kl"], kl_divergence(old, new).sum(1).mean())
 
 
 def test_only_the_critic_reads_privileged():
     ppo = make_ppo(gym.make_vec(REACH, 2))
-    assert (ppo.policy.network[0].in_features, ppo.critic.network[0].in_features) == (4, 6)
+    assert (ppo.actor.network[0].in_features, ppo.critic.network[0].in_features) == (4, 6)
 
 
 @pytest.mark.slow
@@ -115,5 +121,5 @@ def test_a_nan_gradient_never_reaches_the_weights():
     with prepare(experiment, RunFolder(Path("run")), "cpu", 0) as training:
         log_std = training.model.log_std
         with pytest.raises(NonFiniteError, match="gradient"):
-            training.apply_gradients(log_std.sqrt().sum(), training.trainer.policy_optimiser, 1.0)
+            training.apply_gradients(log_std.sqrt().sum(), training.trainer.optimisers, 1.0)
         assert log_std.isfinite().all()

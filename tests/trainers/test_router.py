@@ -8,14 +8,16 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from simgym import UserError, load_policy
-from simgym.envloop import EnvLoop
-from simgym.policies.experts import Choice
+from simgym.policies.actor import Replayed
 from simgym.runs.checkpoint import WEIGHTS, Checkpoint
 from simgym.runs.experiment import load_experiment
-from simgym.trainers.router.student import Student
+from simgym.runs.folder import RunFolder
+from simgym.trainers.ppo.rollout import Collector
+from simgym.training.launch import prepare
 from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID
 from tests.helpers import assert_same, files_in, run_python
+from tests.released import unpack
 from tests.trackers import TINY
 
 TAUGHT = [*TINY, "trainer.teacher=humanoid-teacher"]
@@ -36,22 +38,19 @@ def curve(run, tag):
 def test_a_replayed_segment_gives_the_actions_that_were_taken():
     policy = load_policy("humanoid")
     env = gym.make_vec(HUMANOID, 4, episode_seconds=1.5, **policy.env_kwargs)
-    model, loop, restarts = policy.policy, EnvLoop(env, 0), 0
-    student = Student(model, 4)
+    model, restarts = policy.policy, 0
+    collector = Collector(model, env, 0)
     for _ in range(7):
-        memory, records = student.memory(), []
-        for _ in range(16):
-            flat = student.flatten(loop.observation)
-            with torch.no_grad():
-                actions, record = student.act(flat, loop.first)
-            records.append(record | {"flat": flat, "actions": actions})
-            loop.step(actions.numpy())
-        taken = {name: torch.stack([one[name] for one in records], 1) for name in records[0]}
-        features = model.features(model.standardise(*model.split(taken["flat"])))
-        choice = Choice(taken["experts"], taken["gates"])
-        replayed, _ = student.replay(features, choice, taken | {"memory": memory})
-        torch.testing.assert_close(replayed, taken["actions"], atol=1e-4, rtol=0)
-        restarts += (taken["steps"][:, 1:] == 0).sum()
+        rollout = collector.collect(16, torch.zeros(29))
+        columns = {"flat": rollout.observations[:-1], "features": rollout.features[:-1]}
+        taken = {name: v.transpose(0, 1) for name, v in (rollout.columns | columns).items()}
+        obs = Replayed(model.split_parts(taken["flat"]), taken)
+        for frozen in (False, True):
+            model.freeze_routing(frozen)
+            replayed, losses = model.unroll(obs, rollout.state, taken["first"])
+            torch.testing.assert_close(replayed, taken["means"], atol=1e-4, rtol=0)
+            assert bool(losses) != frozen
+        restarts += taken["first"][:, 1:].sum()
     assert restarts
 
 
@@ -85,6 +84,30 @@ def test_resuming_in_either_stage_equals_a_run_left_alone(cli):
     moved = {name for name, value in weights_of("parts").items() if not halfway[name].equal(value)}
     assert "head.weight" in moved
     assert not any(name.startswith("router") for name in moved)
+
+
+@pytest.mark.slow
+def test_a_teacher_with_a_state_resumes_exactly(cli):
+    common = ["train", "humanoid", *TINY, "trainer.teacher=humanoid"]
+    assert cli(*common, "trainer.max_steps=48", "--out", "whole")[0] == 0
+    assert cli(*common, "trainer.max_steps=24", "--out", "parts")[0] == 0
+    assert cli(*common, "trainer.max_steps=48", "--out", "parts", "--resume")[0] == 0
+    assert_same(weights_of("whole"), weights_of("parts"))
+
+
+def test_the_state_of_the_first_release_is_taken_over_whole():
+    run = unpack("router")
+    experiment, checkpoint = load_experiment(str(run / "config.yaml")), Checkpoint.find(run)
+    with prepare(experiment, RunFolder(run), "cpu", 0, checkpoint) as training:
+        old, new = checkpoint.trainer_state()["trainer"], training.trainer.get_state()
+    ppo, refiner = new["ppo"], old["refiner"]
+    names = ("critic", "critic_optimiser", "policy_optimiser", "sparse_optimiser")
+    assert_same(refiner["parts"], [ppo[name] for name in names])
+    assert_same([refiner["steps"], refiner["log_std"]], [new["ppo_steps"], ppo["log_std"]])
+    assert_same(old["student"], ppo["actor_state"])
+    old["distiller"]["extras"] = list(old["distiller"]["extras"].values())
+    new["distiller"]["extras"] = list(new["distiller"]["extras"].values())
+    assert_same(old["distiller"], new["distiller"])
 
 
 @pytest.mark.slow

@@ -243,7 +243,7 @@ class PPO(Trainer):
 
     def get_state(self) -> dict[str, Any]:
         state = {name: part.state_dict() for name, part in self._parts().items()}
-        return state | self.collector.get_state() | {"log_std": self.log_std}
+        return state | self.collector.get_state() | {"log_std": self.log_std.detach()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():

@@ -14,6 +14,7 @@ _GLOBAL_RANDOM = np.random.mtrand._rand
 
 
 def get_learner_state(learner: Any) -> dict[str, Any]:
+    """Return an algorithm's optimisers, counters, random streams and replay buffer."""
     optimisers = {name: part for name, part in learner.get_parameters().items() if name != "policy"}
     name, keys, *rest = _GLOBAL_RANDOM.get_state()
     state = {
@@ -30,6 +31,7 @@ def get_learner_state(learner: Any) -> dict[str, Any]:
 
 
 def set_learner_state(learner: Any, state: dict[str, Any]) -> None:
+    """Restore what `get_learner_state` returned."""
     learner.set_parameters(state["optimisers"], exact_match=False)
     vars(learner).update(state["counters"])
     if state["log_ent_coef"] is not None:

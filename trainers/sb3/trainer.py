@@ -16,7 +16,6 @@ from simgym.adapters.sb3 import SB3View
 from simgym.devices import torch_threads
 from simgym.errors import NonFiniteError, UserError, require_finite, unknown
 from simgym.output.tensorboard import EpisodeLog
-from simgym.policies.model import Model
 from simgym.policies.sb3.model import Algorithm, Sb3Policy, single_precision
 from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.arrays import Array, Info
@@ -40,11 +39,15 @@ _OPTIONS = {
 
 
 class SB3Settings(TrainerSettings):
+    """The settings of the trainer `sb3`."""
+
     num_envs: PositiveInt = 1
-    """SB3's defaults are meant for one env."""
+    """How many envs are stepped together. SB3's defaults are meant for one."""
     algorithm: Annotated[Algorithm, BeforeValidator(lambda name: str(name).lower())] = "ppo"
+    """The algorithm, which is `ppo`, `sac` or `td3`."""
     options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Arguments of the algorithm under SB3's own names, such as `gamma`."""
+    """The algorithm's numeric arguments under SB3's names, such as `{gamma: 0.98, n_steps: 64}`.
+    Those not given keep SB3's defaults, and an unknown one gets the list."""
     normalise: bool = True
     """Whether observations, and PPO's rewards, are standardised by `VecNormalize`."""
 
@@ -94,8 +97,9 @@ class SB3(Trainer):
     Settings = SB3Settings
     autoreset = False
 
-    def __init__(self, settings: SB3Settings, env: AnyVectorEnv, model: Model, seed: int) -> None:
-        assert isinstance(model, Sb3Policy)
+    def __init__(
+        self, settings: SB3Settings, env: AnyVectorEnv, model: Sb3Policy, seed: int
+    ) -> None:
         self.settings, self.model = settings, model
         self.view = _Watched(env, model)
         options = _checked_options(model.algorithm, settings.options)
@@ -185,10 +189,8 @@ class SB3(Trainer):
         set_learner_state(self.learner, state["learner"])
         if episodes := state.get("episodes"):
             self.view.batch.set_state(episodes["env"])  # type: ignore[attr-defined]
-            self.view.log.running, self.normaliser.returns = (
-                episodes["running"],
-                episodes["returns"],
-            )
+            self.view.log.running = episodes["running"]
+            self.normaliser.returns = episodes["returns"]
             vars(self.learner).update(episodes["learner"])
         else:  # fresh episodes, and not those that the run began with
             self.view.seed(int(np.random.default_rng(self.learner.num_timesteps).integers(2**31)))

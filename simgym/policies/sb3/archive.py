@@ -48,6 +48,8 @@ _NOT_FOR_ACTING = {":type:", _PICKLE, "device", "optimizer_class", "optimizer_kw
 
 
 class SavedModel:
+    """The spaces, the network and the training history in a saved file."""
+
     def __init__(self, path: Path, trust: bool = False) -> None:
         self.path = path
         if not zipfile.is_zipfile(content := io.BytesIO(read_bytes(path, MAX_BYTES))):
@@ -64,7 +66,7 @@ class SavedModel:
             self._kind, self._options = self._unpickled() if trust else self._named()
 
     def network(self, observations: Space, actions: Space) -> BasePolicy:
-        """The trained network, given the spaces that `self.observations` and `actions` print."""
+        """Build the trained network, on the spaces that `self.observations` and `actions` print."""
         sde = {"use_sde": True} if self._data.get("use_sde") else {}
         # Building it draws first weights, which must not move the caller's random stream.
         with self._reading(), torch.random.fork_rng(devices=[]):
@@ -76,7 +78,7 @@ class SavedModel:
         return network
 
     def had_normaliser(self, observations: Mapping[str, Space]) -> bool | None:
-        """Whether it was trained under `VecNormalize`, or `None` if the file does not tell.
+        """Tell whether it was trained under `VecNormalize`, or `None` if the file does not say.
 
         PPO and A2C keep an original observation only then. The algorithms with a replay buffer
         always keep one, so there the sign is a last observation that the env cannot have given.

@@ -3,6 +3,7 @@
 import math
 import pickle
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,20 +11,21 @@ import gymnasium as gym
 import numpy as np
 import stable_baselines3
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage
 from torch import Tensor, nn
 
-from simgym.config import Config, OneOrMore
+from simgym.config import OneOrMore
 from simgym.errors import SimgymWarning, UserError, require_finite
 from simgym.files import read_bytes
 from simgym.policies.base import Policy
-from simgym.policies.layers import select_inputs
+from simgym.policies.layers import InputSettings, select_inputs
 from simgym.policies.model import Model
 from simgym.policies.sb3.archive import MAX_BYTES, SavedModel
 from simgym.policies.sb3.spaces import Printed
 from simgym.utils.arrays import Array, Observation
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import Space, shapes, space_to_json
 
 Algorithm = Literal["ppo", "sac", "td3"]
@@ -41,16 +43,18 @@ class NormedSiLU(nn.Module):
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "normed_silu": NormedSiLU}
 
 
-class Sb3Settings(Config):
+class Sb3Settings(InputSettings):
+    """The settings of the policy `sb3`, whose actor and critic read the same `inputs`."""
+
     algorithm: Algorithm = "ppo"
-    """The `sb3` trainer fills this in."""
+    """The algorithm whose networks these are. The `sb3` trainer fills this in."""
     hidden: OneOrMore[PositiveInt] | None = None
     """The widths of the actor's and the critic's hidden layers. By default, SB3's."""
-    inputs: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts of a Dict observation that it reads. By default, all but `privileged`."""
     activation: Literal["tanh", "relu", "normed_silu"] | None = None
+    """The activation between layers, where `normed_silu` is that of `mlp`. By default, SB3's."""
     initial_noise: PositiveFloat | None = None
-    """PPO's first standard deviation, or TD3's exploration noise. By default, 1 and 0.1."""
+    """The exploration's standard deviation, by default 1 at PPO's start and 0.1 for TD3. SAC learns
+    its own."""
 
 
 class Sb3Policy(Model):
@@ -67,7 +71,7 @@ class Sb3Policy(Model):
     ) -> None:
         keys, space = select_inputs(observation_space, settings.inputs)
         super().__init__(space, action_space, label_spec, settings)
-        self.parts = _parts(space)
+        self.parts = as_parts(space)
         _require_supported(settings.algorithm, self.parts, action_space)
         self.algorithm = getattr(stable_baselines3, settings.algorithm.upper())
         images = "CnnPolicy" if is_image_space(space) else "MlpPolicy"
@@ -93,12 +97,12 @@ class Sb3Policy(Model):
             self.register_buffer(f"moments_{index}", torch.ones((2, *shape), dtype=torch.float32))
 
     def moments(self, key: str) -> Tensor:
-        """The mean and the variance of a part, which apply if `normalising` is set."""
+        """Return a part's mean and variance [2, ...], which apply if `normalising` is set."""
         return self.get_buffer(f"moments_{self.normalised.index(key)}")
 
     def decide(self, obs: Observation, time: Array) -> Array:
         with self.stage("inputs"):
-            parts = {key: obs[key] for key in self.parts} if isinstance(obs, dict) else {"": obs}
+            parts = {key: as_parts(obs)[key] for key in self.parts}
             for key in self.normalised:
                 require_finite(parts[key], "observation")
                 if self.get_buffer("normalising"):
@@ -112,11 +116,11 @@ class Sb3Policy(Model):
 
 
 def single_precision(values: Array) -> Array:
-    """SB3 moves observations to the device as they are, and `mps` has no float64."""
+    """Narrow float64, which SB3 would move to the device as it is, and which `mps` lacks."""
     return values.astype(np.float32) if values.dtype == np.float64 else values
 
 
-def _require_supported(algorithm: str, parts: dict[str, Space], action_space: Space) -> None:
+def _require_supported(algorithm: str, parts: Mapping[str, Space], action_space: Space) -> None:
     for space in (*parts.values(), action_space):
         if "parts" in space_to_json(space) or np.any(getattr(space, "start", 0)):
             raise UserError(f"SB3 takes no nested Dict, and no choices from other than 0: {space}.")
@@ -153,15 +157,15 @@ class SavedSb3Policy(Policy):
         trust: bool = False,
     ) -> None:
         saved = SavedModel(path, trust)
-        self._normaliser, parts = None, _parts(observations)
+        self._normaliser, parts = None, dict(as_parts(observations))
         if vec_normalize is not None and vec_normalize is not False:
             self._normaliser = _read_normaliser(vec_normalize, observations, trust)
             # It turns an image into floats, and changes the space to match.
-            made = _parts(self._normaliser.observation_space)
+            made = as_parts(self._normaliser.observation_space)
             parts |= {k: made[k] for k in made if k in parts and is_image_space(parts[k])}
         parts = {key: _channels_first(part) for key, part in parts.items()}
         _require_spaces(path, "observation", saved.observations, parts)
-        _require_spaces(path, "action", saved.actions, _parts(actions))
+        _require_spaces(path, "action", saved.actions, as_parts(actions))
         parts = {key: parts[key] for key in saved.observations}
         if vec_normalize is None:
             _require_raw_inputs(path, saved.had_normaliser(parts))
@@ -186,12 +190,8 @@ class SavedSb3Policy(Policy):
         return actions[:, None]
 
 
-def _parts(space: Space) -> dict[str, Space]:
-    return dict(space.items()) if isinstance(space, gym.spaces.Dict) else {"": space}
-
-
 def _require_spaces(
-    path: Path, kind: str, trained: dict[str, Printed], given: dict[str, Space]
+    path: Path, kind: str, trained: dict[str, Printed], given: Mapping[str, Space]
 ) -> None:
     """As SB3's own `load` does, but the env may have further parts."""
     for key, part in trained.items():

@@ -31,6 +31,7 @@ class Printed:
 
     @classmethod
     def from_attributes(cls, entry: Mapping[str, Any]) -> Self:
+        """Read a space from the attributes that SB3 stores beside its pickle."""
         shape = tuple(map(int, entry["_shape" if "_shape" in entry else "shape"]))
         start = str(entry.get("start", 0))
         if "low" in entry:
@@ -41,6 +42,7 @@ class Printed:
 
     @classmethod
     def from_repr(cls, kind: str, arguments: str) -> Self:
+        """Read a space that prints as `kind(arguments)`."""
         if kind == "Box":
             low, high, rest = arguments.split(", ", 2)
             shape, _, dtype = rest.rpartition(", ")
@@ -53,6 +55,7 @@ class Printed:
         return cls(kind, () if kind == "Discrete" else (len(_numbers(counts)),), start, counts)
 
     def describes(self, space: Space) -> bool:
+        """Tell whether `space` has this kind, shape and bounds, as far as they are printed."""
         if not isinstance(space, getattr(gym.spaces, self.kind)) or space.shape != self.shape:
             return False
         if isinstance(space, gym.spaces.Box):
@@ -70,7 +73,7 @@ class Printed:
 
 
 def printed_parts(entry: Mapping[str, Any]) -> dict[str, Printed]:
-    """The parts of a Dict, in the order in which the network joins them, or the one part ""."""
+    """Return a Dict's parts in the order in which the network joins them, or the one part ""."""
     if "spaces" not in entry:
         return {"": Printed.from_attributes(entry)}
     found = _PART.findall(entry["spaces"])

@@ -65,7 +65,9 @@ def test_the_mlp_reads_no_privileged_part_and_treats_rows_alike(obs):
     rows = [policy.decide(take(obs, [row]), np.zeros(1))[0] for row in range(3)]
     np.testing.assert_allclose(batch, rows, atol=1e-6)
     np.testing.assert_allclose(batch[:, 0], [[1, 0, 2, 5]] * 3, atol=0.5)
-    np.testing.assert_array_equal(policy.to_env(np.array([[-9, 1, 0, 9]])), [[0, 5, 2, 9]])
+    np.testing.assert_array_equal(
+        policy.action_range(torch.tensor([[-9.0, 1, 0, 9]])), [[0, 5, 2, 9]]
+    )
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=5))
