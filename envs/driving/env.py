@@ -8,19 +8,19 @@ import gymnasium as gym
 import numpy as np
 
 from simgym.batched import BatchedEnv, Case, Transition
-from simgym.envs.driving import observations as observation
 from simgym.errors import UserError
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.utils.threads import share_out
 
-from .expert.advice import Expert, as_answer, describe_labels
+from .expert.driver import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
-from .logged_ego import note_who_drives, tell_past
-from .looking_back import EarlierScene
 from .model.kinds import COMMANDS
 from .model.scene import CHANGING, DT, EGO, Scene
+from .observations import vectors as observation
+from .observations.delayed import EarlierScene
+from .observations.logged import note_who_drives, tell_past
 from .rendering.cameras import Cameras
-from .rendering.picture import draw_frames
+from .rendering.video import draw_frames
 from .settings import DriveSettings
 from .sim import stepping, tracking
 from .sim.holding import carry_on

@@ -20,8 +20,8 @@ from simgym.jit import inlined, kernel
 from simgym.jit.spatial import clamp
 from simgym.utils.arrays import Array
 
-from .course import RANGE, Course, choose_course, steer
-from .pace import Pace, choose_pace, free_pace, smoothed
+from .lateral import RANGE, Course, choose_course, steer
+from .longitudinal import Pace, choose_pace, free_pace, smoothed
 
 STYLES = ("rules", "log", "blind")
 RULES, LOG, BLIND = k.codes(3)

@@ -12,7 +12,7 @@ import simgym
 from simgym.datasets import Dataset
 from simgym.envs.driving.benchmarks import env as benchmarks
 from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.observations import NOISE
+from simgym.envs.driving.observations.vectors import NOISE
 from tests.envs.driving import recordings
 from tests.envs.driving.helpers import DRIVE, empty_road, finish, make, put
 from tests.helpers import assert_same

@@ -8,13 +8,13 @@ from functools import cache
 
 import numpy as np
 
+from simgym.envs.driving.expert import planning
+from simgym.envs.driving.model.car import AXLE, LOCK
+from simgym.envs.driving.model.scene import DT, EGO, Scene
+from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE, WAYPOINTS
 from simgym.utils.arrays import Array
 
-from .expert import planning
-from .model.car import AXLE, LOCK
-from .model.scene import DT, EGO, Scene
-from .observations import PAST_STATES, STATE_TICKS
-from .sim.tracking import WAYPOINT_SCALE, WAYPOINTS
+from .vectors import PAST_STATES, STATE_TICKS
 
 _WINDOW, _LEAST_FOR_ACCELERATION = 15, 6
 """The rows of a log to which a parabola is fitted. Fewer than the second get a line."""

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.following import bend_speed
+from simgym.envs.driving.model.geometry import point_at, pose_at, pose_of, rotated_into, seen_from
+from simgym.envs.driving.model.rules import shown, to_line
+from simgym.envs.driving.model.scene import EGO, NONE, TRAIL_TICKS, Record, Scene, scene_of
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
-
-from .model import kinds as k
-from .model.following import bend_speed
-from .model.geometry import point_at, pose_at, pose_of, rotated_into, seen_from
-from .model.rules import shown, to_line
-from .model.scene import EGO, NONE, TRAIL_TICKS, Record, Scene, scene_of
 
 PAST_STATES, STATE_TICKS = 7, 5
 NEAREST_USERS, _RANGE = 8, 100.0

@@ -13,7 +13,7 @@ from simgym.envs.driving.model.scene import DT, EGO, NONE, Record, Scene
 from simgym.jit import kernel
 from simgym.jit.spatial import clamp
 
-from .course import Course, gap_to, is_passable, offset_after, sight
+from .lateral import Course, gap_to, is_passable, offset_after, sight
 
 _HEADWAY, _JERK = 1.4, 3.0
 _ROOM_TO_PULL_OUT = 7.0

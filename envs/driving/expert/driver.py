@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from simgym.camera.rig import Rig
-from simgym.envs.driving import observations as observation
 from simgym.envs.driving.expert import planning, sightings, words
 from simgym.envs.driving.model.scene import NONE, Capacity, Scene
+from simgym.envs.driving.observations import vectors as observation
 from simgym.envs.driving.settings import DriveSettings
 from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE, WAYPOINTS
 from simgym.utils.arrays import Array

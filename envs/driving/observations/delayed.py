@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from simgym.envs.driving import observations as observation
+from simgym.envs.driving.model.kinds import ABSENT
+from simgym.envs.driving.model.scene import CHANGING, DT, Scene
+from simgym.envs.driving.observations import vectors as observation
+from simgym.envs.driving.rendering.cameras import Cameras
 from simgym.latency.schedule import LookBack
 from simgym.utils.arrays import Array
-
-from .model.kinds import ABSENT
-from .model.scene import CHANGING, DT, Scene
-from .rendering.cameras import Cameras
 
 _MOTION = ("x", "y", "cos", "sin", "vx", "vy", "speed")
 _FARTHEST = 10.0
