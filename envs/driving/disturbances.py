@@ -10,7 +10,7 @@ from simgym.disturbances.base import Disturbance, World
 from simgym.utils.arrays import Array
 
 from .model.scene import DT, Scene
-from .sim import hazards as provoking
+from .sim import hazards
 
 _EARLIEST, _LATEST = 1.0, 4.0
 """The seconds into an episode between which others begin to misbehave."""
@@ -34,7 +34,7 @@ class WetRoad(_OnRoad):
 
     class Values(Config):
         scale: float = Field(1.0, gt=0, le=1)
-        """Multiplies the grip."""
+        """This factor multiplies the grip of the ego's tyres. A lower one also darkens the road."""
 
     harsh: ClassVar = {"scale": 0.25}
     is_random = False
@@ -53,7 +53,7 @@ class Fog(_OnRoad):
 
     class Values(Config):
         density: float = Field(0.0, ge=0, le=1)
-        """One over the metres at which things have half faded."""
+        """Objects have half faded at one over this density, which is in 1/m."""
 
     harsh: ClassVar = {"density": 0.08}
     is_random = False
@@ -76,6 +76,7 @@ class SteeringBias(_OnRoad):
 
     class Values(Config):
         radians: float = Field(0.0, ge=0, le=0.5)
+        """The wheels point this many radians to one side, which is drawn for each episode."""
 
     harsh: ClassVar = {"radians": 0.04}
 
@@ -88,8 +89,8 @@ class SteeringBias(_OnRoad):
         self.scenes.status["bias"][ids] = self.radians[ids]
 
 
-class _Provocation(_OnRoad):
-    """It happens once in an episode, at the first chance after a random time."""
+class _Hazard(_OnRoad):
+    """A hazard that is triggered once in an episode, as soon as it can be after a random time."""
 
     kind: ClassVar[int]
 
@@ -105,36 +106,37 @@ class _Provocation(_OnRoad):
     def before_step(self, ids: Array) -> None:
         ready = (self.scenes.status["tick"] * DT >= self.due) & ~self.done & (self.size > 0)
         if len(ids := ids[ready[ids]]):
-            provoking.provoke(self.scenes, self.kind, self.size, self.done, ids)
+            hazards.trigger(self.scenes, self.kind, self.size, self.done, ids)
 
 
-class CutIn(_Provocation):
+class CutIn(_Hazard):
     """A car overtakes, pulls in just ahead of the ego and slows down."""
 
     class Values(Config):
         slowdown: float = Field(0.0, ge=0, le=50)
-        """By how many m/s it ends up slower than the ego was."""
+        """The car slows to this many m/s under the ego's speed, or to 45% of the speed limit."""
 
     harsh: ClassVar = {"slowdown": 10.0}
-    kind = provoking.CUT_IN
+    kind = hazards.CUT_IN
 
 
-class HardBrake(_Provocation):
+class HardBrake(_Hazard):
     """The vehicle ahead brakes for no reason."""
 
     class Values(Config):
         deceleration: float = Field(0.0, ge=0, le=20)
+        """The vehicle brakes at this many m/s², until a second after it stands or for 4 s."""
 
     harsh: ClassVar = {"deceleration": 10.0}
-    kind = provoking.HARD_BRAKE
+    kind = hazards.HARD_BRAKE
 
 
-class Jaywalker(_Provocation):
+class Jaywalker(_Hazard):
     """Someone at the roadside runs out in front of the ego."""
 
     class Values(Config):
         speed: float = Field(0.0, ge=0, le=10)
-        """The faster they are, the later they set off."""
+        """The person crosses at this many m/s. A faster one sets off later, with less warning."""
 
     harsh: ClassVar = {"speed": 3.5}
-    kind = provoking.JAYWALK
+    kind = hazards.JAYWALK

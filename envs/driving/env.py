@@ -1,7 +1,7 @@
 """The driving task."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -15,25 +15,26 @@ from simgym.utils.threads import share_out
 from .expert.driver import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
 from .model.kinds import COMMANDS
-from .model.scene import CHANGING, DT, EGO, Scene
-from .observations import vectors as observation
+from .model.scene import CHANGING, DT, EGO, Scene, positions_of
 from .observations.delayed import EarlierScene
-from .observations.logged import note_who_drives, tell_past
+from .observations.logged import write_logged_past
+from .observations.vectors import BOUND, NOISE, part_names, sense
 from .rendering.cameras import Cameras
 from .rendering.video import draw_frames
+from .rewards import VALUES, amounts_of
 from .settings import DriveSettings
 from .sim import stepping, tracking
-from .sim.holding import carry_on
-from .sim.scores import FAILURES, METRICS, TIMEOUT
+from .sim.scores import METRICS
 from .sim.sources import Sources
+from .sim.state import DriveState
+from .terminations import FAILURES, rules_of
 
-_FAILURE_NAMES = np.array(FAILURES, object)
 _TICKS_A_THREAD = 250
-_BOUND = 1000.0
-"""No observed distance, size or rate comes near this."""
+_STORED = {"tally" if name == "episode" else name: name for name in CHANGING}
+"""The changing arrays of a scene, by their keys in snapshots."""
 
 
-class Drive(BatchedEnv):
+class Drive(DriveState, BatchedEnv):
     """Drive a route through generated or recorded traffic, by cameras or from the state.
 
     docs/driving.md gives the observation, the action, the reward and the rule for success.
@@ -47,18 +48,19 @@ class Drive(BatchedEnv):
     headline_metrics = ("route_completion", "driving_score", "pdms")
     error_metrics = ("log_ade",)
     pause_seconds = 0.8
-    per_env_attributes = ("scene", "ego_id", "pose")
-    benchmarks: ClassVar = (
-        {
-            f"drive-{name}": f"{__package__}.benchmarks.env:{name}"
-            for name in ("stepping", "scaling")
-        }
-        | {
-            f"drive-{name}": f"{__package__}.benchmarks.policy:{name}"
-            for name in ("decoders", "rollouts", "latency")
-        }
-        | {"stress-scenes": f"{__package__}.benchmarks.env:many_scenes"}
+    per_env_attributes = (
+        *("scene", "ego_id", "pose", "speed", "speed_limit", "steering", "lane_offset", "gap"),
+        *("others_pos", "others_vel", "others_present"),
     )
+    failure_names = FAILURES
+    benchmarks: ClassVar = {
+        "drive-stepping": f"{__package__}.benchmarks.env:stepping",
+        "drive-scaling": f"{__package__}.benchmarks.env:scaling",
+        "drive-decoders": f"{__package__}.benchmarks.policy:decoders",
+        "drive-rollouts": f"{__package__}.benchmarks.policy:rollouts",
+        "drive-latency": f"{__package__}.benchmarks.policy:latency",
+        "stress-scenes": f"{__package__}.benchmarks.env:many_scenes",
+    }
     builtins: ClassVar = {
         "driving families (env.scenes)": FAMILIES,
         "driving showcases (env.scenes)": SHOWCASES,
@@ -83,20 +85,20 @@ class Drive(BatchedEnv):
         self.control_dt = self._ticks * DT
         self.sources = Sources(settings)
         self.scenes = Scene.empty(count, self.sources.capacity())
-        self._origins, self._metrics = (
-            np.zeros((count, 3), np.int64),
-            np.zeros((count, len(METRICS))),
-        )
+        self._origins = np.zeros((count, 3), np.int64)
+        self._metrics = np.zeros((count, len(METRICS)))
+        self._rewards = settings.rewards.builtin
+        self._term_settings = amounts_of(settings.rewards), rules_of(settings.terminations)
+        self._plans = np.zeros(count, tracking.PLAN)
         self._set_off = np.zeros((count, 3))
         """The ego's x, y and heading before the last step, for drawing the plan that it took."""
-        self._plans = np.zeros((count, tracking.PLAN_VALUES))
         self._at_once = np.zeros((count, 1))
         self._has_log = np.array([bool(egos) for egos in self.sources.egos])
         self._earlier: EarlierScene | None = None
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
-            name: gym.spaces.Box(-_BOUND, _BOUND, (len(observation.NOISE[name]),), np.float32)
-            for name in observation.part_names(settings.obs == "state")
+            name: gym.spaces.Box(-BOUND, BOUND, (len(NOISE[name]),), np.float32)
+            for name in part_names(settings.obs == "state")
         }
         parts["command"] = gym.spaces.Box(0.0, 1.0, (len(COMMANDS),), np.float32)
         self.cameras = self._make_cameras() if settings.obs == "camera" else None
@@ -109,46 +111,20 @@ class Drive(BatchedEnv):
         return Cameras(self.scenes, self.settings, self.control_dt)
 
     def look_back(self, ago: Array) -> EarlierScene:
-        def make_cameras(scenes: Scene) -> Cameras | None:
-            if not self.cameras:
-                return None
-            cameras = Cameras(scenes, self.settings, self.control_dt)
-            cameras.rig = self.rig
-            return cameras
-
-        self._earlier = EarlierScene(ago, self.scenes, self._ticks, make_cameras)
+        self._earlier = EarlierScene(ago, self.scenes, self._ticks, self.cameras)
         return self._earlier
 
-    @property
-    def scene(self) -> Array:
-        """Each env's family or recording, by name."""
-        names: Array = self.sources.names[self._origins[:, 0]]
-        return names
-
-    @property
-    def ego_id(self) -> list[str]:
-        """The id that each env's ego has in its recording, or an empty one."""
-        return [(self.sources.egos[source] or [""])[ego] for source, ego, _ in self._origins]
-
-    @property
-    def pose(self) -> Array:
-        """[envs, 4]: the ego's x, y, heading and speed. A recording's are those of its file."""
-        pose = np.c_[self._place(), self.scenes.users["speed"][:, EGO]]
-        pose[:, :2] += self.sources.shifts[self._origins[:, 0]]
-        return np.asarray(pose)
-
     def _place(self) -> Array:
-        ego = self.scenes.users[:, EGO]
-        return np.stack([ego["x"], ego["y"], self.scenes.status["heading"]], 1)
+        """Return the ego's x, y and heading [envs, 3] in the scene's own frame."""
+        position = positions_of(self.scenes.users[:, EGO])
+        return np.column_stack([position, self.scenes.status["heading"]])
 
     def _noise_scales(self) -> Mapping[str, Array]:
-        return {name: np.array(list(part.values())) for name, part in observation.NOISE.items()}
+        return {name: np.array(list(part.values())) for name, part in NOISE.items()}
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
-        origins = self._origins[ids] = self.sources.draw(
-            self.np_random, ids, options, self.num_envs
-        )
-        self.sources.lay(self.scenes, ids, origins)
+        self._origins[ids] = self.sources.draw(self.np_random, ids, options, self.num_envs)
+        self.sources.lay(self.scenes, ids, self._origins[ids])
         self._metrics[ids] = 0.0
         if self.cameras:
             self.cameras.drawn[ids] = -1
@@ -164,10 +140,10 @@ class Drive(BatchedEnv):
         return {"scene": self.scene}
 
     def _step(self, actions: Array, live: Array) -> Transition:
-        tally, count = self.scenes.tally, self.num_envs
-        terms = np.zeros((count, len(stepping.REWARD_TERMS)))
+        episode, count = self.scenes.episode, self.num_envs
+        values = np.zeros(count, VALUES)
         if self.settings.expert == "log":
-            note_who_drives(self.scenes, actions, live)
+            self._expert.compare_with_log(actions, live)
         if self._planned:
             self._set_off[live] = self._place()[live]
         turns, arrivals = self.schedule or (actions[:, None], self._at_once)
@@ -177,7 +153,7 @@ class Drive(BatchedEnv):
         ids = live.nonzero()[0]
 
         def run(first: int, last: int) -> None:
-            state = self._plans, self._metrics, terms
+            state = self._plans, self._metrics, values, *self._term_settings
             work = partial(stepping.step, self.scenes, turns, arrivals, *state, first, last)
             share_out(work, ids, self.settings.num_threads, _TICKS_A_THREAD // (last - first))
 
@@ -185,39 +161,41 @@ class Drive(BatchedEnv):
             self._earlier.watch(ids, run)
         else:
             run(0, self._ticks)
-        ended, late, failure = tally["ended"] > 0, tally["late"] > 0, tally["failure"].copy()
-        if limit := self.settings.max_episode_steps:
-            failure[(self.episode_steps >= limit) & ~ended & (failure == 0)] = TIMEOUT
         metrics = dict(zip(METRICS, self._metrics.T.copy(), strict=True))
         if self.sources.recordings and (logged := self._has_log[self._origins[:, 0]]).any():
             metrics["_log_ade"] = logged
         else:
             del metrics["log_ade"]
+        terms = {name: term.weight * values[name] for name, term in self._rewards.items()}
         info = {
-            "is_success": (tally["finished"] > 0) & (failure == 0),
-            "failure": _FAILURE_NAMES[failure],
+            "is_success": (episode["finished"] > 0) & (episode["failure"] == 0),
+            "failure": episode["failure"].copy(),
             "scene": self.scene,
             "metrics": metrics,
-            "reward_terms": dict(zip(stepping.REWARD_TERMS, terms.T.copy(), strict=True)),
+            "reward_terms": terms,
         }
-        return Transition(terms.sum(1), ended, late, info)
+        reward = sum(terms.values(), np.zeros(count))
+        return Transition(reward, episode["ended"] > 0, episode["late"] > 0, info)
 
     def _observe(self) -> dict[str, Array]:
-        parts = observation.sense(self.scenes, state=not self.cameras)
+        parts = sense(self.scenes, state=not self.cameras)
         if self.settings.expert == "log":
-            tell_past(self.scenes, parts["ego"])
+            write_logged_past(self.scenes, parts["ego"])
         return parts | ({"image": self.cameras.observe(self.episode_steps)} if self.cameras else {})
 
     def _state(self) -> dict[str, Array]:
-        state = {name: getattr(self.scenes, name).view(np.uint8) for name in CHANGING}
+        state = {key: getattr(self.scenes, name).view(np.uint8) for key, name in _STORED.items()}
         state |= {"origins": self._origins, "metrics": self._metrics, "scenes": self._fingerprint}
-        state["timing/plans"] = self._plans
+        state["timing/plans"] = self._plans.view(float).reshape(self.num_envs, -1)
         if self.cameras:
             state |= {"frames": self.cameras.frames, "drawn": self.cameras.drawn}
         return state
 
     def set_state(self, state: Mapping[str, Any]) -> Observation:
-        """A snapshot leaves the maps out, since they follow from the episodes' origins."""
+        """Restore a snapshot, and return its observation.
+
+        The maps are laid out again, since they follow from the episodes' origins.
+        """
         arrays = state["arrays"]
         if arrays.get("scenes") != self._restorable(state)["scenes"]:
             raise UserError("The snapshot is of an env with other scenes.")
@@ -239,52 +217,47 @@ class Drive(BatchedEnv):
         return self._expert.labels()
 
     def _require_started(self) -> None:
-        if not self._started:
+        if not self.scenes.status["users"][0]:
             raise gym.error.ResetNeeded("Call reset() before asking the expert.")
 
     def describe(self, env: int = 0) -> dict[str, Any]:
-        """One env's labels as JSON, in the four sections of a plan."""
+        """Return one env's labels as JSON, in the four sections of a plan."""
         return as_answer(take(self.labels(), env))
 
     def hold_action(self) -> Array:
-        """The last controls again, or what is left of the last waypoints."""
+        """Return the last controls again, or what is left of the last waypoints."""
         if not self._planned:
             return super().hold_action()
-        return carry_on(self.scenes, self.last_action, self.episode_steps > 0)
+        return tracking.carry_on(self.scenes, self.last_action, self.episode_steps > 0)
 
     def deployment(self) -> dict[str, Any]:
+        parts = set(part_names(state=not self.cameras)) - set(self.user_terms.removed)
         waypoints = [f"{axis}{n + 1}" for n in range(tracking.WAYPOINTS) for axis in "xy"]
         return {
             "action_names": waypoints if self._planned else ["acceleration", "steering"],
-            "observation_names": {
-                name: list(observation.NOISE[name])
-                for name in observation.part_names(state=not self.cameras)
-            },
+            "observation_names": {n: list(names) for n, names in NOISE.items() if n in parts},
         } | ({"action_metres": tracking.WAYPOINT_SCALE.ravel().tolist()} if self._planned else {})
 
     def cases(self) -> list[Case]:
         return self.sources.cases()
 
-    @cached_property
-    def _film_cameras(self) -> Cameras:
-        return self._make_cameras()
-
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         return self.draw_step(row, size, 1)[0]
 
     def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
-        parts: Any = take(self._sense(NO_ROWS, NO_ROWS), row)
+        sensed: Any = self._sense(NO_ROWS, NO_ROWS)
+        parts: Any = take(self._observe() | sensed, row)  # The user may have removed some.
         height = self.settings.image_size[1]
-        seen = parts["image"][:height] if self.cameras else self._film_cameras.look(row)
+        seen = parts["image"][:height] if self.cameras else self._make_cameras().look(row)
         command = COMMANDS[parts["command"].argmax()]
-        notes = {"scene": self.scene[row], "command": command, "speaker": "expert"}
+        failure = self.user_terms.failures[row] or FAILURES[self.scenes.episode["failure"][row]]
+        notes = {"scene": self.scene[row], "command": command, "failure": failure}
         agos = np.arange(count)[::-1] / count * self.control_dt * bool(self.episode_steps[row])
         if answer := self.policy_overlay.get("answer"):
-            notes, place = notes | {"speaker": "policy"}, self._set_off[row]
+            place, speaker = self._set_off[row], "policy"
         else:
-            answer, place = self.describe(row), self._place()[row]
+            answer, place, speaker = self.describe(row), self._place()[row], "expert"
         plans = np.array([*self.policy_overlay.get("samples", ()), answer["trajectory"]])
         paths = (np.pad(plans @ [1, 1j], ((0, 0), (1, 0))) * np.exp(1j * place[2]))[..., None]
-        return draw_frames(
-            self.scenes, row, size, agos, seen, paths.view(float) + place[:2], notes | answer
-        )
+        notes |= answer | {"speaker": speaker}
+        return draw_frames(self.scenes, row, size, agos, seen, paths.view(float) + place[:2], notes)

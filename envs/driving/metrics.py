@@ -1,7 +1,7 @@
 """Open-loop metrics: how a plan compares with what was driven.
 
 A trajectory is in metres in the ego's frame, as five waypoints [..., 5, 2] a second apart, or as
-twenty [..., 20, 2] at 4 Hz. The closed-loop scores are in scores.py.
+twenty [..., 20, 2] at 4 Hz. The closed-loop scores are in sim/scores.py.
 """
 
 from collections.abc import Sequence
@@ -30,7 +30,10 @@ _MOST_RATED = 3
 
 
 def at_4_hz(trajectory: ArrayLike) -> Array:
-    """Five waypoints are joined to the origin by the curve of least jerk, a quintic spline."""
+    """Return a trajectory's points [..., 20, 2] at 4 Hz.
+
+    Five waypoints are joined to the origin by the curve of least jerk, which is a quintic spline.
+    """
     points = np.asarray(trajectory, float)
     if points.shape[-2:] not in ((SECONDS, 2), (RATE * SECONDS, 2)):
         raise UserError(
@@ -47,14 +50,17 @@ def _errors(plan: ArrayLike, truth: ArrayLike, seconds: int) -> Array:
 
 
 def ade(plan: ArrayLike, truth: ArrayLike, seconds: int = SECONDS) -> Array:
-    """The mean distance at 4 Hz, up to `seconds`."""
+    """Return the average displacement error [...] in metres, at 4 Hz and up to `seconds`."""
     return np.asarray(_errors(plan, truth, seconds).mean(-1))
 
 
 def l2(
     plan: ArrayLike, truth: ArrayLike, seconds: int, convention: Literal["uniad", "stp3"]
 ) -> Array:
-    """`uniad` takes the distance at `seconds`. `stp3` takes its mean at 2 Hz up to then."""
+    """Return the L2 error [...] in metres.
+
+    `uniad` takes the distance at `seconds`, and `stp3` takes its mean at 2 Hz up to then.
+    """
     if convention not in _CONVENTIONS:
         raise unknown("convention", convention, _CONVENTIONS)
     errors = _errors(plan, truth, seconds)[..., 1::2]
@@ -117,13 +123,13 @@ def _rated_at_4_hz(rated: Any, ratings: Any) -> tuple[Array, Array]:
 def rater_feedback_score(
     plan: ArrayLike, rated: ArrayLike, ratings: ArrayLike, speed: ArrayLike
 ) -> Array:
-    """Waymo's score from 0 to 10, of a plan against several `rated` trajectories.
+    """Return Waymo's score [...] from 0 to 10, of a plan against several `rated` trajectories.
 
     Args:
         rated: Trajectories, with one more axis before their points than `plan` has. They may
             be lists of unequal lengths. Only a frame's first three count.
         ratings: What each of them was given, from 0 to 10.
-        speed: The ego's, now. The tolerances halve towards a standstill.
+        speed: The ego's present speed in m/s. The tolerances halve towards a standstill.
     """
     (rated, ratings), at = _rated_at_4_hz(rated, ratings), RATE * _RATED_SECONDS - 1
     errors = ((at_4_hz(plan)[..., None, :, :] - rated) @ [1, 1j] / _directions(rated))[..., at]
@@ -142,24 +148,30 @@ def open_loop_metrics(
     rated: ArrayLike | None = None,
     ratings: ArrayLike | None = None,
 ) -> dict[str, float]:
-    """The means over a batch. Without human ratings, `truth` stands in as the one rated
-    trajectory, with a 10, and the score is named `rfs_proxy` in place of `rfs`."""
+    """Return the means over a batch of plans, given the ego's `speed` in m/s.
+
+    Without human ratings, `truth` stands in as the one rated trajectory, with a 10, and the score
+    is named `rfs_proxy` in place of `rfs`.
+    """
     if (rated is None) != (ratings is None):
         raise UserError("Give `rated` and `ratings` together, or neither.")
-    figures = {f"ade_{seconds}s": ade(plan, truth, seconds) for seconds in (3, 5)}
+    metrics = {f"ade_{seconds}s": ade(plan, truth, seconds) for seconds in (3, 5)}
     for seconds in (1, 2, 3):
-        figures[f"l2_uniad_{seconds}s"] = l2(plan, truth, seconds, "uniad")
-        figures[f"l2_stp3_{seconds}s"] = l2(plan, truth, seconds, "stp3")
+        metrics[f"l2_uniad_{seconds}s"] = l2(plan, truth, seconds, "uniad")
+        metrics[f"l2_stp3_{seconds}s"] = l2(plan, truth, seconds, "stp3")
     if rated is None or ratings is None:
         alone = at_4_hz(truth)[..., None, :, :]
-        figures["rfs_proxy"] = rater_feedback_score(plan, alone, [_BEST_RATING], speed)
+        metrics["rfs_proxy"] = rater_feedback_score(plan, alone, [_BEST_RATING], speed)
     else:
-        figures["rfs"] = rater_feedback_score(plan, rated, ratings, speed)
-    return {name: float(values.mean()) for name, values in figures.items()}
+        metrics["rfs"] = rater_feedback_score(plan, rated, ratings, speed)
+    return {name: float(values.mean()) for name, values in metrics.items()}
 
 
 def flag_scores(raised: ArrayLike, truth: ArrayLike, names: Sequence[str]) -> dict[str, float]:
-    """The F1 of each flag [frames, flags], and their mean. One that nobody raises has none."""
+    """Return the F1 of each flag [frames, flags], and their mean.
+
+    A flag that is never raised has none.
+    """
     raised, truth = np.asarray(raised, bool), np.asarray(truth, bool)
     counts = zip(names, (raised & truth).sum(0), raised.sum(0) + truth.sum(0), strict=True)
     scores = {f"f1_{name}": float(2 * both / total) for name, both, total in counts if total}

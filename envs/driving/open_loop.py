@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from simgym.errors import UserError
+from simgym.evaluation.episodes import play_steps
 from simgym.evaluation.evaluator import MAX_BATCH
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array
@@ -18,13 +19,13 @@ from .expert.flags import FLAGS
 from .metrics import ade, flag_scores, open_loop_metrics
 from .sim.tracking import WAYPOINT_SCALE, WAYPOINTS
 
-Record = dict[str, Array]
+Columns = dict[str, Array]
 
 
 def expert_steps(
     episodes: int | None, seed: int, **settings: Any
-) -> Iterator[tuple[Record, Record, bool]]:
-    """Each step's observation and labels, and whether it begins the batch's episodes.
+) -> Iterator[tuple[Columns, Columns, bool]]:
+    """Yield each step's observation and labels, and whether it begins the batch's episodes.
 
     The labels also have the ego's `velocity`, and the mask `known` of the rows that are live
     and have a truth. That is the expert's plan in a generated scene. In a recording it is the
@@ -36,16 +37,17 @@ def expert_steps(
         raise UserError("Open-loop scores need a policy with action=trajectory, and an episode.")
     seeds, count = np.random.default_rng(seed), min(episodes or MAX_BATCH, MAX_BATCH)
     with closing(Drive(count, autoreset_mode=AutoresetMode.DISABLED, **settings)) as env:
+        if "ego" in env.user_terms.removed:
+            raise UserError("Open-loop scores need the observation part `ego`. Do not remove it.")
         velocity = env.label_spec["trajectory"]["velocity"]
+        labels: Columns = {}
         for options, used in _batches(env, episodes):
-            obs, _ = env.reset(seed=int(seeds.integers(2**31)), options=options)
-            live, generated = np.arange(count) < used, np.equal(env.ego_id, "")
-            while live.any():
-                labels = env.labels() | {"velocity": obs["ego"][:, velocity]}
-                labels["known"] = live & (generated | (labels["logged"] == WAYPOINTS))
-                yield dict(obs), labels, not env.episode_steps.any()
-                obs, _, terminated, truncated, _ = env.step(labels["action"])
-                live = live & ~(terminated | truncated)
+            reset_seed = int(seeds.integers(2**31))
+            for step in play_steps(env, lambda _: labels["action"], reset_seed, options, used):
+                if step.playing.any():
+                    labels.update(env.labels(), velocity=step.obs["ego"][:, velocity])
+                    has_truth = np.equal(env.ego_id, "") | (labels["logged"] == WAYPOINTS)
+                    yield step.obs, labels | {"known": step.playing & has_truth}, not step.number
 
 
 def _batches(env: Drive, episodes: int | None) -> Iterator[tuple[dict[str, list[str]], int]]:
@@ -65,8 +67,8 @@ def _batches(env: Drive, episodes: int | None) -> Iterator[tuple[dict[str, list[
 def evaluate_open_loop(
     policy: Runner, episodes: int | None = 100, seed: int = 0, **settings: Any
 ) -> dict[str, float]:
-    """The open-loop metrics over `expert_steps`, the number of `plans`, and the ADE of going on at
-    constant velocity. A planner's flags are scored too."""
+    """Return the open-loop metrics over `expert_steps`, the number of `plans`, and the ADE of going
+    on at constant velocity. A planner's flags are scored too."""
     steps, planner = [], hasattr(policy.policy, "plan")
     for obs, labels, first in expert_steps(episodes, seed, **policy.env_kwargs | settings):
         if first:

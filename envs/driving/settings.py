@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from simgym.batched import EnvSettings
 from simgym.config import OneOrMore
-from simgym.errors import UserError
-from simgym.inputs.hashes import files_in
-from simgym.inputs.names import holds, one_meaning
+from simgym.inputs.names import NameOrPath, holds
 
 from .generated.names import GROUPS, NAMES
 from .model.optics import FIELD
+from .recorded.recording import SUFFIXES
+from .rewards import DriveRewards
+from .terminations import DriveTerminations
 
 CameraName = Literal["front_left", "front", "front_right", "rear_left", "rear_right", "rear"]
 Side = Annotated[int, Field(ge=8, le=1024)]
-_SUFFIXES = (".xml", ".json", ".parquet")
 
 
 def _as_text(value: Any) -> Any:
@@ -27,74 +26,66 @@ def _as_text(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-
-
-def _recorded_files(path: Path) -> list[Path]:
-    """A recording, or those in a folder that can be used, each with any map beside it."""
-    from .recorded.argoverse import map_beside  # these take a second to import
-    from .recorded.files import read_recording
-
-    files = []
-    for file in files_in(path, _SUFFIXES):
-        with suppress(UserError):
-            if file != path:
-                read_recording(file)  # which is kept for the env
-            files += [file, map_beside(file)] if file.suffix.lower() == ".parquet" else [file]
-    return files
+SceneName = Annotated[
+    Text, NameOrPath(lambda: [*NAMES, *GROUPS], kind="scene", is_rival=holds(*SUFFIXES))
+]
 
 
 class DriveSettings(EnvSettings):
-    scenes: OneOrMore[Text] = Field(("all",), min_length=1)
-    """Names of families or showcases, recordings, or folders of them."""
+    """The settings of `simgym/Drive-v0`."""
+
+    scenes: OneOrMore[SceneName] = Field(("all",), min_length=1)
+    """These are names of families or showcases, recordings, or folders of recordings. `all` stands
+    for the families, and `showcases` for the five showcases. Each episode draws one family or file,
+    with equal probability."""
     obs: Literal["camera", "state"] = "camera"
+    """The policy observes the part `image` with `camera`, and `road` and `users` with `state`."""
     action: Literal["control", "trajectory"] = "control"
+    """With `control`, an action is the acceleration and the steering for 0.1 s. With `trajectory`,
+    it is five waypoints, which are followed for 0.5 s."""
     cameras: OneOrMore[CameraName] = Field(
         ("front_left", "front", "front_right"), min_length=1, max_length=6
     )
-    """From left to right in `image`."""
+    """These cameras stand side by side in `image`, from left to right. There are also `rear_left`,
+    `rear_right` and `rear`."""
     past_frames: int = Field(1, ge=0, le=6)
-    """Half a second apart, below the present one."""
+    """`image` has this many earlier frames, up to 6, half a second apart, below the present one."""
     image_size: tuple[Side, Side] = (96, 48)
-    """One camera's width and height."""
+    """One camera has this width and height, each from 8 to 1,024 pixels."""
     vehicles: int | None = Field(None, ge=0, le=1000)
-    """How many others there are in `multilane`. By default, 2 to 5 a lane."""
+    """`multilane` has this many other vehicles, up to 1,000. By default it has 2 to 5 a lane."""
     ego: Text | None = None
-    """The id of the recorded car to drive, or `own` for the recording one. By default, any."""
+    """The ego is the recorded car with this id, or with `own` the car that made the recording. By
+    default, each episode draws one of the valid cars."""
     traffic: Literal["replay", "reactive"] = "replay"
-    """Whether recorded vehicles follow their logs, or drive their logged paths and react."""
+    """With `replay`, recorded vehicles follow their logs. With `reactive`, they drive their logged
+    paths at up to their logged top speed, and stop for signals and for whoever is in their way."""
     expert: Literal["rules", "log", "blind"] = "rules"
-    """`log` follows the recorded ego where there is one. `blind` ignores users and signals."""
+    """The expert drives by `rules`. With `log` it follows the recorded ego, where there is one.
+    With `blind` it keeps its lane, and ignores road users, lights and signs."""
+    rewards: DriveRewards = DriveRewards()
+    """These change or remove the built-in reward terms by name, or add functions of yours."""
+    terminations: DriveTerminations = DriveTerminations()
+    """These change or remove the rules that end an episode, or add functions of yours. Scoring
+    always uses the defaults."""
     render_size: tuple[PositiveInt, PositiveInt] = (960, 540)
-
-    @field_validator("scenes")
-    @classmethod
-    def _mean_one_thing(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        builtins, is_rival = [*NAMES, *GROUPS], holds(*_SUFFIXES)
-        return tuple(one_meaning(name, "scene", builtins, is_rival, "scenes") for name in names)
-
-    @classmethod
-    def file_settings(cls) -> tuple[str, ...]:
-        return (*super().file_settings(), "scenes")
+    """Video frames have this width and height, in pixels."""
 
     def files_of(self, key: str) -> Sequence[Path | str]:
         if key != "scenes":
             return super().files_of(key)
         files: list[Path | str] = []
         for name in self.scenes:
-            is_builtin = name in NAMES or name in GROUPS
-            files += [name] if is_builtin else _recorded_files(Path(name).expanduser())
+            if name in NAMES or name in GROUPS:
+                files.append(name)
+            else:  # The readers' libraries take a second to import.
+                from .recorded.files import usable_files
+
+                files += usable_files(Path(name).expanduser())
         return files
 
     @property
     def vertical_field(self) -> float:
-        """A camera's, in degrees."""
+        """One camera's vertical field of view, in degrees."""
         width, height = self.image_size
         return math.degrees(2 * math.atan(math.tan(math.radians(FIELD / 2)) * height / width))
-
-    def anchored(self) -> Self:
-        def anchor(name: str) -> str:
-            # A name that is no path stays as it is, so that its error can suggest a family.
-            path, built_in = Path(name).expanduser(), name in NAMES or name in GROUPS
-            return str(path.absolute()) if name and not built_in and path.exists() else name
-
-        return self.model_copy(update={"scenes": tuple(map(anchor, self.scenes))})

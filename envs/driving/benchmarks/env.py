@@ -1,4 +1,4 @@
-"""The driving task's benchmarks. docs/benchmarks.md gives their methods and figures."""
+"""The speed of the driving env. docs/benchmarks.md gives their methods and figures."""
 
 import json
 import tempfile
@@ -24,7 +24,7 @@ Stepper = Callable[[], tuple[int, float]]
 
 
 def stepping(threads: int) -> Figures:
-    """Steps a second with 20 other cars at 10 Hz, against highway-env, each on one core.
+    """Measure steps a second with 20 other cars at 10 Hz, against highway-env, each on one core.
 
     One env against one comes first. The batches' ratios are against that one env too.
     """
@@ -51,7 +51,7 @@ def stepping(threads: int) -> Figures:
 
 
 def scaling(threads: int) -> Figures:
-    """Microseconds a step with 20 to 200 road users, on one core."""
+    """Measure the microseconds that a step takes with 20 to 200 road users, on one core."""
     counts = (20, 50, 100, 200)
     rates = _rates({str(n): _own(NUM_ENVS, 200, obs="state", vehicles=n - 1) for n in counts})
     times = np.array([1e6 / rate for rate in rates.values()])
@@ -60,7 +60,7 @@ def scaling(threads: int) -> Figures:
 
 
 def many_scenes(threads: int) -> Figures:
-    """Time and memory to load and step a folder of 1,000 recordings, against one of 100."""
+    """Measure the time and memory to load and step 1,000 recordings, against 100."""
     random, sizes = np.random.default_rng(0), []
     with tempfile.TemporaryDirectory() as root:
         for count in (100, 1000):

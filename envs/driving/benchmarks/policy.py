@@ -11,7 +11,7 @@ import numpy as np
 from simgym.benchmarks.measuring import Figures, time_calls
 from simgym.devices import torch_threads
 from simgym.envs.driving.metrics import open_loop_metrics
-from simgym.envs.driving.open_loop import Record, expert_steps
+from simgym.envs.driving.open_loop import Columns, expert_steps
 from simgym.evaluation.evaluator import Evaluator
 from simgym.latency import Latency
 from simgym.output.progress import track
@@ -31,14 +31,17 @@ _TURN, _TURNS = 10, 40
 """A shared machine's speed wanders within seconds, so the decoders take short turns."""
 
 
-class Scenes(NamedTuple):
-    obs: Record
+class Moments(NamedTuple):
+    """Observations, with the true waypoints [moments, 5, 2] in metres and the speed in m/s."""
+
+    obs: Columns
     truth: Array
     speed: Array
 
 
 def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Figures:
-    """The decoders in both runtimes, on one thread: their work, their times and their errors."""
+    """Measure the work, the time and the errors of each decoder, in both runtimes and on one
+    thread."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT, *names)}
     policies = {runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}
     figures, first = _time(policies, variants), {}
@@ -56,7 +59,7 @@ def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Figures:
 
 
 def rollouts(threads: int, episodes: int = 520) -> Figures:
-    """Greedy decoding against the mean of several samples."""
+    """Compare greedy decoding with the mean of several samples."""
     variants = {f"{count}_rollouts": {"rollouts": count} for count in (1, 2, 4, 8)}
     times = _time({runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}, variants)
     figures = {key: value for key, value in times.items() if key.endswith("p50_ms")}
@@ -69,7 +72,8 @@ def rollouts(threads: int, episodes: int = 520) -> Figures:
 
 
 def latency(threads: int, episodes: int = 260) -> Figures:
-    """Success, with the default's and the baseline's median times in torch scaled by one factor."""
+    """Measure success when the default's and the baseline's median times in torch are scaled by one
+    factor."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT)}
     times = _time({"torch": load_policy(POLICY)}, variants)
     figures: Figures = {}
@@ -83,7 +87,7 @@ def latency(threads: int, episodes: int = 260) -> Figures:
 
 
 @cache
-def _scenes() -> Scenes:
+def _scenes() -> Moments:
     """Moments of the expert's episodes in every family, 3.5 s apart, in a random order."""
     kept, random = [], np.random.default_rng(SEED)
     for step, (obs, labels, _) in enumerate(expert_steps(SCENES // 3, SEED)):
@@ -91,11 +95,11 @@ def _scenes() -> Scenes:
         kept.append(take(obs | {n: labels[n] for n in ("trajectory", "velocity")}, rows))
     whole = {name: np.concatenate([some[name] for some in kept]) for name in kept[0]}
     chosen: Any = take(whole, random.permutation(len(whole["ego"]))[:SCENES])
-    return Scenes(chosen, chosen.pop("trajectory"), np.hypot(*chosen.pop("velocity").T))
+    return Moments(chosen, chosen.pop("trajectory"), np.hypot(*chosen.pop("velocity").T))
 
 
 def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]]) -> Figures:
-    """Of `plan` at a batch of one, from the observation to the dict."""
+    """Time `plan` at a batch of one, from the observation to the dict."""
     scenes = _scenes()
 
     def plan(policy: Runner, changes: Mapping[str, Any], number: int) -> None:
@@ -111,7 +115,10 @@ def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, An
 
 
 def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Figures, list[str]]:
-    """Figures, and the answers as JSON. One that does not parse raises an error."""
+    """Return the metrics, and the answers as JSON.
+
+    An answer that does not parse raises an error.
+    """
     planner, scenes, passes = policy.policy, _scenes(), 0
     answers: list[str] = []
     assert isinstance(planner, Controller)
@@ -136,5 +143,7 @@ def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Figures, list[st
 def _drive(episodes: int, delay: float = 0.0, **overrides: Any) -> dict[str, Any]:
     policy = load_policy(POLICY, **overrides)
     assert policy.env_id
-    with closing(Evaluator(policy.env_id, policy.env_kwargs, episodes, Latency(ms=delay))) as judge:
-        return judge.score(lambda _: policy, SEED)
+    with closing(
+        Evaluator(policy.env_id, policy.env_kwargs, episodes, Latency(ms=delay))
+    ) as scorer:
+        return scorer.score(lambda _: policy, SEED)

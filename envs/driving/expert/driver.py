@@ -1,15 +1,17 @@
 """The expert for a batch: its actions, and the labels that a policy learns from."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from simgym.camera.rig import Rig
 from simgym.envs.driving.expert import planning, sightings, words
-from simgym.envs.driving.model.scene import NONE, Capacity, Scene
-from simgym.envs.driving.observations import vectors as observation
+from simgym.envs.driving.model.scene import NONE, Scene
+from simgym.envs.driving.observations import vectors
+from simgym.envs.driving.observations.logged import is_on_log
 from simgym.envs.driving.settings import DriveSettings
-from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE, WAYPOINTS
+from simgym.envs.driving.sim.tracking import PLAN, WAYPOINT_SCALE, WAYPOINTS
 from simgym.utils.arrays import Array
 from simgym.utils.threads import share_out
 
@@ -18,34 +20,43 @@ from .flags import FLAGS, TRAITS
 
 
 class Expert:
+    """The expert of a batch of scenes, which reads their present state alone."""
+
     def __init__(self, scenes: Scene, settings: DriveSettings, rig: Rig | None = None) -> None:
         self._scenes, self._settings = scenes, settings
-        self._ids, self._style = (
-            np.arange(len(scenes.status)),
-            planning.STYLES.index(settings.expert),
-        )
+        self._ids = np.arange(len(scenes.status))
+        self._style = planning.STYLES.index(settings.expert)
         self._sightings = sightings.Sightings(scenes, settings, rig)
 
     def plan(self) -> planning.Plans:
-        scenes, plans = self._scenes, planning.Plans.empty(len(self._ids))
-        room = Capacity(users=scenes.users.shape[1], gates=scenes.gates.shape[1])
-
-        def work(ids: Array) -> None:
-            planning.plan(scenes, self._style, Scene.empty(1, room), plans, ids)
-
+        """Roll the expert out for 5 s in a copy of every scene."""
+        plans = planning.Plans.empty(len(self._ids))
+        work = partial(planning.plan, self._scenes, self._style, self._scenes.copy(), plans)
         share_out(work, self._ids, self._settings.num_threads, least=8)
         return plans
 
     def action(self, plans: planning.Plans | None = None) -> Array:
-        count = len(self._ids)
+        """Return the actions [envs, actions], from `plans` if those are at hand."""
         if self._settings.action == "trajectory":
-            actions = ((plans or self.plan()).waypoints / WAYPOINT_SCALE).reshape(count, -1)
-        else:
-            actions, waypoints = np.empty((count, 2)), np.empty((count, WAYPOINTS, 2))
-            planning.control(self._scenes, self._style, waypoints, actions, self._ids)
-        return actions.clip(-1, 1).astype(np.float32)
+            return _as_action((plans or self.plan()).waypoints / WAYPOINT_SCALE)
+        return _as_action(self._control(self._ids)[0])
+
+    def compare_with_log(self, actions: Array, live: Array) -> None:
+        """Before a step, take off its log each `live` ego whose action is not the log's."""
+        ids = np.flatnonzero(live & is_on_log(self._scenes))
+        controls, waypoints = self._control(ids)
+        logged = _as_action(controls if actions.shape[1] == 2 else waypoints / WAYPOINT_SCALE)
+        self._scenes.episode["off_log"][ids] = np.abs(logged - actions)[ids].max(1) > 1e-5
+
+    def _control(self, ids: Array) -> tuple[Array, Array]:
+        """Return the controls [envs, 2] and any log's waypoints [envs, 5, 2], in the rows `ids`."""
+        count = len(self._ids)
+        controls, waypoints = np.zeros((count, 2)), np.zeros((count, WAYPOINTS, 2))
+        planning.control(self._scenes, self._style, waypoints, np.empty(count, PLAN), controls, ids)
+        return controls, waypoints
 
     def labels(self) -> dict[str, Array]:
+        """Return the labels that `describe_labels` lists, with a row for each env."""
         scenes, plans = self._scenes, self.plan()
         kinds = scenes.users["kind"][self._ids, plans.subject]
         kinds[plans.subject == NONE] = NONE
@@ -57,12 +68,18 @@ class Expert:
             "lateral": plans.lateral,
             "trajectory": plans.waypoints.astype(np.float32),
             "logged": plans.logged,
-            "road": observation.sense(scenes, state=True)["road"],
+            "road": vectors.sense(scenes, state=True)["road"],
         }
 
 
+def _as_action(values: Array) -> Array:
+    return values.reshape(len(values), -1).clip(-1, 1).astype(np.float32)
+
+
 def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, Any]:
-    ego, road = (list(observation.NOISE[part]) for part in ("ego", "road"))
+    """Return the env's `label_spec`, for an action of that size and an image of that many
+    `frames`."""
+    ego, road = (list(vectors.NOISE[part]) for part in ("ego", "road"))
     return {
         "action": {"shape": [actions]},
         "critical_objects": {"shape": [len(FLAGS)], "names": list(FLAGS)},
@@ -87,7 +104,7 @@ def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, A
 
 
 def as_answer(labels: dict[str, Array]) -> dict[str, Any]:
-    """One env's labels as JSON in four sections."""
+    """Return one env's labels as JSON in four sections."""
     answers = np.where(labels["critical_objects"], "yes", "no").tolist()
     return {
         "critical_objects": dict(zip(FLAGS, answers, strict=True)),

@@ -26,7 +26,7 @@ FLAGS = (
 NEARBY, PEDESTRIAN, CYCLIST, CONSTRUCTION, ELEMENT, WEATHER, HAZARD, EMERGENCY = k.codes(8)
 ANIMAL, SPECIAL, CONFLICTING, DOOR, VEHICLE, CAUSE = k.codes(14)[8:]
 TRAITS = (*FLAGS, "vehicle", "cause", "green", "yellow", "red", "stop_sign")
-"""What can be said of one thing in sight."""
+"""What can be said of one visible road user or signal."""
 
 FLAG_OF_KIND = (
     *(NEARBY, NEARBY, SPECIAL, SPECIAL, EMERGENCY, NEARBY, CYCLIST, PEDESTRIAN, ANIMAL),
@@ -39,7 +39,9 @@ _RANGE = 80.0
 _CONFLICT_SECONDS = 5.0
 
 
-class Sight(NamedTuple):
+class Frustum(NamedTuple):
+    """What the cameras' frames take in."""
+
     yaws: Array
     """The cameras' directions, in radians."""
     down: float
@@ -61,15 +63,15 @@ def _hides(user: Record, ego: Record, x: float, y: float, z: float) -> bool:
 
 
 @kernel
-def _sees(scene: Scene, sight: Sight, point: tuple[float, float, float], own: int) -> bool:
+def _sees(scene: Scene, frustum: Frustum, point: tuple[float, float, float], own: int) -> bool:
     """The user `own` is not counted as being in the way."""
     ego, (x, y, z) = scene.users[EGO], point
     ahead, left = seen_from(pose_of(ego), x, y)
     distance, framed = math.hypot(ahead, left), False
-    for yaw in sight.yaws:
+    for yaw in frustum.yaws:
         depth = ahead * math.cos(yaw) + left * math.sin(yaw)
         within = depth >= distance * math.cos(math.radians(FIELD / 2))
-        framed = framed or (within and sight.down * depth < z - EYE_HEIGHT < sight.up * depth)
+        framed = framed or (within and frustum.down * depth < z - EYE_HEIGHT < frustum.up * depth)
     if not framed or distance > 1.4 * visibility(scene.status):
         return False
     for index in range(1, scene.status.users):
@@ -87,8 +89,8 @@ def _conflicts(scene: Scene, ego: Record, other: Record) -> bool:
     own, theirs = scene.gates[ego.gate], scene.gates[other.gate]
     gap = to_line(theirs, other)
     first = gap < 0 or theirs.rank > own.rank or other.kind == k.AMBULANCE
-    soon = time_to(gap, other.speed, other.wish) < _CONFLICT_SECONDS
-    return bool(own.foes >> other.gate & 1 and first and soon)
+    soon = time_to(gap, other.speed, other.desired_speed) < _CONFLICT_SECONDS
+    return bool(own.conflicts >> other.gate & 1 and first and soon)
 
 
 @kernel
@@ -98,19 +100,19 @@ def _place(ego: Record, point: tuple[float, float, float], place: Array) -> None
 
 
 @kernel
-def _look_at_signal(scene: Scene, sight: Sight, place: Array, traits: Array) -> None:
-    ego, index = scene.users[EGO], scene.gates[scene.tally.gate].signal
+def _look_at_signal(scene: Scene, frustum: Frustum, place: Array, traits: Array) -> None:
+    ego, index = scene.users[EGO], scene.gates[scene.episode.gate].signal
     signal, colour = scene.signals[index], shown(scene, index)
     point = signal.x, signal.y, SIGN_HEIGHT if colour == k.STOP_SIGN else LIGHT_HEIGHT
     distance = math.hypot(signal.x - ego.x, signal.y - ego.y)
-    if distance < _RANGE and _sees(scene, sight, point, NONE):
+    if distance < _RANGE and _sees(scene, frustum, point, NONE):
         _place(ego, point, place)
         traits[ELEMENT], traits[CAUSE + colour] = distance < _RANGES[ELEMENT], colour != k.DARK
 
 
 @kernel
 def look(
-    scenes: Scene, sight: Sight, causes: Array, subjects: Array, places: Array, traits: Array
+    scenes: Scene, frustum: Frustum, causes: Array, subjects: Array, places: Array, traits: Array
 ) -> None:
     """Fill in the rows of the road users that a camera sees. The ego's row is the next signal's.
 
@@ -121,8 +123,8 @@ def look(
     for env in range(len(traits)):
         scene = scene_of(scenes, env)
         status, ego = scene.status, scene.users[EGO]
-        if scene.tally.gate != NONE and scene.gates[scene.tally.gate].signal != NONE:
-            _look_at_signal(scene, sight, places[env, EGO], traits[env, EGO])
+        if scene.episode.gate != NONE and scene.gates[scene.episode.gate].signal != NONE:
+            _look_at_signal(scene, frustum, places[env, EGO], traits[env, EGO])
         rival = subjects[env] if causes[env] in (c.GIVE_WAY, c.CROSSING, c.CUTTING_IN) else NONE
         for index in range(1, status.users):
             user, place, row = scene.users[index], places[env, index], traits[env, index]
@@ -130,7 +132,7 @@ def look(
             vehicle, point = user.kind < k.CYCLIST, (user.x, user.y, 0.75 * user.height)
             if user.mode == k.ABSENT or distance > (_RANGE if vehicle else _RANGES[own]):
                 continue
-            if _sees(scene, sight, point, index):
+            if _sees(scene, frustum, point, index):
                 _place(ego, point, place)
                 place[3], place[4] = rotated_into(pose_of(ego), user.vx, user.vy)
                 row[VEHICLE], row[CAUSE] = vehicle, index == subjects[env]

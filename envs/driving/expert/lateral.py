@@ -29,6 +29,8 @@ _COMMITTED = 0.7
 
 
 class Course(NamedTuple):
+    """Where across the road the expert heads, for which cause, and because of which user."""
+
     aim: float
     """The offset to make for."""
     cause: int
@@ -36,8 +38,8 @@ class Course(NamedTuple):
 
 
 @kernel
-def sight(scene: Scene, ego: Record, other: Record) -> tuple[bool, OnLane]:
-    """Whether a user is near enough to matter, and where it is on the ego's lane."""
+def find_on_lane(scene: Scene, ego: Record, other: Record) -> tuple[bool, OnLane]:
+    """Return whether a user is near enough to matter, and where it is on the ego's lane."""
     ahead, left = seen_from(pose_of(ego), other.x, other.y)
     if other.mode == k.ABSENT or not -60.0 < ahead < RANGE or abs(left) > 40 + 0.5 * ahead:
         return False, OnLane(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
@@ -46,11 +48,13 @@ def sight(scene: Scene, ego: Record, other: Record) -> tuple[bool, OnLane]:
 
 @kernel
 def gap_to(ego: Record, seen: OnLane) -> float:
+    """Return the metres along the lane from the ego's front to another's tail."""
     return float(seen.s - seen.half_length - ego.s - ego.half_length)
 
 
 @kernel
 def is_passable(other: Record) -> bool:
+    """Return whether the ego may go around a user, and need not wait behind it."""
     return bool(other.mode == k.PARKED or (other.kind == k.CYCLIST and other.mode == k.DRIVING))
 
 
@@ -63,7 +67,7 @@ def _obstruction(scene: Scene, ego: Record) -> tuple[int, float, float, float]:
         other = scene.users[index]
         if not is_passable(other):
             continue
-        near, seen = sight(scene, ego, other)
+        near, seen = find_on_lane(scene, ego, other)
         half = ego.half_width + 0.35
         beyond = seen.s + seen.half_length - ego.s + ego.half_length + 0.8 * seen.speed
         if near and beyond > 0 and sweeps(seen, 0.0, -half, half):
@@ -83,7 +87,7 @@ def _room_at(scene: Scene, ego: Record, aim: float, seconds: float) -> tuple[int
     pace = limit
     for index in range(1, scene.status.users):
         other = scene.users[index]
-        near, seen = sight(scene, ego, other)
+        near, seen = find_on_lane(scene, ego, other)
         own_lane = abs(seen.d) < 1.2 and abs(seen.drift) < 0.3
         if not near or own_lane or (is_passable(other) and aim > 0 > seen.d):
             continue
@@ -91,7 +95,7 @@ def _room_at(scene: Scene, ego: Record, aim: float, seconds: float) -> tuple[int
             continue
         gap = gap_to(ego, seen)
         if other.cos * ego.cos + other.sin * ego.sin < -0.3:
-            meeting = (max(-seen.speed, other.wish) + 0.5 * (ego.speed + limit)) * seconds
+            meeting = (max(-seen.speed, other.desired_speed) + 0.5 * (ego.speed + limit)) * seconds
             unsafe = -2 * seen.half_length - 1.0 < gap < meeting
         elif seen.s > ego.s:
             unsafe = gap < 3.0 or follow(ego.speed, gap, seen.speed, 0.7) < -1.0
@@ -125,6 +129,7 @@ def _side_to_overtake(scene: Scene, ego: Record) -> float:
 
 @kernel
 def choose_course(scene: Scene) -> Course:
+    """Decide whether to keep the lane, to pass an obstacle or to overtake."""
     status, ego = scene.status, scene.users[EGO]
     lane = scene.lanes[ego.lane]
     if status.passing and (lane.left != NONE or lane.oncoming):
@@ -154,14 +159,14 @@ def _look_ahead(ego: Record) -> float:
 
 @kernel
 def offset_after(ego: Record, aim: float, distance: float) -> float:
-    """About where `steer` has the ego after `distance`."""
+    """Estimate the offset in metres at which `steer` has the ego after `distance`."""
     most = _slope(ego) * max(distance - 0.25 * _look_ahead(ego), 0.0)
     return float(ego.d + clamp(aim - ego.d, -most, most))
 
 
 @kernel
 def steer(scene: Scene, aim: float) -> float:
-    """The lane's curvature, plus that which pursues the offset `aim`."""
+    """Return the curvature in 1/m that follows the lane and pursues the offset `aim`."""
     ego = scene.users[EGO]
     lane, reach = scene.lanes[ego.lane], _look_ahead(ego)
     bend = 0.0

@@ -13,7 +13,7 @@ from simgym.envs.driving.model.scene import DT, EGO, NONE, Record, Scene
 from simgym.jit import kernel
 from simgym.jit.spatial import clamp
 
-from .lateral import Course, gap_to, is_passable, offset_after, sight
+from .lateral import Course, find_on_lane, gap_to, is_passable, offset_after
 
 _HEADWAY, _JERK = 1.4, 3.0
 _ROOM_TO_PULL_OUT = 7.0
@@ -24,6 +24,8 @@ _NOTICEABLE = 0.25
 
 
 class Pace(NamedTuple):
+    """An acceleration in m/s², with its cause and the user that is the cause, or -1."""
+
     acceleration: float
     cause: int
     subject: int
@@ -37,6 +39,7 @@ def _caution(status: Record) -> float:
 
 @kernel
 def free_pace(scene: Scene) -> Pace:
+    """Return the pace on an empty road, which only the limit, bends and grip set."""
     status, ego = scene.status, scene.users[EGO]
     bend = f.bend_speed(scene.points, scene.lanes[ego.lane], ego)
     acceleration = f.cruise(ego.speed, _caution(status) * min(bend, status.limit), 4.0)
@@ -68,7 +71,7 @@ def _is_in_the_way(ego: Record, other: Record, seen: OnLane, aim: float) -> bool
 def _behind(status: Record, ego: Record, other: Record, seen: OnLane, room: float) -> float:
     """IDM, but no harder than twice what keeps them apart, so that a cut-in causes no panic."""
     gap, speed = gap_to(ego, seen) - room, max(seen.speed, 0.0)
-    braking = min(f.COMFORTABLE, 0.4 * status.grip * GRAVITY)
+    braking = min(f.USUAL_BRAKING, 0.4 * status.grip * GRAVITY)
     if seen.speed < 0.3:
         return f.stop_within(ego.speed, gap - f.STANDSTILL_GAP, braking)
     wanted = f.follow(ego.speed, gap, speed, _HEADWAY / _caution(status) ** 2)
@@ -91,11 +94,12 @@ def _cause_of(ego: Record, seen: OnLane) -> int:
 
 @kernel
 def choose_pace(scene: Scene, course: Course) -> Pace:
+    """Return the lowest acceleration that the road, a rule or a user on `course` asks for."""
     status, ego = scene.status, scene.users[EGO]
     free = pace = free_pace(scene)
     if ego.held != GO and ego.gate != NONE:
         gap = to_line(scene.gates[ego.gate], ego) - _SHORT_OF_LINE
-        stop = f.stop_within(ego.speed, gap, min(f.COMFORTABLE, 0.4 * status.grip * GRAVITY))
+        stop = f.stop_within(ego.speed, gap, min(f.USUAL_BRAKING, 0.4 * status.grip * GRAVITY))
         if stop < pace.acceleration:
             cause = (
                 c.LIGHT if ego.held == AT_LIGHT else c.SIGN if ego.held == AT_SIGN else c.GIVE_WAY
@@ -103,7 +107,7 @@ def choose_pace(scene: Scene, course: Course) -> Pace:
             pace = Pace(stop, cause, NONE)
     for index in range(1, status.users):
         other = scene.users[index]
-        near, seen = sight(scene, ego, other)
+        near, seen = find_on_lane(scene, ego, other)
         ahead = near and seen.s + min(seen.half_length - ego.half_length, 0.0) > ego.s
         if ahead and _is_in_the_way(ego, other, seen, course.aim):
             waits = status.passing and course.cause != c.PASSING and other.kind != k.CYCLIST
@@ -121,7 +125,7 @@ def choose_pace(scene: Scene, course: Course) -> Pace:
 
 @kernel
 def smoothed(ego: Record, acceleration: float) -> float:
-    """Within a comfortable jerk, unless it has to brake hard."""
+    """Limit an acceleration to a comfortable jerk, unless the ego has to brake hard."""
     if acceleration < -3.5:
         return acceleration
     if ego.speed < 0.3 and acceleration < 0.05:

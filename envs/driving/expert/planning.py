@@ -1,7 +1,7 @@
 """The expert's control, and its plan, which is where that control leads in a copy of the scene.
 
 In the copy, lights keep their colour, nobody begins a lane change and no scripted event begins. So
-the plan holds nothing that a driver could not foresee.
+the plan holds nothing that a driver could not predict.
 """
 
 from typing import NamedTuple, Self
@@ -15,8 +15,8 @@ from simgym.envs.driving.model.geometry import moved, point_at, pose_at, pose_of
 from simgym.envs.driving.model.rules import shown, to_line
 from simgym.envs.driving.model.scene import DT, EGO, NONE, Record, Scene, scene_of
 from simgym.envs.driving.sim import tracking
-from simgym.envs.driving.sim.stepping import tick
-from simgym.jit import inlined, kernel
+from simgym.envs.driving.sim.traffic import advance
+from simgym.jit import kernel
 from simgym.jit.spatial import clamp
 from simgym.utils.arrays import Array
 
@@ -33,6 +33,8 @@ _CAUSE_TICKS = 20
 
 
 class Plans(NamedTuple):
+    """The expert's plans for a batch, with the codes of causes.py."""
+
     waypoints: Array
     """[envs, 5, 2], in metres."""
     logged: Array
@@ -77,58 +79,44 @@ def _read_log(scene: Scene, waypoints: Array) -> int:
 
 
 @kernel
-def control(scenes: Scene, style: int, waypoints: Array, actions: Array, ids: Array) -> None:
-    """`waypoints` [envs, 5, 2] is working memory."""
+def control(
+    scenes: Scene, style: int, waypoints: Array, followed: Array, actions: Array, ids: Array
+) -> None:
+    """Write the controls of the envs `ids` into `actions` [envs, 2].
+
+    Where a log drives, its `waypoints` [envs, 5, 2] and their `PLAN` in `followed` [envs] are
+    written too.
+    """
     for env in ids:
         scene = scene_of(scenes, env)
-        ego = scene.users[EGO]
+        ego, log = scene.users[EGO], followed[env]
         if style == LOG and ego.log_count:
             _read_log(scene, waypoints[env])
-            log = tracking.read_plan(ego, waypoints[env])
-            acceleration, steering = log.acceleration, tracking.pursue(scene.status, ego, log, 0.0)
+            tracking.read_plan(ego, waypoints[env], log)
+            acceleration, steering = log.acceleration, tracking.pursue(scene.status, ego, log)
         else:
             acceleration, steering, _, _ = _decide(scene, style == BLIND)
         car.to_action(ego, acceleration, steering, actions[env])
 
 
-@inlined
-def _imagine(scenes: Scene, env: int, spare: Scene) -> Scene:
-    """A copy of what changes, in the first row of `spare`, less the users that are out of reach."""
-    real = scene_of(scenes, env)
-    spare.status[0] = scenes.status[env]
-    status, users, order, gates = spare.status[0], spare.users[0], spare.order[0], spare.gates[0]
-    status.foreseen, status.bias, ego = True, 0.0, real.users[EGO]
+@kernel
+def _begin_rollout(scene: Scene) -> None:
+    """Freeze the lights and the scripts of a copied scene, and remove the users out of reach."""
+    status, ego = scene.status, scene.users[EGO]
+    status.in_rollout, status.bias = True, 0.0
     for index in range(status.users):
-        users[index], order[index] = real.users[index], real.order[index]
-        user = users[index]
+        user = scene.users[index]
         if (user.x - ego.x) ** 2 + (user.y - ego.y) ** 2 > RANGE**2:
             user.mode, user.log_count = k.ABSENT, 0
-    for index in range(status.gates):
-        gates[index] = real.gates[index]
-    return Scene(
-        status,
-        real.tally,
-        users,
-        order,
-        gates,
-        real.trail,
-        real.lanes,
-        real.points,
-        real.signals,
-        real.colours,
-        real.edges,
-        real.blocks,
-        real.logs,
-    )
 
 
 @kernel
-def _first_foe(scene: Scene, ego: Record) -> int:
+def _first_conflicting(scene: Scene, ego: Record) -> int:
     """Of those to whom the ego gives way, the one who is furthest along."""
     own, found, least = scene.gates[ego.gate], NONE, 1e9
     for index in range(1, scene.status.users):
         other = scene.users[index]
-        if other.mode == k.DRIVING and other.gate != NONE and own.foes >> other.gate & 1:
+        if other.mode == k.DRIVING and other.gate != NONE and own.conflicts >> other.gate & 1:
             gate = scene.gates[other.gate]
             gap = to_line(gate, other)
             if (gate.taken or (gate.rank > own.rank and gate.arrival < 30.0)) and gap < least:
@@ -140,7 +128,7 @@ def _first_foe(scene: Scene, ego: Record) -> int:
 def _name_cause(scene: Scene, course: Course, pace: Pace) -> tuple[int, int]:
     ego = scene.users[EGO]
     if pace.cause == c.GIVE_WAY:
-        return pace.cause, _first_foe(scene, ego)
+        return pace.cause, _first_conflicting(scene, ego)
     if pace.cause == c.LIGHT and shown(scene, scene.gates[ego.gate].signal) == k.YELLOW:
         return c.YELLOW, NONE
     own_doing = pace.subject == course.subject or pace.cause <= c.BEND
@@ -189,9 +177,11 @@ def _name_manoeuvre(scene: Scene, plans: Plans, env: int, aim: float, reached: f
 
 
 @kernel
-def plan(scenes: Scene, style: int, spare: Scene, plans: Plans, ids: Array) -> None:
+def plan(scenes: Scene, style: int, copies: Scene, plans: Plans, ids: Array) -> None:
+    """Fill in the rows `ids` of `plans`, by rolling the expert out in `copies` of `scenes`."""
     for env in ids:
-        real, scene = scene_of(scenes, env), _imagine(scenes, env, spare)
+        real, scene = scene_of(scenes, env), scene_of(copies, env)
+        _begin_rollout(scene)
         start, ego, waypoints = pose_of(real.users[EGO]), scene.users[EGO], plans.waypoints[env]
         cause, subject, aim = c.CLEAR, NONE, 0.0
         for ticks in range(tracking.WAYPOINTS * _TICKS_A_WAYPOINT):
@@ -200,7 +190,9 @@ def plan(scenes: Scene, style: int, spare: Scene, plans: Plans, ids: Array) -> N
                 named = _name_cause(scene, course, pace)
                 if named[0] > cause:
                     (cause, subject), aim = named, course.aim
-            tick(scene, acceleration, steering)
+            car.drive(scene.status, ego, acceleration, steering, DT)
+            car.locate(scene)
+            advance(scene)
             number = ticks // _TICKS_A_WAYPOINT
             waypoints[number, 0], waypoints[number, 1] = seen_from(start, ego.x, ego.y)
         if style == LOG and ego.log_count:

@@ -48,11 +48,12 @@ LENGTH = _TOKENS.shape[-1]
 
 
 def explain(causes: Array, kinds: Array, wet: Array) -> Array:
-    """Tokens [envs, LENGTH], padded with zeros. A kind of -1 is nobody in particular."""
+    """Return tokens [envs, LENGTH], padded with zeros. A kind of -1 is nobody in particular."""
     tokens: Array = _TOKENS[causes, kinds, wet.astype(int)]
     return tokens
 
 
 def decode(tokens: Array) -> str:
+    """Return the sentence of one env's tokens."""
     text = " ".join(VOCABULARY[token] for token in tokens if token)
     return text.replace(" ,", ",").replace(" .", ".")

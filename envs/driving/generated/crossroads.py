@@ -17,7 +17,7 @@ from simgym.envs.driving.model.geometry import (
     set_pose,
 )
 from simgym.envs.driving.model.optics import LIGHT_HEIGHT
-from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.random_numbers import bernoulli, uniform
 from simgym.envs.driving.model.scene import NONE, SPACING, Record, Scene
 from simgym.jit import kernel
 
@@ -32,6 +32,7 @@ Pair = tuple[int, int]
 
 @kernel
 def lane_of(arm: int, way: int) -> int:
+    """Return the index of the lane that takes `way` through the junction from `arm`."""
     return _SPINES + WAYS * arm + way
 
 
@@ -78,7 +79,7 @@ def _lay_way(scene: Scene, arm: int, way: int, lanes: Pair, mouths: tuple[float,
 
     lane.gate = WAYS * arm + way
     gate = scene.gates[lane.gate]
-    gate.at, gate.next, gate.signal, gate.foes = lane.count * SPACING - skip, NONE, NONE, 0
+    gate.at, gate.next, gate.signal, gate.conflicts = lane.count * SPACING - skip, NONE, NONE, 0
     pose = _on_arm(scene, arm, -mouths[arm % 2], d_in)
     pieces = _fillet(pose, _on_arm(scene, onto, mouths[onto % 2], d_out))
     gate.exit = gate.at + pieces[0] + pieces[1] + pieces[2]
@@ -152,13 +153,16 @@ def _add_signal(scene: Scene, arm: int, lanes: Pair, mouth: float, lights: bool)
 
 @kernel
 def lay_junction(scene: Scene, wide: bool, lights: bool, minor: int) -> Pair:
-    """The road `minor`, 0 or 1, has no priority, and stop signs unless there are lights. With
-    lights, signal `n` is arm `n`'s. Return each road's lanes a side."""
+    """Lay out a junction, and return each road's lanes a side.
+
+    The road `minor`, 0 or 1, has no priority, and has stop signs unless there are lights. With
+    lights, signal `n` is arm `n`'s.
+    """
     status = scene.status
     width, angle = uniform(status, 3.3, 3.8), math.radians(uniform(status, 76.0, 104.0))
     lanes = (
-        1 + (wide or (chance(status, 0.35) and (lights or minor == 1))),
-        1 + (wide or (chance(status, 0.35) and (lights or minor == 0))),
+        1 + (wide or (bernoulli(status, 0.35) and (lights or minor == 1))),
+        1 + (wide or (bernoulli(status, 0.35) and (lights or minor == 0))),
     )
     for heading in (0.0, angle):
         _lay_spine(scene, heading, width)
@@ -179,6 +183,6 @@ def lay_junction(scene: Scene, wide: bool, lights: bool, minor: int) -> Pair:
     for a in range(status.gates):
         for b in range(a // WAYS * WAYS):
             if _ways_meet(scene, scene.lanes[_SPINES + a], scene.lanes[_SPINES + b]):
-                scene.gates[a].foes |= 1 << b
-                scene.gates[b].foes |= 1 << a
+                scene.gates[a].conflicts |= 1 << b
+                scene.gates[b].conflicts |= 1 << a
     return lanes

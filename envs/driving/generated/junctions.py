@@ -4,12 +4,10 @@ from simgym.envs.driving.generated import crossroads as c
 from simgym.envs.driving.generated import names as n
 from simgym.envs.driving.model import kinds as k
 from simgym.envs.driving.model.following import bend_speed, cruise
-from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.random_numbers import bernoulli, uniform
 from simgym.envs.driving.model.scene import DT, Record, Scene
-from simgym.envs.driving.model.spawning import add_user
+from simgym.envs.driving.model.spawning import add_ego, add_platoon, add_user, any_vehicle
 from simgym.jit import kernel
-
-from .traffic import add_ego, add_platoon, any_vehicle
 
 _YELLOW, _ALL_RED = 4.0, 2.0
 
@@ -19,8 +17,8 @@ def _seconds_to(scene: Scene, ego: Record, s: float) -> float:
     """How long the ego would take if nothing were in its way."""
     start, speed, seconds = ego.s, ego.speed, 0.0
     while ego.s < s:
-        wish = min(scene.status.limit, bend_speed(scene.points, scene.lanes[ego.lane], ego))
-        ego.speed += cruise(ego.speed, wish, 3.0) * DT
+        desired = min(scene.status.limit, bend_speed(scene.points, scene.lanes[ego.lane], ego))
+        ego.speed += cruise(ego.speed, desired, 3.0) * DT
         ego.s, seconds = ego.s + ego.speed * DT, seconds + DT
     ego.s, ego.speed = start, speed
     return seconds
@@ -49,8 +47,8 @@ def _add_stream(scene: Scene, arm: int, seconds: float, count: int, turning: flo
         user = scene.users[index]
         # The lanes of a road with one lane a side are the same up to the line.
         single = scene.gates[user.gate].at == scene.gates[user.gate + 2].at
-        if user.kind <= k.PICKUP and chance(status, turning):
-            user.lane += 2 if single and chance(status, 0.6) else -1
+        if user.kind <= k.PICKUP and bernoulli(status, turning):
+            user.lane += 2 if single and bernoulli(status, 0.6) else -1
             user.gate = scene.lanes[user.lane].gate
 
 
@@ -69,7 +67,7 @@ def _choose_way(status: Record, family: int) -> int:
 @kernel
 def _add_ambulance(scene: Scene, meeting: float) -> None:
     status = scene.status
-    arm, speed = 1 if chance(status, 0.5) else 3, uniform(status, 10.0, 13.0)
+    arm, speed = 1 if bernoulli(status, 0.5) else 3, uniform(status, 10.0, 13.0)
     lane = c.lane_of(arm, c.INNER)
     gate = scene.gates[scene.lanes[lane].gate]
     crossing = gate.at + (gate.exit - gate.at) * (0.35 if arm == 1 else 0.65)
@@ -78,11 +76,12 @@ def _add_ambulance(scene: Scene, meeting: float) -> None:
 
 @kernel
 def junction_scene(scene: Scene, family: int) -> None:
+    """Draw the map, the ego, the lights and the traffic of a family that plays at a junction."""
     status = scene.status
     status.limit = uniform(status, 9.0, 13.5)
     stops = family == n.STOP_SIGN or family == n.RAINY_STOP_LEFT
     across = family == n.ONCOMING or family == n.NIGHT_LEFT_TURN
-    lights = not stops and (family != n.ONCOMING or chance(status, 0.5))
+    lights = not stops and (family != n.ONCOMING or bernoulli(status, 0.5))
     c.lay_junction(scene, family == n.MULTILANE_RIGHT_TURN, lights, 0 if stops else 1)
     status.route = c.lane_of(0, _choose_way(status, family))
     gate = scene.gates[scene.lanes[status.route].gate]
@@ -100,7 +99,7 @@ def junction_scene(scene: Scene, family: int) -> None:
         # It turns green for a car that waits at it.
         red, green = -9.0, arrival - uniform(status, 0.5, 1.5)
         add_user(scene, any_vehicle(status, 0.0), status.route, gate.at - 4.5, 0.0, 0.0)
-        scene.users[status.users - 1].wish = 0.6 * status.limit
+        scene.users[status.users - 1].desired_speed = 0.6 * status.limit
     if lights:
         _set_lights(scene, red, green)
     if family == n.EMERGENCY:
@@ -112,6 +111,6 @@ def junction_scene(scene: Scene, family: int) -> None:
             # The platoon's head is timed to meet an ego that does not give way.
             count, turning = int(uniform(status, 2.0, 4.0)), 0.0
             seconds = middle - uniform(status, 0.3, 0.9)
-            if chance(status, 0.75):
+            if bernoulli(status, 0.75):
                 _add_stream(scene, arm, seconds - uniform(status, 2.2, 3.0), 1, 0.0)
         _add_stream(scene, arm, seconds, count, turning)

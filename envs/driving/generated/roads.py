@@ -6,12 +6,16 @@ from simgym.envs.driving.generated import laying
 from simgym.envs.driving.generated import names as n
 from simgym.envs.driving.model import kinds as k
 from simgym.envs.driving.model.geometry import pose_at, pose_of, set_pose, turned
-from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.random_numbers import bernoulli, uniform
 from simgym.envs.driving.model.scene import EGO, NONE, Record, Scene
-from simgym.envs.driving.model.spawning import add_crosser, add_user
+from simgym.envs.driving.model.spawning import (
+    add_crosser,
+    add_ego,
+    add_platoon,
+    add_user,
+    any_vehicle,
+)
 from simgym.jit import kernel
-
-from .traffic import add_ego, add_platoon, any_vehicle
 
 VIEW = 170.0
 """How much road there is beyond the goal."""
@@ -29,7 +33,8 @@ def _lay_spine(scene: Scene, length: float, width: float) -> Record:
     while done < length:
         piece = min(uniform(status, 50.0, 110.0), length - done + 1e-3)
         curvature = -math.copysign(uniform(status, 0.2, 1.0), heading) / tightest
-        curvature *= chance(status, 0.8) * min(1.0, (abs(heading) + 0.6) / abs(piece * curvature))
+        share = min(1.0, (abs(heading) + 0.6) / abs(piece * curvature))
+        curvature *= bernoulli(status, 0.8) * share
         skip = laying.lay_arc(scene, spine, pose, piece, curvature, skip)
         pose = laying.along_arc(pose, piece, curvature)
         done, heading = done + piece, heading + piece * curvature
@@ -65,7 +70,7 @@ def _lay_road(
 def _fill_lanes(scene: Scene, lanes: int, vehicles: int, spacing: float) -> None:
     """Traffic around the ego, with a slow vehicle ahead of it and often one that cuts in."""
     status, ego = scene.status, scene.users[EGO]
-    cutting = 1 + (ego.lane if ego.lane < lanes else lanes - 2) if chance(status, 0.7) else NONE
+    cutting = 1 + (ego.lane if ego.lane < lanes else lanes - 2) if bernoulli(status, 0.7) else NONE
     for number in range(vehicles):
         lane, row = 1 + (ego.lane - 1 + number) % lanes, number // lanes
         # Rows go ahead, ahead and behind, in turn.
@@ -79,7 +84,7 @@ def _fill_lanes(scene: Scene, lanes: int, vehicles: int, spacing: float) -> None
         if lane == ego.lane and place < 0:
             user.speed = min(user.speed, ego.speed)
         if lane == cutting and row == 0:
-            user.speed = user.wish = user.amount = status.limit - uniform(status, 3.5, 6.0)
+            user.speed = user.desired_speed = user.amount = status.limit - uniform(status, 3.5, 6.0)
             user.act, user.cue = k.CUT_IN, uniform(status, 16.0, 26.0)
 
 
@@ -99,7 +104,7 @@ def _add_parked_cars(scene: Scene, s: float, width: float) -> None:
     status, lane = scene.status, scene.status.route
     side = -min(width / 2, 1.7) + uniform(status, 0.0, 0.1)
     for number in range(-4, 5):
-        if number == 0 or chance(status, 0.6):
+        if number == 0 or bernoulli(status, 0.6):
             parked = add_user(scene, k.CAR, lane, s + 7.0 * number, side - 0.95, -1.0)
             if number == 0:
                 door = add_user(scene, k.DOOR, lane, s + 0.2, side, -1.0)
@@ -113,11 +118,11 @@ def _add_crossers(scene: Scene, kind: int, s: float, lanes: tuple[int, int], wid
     right, left = -0.5 * width - 0.5, (lanes[0] + lanes[1] - 0.5) * width + 0.5
     speed = uniform(status, 1.1, 1.8) * (1.0 if kind == k.PEDESTRIAN else 1.9)
     back = max(uniform(status, 0.8, 2.0), uniform(status, 2.9, 3.6) * speed + right)
-    d = right - back if chance(status, 0.65) or lanes[0] > 1 else max(left + 1.0, back - right)
+    d = right - back if bernoulli(status, 0.65) or lanes[0] > 1 else max(left + 1.0, back - right)
     way = abs(d) + (left if d < 0 else -right) + 2.0
-    for number in range(1 + (kind != k.CYCLIST and chance(status, 0.3))):
+    for number in range(1 + (kind != k.CYCLIST and bernoulli(status, 0.3))):
         add_crosser(scene, kind, s + 1.2 * number, d, speed * (1.0 - 0.1 * number), way)
-    if kind == k.PEDESTRIAN and chance(status, 0.5):
+    if kind == k.PEDESTRIAN and bernoulli(status, 0.5):
         route = scene.lanes[status.route]
         for stripe in range(int((left - right) / 1.2)):
             pose = pose_at(scene.points, route, s + 0.5, right + 0.9 + 1.2 * stripe)
@@ -141,7 +146,7 @@ def _add_hazard(scene: Scene, family: int, s: float, lanes: tuple[int, int]) -> 
         if family == n.CYCLIST:
             kind, d, speed = k.CYCLIST, uniform(status, -1.0, -0.5), uniform(status, 3.0, 5.0)
         elif family == n.HEAVY_VEHICLE:
-            kind, d, speed = k.BUS if chance(status, 0.5) else k.TRUCK, -0.3, 0.5 * status.limit
+            kind, d, speed = k.BUS if bernoulli(status, 0.5) else k.TRUCK, -0.3, 0.5 * status.limit
         user = add_user(scene, kind, lane, s - 0.4 * (s - ego.s) * (speed > 0), d, speed)
         if family == n.HEAVY_VEHICLE:
             user.act, user.timer, user.braking = k.HALT, uniform(status, 0.5, 3.0), 1.5
@@ -151,7 +156,10 @@ def _add_hazard(scene: Scene, family: int, s: float, lanes: tuple[int, int]) -> 
 
 @kernel
 def road_scene(scene: Scene, family: int, vehicles: int) -> None:
-    """`vehicles` is how many `multilane` has, or -1 for any number."""
+    """Draw the map, the ego and the traffic of a family that plays on a road.
+
+    `vehicles` is how many `multilane` has, or -1 for any number.
+    """
     status = scene.status
     multilane, leads = family == n.MULTILANE, family == n.FOLLOWING or family == n.FOLLOW_PICKUP
     fast = leads or family == n.ANIMAL
@@ -159,9 +167,9 @@ def road_scene(scene: Scene, family: int, vehicles: int) -> None:
         uniform(status, 17.0, 27.0) if multilane else uniform(status, 9.0, 13 + 4.0 * fast)
     )
     crosses = family == n.PEDESTRIAN or family == n.ANIMAL
-    crosses = crosses or (family == n.CYCLIST and chance(status, 0.3))
+    crosses = crosses or (family == n.CYCLIST and bernoulli(status, 0.3))
     status.passing = not (multilane or leads or crosses)
-    own = int(uniform(status, 2.0, 5.0)) if multilane else 1 + (not fast and chance(status, 0.4))
+    own = int(uniform(status, 2.0, 5.0)) if multilane else 1 + (not fast and bernoulli(status, 0.4))
     spacing = uniform(status, 0.75, 1.0) * MOST_SPACING
     vehicles = (vehicles if vehicles >= 0 else int(own * uniform(status, 2.0, 5.0))) * multilane
     rows = -(-vehicles // own)
@@ -187,7 +195,7 @@ def road_scene(scene: Scene, family: int, vehicles: int) -> None:
         lead.act, lead.timer = k.WANDER, uniform(status, 0.5, 4.0)
     else:
         _add_hazard(scene, family, hazard, lanes)
-    if own > 1 and chance(status, 0.6):
+    if own > 1 and bernoulli(status, 0.6):
         s = start + uniform(status, 0.0, 30.0)
         add_user(
             scene, any_vehicle(status, 0.0), 1, s, 0.0, status.limit * uniform(status, 0.8, 1.1)

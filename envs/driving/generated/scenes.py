@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from simgym.envs.driving.generated import names as n
-from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.car import DRY_GRIP, RAIN_GRIP
+from simgym.envs.driving.model.random_numbers import bernoulli, uniform
 from simgym.envs.driving.model.scene import (
+    EPISODE,
     SPACING,
     SPARE_USERS,
     STATUS,
-    TALLY,
     Capacity,
     Record,
     Scene,
@@ -22,12 +23,11 @@ from simgym.utils.arrays import Array
 from .junctions import junction_scene
 from .roads import MOST_SPACING, road_scene
 
-DRY_GRIP, RAIN_GRIP = 0.9, 0.6
-_BLANK_STATUS, _BLANK_TALLY = np.zeros(1, STATUS), np.zeros(1, TALLY)
+_BLANK_STATUS, _BLANK_EPISODE = np.zeros(1, STATUS), np.zeros(1, EPISODE)
 
 
 def capacity(vehicles: int | None) -> Capacity:
-    """Room for any family."""
+    """Return the room that any family needs."""
     vehicles = max(vehicles or 0, 20)
     # Two lanes make the longest road, and four the most points for a given length.
     points = int((5 * 700 + 3 * MOST_SPACING * (vehicles / 2 + 4)) / SPACING)
@@ -39,8 +39,8 @@ def _draw_weather(status: Record, family: int) -> None:
     hour = uniform(status, 0.0, 1.0)
     status.daylight = 0.0 if hour < 0.18 else min(1.0, 0.3 + 2.2 * (hour - 0.18))
     status.azimuth = uniform(status, -math.pi, math.pi)
-    status.rain = uniform(status, 0.6, 1.0) * chance(status, 0.2)
-    status.fog = uniform(status, 1 / 90, 1 / 55) * (not status.rain and chance(status, 0.08))
+    status.rain = uniform(status, 0.6, 1.0) * bernoulli(status, 0.2)
+    status.fog = uniform(status, 1 / 90, 1 / 55) * (not status.rain and bernoulli(status, 0.08))
     if family >= n.FOLLOW_PICKUP:
         status.daylight = 0.0 if family == n.NIGHT_LEFT_TURN else 1.0
         status.rain, status.fog = 1.0 * (family == n.RAINY_STOP_LEFT), 0.0
@@ -50,9 +50,10 @@ def _draw_weather(status: Record, family: int) -> None:
 
 @kernel
 def generate(scenes: Scene, ids: Array, families: Array, seeds: Array, vehicles: int) -> None:
+    """Draw the scenes `ids`, each from its code in `families` and its seed."""
     for number in range(len(ids)):
         env, family = ids[number], families[number]
-        scenes.status[env], scenes.tally[env] = _BLANK_STATUS[0], _BLANK_TALLY[0]
+        scenes.status[env], scenes.episode[env] = _BLANK_STATUS[0], _BLANK_EPISODE[0]
         scene = scene_of(scenes, env)
         scene.status.random = seeds[number]
         _draw_weather(scene.status, family)

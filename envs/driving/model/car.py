@@ -12,6 +12,8 @@ from .scene import EGO, NONE, Record, Scene
 THROTTLE, BRAKE = 4.0, 8.0
 """The accelerations of the actions 1 and -1."""
 TOP_SPEED, GRAVITY = 45.0, 9.81
+DRY_GRIP, RAIN_GRIP = 0.9, 0.6
+"""The most that the tyres give, as a share of gravity."""
 LOCK, STEERING_RATE = 0.6, 1.2
 _LOCK_ACCELERATION = 10.0
 AXLE = 0.6
@@ -20,27 +22,34 @@ AXLE = 0.6
 
 @kernel
 def half_wheelbase(ego: Record) -> float:
+    """Return the distance in metres from the centre to either axle."""
     return float(AXLE * ego.half_length)
 
 
 @kernel
 def lock(ego: Record) -> float:
-    """The wheels' angle at an action of 1. It narrows with speed, to a little beyond the grip."""
+    """Return the wheels' angle in radians at an action of 1.
+
+    It narrows with speed, to a little beyond the grip.
+    """
     return min(LOCK, _LOCK_ACCELERATION * 2 * half_wheelbase(ego) / (ego.speed**2 + 1e-9))
 
 
 @kernel
 def steering_for(ego: Record, curvature: float) -> float:
+    """Return the wheels' angle in radians that gives the rear axle a `curvature` in 1/m."""
     return math.atan(2 * half_wheelbase(ego) * curvature)
 
 
 @kernel
 def from_action(ego: Record, action: Array) -> tuple[float, float]:
+    """Return the acceleration in m/s² and the wheels' angle in radians of an `action` [2]."""
     return action[0] * (THROTTLE if action[0] > 0 else BRAKE), action[1] * lock(ego)
 
 
 @kernel
 def to_action(ego: Record, acceleration: float, steering: float, action: Array) -> None:
+    """Write into `action` [2] the inverse of `from_action`, clipped to [-1, 1]."""
     action[0] = clamp(acceleration / (THROTTLE if acceleration > 0 else BRAKE), -1.0, 1.0)
     action[1] = clamp(steering / lock(ego), -1.0, 1.0)
 
@@ -49,7 +58,10 @@ def to_action(ego: Record, acceleration: float, steering: float, action: Array) 
 def drive(
     status: Record, ego: Record, acceleration: float, steering: float, seconds: float
 ) -> None:
-    """A tick at most. What the tyres cannot give is taken from braking and cornering alike."""
+    """Move the ego on by `seconds`, which is a tick at most.
+
+    What the tyres cannot give is taken from braking and cornering alike.
+    """
     change = clamp(steering, -lock(ego), lock(ego)) - status.steering
     status.steering += clamp(change, -STEERING_RATE * seconds, STEERING_RATE * seconds)
     curvature = math.tan(status.steering + status.bias) / (2 * half_wheelbase(ego))

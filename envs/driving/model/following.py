@@ -8,35 +8,41 @@ from simgym.utils.arrays import Array
 from .geometry import point_at
 from .scene import Record
 
-EAGERNESS, COMFORTABLE = 2.0, 1.8
+USUAL_ACCELERATION, USUAL_BRAKING = 2.0, 1.8
 """The usual acceleration and braking."""
 STANDSTILL_GAP, SHORT_OF_LINE = 3.0, 1.5
 
 
 @kernel
 def bend_speed(points: Array, lane: Record, user: Record) -> float:
-    """It looks a second ahead, which is how far `cruise` lags."""
+    """Return the speed in m/s that the bends allow.
+
+    It looks a second ahead, which is how far `cruise` lags.
+    """
     here, ahead = point_at(points, lane, user.s), point_at(points, lane, user.s + user.speed)
     return float(min(here.speed, ahead.speed) + 0.0)
 
 
 @kernel
-def cruise(speed: float, wish: float, braking: float) -> float:
-    return min(max(wish - speed, -braking), EAGERNESS) if wish > 0 else -braking
+def cruise(speed: float, desired: float, braking: float) -> float:
+    """Return the acceleration in m/s² towards the `desired` speed, with at most `braking`."""
+    return min(max(desired - speed, -braking), USUAL_ACCELERATION) if desired > 0 else -braking
 
 
 @kernel
 def follow(speed: float, gap: float, leader_speed: float, headway: float) -> float:
-    """The Intelligent Driver Model's term for the leader (Treiber and others, 2000)."""
+    """Return the acceleration in m/s² behind a leader, by the interaction term of the Intelligent
+    Driver Model (Treiber and others, 2000)."""
     closing = speed - leader_speed
-    moving = speed * (headway + closing / (2 * math.sqrt(EAGERNESS * COMFORTABLE)))
+    moving = speed * (headway + closing / (2 * math.sqrt(USUAL_ACCELERATION * USUAL_BRAKING)))
     wanted = (STANDSTILL_GAP + max(moving, 0.0)) / max(gap, 0.1)
-    return EAGERNESS * (1.0 - wanted * wanted)
+    return USUAL_ACCELERATION * (1.0 - wanted * wanted)
 
 
 @kernel
 def stop_within(speed: float, gap: float, braking: float) -> float:
-    """Keeps to the speeds from which `braking` stops at the end of `gap`."""
+    """Return the acceleration in m/s² that keeps to the speeds from which `braking` stops at the
+    end of `gap`."""
     gap = max(gap, 0.02)
     allowed = math.sqrt(2 * braking * gap)
     if speed >= allowed:

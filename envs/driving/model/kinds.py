@@ -6,7 +6,8 @@ import numpy as np
 
 
 def codes(count: int) -> Any:
-    """Numpy's integers, since numba compiles a kernel anew for each Python one that it is given."""
+    """Return `count` codes as numpy's integers, since numba compiles a kernel anew for each Python
+    integer that it is given."""
     return np.arange(count)
 
 
@@ -39,13 +40,16 @@ ABSENT, STEERED, DRIVING, REPLAYED, WALKING, STANDING, PARKED = codes(7)
 """What moves a road user. The ego is `STEERED`. What is `PARKED` will stay, and may be passed."""
 
 IDLE, WANDER, CROSS, CUT_IN, OPEN, HALT, RESUME = codes(7)
-"""What a road user is scripted to do. See events.py."""
+"""What a road user is scripted to do. See sim/events.py."""
 
 DARK, GREEN, YELLOW, RED, STOP_SIGN = codes(5)
 """What a signal shows."""
 
 COMMANDS = ("straight", "left", "right")
 STRAIGHT, LEFT, RIGHT = codes(3)
+
+DASH, DASH_PERIOD, LINE_HALF_WIDTH = 3.5, 9.0, 0.09
+"""The sizes of the lines on a road, in metres."""
 
 ASPHALT, WHITE_LINE, YELLOW_LINE, KERB, BUILDING, TRUNK, LEAVES, MAST = codes(8)
 """What a block of scenery is. Those up to `KERB` lie on the ground."""

@@ -20,6 +20,6 @@ EYE_HEIGHT, LIGHT_HEIGHT, SIGN_HEIGHT = 1.9, 4.4, 2.2
 
 @kernel
 def visibility(status: Record) -> float:
-    """The distance at which things have half faded."""
+    """Return the distance in metres at which objects have half faded."""
     dark = (1.0 - min(status.daylight / 0.5, 1.0)) / 65
     return float(1.0 / max(1 / 260 + status.rain / 170, status.fog, dark))

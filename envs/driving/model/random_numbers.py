@@ -8,10 +8,12 @@ from .scene import Record
 
 @kernel
 def uniform(status: Record, low: float, high: float) -> float:
+    """Draw a number from `low` to `high`."""
     status.random += 1
     return low + (high - low) * to_fraction(mix(status.random))
 
 
 @kernel
-def chance(status: Record, probability: float) -> bool:
+def bernoulli(status: Record, probability: float) -> bool:
+    """Draw True with the given probability."""
     return uniform(status, 0.0, 1.0) < probability

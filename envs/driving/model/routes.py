@@ -5,10 +5,11 @@ import math
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
+from .car import TOP_SPEED
 from .kinds import LEFT, RIGHT, STRAIGHT
 from .scene import SPACING
 
-_CORNERING, _SLOWING, _TOP_SPEED = 2.4, 1.5, 45.0
+_CORNERING, _SLOWING = 2.4, 1.5
 _TURN_POINTS, _TURN = 15, math.radians(45)
 """A turn is a change of direction of this much within 30 m."""
 _NOTICE_POINTS, _LINGER_POINTS = 20, 7
@@ -17,15 +18,12 @@ _NOTICE_POINTS, _LINGER_POINTS = 20, 7
 @kernel
 def profile(points: Array) -> None:
     """Fill in the curvatures and speeds of one lane's points."""
-    last, squared = len(points) - 1, _TOP_SPEED**2
+    last, squared = len(points) - 1, TOP_SPEED**2
     for index in range(last, -1, -1):
-        before, point, after = (
-            points[max(index - 1, 0)],
-            points[index],
-            points[min(index + 1, last)],
-        )
+        point = points[index]
+        before, after = points[max(index - 1, 0)], points[min(index + 1, last)]
         point.curvature = (before.cos * after.sin - before.sin * after.cos) / (2 * SPACING)
-        squared = min(squared + 2 * _SLOWING * SPACING, _TOP_SPEED**2)
+        squared = min(squared + 2 * _SLOWING * SPACING, TOP_SPEED**2)
         squared = min(squared, _CORNERING / (abs(point.curvature) + 1e-9))
         point.speed = math.sqrt(squared)
 

@@ -23,6 +23,7 @@ _ALERT_SPEED = 6.0
 
 @kernel
 def shown(scene: Scene, signal: int) -> int:
+    """Return what a signal shows now. `NONE` is dark."""
     if signal == NONE:
         return int(DARK)
     return int(scene.colours[signal, min(scene.status.light_clock, scene.colours.shape[1] - 1)])
@@ -30,12 +31,13 @@ def shown(scene: Scene, signal: int) -> int:
 
 @kernel
 def to_line(gate: Record, user: Record) -> float:
+    """Return the metres from a road user's front to a gate's stop line."""
     return float(gate.at - user.s - user.half_length)
 
 
 @kernel
 def time_to(distance: float, speed: float, top: float) -> float:
-    """How long `distance` takes, when speeding up to `top` at 2 m/s²."""
+    """Return the seconds that `distance` takes, when speeding up to `top` at 2 m/s²."""
     reached = min(math.sqrt(speed * speed + 4 * max(distance, 0.0)), max(top, speed, 0.1))
     speeding_up = (reached * reached - speed * speed) / 4
     return (reached - speed) / 2 + (distance - speeding_up) / max(reached, 0.1)
@@ -58,7 +60,7 @@ def claim_gates(scene: Scene) -> None:
             continue
         if user.speed < STOPPED and -1.0 < gap < STOP_ZONE:
             user.waited += DT
-        arrival = time_to(gap, user.speed, user.wish)
+        arrival = time_to(gap, user.speed, user.desired_speed)
         entering = gap < 0 or (user.speed**2 > 2 * _FIRM * gap and user.held == GO)
         if entering or (user.kind == AMBULANCE and arrival < _SIREN_SECONDS):
             gate.arrival = 0.0
@@ -71,7 +73,7 @@ def claim_gates(scene: Scene) -> None:
 
 @kernel
 def hold(scene: Scene, user: Record) -> int:
-    """Why it must stop at its next gate, or `GO`."""
+    """Return why a road user must stop at its next gate, or `GO`."""
     if user.gate == NONE or user.kind == AMBULANCE:
         return int(GO)
     gate = scene.gates[user.gate]
@@ -85,15 +87,15 @@ def hold(scene: Scene, user: Record) -> int:
         return int(AT_LIGHT)
     if colour == STOP_SIGN and user.waited < _FULL_STOP_SECONDS:
         return int(AT_SIGN)
-    if braking > willing or not gate.foes:
+    if braking > willing or not gate.conflicts:
         return int(GO)
     needed = 1.0 + time_to(gap + 0.8 * (gate.exit - gate.at), min(user.speed, 8.0), 7.0)
     for index in range(scene.status.gates):
-        foe = scene.gates[index]
-        if gate.foes >> index & 1 and (
-            foe.taken == _BY_TRAFFIC
-            or (foe.taken == _BY_EGO and user.speed < _ALERT_SPEED)
-            or (foe.rank > gate.rank and foe.arrival < needed)
+        other = scene.gates[index]
+        if gate.conflicts >> index & 1 and (
+            other.taken == _BY_TRAFFIC
+            or (other.taken == _BY_EGO and user.speed < _ALERT_SPEED)
+            or (other.rank > gate.rank and other.arrival < needed)
         ):
             return int(GIVING_WAY)
     return int(GO)

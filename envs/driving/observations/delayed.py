@@ -6,7 +6,7 @@ import numpy as np
 
 from simgym.envs.driving.model.kinds import ABSENT
 from simgym.envs.driving.model.scene import CHANGING, DT, Scene
-from simgym.envs.driving.observations import vectors as observation
+from simgym.envs.driving.observations import vectors
 from simgym.envs.driving.rendering.cameras import Cameras
 from simgym.latency.schedule import LookBack
 from simgym.utils.arrays import Array
@@ -19,16 +19,11 @@ _FARTHEST = 10.0
 class EarlierScene(LookBack):
     """Keeps the ticks on either side of each env's moment, and observes a scene between them."""
 
-    def __init__(
-        self, ago: Array, scenes: Scene, ticks: int, make_cameras: Callable[[Scene], Cameras | None]
-    ) -> None:
+    def __init__(self, ago: Array, scenes: Scene, ticks: int, cameras: Cameras | None) -> None:
         super().__init__(ago)
         self._scenes, self._ticks = scenes, ticks
-        self._before, self._after, self._between = (
-            scenes._replace(**{name: getattr(scenes, name).copy() for name in CHANGING})
-            for _ in range(3)
-        )
-        self._cameras = make_cameras(self._between)
+        self._before, self._after, self._between = (scenes.copy() for _ in range(3))
+        self._cameras = cameras and cameras.of(self._between)
         self._steps = np.zeros(len(ago), np.int64)
         self.state["steps"] = self._steps
         if self._cameras:
@@ -36,8 +31,7 @@ class EarlierScene(LookBack):
 
     def _moment(self, ids: Array) -> tuple[Array, Array]:
         """The tick of the step in which it lies, and the share of that tick that has gone."""
-        tick, share = np.divmod((1 - self.ago[ids]) * self._ticks, 1)
-        return tick, share
+        return np.divmod((1 - self.ago[ids]) * self._ticks, 1)
 
     def watch(self, ids: Array, run: Callable[[int, int], None]) -> None:
         """Take a step, of which `run(first, last)` takes those ticks."""
@@ -51,7 +45,7 @@ class EarlierScene(LookBack):
         _copy(self._scenes, self._between, np.setdiff1d(np.arange(len(self.ago)), ids))
         self._interpolate(ids[~first])
         self._begin(ids[first])
-        parts = observation.sense(self._between, state=not self._cameras)
+        parts = vectors.sense(self._between, state=not self._cameras)
         if self._cameras and "image" in present:
             self._steps[ids] = np.where(first, 0, self._steps[ids] + 1)
             self._cameras.drawn[:] = self._steps

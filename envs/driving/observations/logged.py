@@ -8,10 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from simgym.envs.driving.expert import planning
 from simgym.envs.driving.model.car import AXLE, LOCK
 from simgym.envs.driving.model.scene import DT, EGO, Scene
-from simgym.envs.driving.sim.tracking import WAYPOINT_SCALE, WAYPOINTS
 from simgym.utils.arrays import Array
 
 from .vectors import PAST_STATES, STATE_TICKS
@@ -22,22 +20,12 @@ _CREEPING, _SLOW = 1.0, 4.0
 """Below the first speed, positions tell no heading. Below the second, they tell a bend poorly."""
 
 
-def note_who_drives(scenes: Scene, actions: Array, live: Array) -> None:
-    """Before a step: an action [envs, values] that is not the log's takes the car off its log."""
-    ids = np.flatnonzero(live & _on_log(scenes))
-    controls, waypoints = np.zeros((len(live), 2)), np.zeros((len(live), WAYPOINTS, 2))
-    planning.control(scenes, planning.STYLES.index("log"), waypoints, controls, ids)
-    logged = controls if actions.shape[1] == 2 else waypoints / WAYPOINT_SCALE
-    errors = np.abs(logged.reshape(actions.shape).clip(-1, 1) - actions)
-    scenes.tally["off_log"][ids] = errors[ids].max(1) > 1e-5
-
-
-def tell_past(scenes: Scene, rows: Array) -> None:
+def write_logged_past(scenes: Scene, rows: Array) -> None:
     """Rewrite the `rows` of the part `ego` for the cars that only their logs have driven."""
     ego = scenes.users[:, EGO]
     now = scenes.status["clock"] - ego["log_start"]
     # A log's first row has no past, and after its last the car has its own.
-    ids = np.flatnonzero(_on_log(scenes) & (now > 0) & (now < ego["log_count"]))
+    ids = np.flatnonzero(is_on_log(scenes) & (now > 0) & (now < ego["log_count"]))
     ego, motion = ego[ids], _motion(scenes.logs, ids, ego["log"][ids], now[ids])
     place, velocity, acceleration = motion[:, -1].T
     speed, facing = np.abs(velocity), ego["cos"] + 1j * ego["sin"]
@@ -52,8 +40,9 @@ def tell_past(scenes: Scene, rows: Array) -> None:
     rows[ids, -2] = steering
 
 
-def _on_log(scenes: Scene) -> Array:
-    return np.asarray((scenes.users["log_count"][:, EGO] > 0) & (scenes.tally["off_log"] == 0))
+def is_on_log(scenes: Scene) -> Array:
+    """Return the mask [envs] of the egos that only their logs have driven."""
+    return np.asarray((scenes.users["log_count"][:, EGO] > 0) & (scenes.episode["off_log"] == 0))
 
 
 def _motion(logs: Array, ids: Array, first: Array, now: Array) -> Array:

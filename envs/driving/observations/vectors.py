@@ -6,12 +6,23 @@ from simgym.envs.driving.model import kinds as k
 from simgym.envs.driving.model.following import bend_speed
 from simgym.envs.driving.model.geometry import point_at, pose_at, pose_of, rotated_into, seen_from
 from simgym.envs.driving.model.rules import shown, to_line
-from simgym.envs.driving.model.scene import EGO, NONE, TRAIL_TICKS, Record, Scene, scene_of
+from simgym.envs.driving.model.scene import (
+    EGO,
+    NONE,
+    SENSING_RANGE,
+    TRAIL_TICKS,
+    Record,
+    Scene,
+    scene_of,
+)
 from simgym.jit import kernel
+from simgym.jit.spatial import clamp
 from simgym.utils.arrays import Array
 
 PAST_STATES, STATE_TICKS = 7, 5
-NEAREST_USERS, _RANGE = 8, 100.0
+NEAREST_USERS = 8
+BOUND = 1000.0
+"""No observed value is larger. Only an ego that has left its route for good would pass it."""
 _LANE_AHEAD = (5.0, 10.0, 20.0, 40.0)
 
 _MOTION = {"x": 1.0, "y": 1.0, "vx": 2.0, "vy": 2.0, "ax": 2.0, "ay": 2.0}
@@ -62,15 +73,17 @@ def _sense_road(scene: Scene, ego: Record, row: Array) -> None:
         x, y, _, _ = pose_at(points, lane, ego.s + ahead, 0.0)
         row[4 + 2 * number], row[5 + 2 * number] = seen_from(pose, x, y)
     row[12], row[13] = ego.speed, min(status.limit, bend_speed(points, lane, ego))
-    row[14], row[15] = status.steering, min(ego.gap, _RANGE)
-    row[16], row[17] = (ego.speed - ego.leader_speed) * (ego.gap < _RANGE), _RANGE
-    if scene.tally.gate != NONE and to_line(scene.gates[scene.tally.gate], ego) < _RANGE:
-        gate = scene.gates[scene.tally.gate]
+    row[14], row[15] = status.steering, min(ego.gap, SENSING_RANGE)
+    row[16], row[17] = (ego.speed - ego.leader_speed) * (ego.gap < SENSING_RANGE), SENSING_RANGE
+    if scene.episode.gate != NONE and to_line(scene.gates[scene.episode.gate], ego) < SENSING_RANGE:
+        gate = scene.gates[scene.episode.gate]
         colour, row[17] = shown(scene, gate.signal), to_line(gate, ego)
         row[18], row[19], row[20] = colour == k.GREEN, colour == k.YELLOW, colour == k.RED
         row[21] = colour == k.STOP_SIGN and not ego.waited
     row[22], row[23], row[24] = lane.left != NONE, lane.right != NONE, lane.width
-    row[25] = min(status.goal - status.progress, _RANGE)
+    row[25] = min(status.goal - status.progress, SENSING_RANGE)
+    for at in range(len(row)):
+        row[at] = clamp(row[at], -BOUND, BOUND)
 
 
 @kernel
@@ -80,7 +93,7 @@ def _sense_users(scene: Scene, ego: Record, row: Array, nearest: Array) -> None:
     for index in range(1, scene.status.users):
         other = scene.users[index]
         squared, at = (other.x - ego.x) ** 2 + (other.y - ego.y) ** 2, count
-        if other.mode == k.ABSENT or squared > _RANGE**2:
+        if other.mode == k.ABSENT or squared > SENSING_RANGE**2:
             continue
         while at and nearest[at - 1, 0] > squared:
             nearest[at, 0], nearest[at, 1], at = nearest[at - 1, 0], nearest[at - 1, 1], at - 1
@@ -109,10 +122,12 @@ def _sense(scenes: Scene, parts: tuple[Array, Array, Array, Array], nearest: Arr
 
 
 def part_names(state: bool) -> list[str]:
+    """Return the names of the vector parts, with or without those of `obs=state`."""
     return list(NOISE)[: 4 if state else 2]
 
 
 def sense(scenes: Scene, state: bool) -> dict[str, Array]:
+    """Return the vector parts as new arrays of float32 [envs, values]."""
     names, count = part_names(state), len(scenes.status)
     parts = {
         name: np.zeros((count * (name in names), len(values)), np.float32)

@@ -30,10 +30,11 @@ _KINDS = {
     **{"vehicle": k.CAR, "bus": k.BUS, "motorcyclist": k.MOTORCYCLE, "cyclist": k.CYCLIST},
     **{"pedestrian": k.PEDESTRIAN, "construction": k.CONE},
 }
-"""Those that are left out are things of no known size, mostly beside the road."""
+"""Those that are left out are objects of no known size, mostly beside the road."""
 
 
 def map_beside(path: Path) -> Path:
+    """Return where the map of a Parquet file is, or should be."""
     own = path.with_name(f"{MAP_PREFIX}{path.stem.removeprefix('scenario_')}.json")
     maps = [own] if own.exists() else list(path.parent.glob(f"{MAP_PREFIX}*.json"))
     return maps[0] if len(maps) == 1 else own

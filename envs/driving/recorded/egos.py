@@ -18,6 +18,8 @@ _LEAST_LIMIT, _MOST_LIMIT = 5.0, 40.0
 
 
 class Ego(NamedTuple):
+    """A car that can be driven. `goal` is in metres along its path, and `limit` is in m/s."""
+
     user: int
     row: int
     """Of its log, where the episode starts."""
@@ -49,8 +51,11 @@ def _inspect(users: Array, logs: Array, edges: Array, index: int, faults: Array)
 def find_ego(
     users: Array, logs: Array, edges: Array, graph: LaneGraph, index: int, pace: float
 ) -> Ego | None:
-    """It starts where its log is first on a lane and clear of everything, and its route ends
-    before the log next touches an edge. `pace` is the speed limit where the map gives none."""
+    """Return the episode of the user `index`, or None if it cannot be the ego.
+
+    It starts where its log is first on a lane and has nothing in its way, and its route ends before
+    the log next touches an edge. `pace` is the speed limit in m/s where the map gives none.
+    """
     user = users[index]
     if user["kind"] != k.CAR or user["lane"] == NONE:
         return None

@@ -45,7 +45,7 @@ def read_gpudrive(path: Path) -> Recording:
     content = read_json(path, MAX_BYTES)
     if not (isinstance(content, dict) and {"objects", "roads"} <= content.keys()):
         raise UnusableError("this JSON is not a GPUDrive scene: it lacks `objects` or `roads`")
-    tracks = [_track(index, thing) for index, thing in enumerate(content["objects"])]
+    tracks = [_track(index, entity) for index, entity in enumerate(content["objects"])]
     recording = Recording(_DT, {}, [], [track for track in tracks if len(track.steps)])
     own = int((content.get("metadata") or {}).get("sdc_track_index", -1))
     recording.own_ego = tracks[own].id if own in range(len(tracks)) else None
@@ -82,19 +82,19 @@ def read_gpudrive(path: Path) -> Recording:
     return recording
 
 
-def _type(thing: dict[str, Any]) -> str:
-    return str(thing.get("type")).strip().lower()
+def _type(entity: dict[str, Any]) -> str:
+    return str(entity.get("type")).strip().lower()
 
 
-def _track(index: int, thing: dict[str, Any]) -> Track:
-    valid = [step for step, seen in enumerate(thing["valid"]) if seen]
-    steps = np.array([step for step in valid if thing["position"][step]["x"] != _INVALID], int)
-    positions = points_of([thing["position"][step] for step in steps], "a track")
-    headings = numbers([thing["heading"][step] for step in steps], "a track")
-    length, width = numbers([thing["length"], thing["width"]], "a track")
-    kind = _KINDS.get(_type(thing), k.DEBRIS)
+def _track(index: int, entity: dict[str, Any]) -> Track:
+    valid = [step for step, seen in enumerate(entity["valid"]) if seen]
+    steps = np.array([step for step in valid if entity["position"][step]["x"] != _INVALID], int)
+    positions = points_of([entity["position"][step] for step in steps], "a track")
+    headings = numbers([entity["heading"][step] for step in steps], "a track")
+    length, width = numbers([entity["length"], entity["width"]], "a track")
+    kind = _KINDS.get(_type(entity), k.DEBRIS)
     kind = k.TRUCK if kind == k.CAR and length > _TRUCK_LENGTH else kind
-    return Track(str(thing.get("id", index)), kind, steps, positions, headings, (length, width))
+    return Track(str(entity.get("id", index)), kind, steps, positions, headings, (length, width))
 
 
 def _link(lanes: dict[str, Lane]) -> None:

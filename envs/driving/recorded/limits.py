@@ -11,6 +11,7 @@ _DT_RANGE = (0.01, 1.0)
 
 
 def check_limits(recording: Recording) -> None:
+    """Raise `UnusableError` for a recording that is too large, or has no tracks or lanes."""
     tracks, dt = recording.tracks, recording.dt
     if not tracks:
         raise UnusableError("it holds a map with no tracks")

@@ -12,44 +12,49 @@ _GAP = 0.6
 
 
 def distances(line: Array) -> Array:
-    """How far along the line each of its points is."""
+    """Return how far along the line each of its points is, in metres."""
     return np.concatenate([[0.0], np.hypot(*np.diff(line, axis=0).T).cumsum()])
 
 
 def sample(line: Array, at: Array) -> Array:
+    """Return the points [..., 2] that are `at` metres along the line."""
     along = distances(line)
     return np.stack([np.interp(at, along, line[:, axis]) for axis in range(2)], -1)
 
 
 def evenly(line: Array, count: int) -> Array:
+    """Return `count` points at equal distances from the line's start to its end."""
     return sample(line, np.linspace(0, distances(line)[-1], count))
 
 
 def directions(line: Array) -> Array:
+    """Return the unit tangents [points, 2]."""
     steps = np.gradient(line, axis=0)
     units: Array = steps / np.maximum(np.hypot(*steps.T), 1e-9)[:, None]
     return units
 
 
 def last_direction(line: Array) -> Array:
-    """Over its last two metres."""
+    """Return the unit direction [2] of the line's last two metres."""
     step = line[-1] - sample(line, distances(line)[-1] - np.float64(2.0))
     unit: Array = step / max(np.hypot(*step), 1e-9)
     return unit
 
 
 def left_of(direction: Array) -> Array:
+    """Rotate directions [..., 2] a quarter turn to the left."""
     return np.stack([-direction[..., 1], direction[..., 0]], -1)
 
 
 def simplified(line: Array, tolerance: float) -> Array:
+    """Drop the points without which the line moves by less than `tolerance` metres."""
     return np.asarray(
         shapely.get_coordinates(shapely.simplify(shapely.linestrings(line), tolerance))
     )
 
 
 def between(left: Array, right: Array) -> tuple[Array, float]:
-    """The centre line of two bounds, and their usual distance."""
+    """Return the centre line of two bounds, and their median distance."""
     if len(left) != len(right):
         count = max(len(left), len(right))
         left, right = evenly(left, count), evenly(right, count)
@@ -57,7 +62,8 @@ def between(left: Array, right: Array) -> tuple[Array, float]:
 
 
 def outline(areas: Iterable[Array], verge: float = 0.0) -> list[Array]:
-    """The edges of the polygons' union and a `verge` around it, with the road on their left."""
+    """Return the edges of the polygons' union and a `verge` around it, with the road on their
+    left."""
     grown = [
         shapely.make_valid(shapely.Polygon(area)).buffer(_GAP + verge, join_style="mitre")
         for area in areas

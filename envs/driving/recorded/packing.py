@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from simgym.envs.driving.generated.scenes import DRY_GRIP
 from simgym.envs.driving.model import kinds as k
+from simgym.envs.driving.model.car import DRY_GRIP
 from simgym.envs.driving.model.scene import (
     BLANK_USER,
     EGO,
@@ -22,9 +22,8 @@ from simgym.envs.driving.model.scene import (
 from simgym.utils.arrays import Array
 
 from .egos import LEAST_METRES, LEAST_SECONDS, Ego, find_ego
-from .gates import lay_gates
 from .limits import check_limits
-from .paths import LaneGraph, lay_path
+from .paths import LaneGraph, lay_gates, lay_path
 from .recording import LANE_WIDTH, Recording, Signal, Track, UnusableError
 from .scenery import lay_scenery, lay_signals
 from .smoothing import smooth
@@ -35,10 +34,12 @@ _PLANNED_TICKS = 300
 
 
 class Packed:
-    """User 0 is left for the ego."""
+    """A recording as the arrays of a scene. User 0 is left for the ego."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, content: str) -> None:
         check_limits(recording)
+        self.content = content
+        """A hash of the recording's files."""
         self.shift = _recentre(recording)
         """What is added to a scene's positions to give the file's."""
         graph = LaneGraph(recording.lanes)
@@ -62,7 +63,7 @@ class Packed:
 
     def _find_egos(self, tracks: list[Track], graph: LaneGraph) -> dict[str, Ego]:
         users, logs, edges = (self._arrays[name] for name in ("users", "logs", "edges"))
-        speeds = users["wish"][users["lane"] != NONE]
+        speeds = users["desired_speed"][users["lane"] != NONE]
         pace = float(np.percentile(speeds, 90)) if len(speeds) else 0.0
         found = {
             track.id: find_ego(users, logs, edges, graph, index, pace)
@@ -78,7 +79,7 @@ class Packed:
     def lay(self, scenes: Scene, env: int, ego_id: str, reactive: bool) -> None:
         """Make the scene `env` this recording, with that car as its ego."""
         ego = self.egos[ego_id]
-        scenes.status[env] = scenes.tally[env] = 0
+        scenes.status[env] = scenes.episode[env] = 0
         status, users = scenes.status[env], scenes.users[env]
         for name, array in self._arrays.items():
             getattr(scenes, name)[env, : len(array)] = array
@@ -95,11 +96,8 @@ class Packed:
         for name in ("x", "y", "cos", "sin", "speed", "s"):
             own[name] = state[name]
         status["clock"] = status["light_clock"] = own["log_start"] + ego.row
-        status["route"], status["last_clock"], status["reactive"] = (
-            own["lane"],
-            self._last_clock,
-            reactive,
-        )
+        status["route"], status["last_clock"] = own["lane"], self._last_clock
+        status["reactive"] = reactive
         status["goal"], status["seconds"], status["limit"] = ego.goal, ego.seconds, ego.limit
         status["grip"], status["daylight"] = DRY_GRIP, 1.0
         gate = scenes.lanes["gate"][env, own["lane"]]
@@ -153,10 +151,8 @@ def _lay_users(
         _describe(user, track, log)
         user["log"], user["log_start"], user["log_count"] = rows, start, len(log)
         rows += len(log)
-        if (
-            track.kind <= k.CYCLIST
-            and np.hypot(np.ptp(log["x"]), np.ptp(log["y"])) > _STANDS_WITHIN
-        ):
+        moves = np.hypot(np.ptp(log["x"]), np.ptp(log["y"])) > _STANDS_WITHIN
+        if track.kind <= k.CYCLIST and moves:
             path, lane["end"] = lay_path(log, graph)
             own = lay_gates(user, log, path, signals, colours, len(gates))
             lane["count"], lane["gate"] = len(path), len(gates) if len(own) else NONE
@@ -175,5 +171,5 @@ def _describe(user: Record, track: Track, log: Array) -> None:
         length, width = track.size
     user["half_length"], user["half_width"], user["height"] = length / 2, width / 2, height
     user["kind"], user["tone"] = track.kind, zlib.crc32(track.id.encode(errors="replace")) / 2**32
-    user["x"], user["y"], user["wish"] = log["x"][0], log["y"][0], log["speed"].max()
+    user["x"], user["y"], user["desired_speed"] = log["x"][0], log["y"][0], log["speed"].max()
     user["headway"] = 1.0

@@ -1,23 +1,28 @@
-"""A recorded vehicle's path: where its log went, and on from there along the lane graph."""
+"""A recorded vehicle's path, along its log and then the lane graph, and the signals on it."""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
+from simgym.envs.driving.model import kinds as k
 from simgym.envs.driving.model.routes import announce_turns, profile
-from simgym.envs.driving.model.scene import POINT, SPACING
+from simgym.envs.driving.model.scene import GATE, NONE, POINT, SPACING, Record, positions_of
 from simgym.envs.driving.recorded import lines
 from simgym.utils.arrays import Array
 
-from .recording import Lane
+from .recording import Lane, Signal
 
 _BEFORE, _ONWARD = 10.0, 160.0
 _MERGING = 25.0
 """Over this distance after its log, a path joins the middle of its lane."""
 _ON_LANE, _HEADING_WEIGHT = 3.0, 4.0
+_SAME_LINE, _DEPTH = 6.0, 3.0
+"""Signals within the first distance share a line, and a junction is taken to be the second deep."""
 
 
 class LaneGraph:
+    """A recording's lanes, with a search for the nearest one that runs a given way."""
+
     def __init__(self, lanes: dict[str, Lane]) -> None:
         lengths = {name: lines.distances(lane.centre)[-1] for name, lane in lanes.items()}
         self.lanes = {name: lane for name, lane in lanes.items() if lengths[name] > 0.01}
@@ -31,17 +36,19 @@ class LaneGraph:
         self._tree = KDTree(np.hstack([self._places, _HEADING_WEIGHT * self._directions]))
 
     def match(self, places: Array, directions: Array) -> tuple[Array, Array, Array]:
-        """The nearest point of a lane that runs the same way, the offset to its left, and whether
-        that lane is near."""
+        """Return for `places` [n, 2] the nearest point of a lane that runs the same way, the offset
+        to its left in metres, and whether that lane is near."""
         distance, found = self._tree.query(np.hstack([places, _HEADING_WEIGHT * directions]))
         offsets = ((places - self._places[found]) * lines.left_of(self._directions[found])).sum(1)
         return found, offsets, distance < _ON_LANE
 
     def lane_at(self, point: int) -> Lane:
+        """Return the lane of a point that `match` found."""
         return self.lanes[self._owners[point][0]]
 
     def onward(self, place: Array, direction: Array) -> Array:
-        """Points beyond `place`: along the straightest successors, and then straight on."""
+        """Return points [n, 2] beyond `place`: along the straightest successors, and then straight
+        on."""
         (point,), (offset,), (near,) = self.match(place[None], direction[None])
         line = np.array([place - direction, place])
         if near:
@@ -66,26 +73,26 @@ class LaneGraph:
 
 
 def lay_path(log: Array, graph: LaneGraph) -> tuple[Array, float]:
-    """The path's `POINT` rows, and where it leaves the map. It also fills in the log's `s`."""
-    places, headings = np.c_[log["x"], log["y"]].astype(float), np.c_[log["cos"], log["sin"]]
+    """Return a log's path as `POINT` rows, and the s at which it leaves the map.
+
+    The log's own `s` is filled in too.
+    """
+    places, headings = positions_of(log), np.c_[log["cos"], log["sin"]]
     # Only steps forward are kept, since a standing car's position jitters.
     kept = [0]
     for row in range(1, len(log)):
         if (places[row] - places[kept[-1]]) @ headings[row] > 1.0:
             kept.append(row)
-    start, end = (
-        places[0] - _BEFORE * headings[0],
-        graph.onward(places[kept[-1]], headings[kept[-1]]),
-    )
+    start = places[0] - _BEFORE * headings[0]
+    end = graph.onward(places[kept[-1]], headings[kept[-1]])
     line = np.vstack([start, places[kept], end])
     fine = lines.sample(line, np.arange(0, lines.distances(line)[-1], SPACING / 4))
     # Smoothing twice and adding back what it took keeps bends from being cut.
     once = gaussian_filter1d(fine, 4.0, axis=0, mode="nearest")
     fine = (2 * once - gaussian_filter1d(once, 4.0, axis=0, mode="nearest"))[10:-10]
     along = lines.distances(fine)
-    log["s"] = along[
-        KDTree(fine[: int((lines.distances(line)[len(kept)] + 2) * 4 / SPACING)]).query(places)[1]
-    ]
+    driven = fine[: int((lines.distances(line)[len(kept)] + 2) * 4 / SPACING)]
+    log["s"] = along[KDTree(driven).query(places)[1]]
 
     line = lines.sample(fine, np.arange(0, along[-1], SPACING))
     directions, points = lines.directions(line), np.zeros(len(line), POINT)
@@ -94,3 +101,46 @@ def lay_path(log: Array, graph: LaneGraph) -> tuple[Array, float]:
     profile(points)
     announce_turns(points)
     return points, max(float(log["s"].max()), SPACING * np.flatnonzero(mapped).max(initial=0))
+
+
+def _crossings(path: Array, signals: list[Signal]) -> list[tuple[float, int]]:
+    """Where a path crosses the lines of signals that are for it, in order."""
+    places, found = np.c_[path["x"], path["y"]], []
+    for index, signal in enumerate(signals):
+        ahead = (places - signal.centre) @ signal.direction
+        for point in np.flatnonzero((ahead[:-1] < 0) & (ahead[1:] >= 0)):
+            aside = (places[point] - signal.centre) @ lines.left_of(signal.direction)
+            square = ahead[point + 1] - ahead[point] > 0.7 * SPACING
+            if square and abs(aside) < signal.width / 2 and path["command"][point] in signal.turns:
+                found.append((point * SPACING - ahead[point], index))
+    # Of two signals on one line, such as a light and the sign for when it is off, the light rules.
+    found.sort(key=lambda pair: bool(signals[pair[1]].colours[0] == k.STOP_SIGN))
+    kept: list[tuple[float, int]] = []
+    for at, index in found:
+        if all(abs(at - other) > _SAME_LINE for other, _ in kept):
+            kept.append((at, index))
+    return sorted(kept)
+
+
+def _applies(user: Record, log: Array, at: float, colours: Array) -> bool:
+    """Files' light cycles often do not match their tracks. So a light that a recorded car ran is
+    taken not to be for it."""
+    beyond = np.flatnonzero(log["s"] + user["half_length"] > at)
+    if len(beyond) == len(log):
+        return False
+    return not len(beyond) or bool(colours[user["log_start"] + beyond[0]] != k.RED)
+
+
+def lay_gates(
+    user: Record, log: Array, path: Array, signals: list[Signal], colours: Array, first: int
+) -> Array:
+    """Return the path's `GATE` rows, which will be numbered from `first`."""
+    crossed = [
+        (at, n) for at, n in _crossings(path, signals) if _applies(user, log, at, colours[n])
+    ]
+    gates = np.zeros(len(crossed), GATE)
+    if crossed:
+        gates["at"], gates["signal"] = zip(*crossed, strict=True)
+        gates["exit"] = gates["at"] + _DEPTH
+        gates["next"] = [*range(first + 1, first + len(gates)), NONE]
+    return gates

@@ -7,6 +7,8 @@ import numpy as np
 from simgym.envs.driving.model import kinds as k
 from simgym.utils.arrays import Array
 
+SUFFIXES = (".xml", ".json", ".parquet")
+"""The endings of CommonRoad, GPUDrive and Argoverse 2 files."""
 MAX_BYTES = 64 * 2**20
 MAX_TRACKS, MAX_SECONDS, MAX_STATES = 2000, 600.0, 500_000
 MAX_LIGHT_STEPS = 60_000
@@ -19,6 +21,8 @@ class UnusableError(ValueError):
 
 @dataclass
 class Lane:
+    """A lane of the file's map, with its `width` in metres and any speed `limit` in m/s."""
+
     centre: Array
     """[points, 2], in the direction of travel."""
     width: float = LANE_WIDTH
@@ -28,6 +32,8 @@ class Lane:
 
 @dataclass
 class Marking:
+    """A painted line [points, 2]."""
+
     line: Array
     paint: int = k.WHITE_LINE
     dashed: bool = False
@@ -49,6 +55,8 @@ class Signal:
 
 @dataclass
 class Track:
+    """One road user's `positions` [steps, 2] in metres and `headings` [steps] in radians."""
+
     id: str
     kind: int
     steps: Array
@@ -63,6 +71,8 @@ class Track:
 
 @dataclass
 class Recording:
+    """A file's map and tracks. `dt` is the seconds between its steps."""
+
     dt: float
     lanes: dict[str, Lane]
     edges: list[Array]
@@ -75,6 +85,7 @@ class Recording:
 
 
 def numbers(values: object, what: str) -> Array:
+    """Return `values` as floats, or refuse them as those of `what`."""
     array = np.asarray(values, float)
     if not (np.abs(array) < 1e9).all():
         raise UnusableError(f"{what} has a value that is missing, not finite or too large")
@@ -82,5 +93,5 @@ def numbers(values: object, what: str) -> Array:
 
 
 def points_of(points: list[dict[str, float]], what: str) -> Array:
-    """[points, 2] from JSON."""
+    """Return points [points, 2] from their JSON."""
     return numbers([(point["x"], point["y"]) for point in points], what).reshape(-1, 2)

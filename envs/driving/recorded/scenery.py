@@ -12,7 +12,6 @@ from simgym.utils.arrays import Array
 from .recording import Recording, Signal
 
 _TOLERANCE, _LONGEST = 0.08, 24.0
-_DASH, _DASH_PERIOD = 3.5, 9.0
 _INSIDE_EDGE = 1.2
 """Half the width of the asphalt along an edge, where lanes may leave a strip uncovered."""
 _ACROSS_JUNCTION = 20.0
@@ -25,11 +24,8 @@ def _strips(starts: Array, ends: Array, paint: int, half_width: float, left: flo
     centres = (starts + ends)[real] / 2 + left * lines.left_of(directions)
     blocks = np.zeros(len(centres), BLOCK)
     (blocks["x"], blocks["y"]), (blocks["cos"], blocks["sin"]) = centres.T, directions.T
-    blocks["half_length"], blocks["half_width"], blocks["paint"] = (
-        lengths[real] / 2,
-        half_width,
-        paint,
-    )
+    blocks["half_length"], blocks["half_width"] = lengths[real] / 2, half_width
+    blocks["paint"] = paint
     return blocks
 
 
@@ -43,7 +39,7 @@ def _along(line: Array, paint: int, half_width: float, left: float = 0.0) -> Arr
 
 
 def lay_scenery(recording: Recording) -> tuple[Array, Array]:
-    """Its `EDGE` rows and its `BLOCK` rows."""
+    """Return a recording's `EDGE` rows and its `BLOCK` rows."""
     kerbs = np.concatenate(
         [np.zeros(0, BLOCK), *(_along(e, k.KERB, 0.15) for e in recording.edges)]
     )
@@ -59,11 +55,11 @@ def lay_scenery(recording: Recording) -> tuple[Array, Array]:
     paint = []
     for marking in recording.markings:
         if marking.dashed:
-            at = np.arange(0, lines.distances(marking.line)[-1], _DASH_PERIOD)
-            starts, ends = lines.sample(marking.line, at), lines.sample(marking.line, at + _DASH)
-            paint.append(_strips(starts, ends, marking.paint, 0.09))
+            at = np.arange(0, lines.distances(marking.line)[-1], k.DASH_PERIOD)
+            starts, ends = lines.sample(marking.line, at), lines.sample(marking.line, at + k.DASH)
+            paint.append(_strips(starts, ends, marking.paint, k.LINE_HALF_WIDTH))
         elif len(marking.line) > 1:
-            paint.append(_along(marking.line, marking.paint, 0.09))
+            paint.append(_along(marking.line, marking.paint, k.LINE_HALF_WIDTH))
     for signal in recording.signals:
         half = lines.left_of(signal.direction)[None] * signal.width / 2
         paint.append(_strips(signal.centre - half, signal.centre + half, k.WHITE_LINE, 0.25))
@@ -73,8 +69,11 @@ def lay_scenery(recording: Recording) -> tuple[Array, Array]:
 def lay_signals(
     signals: list[Signal], dt: float, first_step: int, ticks: int
 ) -> tuple[Array, Array]:
-    """Their `SIGNAL` rows, and their colours [signals, ticks]. As in generated scenes, a light
-    hangs beyond the junction, and a sign stands to the right of its line."""
+    """Return the signals' `SIGNAL` rows, and their colours [signals, ticks].
+
+    As in generated scenes, a light hangs beyond the junction, and a sign stands to the right of its
+    line.
+    """
     rows, colours = np.zeros(len(signals), SIGNAL), np.zeros((len(signals), ticks), np.int8)
     steps = first_step + (np.arange(ticks) * DT / dt + 1e-6).astype(int)
     for index, signal in enumerate(signals):

@@ -28,8 +28,10 @@ def _resampled(values: Array, times: Array, dt: float, wanted: Array) -> tuple[A
 
 
 def smooth(track: Track, dt: float, first_step: int) -> tuple[int, Array]:
-    """The track's first tick, counted from the file's `first_step`, and its `LOG` rows. Gaps in
-    the track are bridged by straight lines."""
+    """Return the track's first tick, counted from the file's `first_step`, and its `LOG` rows.
+
+    Gaps in the track are bridged by straight lines.
+    """
     steps, order = np.unique(track.steps, return_index=True)
     every = np.arange(steps[0], steps[-1] + 1)
     raw = np.stack([np.interp(every, steps, axis) for axis in track.positions[order].T], 1)

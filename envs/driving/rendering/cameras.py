@@ -13,7 +13,7 @@ from simgym.envs.driving.settings import DriveSettings
 from simgym.utils.arrays import Array
 from simgym.utils.threads import share_out
 
-from .images import MOST_BOXES, about_z, shoot
+from .images import MOST_BOXES, about_z, render
 from .shapes import Boxes
 
 FRAME_SECONDS = 0.5
@@ -23,7 +23,7 @@ _CHUNK = 64
 
 
 class Cameras:
-    """`image` has the cameras side by side, and the past frames below the present one."""
+    """The cameras of a batch. `image` has them side by side, and the past frames below."""
 
     def __init__(self, scenes: Scene, settings: DriveSettings, control_dt: float) -> None:
         self._scenes, self._settings, self._dt = scenes, settings, control_dt
@@ -42,20 +42,26 @@ class Cameras:
         self.space = spaces.Box(0, 255, (rows, len(yaws) * width, 3), np.uint8)
         self._spare: list[Boxes] = []
 
+    def of(self, scenes: Scene) -> "Cameras":
+        """Return cameras for other scenes, which are disturbed as these are."""
+        cameras = Cameras(scenes, self._settings, self._dt)
+        cameras.rig = self.rig
+        return cameras
+
     def observe(self, steps: Array) -> Array:
-        """`steps` is how far each env's episode has got."""
+        """Return the images [envs, height, width, 3], given the `steps` [envs] of each episode."""
         due, kept = np.flatnonzero(self.drawn != steps), self.frames.shape[1]
 
         def draw(ids: Array) -> None:
             boxes = self._working_memory()
             for start in range(0, len(ids), _CHUNK):
                 chunk = ids[start : start + _CHUNK]
-                self.frames[chunk, steps[chunk] % kept] = self.shoot(chunk, 0.0, boxes)
+                self.frames[chunk, steps[chunk] % kept] = self.render(chunk, 0.0, boxes)
             begun = ids[self.drawn[ids] < 0]
             for start in range(0, len(begun), _CHUNK):
                 for back in range(1, kept):
                     chunk = begun[start : start + _CHUNK]
-                    self.frames[chunk, -back] = self.shoot(chunk, back * self._dt, boxes)
+                    self.frames[chunk, -back] = self.render(chunk, back * self._dt, boxes)
             self._spare.append(boxes)
 
         share_out(draw, due, self._settings.num_threads, least=4)
@@ -65,9 +71,9 @@ class Cameras:
         return np.asarray(images.reshape(-1, *self.space.shape))
 
     def look(self, env: int) -> Array:
-        """One env's present frame, which is not kept."""
+        """Render one env's present frame, which is not kept."""
         boxes = Boxes.empty(len(self._mounts), MOST_BOXES)
-        return np.asarray(self.shoot(np.array([env]), 0.0, boxes)[0])
+        return np.asarray(self.render(np.array([env]), 0.0, boxes)[0])
 
     def _working_memory(self) -> Boxes:
         try:
@@ -75,8 +81,9 @@ class Cameras:
         except IndexError:
             return Boxes.empty(min(_CHUNK, len(self.drawn)) * len(self._mounts), MOST_BOXES)
 
-    def shoot(self, ids: Array, ago: float, boxes: Boxes) -> Array:
-        """[ids, height, cameras x width, 3], as it was `ago` if all kept their velocities."""
+    def render(self, ids: Array, ago: float, boxes: Boxes) -> Array:
+        """Render frames [ids, height, cameras x width, 3], as they were `ago` seconds earlier if
+        everyone kept their velocity."""
         size, each = self._settings.image_size, len(self._mounts)
         envs = np.repeat(ids, each)
         ego = self._scenes.users[envs, EGO]
@@ -85,6 +92,6 @@ class Cameras:
         rotation = about_z(self._scenes.status["heading"][ids])[:, None] @ self._mounts
         camera = Camera(position, rotation.reshape(-1, 3, 3), self._settings.vertical_field)
         camera = self.rig.mounted("image", camera, envs)
-        images = shoot(self._scenes, envs, camera, size, self.rig.sun[envs], boxes, ago=ago)
+        images = render(self._scenes, envs, camera, size, self.rig.sun[envs], boxes, ago=ago)
         side_by_side = images.reshape(len(ids), each, *images.shape[1:]).swapaxes(1, 2)
         return side_by_side.reshape(len(ids), size[1], -1, 3)

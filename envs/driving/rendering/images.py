@@ -18,6 +18,7 @@ _DROPS_A_PIXEL = 1 / 110
 
 
 def about_z(angles: Array) -> Array:
+    """Return the matrices [..., 3, 3] that rotate about the vertical by `angles` in radians."""
     cos, sin = np.cos(angles), np.sin(angles)
     rotations = np.zeros((*np.shape(angles), 3, 3))
     rotations[..., 0, 0] = rotations[..., 1, 1] = cos
@@ -41,7 +42,7 @@ def _rain(scenes: Scene, envs: Array, ago: float, images: Array) -> None:
                     pixel[channel] += (215 - pixel[channel]) * (0.12 + 0.25 * status.daylight)
 
 
-def shoot(
+def render(
     scenes: Scene,
     envs: Array,
     camera: Camera,
@@ -53,8 +54,11 @@ def shoot(
     with_ego: bool = False,
     samples: int = 1,
 ) -> Array:
-    """[views, height, width, 3]. `envs`, `camera` and `sun` have a row a view, and `boxes` is
-    working memory for at least as many."""
+    """Render images [views, height, width, 3].
+
+    `envs`, `camera` and `sun` have a row for each view, and `boxes` is working memory for at least
+    as many.
+    """
     count, back = len(envs), np.asarray(camera.rotation)[:, :2, 2]
     facing = -back / np.maximum(np.hypot(back[:, :1], back[:, 1:]), 1e-9)
     eyes = np.hstack([np.asarray(camera.position)[:, :2], facing])

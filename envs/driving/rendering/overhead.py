@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.scene import EGO, Record, Scene
+from simgym.envs.driving.model.scene import EGO, SPACING, Record, Scene, positions_of
 from simgym.envs.driving.rendering import parts as p
 from simgym.utils.arrays import Array
 
@@ -15,17 +15,13 @@ _KIND_COLOURS = [(90, 160, 255)] * 4 + [(255, 70, 70), (90, 160, 255)]
 _KIND_COLOURS += [(255, 230, 60)] * 3 + [(255, 140, 30)] * 4
 
 
-def _outlines(things: Array, centres: Array, least: float = 0.0) -> Array:
-    """[things, 4, 2]"""
-    half = np.maximum(np.stack([things["half_length"], things["half_width"]], 1), least)
+def _outlines(records: Array, centres: Array, least: float = 0.0) -> Array:
+    """Return the corners [records, 4, 2] of boxes, whose halves are at least `least` metres."""
+    half = np.maximum(np.stack([records["half_length"], records["half_width"]], 1), least)
     ahead, left = (_CORNERS * half[:, None]).transpose(2, 0, 1)
-    cos, sin = things["cos"][:, None], things["sin"][:, None]
+    cos, sin = records["cos"][:, None], records["sin"][:, None]
     corners = np.stack([ahead * cos - left * sin, ahead * sin + left * cos], -1)
     return np.asarray(centres[:, None] + corners)
-
-
-def _places(things: Array) -> Array:
-    return np.stack([things["x"], things["y"]], -1).astype(float)
 
 
 def _colour(rgb: Array | tuple[float, ...]) -> tuple[int, ...]:
@@ -33,13 +29,14 @@ def _colour(rgb: Array | tuple[float, ...]) -> tuple[int, ...]:
 
 
 def draw_overhead(scene: Scene, size: tuple[int, int], paths: Array, ago: float) -> Image.Image:
-    """`paths` are [paths, points, 2] in the world."""
+    """Draw one scene as it was `ago` seconds earlier, with `paths` [paths, points, 2] in the
+    world."""
     width, height = _FINE * size[0], _FINE * size[1]
     image = Image.new("RGB", (width, height), _colour(p.GRASS))
     pen, zoom = ImageDraw.Draw(image), height / _METRES
     status: Record = scene.status
     users = scene.users[: status["users"]]
-    centres = _places(users) - ago * np.stack([users["vx"], users["vy"]], 1)
+    centres = positions_of(users) - ago * np.stack([users["vx"], users["vy"]], 1)
     cos, sin = users["cos"][EGO], users["sin"][EGO]
 
     def on_screen(points: Array) -> Array:
@@ -47,16 +44,19 @@ def draw_overhead(scene: Scene, size: tuple[int, int], paths: Array, ago: float)
         return np.asarray(seen + np.array([width / 2, height * (1 - _BEHIND)]))
 
     blocks = np.sort(scene.blocks[: status["blocks"]], order="paint", kind="stable")
-    blocks = blocks[np.hypot(*(_places(blocks) - centres[EGO]).T) < _METRES + 30]
-    for block, outline in zip(blocks, on_screen(_outlines(blocks, _places(blocks))), strict=True):
+    blocks = blocks[np.hypot(*(positions_of(blocks) - centres[EGO]).T) < _METRES + 30]
+    for block, outline in zip(
+        blocks, on_screen(_outlines(blocks, positions_of(blocks))), strict=True
+    ):
         pen.polygon(outline.ravel().tolist(), _colour(p.PAINTS[block["paint"]]))
 
     lane = scene.lanes[status["route"]]
-    route = _places(scene.points[lane["first"] :][: lane["count"]])
-    for spot in on_screen(route[int(status["progress"] / 2) : int(status["goal"] / 2) + 2]):
+    route = positions_of(scene.points[lane["first"] :][: lane["count"]])
+    first, last = max(int(status["progress"] / SPACING), 0), int(status["goal"] / SPACING)
+    for spot in on_screen(route[first : last + 2]):
         pen.circle(spot.tolist(), 0.18 * zoom, (120, 220, 220))
     clock = min(status["light_clock"], scene.colours.shape[1] - 1)
-    for index, spot in enumerate(on_screen(_places(scene.signals[: status["signals"]]))):
+    for index, spot in enumerate(on_screen(positions_of(scene.signals[: status["signals"]]))):
         pen.circle(
             spot.tolist(), 0.9 * zoom, _colour(p.LAMPS[scene.colours[index, clock]]), "black"
         )
@@ -69,7 +69,10 @@ def draw_overhead(scene: Scene, size: tuple[int, int], paths: Array, ago: float)
 
 
 def draw_paths(pen: ImageDraw.ImageDraw, paths: list[Array], radius: float) -> None:
-    """Each is a line from its first spot, with a dot at the others. All but the last are faint."""
+    """Draw each path as a line from its first pixel, with a dot at the others.
+
+    All but the last are faint.
+    """
     for number, spots in enumerate(paths, 1):
         colour, size = (
             (PLAN_COLOUR, radius) if number == len(paths) else (SAMPLE_COLOUR, radius / 2)

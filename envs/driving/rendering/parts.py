@@ -1,4 +1,4 @@
-"""The boxes that road users are made of, and the colours of things."""
+"""The boxes that road users are made of, and the scene's colours."""
 
 import numpy as np
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import Pose, moved, pose_of, rotated_into, seen_from
+from simgym.envs.driving.model.geometry import Pose, extents, moved, pose_of, seen_from
 from simgym.envs.driving.model.optics import LIGHT_HEIGHT, SIGN_HEIGHT, visibility
 from simgym.envs.driving.model.rules import shown
 from simgym.envs.driving.model.scene import DT, Record, Scene, scene_of
@@ -59,9 +59,7 @@ class _View(NamedTuple):
 def _depth(view: _View, pose: Pose, half_length: float, half_width: float) -> float:
     """How far ahead a box's centre is, or -1 if the box is out of the view."""
     ahead, left = seen_from(view.eye, pose[0], pose[1])
-    along, across = rotated_into(view.eye, pose[2], pose[3])
-    deep = abs(along) * half_length + abs(across) * half_width
-    wide = abs(across) * half_length + abs(along) * half_width
+    deep, wide = extents(view.eye, pose, half_length, half_width)
     inside = abs(left) - wide < (ahead + deep) * view.spread and ahead + deep > 0
     return max(ahead, 0.0) if inside and ahead - deep < _RANGE else -1.0
 
@@ -92,11 +90,8 @@ def _add_scenery(boxes: Boxes, view: _View, scene: Scene) -> None:
     asphalt = scale(vec(p.PAINTS[k.ASPHALT], 0), 1.0 - 0.4 * scene.status.wet)
     for index in range(scene.status.blocks):
         block = scene.blocks[index]
-        pose, half_length, half_width = (
-            pose_of(block),
-            block.half_length + 0.0,
-            block.half_width + 0.0,
-        )
+        pose = pose_of(block)
+        half_length, half_width = block.half_length + 0.0, block.half_width + 0.0
         depth, rgb = _depth(view, pose, half_length, half_width), vec(p.PAINTS[block.paint], 0)
         if depth < 0:
             continue
@@ -194,11 +189,8 @@ def light(scenes: Scene, ids: Array, rows: Array) -> None:
     for number in range(len(ids)):
         status, row = scenes.status[ids[number]], rows[number]
         day, overcast = status.daylight, min(1.0, status.rain + 100 * status.fog)
-        row[0], row[1], row[2] = (
-            0.6 + 0.18 * day,
-            0.4 * day * (1 - 0.8 * overcast),
-            visibility(status),
-        )
+        row[0], row[1] = 0.6 + 0.18 * day, 0.4 * day * (1 - 0.8 * overcast)
+        row[2] = visibility(status)
         dusk = 4 * day * (1 - day) * (1 - overcast)
         clear = 0.58 + 0.5 * dusk, 0.76 + 0.05 * dusk, 0.96 - 0.15 * dusk
         grey = 0.78 - 0.25 * status.rain
@@ -212,14 +204,14 @@ def light(scenes: Scene, ids: Array, rows: Array) -> None:
 def fill(
     scenes: Scene, envs: Array, eyes: Array, lights: Array, lens: Vec, first: int, boxes: Boxes
 ) -> None:
-    """View `n` is of `envs[n]`, from the pose `eyes[n]`. `lens` holds the tangent of half the
-    field, a pixel's width at 1 m, and how many seconds ago the scene is shown, with everyone at
-    their present velocity. Users are drawn from the index `first`."""
+    """Fill `boxes` for each view `n`, which is of `envs[n]` from the pose `eyes[n]`.
+
+    `lens` holds the tangent of half the field, a pixel's width at 1 m, and how many seconds ago the
+    scene is shown, with everyone at their present velocity. Users are drawn from the index `first`.
+    """
     for row in range(len(envs)):
-        scene, eye = (
-            scene_of(scenes, envs[row]),
-            (eyes[row, 0], eyes[row, 1], eyes[row, 2], eyes[row, 3]),
-        )
+        scene = scene_of(scenes, envs[row])
+        eye = eyes[row, 0], eyes[row, 1], eyes[row, 2], eyes[row, 3]
         haze, sky = 1.0 / lights[row, 2], vec(lights[row], 3)
         view = _View(row, eye, lens[0], lens[1], haze, sky, 1.25 / lights[row, 0])
         boxes.counts[row] = 0

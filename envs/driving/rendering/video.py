@@ -7,13 +7,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from simgym.camera import Camera
-from simgym.envs.driving.model.scene import DT, EGO, Record, Scene
-from simgym.envs.driving.sim.scores import FAILURES
+from simgym.envs.driving.model.scene import DT, EGO, Scene
 from simgym.output import captions
 from simgym.utils.arrays import Array
 
 from .cameras import LIGHTING
-from .images import MOST_BOXES, shoot
+from .images import MOST_BOXES, render
 from .overhead import draw_overhead, draw_paths
 from .shapes import Boxes
 
@@ -31,12 +30,13 @@ def draw_frames(
     paths: Array,
     notes: Mapping[str, Any],
 ) -> list[Array]:
-    """A frame for each of the times `agos` before now.
+    """Draw a frame [height, width, 3] for each of the seconds `agos` before now.
 
     Args:
         seen: The cameras' present frame.
         paths: [paths, points, 2] in the world. The last is the plan, and any others are samples.
-        notes: The `scene`, the `command`, and a `speaker` with an answer like `Drive.describe`'s.
+        notes: The `scene`, the `command`, any `failure`, and a `speaker` with an answer like that
+            of `Drive.describe`.
     """
     scene, (width, height) = Scene._make(array[env] for array in scenes), size
     top, chase, overhead = (
@@ -55,7 +55,7 @@ def draw_frames(
         image = still.copy()
         view = _chase(scenes, env, (chase, rest), paths, ago, boxes)
         pen = ImageDraw.Draw(view, "RGBA")
-        captions.badge(pen, *_status(scene, ago), captions.text_height(rest), 0)
+        captions.badge(pen, *_status(scene, notes["failure"], ago), captions.text_height(rest), 0)
         image.paste(view, (0, top))
         image.paste(draw_overhead(scene, (overhead, rest), paths, ago), (chase, top))
         frames.append(np.array(image))
@@ -70,7 +70,7 @@ def _chase(
     ahead = np.array([ego["cos"], ego["sin"], 0.0])
     camera = Camera.look_at([here - 12 * ahead + (0, 0, 8.0)], [here + 15 * ahead], 50.0)
     sun = np.array([LIGHTING.sun])
-    rgb = shoot(
+    rgb = render(
         scenes, np.array([env]), camera, size, sun, boxes, ago=ago, with_ego=True, samples=2
     )
     image = Image.fromarray(rgb[0])
@@ -80,12 +80,11 @@ def _chase(
     return image
 
 
-def _status(scene: Scene, ago: float) -> tuple[str, tuple[int, ...]]:
-    tally: Record = scene.tally
+def _status(scene: Scene, failure: str, ago: float) -> tuple[str, tuple[int, ...]]:
     seconds = max(scene.status["tick"] * DT - ago, 0.0)
-    if tally["failure"]:
-        return f"failed: {FAILURES[tally['failure']].replace('_', ' ')}", captions.BAD
-    if tally["finished"] and not ago:
+    if failure:
+        return f"failed: {failure.replace('_', ' ')}", captions.BAD
+    if scene.episode["finished"] and not ago:
         return f"success in {seconds:.1f} s", captions.GOOD
     return f"{seconds:.1f} s   {3.6 * scene.users['speed'][EGO]:.0f} km/h", captions.BAND
 

@@ -2,7 +2,7 @@
 
 from simgym.envs.driving.model import kinds as k
 from simgym.envs.driving.model.geometry import moved, pose_of, project, set_pose, turned
-from simgym.envs.driving.model.random_numbers import chance, uniform
+from simgym.envs.driving.model.random_numbers import bernoulli, uniform
 from simgym.envs.driving.model.scene import DT, EGO, Record, Scene
 from simgym.jit import kernel
 
@@ -22,8 +22,8 @@ def _wander(status: Record, user: Record) -> None:
     """Every few seconds it picks another speed, and now and then stops."""
     user.timer -= DT
     if user.timer <= 0:
-        stops = user.wish > 0 and chance(status, 0.2)
-        user.wish = 0.0 if stops else status.limit * uniform(status, 0.35, 0.85)
+        stops = user.desired_speed > 0 and bernoulli(status, 0.2)
+        user.desired_speed = 0.0 if stops else status.limit * uniform(status, 0.35, 0.85)
         user.braking = uniform(status, 1.5, 3.5)
         user.timer = uniform(status, 1.0, 2.5) + (user.speed / user.braking if stops else 3.0)
 
@@ -37,7 +37,7 @@ def _cut_in(scene: Scene, user: Record) -> None:
     gap = s - user.half_length - ego.s - ego.half_length
     if user.cue - _CUT_IN_WINDOW < gap < user.cue and abs(d) < 1.5 * lane.width:
         user.lane, user.s, user.d, user.aim = ego.lane, s, d, 0.0
-        user.act, user.wish = k.IDLE, user.amount
+        user.act, user.desired_speed = k.IDLE, user.amount
 
 
 @kernel
@@ -51,20 +51,21 @@ def _swing(door: Record) -> None:
 
 @kernel
 def perform(scene: Scene, user: Record) -> None:
+    """Take a road user's scripted `act` on by a tick."""
     if user.act == k.WANDER:
         _wander(scene.status, user)
     elif user.act == k.CUT_IN:
         _cut_in(scene, user)
     elif user.act == k.CROSS and _is_cued(scene, user):
-        user.mode, user.act, user.speed = k.WALKING, k.IDLE, user.wish
+        user.mode, user.act, user.speed = k.WALKING, k.IDLE, user.desired_speed
     elif user.act == k.OPEN and (user.amount > 0 or _is_cued(scene, user)):
         _swing(user)
     elif user.act == k.HALT:
         user.timer -= DT
-        user.wish *= user.timer > 0
+        user.desired_speed *= user.timer > 0
         if user.timer <= 0 and user.speed == 0:
             user.mode, user.act = k.PARKED, k.IDLE
     elif user.act == k.RESUME:
         user.timer -= DT
         if user.timer <= 0:
-            user.act, user.wish, user.braking = k.IDLE, user.amount, 2.5
+            user.act, user.desired_speed, user.braking = k.IDLE, user.amount, 2.5

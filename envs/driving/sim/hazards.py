@@ -7,7 +7,7 @@ from simgym.envs.driving.model.spawning import add_crosser, add_user
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
-from .traffic import take_the_wheel
+from .traffic import leave_log
 
 CUT_IN, HARD_BRAKE, JAYWALK = k.codes(3)
 _LEAST_SPEED, _OVERTAKING, _CUT_GAP, _KERB = 4.0, 5.0, 9.0, 3.5
@@ -46,16 +46,19 @@ def _hard_brake(scene: Scene, ego: Record, deceleration: float) -> bool:
     if lead.kind >= k.CYCLIST or lead.lane == NONE or ego.leader_speed < _LEAST_SPEED:
         return False
     if lead.mode == k.REPLAYED:
-        take_the_wheel(scene, lead)
-    lead.amount = max(lead.wish, 0.7 * scene.status.limit)
-    lead.act, lead.wish, lead.braking = k.RESUME, 0.0, deceleration
+        leave_log(scene, lead)
+    lead.amount = max(lead.desired_speed, 0.7 * scene.status.limit)
+    lead.act, lead.desired_speed, lead.braking = k.RESUME, 0.0, deceleration
     lead.timer = min(lead.speed / deceleration + 1.0, 4.0)
     return True
 
 
 @kernel
-def provoke(scenes: Scene, kind: int, sizes: Array, done: Array, ids: Array) -> None:
-    """Make it happen in those of `ids` where it can now, and mark them as `done`."""
+def trigger(scenes: Scene, kind: int, sizes: Array, done: Array, ids: Array) -> None:
+    """Trigger a hazard in those of the envs `ids` where it can happen now, and mark them as `done`.
+
+    `sizes` [envs] holds the disturbance's physical value.
+    """
     for env in ids:
         scene = scene_of(scenes, env)
         ego, size = scene.users[EGO], sizes[env]

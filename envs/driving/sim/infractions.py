@@ -1,39 +1,36 @@
-"""What the ego did wrong in a tick, and whether its episode is over."""
+"""What the ego did wrong in a tick."""
 
 import math
 
+from simgym.envs.driving import terminations as t
 from simgym.envs.driving.model import kinds as k
 from simgym.envs.driving.model.geometry import (
     box_of,
-    moved,
+    hits_with_front,
     overlap,
     point_at,
     pose_of,
     seen_from,
-    touches_edge,
 )
 from simgym.envs.driving.model.rules import shown, to_line
 from simgym.envs.driving.model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
 from simgym.envs.driving.sim import pdm
-from simgym.envs.driving.sim import scores as s
+from simgym.envs.driving.sim.scores import is_comfortable
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
 _SMOOTHING_TICKS = 5
 _STANDING = 0.1
-_OFF_ROUTE = 8.0
 _FORCED_BRAKING = -3.5
 
 
 @kernel
-def _fail(tally: Record, failure: int) -> None:
-    tally.failure = tally.failure or failure
-
-
-@kernel
 def at_fault(ego: Record, other: Record, in_lane: bool) -> bool:
-    """The ego is to blame unless it stands, is hit from behind, or keeps its lane and is hit in
-    the side by a vehicle that goes its way. NAVSIM, in pdm.py, excuses crossing traffic too."""
+    """Return whether the ego is to blame for a collision.
+
+    It is, unless it stands, is hit from behind, or keeps its lane and is hit in the side by a
+    vehicle that goes its way. NAVSIM, in pdm.py, excuses crossing traffic too.
+    """
     if ego.speed < _STANDING:
         return False
     ahead, left = seen_from(pose_of(ego), other.x, other.y)
@@ -42,9 +39,7 @@ def at_fault(ego: Record, other: Record, in_lane: bool) -> bool:
         return True
     if ahead < 0 and abs(left) < -ahead * math.tan(math.radians(30)):
         return False
-    x, y, cos, sin = moved(pose_of(ego), ego.half_length, 0.0)
-    with_front = overlap((x, y, cos, sin, 0.0, ego.half_width), box_of(other, 0.0))
-    return with_front or not in_lane or other.kind >= k.CYCLIST
+    return hits_with_front(ego, other) or not in_lane or other.kind >= k.CYCLIST
 
 
 @kernel
@@ -65,18 +60,18 @@ def _is_cut_off(scene: Scene, ego: Record, other: Record) -> bool:
         return False
     own, theirs = scene.gates[ego.gate], scene.gates[other.gate]
     first = other.kind == k.AMBULANCE or (theirs.rank > own.rank and not other.held)
-    return bool(first and own.foes >> other.gate & 1 and to_line(own, ego) < 0)
+    return bool(first and own.conflicts >> other.gate & 1 and to_line(own, ego) < 0)
 
 
 @kernel
-def _meet_users(scene: Scene, ego: Record, in_lane: bool) -> bool:
-    """Tally collisions, and return whether there is a close call."""
-    tally, close = scene.tally, False
+def _meet_users(scene: Scene, ego: Record, in_lane: bool, rules: t.Rules) -> bool:
+    """Count collisions, and return whether there is a close call."""
+    episode, close = scene.episode, False
     for index in range(1, scene.status.users):
         other = scene.users[index]
-        if other.leader == EGO and not tally.failed_yields and _is_cut_off(scene, ego, other):
-            tally.failed_yields = 1
-            _fail(tally, s.FAILED_YIELD)
+        if other.leader == EGO and not episode.failed_yields and _is_cut_off(scene, ego, other):
+            episode.failed_yields = 1
+            t.fail(episode, t.FAILED_YIELD)
         closing = abs(other.vx - ego.vx) + abs(other.vy - ego.vy)
         reach = ego.half_length + other.half_length + other.half_width + 1.5 + 0.9 * closing
         near = abs(other.x - ego.x) < reach and abs(other.y - ego.y) < reach
@@ -87,13 +82,13 @@ def _meet_users(scene: Scene, ego: Record, in_lane: bool) -> bool:
             # A log may make someone appear where the ego is.
             appeared = other.log_count and other.log_start == scene.status.clock
             if appeared or not at_fault(ego, other, in_lane):
-                tally.blameless += 1
+                episode.blameless += 1
             else:
-                tally.vehicles += other.kind < k.CYCLIST
-                tally.people += k.CYCLIST <= other.kind <= k.ANIMAL
-                tally.objects += other.kind > k.ANIMAL
-                tally.ended = close = True
-                _fail(tally, s.COLLISION)
+                episode.vehicles += other.kind < k.CYCLIST
+                episode.people += k.CYCLIST <= other.kind <= k.ANIMAL
+                episode.objects += other.kind > k.ANIMAL
+                close = True
+                t.break_rule(episode, t.COLLISION, rules)
         other.struck = touching
         close = close or (not touching and _is_close_call(ego, other))
     return close
@@ -101,17 +96,17 @@ def _meet_users(scene: Scene, ego: Record, in_lane: bool) -> bool:
 
 @kernel
 def _cross_lines(scene: Scene, ego: Record) -> None:
-    tally = scene.tally
-    if tally.gate == NONE or to_line(scene.gates[tally.gate], ego) >= 0:
+    episode = scene.episode
+    if episode.gate == NONE or to_line(scene.gates[episode.gate], ego) >= 0:
         return
-    gate = scene.gates[tally.gate]
-    colour, tally.gate = shown(scene, gate.signal), gate.next
+    gate = scene.gates[episode.gate]
+    colour, episode.gate = shown(scene, gate.signal), gate.next
     if colour == k.RED:
-        tally.red_lights += 1
-        _fail(tally, s.RAN_RED)
+        episode.red_lights += 1
+        t.fail(episode, t.RAN_RED)
     elif colour == k.STOP_SIGN and not ego.waited:
-        tally.stop_signs += 1
-        _fail(tally, s.RAN_STOP)
+        episode.stop_signs += 1
+        t.fail(episode, t.RAN_STOP)
 
 
 @kernel
@@ -124,11 +119,14 @@ def _rates(before: Record, after: Record) -> tuple[float, float, float]:
 
 @kernel
 def rides_comfortably(trail: Array, tick: int) -> bool:
-    """Rates are taken over half a second, which smooths them."""
+    """Return whether the ego's motion at `tick` is comfortable.
+
+    Rates are taken over half a second, which smooths them.
+    """
     middle = trail[(tick - _SMOOTHING_TICKS) % TRAIL_TICKS]
     old = _rates(trail[(tick - 2 * _SMOOTHING_TICKS) % TRAIL_TICKS], middle)
     new, seconds = _rates(middle, trail[tick % TRAIL_TICKS]), _SMOOTHING_TICKS * DT
-    return s.is_comfortable(
+    return is_comfortable(
         (new[0], (new[0] - old[0]) / seconds),
         (new[1], (new[1] - old[1]) / seconds),
         (new[2], (new[2] - old[2]) / seconds),
@@ -136,32 +134,20 @@ def rides_comfortably(trail: Array, tick: int) -> bool:
 
 
 @kernel
-def judge(scene: Scene) -> bool:
-    """Tally the tick that has just passed. Return whether it was a close call."""
-    status, tally, ego = scene.status, scene.tally, scene.users[EGO]
+def record_tick(scene: Scene, rules: t.Rules) -> bool:
+    """Add the last tick to the episode's statistics. Return whether it was a close call."""
+    status, episode, ego = scene.status, scene.episode, scene.users[EGO]
     lane = scene.lanes[ego.lane]
     offset = ego.d + point_at(scene.points, lane, ego.s).offset
-    close = _meet_users(scene, ego, abs(offset) + ego.half_width <= 0.5 * lane.width)
-    pdm.judge(scene, offset)
+    close = _meet_users(scene, ego, abs(offset) + ego.half_width <= 0.5 * lane.width, rules)
+    pdm.record_tick(scene, offset)
     _cross_lines(scene, ego)
-    tally.uncomfortable += not rides_comfortably(scene.trail, status.tick)
-    tally.distance += ego.speed * DT
+    episode.uncomfortable += not rides_comfortably(scene.trail, status.tick)
+    episode.distance += ego.speed * DT
     if lane.oncoming and not status.passing and ego.d > 0.5 * lane.width:
-        tally.off_lane += ego.speed * DT
+        episode.off_lane += ego.speed * DT
     if status.clock - ego.log_start < ego.log_count:
         logged = scene.logs[ego.log + status.clock - ego.log_start]
-        tally.log_error += math.hypot(logged.raw_x - ego.x, logged.raw_y - ego.y)
-        tally.log_ticks += 1
-
-    if touches_edge(scene.edges[: status.edges], box_of(ego, 0.0)):
-        tally.off_road = tally.ended = True
-        _fail(tally, s.OFF_ROAD)
-    elif abs(ego.d) > _OFF_ROUTE or status.progress < status.start - _OFF_ROUTE:
-        tally.ended = True
-        _fail(tally, s.OFF_ROUTE)
-    elif status.progress >= status.goal:
-        tally.finished = tally.ended = True
-    elif status.tick * DT >= status.seconds - 1e-9 and not tally.ended:
-        tally.late = True
-        _fail(tally, s.TIMEOUT)
+        episode.log_error += math.hypot(logged.raw_x - ego.x, logged.raw_y - ego.y)
+        episode.log_ticks += 1
     return close

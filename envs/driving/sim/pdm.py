@@ -1,6 +1,6 @@
 """NAVSIM's rules for the blame of a collision and for the time to collision.
 
-They give `pdms_nc` and `pdms_ttc` alone. The episode's ending and reward are judging.py's.
+They give `pdms_nc` and `pdms_ttc` alone. The task's own rule of blame is in infractions.py.
 """
 
 import math
@@ -10,15 +10,16 @@ from simgym.envs.driving.model.car import half_wheelbase
 from simgym.envs.driving.model.geometry import (
     Pose,
     box_of,
+    extents,
+    hits_with_front,
     moved,
     overlap,
     pose_at,
     pose_of,
-    rotated_into,
     seen_from,
-    touches_edge,
 )
 from simgym.envs.driving.model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
+from simgym.envs.driving.terminations import off_road
 from simgym.jit import kernel
 
 NO_BLAME, FOR_OBJECT, FOR_ROAD_USER = k.codes(3)
@@ -42,8 +43,8 @@ def _bearing(pose: Pose, ego: Record, other: Record) -> float:
 @kernel
 def _straddles(scene: Scene, ego: Record, offset: float) -> bool:
     lane = scene.lanes[ego.lane]
-    along, across = rotated_into(pose_at(scene.points, lane, ego.s, 0.0), ego.cos, ego.sin)
-    reach = abs(along) * ego.half_width + abs(across) * ego.half_length
+    frame = pose_at(scene.points, lane, ego.s, 0.0)
+    _, reach = extents(frame, pose_of(ego), ego.half_length, ego.half_width)
     return bool(abs(offset) + reach > 0.5 * lane.width)
 
 
@@ -60,10 +61,7 @@ def _is_to_blame(scene: Scene, ego: Record, other: Record, straddles: bool) -> b
         return True
     if _bearing(pose_of(ego), ego, other) < -_AHEAD_COS:
         return False
-    x, y, cos, sin = moved(pose_of(ego), ego.half_length, 0.0)
-    if straddles or overlap((x, y, cos, sin, 0.0, ego.half_width), box_of(other, 0.0)):
-        return True
-    return touches_edge(scene.edges[: scene.status.edges], box_of(ego, 0.0))
+    return straddles or hits_with_front(ego, other) or off_road(scene)
 
 
 @kernel
@@ -72,7 +70,7 @@ def _look_back(scene: Scene, ego: Record, other: Record) -> None:
 
     Looking back gives the other's real future. Its earliest such meeting decides for good.
     """
-    tally = scene.tally
+    episode = scene.episode
     for lag in _LAGS:
         tick = scene.status.tick - lag
         if other.threat != _UNMET and other.threat_tick <= tick:
@@ -83,23 +81,23 @@ def _look_back(scene: Scene, ego: Record, other: Record) -> None:
         pose = then.x, then.y, math.cos(then.heading), math.sin(then.heading)
         x, y, cos, sin = moved(pose, then.speed * lag * DT, 0.0)
         if overlap((x, y, cos, sin, ego.half_length, ego.half_width), box_of(other, 0.0)):
-            least = -_AHEAD_COS if tally.exposed >> lag & 1 else _AHEAD_COS
+            least = -_AHEAD_COS if episode.exposed >> lag & 1 else _AHEAD_COS
             close = _bearing(pose, ego, other) > least
-            tally.close_calls += int(close) - int(other.threat == _CLOSE_CALL)
+            episode.close_calls += int(close) - int(other.threat == _CLOSE_CALL)
             other.threat, other.threat_tick = _CLOSE_CALL if close else _HARMLESS, tick
 
 
 @kernel
-def judge(scene: Scene, offset: float) -> None:
-    """Tally the tick that has just passed. The ego is `offset` from the middle of its lane.
+def record_tick(scene: Scene, offset: float) -> None:
+    """Add the last tick to the statistics. The ego is `offset` metres from its lane's middle.
 
     `exposed` has a bit for each of the last ticks, which is set if the ego then straddled lanes
     or was in a junction. One who was `excused` for a collision is never blamed on the ego.
     """
-    tally, ego = scene.tally, scene.users[EGO]
+    episode, ego = scene.episode, scene.users[EGO]
     straddles = _straddles(scene, ego, offset)
     exposed = straddles or _is_in_junction(scene, ego)
-    tally.exposed = (2 * tally.exposed + exposed) & _EXPOSED_BITS
+    episode.exposed = (2 * episode.exposed + exposed) & _EXPOSED_BITS
     own = ego.half_length + ego.half_width + _STRAYING
     for index in range(1, scene.status.users):
         other = scene.users[index]
@@ -110,6 +108,6 @@ def judge(scene: Scene, offset: float) -> None:
         if not other.excused and overlap(box_of(ego, 0.0), box_of(other, 0.0)):
             if _is_to_blame(scene, ego, other, straddles):
                 blame = FOR_OBJECT if other.kind > k.ANIMAL else FOR_ROAD_USER
-                tally.blame = max(tally.blame, blame)
+                episode.blame = max(episode.blame, blame)
             else:
                 other.excused = True

@@ -18,14 +18,16 @@ from simgym.utils.arrays import Array
 from .stepping import begin
 
 if TYPE_CHECKING:
-    from simgym.envs.driving.recorded.files import Recorded
     from simgym.envs.driving.recorded.packing import Packed
 
 _OPTIONS = ("scene", "ego")
 
 
 class Sources:
-    """An episode's origin is three integers: its source, its recorded ego, and its seed."""
+    """The families and recordings of an env.
+
+    An episode's origin is three integers: its source, its recorded ego, and its seed.
+    """
 
     def __init__(self, settings: DriveSettings) -> None:
         self._settings = settings
@@ -40,9 +42,12 @@ class Sources:
                 error = unknown("scene", name, [*NAMES, *GROUPS])
                 raise UserError(f"{error} Nor is there such a file or folder.")
         self._families = np.array([NAMES.index(name) for name in dict.fromkeys(families)], int)
-        found = _read(paths, families) if paths else {}
-        recordings = {name: one.packed for name, one in found.items()}
-        self._contents = {name: one.content for name, one in found.items()}
+        recordings: dict[str, Packed] = {}
+        if paths:  # The readers' libraries take a second to import.
+            from simgym.envs.driving.recorded.files import read_recordings
+
+            recordings = read_recordings(paths, families)
+        self._contents = {name: one.content for name, one in recordings.items()}
         self.recordings = list(recordings.values())
         self.names = np.array([*dict.fromkeys(families), *recordings], object)
         self.egos: list[list[str]] = [[] for _ in self._families]
@@ -53,12 +58,14 @@ class Sources:
         self.fingerprint = zlib.crc32(ascii((self.names.tolist(), self.egos)).encode())
 
     def capacity(self) -> Capacity:
+        """Return the room that a scene needs to hold any of the sources."""
         needs = [recording.capacity for recording in self.recordings]
         if len(self._families):
             needs.append(generated.capacity(self._settings.vehicles))
         return Capacity(*np.max(needs, 0).tolist())
 
     def cases(self) -> list[Case]:
+        """Return a case for each source."""
         return [
             Case(
                 name,
@@ -73,7 +80,10 @@ class Sources:
     def draw(
         self, random: np.random.Generator, ids: Array, options: Mapping[str, Any], num_envs: int
     ) -> Array:
-        """Origins [ids, 3]. Each option is one value, or a list with one an env."""
+        """Draw origins [ids, 3].
+
+        Each reset option is one value, or a list with one for each env.
+        """
         for key in options.keys() - set(_OPTIONS):
             raise unknown("reset option", key, _OPTIONS)
         origins = random.integers(2**62, size=(len(ids), 3))
@@ -91,6 +101,7 @@ class Sources:
         return origins
 
     def lay(self, scenes: Scene, ids: Array, origins: Array) -> None:
+        """Lay out the scenes `ids` from their `origins` [ids, 3], ready for a first step."""
         drawn, vehicles = origins[:, 0] < len(self._families), self._settings.vehicles
         if drawn.any():
             families, seeds = self._families[origins[drawn, 0]], origins[drawn, 2]
@@ -101,14 +112,6 @@ class Sources:
             recording = self.recordings[source - len(self._families)]
             recording.lay(scenes, env, self.egos[source][ego], self._settings.traffic == "reactive")
         begin(scenes, ids)
-
-
-def _read(paths: list[Path], taken: list[str]) -> dict[str, "Recorded"]:
-    from simgym.envs.driving.recorded.files import (
-        read_recordings,  # its libraries take a second to import
-    )
-
-    return read_recordings(paths, taken)
 
 
 def _egos_of(name: str, recording: "Packed", wanted: str | None) -> list[str]:

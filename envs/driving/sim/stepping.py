@@ -7,16 +7,15 @@ from simgym.envs.driving.model.geometry import pose_of
 from simgym.envs.driving.model.kinds import STEERED
 from simgym.envs.driving.model.routes import announce_turns
 from simgym.envs.driving.model.scene import DT, EGO, TRAIL_TICKS, Record, Scene, scene_of
+from simgym.envs.driving.rewards import Amounts, add_tick
 from simgym.envs.driving.sim import tracking
+from simgym.envs.driving.terminations import Rules, check_ending
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
-from .infractions import judge
+from .infractions import record_tick
 from .scores import score
 from .traffic import advance, replay, survey
-
-REWARD_TERMS = ("progress", "keeping", "smoothness", "closeness", "outcome")
-SUCCESS_REWARD, CRASH_PENALTY, VIOLATION_PENALTY = 2.0, 5.0, 3.0
 
 
 @kernel
@@ -38,11 +37,11 @@ def begin(scenes: Scene, ids: Array) -> None:
         status, ego = scene.status, scene.users[EGO]
         route = scene.lanes[status.route]
         announce_turns(scene.points[route.first : route.first + route.count])
-        ego.mode, ego.lane, ego.wish, ego.aim = STEERED, status.route, status.limit, 0.0
+        ego.mode, ego.lane, ego.desired_speed, ego.aim = STEERED, status.route, status.limit, 0.0
         _, _, cos, sin = pose_of(ego)
         status.heading, ego.vx, ego.vy = math.atan2(sin, cos), ego.speed * cos, ego.speed * sin
         car.locate(scene)
-        status.start, scene.tally.gate = status.progress, ego.gate
+        status.start, scene.episode.gate = status.progress, ego.gate
         for ago in range(TRAIL_TICKS):
             _leave_trail(scene, -ago, ago * DT)
         for index in range(1, status.users):
@@ -52,33 +51,12 @@ def begin(scenes: Scene, ids: Array) -> None:
 
 
 @kernel
-def tick(scene: Scene, acceleration: float, steering: float) -> None:
-    car.drive(scene.status, scene.users[EGO], acceleration, steering, DT)
-    car.locate(scene)
-    advance(scene)
+def _violations(episode: Record) -> int:
+    return int(episode.red_lights + episode.stop_signs + episode.failed_yields)
 
 
 @kernel
-def _violations(tally: Record) -> int:
-    return int(tally.red_lights + tally.stop_signs + tally.failed_yields)
-
-
-@kernel
-def _reward(scene: Scene, gained: float, close: bool, terms: Array) -> None:
-    """A second at the speed limit earns 1, and a faster one less."""
-    status, ego, state = (
-        scene.status,
-        scene.users[EGO],
-        scene.trail[scene.status.tick % TRAIL_TICKS],
-    )
-    terms[0] += (gained - 2 * max(ego.speed - status.limit, 0.0) * DT) / status.limit
-    terms[1] -= 0.4 * min(ego.d * ego.d, 2.0) * DT
-    terms[2] -= 0.01 * (state.ax * state.ax + state.ay * state.ay) * DT
-    terms[3] -= (2.0 * close + 1.0 * (ego.gap < 2.0 + 0.7 * ego.speed)) * DT
-
-
-@kernel
-def _obey(scene: Scene, actions: Array, arrivals: Array, plan: Array, now: int) -> None:
+def _apply_actions(scene: Scene, actions: Array, arrivals: Array, plan: Record, now: int) -> None:
     """Move the ego through the step's tick `now`, under each action for as long as it holds."""
     status, ego = scene.status, scene.users[EGO]
     speed = ego.speed
@@ -89,11 +67,9 @@ def _obey(scene: Scene, actions: Array, arrivals: Array, plan: Array, now: int) 
             continue
         if actions.shape[1] > 1:
             if arrivals[turn] >= now:
-                tracking.store(tracking.read_plan(ego, actions[turn]), plan)
-            followed = tracking.stored(plan)
-            acceleration = followed.acceleration
-            steering = tracking.pursue(status, ego, followed, plan[-1] * DT)
-            plan[-1] += ticks
+                tracking.read_plan(ego, actions[turn], plan)
+            acceleration, steering = plan.acceleration, tracking.pursue(status, ego, plan)
+            plan.ticks += ticks
         else:
             acceleration, steering = car.from_action(ego, actions[turn, 0])
         car.drive(status, ego, acceleration, steering, ticks * DT)
@@ -107,7 +83,9 @@ def step(
     arrivals: Array,
     plans: Array,
     metrics: Array,
-    terms: Array,
+    rewards: Array,
+    amounts: Amounts,
+    rules: Rules,
     first: int,
     last: int,
     ids: Array,
@@ -116,26 +94,23 @@ def step(
 
     `actions` are [envs, turns, 1, 2] controls, or [envs, turns, 5, 2] waypoints in metres, which
     are read from where the ego is as they arrive. `arrivals` [envs, turns] are in ticks.
+    `plans` and `rewards` [envs] are records, and `metrics` is [envs, METRICS].
     """
     for env in ids:
         scene = scene_of(scenes, env)
-        status, tally = scene.status, scene.tally
-        if tally.ended or tally.late:
+        status, episode = scene.status, scene.episode
+        if episode.ended or episode.late:
             continue
-        violations = _violations(tally)
         for now in range(first, last):
-            before = status.progress
-            _obey(scene, actions[env], arrivals[env], plans[env], now)
+            progress, violations = status.progress, _violations(episode)
+            _apply_actions(scene, actions[env], arrivals[env], plans[env], now)
             car.locate(scene)
             advance(scene)
             _leave_trail(scene, status.tick, 0.0)
-            close = judge(scene)
-            _reward(scene, status.progress - before, close, terms[env])
-            if tally.ended or tally.late:
+            close_call = record_tick(scene, rules)
+            check_ending(scene, rules)
+            gained, violations = status.progress - progress, _violations(episode) - violations
+            add_tick(scene, gained, close_call, violations, amounts, rewards[env])
+            if episode.ended or episode.late:
                 break
-        terms[env, 4] += (
-            SUCCESS_REWARD * (tally.finished and not tally.failure)
-            - CRASH_PENALTY * (tally.ended and not tally.finished)
-            - VIOLATION_PENALTY * (_violations(tally) - violations)
-        )
-        score(status, tally, status.tick * DT, metrics[env])
+        score(status, episode, status.tick * DT, metrics[env])

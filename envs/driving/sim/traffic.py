@@ -43,6 +43,8 @@ _HARDEST_BRAKING, _DRIFT = 8.0, 1.2
 
 
 class Neighbour(NamedTuple):
+    """A user's index, the gap to it in metres, and its speed along the lane in m/s."""
+
     index_: int
     gap: float
     speed: float
@@ -50,7 +52,7 @@ class Neighbour(NamedTuple):
 
 @kernel
 def sort_users(scene: Scene) -> None:
-    """By insertion, which takes one pass when little has changed."""
+    """Sort `order` by x. Insertion takes one pass when little has changed."""
     users, order = scene.users, scene.order
     for rank in range(1, scene.status.users):
         index, at = order[rank], rank
@@ -61,8 +63,8 @@ def sort_users(scene: Scene) -> None:
 
 @kernel
 def nearest(scene: Scene, rank: int, low: float, high: float, way: float) -> Neighbour:
-    """The next user between two offsets from the lane of the user at `rank`: ahead of it if `way`
-    is 1, and behind it if -1."""
+    """Find the next user between two offsets from the lane of the user at `rank`: ahead of it if
+    `way` is 1, and behind it if `way` is -1."""
     users, order = scene.users, scene.order
     user = users[order[rank]]
     lane, pose, found = scene.lanes[user.lane], pose_of(user), Neighbour(NONE, FAR, 0.0)
@@ -98,7 +100,7 @@ def _change_lanes(scene: Scene, rank: int, user: Record, side: float) -> None:
     """After MOBIL (Kesting and others, 2007): if it gains, and nobody has to brake hard."""
     lane = scene.lanes[user.lane]
     beside = lane.left if side > 0 else lane.right
-    free = f.cruise(user.speed, user.wish, user.braking)
+    free = f.cruise(user.speed, user.desired_speed, user.braking)
     now = f.follow(user.speed, user.gap, user.leader_speed, user.headway)
     if beside == NONE or now > free - 0.5 or abs(user.d) > 0.1 or user.speed < 5.0:
         return
@@ -126,14 +128,14 @@ def _place(scene: Scene, user: Record, drift: float) -> None:
 
 @kernel
 def _drive(scene: Scene, user: Record) -> None:
-    wish = min(user.wish, f.bend_speed(scene.points, scene.lanes[user.lane], user))
+    desired = min(user.desired_speed, f.bend_speed(scene.points, scene.lanes[user.lane], user))
     acceleration = min(
-        f.cruise(user.speed, wish, user.braking),
+        f.cruise(user.speed, desired, user.braking),
         f.follow(user.speed, user.gap, user.leader_speed, user.headway),
     )
     if user.held != GO and user.gate != NONE:
         gap = to_line(scene.gates[user.gate], user) - f.SHORT_OF_LINE
-        acceleration = min(acceleration, f.stop_within(user.speed, gap, f.COMFORTABLE))
+        acceleration = min(acceleration, f.stop_within(user.speed, gap, f.USUAL_BRAKING))
     speed = max(user.speed + max(acceleration, -max(_HARDEST_BRAKING, user.braking)) * DT, 0.0)
     distance = 0.5 * (user.speed + speed) * DT
     user.speed, user.acceleration = speed, (speed - user.speed) / DT
@@ -149,8 +151,8 @@ def _drive(scene: Scene, user: Record) -> None:
 
 
 @kernel
-def take_the_wheel(scene: Scene, user: Record) -> None:
-    """A recorded vehicle leaves its log, and drives on along its path."""
+def leave_log(scene: Scene, user: Record) -> None:
+    """Let a recorded vehicle leave its log, and drive on along its path."""
     user.mode, user.gate = DRIVING, scene.lanes[user.lane].gate
     while user.gate != NONE and scene.gates[user.gate].exit < user.s:
         user.gate = scene.gates[user.gate].next
@@ -174,7 +176,7 @@ def replay(scene: Scene, user: Record) -> None:
         user.vx, user.vy = speed * user.cos, speed * user.sin
         drives = user.lane != NONE and user.kind <= CYCLIST
         if drives and (status.reactive or status.clock >= status.last_clock):
-            take_the_wheel(scene, user)
+            leave_log(scene, user)
 
 
 @kernel
@@ -191,10 +193,10 @@ def advance(scene: Scene) -> None:
     """Move the clocks and everyone but the ego on by a tick."""
     status, users = scene.status, scene.users
     status.tick, status.clock = status.tick + 1, status.clock + 1
-    status.light_clock += not status.foreseen
+    status.light_clock += not status.in_rollout
     for index in range(1, status.users):
         user = users[index]
-        if user.act != IDLE and not status.foreseen:
+        if user.act != IDLE and not status.in_rollout:
             perform(scene, user)
         if user.mode == DRIVING:
             _drive(scene, user)
@@ -207,7 +209,10 @@ def advance(scene: Scene) -> None:
 
 @kernel
 def survey(scene: Scene) -> None:
-    """Let the ego look, and the drivers whose turn it is. At first, all do."""
+    """Update the leader and the right of way of the ego, and of the drivers whose turn it is.
+
+    At an episode's start, that is all of them.
+    """
     status = scene.status
     sort_users(scene)
     if status.gates:
@@ -218,5 +223,5 @@ def survey(scene: Scene) -> None:
         due = user.mode == DRIVING and (turn % _LOOK_TICKS == 0 or not status.tick)
         if due or index == EGO:
             _look(scene, rank, user)
-        if due and turn % _LANE_TICKS == 0 and user.act == IDLE and not status.foreseen:
+        if due and turn % _LANE_TICKS == 0 and user.act == IDLE and not status.in_rollout:
             _change_lanes(scene, rank, user, 1.0 if turn // _LANE_TICKS % 2 else -1.0)

@@ -15,7 +15,7 @@ from simgym.envs.driving.metrics import (
     rater_feedback_score,
 )
 from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.scene import STATUS, TALLY, TRAIL, TRAIL_TICKS
+from simgym.envs.driving.model.scene import EPISODE, STATUS, TRAIL, TRAIL_TICKS
 from simgym.envs.driving.open_loop import evaluate_open_loop
 from simgym.envs.driving.sim.infractions import rides_comfortably
 from simgym.envs.driving.sim.pdm import FOR_OBJECT, FOR_ROAD_USER
@@ -121,16 +121,16 @@ def test_constant_velocity_against_a_log_that_speeds_up():
 
 
 def _scored(progress=110.0, **counts):
-    status, tally, row = np.zeros(1, STATUS)[0], np.zeros(1, TALLY)[0], np.zeros(len(METRICS))
-    status["start"], status["goal"], status["progress"], tally["distance"] = 10, 110, progress, 80
+    status, episode, row = np.zeros(1, STATUS)[0], np.zeros(1, EPISODE)[0], np.zeros(len(METRICS))
+    status["start"], status["goal"], status["progress"], episode["distance"] = 10, 110, progress, 80
     for name, count in counts.items():
-        tally[name] = count
-    score(status, tally, 7.0, row)
+        episode[name] = count
+    score(status, episode, 7.0, row)
     return dict(zip(METRICS, row, strict=True))
 
 
 @pytest.mark.parametrize(
-    ("tally", "driving_score", "pdms"),
+    ("episode", "driving_score", "pdms"),
     [
         ({}, 100, 1),
         ({"progress": 60.0, "people": 1, "blame": FOR_ROAD_USER}, 25, 0),
@@ -147,8 +147,8 @@ def _scored(progress=110.0, **counts):
         ({"progress": 5.0, "blameless": 1}, 0, 7 / 12),
     ],
 )
-def test_the_driving_score_and_pdms(tally, driving_score, pdms):
-    scores = _scored(**tally)
+def test_the_driving_score_and_pdms(episode, driving_score, pdms):
+    scores = _scored(**episode)
     assert (scores["driving_score"], scores["pdms"]) == pytest.approx((driving_score, pdms))
 
 

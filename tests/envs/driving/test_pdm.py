@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.scene import EGO, TALLY, USER
+from simgym.envs.driving.model.scene import EGO, EPISODE, USER
 from tests.envs.driving.helpers import empty_road, finish, make, polygon, put
 
 COAST = np.zeros((1, 2))
@@ -75,7 +75,7 @@ def test_the_time_to_collision_agrees_with_a_pass_over_the_finished_episode():
     def keep(going):
         for row in np.flatnonzero(live):
             users = env.scenes.users[row, : env.scenes.status["users"][row]]
-            logs[row].append((users.copy(), env.scenes.tally["exposed"][row] & 1))
+            logs[row].append((users.copy(), env.scenes.episode["exposed"][row] & 1))
         live[:] = going
 
     keep(live)
@@ -85,4 +85,4 @@ def test_the_time_to_collision_agrees_with_a_pass_over_the_finished_episode():
 
 
 def test_records_are_as_long_as_in_released_checkpoints():
-    assert (USER.itemsize, TALLY.itemsize) == (35 * 8, 19 * 8)
+    assert (USER.itemsize, EPISODE.itemsize) == (35 * 8, 19 * 8)
