@@ -85,8 +85,8 @@ def carry_on(scenes: Scene, last_actions: Array, planned: Array) -> Array:
     envs, tick = np.arange(len(planned)), scenes.status["tick"]
     now, then = (scenes.trail[envs, (tick - ago) % TRAIL_TICKS] for ago in (0, TICKS_A_PLAN))
     plan = _LATER @ (last_actions.reshape(-1, WAYPOINTS, 2) * WAYPOINT_SCALE) @ [1, 1j]
-    moved = now["x"] - then["x"] + 1j * (now["y"] - then["y"])
-    plan = plan * np.exp(1j * then["heading"])[:, None] - moved[:, None]
+    travel = now["x"] - then["x"] + 1j * (now["y"] - then["y"])
+    plan = plan * np.exp(1j * then["heading"])[:, None] - travel[:, None]
     plan = plan * np.exp(-1j * now["heading"])[:, None]
     plan = np.where(planned[:, None], plan, now["speed"][:, None] * _TIMES[1:])
     actions: Array = np.stack([plan.real, plan.imag], -1) / WAYPOINT_SCALE

@@ -150,7 +150,7 @@ def test_whatever_sets_a_flag_is_in_the_image(flag):
     assert min(changes) >= 10
 
 
-def test_a_sighting_is_where_the_thing_is_drawn():
+def test_a_sighting_is_where_the_person_is_drawn():
     env = empty_road(obs="camera", past_frames=0)
     env.scenes.status["daylight"], env.scenes.status["rain"], env.scenes.status["fog"] = 1, 0, 0
     for ahead, left in [(20, 3), (6, 14), (9, -12)]:
