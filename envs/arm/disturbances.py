@@ -54,8 +54,7 @@ class Distractors(_InCell):
 
     class Values(Config):
         count: float = Field(0.0, ge=0, le=8)
-        """This many pieces of clutter lie in the scene, 8 at most. It is rounded to a whole
-        number."""
+        """This many pieces of clutter lie in the scene, rounded to a whole number of at most 8."""
 
     harsh: ClassVar = {"count": 4.0}
 

@@ -64,8 +64,7 @@ def noise_scales() -> dict[str, Array]:
 
 @kernel
 def observe_robot(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, out: Array) -> None:
-    """Fill `out` [envs, 17] with the values that `PROPRIO` names, from the encoders' readings
-    `qpos`."""
+    """Fill `out` [envs, 17] with the values of `PROPRIO`, from the encoders' readings `qpos`."""
     for env in range(len(out)):
         row, (point, axes) = out[env], forward(qpos[env])
         target, yaw = commanded(qpos[env], ctrl[env])

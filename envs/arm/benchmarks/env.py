@@ -22,8 +22,7 @@ _WARM_UP = 20
 
 
 def stepping(threads: int) -> Figures:
-    """Time the state env against bare mujoco.batch, and the env with cameras against the state
-    env."""
+    """Time the state env against bare mujoco.batch, and the pixel env against the state env."""
     figures: Figures = {"num_envs": NUM_ENVS}
     for name, task in TASKS.items():
         rates = step_rates(task, threads)
@@ -36,8 +35,7 @@ def stepping(threads: int) -> Figures:
 def step_rates(
     task: type[ArmTask], threads: int, envs: int = NUM_ENVS, steps: int = 200
 ) -> Figures:
-    """Return the steps a second of both envs and a bare batch, which take the expert's steps in
-    turn."""
+    """Return the steps a second of both envs and of a bare batch, at the expert's steps."""
     state, pixels = (task(envs, obs=obs, num_threads=threads) for obs in ("state", "pixels"))
     bare = Batch(state.cell.model, envs, threads)
     state.reset(seed=0)

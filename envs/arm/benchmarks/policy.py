@@ -81,8 +81,7 @@ class Session:
         return self.totals[part] / max(self.totals[whole], 1)
 
     def figures(self) -> Figures:
-        """Return the success rate, the times in ms, and how often and how long the policy
-        thought."""
+        """Return the success rate, the times in ms, and the share and the length of thoughts."""
         log = self.log
         return {
             "success_rate": self.share("successes", "episodes"),

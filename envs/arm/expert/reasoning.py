@@ -78,8 +78,7 @@ def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array)
 
 @kernel
 def _list_objects(scene: ArmScene, now: TaskState, env: int, qpos: Array, tokens: Array) -> int:
-    """List the objects from left to right. Unlike the slots' order, that can be seen in an
-    image."""
+    """List the objects from left to right, since an image does not show the slots' order."""
     slots, at, listed = object_slots(scene), 0, 0
     middle = g.BELT_X if has_belt(scene, env) else (g.TABLE.x[0] + g.TABLE.x[1]) / 2
     while True:

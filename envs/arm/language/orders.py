@@ -16,8 +16,7 @@ _CLEAR_SIZE_GAP = 0.005
 def pick_order(
     items: Sequence[Item], targets: Sequence[int], hard: bool, random: Random
 ) -> list[Rule] | None:
-    """Draw a rule for one of `targets`. Return `None` if none can be told from the other
-    objects."""
+    """Draw a rule for one of `targets`, or return `None` if none can be told from the rest."""
     kinds = [_by_size, _by_place, _by_exception] if hard else [_by_name]
     for kind in random.sample(kinds, len(kinds)):
         wanted = [[index] for index in targets]

@@ -7,11 +7,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simgym.camera import Camera
+from simgym.camera import Camera, Shape
 from simgym.envs.arm.model import geometry as g
 from simgym.files import asset_path
 
-from .objects import BINS, CYLINDER_TALLNESS, MAX_RADIUS
+from .objects import BINS, COLOURS, CYLINDER_TALLNESS, MAX_RADIUS
 
 TABLE_RGB, BELT_RGB = (0.56, 0.6, 0.63), (0.22, 0.25, 0.27)
 SCENE_CAMERA = Camera.look_at((1.13, 0, 0.92), (0.5, 0, 0.02), fovy=33)
@@ -20,6 +20,18 @@ PARKING = np.array([(-2.0, 0.2 * slot, 1.0) for slot in range(32)])
 SLAT_PITCH = 0.1
 OBJECT_CONTACT, ANY_CONTACT = 1, 3
 """An object's `contype`, and the `conaffinity` of whatever objects and the robot both touch."""
+
+# What fills a slot: for each shape, in the order of their numbers and in units of its radius.
+KINDS = np.array([Shape.BOX, Shape.CYLINDER, Shape.SPHERE, Shape.CAPSULE, Shape.ELLIPSOID])
+SIZES = np.array([(1, 1, 1), (1, CYLINDER_TALLNESS, 0), (1, 0, 0), (0.4, 0.6, 0), (1, 0.7, 0.45)])
+HALF_HEIGHTS = np.array([1, CYLINDER_TALLNESS, 1, 0.4, 0.45])
+BOUNDS = np.array([3**0.5, (1 + CYLINDER_TALLNESS**2) ** 0.5, 1, 1, 1])
+GYRATIONS = np.array([2 / 3, (3 + 2 * CYLINDER_TALLNESS**2) / 9, 0.4, 0.22, 0.226])
+"""The mean moment of inertia over mass, which is used for all three axes. With unequal ones, an
+object that is struck hard gains angular velocity without bound under Euler's method."""
+CONDIMS = np.array([3, 6, 6, 6, 6])
+"""Round shapes have rolling friction, or they would roll for ever."""
+PALETTE = np.array(list(COLOURS.values()))
 
 _BOX, _PLANE = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_PLANE
 _STEEL = (0.68, 0.7, 0.73, 1)

@@ -26,8 +26,7 @@ SEGMENTS = (
 
 
 class Cameras:
-    """Renders both cameras, and keeps the images of envs that stand still. Mark the others
-    `stale`."""
+    """Renders both cameras. An env keeps its last images until it is marked `stale`."""
 
     def __init__(self, cell: Cell, settings: ArmSettings) -> None:
         self._cell, self._settings = cell, settings
@@ -51,8 +50,7 @@ class Cameras:
         }
 
     def views(self, ids: Array) -> tuple[Shapes, dict[str, Camera], Lighting]:
-        """Return the shapes, the mounted cameras and the lighting of the envs `ids` as they are
-        now."""
+        """Return the present shapes, mounted cameras and lighting of the envs `ids`."""
         shapes, cameras = self._cell.pose_all(ids, self._cell.physics.true_qpos())
         mounted = {name: self.rig.mounted(name, cameras[name], ids) for name in NAMES}
         return shapes, mounted, replace(LIGHTING, sun=self.rig.sun[ids])

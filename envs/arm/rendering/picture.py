@@ -43,8 +43,7 @@ def status_of(seconds: float, succeeded: bool = False, failure: str = "") -> Sta
 def draw_plan(
     image: Image.Image, waypoints: Array | None = None, notes: Sequence[str] = (), **_: Any
 ) -> None:
-    """Draw a policy's `waypoints` [count, 3], in metres in the world, and its `notes` on
-    `image`."""
+    """Draw a policy's `notes`, and its `waypoints` [count, 3] in metres in the world."""
     pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
     unit = captions.text_height(height)
     if waypoints is not None:

@@ -10,35 +10,16 @@ from simgym.camera import Camera, Shape, Shapes
 from simgym.envs.arm.language.meaning import Rule
 from simgym.envs.arm.language.words import encode, encode_reason
 from simgym.envs.arm.model import geometry as g
+from simgym.envs.arm.model import mjcf
 from simgym.envs.arm.model.kinematics import inverse
 from simgym.envs.arm.model.layouts import Layout
-from simgym.envs.arm.model.mjcf import PARKING, SLAT_PITCH, build_model
-from simgym.envs.arm.model.objects import (
-    BIN_NAMES,
-    COLOUR_NAMES,
-    COLOURS,
-    CUBE,
-    CYLINDER_TALLNESS,
-    EMPTY,
-    MAX_OBJECTS,
-    SHAPES,
-    Item,
-)
+from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES, Item
 from simgym.envs.arm.model.posing import Tree
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
 from .state import ROBOT_JOINTS, ArmScene
 
-# For each shape, in the order of their numbers and in units of its radius.
-_KINDS = np.array([Shape.BOX, Shape.CYLINDER, Shape.SPHERE, Shape.CAPSULE, Shape.ELLIPSOID])
-_SIZES = np.array([(1, 1, 1), (1, CYLINDER_TALLNESS, 0), (1, 0, 0), (0.4, 0.6, 0), (1, 0.7, 0.45)])
-_HALF_HEIGHTS = np.array([1, CYLINDER_TALLNESS, 1, 0.4, 0.45])
-_BOUNDS = np.array([3**0.5, (1 + CYLINDER_TALLNESS**2) ** 0.5, 1, 1, 1])
-_GYRATIONS = np.array([2 / 3, (3 + 2 * CYLINDER_TALLNESS**2) / 9, 0.4, 0.22, 0.226])
-"""The mean moment of inertia over mass, which is used for all three axes. With unequal ones, an
-object that is struck hard gains angular velocity without bound under Euler's method."""
-_PALETTE = np.array(list(COLOURS.values()))
 _FIELDS = (
     *("geom_type", "geom_size", "geom_rbound", "geom_condim", "geom_rgba", "geom_surfacevel"),
     *("body_pos", "body_mass", "body_subtreemass", "body_inertia", "body_gravcomp"),
@@ -55,7 +36,7 @@ class Cell:
     def __init__(
         self, num_envs: int, slots: int, conveyor: bool, physics_dt: float, threads: int | None
     ) -> None:
-        self.model = model = build_model(slots, conveyor, physics_dt)
+        self.model = model = mjcf.build_model(slots, conveyor, physics_dt)
         self.conveyor, self.area = conveyor, g.BELT if conveyor else g.TABLE
         self.physics = physics = Physics(model, num_envs, g.CONTROL_DT, threads)
         self.fields = {name: physics.expand(name) for name in _FIELDS}
@@ -87,8 +68,8 @@ class Cell:
                 for o, mass, yaw in zip(layout.items, layout.masses, layout.yaws, strict=True)
             ]
         shapes, colours, radii, masses, x, y, yaws = rows.reshape(-1, 7).T
-        scene.colour[everywhere] = colours
-        self.fill(*everywhere, shapes.astype(int), radii, masses, _PALETTE[colours.astype(int)])
+        scene.colour[everywhere], rgb = colours, mjcf.PALETTE[colours.astype(int)]
+        self.fill(*everywhere, shapes.astype(int), radii, masses, rgb)
         self.put(*everywhere, x, y, yaws)
         self.park(*(index[shapes == EMPTY] for index in everywhere))
 
@@ -108,14 +89,15 @@ class Cell:
         self, envs: Array, slots: Array, shapes: Array, radii: Array, masses: Array, rgb: Array
     ) -> None:
         """Give slots their objects. What mj_setConst would derive is written too, far faster."""
-        scene, fields, inertias = self.scene, self.fields, _GYRATIONS[shapes] * masses * radii**2
+        scene, fields = self.scene, self.fields
+        inertias = mjcf.GYRATIONS[shapes] * masses * radii**2
         scene.shape[envs, slots], scene.radius[envs, slots] = shapes, radii
-        scene.half_height[envs, slots] = radii * _HALF_HEIGHTS[shapes]
+        scene.half_height[envs, slots] = radii * mjcf.HALF_HEIGHTS[shapes]
         geoms, bodies = (envs, self.geoms[slots]), (envs, self._bodies[slots])
-        fields["geom_type"][geoms] = _KINDS[shapes]
-        fields["geom_size"][geoms] = _SIZES[shapes] * radii[:, None]
-        fields["geom_rbound"][geoms] = _BOUNDS[shapes] * radii
-        fields["geom_condim"][geoms] = np.where(shapes > CUBE, 6, 3)  # or they would roll for ever
+        fields["geom_type"][geoms] = mjcf.KINDS[shapes]
+        fields["geom_size"][geoms] = mjcf.SIZES[shapes] * radii[:, None]
+        fields["geom_rbound"][geoms] = mjcf.BOUNDS[shapes] * radii
+        fields["geom_condim"][geoms] = mjcf.CONDIMS[shapes]
         fields["geom_rgba"][*geoms, :3] = rgb
         fields["body_mass"][bodies] = fields["body_subtreemass"][bodies] = masses
         fields["body_inertia"][bodies], both = inertias[:, None], np.stack([masses, inertias], 1)
@@ -129,7 +111,7 @@ class Cell:
         z = self.area.top + self.scene.half_height[envs, slots]
         cosine, sine = np.cos(yaws / 2), np.sin(yaws / 2)
         # A capsule's axis is z, so a rod is also turned onto its side.
-        lying = (_KINDS[self.scene.shape[envs, slots]] == Shape.CAPSULE) * np.pi / 4
+        lying = (mjcf.KINDS[self.scene.shape[envs, slots]] == Shape.CAPSULE) * np.pi / 4
         flat, tipped = np.cos(lying), np.sin(lying)
         quaternion = cosine * flat, cosine * tipped, sine * tipped, sine * flat
         self._set(envs, slots, np.stack([x, y, z, *quaternion], -1), present=True)
@@ -137,7 +119,7 @@ class Cell:
 
     def park(self, envs: Array, slots: Array) -> None:
         """Take objects out of view and out of reach."""
-        poses = np.hstack([PARKING[slots], np.tile([1, 0, 0, 0], (len(slots), 1))])
+        poses = np.hstack([mjcf.PARKING[slots], np.tile([1, 0, 0, 0], (len(slots), 1))])
         self._set(envs, slots, poses, present=False)
 
     def _set(self, envs: Array, slots: Array, poses: Array, present: bool) -> None:
@@ -154,7 +136,7 @@ class Cell:
         """Move the lines on the belts by as far as they go in `steps` control steps."""
         if self.conveyor:
             y = self.fields["body_pos"][:, self.model.body("slats").id, 1]
-            y[ids] = (y[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % SLAT_PITCH
+            y[ids] = (y[ids] + steps * g.CONTROL_DT * self.scene.belt_speed[ids]) % mjcf.SLAT_PITCH
 
     @contextmanager
     def slats_rewound(self, ids: Array, steps: Array | float) -> Iterator[None]:
