@@ -15,6 +15,8 @@ LARGEST_GATHERED = 65_536
 
 
 class Expert(NamedTuple):
+    """A SwiGLU's weights, [width, 2 * hidden] and [hidden, width]."""
+
     up: Array
     down: Array
 
@@ -22,7 +24,7 @@ class Expert(NamedTuple):
 def write_experts(
     out: Builder, experts: Sequence[Expert], active: int, rows: str, chosen: str, gates: str
 ) -> str:
-    """The gated sum for `rows` [batch, width], and `chosen` and `gates` [batch, active]."""
+    """Write the gated sum for `rows` [batch, width], by `chosen` and `gates` [batch, active]."""
     if sum(weights.size for weights in experts[0]) <= LARGEST_GATHERED and active < len(experts):
         return _gathered(out, experts, rows, chosen, gates)
     return _branched(out, experts, active, rows, chosen, gates)
@@ -53,7 +55,7 @@ def _gathered(out: Builder, experts: Sequence[Expert], rows: str, chosen: str, g
 def _branched(
     out: Builder, experts: Sequence[Expert], active: int, rows: str, chosen: str, gates: str
 ) -> str:
-    """A loop over the chosen experts, each of which a binary tree of Ifs leads to.
+    """Write a loop over the chosen experts, each of which a binary tree of Ifs leads to.
 
     So every expert is a constant that the runtime packs once, and none is copied.
     """

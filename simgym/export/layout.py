@@ -15,6 +15,7 @@ NEXT = "next_"
 
 
 def input_name(part: str) -> str:
+    """Name the graph's input for a part of the observation."""
     return part or "observation"
 
 
@@ -26,7 +27,7 @@ class Metadata(TrainedOn):
     precision: str
     env_id: str | None
     state: list[str]
-    """The inputs that hold the policy's memory. They are zeros when an episode begins."""
+    """The inputs that hold the policy's state. They are zeros when an episode begins."""
     in_place: list[str]
     """Those of them whose output may share the input's memory."""
     controller: str | None = None
@@ -36,7 +37,7 @@ class Metadata(TrainedOn):
 
     @classmethod
     def read(cls, entries: Mapping[str, str], source: str) -> Self:
-        """Other entries, such as the task's, are left alone."""
+        """Parse a file's `metadata_props`. Other entries, such as the task's, are left alone."""
         if "simgym_version" not in entries:
             raise UserError(f"{source}: this ONNX file was not written by `simgym export`.")
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def made_relative(value: Any, export: Path) -> Any:
-    """`value`, with each path from the export's folder or the working one, or else as its name."""
+    """Make each path in `value` relative to the export's folder or the working one, or a name."""
     if isinstance(value, dict):
         return {key: made_relative(one, export) for key, one in value.items()}
     if isinstance(value, list):
@@ -20,7 +20,7 @@ def made_relative(value: Any, export: Path) -> Any:
 
 
 def found_beside(value: Any, export: Path) -> Any:
-    """A setting of files, with the full path of each that lies in the export's folder."""
+    """Give each file of a setting its full path, if it lies in the export's folder."""
     if isinstance(value, list):
         return [found_beside(one, export) for one in value]
     is_there = isinstance(value, str) and (export.parent / value).exists()

@@ -20,10 +20,10 @@ from simgym.utils.parts import as_parts
 from simgym.utils.spaces import shapes, space_from_json
 
 MAX_FILE_BYTES = 2**31
-_TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}
 
 
 def open_exported(path: Path, threads: int = 1, trust: Trust = False) -> Runner:
+    """Open an exported file as a policy that runs on `threads` threads."""
     runner = open_model(read_bytes(path, MAX_FILE_BYTES), threads, str(path))
     require_trusted([{"id": runner.env_id}, runner.env_kwargs], path, trust)
     for key, value in runner.env_kwargs.items():
@@ -33,6 +33,7 @@ def open_exported(path: Path, threads: int = 1, trust: Trust = False) -> Runner:
 
 
 def open_model(model: bytes, threads: int = 1, source: str = "The export") -> Runner:
+    """Open an exported file's bytes as a policy. Errors call them `source`."""
     whole = OnnxPolicy(model, threads, source)
     about = whole.metadata
     if about.format_version != STAGED_VERSION:
@@ -59,7 +60,7 @@ def _start_session(model: bytes, threads: int, source: str) -> ort.InferenceSess
         raise UserError(f"threads must be a whole number from 1 to 1024, not {threads!r}.")
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    # Waiting threads would spin between decisions, on the cores that the caller needs.
+    # Idle threads would busy-wait between decisions, on the cores that the caller needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -71,7 +72,7 @@ def _start_session(model: bytes, threads: int, source: str) -> ort.InferenceSess
 
 
 class OnnxPolicy(Policy):
-    """An exported policy. Its inputs, outputs and memory are arrays that are bound once."""
+    """An exported policy. Its inputs, outputs and state are arrays that are bound once."""
 
     def __init__(self, model: bytes, threads: int = 1, source: str = "The export") -> None:
         self.session = _start_session(model, threads, source)
@@ -80,6 +81,7 @@ class OnnxPolicy(Policy):
         self._batch = 0
 
     def runner(self) -> Runner:
+        """Wrap this policy with the spaces and the env settings that its metadata gives."""
         return self.metadata.runner(self, self.metadata.env_id)
 
     def reset(self, mask: Array) -> None:
@@ -102,7 +104,8 @@ class OnnxPolicy(Policy):
 
     def _bind(self, batch: int) -> None:
         def empty(value: Any) -> Array:
-            return np.zeros((batch, *value.shape[1:]), _TYPES[value.type])
+            kind = value.type.removeprefix("tensor(").removesuffix(")")
+            return np.zeros((batch, *value.shape[1:]), np.float32 if kind == "float" else kind)
 
         about, sizes = self.metadata, shapes(self.observation_space)
         ends = np.cumsum([batch * math.prod(shape or ()) for shape in sizes.values()])

@@ -7,7 +7,7 @@ from onnx import compose, helper
 
 
 def join(stages: Mapping[str, onnx.ModelProto]) -> onnx.ModelProto:
-    """The stages' inputs and outputs must have their full names already."""
+    """Join stages into one model. Their inputs and outputs must have their full names."""
     graph = helper.make_graph([], "stages", [], [])
     for name, stage in stages.items():
         inner = compose.add_prefix_graph(
@@ -19,7 +19,7 @@ def join(stages: Mapping[str, onnx.ModelProto]) -> onnx.ModelProto:
 
 
 def split(data: bytes) -> dict[str, bytes]:
-    """Each stage as a model of its own."""
+    """Cut a file into a serialised model for each stage."""
     whole = onnx.load_from_string(data)
     graph, stages = whole.graph, {}
     for name in dict.fromkeys(output.name.partition("/")[0] for output in graph.output):

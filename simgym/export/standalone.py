@@ -16,7 +16,7 @@ from simgym.utils.spaces import shapes
 def plan_controller(
     runner: Runner, model: Path, asked: Path | None, overwrite: bool = False
 ) -> tuple[Path, str] | None:
-    """Its path and source. If there can be none, that is an error only if one was `asked` for.
+    """Return its path and source. If there can be none, that is an error only if `asked` for.
 
     A file in its way is always one, since the model must not lie beside another's controller.
     """
@@ -45,13 +45,13 @@ def plan_controller(
 
 
 def write_controller(path: Path, source: str, overwrite: bool = False) -> None:
-    """A file that has this source already is left alone."""
+    """Write a controller, unless the file has this source already."""
     if not _holds(path, source):
         write_text(path, source, overwrite)
 
 
 def _holds(path: Path, source: str) -> bool:
-    """With any line ends, since git and editors on Windows change them."""
+    """Compare with any line ends, since git and editors on Windows change them."""
     return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == source.encode()
 
 

@@ -1,8 +1,8 @@
-"""From a model's `step` to an ONNX graph with its memory as inputs and outputs."""
+"""From a model's `step` to an ONNX graph with its state as inputs and outputs."""
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from simgym.export.layout import NEXT, input_name
 from simgym.policies.experts import Experts
-from simgym.policies.staged import Stage, StagedModel
+from simgym.policies.staged import StagedModel
 from simgym.policies.stateful import SteppedModel
 from simgym.utils.spaces import shapes
 
@@ -22,49 +22,50 @@ _BATCH = 3
 """Of the example inputs. Tracing would take a batch of 1 to be fixed."""
 
 
-class _PureStep(nn.Module):
-    """`model.step`, returning the new state and leaving the given one as it was."""
+class _Traced(nn.Module):
+    """A function of a model's, as the module that the exporter needs to find its weights."""
 
-    def __init__(self, model: SteppedModel) -> None:
+    def __init__(self, model: nn.Module, function: Callable[..., Any]) -> None:
         super().__init__()
-        self.model = model
-        self.parts = list(shapes(model.observation_space))
-        self.memories = list(model.empty_state(1))
+        self.model, self.function = model, function
 
-    def forward(self, inputs: list[Tensor]) -> dict[str, Tensor]:
-        obs = dict(zip(self.parts, inputs, strict=False))
-        given = zip(self.memories, inputs[len(obs) :], strict=True)
-        state = {name: tensor.clone() for name, tensor in given}
-        outputs = self.model.step(obs, state)
-        return outputs | {NEXT + name: tensor for name, tensor in state.items()}
+    def forward(self, inputs: list[Tensor]) -> Any:
+        return self.function(*inputs)
+
+
+def state_inputs(model: SteppedModel) -> dict[str, str]:
+    """Name the input of each part of the state, apart from the observation and the action."""
+    taken = {"action", *map(input_name, shapes(model.observation_space))}
+    return {name: "state_" * (name in taken) + name for name in model.batch_axes}
 
 
 def trace(model: SteppedModel) -> onnx.ModelProto:
-    """The graph of one decision at any batch size. Each layer's experts are still one node."""
+    """Trace one decision at any batch size. Each layer's experts are still one node."""
     for name, module in model.named_modules():
         if isinstance(module, Experts):
             module.name = name
-    step = _PureStep(model).eval()
+    parts, names = shapes(model.observation_space), state_inputs(model)
+
+    def step(*inputs: Tensor) -> dict[str, Tensor]:
+        given = zip(model.batch_axes.items(), inputs[len(parts) :], strict=True)
+        state = {name: rows.movedim(0, axis).clone() for (name, axis), rows in given}
+        outputs = model.step(dict(zip(parts, inputs, strict=False)), state)
+        return outputs | {NEXT + names[k]: rows for k, rows in model.batch_first(state).items()}
+
     inputs = {
         input_name(key): torch.zeros(_BATCH, *shape or (), device=model.device)
-        for key, shape in shapes(model.observation_space).items()
-    } | model.empty_state(_BATCH)
+        for key, shape in parts.items()
+    }
+    start = model.batch_first(model.new_state(_BATCH))
+    inputs |= {names[name]: rows.contiguous() for name, rows in start.items()}
+    traced = _Traced(model, step).eval()
     with torch.no_grad():
-        outputs = list(step(list(inputs.values())))
-    return _graph(step, inputs, outputs, [{0: torch.export.Dim("batch")}] * len(inputs))
-
-
-class _OneStage(nn.Module):
-    def __init__(self, model: StagedModel, stage: Stage) -> None:
-        super().__init__()
-        self.model, self.stage = model, stage
-
-    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        return self.stage.run(*inputs)
+        outputs = list(step(*inputs.values()))
+    return _graph(traced, inputs, outputs, [{0: torch.export.Dim("batch")}] * len(inputs))
 
 
 def trace_stages(model: StagedModel) -> dict[str, onnx.ModelProto]:
-    """Each stage's graph, at any batch size and any length of its varying axes."""
+    """Trace each stage, at any batch size and any length of its varying axes."""
     parts = model.observation_space.items()  # type: ignore[attr-defined]
     known = {
         name: torch.from_numpy(np.ones((_BATCH, *box.shape), box.dtype)) for name, box in parts
@@ -80,7 +81,7 @@ def trace_stages(model: StagedModel) -> dict[str, onnx.ModelProto]:
         ]
         outputs = [f"{name}/{NEXT * (key in inputs)}{key}" for key in stage.outputs]
         inputs = {f"{name}/{key}": value for key, value in inputs.items()}
-        graphs[name] = _graph(_OneStage(model, stage).eval(), inputs, outputs, axes)
+        graphs[name] = _graph(_Traced(model, stage.run).eval(), inputs, outputs, axes)
     return graphs
 
 
@@ -103,7 +104,7 @@ def _graph(
 
 
 def made_by(node: onnx.NodeProto, modules: tuple[str, ...]) -> bool:
-    """Whether a traced node comes from within one of the model's named submodules."""
+    """Tell whether a traced node comes from within one of the model's named submodules."""
     notes = {entry.key: entry.value for entry in node.metadata_props}
     return any(f"'model.{name}'" in notes.get("pkg.torch.onnx.name_scopes", "") for name in modules)
 

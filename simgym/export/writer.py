@@ -17,7 +17,7 @@ from simgym.export.builder import Builder
 from simgym.export.experts import Expert, write_experts
 from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata
 from simgym.export.paths import made_relative
-from simgym.export.trace import drop_notes, made_by, trace, trace_stages
+from simgym.export.trace import drop_notes, made_by, state_inputs, trace, trace_stages
 from simgym.files import atomic
 from simgym.policies.experts import EXPERTS_OP
 from simgym.policies.fit import require_fit
@@ -46,12 +46,12 @@ def export_policy(runner: Runner, path: Path, int8: bool = False, overwrite: boo
 
 
 def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None = None) -> bytes:
-    """`task` holds further entries of the metadata, which come before the runner's."""
+    """Return the runner's policy as an ONNX file. Entries of `task` override its metadata."""
     model = runner.policy
     if not isinstance(model, SteppedModel | StagedModel):
         raise UserError(
-            f"A {type(model).__name__} cannot be exported. The mlp, moe, thinkact and planner "
-            "policies can, and any other `SteppedModel`."
+            f"A {type(model).__name__} cannot be exported. The mlp, moe, visuomotor, thinkact and "
+            "planner policies can, and any other `Actor`, `SteppedModel` or `StagedModel`."
         )
     size = sum(weights.numel() for weights in model.parameters()) * (1 if int8 else 4)
     if size > MAX_BYTES:
@@ -69,7 +69,8 @@ def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None =
         own |= {"format_version": STAGED_VERSION, "controller": model.controller}
         own |= {"label_spec": model.label_spec, "settings": settings}
     else:
-        own |= {"state": list(model.empty_state(1)), "in_place": model.rings()}
+        names = state_inputs(model)
+        own |= {"state": list(names.values()), "in_place": [names[k] for k in model.rings()]}
     metadata = Metadata(
         simgym_version=simgym.__version__,
         precision="int8" if int8 else "float32",

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import Normal, kl_divergence
 
-from simgym import NonFiniteError, load_policy
+from simgym import NonFiniteError, UserError, load_policy
 from simgym.policies.mlp import MlpPolicy, MlpSettings
 from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import load_experiment
@@ -84,6 +84,16 @@ def test_the_loss_matches_torchs_distributions():
 def test_only_the_critic_reads_privileged():
     ppo = make_ppo(gym.make_vec(REACH, 2))
     assert (ppo.actor.network[0].in_features, ppo.critic.network[0].in_features) == (4, 6)
+
+
+@pytest.mark.parametrize("part", ["offset", "privileged"], ids=["policy", "critic"])
+def test_symmetry_refuses_a_part_with_no_mirror_by_name(part):
+    env, same = gym.make_vec(REACH, 2), [[0, 1], [1, 1]]
+    others = dict.fromkeys(env.single_observation_space.keys() - {part}, same)
+    spaces = env.single_observation_space, env.single_action_space
+    spec = {"mirror": {"observation": others, "action": same}}
+    with pytest.raises(UserError, match=rf"'{part}' has none.*env.observations.{part}.mirror"):
+        PPO(PPOSettings(), env, MlpPolicy(*spaces, spec, MlpSettings(symmetric=True)), 0)
 
 
 @pytest.mark.slow

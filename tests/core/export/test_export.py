@@ -163,6 +163,22 @@ def test_mlp_policies_export_too(cli):
 
 
 @pytest.mark.slow
+def elapsed(env):
+    return env.episode_steps[:, None] * np.array([1.0, -2.0])
+
+
+@pytest.mark.slow
+def test_a_users_observation_part_is_an_input_of_the_export(cli):
+    term = f"env.observations.elapsed={{func: '{__name__}:elapsed'}}"
+    assert cli("train", toy_experiment(), term, "--out", "run")[0] == 0
+    assert cli("export", "run", "--out", "own.onnx")[0] == 0
+    policy = load_policy("own.onnx")
+    obs = gym.make_vec(policy.env_id, 3, **policy.env_kwargs).reset(seed=0)[0]
+    later = obs | {"elapsed": obs["elapsed"] + [5, -10]}
+    np.testing.assert_allclose(policy.act(later), load_policy("run").act(later), atol=1e-6)
+    assert np.abs(policy.act(later) - policy.act(obs)).max() > 1e-4
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
