@@ -332,7 +332,8 @@ class MoePolicy(Actor):
                 "entropy": torch.special.entr(probabilities.detach()).sum(-1).mean(),
             }
         past = [Cache(*layer.unbind(1)) for layer in batch["memory"].unbind(1)]
-        return *self(self.blend(inputs), choice, batch["steps"], past), losses
+        means, hidden = self(self.blend(inputs), choice, batch["steps"], past)
+        return means, hidden, losses
 
     def count_weights(self) -> tuple[int, int]:
         """Count all its weights, and those of them that a step reads."""
