@@ -8,25 +8,23 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from simgym.config import Config, OneOrMore
+from simgym.config import OneOrMore
 from simgym.errors import UserError
 from simgym.policies.imitation import Batch
-from simgym.policies.layers import Normaliser, mlp, select_inputs
+from simgym.policies.layers import ActionRange, InputSettings, Normaliser, mlp, select_inputs
 from simgym.policies.losses import Losses, smooth_l1
 from simgym.policies.stateful import SteppedModel, Tensors
-from simgym.utils.parts import split
+from simgym.utils.parts import as_parts
 from simgym.utils.spaces import Space
 
 _WORD_WIDTH = 16
 
 
-class VisuomotorSettings(Config):
+class VisuomotorSettings(InputSettings):
     """The policy `visuomotor`."""
 
     hidden: OneOrMore[PositiveInt] = (256, 256)
     """The widths of the hidden layers."""
-    inputs: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts of a Dict observation that the policy reads. By default, all but `privileged`."""
     horizon: int = Field(4, ge=1, le=1000)
     """The number of actions in a chunk. All are taken."""
     key_points: PositiveInt = 16
@@ -36,6 +34,8 @@ class VisuomotorSettings(Config):
 class KeyPoints(nn.Module):
     """Where each of some learned features is, by a spatial softmax. NOTICE credits the method."""
 
+    grid: Tensor
+
     def __init__(self, shape: tuple[int, ...], count: int) -> None:
         super().__init__()
         self.maps = nn.Sequential(
@@ -44,7 +44,6 @@ class KeyPoints(nn.Module):
             nn.Conv2d(24, count, 1),
         )
         grid = torch.cartesian_prod(*(torch.linspace(-1, 1, side // 4) for side in shape[:2]))
-        self.grid: Tensor
         self.register_buffer("grid", grid, persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
@@ -65,17 +64,15 @@ class VisuomotorPolicy(SteppedModel):
         label_spec: dict[str, Any],
         settings: VisuomotorSettings,
     ) -> None:
-        box = isinstance(action_space, gym.spaces.Box) and action_space.is_bounded()
-        if not (box and len(action_space.shape or ()) == 1):
+        flat = len(action_space.shape or ()) == 1
+        if not (flat and isinstance(action_space, gym.spaces.Box) and action_space.is_bounded()):
             raise UserError(
                 f"The visuomotor policy needs a vector of bounded actions, not {action_space}."
             )
         keys, read = select_inputs(observation_space, settings.inputs)
         super().__init__(read, action_space, label_spec, settings)
-        self.horizon, parts = settings.horizon, split(read, read)
-        words = (
-            label_spec.get("instruction", {}).get("vocabulary") if "instruction" in parts else ()
-        )
+        self.horizon, parts = settings.horizon, as_parts(read)
+        words = "instruction" in parts and label_spec.get("instruction", {}).get("vocabulary")
         self.words = nn.Embedding(len(words), _WORD_WIDTH, padding_idx=0) if words else None
         self.images = [key for key, part in parts.items() if _is_image(part)]
         self.vectors = [
@@ -88,14 +85,9 @@ class VisuomotorPolicy(SteppedModel):
         self.normaliser = Normaliser(sum(sizes[key] for key in self.vectors))
         width = len(self.normaliser.mean) + 2 * settings.key_points * len(self.images)
         width += _WORD_WIDTH * sizes["instruction"] if words else 0
-        assert isinstance(action_space, gym.spaces.Box)
         outputs = settings.horizon * action_space.shape[0]
         self.network = mlp([width, *settings.hidden, outputs], output_gain=0.1)
-        low, high = (torch.tensor(end).float() for end in (action_space.low, action_space.high))
-        self.centre: Tensor
-        self.half_range: Tensor
-        self.register_buffer("centre", (high + low) / 2, persistent=False)
-        self.register_buffer("half_range", (high - low) / 2, persistent=False)
+        self.range = ActionRange(action_space)
 
     def update_statistics(self, obs: Tensors) -> None:
         """Set the statistics of the vectors, unless the model has been trained before."""
@@ -104,7 +96,7 @@ class VisuomotorPolicy(SteppedModel):
 
     def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         """Return the chunks' mean error, with the action range as [-1, 1]."""
-        wanted = (batch.action - self.centre) / self.half_range
+        wanted = (batch.action - self.range.centre) / self.range.half_range
         loss = smooth_l1(self(batch.obs) - wanted, 0.1).mean()
         return loss, {"loss/act/chunk": loss}
 
@@ -120,10 +112,10 @@ class VisuomotorPolicy(SteppedModel):
         if self.words:
             features.append(self.words(obs["instruction"].long()).flatten(1))
         chunks: Tensor = self.network(torch.cat(features, 1))
-        return chunks.reshape(-1, self.horizon, len(self.centre))
+        return chunks.reshape(-1, self.horizon, len(self.range.centre))
 
     def step(self, obs: Tensors, state: Tensors) -> Tensors:
-        return {"action": self.centre + self.half_range * self(obs).clamp(-1, 1)}
+        return {"action": self.range(self(obs))}
 
 
 def _is_image(part: Space) -> bool:
