@@ -171,9 +171,8 @@ class MujocoTask(BatchedEnv):
         controls = None
         # A task's own `controls` may have a memory, so it is asked once, about the mean action.
         if self.schedule and type(self).controls is MujocoTask.controls:
-            controls = self.controls(self.schedule.shares(self.substeps) @ self.schedule.actions)[
-                live
-            ]
+            timed = self.schedule.shares(self.substeps) @ self.schedule.actions
+            controls = self.controls(timed)[live]
         diverged = np.zeros(self.num_envs, bool)
         if len(ids := self.physics.step(live, controls)):
             self._clear(ids)

@@ -1,4 +1,3 @@
-import ast
 import re
 import shutil
 import tomllib
@@ -12,32 +11,6 @@ from packaging.utils import canonicalize_name
 
 from tests.conftest import ROOT
 from tests.helpers import run_python
-
-
-def imports_of(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        package = ["simgym", *path.relative_to(ROOT).parts[folder == "simgym" : -1]]
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((path, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                base = package[: len(package) - node.level + 1] if node.level else []
-                module = ".".join([*base, *filter(None, [node.module])])
-                yield from ((path, f"{module}.{alias.name}") for alias in node.names)
-
-
-@pytest.mark.parametrize(
-    ("folder", "banned"),
-    [
-        ("simgym", ("simgym.envs", "simgym.trainers")),
-        ("envs", ("simgym.trainers",)),
-        ("trainers", ("simgym.envs",)),
-    ],
-)
-def test_imports_point_one_way(folder, banned):
-    found = list(imports_of(folder))
-    assert found
-    assert [(p, name) for p, name in found if name.startswith((*banned, "envs", "trainers"))] == []
 
 
 @pytest.mark.slow

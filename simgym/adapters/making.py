@@ -72,7 +72,7 @@ def parse_settings(
     if (task := task_class(env_id)) is None:
         return None
     with only_typed(typed):
-        return task.Settings.parse(settings, prefix).anchored()
+        return task.Settings.parse(settings, prefix)
 
 
 def resolve_settings(

@@ -112,7 +112,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         """[envs, actions]: during a step, the actions as the policy gave them, before any
         disturbance. Between steps it is `last_action`."""
         self._ended = np.zeros((2, self.num_envs), bool)  # terminated, truncated
-        self._started = False
+        self._started, self._failure_texts = False, np.array(self.failure_names, object)
         self.action_line = ActionLine(self.num_envs, action_size)
         if self.user_terms.observations or self.user_terms.removed:
             # The user's functions need a valid state to show their sizes.
@@ -280,7 +280,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
     def _add_terms(self, step: Transition, live: Array) -> Transition:
         """Add the user's rewards and terminations to the task's own. It is called on every step."""
         (reward, terminated, truncated, info), terms = step, self.user_terms
-        sound = live & ~info.get("diverged", np.False_)
+        sound = live & ~info["diverged"] if "diverged" in info else live
         if terms.rewards:
             reward = reward + terms.reward(self, sound, info)
         if terms.terminations:
@@ -293,7 +293,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         names, codes = self.failure_names, info["failure"]
         if "timeout" in names:  # in place, since the codes may be state that the task draws
             codes[timed_out & (codes <= 0) & ~info["is_success"]] = names.index("timeout")
-        info["failure"] = np.array(names, object)[codes]
+        info["failure"] = self._failure_texts[codes]
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")
             if (new := np.count_nonzero(info["diverged"] & live)) and not self.divergences:

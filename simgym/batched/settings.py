@@ -1,6 +1,6 @@
 """The settings that every task has."""
 
-from typing import Any, Self
+from typing import Any
 
 from pydantic import PositiveInt
 
@@ -38,6 +38,3 @@ class EnvSettings(Config):
         """
         default = cls.model_fields[key].default
         return default.model_dump(mode="json") if isinstance(default, TermSettings) else None
-
-    def anchored(self) -> Self:
-        return self

@@ -1,22 +1,64 @@
 """The commands that say what simgym holds, and how fast it is."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
+from simgym import registry
 from simgym.cli.options import JsonFile, Overwrite
 from simgym.errors import UserError
 from simgym.files import check_writable, is_stream, write_json
 from simgym.output.progress import console
 from simgym.output.tables import print_table
+from simgym.registry import resolve
 
 
 def list_everything() -> None:
     """Show the built-in experiments, envs, policies, disturbances, trainers and benchmarks."""
-    from simgym.cli.catalogue import catalogue
-
-    for title, entries in catalogue().items():
+    for title, entries in _catalogue().items():
         print_table([title, ""], entries.items())
+
+
+def _catalogue() -> dict[str, Mapping[str, str]]:
+    """List what is built in, by kind, with a line about each."""
+    from simgym.benchmarks.measuring import select_benchmarks
+    from simgym.disturbances.choice import disturbance_class
+    from simgym.policies.baselines import ExpertPolicy, RandomPolicy
+
+    tasks = {name: resolve(task) for name, task in registry.ENVS.items()}
+    return {
+        "experiments": {
+            name: path.read_text("utf-8").partition("\n")[0].removeprefix("# ")
+            for name, path in registry.experiments().items()
+        },
+        "envs": {name: _summary(task) for name, task in tasks.items()},
+        **{title: names for task in tasks.values() for title, names in task.builtins.items()},
+        "policies": {
+            **{name: f"Trained by the experiment {name}." for name in registry.shipped_policies()},
+            "random": _summary(RandomPolicy),
+            "expert": _summary(ExpertPolicy),
+        },
+        "disturbances (env.disturbances)": {
+            name: _disturbance(disturbance_class(name)) for name in registry.DISTURBANCES
+        },
+        "models (policy.name)": {
+            name: _summary(resolve(at)) for name, at in registry.MODELS.items()
+        },
+        "trainers (trainer.name)": {
+            name: _summary(resolve(at)) for name, at in registry.TRAINERS.items()
+        },
+        "benchmarks": {name: _summary(run) for name, run in select_benchmarks().items()},
+    }
+
+
+def _disturbance(kind: Any) -> str:
+    harsh = ", ".join(f"{key}={value:g}" for key, value in kind.harsh.items())
+    return f"{_summary(kind)} Level 1: {harsh}."
+
+
+def _summary(described: object) -> str:
+    return (described.__doc__ or "").partition("\n")[0]
 
 
 def bench(

@@ -92,11 +92,8 @@ def read_table(path: Path, statistics: bool = False) -> Any:
         # Arrow's threads may let go of a Python file while Python exits, which aborts the process.
         with pa.OSFile(str(path)) as file:
             parquet = pq.ParquetFile(file)
-            names = [
-                n
-                for n in parquet.schema_arrow.names
-                if statistics or not n.startswith(STATS_PREFIX)
-            ]
+            names = parquet.schema_arrow.names
+            names = [name for name in names if statistics or not name.startswith(STATS_PREFIX)]
             (table := parquet.read(names)).validate(full=True)
             return table
     except (pa.ArrowException, OSError, UnicodeError) as error:

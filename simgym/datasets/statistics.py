@@ -36,10 +36,8 @@ class Statistics:
         between = (mean - self._mean) ** 2 * self._rows * len(rows) / total
         self._squares = self._squares + rows.var(0) * len(rows) + between
         self._mean = self._mean + (mean - self._mean) * len(rows) / total
-        self._low, self._high = (
-            np.minimum(self._low, rows.min(0)),
-            np.maximum(self._high, rows.max(0)),
-        )
+        self._low = np.minimum(self._low, rows.min(0))
+        self._high = np.maximum(self._high, rows.max(0))
         self._sample.append(rows[-self._rows % self._stride :: self._stride].copy())
         self._rows = total
         while total > self._stride * _SAMPLE_ROWS:  # an odd stride meets every column of pixels
@@ -47,12 +45,7 @@ class Statistics:
 
     def to_json(self) -> dict[str, Any]:
         quantiles = np.percentile(np.concatenate(self._sample), _QUANTILES, axis=0)
-        statistics = {"min": self._low, "max": self._high, "mean": self._mean}
-        statistics |= {
-            "std": np.sqrt(self._squares / self._rows),
-            "count": np.array([self._frames]),
-        }
-        statistics |= {
-            f"q{share:02}": row for share, row in zip(_QUANTILES, quantiles, strict=True)
-        }
-        return {name: values.tolist() for name, values in statistics.items()}
+        found = {"min": self._low, "max": self._high, "mean": self._mean}
+        found |= {"std": np.sqrt(self._squares / self._rows), "count": np.array([self._frames])}
+        found |= {f"q{share:02}": row for share, row in zip(_QUANTILES, quantiles, strict=True)}
+        return {name: values.tolist() for name, values in found.items()}

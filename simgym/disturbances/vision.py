@@ -74,10 +74,8 @@ class CameraShift(Disturbance):
         self.names = list(_images(self.world, self.values.parts or (next(iter(rig.shift)),)))
         for name in self.names:
             self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.rotation[name]}
-        self.metres, self.degrees = (
-            self.keep("metres", report=True),
-            self.keep("degrees", report=True),
-        )
+        self.metres = self.keep("metres", report=True)
+        self.degrees = self.keep("degrees", report=True)
 
     def reset(self, ids: Array) -> None:
         self.metres[ids] = self.size_of("metres", ids)

@@ -96,10 +96,8 @@ class Scorer:
 
     def _summarise(self, played: Sequence[_Entry]) -> dict[str, Any]:
         counted = [entry for entry in played if entry.counts]
-        entries, routes = (
-            counted or played,
-            [e.episode.routing for e in played if e.episode.routing],
-        )
+        entries = counted or played
+        routes = [e.episode.routing for e in played if e.episode.routing]
         draws, sampled = self._draws(entries, played)
         weights = [sum(entry.weight for entry in draw) for draw in draws]
         size = float(sum(weights) ** 2 / sum(weight**2 for weight in weights))  # Kish's

@@ -15,8 +15,7 @@ from pydantic import Field
 from simgym.config import Config
 from simgym.files import decode, read_bytes
 from simgym.latency.schedule import nearest_ms, splits_steps
-from simgym.latency.traces import MAX_MS as MAX_MS
-from simgym.latency.traces import parse_trace
+from simgym.latency.traces import MAX_MS, parse_trace
 from simgym.utils.arrays import Array
 from simgym.utils.envs import control_dt
 

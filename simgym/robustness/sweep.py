@@ -16,12 +16,12 @@ from simgym.disturbances.choice import PRESET, disturbance_class, expand, fittin
 from simgym.errors import UserError, unknown
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.setup import EvaluationSetup
-from simgym.inputs.names import policy_name
-from simgym.latency.delays import MAX_MS, Latency, applied_ms
+from simgym.inputs.names import BASELINES, policy_name
+from simgym.latency.delays import Latency, applied_ms
+from simgym.latency.traces import MAX_MS
 from simgym.policies.runner import Runner
 from simgym.robustness.curves import Point
 from simgym.robustness.failures import Failure, record_failure
-from simgym.runs.loading import BASELINES
 from simgym.utils.envs import AnyVectorEnv, control_dt
 
 LATENCY = "latency"

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from pydantic import ConfigDict, Field, PrivateAttr
+from pydantic import ConfigDict, Field, PrivateAttr, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from simgym.adapters.making import resolve_settings
 from simgym.config import Config, leaves, merge, parse_overrides
@@ -125,17 +126,25 @@ def find_experiment(name: str) -> Path:
     raise UserError(f"{unknown('experiment', name, builtin)} Or give the path of a YAML file.")
 
 
-def _for_trainer(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """If `changes` name another trainer, `content` with only the settings that it has too."""
-    section, change = content.get("trainer"), changes.get("trainer")
-    if not (isinstance(section, dict) and isinstance(change, dict) and "name" in change):
-        return content
-    kind = lookup("trainer", str(change["name"]), TRAINERS)
-    if change["name"] == section.get("name", TrainerSection().name):
-        return content
-    return content | {
-        "trainer": {k: v for k, v in section.items() if k in kind.Settings.model_fields}
-    }
+def _for_other_classes(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Where `changes` name another trainer or model, keep only the settings that it takes too."""
+    content = dict(content)
+    for key, known in (("trainer", TRAINERS), ("policy", MODELS)):
+        section, change = content.get(key), changes.get(key)
+        if isinstance(section, dict) and isinstance(change, dict) and "name" in change:
+            fields = lookup(key, str(change["name"]), known).Settings.model_fields
+            if change["name"] != section.get("name", Experiment.model_fields[key].default.name):
+                shared = (k for k in section if k in fields and _takes(fields[k], section[k]))
+                content[key] = {name: section[name] for name in shared}
+    return content
+
+
+def _takes(field: FieldInfo, value: Any) -> bool:
+    try:
+        TypeAdapter(field.rebuild_annotation()).validate_python(value)
+    except ValidationError:
+        return False
+    return True
 
 
 def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -178,7 +187,7 @@ def load_experiment(
         # What simgym wrote has absolute paths, so a bare name in it is the built-in one.
         settled = path in experiments().values() or (path.name == CONFIG and is_stored(path.parent))
         typed = changes if settled else merge(content, changes)
-        experiment = Experiment.parse(merge(_for_trainer(content, changes), changes))
+        experiment = Experiment.parse(merge(_for_other_classes(content, changes), changes))
         return _with_plain_policies(experiment, typed).resolved(typed.get("env", ()))
     except UserError as error:
         raise UserError(f"{name}: {error}") from None

@@ -9,8 +9,7 @@ import gymnasium as gym
 
 from simgym.adapters.making import make_envs, parse_settings
 from simgym.errors import UserError, unknown
-from simgym.inputs.names import BASELINES as BASELINES
-from simgym.inputs.names import policy_name
+from simgym.inputs.names import BASELINES, policy_name
 from simgym.inputs.trust import Trust, with_typed
 from simgym.policies.baselines import ExpertPolicy, RandomPolicy
 from simgym.policies.fit import require_fit, same_files

@@ -89,7 +89,7 @@ class Training:
         evaluator: Evaluator,
         folder: RunFolder,
         started: float,
-        env: AnyVectorEnv | None = None,
+        env: AnyVectorEnv,
     ) -> None:
         self.experiment, self.settings = experiment, settings
         self.trainer, self.model = trainer, model
@@ -137,8 +137,7 @@ class Training:
         torch.set_rng_state(state["torch_random"])
         if ranks.index >= len(saved):  # it has taken another rank's envs, and must part from it
             torch.manual_seed(seed := ranks.own_seed(checkpoint.description.steps))
-            if self._env:
-                self._env.np_random = np.random.default_rng(seed)
+            self._env.np_random = np.random.default_rng(seed)
         if self._raised:  # an env that takes no snapshots has not restored this
             self._raised.resume_at(state["strength"])
         self.steps = checkpoint.description.steps
