@@ -24,7 +24,6 @@ import gymnasium as gym
 
 from simgym.errors import UserError
 from simgym.files import package_path, read_json
-from simgym.inputs.ledger import LEDGER, Ledger
 from simgym.inputs.versions import MAX_JSON_BYTES
 
 Trust = bool | Collection[str]
@@ -115,10 +114,10 @@ def is_stored(folder: Path) -> bool:
 def _is_sweep(folder: Path) -> bool:
     """A project may have a `sweep.json` of its own, for another tool."""
     try:
-        content = read_json(folder / LEDGER, MAX_JSON_BYTES)
+        content = read_json(folder / "sweep.json", MAX_JSON_BYTES)
     except UserError:
         return False
-    return isinstance(content, dict) and content.keys() <= Ledger.model_fields.keys()
+    return isinstance(content, dict) and content.keys() <= {"format_version", "runs", "inputs"}
 
 
 def _objection(name: str, path: Path | None) -> str | None:
