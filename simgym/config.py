@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from simgym.errors import UserError, unknown
-from simgym.files import MAX_YAML_DEPTH, parse_yaml
+from simgym.utils.yaml_text import MAX_DEPTH, parse_yaml
 
 T = TypeVar("T")
 _TERM_SECTIONS = ("rewards", "observations", "terminations")
@@ -118,7 +118,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     for argument in arguments:
         key, equals, text = argument.partition("=")
         parts = key.strip().split(".")
-        if not equals or not all(parts) or len(parts) > MAX_YAML_DEPTH:
+        if not equals or not all(parts) or len(parts) > MAX_DEPTH:
             raise UserError(f"Cannot read {argument!r:.80}: an override has the form key=value.")
         value = _parse_value(text, key)
         for part in reversed(parts):

@@ -1,6 +1,5 @@
 """Reading users' text files, and writing files so that a crash leaves no half of one."""
 
-import codecs
 import json
 import math
 import os
@@ -15,16 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-import yaml
 
 from simgym.errors import UserError
+from simgym.utils.yaml_text import parse_yaml
 
 LOCK = ".lock"
 PARTIAL = ".partial-"
 """Begins the name of a file that is still being written."""
 MAX_YAML_BYTES = 2**18
-MAX_YAML_DEPTH = 32
-MAX_YAML_VALUES = 100_000
 
 
 def cache_folder() -> Path:
@@ -71,15 +68,21 @@ def _read(path: Path, max_bytes: float, size: int = -1) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or UTF-16 with its byte-order mark. Other bytes become U+FFFD."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    """Decode UTF-8, UTF-16 with its byte-order mark, or else Windows-1252.
+
+    Latin-1 stands in where Windows-1252 has gaps, so no byte is lost. The NUL and Ctrl-Z with which
+    some exporters pad the end of a file are dropped.
+    """
+    from bs4 import UnicodeDammit  # it would slow `import simgym` down
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    return (text or "").rstrip("\0\x1a")
 
 
 def read_json(path: Path, max_bytes: int) -> Any:
     """Read a user's JSON file of at most `max_bytes`."""
     try:
-        return json.loads(decode(read_bytes(path, max_bytes)).rstrip("\0\x1a"))
+        return json.loads(decode(read_bytes(path, max_bytes)))
     except UserError:
         raise
     except RecursionError:
@@ -90,71 +93,10 @@ def read_json(path: Path, max_bytes: int) -> Any:
         ) from None
 
 
-class _Loader(yaml.SafeLoader):
-    """Safe YAML that reads `3e-4` as a number, leaves dates as text and refuses repeated keys."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} repeats", key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-    def construct_integer(self, node: yaml.ScalarNode) -> int | str:
-        # YAML 1.1 reads the clip name 02_01 as the octal number 129, and 1:30 as 90.
-        plain = re.fullmatch(r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)", node.value)
-        return int(node.value) if plain else str(node.value)
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
-def parse_yaml(text: str, source: str) -> Any:
-    """Parse YAML within the limits on depth and size. `source` names it in errors."""
-    try:
-        depth = 0
-        for event in yaml.parse(text, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_YAML_DEPTH:
-                raise UserError(f"{source}: nested deeper than {MAX_YAML_DEPTH} levels.")
-        _check_expansion(yaml.compose(text, _Loader), source)
-        return yaml.load(text, _Loader)
-    except UserError:
-        raise
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{source}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
-
-
-def _check_expansion(root: yaml.Node | None, source: str) -> None:
-    """Refuse aliases that refer to themselves or multiply into a huge document."""
-    pending = [root]
-    for _ in range(MAX_YAML_VALUES):
-        if not pending:
-            return
-        node = pending.pop()
-        if isinstance(node, yaml.MappingNode):
-            pending.extend(value for _, value in node.value)
-        elif isinstance(node, yaml.SequenceNode):
-            pending.extend(node.value)
-        if len(pending) > MAX_YAML_VALUES:
-            break
-    raise UserError(f"{source}: expands to more than {MAX_YAML_VALUES:,} values.")
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read the mapping in a user's YAML file."""
     text = decode(read_bytes(path, MAX_YAML_BYTES))
-    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    # Text pasted from a browser has no-break spaces where YAML needs plain ones.
     text = re.sub(r"(?m)(?:^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     content = parse_yaml(text, str(path))
     if not isinstance(content, dict):

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
 from pydantic import ConfigDict, Field, PrivateAttr, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -16,6 +15,7 @@ from simgym.inputs.hashes import Inputs
 from simgym.inputs.names import one_meaning, policy_name
 from simgym.inputs.trust import is_stored
 from simgym.registry import MODELS, TRAINERS, experiments, lookup
+from simgym.utils.yaml_text import dump_yaml
 
 CONFIG = "config.yaml"
 """What a run calls its experiment."""
@@ -92,10 +92,7 @@ class Experiment(Config):
         return self.parse({"seed": self.seed, **sections})
 
     def to_yaml(self) -> str:
-        content = self.model_dump(mode="json")
-        return yaml.safe_dump(
-            content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000
-        )
+        return dump_yaml(self.model_dump(mode="json"))
 
     def differences(self, other: Self) -> set[str]:
         """Return the dotted keys whose values differ. Entries of `more_envs` go by number."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from simgym.devices import select_device
 from simgym.errors import UserError
-from simgym.files import decode, locked, require_empty
+from simgym.files import locked, require_empty
 from simgym.output.progress import bar, say
 from simgym.runs.folder import MAY_CHANGE_ON_RESUME, RunFolder
 from simgym.sweeps import hparams, watchdog
@@ -54,7 +54,8 @@ class Worker:
         """Return the status of the process, which has ended, with its last error."""
         if not (code := self.process.returncode):
             return Entry(status="finished")
-        lines = decode(self.log.read_bytes()[self._log_start :]).strip().splitlines()
+        output = self.log.read_bytes()[self._log_start :].decode(errors="backslashreplace")
+        lines = output.strip().splitlines()
         said = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
         cause = f"Signal {-code} ended it." if code < 0 else (said or lines or ["It failed."])[-1]
         return Entry(status="failed", error=cause[:500])

@@ -3,13 +3,16 @@ import contextlib
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from simgym import UserError
 from simgym.config import merge, parse_overrides
-from simgym.files import atomic, parse_yaml
+from simgym.files import atomic, decode, read_yaml
 from simgym.runs.experiment import load_experiment
+from simgym.utils.yaml_text import dump_yaml, parse_yaml
+from tests.released import DATA
 
 EXPERIMENT = (
     "env:\n  id: simgym/HumanoidTrack-v0\n  motions: [wave]  # café\ntrainer:\n  clip: 3e-1\n"
@@ -21,7 +24,13 @@ EXPERIMENT = (
     [
         ("3e-4", 3e-4),
         ("1_000_000", 1_000_000),
+        ("10_000_000", 10_000_000),
         ("-2", -2),
+        ("007", "007"),
+        ("0x10", "0x10"),
+        ("no", "no"),
+        ("[1:30, 0o7]", ["1:30", "0o7"]),
+        ("{func: mine:low, a: 1e3}", {"func": "mine:low", "a": 1000.0}),
         ("false", False),
         ("null", None),
         ("[a, 2]", ["a", 2]),
@@ -78,7 +87,12 @@ def test_the_resolved_config_is_an_experiment_that_works_from_anywhere(walk_bvh,
     ("text", "message"),
     [
         ("a: 1\na: 2", "line 2.*'a' repeats"),
+        ("<<: {b: 1}\na: 1\na: 2", "line 3.*'a' repeats"),
         ("a:\n\tb: 1", "line 2"),
+        ("a: 1\n[[b]]: 2", "line 2.*key is nested"),
+        ("a: !!bool maybe", "not valid YAML"),
+        ("%YAML 1.3\n---\na: 1", "not valid YAML"),
+        ("[" * 33 + "1" + "]" * 33, "nested deeper"),
         ("[" * 5000, "nested deeper"),
         ("a: &a [*a]", "expands"),
         (
@@ -87,11 +101,64 @@ def test_the_resolved_config_is_an_experiment_that_works_from_anywhere(walk_bvh,
         ),
         ("a: !!python/object/apply:os.getcwd []", "not valid YAML"),
     ],
-    ids=range(6),
+    ids=range(11),
 )
 def test_bad_yaml_is_refused(text, message):
     with pytest.raises(UserError, match=f"^file.*{message}"):
         parse_yaml(text, "file")
+
+
+def test_yaml_may_be_32_levels_deep_and_merge_mappings():
+    assert str(parse_yaml(deep := "[" * 32 + "1" + "]" * 32, "file")) == deep
+    assert parse_yaml("a: &a {b: 1, c: 2}\nd: {<<: *a, c: 3}", "file")["d"] == {"b": 1, "c": 3}
+
+
+def test_a_switch_may_be_a_word():
+    assert (
+        load_experiment("humanoid-quick", ["trainer.video=no"]).trainer.settings["video"] is False
+    )
+
+
+def test_written_yaml_means_the_same_in_versions_1_1_and_1_2():
+    texts = ["no", "on", "1e3", "02_01", "1_000", "1:30", "2026-01-05", "null", "", "é: #", "a:b"]
+    content = {"z": {"rate": 1e-5, "texts": texts}, "a": {"none": None, "steps": 10**7}}
+    written = dump_yaml(content)
+    assert parse_yaml(written, "file") == yaml.safe_load(written) == content
+    assert written.startswith("z:\n")
+
+
+def test_a_released_config_is_read_and_written_as_it_was():
+    for path in (configs := sorted(DATA.glob("configs-0.1.0/*.yaml"))):
+        text = path.read_text("utf-8")
+        assert read_yaml(path) == yaml.safe_load(text)
+        assert dump_yaml(read_yaml(path)) == text
+    assert configs
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0\x1a\ufeff"), min_size=1, max_size=4)
+)
+def test_unicode_is_never_misread_however_short(text):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (b"caf\xe9 \x80", "café €"),
+        (b"\x81\xe9", "\x81é"),
+        (codecs.BOM_UTF16_BE + "é".encode("utf-16-be"), "é"),
+        (
+            '<?xml version="1.0" encoding="latin-1"?>é'.encode(),
+            '<?xml version="1.0" encoding="latin-1"?>é',
+        ),
+        (b"1 2\r\n\x1a\0\0", "1 2\r\n"),
+        (codecs.BOM_UTF8, ""),
+    ],
+)
+def test_other_bytes_are_kept_and_padding_is_dropped(data, text):
+    assert decode(data) == text
 
 
 def test_an_interrupted_write_leaves_the_old_file():

@@ -68,7 +68,7 @@ def _parse(text: str) -> Element:
     if "<!ENTITY" in text:
         raise UnusableError("it declares XML entities, which could expand without bound")
     try:
-        return fromstring(text.strip(" \t\r\n\0\x1a"))
+        return fromstring(text.strip())
     except ParseError as error:
         raise UnusableError(f"the XML is cut short or damaged ({error}). Copy it again") from None
 

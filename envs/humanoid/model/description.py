@@ -69,7 +69,7 @@ def _refusal(path: Path, error: ValueError) -> UserError:
 
 
 def _parse(path: Path) -> mujoco.MjSpec:
-    text = decode(read_bytes(path, MAX_BYTES)).strip("\0\x1a \r\n")
+    text = decode(read_bytes(path, MAX_BYTES)).strip()
     if re.search(r"<xacro:\w", text):
         raise UserError(f"{path}: this is a xacro template. Run `xacro` on it, to get its URDF.")
     try:

@@ -84,7 +84,7 @@ def _axis_rotations(axis: int, angles: Array) -> Array:
 
 def parse_bvh(data: bytes, source: str) -> Bvh:
     """Parse a BVH file's content. `source` names it in errors."""
-    text = decode(data).rstrip("\0\x1a")
+    text = decode(data)
     lines = text.splitlines()
     header = _Header(text[:_MAX_HEADER_CHARS].splitlines(), source)
     if header.peek() != "hierarchy":

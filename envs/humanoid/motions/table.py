@@ -23,7 +23,7 @@ def is_table(data: bytes) -> bool:
 
 def parse_table(data: bytes, source: object, robot: Robot, fps: float) -> Poses:
     """Parse a CSV file's content, whose frames are at `fps`. `source` names it in errors."""
-    rows = _rows(decode(data).rstrip("\0\x1a"))
+    rows = _rows(decode(data))
     header: list[str] = []
     for number, row in list(rows.items())[:_TITLE_LINES]:
         words = row.split()

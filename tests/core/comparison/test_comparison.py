@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from scipy import stats
 
 from simgym.comparison.curves import mean_curve
 from simgym.comparison.table import estimate
+from simgym.files import read_yaml
 from simgym.output.tensorboard import Board
+from simgym.runs.experiment import load_experiment
 from simgym.utils.intervals import wilson_interval
 from tests.helpers import files_in
 from tests.released import unpack
@@ -177,6 +180,18 @@ def test_errors_that_took_in_failed_episodes_get_their_own_column(cli):
     (row,) = rows().values()
     assert float(row["local_error_mm_with_failures"]) == stored["metrics"]["local_error_mm"]
     assert "local_error_mm" not in row
+
+
+def test_a_run_from_before_a_setting_existed_pools_with_one_that_lists_its_default(cli):
+    old = unpack("ppo-driving")
+    new = shutil.copytree(old, Path("new"))
+    experiment = load_experiment(str(old / "config.yaml"), seed=99)
+    assert (
+        "rewards" in experiment.env.settings.keys() - read_yaml(old / "config.yaml")["env"].keys()
+    )
+    (new / "config.yaml").write_text(experiment.to_yaml())
+    assert cli("compare", old, new, "--out", "out")[0] == 0
+    assert [row["seeds"] for row in rows().values()] == ["2"]
 
 
 @pytest.mark.parametrize("name", ["curves.pdf", "comparison.csv"])

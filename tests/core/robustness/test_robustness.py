@@ -3,6 +3,7 @@ import json
 import re
 from contextlib import closing
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -11,6 +12,7 @@ from simgym.envs.humanoid.motions import sources
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked
 from simgym.robustness.curves import half_level
+from simgym.robustness.html import render
 from simgym.robustness.sweep import Sweep
 from tests.conftest import HUMANOID
 from tests.helpers import files_in
@@ -70,7 +72,7 @@ def test_policies_are_swept_on_the_seeds_that_eval_uses(cli):
 
 
 @pytest.mark.slow
-def test_the_page_stands_alone_with_a_video_and_keeps_text_as_text(cli):
+def test_the_html_stands_alone_with_a_video_and_keeps_text_as_text(cli):
     small = ["trainer.num_envs=4", "trainer.max_steps=64", "trainer.video=false"]
     name = "<b>&a=b"
     assert cli("train", "humanoid-quick", "--out", name, "trainer.eval_episodes=1", *small)[0] == 0
@@ -78,15 +80,32 @@ def test_the_page_stands_alone_with_a_video_and_keeps_text_as_text(cli):
     code, output = cli("robustness", "random", name, *options, "--out", "report")
     assert code == 0, output
     assert read()["env"] == HUMANOID
-    page = Path("report/robustness.html").read_text()
-    assert "<b>" not in page
-    assert "&lt;b&gt;&amp;a=b" in page
+    html = Path("report/robustness.html").read_text()
+    assert "<b>" not in html
+    assert "&lt;b&gt;&amp;a=b" in html
     assert all(
-        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', html)
     )
-    videos = re.findall(r"data:video/mp4;base64,([^\"]*)", page)
+    videos = re.findall(r"data:video/mp4;base64,([^\"]*)", html)
     assert [base64.b64decode(video)[4:8] for video in videos] == [b"ftyp"] * 2
-    assert re.findall(r'id="chart-1-curve-(\d+)"', page) == ["0", "1"]
+    assert re.findall(r'id="chart-1-curve-(\d+)"', html) == ["0", "1"]
+
+
+def test_charts_share_no_id_and_keep_their_text_as_text():
+    report = json.loads((DATA / "robustness-format-1.json").read_text())
+    sweeps = report["policies"][0]["sweeps"]
+    sweeps["latency"] = curve = sweeps["action_delay"]
+    unit = '$x$ <script> id="a"'
+    for point in curve["points"]:
+        point["values"] = {unit: point["level"]}
+    html = render(report, {})
+    charts = [ElementTree.fromstring(svg) for svg in re.findall("<svg.*?</svg>", html, re.DOTALL)]
+    assert len(charts) == len(sweeps) > 1
+    ids = [element.get("id") for chart in charts for element in chart.iter() if element.get("id")]
+    assert len(ids) == len(set(ids))
+    assert set() < set(re.findall(r'(?:xlink:href="|url\()#([\w-]+)', html)) <= set(ids)
+    assert f"level, and {unit}" in charts[-1].itertext()
+    assert "<script" not in html
 
 
 def test_an_env_with_no_success_is_shown_by_return(cli):
@@ -189,8 +208,8 @@ def test_a_report_is_marked_as_incomplete_until_its_last_sweep(sweep, monkeypatc
     seen, share_out = [], Sweep.share_out
 
     def look(self, names):
-        if (page := Path("report/robustness.html")).exists():
-            seen.append((read()["incomplete"], "This report is incomplete" in page.read_text()))
+        if (html := Path("report/robustness.html")).exists():
+            seen.append((read()["incomplete"], "This report is incomplete" in html.read_text()))
         share_out(self, names)
 
     monkeypatch.setattr(Sweep, "share_out", look)

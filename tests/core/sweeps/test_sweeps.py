@@ -249,7 +249,7 @@ def test_a_sweeps_folder_runs_none_of_its_own_code_unless_trusted(cli, monkeypat
     assert not Path("marker").exists()
 
 
-def test_a_folder_that_holds_other_things_is_refused(cli):
+def test_a_folder_that_holds_other_files_is_refused(cli):
     code, printed = cli("sweep", toy_experiment(), "--out", ".")
     assert code == 2
     assert "holds no sweep" in printed
