@@ -2,6 +2,8 @@
 
 import math
 
+# The camera compiles these kernels for SIMD types too, so their cache must depend on that file.
+import simgym.jit.simd  # noqa: F401
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 

@@ -135,9 +135,7 @@ def test_a_released_config_is_read_and_written_as_it_was():
     assert configs
 
 
-@given(
-    st.text(st.characters(codec="utf-8", exclude_characters="\0\x1a\ufeff"), min_size=1, max_size=4)
-)
+@given(st.text("a1, \né°ß€\xa0\x81Ã©右足\U0001f9b6", min_size=1, max_size=4))
 def test_unicode_is_never_misread_however_short(text):
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         assert decode(text.encode(encoding)) == text

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from simgym.jit import simd, spatial
 from simgym.utils.sources import _hash_sources, hash_sources
 
 KERNEL = """
@@ -69,6 +70,15 @@ def test_a_new_process_recompiles_exactly_the_kernels_whose_constants_changed():
 
     assert run(1) == [[1, 1, 10, 1, 7], [False] * 5]
     assert run(2) == [[2, 2, 20, 2, 7], [False] * 4 + [True]]
+
+
+def test_the_vector_kernels_depend_on_the_simd_types_that_they_are_compiled_for(monkeypatch):
+    before = hash_sources(spatial.__name__)
+    write({"edited.py": Path(simd.__file__).read_text() + "WIDTH = 8"})
+    monkeypatch.setattr(simd, "__file__", str(Path("edited.py").absolute()))
+    _hash_sources.cache_clear()
+    assert hash_sources(spatial.__name__) != before
+    _hash_sources.cache_clear()
 
 
 @pytest.mark.parametrize(
