@@ -64,8 +64,7 @@ def stepping(threads: int, steps: int = 500) -> Figures:
 
 
 def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float, float]:
-    """Measure the steps a second of the env, and of a bare batch that takes turns at the very same
-    steps."""
+    """Return the steps a second of the env, and of a bare batch that takes the same steps."""
     rng = np.random.default_rng(0)
     with closing(HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads)) as env:
         env.reset(seed=0)
@@ -201,8 +200,7 @@ def retargeting(threads: int) -> Figures:
 
 
 def long_motion(threads: int) -> Figures:
-    """Measure the time and memory to load and step a BVH file of an hour, against one of six
-    minutes."""
+    """Compare the time and memory to load and step a BVH file of an hour and one of six minutes."""
     robot = load_robot()
     head, _, motion = synthetic_bvh(generate("march", robot), robot, 60).partition("Frames:")
     _, period, *rows = motion.splitlines()

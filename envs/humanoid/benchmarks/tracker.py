@@ -54,8 +54,7 @@ def runtimes(threads: int, decisions: int = 500) -> Figures:
 
 
 def sparsity(threads: int, decisions: int = 300, sizes: dict[str, Any] = LARGE) -> Figures:
-    """Time 400 million random weights in INT8: two experts that change every step, against all
-    64."""
+    """Time two experts that change every step against all 64, with 400 million INT8 weights."""
     runner, model = _random_tracker(sizes)
     total, active = model.count_weights()
     stream = _restless_stream(model, 3 * decisions + 10)
@@ -104,8 +103,7 @@ def cache(threads: int, decisions: int = 200) -> Figures:
 
 
 def endurance(threads: int, steps: int = 2_000_000) -> Figures:
-    """Run two million steps of the shipped tracker in ONNX Runtime with no reset: error and
-    memory."""
+    """Measure the shipped tracker's error and memory over two million ONNX steps with no reset."""
     runner, checked = load_policy(SHIPPED), 256
     model = runner.policy
     assert isinstance(model, MoePolicy)

@@ -122,8 +122,7 @@ def _gait(
 
 
 def _balance_over(support: Array, height: float) -> Array:
-    """Solve for the path of an inverted pendulum whose centre of pressure is `support`: x - x'' h/g
-    = p."""
+    """Solve x - x'' h/g = p for the path x of an inverted pendulum, whose p is `support`."""
     stiffness = height / _GRAVITY * FPS**2
     bands = np.tile([[-stiffness], [1 + 2 * stiffness], [-stiffness]], len(support))
     bands[1, [0, -1]] -= stiffness  # at rest at both ends

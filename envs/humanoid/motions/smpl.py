@@ -61,8 +61,7 @@ class Smpl(Bvh):
 
     @classmethod
     def of(cls, trans: Array, poses: Array, fps: float, offsets: Array = OFFSETS) -> "Smpl":
-        """Build a motion from `trans` [frames, 3] in metres and rotation vectors [frames, 66 or
-        more]."""
+        """Build a motion from `trans` [frames, 3] in metres and `poses` [frames, 66 or more]."""
         joints = [
             Joint(name, parent, offset, {"rotation": 3 + 3 * index})
             for index, (name, parent, offset) in enumerate(

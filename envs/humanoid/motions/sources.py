@@ -35,7 +35,7 @@ def is_builtin(motion: str | Path) -> bool:
 
 
 def expand(motions: Iterable[str | Path]) -> list[str | Path]:
-    """List one entry a clip: a built-in name, or the path of a file that exists."""
+    """List each clip of `motions` as a built-in name, or as the path of a file that exists."""
     found: list[str | Path] = []
     for motion in motions:
         path = Path(motion).expanduser()

@@ -42,7 +42,7 @@ def vary_clips(clips: Sequence[Clip], robot: Robot, count: int) -> list[Clip]:
 
 
 def _retime(qpos: Array, random: np.random.Generator) -> Array:
-    """Cut out a stretch of a motion at another speed, and sometimes backward."""
+    """Cut out a stretch of a motion, change its speed, and sometimes reverse it."""
     last = len(qpos) - 1
     count = max(MIN_FRAMES, round(last / random.uniform(1 - SPEED, 1 + SPEED)) + 1)
     first = random.integers(max(count - MAX_FRAMES, 0) + 1)

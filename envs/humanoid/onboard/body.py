@@ -38,8 +38,7 @@ class Body:
         self._soles, self._radius = np.array(description["sole_points"]), description["sole_radius"]
 
     def feet(self, poses: Array) -> tuple[Array, Array]:
-        """Return the ankles [..., side, 3] in the pelvis frame, and the soles' heights [...,
-        side]."""
+        """Return the ankles [..., side, 3] in the pelvis frame, and each sole's height."""
         hinges = matrix(from_vector(poses[..., 7 + self.legs, None] * self._mounts[..., 3:]))
         ankles, foot = self._mounts[:, 0, :3], hinges[..., 0, :, :]
         for joint in range(1, self.legs.shape[1]):
@@ -50,8 +49,7 @@ class Body:
         return ankles, heights + poses[..., 2:3] - self._radius
 
     def describe(self, poses: Array) -> Array:
-        """Compute the reference's features for consecutive poses, without the first and the
-        last."""
+        """Compute the reference's features for all consecutive poses but the first and last."""
         angular = to_vector(between(poses[:-1, 3:7], poses[1:, 3:7]))
         travel, poses = poses[2:, :3] - poses[:-2, :3], poses[1:-1]
         (ankles, heights), to_pelvis = self.feet(poses), inverse(poses[:, 3:7])

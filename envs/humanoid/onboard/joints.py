@@ -54,7 +54,7 @@ class JointMap:
         return self.spread(angles / self.radians + self.offset)
 
     def spread(self, values: ArrayLike) -> Array:
-        """Put `values` [joints] in the motors' order, with 0 for those that the policy leaves."""
+        """Put `values` [joints] in the motors' order, with 0 for motors that are not driven."""
         spread = np.zeros(self.count)
         spread[self.slots] = values
         return spread
