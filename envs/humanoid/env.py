@@ -123,9 +123,9 @@ class HumanoidTrack(BatchedEnv):
         clips = load_clips(settings.motions, robot, *hints)
         if settings.mirror:
             clips += [Clip(f"{clip.name}-mirrored", robot.mirror(clip.qpos)) for clip in clips]
-        return (
-            clips + vary_clips(clips, robot, settings.variations) if settings.variations else clips
-        )
+        if settings.variations:
+            clips += vary_clips(clips, robot, settings.variations)
+        return clips
 
     @property
     def reference_qpos(self) -> Array:

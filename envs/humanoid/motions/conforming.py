@@ -12,6 +12,7 @@ from .bvh import FPS_RANGE, MAX_SECONDS
 from .clip import FPS, MIN_FRAMES, Clip
 from .feasibility import find_problems
 from .signals import resample
+from .targets import unit
 
 WXYZ = [3, 0, 1, 2]
 """The columns of an xyzw quaternion, in MuJoCo's order."""
@@ -30,8 +31,7 @@ class Poses(NamedTuple):
 
     def qpos(self) -> Array:
         """Join the parts into [frames, nq], with continuous unit quaternions."""
-        quaternion = self.quaternion / np.linalg.norm(self.quaternion, axis=1, keepdims=True)
-        return np.hstack([self.position, continuous(quaternion), self.joints])
+        return np.hstack([self.position, continuous(unit(self.quaternion)), self.joints])
 
     def check(self, robot: Robot, source: object) -> None:
         """Refuse a motion of the wrong length, number of joints or kind of rotation."""

@@ -33,9 +33,8 @@ def read_poses(arrays: Arrays, robot: Robot) -> Poses | None:
 
 def _gmr(arrays: Arrays) -> Poses:
     joints = arrays.numbers("dof_pos", None, None)
-    position, quat = (
-        arrays.numbers(k, len(joints), n) for k, n in [("root_pos", 3), ("root_rot", 4)]
-    )
+    position = arrays.numbers("root_pos", len(joints), 3)
+    quat = arrays.numbers("root_rot", len(joints), 4)
     return Poses(position, quat[:, WXYZ], joints, arrays.rate("fps"))
 
 

@@ -62,10 +62,8 @@ class LiveRetargeter:
             self._state = None
         if self._state and 0 < seconds < 1:
             kept = np.exp(-seconds / _SMOOTHING_SECONDS)
-            points, rotations = (
-                new + kept * (old - new)
-                for new, old in zip((points, rotations), self._state, strict=False)
-            )
+            points = points + kept * (self._state[0] - points)
+            rotations = rotations + kept * (self._state[1] - rotations)
         else:
             self._state, seconds = None, np.inf
         return fit_limbs(self._targets(points, rotations, seconds), self.robot, passes=1).ravel()

@@ -63,10 +63,8 @@ class Smpl(Bvh):
     def of(cls, trans: Array, poses: Array, fps: float, offsets: Array = OFFSETS) -> "Smpl":
         """Build a motion from `trans` [frames, 3] in metres and `poses` [frames, 66 or more]."""
         joints = [
-            Joint(name, parent, offset, {"rotation": 3 + 3 * index})
-            for index, (name, parent, offset) in enumerate(
-                zip(NAMES, PARENTS, offsets, strict=True)
-            )
+            Joint(name, PARENTS[index], offsets[index], {"rotation": 3 + 3 * index})
+            for index, name in enumerate(NAMES)
         ]
         joints += [Joint("", wrist, OFFSETS[wrist] / 3) for wrist in WRISTS]
         return cls(joints, np.hstack([trans, poses[:, :BODY]]), 1 / fps)

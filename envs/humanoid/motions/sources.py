@@ -114,11 +114,8 @@ def retarget_files(
         name = f"{Path(motion).stem}.npz"
         if (other := sources.setdefault(name.casefold(), motion)) != motion:
             raise UserError(f"{other} and {motion} would both become {name}. Rename one.")
-        if (
-            isinstance(motion, Path)
-            and (out / name).resolve() == motion.resolve()
-            and _is_foreign(motion)
-        ):
+        in_place = isinstance(motion, Path) and (out / name).resolve() == motion.resolve()
+        if in_place and "format_version" not in Arrays(read_bytes(out / name, MAX_BYTES), motion):
             raise UserError(f"{motion} would be replaced by its own clip. Choose another --out.")
         if (out / name).exists() and not overwrite:
             raise UserError(f"{out / name} exists. Choose another --out, or pass --overwrite.")
@@ -138,10 +135,6 @@ def _version(motion: str | Path) -> tuple[int, ...]:
         return ()
     stat = motion.stat()
     return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _is_foreign(path: Path) -> bool:
-    return "format_version" not in Arrays(read_bytes(path, MAX_BYTES), path)
 
 
 def _load(motion: str | Path, robot: Robot, hints: Hints) -> Clip:
