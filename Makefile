@@ -11,20 +11,30 @@ PEERS := $(VENV)/peers
 CONDA ?= micromamba
 CONDA_CREATE = $(CONDA) create --yes --quiet --override-channels --channel conda-forge --prefix $(abspath $(@D))
 
-.PHONY: train test test-peers install format bench
+# Each worker has one core, so torch gets one thread. Where a test asks for more, idle ones must sleep.
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal --ignore tests/peers
+
+.PHONY: train test test-fast test-peers docs install format bench
 
 # Arguments go in ARGS: make train ARGS="env.motions=walk.bvh"
 train: $(INSTALLED)
 	$(BIN)/python train.py humanoid-quick $(ARGS)
 
-# Each worker has one core, so torch gets one thread. Where a test asks for more, idle ones must sleep.
 test: $(VENV)/.smplx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python -m tests.compile_kernels Drive & \
+	$(BIN)/python -m tests.compile_kernels Drive && $(BIN)/mkdocs build & \
 	$(BIN)/mypy && $(BIN)/python -m tests.compile_kernels HumanoidTrack ArmConveyor && wait $$!
 	$(BIN)/python -m compileall -q simgym envs trainers
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal --ignore tests/peers $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-fast: $(VENV)/.smplx
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+# Rewrites the generated parts of docs/, and builds the manual into build/manual/.
+docs: $(INSTALLED)
+	$(BIN)/python -m scripts.write_manual
+	$(BIN)/mkdocs build
 
 # Tests against other projects' own code, each in an environment of its own. CONDA may be mamba or conda too.
 test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot openpi sb3-contrib)

@@ -2,11 +2,13 @@ import gc
 import hashlib
 import os
 import pickle
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import tests.toys  # noqa: F401 (registers the toy envs)
@@ -16,6 +18,7 @@ from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.export import writer
 from simgym.files import atomic
+from tests.helpers import BRIEF_TRAINING
 
 settings.register_profile("simgym", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("simgym")
@@ -118,3 +121,17 @@ def cli(capsys):
         return ending.value.code, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def copy_quick_run(shared_folder, cli):
+    """Return a function that copies a brief run of `humanoid-quick`, which is trained only once."""
+
+    def copy(folder):
+        run = shared_folder / "humanoid-quick"
+        with FileLock(f"{run}.lock"):
+            if not run.exists():
+                assert cli("train", "humanoid-quick", *BRIEF_TRAINING, "--out", run)[0] == 0
+        shutil.copytree(run, folder)
+
+    return copy

@@ -10,6 +10,9 @@ import yaml
 from simgym.training import Training
 from tests.toys import REACH
 
+BRIEF_TRAINING = ["trainer.max_steps=1", "trainer.num_envs=2", "trainer.rollout_steps=2"]
+BRIEF_TRAINING += ["trainer.eval_episodes=1", "trainer.video=false", "env.max_episode_steps=4"]
+
 
 def run_python(*arguments):
     """Run Python in a new process, and return what it printed."""

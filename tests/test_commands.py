@@ -1,5 +1,11 @@
-"""Every command of the manual and of the examples, run at a small budget on small files."""
+"""Every command of the manual and of the examples, run at a small budget on small files.
 
+A block whose first line is a comment with a file's name is saved as that file. A guide's Python runs
+between its commands, in the order in which a reader would type them.
+"""
+
+import importlib
+import json
 import re
 import runpy
 import shlex
@@ -8,18 +14,34 @@ import sys
 import threading
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
+import imageio_ffmpeg
 import numpy as np
 import pytest
+import yaml
 
+from simgym import load_policy
+from simgym.config import leaves, parse_overrides
+from simgym.datasets import Dataset
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
+from simgym.registry import ENVS, experiments
 from simgym.serving.server import PolicyServer
-from tests.conftest import ROOT
+from tests.conftest import HUMANOID, ROOT
 from tests.envs.driving.recordings import commonroad
+from tests.helpers import BRIEF_TRAINING
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/own_policy.py"]
-OTHER_PROGRAMS = ("make test", "source ", "pip install", "python3 -m ", "tensorboard")
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/own_policy.py"]
+OTHER_PROGRAMS = (
+    "make test",
+    "make docs",
+    "make format",
+    "source ",
+    "pip install",
+    "python3 -m ",
+    "tensorboard",
+)
 OTHER_PROGRAMS += ("lerobot-eval",)
 OTHER_PROGRAMS += ("python -m simgym.shipping",)  # test_shipping.py runs it, outside the checkout
 
@@ -31,8 +53,6 @@ SMALL = {
     "robustness": [*BRIEF, "--only=action_noise", "--levels=1"],
     "sweep": ["--seeds=0", "--jobs=2"],
 }
-TRAINING = ["trainer.max_steps=1", "trainer.num_envs=2", "trainer.rollout_steps=2"]
-TRAINING += ["trainer.eval_episodes=1", "trainer.video=false", "env.max_episode_steps=4"]
 TEACHER = "[env.variations=0, trainer.num_envs=2, trainer.video=false, trainer.eval_episodes=1]"
 FURTHER = {
     "humanoid": ["env.variations=0", f"trainer.teacher_recipe.overrides={TEACHER}"],
@@ -43,10 +63,16 @@ FURTHER = {
 FURTHER["humanoid"] += ["trainer.dagger.batches=1", "trainer.ppo.minibatches=1"]
 
 
-def commands_of(page):
-    text = page.read_text().replace("\\\n", " ")
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", text) or re.findall(r"(?m)^simgym \w+ .*--.*", text)
-    return [line for block in blocks for line in block.splitlines() if line.strip()]
+def blocks_of(page):
+    """Return each block's language and text. An example's commands stand in its docstring."""
+    text = page.read_text()
+    if page.suffix == ".py":
+        return [("sh", line) for line in re.findall(r"(?m)^simgym \w+ .*--.*", text)]
+    return re.findall(r"(?s)```(\w*)\n(.*?)```", text)
+
+
+def has_commands(page):
+    return any(language == "sh" for language, _ in blocks_of(page))
 
 
 def as_simgym(words):
@@ -59,12 +85,121 @@ def as_simgym(words):
 
 
 def shrunk(arguments):
-    verb, subject = arguments[:2]
+    verb = arguments[0]
     if verb in ("train", "sweep"):
         arguments = [re.sub(r"=(\w+-\d),.*", r"=\1", word) for word in arguments]
-        arguments += [*TRAINING, *FURTHER.get(subject, [])]
+        arguments += [*BRIEF_TRAINING, *FURTHER.get(arguments[1], [])]
+        arguments += ["trainer.max_steps=8"] * ("--resume" in arguments)
+    if verb == "eval" and "--json" not in arguments:
+        arguments = [*arguments, "--json", "scores.json", "--overwrite"]
     # The viewer needs a display, so that command writes a video here.
     return [word for word in arguments if word != "--viewer"] + SMALL.get(verb, [])
+
+
+def option(arguments, name):
+    return Path(arguments[arguments.index(name) + 1])
+
+
+def operands(arguments):
+    return list(takewhile(lambda word: word[0] != "-" and "=" not in word, arguments[1:]))
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def assert_applied(arguments, config):
+    """Every number that a command sets in a section of `config` must be found there."""
+    given = parse_overrides(word for word in arguments if re.match(r"\w+\.[\w.]+=", word))
+    stored = dict(leaves(config))
+    for key, value in leaves({section: given.get(section, {}) for section in config}):
+        if type(value) in (int, float):
+            assert stored.get(key, stored.get(f"{key}.weight")) == value, key
+
+
+def check_train(arguments, printed):
+    run = Path(re.search(r"(?m)^Run: (.*)", printed)[1])
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    assert_applied(arguments, {key: config[key] for key in ("env", "policy", "trainer")})
+    result = read_json(run / "eval.json")
+    assert result["steps"] >= config["trainer"]["max_steps"]
+    assert (run / f"checkpoints/step-{result['steps']:012}/policy.safetensors").is_file()
+    assert f"{result['success_rate']:.1%}" in printed
+
+
+def check_eval(arguments, printed):
+    result = read_json(option(arguments, "--json"))
+    assert result["policy"] == arguments[1]
+    assert_applied(arguments, {"env": result["settings"], "policy": result["policy_settings"]})
+    assert result["episodes"] == sum(case["episodes"] for case in result["cases"]) > 0
+    assert re.search(rf"(?m)^episodes +{result['episodes']} *$", printed)
+    assert ("delay_ms" in printed) == any(word.startswith("--latency") for word in arguments)
+
+
+def check_play(arguments, printed):
+    about, *frames = imageio_ffmpeg.read_frames(re.search(r"(?m)^Video: (.*)", printed)[1])
+    assert about["size"] == (96, 54)
+    assert len(set(frames[-1])) > 20  # it is no blank picture
+
+
+def check_robustness(arguments, printed):
+    folder = option(arguments, "--out")
+    named = operands(arguments)
+    policies = read_json(folder / "robustness.json")["policies"]
+    levels = [[point["level"] for point in p["sweeps"]["action_noise"]["points"]] for p in policies]
+    assert levels == [[0, 1]] * len(named)
+    assert all(name in (folder / "robustness.html").read_text() for name in named)
+
+
+def check_collect(arguments, printed):
+    dataset = Dataset(option(arguments, "--out"))
+    assert (len(dataset), len(dataset[0].action)) == (1, 2)
+    assert "1 episodes, 2 frames" in printed
+
+
+def check_retarget(arguments, printed):
+    clips = re.findall(r"(?m)^(\S+): (\d+) frames", printed)
+    assert len(clips) >= len(operands(arguments))
+    for path, frames in clips:
+        assert Path(path).parent == option(arguments, "--out")
+        with np.load(path) as clip:
+            assert clip["qpos"].shape == (int(frames), 7 + (23 if "--robot" in arguments else 29))
+
+
+def check_export(arguments, printed):
+    path = option(arguments, "--out")
+    assert f"{path}: {path.stat().st_size / 1e6:.1f} MB" in printed
+    is_humanoid = load_policy(path).env_id == HUMANOID
+    assert Path(f"{path.stem}_controller.py").exists() == is_humanoid
+
+
+def check_compare(arguments, printed, report=""):
+    folder = option(arguments, "--out") / report
+    header, *rows = (folder / "comparison.csv").read_text().splitlines()
+    assert "success" in header
+    assert len(rows) == len(operands(arguments))
+    assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def check_sweep(arguments, printed):
+    (path,) = option(arguments, "--out").rglob("config.yaml")
+    assert_applied(arguments, {"trainer": yaml.safe_load(path.read_text())["trainer"]})
+    check_compare(arguments, printed, "report")
+
+
+def check_list(arguments, printed):
+    assert {*ENVS, *experiments(), "wave"} <= set(printed.split())
+
+
+CHECKS = {name[6:]: check for name, check in globals().items() if name.startswith("check_")}
+GUIDES = {
+    "tutorial.md": lambda names: names["done"] and names["info"]["frame"] > 0,
+    "terms.md": lambda names: np.allclose(
+        names["info"]["reward_terms"]["low"], names["obs"]["height"][:, 0] - 0.9, atol=1e-5
+    ),
+    "dataset.md": lambda names: names["episode"].observation["image"].shape == (2, 96, 96, 3),
+}
+"""What must hold once a guide's Python has run. test_docs.py runs the Python of the other pages."""
 
 
 @pytest.fixture
@@ -97,48 +232,55 @@ def run_example(monkeypatch, script, *arguments):
     return runpy.run_path(ROOT / script, run_name="__main__")
 
 
+@pytest.fixture
+def shell(cli, monkeypatch):
+    """Return a function that runs one line, and checks what it printed and wrote."""
+    servers = []
+
+    def run(line):
+        address = servers[-1].address if servers else ""
+        words = shlex.split(line.replace("ws://localhost:8000", address), comments=True)
+        if not words or line.startswith(OTHER_PROGRAMS):
+            return
+        if words[0] == "python" and words[1] != "train.py":
+            run_example(monkeypatch, *words[1:])
+        elif words[1] == "serve":
+            servers.append(stack.enter_context(closing(PolicyServer.of(words[2], port=0))))
+            threading.Thread(target=servers[-1].serve_forever, daemon=True).start()
+        else:
+            arguments = shrunk(as_simgym(words))
+            code, printed = cli(*arguments)
+            assert code == 0, f"{line}\n{printed}"
+            CHECKS[arguments[0]](arguments, printed)
+
+    with ExitStack() as stack:
+        yield run
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.name)
-def test_the_commands_of_a_page_run(page, users_files, cli, monkeypatch):
-    text, address = page.read_text(), ""
-    if page.parent.name == "docs" and (used := re.search(r"runs/(humanoid-quick|mine)\b", text)):
-        assert cli("train", "humanoid-quick", *TRAINING, "--out", used[0])[0] == 0
+@pytest.mark.parametrize("page", [*filter(has_commands, PAGES)], ids=lambda page: page.name)
+def test_the_commands_of_a_page_do_their_job(page, users_files, shell, copy_quick_run, monkeypatch):
+    used = re.search(r"runs/(humanoid-quick|mine)\b", page.read_text())
+    if page.parent.name == "docs" and used:
+        copy_quick_run(used[0])
     if page.name == "motions.md":
         run_example(monkeypatch, "examples/g1_23.py", ".")
         shutil.copy("g1_23.yaml", "my_robot.yaml")
-    with ExitStack() as stack:
-        for line in commands_of(page):
-            words = shlex.split(line.replace("ws://localhost:8000", address), comments=True)
-            if line.startswith(OTHER_PROGRAMS):
-                continue
-            if words[1].startswith("examples/"):
-                run_example(monkeypatch, *words[1:])
-            elif words[1] == "serve":
-                server = stack.enter_context(closing(PolicyServer.of(words[2], port=0)))
-                threading.Thread(target=server.serve_forever, daemon=True).start()
-                address = server.address
-            else:
-                code, printed = cli(*shrunk(as_simgym(words)))
-                assert code == 0, f"{line}\n{printed}"
+    names = {}
+    for language, text in blocks_of(page):
+        if saved := re.match(r"# (\w+\.(py|yaml))\n", text):
+            Path(saved[1]).write_text(text)
+            importlib.invalidate_caches()
+        elif language == "sh":
+            for line in text.replace("\\\n", " ").splitlines():
+                shell(line)
+        elif language == "python" and page.name in GUIDES:
+            exec(text, names)
+    if page.name in GUIDES:
+        assert GUIDES[page.name](names)
 
 
 @pytest.mark.slow
 def test_the_example_of_sb3_runs(monkeypatch):
     assert run_example(monkeypatch, "examples/with_sb3.py", "1")["model"].num_timesteps == 2048
-
-
-def test_every_link_of_the_manual_leads_somewhere():
-    links = [
-        (page, *link.partition("#")[::2])
-        for page in PAGES[:-1]
-        for link in re.findall(r"\]\((?!https:)([^)]+)\)", page.read_text())
-    ]
-    assert links
-    for page, name, anchor in links:
-        target = page.parent / name if name else page
-        assert target.exists(), (page.name, name)
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
-            anchors = {re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings}
-            assert anchor in anchors, (page.name, name, anchor)

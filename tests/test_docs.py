@@ -3,45 +3,23 @@ import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Literal
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import yaml
+from pydantic import Field
 
+from scripts.settings_page import UNDESCRIBED, rows_of
+from scripts.write_manual import generated_pages
 from simgym import load_policy
-from simgym.disturbances.choice import disturbance_class
-from simgym.envs.arm.settings import ArmSettings
-from simgym.envs.driving.settings import DriveSettings
-from simgym.envs.humanoid.model.robot_map import Motor, RobotMap
+from simgym.config import Config
 from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from simgym.envs.humanoid.onboard.joints import JointMap
-from simgym.envs.humanoid.rewards import HumanoidRewards
-from simgym.envs.humanoid.settings import HumanoidSettings
-from simgym.mujoco_task import MujocoSettings
-from simgym.policies.mlp import MlpSettings
-from simgym.policies.moe import MoeSettings
-from simgym.policies.planner.settings import PlannerSettings
-from simgym.policies.router import RouterSettings
-from simgym.policies.sb3.model import Sb3Settings
-from simgym.policies.thinkact.settings import (
-    CacheSettings,
-    Speculation,
-    Summarizer,
-    ThinkActSettings,
-    Triggers,
-)
-from simgym.policies.visuomotor import VisuomotorSettings
 from simgym.registry import DISTURBANCES
-from simgym.remote.client import RemoteSettings
 from simgym.runs.experiment import load_experiment
-from simgym.trainers.imitation.settings import ChunkedSettings, DiffusionSettings
-from simgym.trainers.ppo.trainer import PPOSettings
-from simgym.trainers.router.distil import DistilSettings, LossWeights
-from simgym.trainers.router.teacher import Recipe
-from simgym.trainers.router.trainer import FineTuningSettings, RouterTrainerSettings
-from simgym.trainers.sb3.trainer import SB3Settings
 from tests.conftest import HUMANOID, ROOT
 
 
@@ -50,9 +28,8 @@ def blocks(page, language):
 
 
 @pytest.mark.slow
-def test_the_python_examples_run(cli):
-    small = ["trainer.num_envs=4", "trainer.max_steps=64", "trainer.video=false"]
-    assert cli("train", "humanoid-quick", *small)[0] == 0
+def test_the_python_examples_run(copy_quick_run):
+    copy_quick_run("runs/humanoid-quick")
     names = {}
     exec("\n".join(blocks("python.md", "python")), names)
     assert names["done"]
@@ -70,13 +47,16 @@ def test_the_examples_of_disturbances_and_latency_run(monkeypatch):
     assert np.count_nonzero(offsets, axis=1).min() == 1
     assert not policy.act(gym.make(policy.env_id, **policy.env_kwargs).reset()[0]).any()
     Path("experiment.yaml").write_text(*blocks("disturbances.md", "yaml"))
-    assert gym.make(HUMANOID, **load_experiment("experiment.yaml").env.settings)
+    env = gym.make(HUMANOID, **load_experiment("experiment.yaml").env.settings)
+    env.reset(seed=0)
+    shown = env.step(np.zeros(29))[-1]["disturbances"]
+    # The curriculum starts both at nothing.
+    assert {name: one["strength"] for name, one in shown.items()} == {"push": 0, "friction": 0}
 
 
-@pytest.mark.parametrize("name", DISTURBANCES)
-def test_each_disturbance_is_in_the_manual_with_its_values(name):
-    (row,) = re.findall(rf"(?m)^\| `{name}` \| `.*", (ROOT / "docs/disturbances.md").read_text())
-    assert all(f"`{key}` {value:g}" in row for key, value in disturbance_class(name).harsh.items())
+def test_each_disturbance_is_described():
+    text = (ROOT / "docs/disturbances.md").read_text()
+    assert set(re.findall(r"(?m)^\| \[`(\w+)`\]\(settings.md#\1\)", text)) == set(DISTURBANCES)
 
 
 @pytest.mark.slow
@@ -157,12 +137,40 @@ def test_the_yaml_examples_are_valid():
     assert read_skeleton_map(Path("map.yaml")).up == "z"
 
 
-def test_every_setting_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    models = (HumanoidSettings, HumanoidRewards, MlpSettings, PPOSettings, Sb3Settings, SB3Settings)
-    models += (MoeSettings, RouterSettings, RouterTrainerSettings, Recipe)
-    models += (ArmSettings, DriveSettings, DistilSettings, LossWeights, FineTuningSettings)
-    models += (ThinkActSettings, Triggers, Summarizer, Speculation, CacheSettings, ChunkedSettings)
-    models += (PlannerSettings, DiffusionSettings, RobotMap, Motor)
-    models += (RemoteSettings, VisuomotorSettings, MujocoSettings)
-    assert [key for model in models for key in model.model_fields if f"`{key}`" not in manual] == []
+@pytest.fixture(scope="module")
+def generated():
+    return generated_pages()
+
+
+def test_the_generated_text_has_not_drifted(generated):
+    stale = [path.name for path, text in generated.items() if path.read_text("utf-8") != text]
+    assert stale == [], "Run `make docs`."
+
+
+def test_every_setting_has_a_description(generated):
+    lines = generated[ROOT / "docs/settings.md"].splitlines()
+    assert [line for line in lines if UNDESCRIBED in line] == []
+
+
+def test_a_settings_table_gives_defaults_limits_and_nested_keys():
+    class Servo(Config):
+        gain: float = Field(1.0, gt=0, le=50)
+        """Its stiffness,
+        in N m/rad."""
+
+    class Base(Config):
+        mode: Literal["fast", "exact"] = "fast"
+        """How it is solved."""
+
+    class Settings(Base):
+        mode: Literal["fast", "exact"] = "exact"
+        left: Servo = Servo(gain=2)
+        """One servo."""
+        right: Servo | None = None
+
+    assert rows_of(Settings) == [
+        ["`mode`", "`exact`", "`fast`, `exact`", "How it is solved."],
+        ["`left`", "", "mapping", "One servo."],
+        ["`left.gain`", "`2.0`", "number > 0 ≤ 50", "Its stiffness, in N m/rad."],
+        ["`right`", "`null`", "mapping; `null`", f"{UNDESCRIBED} It has the keys of `left`."],
+    ]

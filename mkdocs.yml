@@ -1,0 +1,56 @@
+site_name: simgym
+site_dir: build/manual
+strict: true
+use_directory_urls: false  # so that the built pages open with no server
+hooks: [scripts/manual_links.py]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - Contents: index.md
+      - Overview: overview.md
+      - tutorial.md
+  - How to:
+      - how-to/mocap.md
+      - how-to/reward.md
+      - how-to/robot.md
+      - how-to/dataset.md
+      - how-to/network.md
+  - Tasks:
+      - humanoid.md
+      - motions.md
+      - robots.md
+      - arm.md
+      - driving.md
+      - traffic.md
+      - driving-metrics.md
+  - Policies:
+      - tracker.md
+      - thinking.md
+      - planner.md
+      - export.md
+      - deploying.md
+      - remote.md
+  - Experiments:
+      - experiments.md
+      - evaluation.md
+      - disturbances.md
+      - latency.md
+      - robustness.md
+      - datasets.md
+      - scaling.md
+  - Reference:
+      - settings.md
+      - terms.md
+      - python.md
+      - plugins.md
+      - formats.md
+  - Project:
+      - benchmarks.md
+      - architecture.md
+      - changelog.md
