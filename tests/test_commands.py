@@ -86,6 +86,8 @@ def as_simgym(words):
 
 def shrunk(arguments):
     verb = arguments[0]
+    if "slide.yaml" in arguments:  # it learns in a fraction of a second
+        return arguments
     if verb in ("train", "sweep"):
         arguments = [re.sub(r"=(\w+-\d),.*", r"=\1", word) for word in arguments]
         arguments += [*BRIEF_TRAINING, *FURTHER.get(arguments[1], [])]
@@ -124,7 +126,7 @@ def check_train(arguments, printed):
     result = read_json(run / "eval.json")
     assert result["steps"] >= config["trainer"]["max_steps"]
     assert (run / f"checkpoints/step-{result['steps']:012}/policy.safetensors").is_file()
-    assert f"{result['success_rate']:.1%}" in printed
+    assert re.search(rf"(?m)^episodes +{result['episodes']} *$", printed)
 
 
 def check_eval(arguments, printed):
@@ -197,6 +199,7 @@ GUIDES = {
     "terms.md": lambda names: np.allclose(
         names["info"]["reward_terms"]["low"], names["obs"]["height"][:, 0] - 0.9, atol=1e-5
     ),
+    "plugins.md": lambda _: read_json(Path("runs/slide/eval.json"))["success_rate"] == 1,
     "dataset.md": lambda names: names["episode"].observation["image"].shape == (2, 96, 96, 3),
 }
 """What must hold once a guide's Python has run. test_docs.py runs the Python of the other pages."""
@@ -229,7 +232,7 @@ def users_files(robot, walk, tmp_path, monkeypatch):
 
 def run_example(monkeypatch, script, *arguments):
     monkeypatch.setattr(sys, "argv", [script, *arguments])
-    return runpy.run_path(ROOT / script, run_name="__main__")
+    return runpy.run_path(ROOT / "examples" / Path(script).name, run_name="__main__")
 
 
 @pytest.fixture
