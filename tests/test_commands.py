@@ -1,7 +1,7 @@
 """Every command of the manual and of the examples, run at a small budget on small files.
 
-A block whose first line is a comment with a file's name is saved as that file. A guide's Python runs
-between its commands, in the order in which a reader would type them.
+A block whose first line is a comment with a file's name is saved as that file. A guide's Python
+runs between its commands, in the order in which a reader would type them.
 """
 
 import importlib
@@ -33,15 +33,7 @@ from tests.envs.driving.recordings import commonroad
 from tests.helpers import BRIEF_TRAINING
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/own_policy.py"]
-OTHER_PROGRAMS = (
-    "make test",
-    "make docs",
-    "make format",
-    "source ",
-    "pip install",
-    "python3 -m ",
-    "tensorboard",
-)
+OTHER_PROGRAMS = ("make test", "source ", "pip install", "python3 -m ", "tensorboard")
 OTHER_PROGRAMS += ("lerobot-eval",)
 OTHER_PROGRAMS += ("python -m simgym.shipping",)  # test_shipping.py runs it, outside the checkout
 
@@ -194,6 +186,8 @@ def check_list(arguments, printed):
 
 
 CHECKS = {name[6:]: check for name, check in globals().items() if name.startswith("check_")}
+SCRIPTS = {"g1_23.py": r"my_robot.g1_23\.yaml", "own_reward.py": r"effort: -0\.\d*[1-9]"}
+"""What each script that a page runs must print."""
 GUIDES = {
     "tutorial.md": lambda names: names["done"] and names["info"]["frame"] > 0,
     "terms.md": lambda names: np.allclose(
@@ -236,7 +230,7 @@ def run_example(monkeypatch, script, *arguments):
 
 
 @pytest.fixture
-def shell(cli, monkeypatch):
+def shell(cli, capsys, monkeypatch):
     """Return a function that runs one line, and checks what it printed and wrote."""
     servers = []
 
@@ -247,6 +241,7 @@ def shell(cli, monkeypatch):
             return
         if words[0] == "python" and words[1] != "train.py":
             run_example(monkeypatch, *words[1:])
+            assert re.search(SCRIPTS[Path(words[1]).name], capsys.readouterr().out), line
         elif words[1] == "serve":
             servers.append(stack.enter_context(closing(PolicyServer.of(words[2], port=0))))
             threading.Thread(target=servers[-1].serve_forever, daemon=True).start()
