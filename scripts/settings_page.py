@@ -33,7 +33,7 @@ _TASKS = {"HumanoidTrack": "HumanoidTrack-v0", "Arm": "ArmPick-v0", "Drive": "Dr
 _KINDS = {"integer": "integer", "number": "number", "string": "text", "object": "mapping"}
 _KINDS |= {"boolean": "`true`, `false`", "null": "`null`"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-_BOUNDS |= {"multipleOf": "multiple of", "minItems": "length ≥", "maxItems": "length ≤"}
+_BOUNDS |= {"multipleOf": "divisible by", "minItems": "of length ≥", "maxItems": "of length ≤"}
 _HEADERS = ["Key", "Default", "Limits", "Meaning"]
 Model = type[BaseModel]
 
@@ -101,8 +101,8 @@ def _rows(model: Model, values: Any, prefix: str, shown: dict[Model, str]) -> It
         key, meaning = prefix + name, _meaning(model, name)
         value = getattr(values, name) if values else field.get_default(call_default_factory=True)
         section = next(_sections(field.annotation), None)
-        is_spelled_out = section is not None and section not in shown
-        if section and section.model_fields and not is_spelled_out:
+        is_spelled_out = bool(section and section.model_fields and section not in shown)
+        if section in shown:
             meaning += f" It has the keys of `{shown[section]}`."
         if not values and field.is_required():
             default = "required"
@@ -136,17 +136,17 @@ def _schema(field: FieldInfo) -> dict[str, Any]:
 def _limits(schema: Mapping[str, Any]) -> str:
     """Put a JSON schema into a few words."""
     if "anyOf" in schema:
-        return "; ".join(dict.fromkeys(map(_limits, schema["anyOf"])))
+        return " or ".join(dict.fromkeys(map(_limits, schema["anyOf"])))
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{_flow(one)}`" for one in schema.get("enum") or [schema["const"]])
     if "prefixItems" in schema:
         return f"[{', '.join(map(_limits, schema['prefixItems']))}]"
     if "items" in schema:
-        kind = f"list of ({_limits(schema['items'])})"
+        kind = f"[{_limits(schema['items'])}, ...]"
     else:
         kind = "mapping" if "$ref" in schema else _KINDS.get(schema.get("type", ""), "any")
     bounds = (f"{word} {schema[key]:.10g}" for key, word in _BOUNDS.items() if key in schema)
-    return " ".join([kind, *bounds])
+    return f"{kind} {' and '.join(bounds)}".rstrip()
 
 
 def _flow(value: Any) -> str:

@@ -171,6 +171,6 @@ def test_a_settings_table_gives_defaults_limits_and_nested_keys():
     assert rows_of(Settings) == [
         ["`mode`", "`exact`", "`fast`, `exact`", "How it is solved."],
         ["`left`", "", "mapping", "One servo."],
-        ["`left.gain`", "`2.0`", "number > 0 ≤ 50", "Its stiffness, in N m/rad."],
-        ["`right`", "`null`", "mapping; `null`", f"{UNDESCRIBED} It has the keys of `left`."],
+        ["`left.gain`", "`2.0`", "number > 0 and ≤ 50", "Its stiffness, in N m/rad."],
+        ["`right`", "`null`", "mapping or `null`", f"{UNDESCRIBED} It has the keys of `left`."],
     ]
