@@ -73,7 +73,8 @@ def check_rules(
     for row, env in enumerate(ids):
         if out[env] > 0:
             continue
-        if code := _first_broken(scene, now, env, qpos[env], contacts[row], limits[0]):
+        code = _first_broken(scene, now, env, qpos[env], contacts[row], limits[0])
+        if code:
             out[env] = code
         elif _first_broken(scene, now, env, qpos[env], contacts[row], limits[1]):
             out[env] = FORFEITED
