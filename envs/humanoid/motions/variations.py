@@ -27,7 +27,7 @@ SPEED, STRIDE = 0.15, 0.15
 ARM_ANGLE, WAIST_ANGLE = 0.4, 0.2
 PELVIS_SHIFT = (0.025, 0.015, 0.035)
 PELVIS_ANGLE = (0.05, 0.15, 0.15)
-FOOT_SHIFT, FOOT_YAW = 0.03, 0.2
+FOOT_SHIFT, FOOT_ANGLE = 0.03, 0.2
 
 
 def vary_clips(clips: Sequence[Clip], robot: Robot, count: int) -> list[Clip]:
@@ -70,7 +70,7 @@ def _vary(qpos: Array, lent: Array, robot: Robot, random: np.random.Generator) -
     # The feet's changes are constant in the world, so a foot that is planted stays so.
     stride = [*[random.uniform(1 - STRIDE, 1 + STRIDE)] * 2, 1]
     foot_shift = random.uniform(-FOOT_SHIFT, FOOT_SHIFT, (2, 3)) * [1, 1, 0]
-    foot_yaw = Rotation.from_rotvec(random.uniform(-FOOT_YAW, FOOT_YAW, (2, 1)) * [0, 0, 1])
+    foot_yaw = Rotation.from_rotvec(random.uniform(-FOOT_ANGLE, FOOT_ANGLE, (2, 1)) * [0, 0, 1])
     pelvis_shift = transform(targets.pelvis_rotation, wander(PELVIS_SHIFT))
     pelvis_rotation = Rotation.from_rotvec(wander(PELVIS_ANGLE))
     varied = replace(

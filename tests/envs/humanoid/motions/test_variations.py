@@ -40,7 +40,7 @@ def test_they_keep_to_the_robots_limits_and_planted_feet_stay_planted(robot):
 
 def test_with_no_change_a_variation_is_its_clip(robot, walk, monkeypatch):
     for name, value in vars(variations).copy().items():
-        if name.endswith(("SHARE", "ANGLE", "SHIFT", "TURN")) or name in ("SPEED", "STRIDE"):
+        if name.endswith(("SHARE", "ANGLE", "SHIFT")) or name in ("SPEED", "STRIDE"):
             monkeypatch.setattr(variations, name, np.zeros_like(value))
     clip = Clip("short", walk.qpos[:200])
     np.testing.assert_allclose(vary_clips([clip], robot, 1)[0].qpos, clip.qpos, atol=0.06)
