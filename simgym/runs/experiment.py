@@ -155,6 +155,16 @@ def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[s
     return merge(content, overlay) if starts_trained else content
 
 
+def _with_changed_parts(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Let the file's `policy.inputs` follow the observation parts that `changes` add or remove."""
+    match content, changes:
+        case {"policy": {"inputs": list(listed)}}, {"env": {"observations": dict(parts)}}:
+            new = [name for name in parts if name not in listed]
+            kept = [name for name in listed + new if parts.get(str(name), True) is not None]
+            return merge(content, {"policy": {"inputs": kept}})
+    return content
+
+
 def _with_plain_policies(experiment: Experiment, typed: dict[str, Any]) -> Experiment:
     given = experiment.trainer.settings
     keys = [
@@ -180,7 +190,7 @@ def load_experiment(
     # A section whose every line is commented out reads as null.
     content = {key: value for key, value in content.items() if value is not None}
     try:
-        content = _for_fine_tuning(content, changes)
+        content = _with_changed_parts(_for_fine_tuning(content, changes), changes)
         # What simgym wrote has absolute paths, so a bare name in it is the built-in one.
         settled = path in experiments().values() or (path.name == CONFIG and is_stored(path.parent))
         typed = changes if settled else merge(content, changes)

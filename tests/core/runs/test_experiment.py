@@ -21,3 +21,11 @@ def test_another_model_keeps_only_those_of_the_experiments_settings_that_it_take
     for name, hidden in [("Narrow", 7), ("Deep", [16])]:
         policy = load_experiment(str(path), [f"policy.name={__name__}:{name}"]).policy
         assert policy.settings == {"hidden": hidden}
+
+
+def test_a_policy_reads_the_part_that_an_override_adds():
+    parts = ["env.observations.height.func=mine:height", "env.observations.privileged=null"]
+    inputs = load_experiment("humanoid-quick", parts).policy.settings["inputs"]
+    assert inputs == ["proprio", "reference", "error", "height"]
+    chosen = load_experiment("humanoid-quick", [*parts, "policy.inputs=proprio"])
+    assert chosen.policy.settings["inputs"] == ["proprio"]
