@@ -175,7 +175,7 @@ def train(cli, *overrides):
 
 
 @pytest.mark.slow
-def test_training_is_judged_on_every_case_and_other_seeds(cli):
+def test_training_is_scored_on_every_case_and_other_seeds(cli):
     best = train(cli, "--out", "run")
     final = json.loads(Path("run/eval.json").read_text())
     for scores in (best, final):

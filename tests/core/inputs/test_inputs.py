@@ -171,7 +171,7 @@ def test_first_weights_must_fit_the_env_as_in_scoring(cli, change):
     assert "trainer.init_from" in refused(cli, *command, "trainer.max_steps=1")
 
 
-def test_a_policys_name_that_means_two_things_is_refused(cli):
+def test_a_policys_name_with_two_meanings_is_refused(cli):
     for name in ("humanoid", "random"):
         shutil.copytree(ROOT / "tests/data/run-format-1", name)
         assert f"./{name} for yours" in refused(cli, "eval", name, "--env", "Pendulum-v1")
@@ -183,7 +183,7 @@ def test_a_policys_name_that_means_two_things_is_refused(cli):
     assert tuning.trainer.settings["init_from"] == "humanoid"
 
 
-def test_a_motion_or_a_scene_that_means_two_things_is_refused():
+def test_a_motion_or_a_scene_with_two_meanings_is_refused():
     for file in ("walk/a.bvh", "door/a.xml", "turn/notes.txt"):
         Path(file).parent.mkdir()
         Path(file).touch()
