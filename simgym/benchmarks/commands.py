@@ -11,7 +11,7 @@ from statistics import median
 
 import numpy as np
 
-from simgym.benchmarks.measuring import Figures, run_command, time_experiment
+from simgym.benchmarks.measuring import Metrics, run_command, time_experiment
 from simgym.devices import torch_threads
 from simgym.errors import UserError
 from simgym.evaluation.evaluator import Evaluator
@@ -27,22 +27,22 @@ _FIRST_STEP = (
 )
 
 
-def startup(threads: int, repeats: int = 5) -> Figures:
+def startup(threads: int, repeats: int = 5) -> Metrics:
     """Time a new process that imports simgym, that prints --help, and that takes a first step."""
     commands = {"import": ["-c", "import simgym"], "help": ["-m", "simgym", "--help"]}
     commands |= {f"{env_id}_first_step": ["-c", _FIRST_STEP.format(env_id)] for env_id in ENVS}
-    figures = {}
+    metrics = {}
     for name in track(list(commands), "Starting"):
         times = []
         for _ in range(1 + repeats):  # the first fills the caches
             start = time.perf_counter()
             subprocess.run([sys.executable, *commands[name]], check=True, capture_output=True)
             times.append(time.perf_counter() - start)
-        figures[f"{name}_seconds"] = median(times[1:])
-    return figures
+        metrics[f"{name}_seconds"] = median(times[1:])
+    return metrics
 
 
-def two_ranks(threads: int, rounds: int = 2, steps: int = 100_000) -> Figures:
+def two_ranks(threads: int, rounds: int = 2, steps: int = 100_000) -> Metrics:
     """Train humanoid-quick on two ranks of torchrun, each on one core and for `steps` steps.
 
     The baselines are one process with both cores and all the envs, and one rank alone.
@@ -65,10 +65,10 @@ def two_ranks(threads: int, rounds: int = 2, steps: int = 100_000) -> Figures:
     return ratios | {f"{name}_steps_per_second": rate for name, rate in rates.items()}
 
 
-def serving(threads: int, policy: str = "arm") -> Figures:
+def serving(threads: int, policy: str = "arm") -> Metrics:
     """Score the shipped arm in this process, and through `simgym serve` in another."""
     command = [sys.executable, "-m", "simgym", "serve", policy, "--port", "0"]
-    figures: Figures = {}
+    metrics: Metrics = {}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             if not (server.stdout and (said := server.stdout.readline().split())):
@@ -77,28 +77,28 @@ def serving(threads: int, policy: str = "arm") -> Figures:
                 setup = EvaluationSetup.of(source, None, ())
                 with closing(Evaluator(setup.env_id, setup.env_settings)) as evaluator:
                     result = evaluator.report(setup.runner, seed=1)
-                figures |= {f"{name}_{key}": result[key] for key in ("success_rate", "mean_return")}
-                figures |= {f"{name}_{key}_ms": ms for key, ms in result["latency_ms"].items()}
+                metrics |= {f"{name}_{key}": result[key] for key in ("success_rate", "mean_return")}
+                metrics |= {f"{name}_{key}_ms": ms for key, ms in result["latency_ms"].items()}
         finally:
             server.terminate()
-    return figures
+    return metrics
 
 
-def scoring(threads: int, clips: int = 150, seconds: float = 37.0) -> Figures:
+def scoring(threads: int, clips: int = 150, seconds: float = 37.0) -> Metrics:
     """Compare scoring eleven clips with one, and the memory of `robustness` with that of `eval`."""
     one, eleven = _cost("walk", threads), _cost("builtin", threads)
-    figures = {"one_clip_us_a_step": one, "eleven_clips_us_a_step": eleven}
-    figures["eleven_to_one"] = eleven / one
+    metrics = {"one_clip_us_a_step": one, "eleven_clips_us_a_step": eleven}
+    metrics["eleven_to_one"] = eleven / one
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         motions = json.dumps(str(_library(folder, clips, seconds)))
         env_id = EvaluationSetup.of(POLICY, None, ()).env_id
         common = ["random", "--env", env_id, "--episodes", str(clips)]
         common += [f"env.motions=[{motions}]", f"env.num_threads={threads}"]
-        figures["eval_mb"] = run_command(["eval", *common]) / 1e6
+        metrics["eval_mb"] = run_command(["eval", *common]) / 1e6
         report = ["--only", "push", "--out", str(folder / "report")]
-        figures["robustness_mb"] = run_command(["robustness", *common, *report]) / 1e6
-    return figures | {"robustness_to_eval": figures["robustness_mb"] / figures["eval_mb"]}
+        metrics["robustness_mb"] = run_command(["robustness", *common, *report]) / 1e6
+    return metrics | {"robustness_to_eval": metrics["robustness_mb"] / metrics["eval_mb"]}
 
 
 def _cost(motions: str, threads: int, episodes: int = 11) -> float:

@@ -23,8 +23,8 @@ from simgym.output.progress import bar, track
 from simgym.registry import BENCHMARKS, ENVS, resolve
 from simgym.utils.threads import available_threads
 
-Figures = dict[str, float]
-Benchmark = Callable[[int], Figures]
+Metrics = dict[str, float]
+Benchmark = Callable[[int], Metrics]
 """Takes the number of threads. Its like-for-like metric comes first, and a ratio's key names its
 baseline."""
 
@@ -58,7 +58,7 @@ def describe_machine() -> dict[str, Any]:
 
 def time_calls(
     calls: Mapping[str, Callable[[int], object]], count: int, rounds: int = 3
-) -> Figures:
+) -> Metrics:
     """Time each function in `rounds` rounds of `count` calls, and return percentiles in ms.
 
     A function gets the number of its call. The first ten of all warm it up, and are not timed.
@@ -116,7 +116,7 @@ def sb3_ppo_rate(env: gym.Env[Any, Any], threads: int, updates: int = 4) -> floa
         return updates * model.n_steps / (time.perf_counter() - start)
 
 
-def time_to_success(name: str, overrides: Sequence[str], seed: int) -> Figures:
+def time_to_success(name: str, overrides: Sequence[str], seed: int) -> Metrics:
     """Train until `trainer.stop_at_success` or the budget's end, and say what was reached when."""
     from simgym.runs.checkpoint import SCORES, Checkpoint
     from simgym.runs.experiment import load_experiment

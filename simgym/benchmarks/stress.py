@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 from simgym.batched import BatchedEnv
-from simgym.benchmarks.measuring import Figures
+from simgym.benchmarks.measuring import Metrics
 from simgym.disturbances.choice import fitting
 from simgym.output.progress import bar, track
 from simgym.registry import ENVS, resolve
@@ -23,20 +23,20 @@ _NUM_ENVS = 128
 _SIZED_STEPS = 5
 
 
-def endurance(threads: int, env_ids: Sequence[str] = (), steps: int = 1_000_000) -> Figures:
+def endurance(threads: int, env_ids: Sequence[str] = (), steps: int = 1_000_000) -> Metrics:
     """Step each env under all its disturbances, and count NaN, divergences and memory growth."""
-    figures: Figures = {}
+    metrics: Metrics = {}
     for env_id in env_ids or ENVS:
         task = resolve(ENVS[env_id])
         names = fitting(task().disturbance_suite.world)
         everything = {name: {"level": 1, "vary": True} for name in names}
         with closing(task(_NUM_ENVS, disturbances=everything, num_threads=threads)) as env:
             own = _endure(env, steps) | {"disturbances": len(names)}
-        figures |= {f"{env_id}_{key}": value for key, value in own.items()}
-    return figures
+        metrics |= {f"{env_id}_{key}": value for key, value in own.items()}
+    return metrics
 
 
-def _endure(env: BatchedEnv, steps: int) -> Figures:
+def _endure(env: BatchedEnv, steps: int) -> Metrics:
     """Any expert drives half of the envs, and the others act at random, gently to wildly."""
     random, process = np.random.default_rng(0), psutil.Process()
     wildness = np.linspace(0, 1, env.num_envs)[:, None]
@@ -61,16 +61,16 @@ def _endure(env: BatchedEnv, steps: int) -> Figures:
     return counts | {"memory_growth_mb": float(late - early)}
 
 
-def many_envs(threads: int) -> Figures:
+def many_envs(threads: int) -> Metrics:
     """Measure the time and memory to make, reset and step 10,000 envs of each task, and 1,000."""
-    figures: Figures = {}
+    metrics: Metrics = {}
     for env_id in track(list(ENVS), "Making many envs"):
         sizes = [{"num_envs": count, "num_threads": threads} for count in (1_000, 10_000)]
-        figures |= {f"{env_id}_{key}": value for key, value in growth(env_id, *sizes).items()}
-    return figures
+        metrics |= {f"{env_id}_{key}": value for key, value in growth(env_id, *sizes).items()}
+    return metrics
 
 
-def growth(env_id: str, usual: Mapping[str, Any], large: Mapping[str, Any]) -> Figures:
+def growth(env_id: str, usual: Mapping[str, Any], large: Mapping[str, Any]) -> Metrics:
     """Measure an env's time and memory under each of two settings, in a new process each."""
     costs = []
     for settings in (usual, large):

@@ -11,7 +11,7 @@ from ctypes.util import find_library
 import numpy as np
 from mujoco.batch import Batch
 
-from simgym.benchmarks.measuring import Figures
+from simgym.benchmarks.measuring import Metrics
 from simgym.envs.arm.env import ArmConveyor, ArmPick, ArmSort, ArmTask
 from simgym.errors import UserError
 from simgym.output.progress import say, track
@@ -21,9 +21,9 @@ TASKS: dict[str, type[ArmTask]] = {"pick": ArmPick, "sort": ArmSort, "conveyor":
 _WARM_UP = 20
 
 
-def stepping(threads: int) -> Figures:
+def stepping(threads: int) -> Metrics:
     """Time the state env against bare mujoco.batch, and the pixel env against the state env."""
-    figures: Figures = {"num_envs": NUM_ENVS}
+    figures: Metrics = {"num_envs": NUM_ENVS}
     for name, task in TASKS.items():
         rates = step_rates(task, threads)
         figures |= {f"{name}_{kind}_steps_per_second": rate for kind, rate in rates.items()}
@@ -34,7 +34,7 @@ def stepping(threads: int) -> Figures:
 
 def step_rates(
     task: type[ArmTask], threads: int, envs: int = NUM_ENVS, steps: int = 200
-) -> Figures:
+) -> Metrics:
     """Return the steps a second of both envs and of a bare batch, at the expert's steps."""
     state, pixels = (task(envs, obs=obs, num_threads=threads) for obs in ("state", "pixels"))
     bare = Batch(state.cell.model, envs, threads)
@@ -65,7 +65,7 @@ def step_rates(
     return {name: count / taken for name, taken in seconds.items()}
 
 
-def rendering(threads: int) -> Figures:
+def rendering(threads: int) -> Metrics:
     """Time the ray caster against MuJoCo's renderer on OSMesa, where that is installed."""
     if not find_library("OSMesa"):
         say("OSMesa is not installed, so there is nothing to compare the ray caster with.")
@@ -81,7 +81,7 @@ def rendering(threads: int) -> Figures:
             "MuJoCo's renderer failed. It needs OSMesa: on Debian, `apt install libosmesa6`.\n"
             + done.stderr.strip().rpartition("\n")[2]
         )
-    figures: Figures = json.loads(done.stdout.splitlines()[-1])
+    figures: Metrics = json.loads(done.stdout.splitlines()[-1])
     ratio = figures["raycast_images_per_second"] / figures["mujoco_images_per_second"]
     return figures | {"times_mujoco": ratio}
 
@@ -91,9 +91,9 @@ def image_rates(
     renderers: tuple[str, ...] = ("raycast", "mujoco"),
     envs: int = 16,
     steps: int = 40,
-) -> Figures:
+) -> Metrics:
     """Return each renderer's images a second, in the same states of the expert's episodes."""
-    figures: Figures = {}
+    figures: Metrics = {}
     for renderer in renderers:
         with closing(ArmPick(envs, renderer=renderer, num_threads=threads)) as env:
             env.reset(seed=0)

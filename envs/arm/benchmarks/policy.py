@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgym.benchmarks.measuring import Figures
+from simgym.benchmarks.measuring import Metrics
 from simgym.devices import torch_threads
 from simgym.envs.arm.env import ArmPick, ArmTask
 from simgym.envs.arm.metrics import METRICS
@@ -80,7 +80,7 @@ class Session:
         """Return one total as a share of another."""
         return self.totals[part] / max(self.totals[whole], 1)
 
-    def figures(self) -> Figures:
+    def figures(self) -> Metrics:
         """Return the success rate, the times in ms, and the share and the length of thoughts."""
         log = self.log
         return {
@@ -106,19 +106,19 @@ def take_turns(
     return sessions
 
 
-def _named(prefix: str, figures: Figures) -> Figures:
+def _named(prefix: str, figures: Metrics) -> Metrics:
     return {f"{prefix}_{name}": value for name, value in figures.items()}
 
 
 def thinking(
     threads: int, runtimes: Sequence[str] = RUNTIMES, episodes: Mapping[str, int] = EPISODES
-) -> Figures:
+) -> Metrics:
     """Time the policy's steps in fast mode against `BASELINES`, within each runtime.
 
     ONNX Runtime has only the first baseline, since each takes an export of its own.
     """
-    ratios: Figures = {}
-    figures: Figures = {}
+    ratios: Metrics = {}
+    figures: Metrics = {}
     for runtime in runtimes:
         own: dict[str, Any] = {"threads": threads} if runtime == "onnx" else {}
         against = list(BASELINES)[: 1 if runtime == "onnx" else None]
@@ -135,10 +135,10 @@ def thinking(
     return ratios | figures
 
 
-def techniques(threads: int, episodes: int = 40) -> Figures:
+def techniques(threads: int, episodes: int = 40) -> Metrics:
     """Measure fast mode's techniques on Sort, as they are added one by one."""
     runners = {name: load_policy(POLICY, **changes) for name, changes in TECHNIQUES.items()}
-    figures: Figures = {}
+    figures: Metrics = {}
     for name, session in take_turns("sort", runners, episodes).items():
         stages = session.log.timing()["stages_ms"]
         row = session.figures() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
@@ -161,14 +161,14 @@ def _memory(session: Session) -> int:
     return int(max(accumulate(changes))) + cached
 
 
-def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
+def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Metrics:
     """Time speculative decoding with each draft model and length, against plain decoding."""
     variants: dict[str, dict[str, Any]] = {"none": _OFF}
     for size, length in product(DRAFTS, (2, 5, 8)):
         variants[f"{size}_{length}"] = {**_ON, "draft_model_size": size, "draft_tokens": length}
     variants["small_5_lenient"] = {**_ON, "fallback_threshold": 0.3}
     runners = {k: load_policy(POLICY, **_TEXT, speculative_decoding=v) for k, v in variants.items()}
-    figures: Figures = {}
+    figures: Metrics = {}
     for name, session in take_turns("sort", runners, episodes).items():
         ms = sum(session.log.stages["reason"]) / session.totals["reasoning_steps"]
         figures[f"{name}_ms_per_token"] = ms
@@ -179,13 +179,13 @@ def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Figures:
 
 def latency(
     threads: int, episodes: int = 100, delays_ms: Sequence[int] = (150, 300, 600, 1200)
-) -> Figures:
+) -> Metrics:
     """Score fast mode and compressed text on Conveyor. One factor scales the measured times of
     both, so that the text's median is each of `delays_ms`."""
     modes: dict[str, dict[str, Any]] = {"compressed_text": BASELINES["compressed_text"], "fast": {}}
     runner = load_policy(POLICY, **modes["compressed_text"])
     (text,) = take_turns("conveyor", {"": runner}, min(episodes, 20)).values()
-    figures: Figures = {}
+    figures: Metrics = {}
     for ms in delays_ms:
         delay = Latency(factor=ms / float(np.median(text.log.measured)))
         evaluator = Evaluator("simgym/ArmConveyor-v0", {"num_threads": 1}, episodes, delay)
@@ -225,7 +225,7 @@ class CacheSession(Session):
         return actions
 
 
-def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) -> Figures:
+def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) -> Metrics:
     """Play one robot's consecutive episodes of Pick on the repeated layout, from an empty cache."""
     runner = load_policy(POLICY, motion_cache={"enabled": True, **cache})
     levels = {disturbance: 1.0} if disturbance else {}
@@ -244,7 +244,7 @@ def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) ->
     }
 
 
-def cache(threads: int, episodes: int = 200) -> Figures:
+def cache(threads: int, episodes: int = 200) -> Metrics:
     """Count the action cache's hits and false hits, by threshold and lifetime, checked and not."""
     runs: dict[str, tuple[dict[str, Any], str | None]] = {}
     for name, changes in (_SWEEP | {"off": {"enabled": False}}).items():

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from simgym.benchmarks.measuring import Figures
+from simgym.benchmarks.measuring import Metrics
 from simgym.benchmarks.stress import growth
 from simgym.envs.driving.env import Drive
 from simgym.output.progress import say, track
@@ -23,7 +23,7 @@ Stepper = Callable[[], tuple[int, float]]
 """Takes some steps, and gives their number and their seconds."""
 
 
-def stepping(threads: int) -> Figures:
+def stepping(threads: int) -> Metrics:
     """Measure steps a second with 20 other cars at 10 Hz, against highway-env, each on one core.
 
     One env against one comes first. The batches' ratios are against that one env too.
@@ -40,7 +40,7 @@ def stepping(threads: int) -> Figures:
     else:
         say("highway-env is not installed, so there is no baseline: pip install 'simgym[bench]'")
     rates = _rates(steppers)
-    figures: Figures = {}
+    figures: Metrics = {}
     if baseline := rates.get("highway_env"):
         figures = {
             "one_env_times_one_highway_env": rates["single_state"] / baseline,
@@ -50,7 +50,7 @@ def stepping(threads: int) -> Figures:
     return figures | {f"{name}_steps_per_second": rate for name, rate in rates.items()}
 
 
-def scaling(threads: int) -> Figures:
+def scaling(threads: int) -> Metrics:
     """Measure the microseconds that a step takes with 20 to 200 road users, on one core."""
     counts = (20, 50, 100, 200)
     rates = _rates({str(n): _own(NUM_ENVS, 200, obs="state", vehicles=n - 1) for n in counts})
@@ -59,7 +59,7 @@ def scaling(threads: int) -> Figures:
     return figures | {"exponent": float(np.polyfit(np.log(counts), np.log(times), 1)[0])}
 
 
-def many_scenes(threads: int) -> Figures:
+def many_scenes(threads: int) -> Metrics:
     """Measure the time and memory to load and step 1,000 recordings, against 100."""
     random, sizes = np.random.default_rng(0), []
     with tempfile.TemporaryDirectory() as root:
@@ -101,7 +101,7 @@ def _highway_recording(random: np.random.Generator) -> dict[str, Any]:
     }
 
 
-def _rates(steppers: Mapping[str, Stepper]) -> Figures:
+def _rates(steppers: Mapping[str, Stepper]) -> Metrics:
     """They take turns, so that a change in the machine's speed meets them all. The first round
     warms them up."""
     rounds = [[step() for step in steppers.values()] for _ in track(range(1 + _ROUNDS), "Stepping")]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from simgym.benchmarks.measuring import Figures, time_calls
+from simgym.benchmarks.measuring import Metrics, time_calls
 from simgym.devices import torch_threads
 from simgym.envs.driving.metrics import open_loop_metrics
 from simgym.envs.driving.open_loop import Columns, expert_steps
@@ -39,7 +39,7 @@ class Moments(NamedTuple):
     speed: Array
 
 
-def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Figures:
+def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Metrics:
     """Measure the work, the time and the errors of each decoder, in both runtimes and on one
     thread."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT, *names)}
@@ -58,7 +58,7 @@ def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Figures:
     return first | figures
 
 
-def rollouts(threads: int, episodes: int = 520) -> Figures:
+def rollouts(threads: int, episodes: int = 520) -> Metrics:
     """Compare greedy decoding with the mean of several samples."""
     variants = {f"{count}_rollouts": {"rollouts": count} for count in (1, 2, 4, 8)}
     times = _time({runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}, variants)
@@ -71,12 +71,12 @@ def rollouts(threads: int, episodes: int = 520) -> Figures:
     return figures
 
 
-def latency(threads: int, episodes: int = 260) -> Figures:
+def latency(threads: int, episodes: int = 260) -> Metrics:
     """Measure success when the default's and the baseline's median times in torch are scaled by one
     factor."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT)}
     times = _time({"torch": load_policy(POLICY)}, variants)
-    figures: Figures = {}
+    figures: Metrics = {}
     for ms in (250, 500, 1000, 2000):
         for name in (BASELINE, DEFAULT):
             delay = ms * times[f"torch_{name}_p50_ms"] / times[f"torch_{BASELINE}_p50_ms"]
@@ -98,7 +98,7 @@ def _scenes() -> Moments:
     return Moments(chosen, chosen.pop("trajectory"), np.hypot(*chosen.pop("velocity").T))
 
 
-def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]]) -> Figures:
+def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]]) -> Metrics:
     """Time `plan` at a batch of one, from the observation to the dict."""
     scenes = _scenes()
 
@@ -114,7 +114,7 @@ def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, An
         return time_calls(calls, _TURN, _TURNS)
 
 
-def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Figures, list[str]]:
+def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Metrics, list[str]]:
     """Return the metrics, and the answers as JSON.
 
     An answer that does not parse raises an error.

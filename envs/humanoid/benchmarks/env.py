@@ -13,7 +13,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from simgym.benchmarks.measuring import (
-    Figures,
+    Metrics,
     gymnasium_rate,
     sb3_ppo_rate,
     time_experiment,
@@ -37,7 +37,7 @@ SOLVED = 0.95
 DISTURBANCE_LEVEL = 0.5
 
 
-def stepping(threads: int, steps: int = 500) -> Figures:
+def stepping(threads: int, steps: int = 500) -> Metrics:
     """Time the batched env against Gymnasium's Humanoid-v5, and against bare mujoco.batch.
 
     `accurate` physics, in which all scores are taken, comes first. On one core, both sides have the
@@ -92,7 +92,7 @@ def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float
     return float(count / env_seconds), float(count / bare_seconds)
 
 
-def terms(threads: int, steps: int = 1000) -> Figures:
+def terms(threads: int, steps: int = 1000) -> Metrics:
     """Time the env in `fast` physics with one numpy reward term, against the same env with none.
 
     One term reads `qpos`, and the other reads `link_pos` and `reference_link_pos`.
@@ -111,14 +111,14 @@ def links_term(env: HumanoidTrack) -> Array:
     return np.asarray(-np.abs(env.link_pos[..., 2] - env.reference_link_pos[..., 2]).mean(axis=1))
 
 
-def disturbances(threads: int, steps: int = 500) -> Figures:
+def disturbances(threads: int, steps: int = 500) -> Metrics:
     """Time the batched env with every disturbance on, against the same env with none."""
     levels = dict.fromkeys(fitting(HumanoidTrack().disturbance_suite.world), DISTURBANCE_LEVEL)
     variants = {"disturbed": {"disturbances": levels}}
     return _costs("fast", variants, threads, steps) | _costs("accurate", variants, threads, steps)
 
 
-def _costs(physics: Fidelity, variants: Mapping[str, Any], threads: int, steps: int) -> Figures:
+def _costs(physics: Fidelity, variants: Mapping[str, Any], threads: int, steps: int) -> Metrics:
     """Step an env with each variant's settings by turns with a plain one, under equal actions.
     A cost is the share of the plain env's speed that a variant loses."""
     rng = np.random.default_rng(0)
@@ -140,7 +140,7 @@ def _costs(physics: Fidelity, variants: Mapping[str, Any], threads: int, steps: 
     return costs | {f"{physics}_{name}_steps_per_second": rate for name, rate in rates.items()}
 
 
-def training(threads: int, steps: int = 200_000) -> Figures:
+def training(threads: int, steps: int = 200_000) -> Metrics:
     """Compare the steps a second of humanoid-quick against SB3's PPO: with the same batched envs,
     networks and hyper-parameters, and then with SB3's defaults on one env."""
     overrides = [f"env.num_threads={threads}", f"trainer.max_steps={steps}"]
@@ -157,7 +157,7 @@ def training(threads: int, steps: int = 200_000) -> Figures:
     }
 
 
-def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
+def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Metrics:
     """Measure the time to 95% success on one walk: ppo against SB3's PPO, with equal
     hyper-parameters.
 
@@ -176,7 +176,7 @@ def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
         for seed in range(seeds)
         for name, experiment in trainers.items()
     }
-    metrics: Figures = {}
+    metrics: Metrics = {}
     if all(run["success_rate"] >= SOLVED for run in runs.values()):
         own, theirs = (sum(runs[name, n]["seconds"] for n in range(seeds)) for name in trainers)
         metrics["times_sb3_ppo_to_equal_success"] = theirs / own
@@ -185,7 +185,7 @@ def learning(threads: int, steps: int = 10_000_000, seeds: int = 2) -> Figures:
     return metrics
 
 
-def retargeting(threads: int) -> Figures:
+def retargeting(threads: int) -> Metrics:
     """Time the parsing and retargeting of synthetic 120 fps BVH files, on one thread, with no
     cache."""
     robot = load_robot()
@@ -199,7 +199,7 @@ def retargeting(threads: int) -> Figures:
     }
 
 
-def long_motion(threads: int) -> Figures:
+def long_motion(threads: int) -> Metrics:
     """Compare the time and memory to load and step a BVH file of an hour and one of six minutes."""
     robot = load_robot()
     head, _, motion = synthetic_bvh(generate("march", robot), robot, 60).partition("Frames:")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simgym.benchmarks.measuring import Figures, time_calls
+from simgym.benchmarks.measuring import Metrics, time_calls
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
@@ -20,7 +20,7 @@ from simgym.export.writer import export_policy
 from simgym.runs.loading import load_policy
 
 
-def streaming(threads: int) -> Figures:
+def streaming(threads: int) -> Metrics:
     """Time the retargeting of SMPL-X frames one at a time, and measure the shipped tracker's error
     on a stream."""
     robot = load_robot()
@@ -40,7 +40,7 @@ def streaming(threads: int) -> Figures:
     }
 
 
-def controller(threads: int) -> Figures:
+def controller(threads: int) -> Metrics:
     """Time a decision and a target of the INT8 controller, while it follows a stream."""
     with TemporaryDirectory() as folder:
         export_policy(load_policy("humanoid"), Path(folder, "policy.onnx"), int8=True)

@@ -11,7 +11,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from simgym.benchmarks.measuring import Figures, time_calls
+from simgym.benchmarks.measuring import Metrics, time_calls
 from simgym.devices import torch_threads
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.evaluation.routing import count_switches
@@ -38,7 +38,7 @@ Stream = dict[str, Array]
 """Observations [steps, ...]."""
 
 
-def runtimes(threads: int, decisions: int = 500) -> Figures:
+def runtimes(threads: int, decisions: int = 500) -> Metrics:
     """Time the shipped tracker in ONNX Runtime against eager torch. This compares runtimes."""
     runner = load_policy(SHIPPED)
     stream = _observed(runner, decisions)
@@ -53,7 +53,7 @@ def runtimes(threads: int, decisions: int = 500) -> Figures:
     }
 
 
-def sparsity(threads: int, decisions: int = 300, sizes: dict[str, Any] = LARGE) -> Figures:
+def sparsity(threads: int, decisions: int = 300, sizes: dict[str, Any] = LARGE) -> Metrics:
     """Time two experts that change every step against all 64, with 400 million INT8 weights."""
     runner, model = _random_tracker(sizes)
     total, active = model.count_weights()
@@ -78,9 +78,9 @@ def sparsity(threads: int, decisions: int = 300, sizes: dict[str, Any] = LARGE) 
     }
 
 
-def cache(threads: int, decisions: int = 200) -> Figures:
+def cache(threads: int, decisions: int = 200) -> Metrics:
     """Time the KV cache against recomputing the window, in eager torch with random weights."""
-    metrics: Figures = {}
+    metrics: Metrics = {}
     for layers in (1, 4):
         for window in (64, 128):
             _, model = _random_tracker({"layers": layers, "window": window})
@@ -102,7 +102,7 @@ def cache(threads: int, decisions: int = 200) -> Figures:
     return metrics
 
 
-def endurance(threads: int, steps: int = 2_000_000) -> Figures:
+def endurance(threads: int, steps: int = 2_000_000) -> Metrics:
     """Measure the shipped tracker's error and memory over two million ONNX steps with no reset."""
     runner, checked = load_policy(SHIPPED), 256
     model = runner.policy
