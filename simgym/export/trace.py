@@ -4,11 +4,14 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from onnx.utils import Extractor
+from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 
 from simgym.export.layout import NEXT, input_name
@@ -58,45 +61,64 @@ def trace(model: SteppedModel) -> onnx.ModelProto:
     }
     start = model.batch_first(model.new_state(_BATCH))
     inputs |= {names[name]: rows.contiguous() for name, rows in start.items()}
-    traced = _Traced(model, step).eval()
     with torch.no_grad():
         outputs = list(step(*inputs.values()))
-    return _graph(traced, inputs, outputs, [{0: torch.export.Dim("batch")}] * len(inputs))
+    axes = [{0: torch.export.Dim("batch")}] * len(inputs)
+    return _convert(_Traced(model, step), inputs, outputs, axes, optimise=True)
 
 
+@torch.no_grad()
 def trace_stages(model: StagedModel) -> dict[str, onnx.ModelProto]:
-    """Trace each stage, at any batch size and any length of its varying axes."""
+    """Trace each stage, at any batch size and any length of its varying axes.
+
+    They are traced as one function and then cut apart, since each call of the exporter spends
+    seconds on building its tables of operators.
+    """
     parts = model.observation_space.items()  # type: ignore[attr-defined]
     known = {
         name: torch.from_numpy(np.ones((_BATCH, *box.shape), box.dtype)) for name, box in parts
     }
-    graphs = {}
+    inputs, axes, ends = {}, [], {}
     for name, stage in model.stages.items():
         offered = model.example_inputs(name, known)
-        inputs = {key: offered[key].clone() for key in stage.inputs}
-        with torch.no_grad():
-            known |= dict(zip(stage.outputs, stage.run(*inputs.values()), strict=True))
-        axes = [
-            dict.fromkeys((0, *stage.axes.get(key, ())), torch.export.Dim.DYNAMIC) for key in inputs
-        ]
-        outputs = [f"{name}/{NEXT * (key in inputs)}{key}" for key in stage.outputs]
-        inputs = {f"{name}/{key}": value for key, value in inputs.items()}
-        graphs[name] = _graph(_Traced(model, stage.run).eval(), inputs, outputs, axes)
-    return graphs
+        given = {f"{name}/{key}": offered[key].clone() for key in stage.inputs}
+        known |= dict(zip(stage.outputs, stage.run(*given.values()), strict=True))
+        inputs |= given
+        for key in stage.inputs:
+            axes.append(dict.fromkeys((0, *stage.axes.get(key, ())), torch.export.Dim.DYNAMIC))
+        made = [f"{name}/{NEXT * (key in stage.inputs)}{key}" for key in stage.outputs]
+        ends[name] = list(given), made
+
+    def run_all(*tensors: Tensor) -> list[Tensor]:
+        waiting, stages = iter(tensors), model.stages.values()
+        return [one for stage in stages for one in stage.run(*islice(waiting, len(stage.inputs)))]
+
+    outputs = [output for _, made in ends.values() for output in made]
+    whole = Extractor(_convert(_Traced(model, run_all), inputs, outputs, axes, optimise=False))
+    # Apart, they share no weight, which would keep the optimiser from folding its transpose.
+    return {name: optimize(whole.extract_model(*names)) for name, names in ends.items()}
 
 
-def _graph(
-    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], axes: list[dict[int, Any]]
+def _convert(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    outputs: list[str],
+    axes: list[dict[int, Any]],
+    optimise: bool,
 ) -> onnx.ModelProto:
     with torch.no_grad(), _quietly():
+        # The ONNX exporter's own capture would turn an LSTM or a GRU into a loop, or fail on it.
+        captured = torch.export.export(
+            module.eval(), (list(inputs.values()),), dynamic_shapes=(axes,)
+        )
         program = torch.onnx.export(
-            module,
-            (list(inputs.values()),),
+            captured,
             input_names=list(inputs),
             output_names=outputs,
             dynamic_shapes=(axes,),
             opset_version=OPSET,
             dynamo=True,
+            optimize=optimise,
             verbose=False,
         )
     assert program is not None

@@ -53,7 +53,7 @@ class Experts(nn.ModuleList):
         """Return the gated sum of the chosen experts' outputs for `tokens` [..., width]."""
         rows = tokens.flatten(0, -2)
         experts, gates = (part.flatten(0, -2) for part in choice)
-        if torch.onnx.is_in_onnx_export():
+        if torch.compiler.is_exporting():
             return torch.onnx.ops.symbolic(
                 EXPERTS_OP,
                 (rows, experts, gates),
