@@ -1,3 +1,6 @@
+"""Shared fixtures. Each imports what it needs, since xdist's controller loads this file before it
+starts the workers, and would spend seconds on torch."""
+
 import gc
 import hashlib
 import os
@@ -11,15 +14,6 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-import tests.toys  # noqa: F401 (registers the toy envs)
-from simgym.cli import main
-from simgym.envs.humanoid.model.robot import load_robot
-from simgym.envs.humanoid.motions.generated import generate
-from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
-from simgym.export import writer
-from simgym.files import atomic
-from tests.helpers import BRIEF_TRAINING
-
 settings.register_profile("simgym", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("simgym")
 
@@ -31,10 +25,16 @@ needs_data = pytest.mark.skipif(
 )
 
 
-def pytest_collection_finish():
-    """The libraries' millions of objects would make every full collection take a second."""
-    gc.freeze()
+def pytest_configure():
+    """Imports make millions of objects, which frequent garbage collections would scan in vain."""
     gc.set_threshold(100_000)
+
+
+def pytest_runtest_setup():
+    """Hide from the garbage collector all that has outlived the tests so far, such as compiled
+    kernels. A full collection would take up to a second, and a report runs one for each point."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +47,8 @@ def shared_folder(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session", autouse=True)
 def _session(shared_folder):
     """The tests share a motion cache that is not the user's, and time only three decisions."""
+    import tests.toys  # noqa: F401 (registers the toy envs)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SIMGYM_CACHE", str(shared_folder / "cache"))
         patch.setattr("simgym.evaluation.evaluator.LATENCY_DECISIONS", 3)
@@ -79,6 +81,8 @@ def _isolated(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def _one_trace_a_model(shared_folder):
     """Many tests export a shipped policy, and to trace it takes seconds. The workers share that."""
+    from simgym.export import writer
+    from simgym.files import atomic
 
     def once(trace, model):
         about = f"{type(model)} {model.settings!r} {model.observation_space} {model.action_space}"
@@ -97,22 +101,29 @@ def _one_trace_a_model(shared_folder):
 
 @pytest.fixture(scope="session")
 def robot():
+    from simgym.envs.humanoid.model.robot import load_robot
+
     return load_robot()
 
 
 @pytest.fixture(scope="session")
 def walk(robot):
+    from simgym.envs.humanoid.motions.generated import generate
+
     return generate("walk", robot)
 
 
 @pytest.fixture(scope="session")
 def walk_bvh(robot, walk):
+    from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
+
     return synthetic_bvh(walk, robot, fps=60)
 
 
 @pytest.fixture
 def cli(capsys):
     """Run the command line, and return its exit code and all that it printed."""
+    from simgym.cli import main
 
     def run(*arguments):
         with pytest.raises(SystemExit) as ending:
@@ -126,6 +137,7 @@ def cli(capsys):
 @pytest.fixture
 def copy_quick_run(shared_folder, cli):
     """Return a function that copies a brief run of `humanoid-quick`, which is trained only once."""
+    from tests.helpers import BRIEF_TRAINING
 
     def copy(folder):
         run = shared_folder / "humanoid-quick"
