@@ -86,7 +86,6 @@ class ArmTask(BatchedEnv):
         self.cell = Cell(count, slots, sampler.conveyor, settings.physics_dt, settings.num_threads)
         self.physics, self.scene = self.cell.physics, self.cell.scene
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
-        self.substeps = self.physics.substeps
         self.statistics, self._now = EpisodeStatistics.empty(count), TaskState.empty(count)
         rules = settings.terminations, ArmTerminations()
         self._limits = np.array([limits_of(one.builtin) for one in rules])
@@ -195,7 +194,7 @@ class ArmTask(BatchedEnv):
         failure, progress = statistics.failure, self.progress
         self._before[:] = self.physics.true_qpos()
         self.targets = self._timed_targets(ids) if self.schedule else self._targets(ids, actions)
-        contacts = np.zeros((len(ids), self.substeps, int(conveyor)))
+        contacts = np.zeros((len(ids), self.physics.substeps, int(conveyor)))
         diverged = self.physics.step(live, self.targets, contacts if conveyor else None)
         self.cell.advance_slats(ids)
         if len(diverged):
@@ -228,7 +227,7 @@ class ArmTask(BatchedEnv):
 
     def _targets(self, ids: Array, actions: Array) -> Array:
         """Return the servos' targets [ids, substeps, actuators]."""
-        targets = np.empty((len(ids), self.substeps, FINGER + 1))
+        targets = np.empty((len(ids), self.physics.substeps, FINGER + 1))
         state = self.qpos, self.qvel, self.physics.ctrl, self.cell.model.actuator_ctrlrange
         control.ramp_targets(ids, *state, self._in_joint_space(actions), targets)
         return targets
@@ -238,8 +237,8 @@ class ArmTask(BatchedEnv):
         assert self.schedule
         in_order = np.ascontiguousarray(self.schedule.actions.swapaxes(0, 1))
         ramps = np.stack([self._targets(ids, actions) for actions in in_order], 1)
-        rates = (ramps[:, :, -1] - ramps[:, :, 0]) / (self.substeps - 1)
-        moved = self.schedule.shares(self.substeps)[ids].cumsum(1) @ rates
+        rates = (ramps[:, :, -1] - ramps[:, :, 0]) / (self.physics.substeps - 1)
+        moved = self.schedule.shares(self.physics.substeps)[ids].cumsum(1) @ rates
         return np.asarray((ramps[:, 0, 0] - rates[:, 0])[:, None] + moved)
 
     def _in_joint_space(self, actions: Array) -> Array:

@@ -1,1 +1,1 @@
-"""The arm's benchmarks. docs/benchmarks.md gives their methods and figures."""
+"""The arm's benchmarks. docs/benchmarks.md gives their methods and results."""

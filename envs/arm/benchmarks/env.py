@@ -23,13 +23,13 @@ _WARM_UP = 20
 
 def stepping(threads: int) -> Metrics:
     """Time the state env against bare mujoco.batch, and the pixel env against the state env."""
-    figures: Metrics = {"num_envs": NUM_ENVS}
+    metrics: Metrics = {"num_envs": NUM_ENVS}
     for name, task in TASKS.items():
         rates = step_rates(task, threads)
-        figures |= {f"{name}_{kind}_steps_per_second": rate for kind, rate in rates.items()}
-        figures[f"{name}_state_share_of_bare"] = rates["state"] / rates["bare"]
-        figures[f"{name}_pixels_share_of_state"] = rates["pixels"] / rates["state"]
-    return figures
+        metrics |= {f"{name}_{kind}_steps_per_second": rate for kind, rate in rates.items()}
+        metrics[f"{name}_state_share_of_bare"] = rates["state"] / rates["bare"]
+        metrics[f"{name}_pixels_share_of_state"] = rates["pixels"] / rates["state"]
+    return metrics
 
 
 def step_rates(
@@ -52,7 +52,7 @@ def step_rates(
         times.append(time.perf_counter())
         # An env that is resetting takes no step, on any side, and none is counted for it.
         ids = info["_is_success"].nonzero()[0]
-        bare.rollout(state.substeps, state.targets, record=(), ids=ids)
+        bare.rollout(state.physics.substeps, state.targets, record=(), ids=ids)
         times.append(time.perf_counter())
         if not all(
             np.array_equal(q[ids], state.qpos[ids]) for q in (bare.bind("qpos"), pixels.qpos)
@@ -81,9 +81,9 @@ def rendering(threads: int) -> Metrics:
             "MuJoCo's renderer failed. It needs OSMesa: on Debian, `apt install libosmesa6`.\n"
             + done.stderr.strip().rpartition("\n")[2]
         )
-    figures: Metrics = json.loads(done.stdout.splitlines()[-1])
-    ratio = figures["raycast_images_per_second"] / figures["mujoco_images_per_second"]
-    return figures | {"times_mujoco": ratio}
+    metrics: Metrics = json.loads(done.stdout.splitlines()[-1])
+    ratio = metrics["raycast_images_per_second"] / metrics["mujoco_images_per_second"]
+    return metrics | {"times_mujoco": ratio}
 
 
 def image_rates(
@@ -93,7 +93,7 @@ def image_rates(
     steps: int = 40,
 ) -> Metrics:
     """Return each renderer's images a second, in the same states of the expert's episodes."""
-    figures: Metrics = {}
+    metrics: Metrics = {}
     for renderer in renderers:
         with closing(ArmPick(envs, renderer=renderer, num_threads=threads)) as env:
             env.reset(seed=0)
@@ -104,5 +104,5 @@ def image_rates(
                 start = time.perf_counter()
                 images += envs * len(env.cameras.render(np.arange(envs)))
                 seconds += time.perf_counter() - start
-        figures[f"{renderer}_images_per_second"] = images / seconds
-    return figures
+        metrics[f"{renderer}_images_per_second"] = images / seconds
+    return metrics

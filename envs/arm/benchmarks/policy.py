@@ -80,7 +80,7 @@ class Session:
         """Return one total as a share of another."""
         return self.totals[part] / max(self.totals[whole], 1)
 
-    def figures(self) -> Metrics:
+    def metrics(self) -> Metrics:
         """Return the success rate, the times in ms, and the share and the length of thoughts."""
         log = self.log
         return {
@@ -106,8 +106,8 @@ def take_turns(
     return sessions
 
 
-def _named(prefix: str, figures: Metrics) -> Metrics:
-    return {f"{prefix}_{name}": value for name, value in figures.items()}
+def _named(prefix: str, metrics: Metrics) -> Metrics:
+    return {f"{prefix}_{name}": value for name, value in metrics.items()}
 
 
 def thinking(
@@ -118,7 +118,7 @@ def thinking(
     ONNX Runtime has only the first baseline, since each takes an export of its own.
     """
     ratios: Metrics = {}
-    figures: Metrics = {}
+    metrics: Metrics = {}
     for runtime in runtimes:
         own: dict[str, Any] = {"threads": threads} if runtime == "onnx" else {}
         against = list(BASELINES)[: 1 if runtime == "onnx" else None]
@@ -126,26 +126,26 @@ def thinking(
         runners = {name: load_policy(POLICY, runtime, **own, **modes[name]) for name in modes}
         for task, count in episodes.items():
             sessions = take_turns(task, runners, count, threads)
-            rows = {name: session.figures() for name, session in sessions.items()}
+            rows = {name: session.metrics() for name, session in sessions.items()}
             for name in against:
                 ratio = rows[name]["ms_per_step"] / rows["fast"]["ms_per_step"]
                 ratios[f"{runtime}_{task}_times_{name}"] = ratio
             for name, row in rows.items():
-                figures |= _named(f"{runtime}_{task}_{name}", row)
-    return ratios | figures
+                metrics |= _named(f"{runtime}_{task}_{name}", row)
+    return ratios | metrics
 
 
 def techniques(threads: int, episodes: int = 40) -> Metrics:
     """Measure fast mode's techniques on Sort, as they are added one by one."""
     runners = {name: load_policy(POLICY, **changes) for name, changes in TECHNIQUES.items()}
-    figures: Metrics = {}
+    metrics: Metrics = {}
     for name, session in take_turns("sort", runners, episodes).items():
         stages = session.log.timing()["stages_ms"]
-        row = session.figures() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
+        row = session.metrics() | {f"{stage}_mean_ms": t["mean"] for stage, t in stages.items()}
         row["hit_rate"] = session.share("cache_hits", "decisions")
         row["acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
-        figures |= _named(name, row | {"memory_mb": _memory(session) / 1e6})
-    return figures
+        metrics |= _named(name, row | {"memory_mb": _memory(session) / 1e6})
+    return metrics
 
 
 def _memory(session: Session) -> int:
@@ -168,13 +168,13 @@ def drafts(threads: int, episodes: int = EPISODES["sort"]) -> Metrics:
         variants[f"{size}_{length}"] = {**_ON, "draft_model_size": size, "draft_tokens": length}
     variants["small_5_lenient"] = {**_ON, "fallback_threshold": 0.3}
     runners = {k: load_policy(POLICY, **_TEXT, speculative_decoding=v) for k, v in variants.items()}
-    figures: Metrics = {}
+    metrics: Metrics = {}
     for name, session in take_turns("sort", runners, episodes).items():
         ms = sum(session.log.stages["reason"]) / session.totals["reasoning_steps"]
-        figures[f"{name}_ms_per_token"] = ms
-        figures[f"{name}_speedup"] = figures["none_ms_per_token"] / ms
-        figures[f"{name}_acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
-    return figures
+        metrics[f"{name}_ms_per_token"] = ms
+        metrics[f"{name}_speedup"] = metrics["none_ms_per_token"] / ms
+        metrics[f"{name}_acceptance_rate"] = session.share("accepted_tokens", "drafted_tokens")
+    return metrics
 
 
 def latency(
@@ -185,16 +185,16 @@ def latency(
     modes: dict[str, dict[str, Any]] = {"compressed_text": BASELINES["compressed_text"], "fast": {}}
     runner = load_policy(POLICY, **modes["compressed_text"])
     (text,) = take_turns("conveyor", {"": runner}, min(episodes, 20)).values()
-    figures: Metrics = {}
+    metrics: Metrics = {}
     for ms in delays_ms:
         delay = Latency(factor=ms / float(np.median(text.log.measured)))
         evaluator = Evaluator("simgym/ArmConveyor-v0", {"num_threads": 1}, episodes, delay)
         with closing(evaluator), torch_threads(1):
             for mode, changes in modes.items():
                 result = evaluator.score(partial(_loaded, changes), seed=1)
-                figures[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
-                figures[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
-    return figures
+                metrics[f"at_{ms}_ms_{mode}_success_rate"] = result["success_rate"]
+                metrics[f"at_{ms}_ms_{mode}_delay_p50_ms"] = result["delay_ms"]["p50"]
+    return metrics
 
 
 def _loaded(changes: Mapping[str, Any], env: AnyVectorEnv) -> Runner:
@@ -240,7 +240,7 @@ def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) ->
         "stale_grasp_rate": session.share("stale_grasps", "episodes"),
         "empty_grasp_rate": session.share("empty_grasps", "episodes"),
         "success_rate": session.share("successes", "episodes"),
-        "ms_per_step": session.figures()["ms_per_step"],
+        "ms_per_step": session.metrics()["ms_per_step"],
     }
 
 

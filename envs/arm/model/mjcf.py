@@ -29,8 +29,8 @@ BOUNDS = np.array([3**0.5, (1 + CYLINDER_TALLNESS**2) ** 0.5, 1, 1, 1])
 GYRATIONS = np.array([2 / 3, (3 + 2 * CYLINDER_TALLNESS**2) / 9, 0.4, 0.22, 0.226])
 """The mean moment of inertia over mass, which is used for all three axes. With unequal ones, an
 object that is struck hard gains angular velocity without bound under Euler's method."""
-CONDIMS = np.array([3, 6, 6, 6, 6])
-"""Round shapes have rolling friction, or they would roll for ever."""
+CONDIMS = np.array([3, 6, 6, 6, 6, 3])
+"""Round shapes have rolling friction, or they would roll for ever. The last is for `EMPTY`."""
 PALETTE = np.array(list(COLOURS.values()))
 
 _BOX, _PLANE = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_PLANE
