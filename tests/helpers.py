@@ -1,5 +1,8 @@
+import multiprocessing
+import os
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -7,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
+from simgym.cli import main
 from simgym.training import Training
 from tests.toys import REACH
 
@@ -20,6 +24,40 @@ def run_python(*arguments):
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+@contextmanager
+def simgym_process(*arguments):
+    """Start a command in a new process, which must end with no traceback once the block is left.
+
+    It is forked from a server that has only imported the libraries, which saves seconds each time.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "simgym.training.launch", "torch._dynamo"])
+    with tempfile.NamedTemporaryFile("r") as errors:
+        job = [*map(str, arguments)], dict(os.environ), errors.name
+        (process := context.Process(target=_run_command, args=job)).start()
+        try:
+            yield process
+            process.join(300)
+        finally:
+            process.kill()
+            print(printed := errors.read(), file=sys.stderr)
+    assert "Traceback" not in printed
+
+
+def _run_command(arguments, environ, errors):
+    os.environ.clear()
+    os.environ.update(environ)
+    os.dup2(os.open(errors, os.O_WRONLY), 2)
+    main(arguments)
+
+
+def run_simgym(*arguments):
+    """Run a command to its end in a new process."""
+    with simgym_process(*arguments) as process:
+        pass
+    assert process.exitcode == 0
 
 
 @contextmanager

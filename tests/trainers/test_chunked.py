@@ -20,7 +20,7 @@ from simgym.runs.folder import RunFolder
 from simgym.training.launch import prepare
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
-from tests.helpers import assert_same, interrupted_after, run_python
+from tests.helpers import assert_same, interrupted_after, run_simgym
 from tests.thinkers import TINY, seeing
 from tests.trainers.test_router import curve, events_of, weights_of
 
@@ -75,7 +75,7 @@ def test_resuming_equals_a_run_left_alone(cli):
     with interrupted_after(40):
         assert cli(*common, "--out", "cut")[0] != 0
     assert 40 < Checkpoint.find(Path("cut")).description.steps < 120
-    run_python("-m", "simgym", *common, "--out", "cut", "--resume")
+    run_simgym(*common, "--out", "cut", "--resume")
     assert_same(weights_of("cut"), weights_of("whole"))
     states = (Checkpoint.find(Path(run)).trainer_state()["trainer"] for run in ("cut", "whole"))
     assert_same(*states)

@@ -16,7 +16,7 @@ from simgym.trainers.ppo.rollout import Collector
 from simgym.training.launch import prepare
 from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID
-from tests.helpers import assert_same, files_in, run_python
+from tests.helpers import assert_same, files_in, run_simgym
 from tests.released import unpack
 from tests.trackers import TINY
 
@@ -78,7 +78,7 @@ def test_resuming_in_either_stage_equals_a_run_left_alone(cli):
     assert cli(*common, "trainer.max_steps=48", "--out", "parts")[0] == 0
     assert cli(*common, "trainer.max_steps=144", "--out", "parts", "--resume")[0] == 0
     halfway = weights_of("parts")
-    run_python("-m", "simgym", *common, "trainer.max_steps=192", "--out", "parts", "--resume")
+    run_simgym(*common, "trainer.max_steps=192", "--out", "parts", "--resume")
     assert_same(weights_of("whole"), weights_of("parts"))
     assert_same(*(Checkpoint.find(Path(run)).trainer_state() for run in ("whole", "parts")))
     moved = {name for name, value in weights_of("parts").items() if not halfway[name].equal(value)}

@@ -2,8 +2,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -19,7 +17,7 @@ from simgym.runs.folder import RunFolder
 from simgym.training.launch import prepare
 from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID, ROOT
-from tests.helpers import assert_same, files_in, run_python, toy_experiment
+from tests.helpers import assert_same, files_in, run_python, simgym_process, toy_experiment
 from tests.toys import REACH
 
 
@@ -72,12 +70,10 @@ def test_resuming_in_a_new_process_loses_nothing(cli):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_weights(cli, number):
     path = toy_experiment(max_steps=10**9, checkpoint_seconds=1e-6)
-    command = [sys.executable, "-m", "simgym", "train", path, "--out", "stopped"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while not list_checkpoints(Path("stopped/checkpoints")) and process.poll() is None:
+    with simgym_process("train", path, "--out", "stopped") as process:
+        while not list_checkpoints(Path("stopped/checkpoints")) and process.is_alive():
             time.sleep(0.01)
         os.kill(process.pid, number)
-        assert "Traceback" not in process.communicate()[1]
     limit = f"trainer.max_steps={everything_in('stopped')[0] + 256}"
     assert cli("train", "stopped/config.yaml", limit, "--resume")[0] == 0
     assert cli("train", path, limit, "--out", "whole")[0] == 0

@@ -2,10 +2,9 @@
 
 import errno
 import json
+import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from simgym import load_policy
 from simgym.evaluation.evaluator import Evaluator
 from simgym.runs.checkpoint import Checkpoint, list_checkpoints
 from simgym.training.trainer import clip_gradients
-from tests.helpers import assert_same, files_in, toy_experiment
+from tests.helpers import assert_same, files_in, simgym_process, toy_experiment
 
 
 def steps_in(folder):
@@ -32,16 +31,12 @@ def weights(source):
 @contextmanager
 def training(*arguments, until, number=signal.SIGKILL):
     """Train in `run` in a new process. The block runs once it has saved `until` steps."""
-    command = [sys.executable, "-m", "simgym", "train", *map(str, arguments), "--out", "run"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            while steps_in("run") < until:
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.005)
-            yield
-        finally:
-            process.send_signal(number)
-        assert "Traceback" not in process.communicate()[1]
+    with simgym_process("train", *arguments, "--out", "run") as process:
+        while steps_in("run") < until:
+            assert process.is_alive()
+            time.sleep(0.005)
+        yield
+        os.kill(process.pid, number)
 
 
 @pytest.mark.slow
