@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +10,9 @@ from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_LIBRARY_FOLDER = re.compile("(site|dist)-packages")
+_MAY_IMPORT = re.compile(rb"\n(import|from|if|try|with)\b")
+_DEFINITION = re.compile(rb"\n(@|def |class )")
 _FOR_TYPES = ("TYPE_CHECKING", "typing.TYPE_CHECKING")
 
 
@@ -26,29 +29,29 @@ def hash_sources(module: str) -> str:
 def _hash_sources(module: str, loaded: int) -> str:
     """The count of `loaded` modules renews the result, since a script may import more later."""
     packages = {"simgym", module.partition(".")[0]}
-    digests, waiting = {}, [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in digests and (path := _source_file(name, packages)):
-            digests[name], imported = _read(path, sys.modules[name].__package__)
-            waiting += [first if first in sys.modules else other for first, other in imported]
+    digests, names = {}, [module]
+    for name in names:
+        if file := _source_file(name, packages):
+            digests[name], imported = _read(file, sys.modules[name].__package__)
+            found = {first if first in sys.modules else other for first, other in imported}
+            names += found.difference(names)
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()
 
 
-def _source_file(module: str, packages: set[str]) -> Path | None:
+def _source_file(module: str, packages: set[str]) -> str | None:
     package = module.partition(".")[0]
-    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    is_library = package in sys.stdlib_module_names or _LIBRARY_FOLDERS & set(path.parts)
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    is_library = package in sys.stdlib_module_names or _LIBRARY_FOLDER.search(file)
     is_followed = package in packages or not is_library
-    return path if is_followed and path.suffix == ".py" and path.is_file() else None
+    return file if is_followed and file.endswith(".py") and Path(file).is_file() else None
 
 
 @cache
-def _read(path: Path, package: str | None) -> tuple[str, list[tuple[str, str]]]:
+def _read(file: str, package: str | None) -> tuple[str, list[tuple[str, str]]]:
     """Return a file's digest, and two candidates for each name that it imports: the name as a
     submodule, and the module that it is imported from."""
-    source, imported = path.read_bytes(), []
-    for node in _run_on_import(ast.parse(source).body):
+    source, imported = Path(file).read_bytes(), []
+    for node in _run_on_import(_parse_imports(source).body):
         if isinstance(node, ast.Import):
             for alias in node.names:  # `import a.b` also gives access to all of `a`
                 bound = alias.name if alias.asname else alias.name.partition(".")[0]
@@ -58,6 +61,16 @@ def _read(path: Path, package: str | None) -> tuple[str, list[tuple[str, str]]]:
                 parent = resolve_name("." * node.level + (node.module or ""), package)
                 imported += [(f"{parent}.{alias.name}", parent) for alias in node.names]
     return hashlib.sha256(source).hexdigest(), imported
+
+
+def _parse_imports(source: bytes) -> ast.Module:
+    """Parse no further than the last import. Whole files would add a tenth to a task's start-up."""
+    last = max((found.start() for found in _MAY_IMPORT.finditer(source)), default=0)
+    end = _DEFINITION.search(source, last)
+    try:
+        return ast.parse(source[: end.start()] if end else source)
+    except SyntaxError:  # the cut lies within a string
+        return ast.parse(source)
 
 
 def _run_on_import(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:

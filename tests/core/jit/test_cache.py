@@ -89,6 +89,8 @@ def test_the_vector_kernels_depend_on_the_simd_types_that_they_are_compiled_for(
         ("import space, other", "other.py", True),
         ("try:\n from . import other\nexcept ImportError:\n import other", "other.py", True),
         ("if TYPE_CHECKING:\n pass\nelse:\n import other", "other.py", True),
+        ("def early():\n pass\nimport other", "other.py", True),
+        ("import other\nTEXT = '''\ndef in_a_string():'''", "other.py", True),
         ("if TYPE_CHECKING:\n import other", "other.py", False),
         ("def later():\n import other", "other.py", False),
         ("import lib.part", "other.py", False),
