@@ -1,5 +1,6 @@
 """What each of two ranks runs in `test_ranks.py`. One process serves every check."""
 
+import gc
 import json
 import os
 import sys
@@ -11,6 +12,7 @@ from simgym import ranks
 from simgym.cli import main
 from simgym.evaluation import evaluator as evaluation
 from simgym.policies.layers import Normaliser
+from simgym.robustness import charts, html
 
 
 def check_sharing():
@@ -27,6 +29,9 @@ def check_sharing():
 
 if __name__ == "__main__":
     evaluation.LATENCY_DECISIONS = 2
+    charts.draw_report = html.sweep_svg = lambda *_: ""
+    gc.freeze()  # or each full collection would go through all of torch's objects
+    gc.set_threshold(100_000)
     with ranks.joined():
         check_sharing()
         for command in json.loads(Path(sys.argv[1]).read_text()):

@@ -55,7 +55,9 @@ def test_torch_gets_a_ranks_share_of_the_cores(monkeypatch, given, threads):
 
 
 @pytest.mark.slow
-def test_two_ranks_train_score_and_resume_as_one_job(cli):
+def test_two_ranks_train_score_and_resume_as_one_job(cli, monkeypatch):
+    for name in ("charts.draw_report", "html.sweep_svg", "sweep.record_failure"):
+        monkeypatch.setattr(f"simgym.robustness.{name}", lambda *_: "")
     toy = ["train", toy_experiment(max_steps=1024)]
     quiet = ["trainer.video=false", "trainer.eval_episodes=2", "trainer.max_steps=192"]
     scoring = ["tests.toys:Homing", "--env", REACH, "--episodes", "130", "policy.gain=0.6"]

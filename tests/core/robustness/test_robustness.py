@@ -5,12 +5,15 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from PIL import Image, ImageColor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from simgym.envs.humanoid.motions import sources
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked
+from simgym.robustness.charts import colour, draw_report
 from simgym.robustness.curves import half_level
 from simgym.robustness.html import render
 from simgym.robustness.sweep import Sweep
@@ -42,6 +45,7 @@ def test_the_level_at_which_success_halves(rates, expected):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_media")
 def test_policies_are_swept_on_the_seeds_that_eval_uses(cli):
     sources = ["tests.toys:Homing", "expert"]
     common = ["--env", REACH, "--episodes", 20, "--seed", 3]
@@ -108,6 +112,24 @@ def test_charts_share_no_id_and_keep_their_text_as_text():
     assert "<script" not in html
 
 
+@pytest.mark.slow
+def test_the_picture_has_rows_of_panels_and_a_colour_for_each_policy():
+    report = json.loads((DATA / "robustness-format-1.json").read_text())
+    (policy,) = report["policies"]
+    curve = policy["sweeps"]["action_delay"]
+    policy["sweeps"] = dict.fromkeys("abcdef", curve)
+    policy |= {
+        "baseline": curve["points"][0],
+        "presets": {"realistic": {**curve["points"][-1], "level": 1, "values": {}}},
+    }
+    draw_report(report | {"policies": [policy, policy]}, Path("report.png"))
+    with Image.open("report.png") as picture:
+        pixels = np.array(picture.convert("RGB"))
+    assert pixels.shape[0] > 300
+    for number in range(2):
+        assert (pixels == ImageColor.getrgb(colour(number))).all(-1).any()
+
+
 def test_an_env_with_no_success_is_shown_by_return(cli):
     options = ["--env", "Hopper-v5", "--only", "push,latency", "--levels", "0,1", "--episodes", 3]
     options += ["env.disturbances.push={level: 0, interval: 0.05}"]
@@ -137,9 +159,15 @@ def test_mistakes_are_found_before_any_work(cli, arguments, message):
 
 
 @pytest.fixture
-def sweep(cli, monkeypatch):
-    """Run the command with no picture, which takes longer than a toy's episodes."""
-    monkeypatch.setattr("simgym.robustness.charts.draw_report", lambda *_: None)
+def no_media(monkeypatch):
+    """Leave out the pictures and the videos, which take longer than a toy's episodes."""
+    for name in ("charts.draw_report", "html.sweep_svg", "sweep.record_failure"):
+        monkeypatch.setattr(f"simgym.robustness.{name}", lambda *_: "")
+
+
+@pytest.fixture
+def sweep(cli, no_media):
+    """Run the command, and return its first policy's results and what it printed."""
 
     def run(*arguments):
         code, output = cli("robustness", *arguments, "--out", "report")
@@ -187,7 +215,6 @@ def test_a_point_says_how_many_episodes_were_struck(sweep):
 def test_the_preset_is_reported_and_clips_are_loaded_once(cli, sweep, monkeypatch):
     loads, load = [], sources._load
     monkeypatch.setattr(sources, "_load", lambda *a: loads.append(a) or load(*a))
-    monkeypatch.setattr("simgym.robustness.sweep.record_failure", lambda *_: None)
     clip = DATA / "motion-format-1.npz"
     common = ["random", "--env", HUMANOID, f"env.motions={clip}", "--episodes", 2]
     policy, printed = sweep(*common, "--only", "realistic")

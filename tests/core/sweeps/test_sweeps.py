@@ -104,13 +104,14 @@ another thread stops imports."""
 
 
 @pytest.mark.slow
-def test_a_sweep_survives_a_kill_and_a_failure_and_skips_what_is_finished(cli):
+def test_a_sweep_survives_a_kill_and_a_failure_and_skips_what_is_finished(cli, monkeypatch):
     experiment = toy_experiment(max_steps=10**9, video=False, eval_episodes=4)
-    command = ["sweep", experiment, "--out", "out", "--jobs", "2", "env.poison=null,reward,wrong"]
+    command = ["sweep", experiment, "--out", "out", "env.poison=null,reward,wrong"]
     Path("windows").mkdir()
     Path("windows/sitecustomize.py").write_text(WINDOWS)
     environ = os.environ | {"PYTHONPATH": os.pathsep.join(["windows", os.environ["PYTHONPATH"]])}
-    with subprocess.Popen([sys.executable, "-m", "simgym", *command], env=environ) as process:
+    one_job = [sys.executable, "-m", "simgym", *command, "--jobs", "1"]
+    with subprocess.Popen(one_job, env=environ) as process:
         wait_for(lambda: list(Path("out/poison=null").glob("*/events*")) or process.poll())
         process.kill()
         wait_for(lambda: "Stopped at step" in Path("out/poison=null/seed-0.log").read_text())
@@ -118,7 +119,7 @@ def test_a_sweep_survives_a_kill_and_a_failure_and_skips_what_is_finished(cli):
     steps = Checkpoint.find(Path("out/poison=null/seed-0")).description.steps
     budget = f"trainer.max_steps={steps + 128}"
 
-    code, printed = cli(*command, budget)
+    code, printed = cli(*command, budget, "--jobs", "2")
     assert code == 1
     assert list(statuses().values()) == ["finished", "failed", "failed"]
     assert "2 of 3 runs failed" in printed
@@ -132,6 +133,7 @@ def test_a_sweep_survives_a_kill_and_a_failure_and_skips_what_is_finished(cli):
     row = metadata.parse_session_start_info_plugin_data(content).hparams
     assert row["env.poison"].string_value == "null"
 
+    monkeypatch.setattr("simgym.comparison.draw_curves", lambda *_: [])
     before = files_in("out/poison=null")
     assert cli(*command[:-1], "env.poison=null,wrong", budget)[0] == 1
     assert files_in("out/poison=null") == before
