@@ -30,7 +30,7 @@ def think_losses(
     """Return the losses, and metrics to log. The first `text_rows` also train the text path."""
     batch = batch | {"entity": _match(patches, batch)}
     losses = _spotting_losses(patches, think.patches.centres, batch)
-    losses |= _fact_losses(survey, patches.traits, batch["entity"], batch)
+    losses |= _fact_losses(survey, patches.traits, batch)
     latents = think.ponder(survey.memory, survey.prior)
     planning, right = _plan_losses(think, latents[:, -1], survey, batch)
     losses |= {f"latent/{name}": loss for name, loss in planning.items()}
@@ -63,21 +63,20 @@ def _spotting_losses(patches: PatchTokens, centres: Tensor, batch: Tensors) -> L
     return {"sight/heat": 0.1 * heat.sum(1).mean(), "sight/offset": masked_mean(misses, near)}
 
 
-def _fact_losses(facts: Survey, first_look: Tensor, entity: Tensor, batch: Tensors) -> Losses:
-    known, index = entity >= 0, entity.clamp(min=0)
+def _fact_losses(facts: Survey, first_look: Tensor, batch: Tensors) -> Losses:
+    known, index = batch["entity"] >= 0, batch["entity"].clamp(min=0)
     goals, pending = (batch[name].gather(1, index) * known for name in ("goals", "pending"))
     traits = pick(batch["traits"], index) * known[..., None]
     goal = functional.cross_entropy(facts.goal.transpose(1, 2), goals, reduction="none")
     errors = smooth_l1((facts.position - pick(batch["things"], index)) / 0.05, 0.1)
     weights, looks = known + 0.1, binary_cross_entropy(first_look, traits[:, FIRST_PATCH:])
+    recalled = binary_cross_entropy(facts.traits, traits)
+    due = binary_cross_entropy(facts.pending[..., 0], pending)
     return {
         "sight/traits": masked_mean(looks * batch["known"], known[:, FIRST_PATCH:]),
-        "facts/traits": masked_mean(
-            binary_cross_entropy(facts.traits, traits) * batch["known"], weights
-        ),
+        "facts/traits": masked_mean(recalled * batch["known"], weights),
         "facts/goal": 4 * masked_mean(goal, weights),
-        "facts/pending": 2
-        * masked_mean(binary_cross_entropy(facts.pending[..., 0], pending), weights),
+        "facts/pending": 2 * masked_mean(due, weights),
         "facts/position": masked_mean(errors[:, FIRST_PATCH:], known[:, FIRST_PATCH:]),
     }
 
