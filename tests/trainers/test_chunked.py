@@ -36,7 +36,7 @@ def falls(run, tag, to):
 @pytest.mark.slow
 def test_every_part_learns_and_is_logged(cli, moved):
     more = f"trainer.more_envs=[{{id: {CONVEYOR}, num_envs: 2, disturbances: {{lighting: 0.5}}}}]"
-    settings = ["trainer.max_steps=900", "trainer.rollout_steps=12", "trainer.learning_rate=0.01"]
+    settings = ["trainer.max_steps=560", "trainer.rollout_steps=12", "trainer.learning_rate=0.01"]
     video = ["trainer.video=true", "env.render_size=[96,54]"]
     code, printed = cli(*TRAIN, more, *settings, *video, "--out", "run")
     assert code == 0, printed

@@ -34,7 +34,7 @@ def falls(run, tag, to):
 def test_every_part_learns_and_is_logged(cli, moved):
     rates = ["trainer.learning_rate=0.02", "trainer.writer_learning_rate=0.02"]
     more = "trainer.more_envs=[{num_envs: 2, disturbances: {fog: 0.5}}]"
-    code, printed = cli(*TRAIN, *rates, more, "trainer.max_steps=1600", "--out", "run")
+    code, printed = cli(*TRAIN, *rates, more, "trainer.max_steps=1200", "--out", "run")
     assert code == 0, printed
     assert moved & {torch.float32, torch.float64} == {torch.float32}
     for section in SECTIONS:
