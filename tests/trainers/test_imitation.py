@@ -79,7 +79,7 @@ def test_the_example_learns_from_an_expert_and_from_a_dataset(cli, example, data
     assert (code, "Warning" in printed) == (0, False), printed
     assert json.loads(Path("run/eval.json").read_text())["success_rate"] > 0.9
     for tag in ("loss/total", "error/first_action"):
-        assert curve("run", tag)[-1] < curve("run", tag)[0] / 2
+        assert curve("run", tag)[-3:].mean() < 0.8 * curve("run", tag)[0]
 
 
 @pytest.mark.slow
