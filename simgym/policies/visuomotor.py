@@ -71,7 +71,7 @@ class VisuomotorPolicy(SteppedModel):
             )
         keys, read = select_inputs(observation_space, settings.inputs)
         super().__init__(read, action_space, label_spec, settings)
-        self.horizon, parts = settings.horizon, as_parts(read)
+        self.horizon, parts = settings.horizon, dict(as_parts(read))
         words = "instruction" in parts and label_spec.get("instruction", {}).get("vocabulary")
         self.words = nn.Embedding(len(words), _WORD_WIDTH, padding_idx=0) if words else None
         self.images = [key for key, part in parts.items() if _is_image(part)]

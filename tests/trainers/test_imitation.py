@@ -14,6 +14,7 @@ import yaml
 from simgym import load_policy
 from simgym.datasets import collect
 from simgym.policies.stateful import SteppedModel
+from simgym.policies.visuomotor import VisuomotorPolicy, VisuomotorSettings
 from simgym.runs.checkpoint import Checkpoint
 from simgym.trainers.imitation.source import with_chunks
 from simgym.trainers.optim.schedules import Schedule
@@ -145,6 +146,14 @@ def test_a_batch_has_the_parts_as_step_gets_them_and_the_labels(cli, task, size,
 def test_what_cannot_be_cloned_is_named(cli, env, policy, message):
     code, printed = cli(*experiment({"id": env}, {"name": policy}))
     assert (code, message in " ".join(printed.split())) == (2, True), printed
+
+
+def test_the_default_model_embeds_an_instruction_as_words():
+    env = gym.make_vec(PICK, image_size=16)
+    spaces = env.single_observation_space, env.single_action_space
+    model = VisuomotorPolicy(*spaces, env.label_spec, VisuomotorSettings(hidden=4))
+    assert model.words.num_embeddings == len(env.label_spec["instruction"]["vocabulary"])
+    assert "instruction" not in model.vectors
 
 
 def test_a_chunk_ends_with_its_episode():
