@@ -263,7 +263,8 @@ class MoePolicy(Actor):
             partial(layer.attention.step, steps=state["steps"], cache=cache)
             for layer, cache in zip(self.each_layer(), self._caches(state), strict=True)
         ]
-        means, _ = self._transform(self.blend(inputs), attends, choice)
+        features = obs.recorded["features"] if isinstance(obs, Replayed) else self.blend(inputs)
+        means, _ = self._transform(features, attends, choice)
         state["steps"].add_(1)
         return means, choice._asdict() if choice else {}
 

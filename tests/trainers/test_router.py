@@ -111,6 +111,21 @@ def test_the_state_of_the_first_release_is_taken_over_whole():
 
 
 @pytest.mark.slow
+def test_a_run_of_the_first_release_goes_on_with_dagger(cli):
+    config = unpack("router") / "config.yaml"
+    config.write_text(config.read_text().replace("    steps: 16\n", "    steps: 64\n"))
+    before = Checkpoint.find(config.parent).trainer_state()["trainer"]["distiller"]["dataset"]
+    code, printed = cli("train", config, "--resume", "trainer.max_steps=40")
+    assert code == 0, printed
+    after = Checkpoint.find(config.parent).trainer_state()["trainer"]["distiller"]["dataset"]
+    assert (after["added"], after["columns"].keys()) == (
+        before["added"] + 2,
+        before["columns"].keys(),
+    )
+    assert_same(after["columns"]["inputs"][2:], before["columns"]["inputs"][2:])
+
+
+@pytest.mark.slow
 def test_one_command_trains_the_teacher_and_then_the_student(cli):
     small = "trainer.teacher_recipe.overrides=[env.variations=0, trainer.num_envs=2]"
     common = ["train", "humanoid", *TINY, small, "--out", "run"]
