@@ -80,7 +80,7 @@ def outcomes(env):
 
 
 def test_the_outcome_pays_for_success_and_charges_for_a_violation():
-    path = recordings.commonroad(**recordings.light([("red", 60), ("green", 200)]))
+    path = recordings.commonroad(**recordings.light([("red", 60), ("green", 200)], offset=5))
     assert outcomes(make(path, ego=1)) == (2, "", True)
     assert outcomes(make(path, ego=1, expert="blind")) == (-3, "red_light", False)
 
