@@ -21,7 +21,7 @@ from .observations.logged import write_logged_past
 from .observations.vectors import BOUND, NOISE, part_names, sense
 from .rendering.cameras import Cameras
 from .rendering.video import draw_frames
-from .rewards import VALUES, amounts_of
+from .rewards import VALUES, DriveRewards, amounts_of
 from .settings import DriveSettings
 from .sim import stepping, tracking
 from .sim.scores import METRICS
@@ -30,6 +30,7 @@ from .sim.state import DriveState
 from .terminations import FAILURES, rules_of
 
 _TICKS_A_THREAD = 250
+_TERMS = tuple(DriveRewards.model_fields)
 _STORED = {"tally" if name == "episode" else name: name for name in CHANGING}
 """The changing arrays of a scene, by their keys in snapshots."""
 
@@ -87,7 +88,8 @@ class Drive(DriveState, BatchedEnv):
         self.scenes = Scene.empty(count, self.sources.capacity())
         self._origins = np.zeros((count, 3), np.int64)
         self._metrics = np.zeros((count, len(METRICS)))
-        self._rewards = settings.rewards.builtin
+        self._rewards = terms = settings.rewards.builtin
+        self._weights = np.array([terms[name].weight if name in terms else 0.0 for name in _TERMS])
         self._term_settings = amounts_of(settings.rewards), rules_of(settings.terminations)
         self._plans = np.zeros(count, tracking.PLAN)
         self._set_off = np.zeros((count, 3))
@@ -166,16 +168,16 @@ class Drive(DriveState, BatchedEnv):
             metrics["_log_ade"] = logged
         else:
             del metrics["log_ade"]
-        terms = {name: term.weight * values[name] for name, term in self._rewards.items()}
+        weighted = values.view(float).reshape(count, -1) * self._weights
+        terms = zip(_TERMS, weighted.T, strict=True)
         info = {
-            "is_success": (episode["finished"] > 0) & (episode["failure"] == 0),
+            "is_success": episode["finished"] > episode["failure"],  # The first is 0 or 1.
             "failure": episode["failure"].copy(),
             "scene": self.scene,
             "metrics": metrics,
-            "reward_terms": terms,
+            "reward_terms": {name: term for name, term in terms if name in self._rewards},
         }
-        reward = sum(terms.values(), np.zeros(count))
-        return Transition(reward, episode["ended"] > 0, episode["late"] > 0, info)
+        return Transition(weighted.sum(1), episode["ended"] > 0, episode["late"] > 0, info)
 
     def _observe(self) -> dict[str, Array]:
         parts = sense(self.scenes, state=not self.cameras)
