@@ -69,9 +69,8 @@ def space_from_json(description: dict[str, Any]) -> Space:
     shape, dtype = description["shape"], np.dtype(description["dtype"])
     if not 0 <= math.prod(map(int, shape)) <= MAX_VALUES:
         raise ValueError(f"a space may have {MAX_VALUES:,} values")
-    low, high = (
-        np.resize(np.array(description[end], float), shape).astype(dtype) for end in ("low", "high")
-    )
+    bounds = (np.array(description[end], float).astype(dtype) for end in ("low", "high"))
+    low, high = (np.full(math.prod(shape), bound).reshape(shape) for bound in bounds)
     return gym.spaces.Box(low, high, dtype=dtype.type)
 
 
