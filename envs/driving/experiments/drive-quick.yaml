@@ -1,4 +1,4 @@
-# The planner follows cars and obeys lights, from the cameras, in under ten minutes.
+# The planner follows cars and obeys lights, from the cameras.
 env:
   id: simgym/Drive-v0
   scenes: [following, lights]

@@ -112,6 +112,7 @@ def test_the_next_rule_ends_a_car_that_leaves_the_road(terminations, failure, of
     assert offset is None or offset < -env.lane_offset[0] < offset + 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenes", ["all", "recorded"])
 def test_a_car_that_drives_far_off_is_still_observed_labelled_and_drawn(scenes):
     scenes = recordings.commonroad() if scenes == "recorded" else scenes
