@@ -18,7 +18,7 @@ from . import observations
 from .expert import controller as expert
 from .expert.labels import describe_labels, make_labels
 from .language.words import VOCABULARY
-from .metrics import METRICS, EpisodeStatistics, measure
+from .metrics import METRICS, EpisodeStatistics, update_statistics
 from .model import geometry
 from .model.objects import EMPTY, MAX_OBJECTS, Item
 from .observations import PROPRIO
@@ -31,7 +31,7 @@ from .sim.cell import Cell
 from .sim.control import FINGER, STEP_METRES, STEP_RADIANS, STEP_YAW
 from .sim.episodes import ConveyorSampler, EpisodeSampler, PickSampler, SortSampler
 from .sim.task_state import TaskState, assess, without_clutter
-from .terminations import DIVERGED, FAILURES, TIMEOUT, check_rules, limits_of
+from .terminations import DIVERGED, FAILURES, TIMEOUT, limits_of
 
 
 class ArmTask(BatchedEnv):
@@ -87,7 +87,7 @@ class ArmTask(BatchedEnv):
         self.physics, self.scene = self.cell.physics, self.cell.scene
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.statistics, self._now = EpisodeStatistics.empty(count), TaskState.empty(count)
-        rules = settings.terminations, ArmTerminations()
+        self._rewards, rules = settings.rewards.builtin, (settings.terminations, ArmTerminations())
         self._limits = np.array([limits_of(one.builtin) for one in rules])
         seconds = settings.episode_seconds or self.time_limit
         self.own_step_limit = max(1, round(seconds / self.control_dt))
@@ -203,8 +203,7 @@ class ArmTask(BatchedEnv):
             failure[diverged], self._before[diverged] = DIVERGED, self.qpos[diverged]
 
         now = self.assess()
-        check_rules(ids, self.scene, now, self.qpos, contacts, self._limits, failure)
-        measure(ids, self.scene, now, self.qpos, statistics)
+        update_statistics(ids, self.scene, now, self.qpos, contacts, self._limits, statistics)
         terminated = ((failure > 0) & (failure != TIMEOUT)) | statistics.success
         info = {
             "is_success": statistics.success.copy(),
@@ -214,14 +213,14 @@ class ArmTask(BatchedEnv):
         }
         self._progress_gain = now.progress - progress
         self._mark_images_stale(ids)
-        return Transition(np.zeros(self.num_envs), terminated, np.zeros_like(terminated), info)
+        return Transition(np.zeros(len(live)), terminated, np.zeros(len(live), bool), info)
 
     def _add_terms(self, step: Transition, live: Array) -> Transition:
         """Add the built-in rewards last, since a user's termination changes the outcome."""
         reward, terminated, truncated, info = super()._add_terms(step, live)
         success = info["is_success"]
         result = StepResult(self._progress_gain, info["diverged"], success, terminated & ~success)
-        terms = weighted_rewards(self.settings.rewards, result, live)
+        terms = weighted_rewards(self._rewards, result, live)
         info["reward_terms"] = terms | info.get("reward_terms", {})
         return Transition(sum(terms.values(), reward), terminated, truncated, info)
 

@@ -14,6 +14,7 @@ from .model.objects import EMPTY
 from .sim.control import FINGER
 from .sim.state import ArmScene, object_slots, position_of, surface_height
 from .sim.task_state import TaskState
+from .terminations import failure_code
 
 METRICS = ("reached", "lifted", "placed", "empty_grasps", "slip_mm", "seconds")
 _REACHED, _LIFTED, _PLACED, _EMPTY_GRASPS, _SLIP, _SECONDS = range(len(METRICS))
@@ -50,11 +51,23 @@ class EpisodeStatistics(NamedTuple):
 
 
 @kernel
-def measure(
-    ids: Array, scene: ArmScene, now: TaskState, qpos: Array, out: EpisodeStatistics
+def update_statistics(
+    ids: Array,
+    scene: ArmScene,
+    now: TaskState,
+    qpos: Array,
+    contacts: Array,
+    limits: Array,
+    out: EpisodeStatistics,
 ) -> None:
-    """Update the statistics of the envs `ids` after a step, once their failure codes are set."""
-    for env in ids:
+    """Update the statistics of the envs `ids` after a step. A failure that is set stands.
+
+    `contacts` has a row for each of `ids`. See `failure_code` for it and for `limits`.
+    """
+    for row, env in enumerate(ids):
+        if out.failure[env] <= 0:
+            code = failure_code(scene, now, env, qpos[env], contacts[row], limits)
+            out.failure[env] = code or out.failure[env]
         metrics, slot, held = out.metrics[env], now.target[env], now.held[env]
         wanted = placed = 0
         for other in range(object_slots(scene)):

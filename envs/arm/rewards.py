@@ -7,7 +7,7 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from .settings import ArmRewards, OutcomeReward
+from .settings import OutcomeReward
 
 
 class StepResult(NamedTuple):
@@ -33,9 +33,9 @@ def outcome(step: StepResult, term: OutcomeReward) -> Array:
 _TERMS: dict[str, Callable[[StepResult, Any], Array]] = {"progress": progress, "outcome": outcome}
 
 
-def weighted_rewards(settings: ArmRewards, step: StepResult, live: Array) -> dict[str, Array]:
-    """Return each built-in term [envs] times its weight. It is 0 outside the mask `live`."""
+def weighted_rewards(terms: dict[str, Any], step: StepResult, live: Array) -> dict[str, Array]:
+    """Return each of the built-in `terms` [envs] times its weight, or 0 where not `live`."""
     return {
         name: term.weight * np.where(live, _TERMS[name](step, term), 0.0)
-        for name, term in settings.builtin.items()
+        for name, term in terms.items()
     }

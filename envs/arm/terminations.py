@@ -56,28 +56,18 @@ def collision(contacts: Array) -> bool:
 
 
 @kernel
-def check_rules(
-    ids: Array,
-    scene: ArmScene,
-    now: TaskState,
-    qpos: Array,
-    contacts: Array,
-    limits: Array,
-    out: Array,
-) -> None:
-    """Update the failure codes `out` [envs] of the envs `ids`. A failure that is set stands.
+def failure_code(
+    scene: ArmScene, now: TaskState, env: int, qpos: Array, contacts: Array, limits: Array
+) -> int:
+    """Return the code of the first rule that one env breaks, or 0.
 
-    `contacts` [ids, substeps, sensors] counts the wall's contacts. `limits` [2, codes] holds the
+    `contacts` [substeps, sensors] counts the wall's contacts. `limits` [2, codes] holds the
     `limits_of` the rules in force, and then those of the task's own rules.
     """
-    for row, env in enumerate(ids):
-        if out[env] > 0:
-            continue
-        code = _first_broken(scene, now, env, qpos[env], contacts[row], limits[0])
-        if code:
-            out[env] = code
-        elif _first_broken(scene, now, env, qpos[env], contacts[row], limits[1]):
-            out[env] = FORFEITED
+    code = _first_broken(scene, now, env, qpos, contacts, limits[0])
+    if not code and _first_broken(scene, now, env, qpos, contacts, limits[1]):
+        return FORFEITED
+    return code
 
 
 @kernel

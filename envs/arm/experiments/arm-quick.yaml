@@ -1,4 +1,4 @@
-# Pick from the two cameras, by cloning the expert, in under five minutes.
+# Pick from the two cameras, by cloning the expert.
 env:
   id: simgym/ArmPick-v0
   episode_seconds: 4  # a policy that is stuck has nothing more to show

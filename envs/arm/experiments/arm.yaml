@@ -1,4 +1,4 @@
-# One policy for Pick, Sort and Conveyor, from the two cameras, in under an hour.
+# One policy for Pick, Sort and Conveyor, from the two cameras.
 env:
   id: simgym/ArmPick-v0
   episode_seconds: 5  # a policy that is stuck has nothing more to show
