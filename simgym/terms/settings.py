@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import (
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     SerializerFunctionWrapHandler,
     model_serializer,
@@ -130,21 +131,21 @@ class Rewards(TermSettings):
     """Reward terms. A bare number is a built-in term's weight."""
 
     kind = "reward"
-    __pydantic_extra__: dict[str, UserReward]
+    __pydantic_extra__: dict[str, UserReward] = Field(init=False)
 
 
 class Observations(TermSettings):
     """Further parts of the observation. Null removes one of the task's own."""
 
     kind = "observation"
-    __pydantic_extra__: dict[str, UserObservation | None]
+    __pydantic_extra__: dict[str, UserObservation | None] = Field(init=False)
 
 
 class Terminations(TermSettings):
     """Rules that end an episode as a failure. Scoring always uses the task's own."""
 
     kind = "termination"
-    __pydantic_extra__: dict[str, UserTerm]
+    __pydantic_extra__: dict[str, UserTerm] = Field(init=False)
 
 
 def require_importable(settings: Config, prefix: str = "") -> None:
