@@ -16,16 +16,23 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)")
 """Other digits, such as 02_01 and 007, are the names of clips."""
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+"""YAML 1.2 reads these as text, and another library's env would take the text "no" for true."""
 
 
 class _Constructor(SafeConstructor):
-    """Leaves dates, and names that are made of digits, as text."""
+    """Leaves dates, and names that are made of digits, as text. Reads `_SWITCHES` as booleans."""
+
+    def construct_word(self, node: ScalarNode) -> bool | str:
+        text = str(self.construct_scalar(node))
+        return text if node.style else _SWITCHES.get(text.lower(), text)
 
     def construct_number(self, node: ScalarNode) -> int | str:
         text = str(self.construct_scalar(node))
         return int(text) if _INTEGER.fullmatch(text) else text
 
 
+_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_word)
 for _tag in ("int", "timestamp"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_number)
 

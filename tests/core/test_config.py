@@ -113,10 +113,8 @@ def test_yaml_may_be_32_levels_deep_and_merge_mappings():
     assert parse_yaml("a: &a {b: 1, c: 2}\nd: {<<: *a, c: 3}", "file")["d"] == {"b": 1, "c": 3}
 
 
-def test_a_switch_may_be_a_word():
-    assert (
-        load_experiment("humanoid-quick", ["trainer.video=no"]).trainer.settings["video"] is False
-    )
+def test_a_switch_may_be_a_word_unless_it_is_quoted():
+    assert parse_yaml("[no, On, 'no', nothing]", "file") == [False, True, "no", "nothing"]
 
 
 def test_written_yaml_means_the_same_in_versions_1_1_and_1_2():
