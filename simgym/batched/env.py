@@ -234,13 +234,15 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         self.schedule = self.action_line.send(applied, late, live)
         applied = self.schedule.mean() if self.schedule else applied
         step = self._step(applied, live)
-        limits = filter(None, (self.longest_episode(), self.settings.max_episode_steps))
-        at_limit = self.episode_steps >= min(limits, default=np.inf)
+        if (limit := self.longest_episode()) and self.episode_steps.max() >= limit:
+            step = self._time_out(step, self.episode_steps >= limit)
         if self.failure_names:
-            self._name_failures(step.info, at_limit & ~step.terminated, live)
+            self._name_failures(step.info, live)
         reward, terminated, truncated, info = self._add_terms(step, live)
+        if limit := self.settings.max_episode_steps:
+            truncated = truncated | (self.episode_steps >= limit)
         self._ended[0] |= terminated & live
-        self._ended[1] |= (truncated | at_limit) & ~terminated & live
+        self._ended[1] |= truncated & ~terminated & live
         idle = (~live).nonzero()[0]
         actions[idle] = self.last_action[idle]
         self.last_action[:] = actions
@@ -289,10 +291,14 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
             terminated = terminated | ended
         return Transition(reward, terminated, truncated, info)
 
-    def _name_failures(self, info: Info, timed_out: Array, live: Array) -> None:
+    def _time_out(self, step: Transition, at_limit: Array) -> Transition:
+        if "timeout" in self.failure_names:  # in place: the codes may be state that the task draws
+            codes, unsolved = step.info["failure"], ~step.terminated & ~step.info["is_success"]
+            codes[at_limit & unsolved & (codes <= 0)] = self.failure_names.index("timeout")
+        return step._replace(truncated=step.truncated | at_limit)
+
+    def _name_failures(self, info: Info, live: Array) -> None:
         names, codes = self.failure_names, info["failure"]
-        if "timeout" in names:  # in place, since the codes may be state that the task draws
-            codes[timed_out & (codes <= 0) & ~info["is_success"]] = names.index("timeout")
         info["failure"] = self._failure_texts[codes]
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")
