@@ -8,19 +8,17 @@ import torch
 
 from simgym.devices import torch_threads
 from simgym.envloop import EnvLoop
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Columns
 
-Record = dict[str, Array]
-"""Arrays with a row an env."""
-Learner = Callable[[EnvLoop], tuple[Array, Record]]
+Learner = Callable[[EnvLoop], tuple[Array, Columns]]
 """Gives the actions for the loop's observation, and whatever is to be kept of the step."""
-Expert = Callable[[EnvLoop], Record]
+Expert = Callable[[EnvLoop], Columns]
 """Gives the labels for the loop's present state. Its own action is under "action"."""
 
 
-def env_expert(loop: EnvLoop) -> Record:
+def env_expert(loop: EnvLoop) -> Columns:
     """Return the labels of a task that has its own expert."""
-    labels: Record = loop.env.unwrapped.labels()  # type: ignore[attr-defined]
+    labels: Columns = loop.env.unwrapped.labels()  # type: ignore[attr-defined]
     return labels
 
 
@@ -31,7 +29,7 @@ def collect(
     steps: int,
     expert_share: float | Array,
     noise: float = 0.0,
-) -> Record:
+) -> Columns:
     """Return both parties' records as [envs, steps, ...], and "valid" as their mask.
 
     The expert drives each env with the probability `expert_share`, and the learner the rest.
@@ -42,7 +40,7 @@ def collect(
     envs = loop.env.num_envs
     guided = torch.rand(envs).numpy() < expert_share
     deviations = noise * torch.rand(int(guided.sum()), 1) if noise else None
-    segments: Record = {}
+    segments: Columns = {}
     with torch.no_grad(), torch_threads(1):
         for step in range(steps):
             labels = expert(loop)
@@ -64,7 +62,7 @@ class Dataset:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._columns: Record = {}
+        self._columns: Columns = {}
         self._added = 0
 
     def __len__(self) -> int:

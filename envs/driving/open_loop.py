@@ -12,14 +12,12 @@ from simgym.errors import UserError
 from simgym.evaluation.episodes import play_steps
 from simgym.evaluation.evaluator import MAX_BATCH
 from simgym.policies.runner import Runner
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Columns
 
 from .env import Drive
 from .expert.flags import FLAGS
 from .metrics import ade, flag_scores, open_loop_metrics
 from .sim.tracking import WAYPOINT_SCALE, WAYPOINTS
-
-Columns = dict[str, Array]
 
 
 def expert_steps(

@@ -17,10 +17,9 @@ from simgym import ranks
 from simgym.output.tensorboard import Board
 from simgym.policies.base import Policy
 from simgym.policies.runner import Runner
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Columns
 
 T = TypeVar("T", Array, Tensor)
-Columns = dict[str, Array]
 _WHOLE_MODEL = "optimiser"
 
 

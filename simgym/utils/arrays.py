@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Observation = dict[str, Array] | Array
 Info = dict[str, Any]
+Columns = dict[str, Array]
+"""Arrays by name, which have the same rows."""
 
 NO_ROWS: Array = np.zeros(0, np.int64)
 

@@ -10,10 +10,10 @@ from simgym.adapters.making import make_envs
 from simgym.devices import torch_threads
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
-from simgym.policies.imitation import Batch, Columns, ImitationHooks
+from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.runs.experiment import Experiment
 from simgym.trainers.worlds import Worlds
-from simgym.utils.arrays import Array, Observation
+from simgym.utils.arrays import Array, Columns, Observation
 from simgym.utils.envs import AnyVectorEnv
 from simgym.utils.parts import split
 from simgym.utils.spaces import shapes

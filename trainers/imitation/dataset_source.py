@@ -7,8 +7,8 @@ from simgym.datasets import Dataset, Frames
 from simgym.datasets.fit import require_same_settings
 from simgym.datasets.metadata import read_source
 from simgym.errors import UserError
-from simgym.policies.imitation import Batch, Columns, ImitationHooks
-from simgym.utils.arrays import Array
+from simgym.policies.imitation import Batch, ImitationHooks
+from simgym.utils.arrays import Array, Columns
 from simgym.utils.envs import AnyVectorEnv
 from simgym.utils.parts import split
 from simgym.utils.text import tokens_of

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from simgym.policies.imitation import Batch, Columns
-from simgym.utils.arrays import Array
+from simgym.policies.imitation import Batch
+from simgym.utils.arrays import Array, Columns
 
 
 class Source:

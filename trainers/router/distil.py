@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from simgym.config import Config
-from simgym.dagger import Dataset, Expert, Record, collect, env_expert
+from simgym.dagger import Dataset, Expert, collect, env_expert
 from simgym.envloop import EnvLoop
 from simgym.policies.layers import Normaliser
 from simgym.policies.losses import Losses, masked_mean, smooth_l1
@@ -19,7 +19,7 @@ from simgym.trainers.optim.schedules import Schedule, ScheduledOptimiser
 from simgym.trainers.optim.soap import Soap
 from simgym.trainers.ppo.rollout import Collector
 from simgym.training import Training
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Columns
 
 _HUBER_WIDTH = 0.05
 _RATES = Schedule(first=0, warm_up=0.02, decay_from=1 / 3, decay_until=1 - 0.02 / 1.5, last=0.02)
@@ -100,7 +100,7 @@ class Distiller:
 
     def update(
         self, teacher: Expert, steps: int, training: Training, max_norm: float
-    ) -> tuple[Record, dict[str, float]]:
+    ) -> tuple[Columns, dict[str, float]]:
         """Collect a rollout [envs, steps, ...] and learn. Return it, and the scalars to log."""
         settings, guided = self.settings, self.settings.teacher_steps
         share = Schedule().at(training.steps / guided) if guided else 0.0
@@ -112,10 +112,10 @@ class Distiller:
         return rollout, scalars | {"dagger/teacher_share": share, "dagger/learning_rate": rate}
 
     @torch.no_grad()
-    def _collect(self, teacher: Expert, steps: int, teacher_share: float) -> Record:
+    def _collect(self, teacher: Expert, steps: int, teacher_share: float) -> Columns:
         student, collector = self.student, self.collector
 
-        def learner(loop: EnvLoop) -> tuple[Array, Record]:
+        def learner(loop: EnvLoop) -> tuple[Array, Columns]:
             inputs, unseen = collector.read().tensor_split([student.input_size], 1)
             mean, record = collector.advance(student.split_parts(inputs))
             record |= {"inputs": inputs, "steps": collector.state["steps"][:, 0] - 1}

@@ -9,7 +9,6 @@ from pydantic import PositiveFloat
 from simgym import ranks
 from simgym.batched import BatchedEnv
 from simgym.config import Absolute, Config, OneOrMore, merge
-from simgym.dagger import Record
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
 from simgym.output.progress import say
@@ -21,6 +20,7 @@ from simgym.runs.folder import RunFolder
 from simgym.runs.loading import load_policy, open_trained
 from simgym.training import TrainerSettings
 from simgym.training.launch import run_experiment
+from simgym.utils.arrays import Columns
 
 FOLDER = "teacher"
 
@@ -86,7 +86,7 @@ class Teacher:
             raise UserError(f"trainer.teacher: {error}") from None
         self.runner.reset()
 
-    def __call__(self, loop: EnvLoop) -> Record:
+    def __call__(self, loop: EnvLoop) -> Columns:
         self.runner.reset(loop.first)
         return {"action": self.task.demonstrate(self.runner)}
 

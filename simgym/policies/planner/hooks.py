@@ -12,9 +12,9 @@ from torch import Tensor
 from simgym import ranks
 from simgym.devices import in_shards
 from simgym.errors import UserError
-from simgym.policies.imitation import Batch, Columns, Group, ImitationHooks, Rollout, Round, Update
+from simgym.policies.imitation import Batch, Group, ImitationHooks, Rollout, Round, Update
 from simgym.policies.layers import Normaliser
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Columns
 
 from . import coordinates
 from .answer import LABELS

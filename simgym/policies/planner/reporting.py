@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw
 
 from simgym.output import captions
 from simgym.output.tensorboard import Board
-from simgym.policies.imitation import Batch, Columns
-from simgym.utils.arrays import Array
+from simgym.policies.imitation import Batch
+from simgym.utils.arrays import Array, Columns
 
 from .answer import FLAGS
 from .control import Controller, Plans

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from simgym.errors import SimgymWarning
-from simgym.policies.imitation import Batch, Columns, ImitationHooks, Round, Update
-from simgym.utils.arrays import Array
+from simgym.policies.imitation import Batch, ImitationHooks, Round, Update
+from simgym.utils.arrays import Array, Columns
 
 from .augmentation import add_plans, older_plans, recolour, reword
 from .control import Controller
