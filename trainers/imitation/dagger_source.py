@@ -12,12 +12,12 @@ from simgym.envloop import EnvLoop
 from simgym.errors import UserError
 from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.runs.experiment import Experiment
-from simgym.trainers.worlds import Worlds
 from simgym.utils.arrays import Array, Columns, Observation
 from simgym.utils.envs import AnyVectorEnv
 from simgym.utils.parts import split
 from simgym.utils.spaces import shapes
 
+from ..worlds import Worlds
 from .settings import ImitationSettings
 from .source import Source, with_chunks
 

@@ -15,8 +15,9 @@ from simgym.policies.imitation import hooks_of
 from simgym.policies.planner.settings import PlannerTraining
 from simgym.policies.thinkact.settings import ThinkActTraining
 from simgym.registry import MODELS, lookup
-from simgym.trainers.optim.schedules import Schedule
 from simgym.training import TrainerSettings
+
+from ..optim.schedules import Schedule
 
 
 class ImitationSettings(TrainerSettings):

@@ -12,14 +12,14 @@ from simgym.errors import UserError
 from simgym.policies.imitation import Batch, Round, Update, hooks_of
 from simgym.policies.losses import Losses
 from simgym.runs.experiment import Experiment
-from simgym.trainers.logs import means
-from simgym.trainers.optim.schedules import Schedule, ScheduledOptimiser
-from simgym.trainers.optim.soap import Soap
-from simgym.trainers.shards import set_gradients
 from simgym.training import Trainer, Training
 from simgym.utils.arrays import Array
 from simgym.utils.envs import AnyVectorEnv, control_dt
 
+from ..logs import means
+from ..optim.schedules import Schedule, ScheduledOptimiser
+from ..optim.soap import Soap
+from ..shards import set_gradients
 from .dagger_source import DaggerSource
 from .dataset_source import DatasetSource
 from .settings import ChunkedSettings, DiffusionSettings, ImitationSettings

@@ -17,12 +17,12 @@ from simgym.policies.losses import Losses
 from simgym.policies.model import Model
 from simgym.policies.stateful import Tensors
 from simgym.policies.symmetry import Pairing, SymmetricMlp, SymmetricNormaliser, pairings
-from simgym.trainers.logs import means
-from simgym.trainers.optim.schedules import Schedule
-from simgym.trainers.optim.soap import Soap
 from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.envs import AnyVectorEnv
 
+from ..logs import means
+from ..optim.schedules import Schedule
+from ..optim.soap import Soap
 from .rollout import Collector, Rollout, advantages
 from .surrogate import adapted_rate, clipped_surrogate
 

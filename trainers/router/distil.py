@@ -14,12 +14,13 @@ from simgym.policies.layers import Normaliser
 from simgym.policies.losses import Losses, masked_mean, smooth_l1
 from simgym.policies.moe import MoePolicy
 from simgym.policies.stateful import Tensors
-from simgym.trainers.logs import means
-from simgym.trainers.optim.schedules import Schedule, ScheduledOptimiser
-from simgym.trainers.optim.soap import Soap
-from simgym.trainers.ppo.rollout import Collector
 from simgym.training import Training
 from simgym.utils.arrays import Array, Columns
+
+from ..logs import means
+from ..optim.schedules import Schedule, ScheduledOptimiser
+from ..optim.soap import Soap
+from ..ppo.rollout import Collector
 
 _HUBER_WIDTH = 0.05
 _RATES = Schedule(first=0, warm_up=0.02, decay_from=1 / 3, decay_until=1 - 0.02 / 1.5, last=0.02)

@@ -13,11 +13,11 @@ from simgym.inputs.names import PolicyPath
 from simgym.policies.model import Model
 from simgym.policies.moe import MoePolicy
 from simgym.runs.experiment import Experiment
-from simgym.trainers.ppo.trainer import POLICY_OPTIMISERS, PPO, PPOSettings
 from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.arrays import Array
 from simgym.utils.envs import AnyVectorEnv
 
+from ..ppo.trainer import POLICY_OPTIMISERS, PPO, PPOSettings
 from .distil import Distiller, DistilSettings
 from .routing_watch import RoutingWatch
 from .teacher import Recipe, Teacher, train_teacher

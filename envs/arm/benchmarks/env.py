@@ -12,9 +12,10 @@ import numpy as np
 from mujoco.batch import Batch
 
 from simgym.benchmarks.measuring import Metrics
-from simgym.envs.arm.env import ArmConveyor, ArmPick, ArmSort, ArmTask
 from simgym.errors import UserError
 from simgym.output.progress import say, track
+
+from ..env import ArmConveyor, ArmPick, ArmSort, ArmTask
 
 NUM_ENVS = 256
 TASKS: dict[str, type[ArmTask]] = {"pick": ArmPick, "sort": ArmSort, "conveyor": ArmConveyor}

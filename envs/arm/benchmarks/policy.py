@@ -11,8 +11,6 @@ import torch
 
 from simgym.benchmarks.measuring import Metrics
 from simgym.devices import torch_threads
-from simgym.envs.arm.env import ArmPick, ArmTask
-from simgym.envs.arm.metrics import METRICS
 from simgym.evaluation.episodes import play_steps
 from simgym.evaluation.evaluator import Evaluator
 from simgym.latency.delays import DecisionLog, Latency, percentiles
@@ -23,6 +21,8 @@ from simgym.runs.loading import RUNTIMES, load_policy
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyVectorEnv
 
+from ..env import ArmPick, ArmTask
+from ..metrics import METRICS
 from .env import TASKS
 
 POLICY = "arm"

@@ -5,17 +5,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.arm.language.words import SUBGOALS
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.kinematics import forward, yaw_of
-from simgym.envs.arm.model.objects import EMPTY
-from simgym.envs.arm.sim.control import FINGER, SERVO_LAG, STEP_METRES, STEP_YAW, commanded
-from simgym.envs.arm.sim.state import ArmScene, has_belt, is_on_belt, object_slots, position_of
-from simgym.envs.arm.sim.task_state import TaskState
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, clamp, put, sub, vec
 from simgym.utils.arrays import Array
 
+from ..language.words import SUBGOALS
+from ..model import geometry as g
+from ..model.kinematics import forward, yaw_of
+from ..model.objects import EMPTY
+from ..sim.control import FINGER, SERVO_LAG, STEP_METRES, STEP_YAW, commanded
+from ..sim.state import ArmScene, has_belt, is_on_belt, object_slots, position_of
+from ..sim.task_state import TaskState
 from .grasping import choose_grasp, free_place, place_in_bin
 
 REACH, GRASP, LIFT, CARRY, RELEASE, RETURN, WAIT, FINISH = range(len(SUBGOALS))

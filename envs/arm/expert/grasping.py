@@ -2,9 +2,13 @@
 
 import math
 
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.objects import CUBE, CYLINDER, ROD
-from simgym.envs.arm.sim.state import (
+from simgym.jit import kernel
+from simgym.jit.spatial import Vec, matrix
+from simgym.utils.arrays import Array
+
+from ..model import geometry as g
+from ..model.objects import CUBE, CYLINDER, ROD
+from ..sim.state import (
     ArmScene,
     cube_yaw,
     has_belt,
@@ -12,9 +16,6 @@ from simgym.envs.arm.sim.state import (
     orientation_of,
     position_of,
 )
-from simgym.jit import kernel
-from simgym.jit.spatial import Vec, matrix
-from simgym.utils.arrays import Array
 
 _YAW_LIMIT = g.MAX_YAW - 0.1
 _ENOUGH_ROOM, _RELEASE_HEIGHT = 0.012, 0.09

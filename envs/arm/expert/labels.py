@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from simgym.camera import Camera
-from simgym.envs.arm.language import words
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES
-from simgym.envs.arm.sim.cell import Cell
-from simgym.envs.arm.sim.control import FINGER
-from simgym.envs.arm.sim.task_state import TaskState, without_clutter
 from simgym.utils.arrays import Array
 
+from ..language import words
+from ..model import geometry as g
+from ..model.objects import BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES
+from ..sim.cell import Cell
+from ..sim.control import FINGER
+from ..sim.task_state import TaskState, without_clutter
 from .controller import CARRY, WAYPOINTS, Plan
 from .reasoning import REASONING_TOKENS, reason
 from .rollout import roll_out

@@ -6,14 +6,14 @@ next reach red cube for black because red
 
 import math
 
-from simgym.envs.arm.language.words import REASONING_VOCABULARY
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.objects import BALL, EMPTY
-from simgym.envs.arm.sim.state import ArmScene, has_belt, object_slots, position_of
-from simgym.envs.arm.sim.task_state import TaskState
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
+from ..language.words import REASONING_VOCABULARY
+from ..model import geometry as g
+from ..model.objects import BALL, EMPTY
+from ..sim.state import ArmScene, has_belt, object_slots, position_of
+from ..sim.task_state import TaskState
 from .controller import Plan
 
 REASONING_TOKENS = 64

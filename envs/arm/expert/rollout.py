@@ -6,22 +6,22 @@ belt carries the others.
 
 import math
 
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.kinematics import forward
-from simgym.envs.arm.model.objects import EMPTY
-from simgym.envs.arm.sim.control import (
+from simgym.jit import kernel
+from simgym.jit.spatial import add, apply, put, sub, vec
+from simgym.utils.arrays import Array
+
+from ..model import geometry as g
+from ..model.kinematics import forward
+from ..model.objects import EMPTY
+from ..sim.control import (
     FINGER,
     SERVO_LAG,
     joint_base,
     ramp_targets,
     to_joint_actions,
 )
-from simgym.envs.arm.sim.state import ROBOT_JOINTS, ArmScene, is_on_belt, position_of
-from simgym.envs.arm.sim.task_state import TaskState, assess
-from simgym.jit import kernel
-from simgym.jit.spatial import add, apply, put, sub, vec
-from simgym.utils.arrays import Array
-
+from ..sim.state import ROBOT_JOINTS, ArmScene, is_on_belt, position_of
+from ..sim.task_state import TaskState, assess
 from .controller import Plan, plan
 
 _SETTLING = math.exp(-g.CONTROL_DT / SERVO_LAG)

@@ -4,8 +4,9 @@ import math
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
-from simgym.envs.arm.model.objects import Item
 from simgym.errors import UserError
+
+from ..model.objects import Item
 
 SIDES = {"left": (0, -1), "right": (0, 1), "front": (1, 0), "behind": (-1, 0)}
 """Directions on the table, as the scene camera sees it."""

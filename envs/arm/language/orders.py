@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from random import Random
 
-from simgym.envs.arm.model.objects import BIN_NAMES, Item
-
+from ..model.objects import BIN_NAMES, Item
 from .meaning import SIDES, Description, Rule, gap_on_side
 
 _CLEAR_SIZE_GAP = 0.005

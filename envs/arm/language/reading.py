@@ -7,9 +7,9 @@ all come before them. Text that has a word left over is refused, since that word
 import re
 from collections.abc import Iterator
 
-from simgym.envs.arm.model.objects import BIN_NAMES
 from simgym.errors import UserError
 
+from ..model.objects import BIN_NAMES
 from .meaning import Rule
 from .phrases import Phrase, read_list
 from .words import any_word, split_words

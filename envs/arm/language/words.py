@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 from simgym.utils.text import plain_words
+
+from ..model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES
 
 INSTRUCTION_TOKENS, REASON_TOKENS = 32, 8
 MAX_BYTES = 512

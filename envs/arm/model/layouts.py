@@ -5,8 +5,7 @@ from itertools import product
 from random import Random
 from typing import NamedTuple
 
-from simgym.envs.arm.model import geometry as g
-
+from . import geometry as g
 from .objects import Item
 
 Pair = tuple[str, str]

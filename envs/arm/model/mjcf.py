@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from simgym.camera import Camera, Shape
-from simgym.envs.arm.model import geometry as g
 from simgym.files import asset_path
 
+from . import geometry as g
 from .objects import BINS, COLOURS, CYLINDER_TALLNESS, MAX_RADIUS
 
 TABLE_RGB, BELT_RGB = (0.56, 0.6, 0.63), (0.22, 0.25, 0.27)

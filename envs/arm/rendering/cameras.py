@@ -10,10 +10,11 @@ from gymnasium import spaces
 from simgym.camera import Camera, Images, Lighting, Shapes, render_views
 from simgym.camera.opengl import OpenGlCameras
 from simgym.camera.rig import Rig
-from simgym.envs.arm.model.objects import BIN_NAMES, MAX_OBJECTS
-from simgym.envs.arm.settings import ArmSettings
-from simgym.envs.arm.sim.cell import Cell
 from simgym.utils.arrays import Array
+
+from ..model.objects import BIN_NAMES, MAX_OBJECTS
+from ..settings import ArmSettings
+from ..sim.cell import Cell
 
 NAMES = ("image", "wrist_image")
 LIGHTING = Lighting(sun=(0.35, -0.45, 0.82), ambient=0.55, diffuse=0.55)

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from simgym.camera import Camera, render
-from simgym.envs.arm.sim.cell import Cell
 from simgym.output import captions
 from simgym.utils.arrays import Array
 
+from ..sim.cell import Cell
 from .cameras import LIGHTING, NAMES
 
 VIEW = Camera.look_at((1.9, 0.5, 0.92), (0.4, 0.12, 0.215), fovy=33.5)

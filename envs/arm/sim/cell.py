@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.camera import Camera, Shape, Shapes
-from simgym.envs.arm.language.meaning import Rule
-from simgym.envs.arm.language.words import encode, encode_reason
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model import mjcf
-from simgym.envs.arm.model.kinematics import inverse
-from simgym.envs.arm.model.layouts import Layout
-from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES, Item
-from simgym.envs.arm.model.posing import Tree
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
+from ..language.meaning import Rule
+from ..language.words import encode, encode_reason
+from ..model import geometry as g
+from ..model import mjcf
+from ..model.kinematics import inverse
+from ..model.layouts import Layout
+from ..model.objects import BIN_NAMES, COLOUR_NAMES, EMPTY, MAX_OBJECTS, SHAPES, Item
+from ..model.posing import Tree
 from .state import ROBOT_JOINTS, ArmScene
 
 _FIELDS = (

@@ -2,11 +2,12 @@
 
 import math
 
-from simgym.envs.arm.model.geometry import CONTROL_DT, MAX_YAW, REACH_HIGH, REACH_LOW, STROKE
-from simgym.envs.arm.model.kinematics import MAX_JOINT_SPEED, Joints, forward, inverse, yaw_of
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, clamp, dot, scale, sub, vec
 from simgym.utils.arrays import Array
+
+from ..model.geometry import CONTROL_DT, MAX_YAW, REACH_HIGH, REACH_LOW, STROKE
+from ..model.kinematics import MAX_JOINT_SPEED, Joints, forward, inverse, yaw_of
 
 STEP_METRES, STEP_YAW = 0.05, 0.2
 """The motion of a Cartesian action of 1."""

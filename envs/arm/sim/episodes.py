@@ -6,14 +6,15 @@ from itertools import product
 from random import Random
 from typing import ClassVar, NamedTuple
 
-from simgym.envs.arm.language import wording
-from simgym.envs.arm.language.meaning import Rule, assign
-from simgym.envs.arm.language.orders import pick_order, sort_order
-from simgym.envs.arm.language.reading import read
-from simgym.envs.arm.model.layouts import Layout, Pair, lay_out
-from simgym.envs.arm.model.objects import BIN_NAMES, COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
-from simgym.envs.arm.settings import ArmSettings
 from simgym.errors import UserError
+
+from ..language import wording
+from ..language.meaning import Rule, assign
+from ..language.orders import pick_order, sort_order
+from ..language.reading import read
+from ..model.layouts import Layout, Pair, lay_out
+from ..model.objects import BIN_NAMES, COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
+from ..settings import ArmSettings
 
 _MAX_DRAWS = 5000
 ALL_PAIRS = tuple(product(COLOUR_NAMES, SHAPES))

@@ -8,12 +8,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.arm.language.words import INSTRUCTION_TOKENS, MAX_BYTES, REASON_TOKENS
-from simgym.envs.arm.model.geometry import BELT_HALF_WIDTH, BELT_TOP, BELT_X
-from simgym.envs.arm.model.objects import BINS, EMPTY, MAX_OBJECTS
 from simgym.jit import kernel
 from simgym.jit.spatial import Quat, Vec, matrix, quat, vec
 from simgym.utils.arrays import Array
+
+from ..language.words import INSTRUCTION_TOKENS, MAX_BYTES, REASON_TOKENS
+from ..model.geometry import BELT_HALF_WIDTH, BELT_TOP, BELT_X
+from ..model.objects import BINS, EMPTY, MAX_OBJECTS
 
 ROBOT_JOINTS = 8
 

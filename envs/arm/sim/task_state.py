@@ -5,13 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.arm.model import geometry as g
-from simgym.envs.arm.model.kinematics import forward, yaw_of
-from simgym.envs.arm.model.objects import EMPTY, MAX_OBJECTS
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, apply, clamp, dot, put, squared_distance, sub
 from simgym.utils.arrays import Array
 
+from ..model import geometry as g
+from ..model.kinematics import forward, yaw_of
+from ..model.objects import EMPTY, MAX_OBJECTS
 from .control import FINGER
 from .state import ArmScene, is_present, position_of, surface_height, velocity_of
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from simgym.benchmarks.measuring import Metrics
 from simgym.benchmarks.stress import growth
-from simgym.envs.driving.env import Drive
 from simgym.output.progress import say, track
+
+from ..env import Drive
 
 VEHICLES, NUM_ENVS, CAMERA_ENVS = 20, 256, 64
 _ROUNDS = 5

@@ -10,8 +10,6 @@ import numpy as np
 
 from simgym.benchmarks.measuring import Metrics, time_calls
 from simgym.devices import torch_threads
-from simgym.envs.driving.metrics import open_loop_metrics
-from simgym.envs.driving.open_loop import Columns, expert_steps
 from simgym.evaluation.evaluator import Evaluator
 from simgym.latency import Latency
 from simgym.output.progress import track
@@ -20,6 +18,9 @@ from simgym.policies.planner.settings import DecoderName
 from simgym.policies.runner import Runner
 from simgym.runs.loading import RUNTIMES, load_policy
 from simgym.utils.arrays import Array, take
+
+from ..metrics import open_loop_metrics
+from ..open_loop import Columns, expert_steps
 
 POLICY, SCENES, SEED = "drive", 1000, 1
 DEFAULT, BASELINE = "scaffold_speculative", "scaffold_autoregressive"

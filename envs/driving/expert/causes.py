@@ -1,6 +1,6 @@
 """Why the expert does what it does, and the names of what it does."""
 
-from simgym.envs.driving.model.kinds import codes
+from ..model.kinds import codes
 
 CLEAR, BEND, GREEN, LIGHT, SIGN, GIVE_WAY, FOLLOW, STOPPED, CROSSING = codes(9)
 CUTTING_IN, BLOCKED, PASSING, OVERTAKING, TURN, YELLOW = codes(15)[9:]

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from simgym.camera.rig import Rig
-from simgym.envs.driving.expert import planning, sightings, words
-from simgym.envs.driving.model.scene import NONE, Scene
-from simgym.envs.driving.observations import vectors
-from simgym.envs.driving.observations.logged import is_on_log
-from simgym.envs.driving.settings import DriveSettings
-from simgym.envs.driving.sim.tracking import PLAN, WAYPOINT_SCALE, WAYPOINTS
 from simgym.utils.arrays import Array
 from simgym.utils.threads import share_out
 
+from ..model.scene import NONE, Scene
+from ..observations import vectors
+from ..observations.logged import is_on_log
+from ..settings import DriveSettings
+from ..sim.tracking import PLAN, WAYPOINT_SCALE, WAYPOINTS
+from . import planning, sightings, words
 from .causes import LATERAL, LONGITUDINAL
 from .flags import FLAGS, TRAITS
 

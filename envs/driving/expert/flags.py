@@ -3,20 +3,21 @@
 import math
 from typing import NamedTuple
 
-from simgym.envs.driving.expert import causes as c
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import pose_of, rotated_into, seen_from
-from simgym.envs.driving.model.optics import (
+from simgym.jit import kernel
+from simgym.utils.arrays import Array
+
+from ..model import kinds as k
+from ..model.geometry import pose_of, rotated_into, seen_from
+from ..model.optics import (
     EYE_HEIGHT,
     FIELD,
     LIGHT_HEIGHT,
     SIGN_HEIGHT,
     visibility,
 )
-from simgym.envs.driving.model.rules import shown, time_to, to_line
-from simgym.envs.driving.model.scene import EGO, NONE, Record, Scene, scene_of
-from simgym.jit import kernel
-from simgym.utils.arrays import Array
+from ..model.rules import shown, time_to, to_line
+from ..model.scene import EGO, NONE, Record, Scene, scene_of
+from . import causes as c
 
 FLAGS = (
     *("nearby_vehicle", "pedestrian", "cyclist", "construction", "traffic_element"),

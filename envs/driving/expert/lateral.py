@@ -3,11 +3,13 @@
 import math
 from typing import NamedTuple
 
-from simgym.envs.driving.expert import causes as c
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.car import half_wheelbase
-from simgym.envs.driving.model.following import follow
-from simgym.envs.driving.model.geometry import (
+from simgym.jit import kernel
+from simgym.jit.spatial import clamp
+
+from ..model import kinds as k
+from ..model.car import half_wheelbase
+from ..model.following import follow
+from ..model.geometry import (
     OnLane,
     on_lane,
     point_at,
@@ -17,10 +19,9 @@ from simgym.envs.driving.model.geometry import (
     seen_from,
     sweeps,
 )
-from simgym.envs.driving.model.rules import time_to
-from simgym.envs.driving.model.scene import EGO, FAR, NONE, Record, Scene
-from simgym.jit import kernel
-from simgym.jit.spatial import clamp
+from ..model.rules import time_to
+from ..model.scene import EGO, FAR, NONE, Record, Scene
+from . import causes as c
 
 RANGE = 130.0
 _ROOM, _ROOM_FOR_CYCLIST = 0.7, 1.2

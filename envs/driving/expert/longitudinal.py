@@ -3,16 +3,16 @@
 import math
 from typing import NamedTuple
 
-from simgym.envs.driving.expert import causes as c
-from simgym.envs.driving.model import following as f
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.car import GRAVITY
-from simgym.envs.driving.model.geometry import OnLane, sweeps
-from simgym.envs.driving.model.rules import AT_LIGHT, AT_SIGN, GO, to_line
-from simgym.envs.driving.model.scene import DT, EGO, NONE, Record, Scene
 from simgym.jit import kernel
 from simgym.jit.spatial import clamp
 
+from ..model import following as f
+from ..model import kinds as k
+from ..model.car import GRAVITY
+from ..model.geometry import OnLane, sweeps
+from ..model.rules import AT_LIGHT, AT_SIGN, GO, to_line
+from ..model.scene import DT, EGO, NONE, Record, Scene
+from . import causes as c
 from .lateral import Course, find_on_lane, gap_to, is_passable, offset_after
 
 _HEADWAY, _JERK = 1.4, 3.0

@@ -8,18 +8,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.driving.expert import causes as c
-from simgym.envs.driving.model import car
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import moved, point_at, pose_at, pose_of, seen_from
-from simgym.envs.driving.model.rules import shown, to_line
-from simgym.envs.driving.model.scene import DT, EGO, NONE, Record, Scene, scene_of
-from simgym.envs.driving.sim import tracking
-from simgym.envs.driving.sim.traffic import advance
 from simgym.jit import kernel
 from simgym.jit.spatial import clamp
 from simgym.utils.arrays import Array
 
+from ..model import car
+from ..model import kinds as k
+from ..model.geometry import moved, point_at, pose_at, pose_of, seen_from
+from ..model.rules import shown, to_line
+from ..model.scene import DT, EGO, NONE, Record, Scene, scene_of
+from ..sim import tracking
+from ..sim.traffic import advance
+from . import causes as c
 from .lateral import RANGE, Course, choose_course, steer
 from .longitudinal import Pace, choose_pace, free_pace, smoothed
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from simgym.camera.rig import Rig
-from simgym.envs.driving.model.optics import FIELD, TILT, YAWS
-from simgym.envs.driving.model.scene import Scene
-from simgym.envs.driving.settings import DriveSettings
 from simgym.utils.arrays import Array
 
+from ..model.optics import FIELD, TILT, YAWS
+from ..model.scene import Scene
+from ..settings import DriveSettings
 from .flags import FLAGS, TRAITS, WEATHER, Frustum, look
 from .planning import Plans
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from simgym.envs.driving.expert import causes as c
-from simgym.envs.driving.model import kinds as k
 from simgym.utils.arrays import Array
+
+from ..model import kinds as k
+from . import causes as c
 
 PADDING = "<pad>"
 _SUBJECTS = (*k.KIND_NAMES[: k.DEBRIS], "crate", "open door", "traffic")

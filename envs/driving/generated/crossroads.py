@@ -6,9 +6,10 @@ right. Each arm has four lanes through the junction, with a gate each.
 
 import math
 
-from simgym.envs.driving.generated import laying
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import (
+from simgym.jit import kernel
+
+from ..model import kinds as k
+from ..model.geometry import (
     Pose,
     moved,
     point_at,
@@ -16,10 +17,10 @@ from simgym.envs.driving.model.geometry import (
     seen_from,
     set_pose,
 )
-from simgym.envs.driving.model.optics import LIGHT_HEIGHT
-from simgym.envs.driving.model.random_numbers import bernoulli, uniform
-from simgym.envs.driving.model.scene import NONE, SPACING, Record, Scene
-from simgym.jit import kernel
+from ..model.optics import LIGHT_HEIGHT
+from ..model.random_numbers import bernoulli, uniform
+from ..model.scene import NONE, SPACING, Record, Scene
+from . import laying
 
 ARM, _STRAIGHT = 130.0, 35.0
 """From the centre to a road's ends, and to where it begins to bend."""

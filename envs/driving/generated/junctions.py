@@ -1,13 +1,14 @@
 """The families that play at a junction. The ego comes along arm 0."""
 
-from simgym.envs.driving.generated import crossroads as c
-from simgym.envs.driving.generated import names as n
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.following import bend_speed, cruise
-from simgym.envs.driving.model.random_numbers import bernoulli, uniform
-from simgym.envs.driving.model.scene import DT, Record, Scene
-from simgym.envs.driving.model.spawning import add_ego, add_platoon, add_user, any_vehicle
 from simgym.jit import kernel
+
+from ..model import kinds as k
+from ..model.following import bend_speed, cruise
+from ..model.random_numbers import bernoulli, uniform
+from ..model.scene import DT, Record, Scene
+from ..model.spawning import add_ego, add_platoon, add_user, any_vehicle
+from . import crossroads as c
+from . import names as n
 
 _YELLOW, _ALL_RED = 4.0, 2.0
 

@@ -1,6 +1,6 @@
 """The families of generated scenes, and the showcase scenes."""
 
-from simgym.envs.driving.model.kinds import codes
+from ..model.kinds import codes
 
 FAMILIES = {
     "following": "A lead vehicle that changes its speed, and sometimes stops.",

@@ -2,20 +2,21 @@
 
 import math
 
-from simgym.envs.driving.generated import laying
-from simgym.envs.driving.generated import names as n
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import pose_at, pose_of, set_pose, turned
-from simgym.envs.driving.model.random_numbers import bernoulli, uniform
-from simgym.envs.driving.model.scene import EGO, NONE, Record, Scene
-from simgym.envs.driving.model.spawning import (
+from simgym.jit import kernel
+
+from ..model import kinds as k
+from ..model.geometry import pose_at, pose_of, set_pose, turned
+from ..model.random_numbers import bernoulli, uniform
+from ..model.scene import EGO, NONE, Record, Scene
+from ..model.spawning import (
     add_crosser,
     add_ego,
     add_platoon,
     add_user,
     any_vehicle,
 )
-from simgym.jit import kernel
+from . import laying
+from . import names as n
 
 VIEW = 170.0
 """How much road there is beyond the goal."""

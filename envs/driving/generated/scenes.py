@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from simgym.envs.driving.generated import names as n
-from simgym.envs.driving.model.car import DRY_GRIP, RAIN_GRIP
-from simgym.envs.driving.model.random_numbers import bernoulli, uniform
-from simgym.envs.driving.model.scene import (
+from simgym.jit import kernel
+from simgym.utils.arrays import Array
+
+from ..model.car import DRY_GRIP, RAIN_GRIP
+from ..model.random_numbers import bernoulli, uniform
+from ..model.scene import (
     EPISODE,
     SPACING,
     SPARE_USERS,
@@ -17,9 +19,7 @@ from simgym.envs.driving.model.scene import (
     Scene,
     scene_of,
 )
-from simgym.jit import kernel
-from simgym.utils.arrays import Array
-
+from . import names as n
 from .junctions import junction_scene
 from .roads import MOST_SPACING, road_scene
 

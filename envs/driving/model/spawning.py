@@ -2,9 +2,9 @@
 
 import math
 
-from simgym.envs.driving.model import kinds as k
 from simgym.jit import kernel
 
+from . import kinds as k
 from .geometry import point_at, pose_at, pose_of, set_pose, turned
 from .random_numbers import uniform
 from .scene import BLANK_USER, Record, Scene

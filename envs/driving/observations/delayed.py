@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from simgym.envs.driving.model.kinds import ABSENT
-from simgym.envs.driving.model.scene import CHANGING, DT, Scene
-from simgym.envs.driving.observations import vectors
-from simgym.envs.driving.rendering.cameras import Cameras
 from simgym.latency.schedule import LookBack
 from simgym.utils.arrays import Array
+
+from ..model.kinds import ABSENT
+from ..model.scene import CHANGING, DT, Scene
+from ..rendering.cameras import Cameras
+from . import vectors
 
 _MOTION = ("x", "y", "cos", "sin", "vx", "vy", "speed")
 _FARTHEST = 10.0

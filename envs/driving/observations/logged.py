@@ -8,10 +8,10 @@ from functools import cache
 
 import numpy as np
 
-from simgym.envs.driving.model.car import AXLE, LOCK
-from simgym.envs.driving.model.scene import DT, EGO, Scene
 from simgym.utils.arrays import Array
 
+from ..model.car import AXLE, LOCK
+from ..model.scene import DT, EGO, Scene
 from .vectors import PAST_STATES, STATE_TICKS
 
 _WINDOW, _LEAST_FOR_ACCELERATION = 15, 6

@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.following import bend_speed
-from simgym.envs.driving.model.geometry import point_at, pose_at, pose_of, rotated_into, seen_from
-from simgym.envs.driving.model.rules import shown, to_line
-from simgym.envs.driving.model.scene import (
+from simgym.jit import kernel
+from simgym.jit.spatial import clamp
+from simgym.utils.arrays import Array
+
+from ..model import kinds as k
+from ..model.following import bend_speed
+from ..model.geometry import point_at, pose_at, pose_of, rotated_into, seen_from
+from ..model.rules import shown, to_line
+from ..model.scene import (
     EGO,
     NONE,
     SENSING_RANGE,
@@ -15,9 +19,6 @@ from simgym.envs.driving.model.scene import (
     Scene,
     scene_of,
 )
-from simgym.jit import kernel
-from simgym.jit.spatial import clamp
-from simgym.utils.arrays import Array
 
 PAST_STATES, STATE_TICKS = 7, 5
 NEAREST_USERS = 8

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.recorded import lines
 from simgym.files import read_bytes, read_json
 
+from ..model import kinds as k
+from . import lines
 from .recording import (
     MAX_BYTES,
     MAX_STATES,

@@ -6,11 +6,11 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.recorded import lines
 from simgym.files import decode, read_bytes
 from simgym.utils.arrays import Array
 
+from ..model import kinds as k
+from . import lines
 from .recording import (
     MAX_BYTES,
     MAX_LIGHT_STEPS,

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import Box, overlap, pose_of, touches_edge
-from simgym.envs.driving.model.scene import DT, NONE, Record
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
+from ..model import kinds as k
+from ..model.geometry import Box, overlap, pose_of, touches_edge
+from ..model.scene import DT, NONE, Record
 from .paths import LaneGraph
 
 LEAST_SECONDS, LEAST_METRES = 2.0, 5.0

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.recorded import lines
 from simgym.errors import SimgymWarning
 from simgym.files import read_json
 from simgym.utils.arrays import Array
 
+from ..model import kinds as k
+from . import lines
 from .recording import (
     LANE_WIDTH,
     MAX_BYTES,

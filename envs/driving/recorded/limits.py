@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from simgym.envs.driving.recorded import lines
-
+from . import lines
 from .recording import MAX_SECONDS, MAX_STATES, MAX_TRACKS, Recording, UnusableError
 
 MAX_SPAN, MAX_METRES, MAX_SIZE, MAX_SIGNALS = 20_000.0, 500_000.0, 500.0, 1000

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.car import DRY_GRIP
-from simgym.envs.driving.model.scene import (
+from simgym.utils.arrays import Array
+
+from ..model import kinds as k
+from ..model.car import DRY_GRIP
+from ..model.scene import (
     BLANK_USER,
     EGO,
     GATE,
@@ -19,8 +21,6 @@ from simgym.envs.driving.model.scene import (
     Record,
     Scene,
 )
-from simgym.utils.arrays import Array
-
 from .egos import LEAST_METRES, LEAST_SECONDS, Ego, find_ego
 from .limits import check_limits
 from .paths import LaneGraph, lay_gates, lay_path

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.routes import announce_turns, profile
-from simgym.envs.driving.model.scene import GATE, NONE, POINT, SPACING, Record, positions_of
-from simgym.envs.driving.recorded import lines
 from simgym.utils.arrays import Array
 
+from ..model import kinds as k
+from ..model.routes import announce_turns, profile
+from ..model.scene import GATE, NONE, POINT, SPACING, Record, positions_of
+from . import lines
 from .recording import Lane, Signal
 
 _BEFORE, _ONWARD = 10.0, 160.0

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
 from simgym.utils.arrays import Array
+
+from ..model import kinds as k
 
 SUFFIXES = (".xml", ".json", ".parquet")
 """The endings of CommonRoad, GPUDrive and Argoverse 2 files."""

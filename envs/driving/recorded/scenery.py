@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.scene import BLOCK, DT, EDGE, SIGNAL
-from simgym.envs.driving.recorded import lines
 from simgym.utils.arrays import Array
 
+from ..model import kinds as k
+from ..model.scene import BLOCK, DT, EDGE, SIGNAL
+from . import lines
 from .recording import Recording, Signal
 
 _TOLERANCE, _LONGEST = 0.08, 24.0

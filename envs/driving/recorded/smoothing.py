@@ -6,9 +6,9 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.signal import savgol_filter
 
-from simgym.envs.driving.model.scene import DT, LOG
 from simgym.utils.arrays import Array
 
+from ..model.scene import DT, LOG
 from .recording import Track
 
 _WINDOW_SECONDS = 1.5

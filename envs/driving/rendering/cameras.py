@@ -7,12 +7,12 @@ from gymnasium import spaces
 
 from simgym.camera import Camera, Lighting
 from simgym.camera.rig import Rig
-from simgym.envs.driving.model.optics import EYE_HEIGHT, TILT, YAWS
-from simgym.envs.driving.model.scene import EGO, Scene
-from simgym.envs.driving.settings import DriveSettings
 from simgym.utils.arrays import Array
 from simgym.utils.threads import share_out
 
+from ..model.optics import EYE_HEIGHT, TILT, YAWS
+from ..model.scene import EGO, Scene
+from ..settings import DriveSettings
 from .images import MOST_BOXES, about_z, render
 from .shapes import Boxes
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from simgym.camera import Camera, Lighting, Shape, Shapes, render_views
-from simgym.envs.driving.model.scene import Scene
 from simgym.jit import kernel
 from simgym.jit.splitmix import mix, to_fraction
 from simgym.utils.arrays import Array
 
+from ..model.scene import Scene
 from .shapes import Boxes, fill, light
 
 MOST_BOXES = 1024

@@ -3,10 +3,11 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.scene import EGO, SPACING, Record, Scene, positions_of
-from simgym.envs.driving.rendering import parts as p
 from simgym.utils.arrays import Array
+
+from ..model import kinds as k
+from ..model.scene import EGO, SPACING, Record, Scene, positions_of
+from . import parts as p
 
 EGO_COLOUR, PLAN_COLOUR, SAMPLE_COLOUR = (255, 255, 255), (255, 64, 190), (255, 235, 170)
 _METRES, _BEHIND, _FINE = 84.0, 0.2, 2

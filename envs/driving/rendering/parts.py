@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
+from ..model import kinds as k
 
 ALWAYS, BY_NIGHT, BRAKING, FLASH, OTHER_FLASH, SIGNALLING = k.codes(6)
 """When a part is there. All but the first are lamps."""

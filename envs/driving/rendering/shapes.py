@@ -9,15 +9,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import Pose, extents, moved, pose_of, seen_from
-from simgym.envs.driving.model.optics import LIGHT_HEIGHT, SIGN_HEIGHT, visibility
-from simgym.envs.driving.model.rules import shown
-from simgym.envs.driving.model.scene import DT, Record, Scene, scene_of
-from simgym.envs.driving.rendering import parts as p
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, put, scale, sub, vec
 from simgym.utils.arrays import Array
+
+from ..model import kinds as k
+from ..model.geometry import Pose, extents, moved, pose_of, seen_from
+from ..model.optics import LIGHT_HEIGHT, SIGN_HEIGHT, visibility
+from ..model.rules import shown
+from ..model.scene import DT, Record, Scene, scene_of
+from . import parts as p
 
 _GROUND_RANGE, _DASH_RANGE, _RANGE = 110.0, 50.0, 130.0
 _LEVELS = (0.0, 0.012, 0.012, 0.1)

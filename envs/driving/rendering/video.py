@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from simgym.camera import Camera
-from simgym.envs.driving.model.scene import DT, EGO, Scene
 from simgym.output import captions
 from simgym.utils.arrays import Array
 
+from ..model.scene import DT, EGO, Scene
 from .cameras import LIGHTING
 from .images import MOST_BOXES, render
 from .overhead import draw_overhead, draw_paths

@@ -1,10 +1,11 @@
 """What road users are scripted to do. Cues depend on where the ego is, so no policy misses one."""
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import moved, pose_of, project, set_pose, turned
-from simgym.envs.driving.model.random_numbers import bernoulli, uniform
-from simgym.envs.driving.model.scene import DT, EGO, Record, Scene
 from simgym.jit import kernel
+
+from ..model import kinds as k
+from ..model.geometry import moved, pose_of, project, set_pose, turned
+from ..model.random_numbers import bernoulli, uniform
+from ..model.scene import DT, EGO, Record, Scene
 
 _DOOR_RATE, _DOOR_ANGLE = 2.2, 1.3
 _CUT_IN_WINDOW = 4.0

@@ -1,12 +1,12 @@
 """The kernels behind the disturbances that others on the road cause."""
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import box_of, overlap
-from simgym.envs.driving.model.scene import EGO, NONE, Record, Scene, scene_of
-from simgym.envs.driving.model.spawning import add_crosser, add_user
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
+from ..model import kinds as k
+from ..model.geometry import box_of, overlap
+from ..model.scene import EGO, NONE, Record, Scene, scene_of
+from ..model.spawning import add_crosser, add_user
 from .traffic import leave_log
 
 CUT_IN, HARD_BRAKE, JAYWALK = k.codes(3)

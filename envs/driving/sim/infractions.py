@@ -2,9 +2,12 @@
 
 import math
 
-from simgym.envs.driving import terminations as t
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.geometry import (
+from simgym.jit import kernel
+from simgym.utils.arrays import Array
+
+from .. import terminations as t
+from ..model import kinds as k
+from ..model.geometry import (
     box_of,
     hits_with_front,
     overlap,
@@ -12,12 +15,10 @@ from simgym.envs.driving.model.geometry import (
     pose_of,
     seen_from,
 )
-from simgym.envs.driving.model.rules import shown, to_line
-from simgym.envs.driving.model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
-from simgym.envs.driving.sim import pdm
-from simgym.envs.driving.sim.scores import is_comfortable
-from simgym.jit import kernel
-from simgym.utils.arrays import Array
+from ..model.rules import shown, to_line
+from ..model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
+from . import pdm
+from .scores import is_comfortable
 
 _SMOOTHING_TICKS = 5
 _STANDING = 0.1

@@ -5,9 +5,11 @@ They give `pdms_nc` and `pdms_ttc` alone. The task's own rule of blame is in inf
 
 import math
 
-from simgym.envs.driving.model import kinds as k
-from simgym.envs.driving.model.car import half_wheelbase
-from simgym.envs.driving.model.geometry import (
+from simgym.jit import kernel
+
+from ..model import kinds as k
+from ..model.car import half_wheelbase
+from ..model.geometry import (
     Pose,
     box_of,
     extents,
@@ -18,9 +20,8 @@ from simgym.envs.driving.model.geometry import (
     pose_of,
     seen_from,
 )
-from simgym.envs.driving.model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
-from simgym.envs.driving.terminations import off_road
-from simgym.jit import kernel
+from ..model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
+from ..terminations import off_road
 
 NO_BLAME, FOR_OBJECT, FOR_ROAD_USER = k.codes(3)
 _UNMET, _HARMLESS, _CLOSE_CALL = k.codes(3)

@@ -1,9 +1,10 @@
 """The closed-loop scores, from an episode's statistics."""
 
-from simgym.envs.driving.model.scene import Record
 from simgym.jit import kernel
 from simgym.jit.spatial import clamp
 from simgym.utils.arrays import Array
+
+from ..model.scene import Record
 
 METRICS = (
     *("route_completion", "collisions", "hit_people", "hit_vehicles", "hit_objects"),

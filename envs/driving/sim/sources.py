@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simgym.batched.cases import Case
-from simgym.envs.driving.generated import scenes as generated
-from simgym.envs.driving.generated.names import GROUPS, NAMES
-from simgym.envs.driving.model.scene import Capacity, Scene
-from simgym.envs.driving.settings import DriveSettings
 from simgym.errors import UserError, unknown
 from simgym.utils.arrays import Array
 
+from ..generated import scenes as generated
+from ..generated.names import GROUPS, NAMES
+from ..model.scene import Capacity, Scene
+from ..settings import DriveSettings
 from .stepping import begin
 
 if TYPE_CHECKING:
-    from simgym.envs.driving.recorded.packing import Packed
+    from ..recorded.packing import Packed
 
 _OPTIONS = ("scene", "ego")
 
@@ -44,7 +44,7 @@ class Sources:
         self._families = np.array([NAMES.index(name) for name in dict.fromkeys(families)], int)
         recordings: dict[str, Packed] = {}
         if paths:  # The readers' libraries take a second to import.
-            from simgym.envs.driving.recorded.files import read_recordings
+            from ..recorded.files import read_recordings
 
             recordings = read_recordings(paths, families)
         self._contents = {name: one.content for name, one in recordings.items()}

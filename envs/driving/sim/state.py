@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from simgym.envs.driving.model.kinds import ABSENT
-from simgym.envs.driving.model.scene import EGO, SENSING_RANGE, Scene, positions_of
 from simgym.utils.arrays import Array
 
+from ..model.kinds import ABSENT
+from ..model.scene import EGO, SENSING_RANGE, Scene, positions_of
 from .sources import Sources
 
 

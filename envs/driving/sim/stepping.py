@@ -2,17 +2,17 @@
 
 import math
 
-from simgym.envs.driving.model import car
-from simgym.envs.driving.model.geometry import pose_of
-from simgym.envs.driving.model.kinds import STEERED
-from simgym.envs.driving.model.routes import announce_turns
-from simgym.envs.driving.model.scene import DT, EGO, TRAIL_TICKS, Record, Scene, scene_of
-from simgym.envs.driving.rewards import Amounts, add_tick
-from simgym.envs.driving.sim import tracking
-from simgym.envs.driving.terminations import Rules, check_ending
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
+from ..model import car
+from ..model.geometry import pose_of
+from ..model.kinds import STEERED
+from ..model.routes import announce_turns
+from ..model.scene import DT, EGO, TRAIL_TICKS, Record, Scene, scene_of
+from ..rewards import Amounts, add_tick
+from ..terminations import Rules, check_ending
+from . import tracking
 from .infractions import record_tick
 from .scores import score
 from .traffic import advance, replay, survey

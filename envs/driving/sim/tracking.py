@@ -5,11 +5,12 @@ import math
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from simgym.envs.driving.model.car import TOP_SPEED, half_wheelbase, steering_for
-from simgym.envs.driving.model.geometry import moved, pose_of, rotated_into, seen_from, set_pose
-from simgym.envs.driving.model.scene import DT, TRAIL_TICKS, Record, Scene, record_type
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
+
+from ..model.car import TOP_SPEED, half_wheelbase, steering_for
+from ..model.geometry import moved, pose_of, rotated_into, seen_from, set_pose
+from ..model.scene import DT, TRAIL_TICKS, Record, Scene, record_type
 
 WAYPOINTS, TICKS_A_PLAN = 5, 5
 WAYPOINT_SCALE = np.arange(1.0, WAYPOINTS + 1)[:, None] * (TOP_SPEED, 20.0)

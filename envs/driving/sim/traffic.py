@@ -8,8 +8,11 @@ in proportion to their number.
 import math
 from typing import NamedTuple
 
-from simgym.envs.driving.model import following as f
-from simgym.envs.driving.model.geometry import (
+from simgym.jit import kernel
+from simgym.jit.spatial import clamp
+
+from ..model import following as f
+from ..model.geometry import (
     on_lane,
     pose_at,
     pose_of,
@@ -18,7 +21,7 @@ from simgym.envs.driving.model.geometry import (
     set_pose,
     sweeps,
 )
-from simgym.envs.driving.model.kinds import (
+from ..model.kinds import (
     ABSENT,
     CYCLIST,
     DRIVING,
@@ -27,11 +30,8 @@ from simgym.envs.driving.model.kinds import (
     STANDING,
     WALKING,
 )
-from simgym.envs.driving.model.rules import GO, claim_gates, hold, to_line
-from simgym.envs.driving.model.scene import DT, EGO, FAR, NONE, Record, Scene
-from simgym.jit import kernel
-from simgym.jit.spatial import clamp
-
+from ..model.rules import GO, claim_gates, hold, to_line
+from ..model.scene import DT, EGO, FAR, NONE, Record, Scene
 from .events import perform
 
 _LOOK_TICKS, _LANE_TICKS = 3, 15

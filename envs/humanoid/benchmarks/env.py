@@ -21,14 +21,15 @@ from simgym.benchmarks.measuring import (
 )
 from simgym.benchmarks.stress import growth
 from simgym.disturbances.choice import fitting
-from simgym.envs.humanoid.env import HumanoidTrack
-from simgym.envs.humanoid.model.robot import Fidelity, load_robot
-from simgym.envs.humanoid.motions.bvh import parse_bvh
-from simgym.envs.humanoid.motions.generated import GENERATORS, generate
-from simgym.envs.humanoid.motions.retarget import retarget
-from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.output.progress import track
 from simgym.utils.arrays import Array
+
+from ..env import HumanoidTrack
+from ..model.robot import Fidelity, load_robot
+from ..motions.bvh import parse_bvh
+from ..motions.generated import GENERATORS, generate
+from ..motions.retarget import retarget
+from ..motions.synthetic import synthetic_bvh
 
 ENV_ID = "simgym/HumanoidTrack-v0"
 BASELINE = "Humanoid-v5"

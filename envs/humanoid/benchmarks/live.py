@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from simgym.benchmarks.measuring import Metrics, time_calls
-from simgym.envs.humanoid.env import HumanoidTrack
-from simgym.envs.humanoid.model.robot import load_robot
-from simgym.envs.humanoid.motions.generated import generate
-from simgym.envs.humanoid.motions.live import LiveRetargeter
-from simgym.envs.humanoid.motions.synthetic import synthetic_amass
-from simgym.envs.humanoid.onboard.controller import Controller
 from simgym.evaluation.episodes import play_steps
 from simgym.export.writer import export_policy
 from simgym.runs.loading import load_policy
+
+from ..env import HumanoidTrack
+from ..model.robot import load_robot
+from ..motions.generated import generate
+from ..motions.live import LiveRetargeter
+from ..motions.synthetic import synthetic_amass
+from ..onboard.controller import Controller
 
 
 def streaming(threads: int) -> Metrics:

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from simgym.benchmarks.measuring import Metrics, time_calls
 from simgym.devices import torch_threads
-from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.evaluation.routing import count_switches
 from simgym.export.runtime import OnnxPolicy
 from simgym.export.writer import to_onnx
@@ -26,6 +25,8 @@ from simgym.policies.stateful import Tensors
 from simgym.runs.loading import load_policy
 from simgym.utils.arrays import Array, take
 from simgym.utils.spaces import shapes
+
+from ..env import HumanoidTrack
 
 SHIPPED = "humanoid"
 LARGE = {"width": 512, "expert_hidden": 4096, "router": {"smoothing": 0}}

@@ -8,10 +8,10 @@ from typing import Literal
 import mujoco
 import numpy as np
 
-from simgym.envs.humanoid.model import soles
 from simgym.errors import UserError, unknown
 from simgym.utils.arrays import Array
 
+from . import soles
 from .description import compile_spec, model_files, read_description
 from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
 from .robot_map import Motor, Segment, builtin_robots, find_map, read_map

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.errors import UserError
 from simgym.files import atomic
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
 from .archives import Arrays
 
 FPS = 50

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
 from .bvh import FPS_RANGE, MAX_SECONDS
 from .clip import FPS, MIN_FRAMES, Clip
 from .feasibility import find_problems

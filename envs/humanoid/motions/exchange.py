@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from simgym.envs.humanoid.model.kinematics import link_positions
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.utils.arrays import Array
 
+from ..model.kinematics import link_positions
+from ..model.robot import Robot
 from .archives import Arrays
 from .clip import joint_order
 from .conforming import WXYZ, Poses

@@ -3,9 +3,9 @@
 import mujoco
 import numpy as np
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
 from .clip import FPS
 from .signals import runs, speed
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
 from .clip import FPS
 from .signals import envelope, fill_gaps, runs, smooth, smoothstep, speed
 from .targets import Targets, transform

@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from simgym.envs.humanoid.model.robot import Robot
-
+from ..model.robot import Robot
 from .archives import Arrays
 from .bvh import MAX_BYTES, Bvh, parse_bvh
 from .clip import Clip, read_clip

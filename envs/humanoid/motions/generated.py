@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import solve_banded
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
 from .clip import FPS, Clip
 from .retarget import solve_pose
 from .signals import smooth, smoothstep

@@ -6,11 +6,11 @@ from joint positions, and the pelvis and the feet are calibrated from the motion
 
 import numpy as np
 
-from simgym.envs.humanoid.model.robot import Robot
-from simgym.envs.humanoid.model.robot_map import SIDES
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
+from ..model.robot_map import SIDES
 from .bvh import Bvh
 from .clip import FPS, MIN_FRAMES
 from .signals import remove_spikes, resample, smooth

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from simgym.envs.humanoid.model.robot import Robot, load_robot
-from simgym.envs.humanoid.motions import smpl
-from simgym.envs.humanoid.onboard.rotations import from_vector, matrix
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot, load_robot
+from ..onboard.rotations import from_vector, matrix
+from . import smpl
 from .clip import FPS
 from .footing import STANCE_SPEED, SWING_CLEARANCE, overreach
 from .human import splay

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
 from .bvh import Bvh
 from .clip import FPS, Clip
 from .conforming import continuous

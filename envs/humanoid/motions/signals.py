@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from simgym.envs.humanoid.onboard.transitions import ease
 from simgym.utils.arrays import Array
 
+from ..onboard.transitions import ease
 from .clip import FPS
 
 

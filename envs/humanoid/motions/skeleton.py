@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from simgym.config import Config
-from simgym.envs.humanoid.model.robot_map import SIDES
 from simgym.errors import UserError
 from simgym.files import asset_path, read_yaml
 
+from ..model.robot_map import SIDES
 from .bvh import Bvh
 
 LIMBS = [

@@ -9,12 +9,12 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from simgym.batched.cases import leave_out
-from simgym.envs.humanoid.model.robot import Robot, load_robot
 from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.files import cache_folder, read_bytes
 from simgym.output.progress import track
 from simgym.utils.sources import hash_sources
 
+from ..model.robot import Robot, load_robot
 from .archives import Arrays
 from .bvh import MAX_BYTES
 from .clip import Clip, read_clip, save_clip

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.model.kinematics import local_poses
-from simgym.envs.humanoid.model.robot import Robot
-from simgym.envs.humanoid.motions import smpl
 from simgym.utils.arrays import Array
 
+from ..model.kinematics import local_poses
+from ..model.robot import Robot
+from . import smpl
 from .clip import FPS, Clip
 from .signals import resample
 

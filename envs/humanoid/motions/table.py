@@ -2,10 +2,10 @@
 
 import re
 
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.errors import UserError
 from simgym.files import decode
 
+from ..model.robot import Robot
 from .bvh import parse_rows
 from .clip import joint_order
 from .conforming import WXYZ, Poses

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.model.kinematics import local_poses, to_world
-from simgym.envs.humanoid.model.robot import Robot
-from simgym.envs.humanoid.onboard.rotations import mix
 from simgym.output.progress import track
 from simgym.utils.arrays import Array
 
+from ..model.kinematics import local_poses, to_world
+from ..model.robot import Robot
+from ..onboard.rotations import mix
 from .clip import FPS, MIN_FRAMES, Clip
 from .retarget import solve_pose
 from .targets import Targets, transform

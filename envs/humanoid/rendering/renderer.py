@@ -4,10 +4,11 @@ import mujoco
 import numpy as np
 
 from simgym.camera import Camera, Lighting, render, shapes_from_mujoco
-from simgym.envs.humanoid.model.robot import Robot
-from simgym.envs.humanoid.motions.clip import FPS, Clip
 from simgym.output.captions import add_caption
 from simgym.utils.arrays import Array
+
+from ..model.robot import Robot
+from ..motions.clip import FPS, Clip
 
 GHOST_RGBA = (0.15, 0.75, 0.55, 0.55)
 GHOST_OFFSET = np.array([0.55, 0.75, 0.0])

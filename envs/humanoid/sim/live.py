@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simgym.envs.humanoid.model.robot import Robot
-from simgym.envs.humanoid.motions.clip import Clip
-from simgym.envs.humanoid.motions.generated import generate
-from simgym.envs.humanoid.motions.live import LiveRetargeter
-from simgym.envs.humanoid.onboard.body import Body
-from simgym.envs.humanoid.onboard.stream import Stream
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.robot import Robot
+from ..motions.clip import Clip
+from ..motions.generated import generate
+from ..motions.live import LiveRetargeter
+from ..onboard.body import Body
+from ..onboard.stream import Stream
 from .reference import describe, lay_end_to_end
 from .state import TRAVEL_FRAMES, UP, Channel, Episodes
 

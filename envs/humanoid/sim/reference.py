@@ -7,11 +7,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from simgym.envs.humanoid.model.kinematics import local_poses, rotate_vectors
-from simgym.envs.humanoid.model.robot import Robot
-from simgym.envs.humanoid.motions.clip import FPS, Clip
-from simgym.envs.humanoid.onboard.body import CONTACT_HEIGHT
 from simgym.utils.arrays import Array
+
+from ..model.kinematics import local_poses, rotate_vectors
+from ..model.robot import Robot
+from ..motions.clip import FPS, Clip
+from ..onboard.body import CONTACT_HEIGHT
 
 
 class Reference(NamedTuple):

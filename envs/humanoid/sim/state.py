@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from simgym.envs.humanoid.model.kinematics import ORIGIN, Tree
-from simgym.envs.humanoid.model.robot import Robot
 from simgym.utils.arrays import Array
 
+from ..model.kinematics import ORIGIN, Tree
+from ..model.robot import Robot
 from .reference import Reference
 
 TRAVEL_FRAMES = 100

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-from simgym.envs.humanoid.model.kinematics import pose_links, put_pose
-from simgym.envs.humanoid.motions.clip import FPS
 from simgym.jit import kernel
 from simgym.jit.spatial import (
     Vec,
@@ -24,6 +22,8 @@ from simgym.jit.spatial import (
 )
 from simgym.utils.arrays import Array
 
+from ..model.kinematics import pose_links, put_pose
+from ..motions.clip import FPS
 from .state import TRAVEL_FRAMES, Episodes, RobotArrays
 
 TRAVEL_METRES, TRAVEL_SHARE = 0.3, 0.25
