@@ -20,7 +20,7 @@ COLLISION, OFF_ROAD, OFF_ROUTE, RAN_RED, RAN_STOP, FAILED_YIELD, TIMEOUT = codes
 class OffRoute(Termination):
     """The rule against leaving the route."""
 
-    distance: float = Field(8.0, gt=0)
+    distance: float = Field(default=8.0, gt=0)
     """The ego may be this many metres from its lane's middle, or behind its start."""
 
 

@@ -113,7 +113,7 @@ def policy_settings(
     """
     task = task_class(env_id)
     kept = task.travelling_settings() if task else _undisturbed(settings)
-    empty = () if keep_empty or not task else ("observations", {})
+    empty: object = () if keep_empty or not task else ("observations", {})
     return {key: value for key, value in settings.items() if key in kept and (key, value) != empty}
 
 

@@ -78,7 +78,8 @@ def trace_stages(model: StagedModel) -> dict[str, onnx.ModelProto]:
     known = {
         name: torch.from_numpy(np.ones((_BATCH, *box.shape), box.dtype)) for name, box in parts
     }
-    inputs, axes, ends = {}, [], {}
+    inputs: dict[str, torch.Tensor] = {}
+    axes, ends = [], {}
     for name, stage in model.stages.items():
         offered = model.example_inputs(name, known)
         given = {f"{name}/{key}": offered[key].clone() for key in stage.inputs}

@@ -106,7 +106,7 @@ class ClientSession:
         space = self.runner.observation_space
         parts = {}
         for name, part in as_parts(space).items():
-            wanted, key = part.shape or (), name if name in request else usual_key(name)
+            wanted, key = tuple(part.shape or ()), name if name in request else usual_key(name)
             if key in request:
                 values = np.asarray(request[key])
             elif name == "instruction" and self._vocabulary and PROMPT in request:

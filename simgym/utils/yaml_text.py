@@ -77,7 +77,7 @@ def _check(root: Node | None) -> None:
 
 def dump_yaml(content: Any) -> str:
     """Format plain values in their own order, with the innermost lists and mappings on one line."""
-    yaml = YAML(typ="safe", pure=True)
+    yaml: Any = YAML(typ="safe", pure=True)
     # The rules of YAML 1.1 quote `no` and give `1.0e-05` its point, so that PyYAML agrees too.
     yaml.version, yaml.width, yaml.sort_base_mapping_type_on_output = (1, 1), 1000, False
     yaml.dump(content, file := io.StringIO())

@@ -17,10 +17,10 @@ from simgym.policies.planner.control import Controller
 from simgym.policies.planner.settings import DecoderName
 from simgym.policies.runner import Runner
 from simgym.runs.loading import RUNTIMES, load_policy
-from simgym.utils.arrays import Array, take
+from simgym.utils.arrays import Array, Columns, take
 
 from ..metrics import open_loop_metrics
-from ..open_loop import Columns, expert_steps
+from ..open_loop import expert_steps
 
 POLICY, SCENES, SEED = "drive", 1000, 1
 DEFAULT, BASELINE = "scaffold_speculative", "scaffold_autoregressive"
