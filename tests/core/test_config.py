@@ -28,7 +28,7 @@ EXPERIMENT = (
         ("-2", -2),
         ("007", "007"),
         ("0x10", "0x10"),
-        ("no", "no"),
+        ("no", False),
         ("[1:30, 0o7]", ["1:30", "0o7"]),
         ("{func: mine:low, a: 1e3}", {"func": "mine:low", "a": 1000.0}),
         ("false", False),

@@ -188,7 +188,8 @@ def in_dataset(name):
 def in_comparison(name):
     fake_run("runs/a/seed-0", 0, 0.5)
     fake_run("runs/b/seed-0", 0, 0.7, rate=2)
-    written("runs/sweep.json", json.dumps({"runs": {"a/seed-0": {"status": "finished"}}}))
+    ledger = {"format_version": 1, "runs": {"a/seed-0": {"status": "finished"}}}
+    written("runs/sweep.json", json.dumps(ledger))
 
     def read():
         table = Table.of(*find_runs([Path("runs")]))
