@@ -67,6 +67,7 @@ def test_the_example_of_an_exported_policy_runs(cli):
     assert names["info"]["is_success"]
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_arm_and_of_datasets_run():
     names = {}
     exec(*blocks("arm.md", "python"), names)
@@ -92,12 +93,14 @@ def test_the_examples_of_driving_run():
     assert names["scores"]["rfs_proxy"] == 10
 
 
+@pytest.mark.slow
 def test_the_example_of_the_planner_runs():
     names = {}
     exec(*blocks("planner.md", "python"), names)
     assert names["info"]["is_success"]
 
 
+@pytest.mark.slow
 def test_the_example_of_a_live_reference_runs(robot, walk):
     amass = synthetic_amass(walk, robot, 50)
     suit = [{key: amass[key][n] for key in ("trans", "poses")} for n in range(100)]

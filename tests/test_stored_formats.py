@@ -86,6 +86,7 @@ def test_a_run_of_each_trainer_resumes(cli, name):
     assert sum(later_counts) > sum(counts) > 0
 
 
+@pytest.mark.slow
 def test_a_dataset_with_tables_as_labels_opens_whole_and_grows():
     root = unpack("arm-dataset")
     stored = pq.read_table(root / "data/chunk-000/file-000.parquet").to_pydict()

@@ -83,6 +83,7 @@ def test_the_resolved_config_is_an_experiment_that_works_from_anywhere(walk_bvh,
     assert experiment.env.settings["rewards"]["links"] == {"weight": 2, "scale": 0.06}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

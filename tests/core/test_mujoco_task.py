@@ -31,6 +31,7 @@ def test_the_example_is_short_and_a_proper_env(putt):
     check_env(gym.make("Putt-v0", render_size=(32, 18)).unwrapped)
 
 
+@pytest.mark.slow
 def test_it_gets_disturbances_and_replays_from_a_snapshot(putt):
     names = fitting(putt.Putt().disturbance_suite.world)
     assert {"push", "mass", "friction", "motor_strength", "camera_shift", "lighting"} <= set(names)

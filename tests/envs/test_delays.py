@@ -68,6 +68,7 @@ class Steady:
         return self.action[:, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_late_actions_and_latency_act_at_their_own_length(task):
     places = []

@@ -21,6 +21,7 @@ from tests.fuzz.samples import SAMPLES
 TRIES = int(os.environ.get("SIMGYM_FUZZ", 12))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_a_damaged_file_is_refused_or_gives_finite_values(kind):

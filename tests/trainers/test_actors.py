@@ -106,6 +106,7 @@ def test_a_step_keeps_the_parts_of_the_state_apart():
     assert not state["h"].equal(state["c"])
 
 
+@pytest.mark.slow
 def test_a_recurrent_run_resumes_exactly_and_starts_another(train):
     train("whole", 120, LSTM)
     train("parts", 40, LSTM)

@@ -166,6 +166,7 @@ def scenes():
     return seeing(SORT, 12, image_size=16)
 
 
+@pytest.mark.slow
 @given(seed=st.integers(0, 999))
 def test_variations_keep_what_an_instruction_means(scenes, seed):
     torch.manual_seed(seed)

@@ -96,6 +96,7 @@ def test_the_example_runs_as_a_script_and_is_exported(example):
     np.testing.assert_allclose(exported.act(obs), own.act(obs), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_users_model_resumes_as_if_left_alone(cli, example):
     train = experiment({"id": REACH}, EXAMPLE, max_steps=40)
     assert cli(*train, "--out", "whole")[0] == 0

@@ -102,6 +102,7 @@ def test_it_solves_a_task_that_has_constant_inputs(cli):
     assert json.loads(Path("run/eval.json").read_text())["success_rate"] >= 0.95
 
 
+@pytest.mark.slow
 def test_it_runs_on_anyones_env_in_that_envs_action_range(cli):
     overrides = ["env.id=Pendulum-v1", "trainer.num_envs=2", "trainer.eval_episodes=1"]
     assert cli("train", toy_experiment(), *overrides, "--out", "run")[0] == 0

@@ -35,6 +35,7 @@ def curve(run, tag):
     return np.array([event.value for event in events_of(run).Scalars(tag)])
 
 
+@pytest.mark.slow
 def test_a_replayed_segment_gives_the_actions_that_were_taken():
     policy = load_policy("humanoid")
     env = gym.make_vec(HUMANOID, 4, episode_seconds=1.5, **policy.env_kwargs)

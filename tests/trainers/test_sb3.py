@@ -154,6 +154,7 @@ def test_the_two_walking_experiments_share_their_hyper_parameters():
         assert ours.policy.settings[key] == theirs.policy.settings[key]
 
 
+@pytest.mark.slow
 def test_an_override_can_change_the_trainer(cli):
     small = ["trainer.num_envs=2", "trainer.options={n_steps: 32}", "trainer.max_steps=64"]
     train(

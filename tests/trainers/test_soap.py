@@ -1,5 +1,6 @@
 import copy
 
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -42,6 +43,7 @@ def test_it_is_adam_for_all_but_matrices_and_until_the_first_eigenbasis(seed, sh
     torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.slow
 def test_it_finds_the_weights_that_correlated_inputs_hide_from_adam():
     errors = []
     for kind in (Soap, adam):

@@ -31,6 +31,7 @@ def play(env, actions):
     return [env.step(action) for action in actions]
 
 
+@pytest.mark.slow
 def test_both_env_checkers_pass_without_a_warning():
     env = gym.make(HUMANOID, render_mode="rgb_array", render_size=(64, 48)).unwrapped
     with warnings.catch_warnings():
@@ -39,6 +40,7 @@ def test_both_env_checkers_pass_without_a_warning():
         sb3_check_env(env)
 
 
+@pytest.mark.slow
 @every_kind
 def test_no_state_survives_a_seeded_reset(env_id):
     used, fresh = gym.make_vec(env_id, 4), gym.make_vec(env_id, 4)
@@ -49,6 +51,7 @@ def test_no_state_survives_a_seeded_reset(env_id):
     assert_same(play(used, noise(used, 150)), play(fresh, noise(used, 150)))
 
 
+@pytest.mark.slow
 @every_kind
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_returned_arrays_never_change(env_id, mode):
@@ -64,6 +67,7 @@ def test_returned_arrays_never_change(env_id, mode):
     assert_same(kept, copies)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "settings", "timed_out"),
     [
@@ -144,6 +148,7 @@ def test_a_masked_reset_leaves_the_other_envs_alone():
     assert env.episode_steps.tolist() == [3, 0, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "one", "another"),
     [
@@ -201,6 +206,7 @@ def test_spawned_workers_find_an_env_from_an_outside_module():
     assert len(model.ep_info_buffer) >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("physics", ["accurate", "fast"])
 def test_a_snapshot_replays_exactly_in_a_new_env(physics):
     env, twin = (gym.make_vec(HUMANOID, 4, physics=physics) for _ in range(2))

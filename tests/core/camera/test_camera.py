@@ -44,6 +44,7 @@ def ball_over_floor(alpha=1.0):
     )
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10_000))
 def test_depth_and_ids_match_mujocos_own_rays(seed):
     model, data, camera = random_scene(seed)

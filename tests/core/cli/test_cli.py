@@ -68,6 +68,7 @@ def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
     assert "trained with action_scale=0.5" in cli("eval", run, "env.action_scale=1")[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -120,6 +121,7 @@ def test_a_mistake_gets_exit_code_2_and_writes_nothing(cli, command, message):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_an_existing_run_is_never_overwritten(cli):
     experiment = toy_experiment()
     assert cli("train", experiment)[0] == 0

@@ -56,6 +56,7 @@ def test_curves_are_averaged_where_all_have_values():
     np.testing.assert_allclose(mean_curve(curves), [[5, 10], [0.75, 1]])
 
 
+@pytest.mark.slow
 def test_seeds_become_one_row_and_the_others_are_named(cli):
     for seed, success in enumerate([0.5, 0.6, 0.7]):
         fake_run(f"runs/a{seed}", seed, success, curve=True, rate=0.1, video=bool(seed))
@@ -91,6 +92,7 @@ def test_unequal_budgets_are_named(cli, other, note):
     assert note in Path("out/comparison.md").read_text().partition("Unequal budgets")[2]
 
 
+@pytest.mark.slow
 def test_settings_stay_text_in_every_format(cli):
     fake_run("a", 0, 0.5, curve=True, **{"=x": "<b>|$\\bad{%\n*"})
     fake_run("b", 0, 0.5, **{"=x": "é"})
@@ -182,6 +184,7 @@ def test_errors_that_took_in_failed_episodes_get_their_own_column(cli):
     assert "local_error_mm" not in row
 
 
+@pytest.mark.slow
 def test_a_run_from_before_a_setting_existed_pools_with_one_that_lists_its_default(cli):
     old = unpack("ppo-driving")
     new = shutil.copytree(old, Path("new"))

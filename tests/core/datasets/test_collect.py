@@ -49,6 +49,7 @@ def test_replaying_the_actions_from_the_seeds_gives_all_that_was_recorded():
     assert (frames.action - frames.labels["action"])[free].std() == pytest.approx(0.3, rel=0.15)
 
 
+@pytest.mark.slow
 def test_the_files_hold_what_lerobot_needs():
     frames = collect(CONVEYOR, 3, "data", overrides=["env.image_size=8"]).load()
     info, stats = (
@@ -107,6 +108,7 @@ def test_a_killed_collection_keeps_its_episodes_and_resumes_to_the_same_files(cl
     assert sorted(files_in("killed").values()) == sorted(files_in("whole").values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", ["file-002.parquet", "tasks.parquet", "file-001.parquet"])
 def test_a_stop_after_any_file_of_an_episode_loses_no_earlier_one(monkeypatch, last):
     monkeypatch.setattr(episodes, "_EPISODES_A_FILE", 2)
@@ -182,6 +184,7 @@ class Corridor(gym.Env):
         return int(self.place < 0)
 
 
+@pytest.mark.slow
 def test_any_env_with_an_expert_and_any_policy_can_be_recorded():
     gym.register("toys/Corridor-v0", Corridor)
     with pytest.warns(SimgymWarning, match="of 4 episodes repeat an earlier one exactly"):
@@ -194,6 +197,7 @@ def test_any_env_with_an_expert_and_any_policy_can_be_recorded():
     np.testing.assert_allclose(frames.action, 0.1 * frames.observation["offset"], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_dataset_from_before_a_label_was_added_resumes_without_it():
     shutil.copytree(ROOT / "tests/data/dataset-format-1", "old")
     old = Dataset("old")
@@ -209,6 +213,7 @@ def test_a_dataset_from_before_a_label_was_added_resumes_without_it():
     assert [row["case"] for row in rows] == ["", "all"]
 
 
+@pytest.mark.slow
 def test_a_table_of_episodes_with_no_statistics_gains_them_however_often_it_is_stopped(monkeypatch):
     collect(REACH, 5, "data")
     path = Path("data/meta/episodes/chunk-000/file-000.parquet")
@@ -258,6 +263,7 @@ def test_episodes_are_not_written_over_for_want_of_their_info():
     assert files_in("data") == before
 
 
+@pytest.mark.slow
 def test_cases_take_turns_under_their_names_and_replay(cli):
     settings = ["env.obs=state", "env.max_episode_steps=2", "env.scenes=[door, lights, following]"]
     command = ["collect", DRIVE, *settings, "--out", "data", "--episodes"]
@@ -278,6 +284,7 @@ def test_starts_that_the_user_wants_drawn_are_no_cases():
     assert [(row["case"], row["options"]) for row in dataset.episodes] == [("all", {})] * 2
 
 
+@pytest.mark.slow
 def test_a_recording_may_move_but_not_change_and_its_repeats_are_announced(cli):
     def run(scenes, episodes):
         settings = ["env.obs=state", "env.max_episode_steps=2", f"env.scenes={scenes}"]

@@ -100,6 +100,7 @@ def test_pushes_are_periodic_level_and_out_of_phase(slide):
     assert np.linalg.norm(velocity.mean(axis=0)) < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("entry", "scale"), [(1, 0.2), ({"scale": 0.6}, 0.6)])
 def test_friction_sets_the_stopping_distance(slide, entry, scale):
     obs, _ = slide({"friction": entry}, 70, speed=1.0)

@@ -73,6 +73,7 @@ def test_mistakes_list_what_is_valid(given, message):
         simgym.Disturb(gym.make("Pendulum-v1"), given)
 
 
+@pytest.mark.slow
 def test_mistakes_on_the_command_line_write_nothing(cli):
     code, output = cli("train", "humanoid-quick", "env.disturbances.shove=0.5")
     assert code == 2
@@ -98,6 +99,7 @@ def test_a_schedule_raises_the_strength_of_new_episodes():
     assert strengths(env, lambda obs: np.zeros((4, 2)), 1) == 0  # a seed begins it again
 
 
+@pytest.mark.slow
 def test_a_curriculum_settles_where_success_meets_its_target():
     settings = {
         "disturbances": {"action_noise": 1},

@@ -132,6 +132,7 @@ def test_equal_clips_count_once_and_share_a_batch(evaluate, robot, walk, monkeyp
     assert result["inputs"]["env.motions"]["a.npz"] == digest
 
 
+@pytest.mark.slow
 def test_recordings_and_families_mix_without_diluting_each_other(evaluate):
     Path("logs").mkdir()
     commonroad("logs/road.xml"), commonroad("logs/same.xml")

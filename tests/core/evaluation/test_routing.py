@@ -25,6 +25,7 @@ def test_names_stay_text_in_the_file():
     assert [row["case"] for row in rows] == ["'=1+1", 'wälk, "fast"']
 
 
+@pytest.mark.slow
 def test_evals_totals_follow_from_its_routing_file(cli):
     files = ["--routing", "routing.csv", "--json", "out.json"]
     code, printed = cli("eval", "humanoid", "env.motions=[walk, wave]", "--episodes", 3, *files)
@@ -48,6 +49,7 @@ def test_evals_totals_follow_from_its_routing_file(cli):
     assert sum(min(share, wave.get(expert, 0)) for expert, share in walk.items()) < 0.3
 
 
+@pytest.mark.slow
 def test_a_policy_with_no_router_has_no_routing_to_write(cli):
     code, printed = cli("eval", "humanoid-teacher", "--episodes", 1, "--routing", "routing.csv")
     assert (code, "no router" in printed, Path("routing.csv").exists()) == (2, True, False)

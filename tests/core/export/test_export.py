@@ -179,6 +179,7 @@ def test_a_users_observation_part_is_an_input_of_the_export(cli):
     assert np.abs(policy.act(later) - policy.act(obs)).max() > 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -52,6 +52,7 @@ def run(cli):
     return ["train", "run/config.yaml", "--resume", "trainer.max_steps=384"]
 
 
+@pytest.mark.slow
 def test_a_changed_file_is_refused_by_name(cli, run):
     Path("maps/b.txt").write_text("other")
     for command in (run, ["eval", "run"], ["eval", "run/checkpoints/best"]):
@@ -61,6 +62,7 @@ def test_a_changed_file_is_refused_by_name(cli, run):
     assert "c.txt is new, b.txt is missing" in refused(cli, *run)
 
 
+@pytest.mark.slow
 def test_a_moved_file_works(cli, run):
     Path("maps").rename("moved")
     assert "env.maps=PATH" in refused(cli, *run)
@@ -71,6 +73,7 @@ def test_a_moved_file_works(cli, run):
     ]
 
 
+@pytest.mark.slow
 def test_a_run_with_no_hashes_compares_with_the_old_place_and_then_gains_them(cli, run):
     Path("run/inputs.json").unlink()
     shutil.copytree("maps", "copy")
@@ -84,6 +87,7 @@ def test_a_run_with_no_hashes_compares_with_the_old_place_and_then_gains_them(cl
     assert list(RunFolder(Path("run")).inputs()["env.maps"]) == ["a.txt", "b.txt"]
 
 
+@pytest.mark.slow
 def test_first_weights_are_an_input_until_there_is_a_checkpoint(cli):
     shutil.copytree(ROOT / "tests/data/run-format-1", "first")
     command = ["train", "first/config.yaml", "trainer.init_from=first", "--out", "run"]

@@ -177,6 +177,7 @@ def test_resuming_reads_a_runs_config_as_data(cli):
     assert files_in("got") == before
 
 
+@pytest.mark.slow
 def test_first_weights_and_teachers_need_trust_too(cli):
     edit(experiment={"env": {"id": "got.net:Task"}})
     own = ["train", "got/config.yaml", "trainer.init_from=got", "--out", "run"]

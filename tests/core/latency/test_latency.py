@@ -84,6 +84,7 @@ def test_one_slow_first_call_does_not_poison_the_estimate():
     assert {place for _, place in actions[-21:]} == set(range(1, 8))
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=8), st.integers(1, 6))
 def test_no_action_is_taken_before_its_answer_arrives_or_out_of_order(trace, horizon):
     actions, policy = play(40, horizon, trace=[100 * steps for steps in trace])

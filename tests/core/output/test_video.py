@@ -51,6 +51,7 @@ def test_a_failed_recording_leaves_the_old_video():
     assert [path.read_text() for path in Path("out").iterdir()] == ["old"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["clip.mp4", "clip.gif"])
 @pytest.mark.parametrize("count", [3, 300])
 def test_a_video_that_does_not_fit_on_the_disk_leaves_the_old_one(name, count):

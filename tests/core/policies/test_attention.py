@@ -39,6 +39,7 @@ def stepped(attention, tokens, cache, first=0):
     return torch.stack(outputs, 1)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 9), st.integers(1, 30), st.sampled_from([1, 2, 4]))
 def test_both_passes_equal_attention_worked_out_by_hand(window, time, kv_heads):
     attention, tokens = make(window, 4, kv_heads), torch.randn(3, time, 12)
@@ -63,6 +64,7 @@ def test_a_step_writes_one_slot_in_place():
     assert cache.keys.any(3).any(1).nonzero().tolist() == [[0, 2], [1, 3]]
 
 
+@pytest.mark.slow
 @given(st.integers(0, 12), st.integers(0, 17))
 def test_a_segment_after_its_cache_equals_the_whole_and_stops_at_a_reset(cut, reset):
     attention, tokens = make(), torch.randn(1, 18, 12)

@@ -10,6 +10,7 @@ from simgym.utils.arrays import take
 from tests.trackers import in_one_pass, play, stream, tracker
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -35,6 +36,7 @@ def test_it_sees_exactly_its_window():
     assert np.flatnonzero(changed).tolist() == list(range(3, 3 + 64))
 
 
+@pytest.mark.slow
 def test_rows_equal_solo_runs_and_a_reset_row_a_fresh_policy():
     runner, observations = tracker(), stream(3, 90)
     together = play(runner, observations, {75: [False, True, False]})
@@ -87,6 +89,7 @@ def test_kinematic_filters_detect_pose_velocity_and_acceleration():
     assert np.all(answers("random"))
 
 
+@pytest.mark.slow
 def test_the_moving_average_calms_the_routing():
     def switches(smoothing):
         runner, observations, used = tracker(router={"smoothing": smoothing}), stream(4, 60), []

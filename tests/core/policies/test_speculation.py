@@ -53,6 +53,7 @@ def test_a_threshold_also_accepts_a_likely_token(threshold, count):
     assert count_accepted([0, 1, 1], logits, threshold) == count
 
 
+@pytest.mark.slow
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4))
 @torch.no_grad()
 def test_the_cache_gives_what_one_pass_does_and_hidden_memory_is_unseen(lengths):

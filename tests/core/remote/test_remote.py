@@ -101,6 +101,7 @@ def test_damaged_messages_raise_only_value_errors(damage, at):
         assert isinstance(unpack(whole[:at] + damage + whole[at + len(damage) :]), dict)
 
 
+@pytest.mark.slow
 def test_the_shipped_arm_acts_alike_through_a_server(served):
     own, remote = load_policy("arm"), load_policy(served("arm"))
     envs = gym.make_vec(remote.env_id, 2, **remote.env_kwargs)
@@ -113,6 +114,7 @@ def test_the_shipped_arm_acts_alike_through_a_server(served):
         obs, *_ = envs.step(actions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "ms"), [("arm", 30), ("arm", 130), ("drive", 30)])
 def test_a_late_chunk_is_joined_alike_through_a_server(served, name, ms):
     own, remote = load_policy(name), load_policy(served(name))
@@ -125,6 +127,7 @@ def test_a_late_chunk_is_joined_alike_through_a_server(served, name, ms):
         obs, *_ = envs.step(actions)
 
 
+@pytest.mark.slow
 def test_other_keys_and_a_prompt_leave_each_env_its_own_memory(served):
     own = load_policy("arm")
     envs = gym.make_vec(own.env_id, 2, **own.env_kwargs)
@@ -136,6 +139,7 @@ def test_other_keys_and_a_prompt_leave_each_env_its_own_memory(served):
         obs, *_ = envs.step(actions)
 
 
+@pytest.mark.slow
 def test_a_plain_client_sends_text_and_larger_images(served):
     address, policy = served("arm", PICK), load_policy("arm")
     obs, info = gym.make(PICK, **policy.env_kwargs).reset(seed=0)
@@ -181,6 +185,7 @@ def test_the_round_trip_is_latency(cli, foreign):
     assert result["stalled_share"] > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -228,6 +233,7 @@ def test_a_stored_policy_names_code_only_when_trusted(cli, command):
     assert Path("marker").exists()
 
 
+@pytest.mark.slow
 def test_a_served_policy_knows_its_robot_by_content(stack):
     shutil.copytree(ROOT / "assets/robots", "bot")
     runner = load_policy("humanoid-teacher")

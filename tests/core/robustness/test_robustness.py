@@ -130,6 +130,7 @@ def test_the_picture_has_rows_of_panels_and_a_colour_for_each_policy():
         assert (pixels == ImageColor.getrgb(colour(number))).all(-1).any()
 
 
+@pytest.mark.slow
 def test_an_env_with_no_success_is_shown_by_return(cli):
     options = ["--env", "Hopper-v5", "--only", "push,latency", "--levels", "0,1", "--episodes", 3]
     options += ["env.disturbances.push={level: 0, interval: 0.05}"]
@@ -177,6 +178,7 @@ def sweep(cli, no_media):
     return run
 
 
+@pytest.mark.slow
 def test_level_0_is_what_eval_scores_by_default(cli, sweep):
     common = ["expert", "--env", ROOMS, "env.doors=50"]
     policy, _ = sweep(*common, "--only", "latency", "--levels", "1")
@@ -212,6 +214,7 @@ def test_a_point_says_how_many_episodes_were_struck(sweep):
     assert len(list(Path("report/tensorboard").glob("*/*"))) == 1
 
 
+@pytest.mark.slow
 def test_the_preset_is_reported_and_clips_are_loaded_once(cli, sweep, monkeypatch):
     loads, load = [], sources._load
     monkeypatch.setattr(sources, "_load", lambda *a: loads.append(a) or load(*a))

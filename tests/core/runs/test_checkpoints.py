@@ -33,6 +33,7 @@ def everything_in(run):
     return found.description.steps, weights, found.trainer_state()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_alone_acts_as_the_model_did_and_stays_unchanged():
     experiment = load_experiment(str(toy_experiment()))
     obs, _ = gym.make_vec(REACH, 5).reset(seed=0)
@@ -80,6 +81,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, number):
     assert_same(everything_in("stopped"), everything_in("whole"))
 
 
+@pytest.mark.slow
 def test_resuming_with_other_settings_is_refused(cli, checkpoint):
     before = files_in("run")
     code, output = cli("train", "toy.yaml", "trainer.clip=0.5", "--out", "run", "--resume")
@@ -88,6 +90,7 @@ def test_resuming_with_other_settings_is_refused(cli, checkpoint):
     assert files_in("run") == before
 
 
+@pytest.mark.slow
 def test_mismatches_are_named(checkpoint):
     with pytest.raises(UserError, match=r"network.0.bias has shape \[16\].*\[32\]"):
         load_policy(checkpoint, hidden=[32])
@@ -99,6 +102,7 @@ def test_mismatches_are_named(checkpoint):
         load_policy(checkpoint)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["policy.json", "policy.safetensors"])
 def test_a_cut_file_is_named(checkpoint, name):
     path = checkpoint / name
@@ -107,6 +111,7 @@ def test_a_cut_file_is_named(checkpoint, name):
         load_policy("run")
 
 
+@pytest.mark.slow
 def test_a_run_that_version_0_1_0_wrote_acts_the_same_and_resumes(cli):
     shutil.copytree(ROOT / "tests/data/run-format-1", "old")
     obs, _ = gym.make(REACH).reset(seed=0)

@@ -74,6 +74,7 @@ def test_a_second_process_is_refused_and_sigterm_saves(cli):
     )
 
 
+@pytest.mark.slow
 def test_the_best_and_the_last_checkpoint_are_kept(cli, monkeypatch):
     rates, score = iter([0.2, 0.9, 0.5, 0.95, 0.6, 0.7, 0.3, 0.3, 0.1]), Evaluator.score
     monkeypatch.setattr(
@@ -89,6 +90,7 @@ def test_the_best_and_the_last_checkpoint_are_kept(cli, monkeypatch):
     assert_same(weights("run/checkpoints/best"), weights("short"))
 
 
+@pytest.mark.slow
 def test_training_can_stop_at_a_success_rate(cli, monkeypatch):
     rates, score = iter([0.2, 0.9, 0.9]), Evaluator.score
     monkeypatch.setattr(
@@ -99,6 +101,7 @@ def test_training_can_stop_at_a_success_rate(cli, monkeypatch):
     assert steps_in("run") == 256
 
 
+@pytest.mark.slow
 def test_init_from_starts_at_another_policys_weights(cli):
     assert cli("train", toy_experiment(), "--out", "first")[0] == 0
     path = toy_experiment(init_from="first", learning_rate=1e-12, target_kl=None)
@@ -116,6 +119,7 @@ def test_init_from_starts_at_another_policys_weights(cli):
     assert cli("train", "second/config.yaml", "--resume", "trainer.max_steps=512")[0] == 0
 
 
+@pytest.mark.slow
 def test_resuming_never_loses_weights_or_understates_their_training(cli):
     assert cli("train", toy_experiment(max_steps=200), "--out", "run")[0] == 0
     resume = ["train", "run/config.yaml", "--resume"]
@@ -144,6 +148,7 @@ def test_a_users_own_config_is_no_run(cli):
         assert (code, "No run to resume" in output, files_in("project")) == (2, True, before)
 
 
+@pytest.mark.slow
 def test_one_command_starts_a_run_or_goes_on_whatever_a_kill_left(cli):
     command = ["train", toy_experiment(), "--out", "run", "--resume"]
     Path("run").mkdir()
@@ -162,6 +167,7 @@ def test_one_command_starts_a_run_or_goes_on_whatever_a_kill_left(cli):
     assert (code, "from step 256" in output, steps_in("run")) == (0, True, 384)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fails_in", ["pathlib.Path.write_bytes", "os.fsync"])
 def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, monkeypatch, fails_in):
     assert cli("train", toy_experiment(), "--out", "run")[0] == 0

@@ -211,6 +211,7 @@ HUMANOID_SWEEP = [
 HUMANOID_SWEEP += ["trainer={num_envs: 2, max_steps: 32, critic_hidden: 4, eval_episodes: 1}"]
 
 
+@pytest.mark.slow
 def test_a_sweep_knows_its_files_by_content(cli, inline):
     shutil.copy(DATA / "motion-format-1.npz", "m.npz")
     assert cli(*HUMANOID_SWEEP, "env.motions=m.npz")[0] == 0
@@ -225,6 +226,7 @@ def test_a_sweep_knows_its_files_by_content(cli, inline):
     assert (code, "1 of 2 runs are finished" in printed) == (0, True), printed
 
 
+@pytest.mark.slow
 def test_a_file_that_changes_during_a_sweep_fails_the_runs_that_would_read_it(cli, inline):
     for name in ("a.npz", "b.npz"):
         shutil.copy(DATA / "motion-format-1.npz", name)

@@ -117,6 +117,7 @@ def test_scores_ignore_the_users_terminations_and_say_so():
     assert "now" in EvaluationSetup.of("expert", REACH, [END_AT_ONCE]).env_settings["terminations"]
 
 
+@pytest.mark.slow
 def test_a_dataset_has_the_users_observation_and_the_tasks_terminations():
     with pytest.warns(SimgymWarning, match="env.terminations"):
         dataset = collect(REACH, 1, "data", overrides=[ADD_CLOCK, END_AT_ONCE])

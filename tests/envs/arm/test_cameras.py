@@ -71,6 +71,7 @@ def test_kept_images_are_those_that_would_be_drawn():
     assert len(set(env.episode_steps)) > 2
 
 
+@pytest.mark.slow
 def test_a_video_shows_the_instruction_and_moves_between_steps(cli):
     arguments = "--env", PICK, "--episodes", 1, "--video", "arm.mp4", "env.render_size=[160,90]"
     assert cli("play", "expert", *arguments)[0] == 0

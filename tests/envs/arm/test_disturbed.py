@@ -14,6 +14,7 @@ def names():
     return fitting(make(CONVEYOR, 1, **SMALL).disturbance_suite.world)
 
 
+@pytest.mark.slow
 def test_level_0_changes_no_bit_and_level_1_changes_what_is_seen(names):
     def seen(disturbances):
         return [

@@ -30,6 +30,7 @@ def test_both_env_checkers_pass_without_a_warning():
         sb3_check_env(env)
 
 
+@pytest.mark.slow
 @every_task
 @pytest.mark.parametrize(
     "settings",

@@ -16,6 +16,7 @@ from tests.envs.arm.helpers import (
 from tests.helpers import assert_same
 
 
+@pytest.mark.slow
 @every_task
 @pytest.mark.parametrize(
     ("settings", "least"),
@@ -32,6 +33,7 @@ def test_the_expert_succeeds_and_holds_firmly(task, settings, least):
     assert 0 < info["metrics"]["slip_mm"].max() < 2
 
 
+@pytest.mark.slow
 @every_task
 def test_random_actions_fail(task):
     env = make(task, 24, episode_seconds=8)

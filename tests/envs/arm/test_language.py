@@ -161,6 +161,7 @@ def test_an_order_that_would_be_misread_is_refused_with_the_reason(text, reason)
         goals(text)
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(VOCABULARY[1:]), max_size=12).map(" ".join) | st.text())
 def test_any_text_is_understood_or_refused(text):
     try:

@@ -29,6 +29,7 @@ def test_both_env_checkers_pass_without_a_warning(settings):
         sb3_check_env(env)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -50,6 +51,7 @@ def play(env, steps):
     return [env.step(env.expert_action()) for _ in range(steps)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["control", "trajectory"])
 def test_a_used_env_and_a_snapshot_replay_a_fresh_one(action):
     scenes = ["all", recordings.commonroad(**recordings.light([("red", 60), ("green", 200)]))]
@@ -85,6 +87,7 @@ def test_threads_and_neighbours_change_nothing():
         assert_same(play(one, 1), play(two, 1))
 
 
+@pytest.mark.slow
 def test_episodes_end_alike_in_all_three_views():
     settings, brake = {"scenes": "following", "obs": "state"}, np.array([-1.0, 0.0])
     single, sb3 = gym.make(DRIVE, **settings), simgym.make_sb3_env(DRIVE, 1, **settings)
@@ -174,6 +177,7 @@ def test_mistakes_are_named(settings, options, message):
         make(options=options, **settings)
 
 
+@pytest.mark.slow
 def test_collect_records_the_four_part_label(cli):
     small = ["env.scenes=green_light", "env.action=trajectory", "env.image_size=[16,8]"]
     assert cli("collect", DRIVE, "--episodes", 2, "--out", "data", *small)[0] == 0

@@ -10,6 +10,7 @@ from tests.envs.driving.helpers import empty_road, finish, make, put
 from tests.helpers import assert_same
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_expert_succeeds_where_coasting_and_blindness_fail(family):
     for action in ("control", "trajectory"):
@@ -64,6 +65,7 @@ def answers(scene, count=8):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scene", "cause", "flag", "behaviour"),
     [
@@ -123,6 +125,7 @@ def test_what_is_behind_or_hidden_sets_no_flag():
     assert not env.labels()["critical_objects"][0, FLAGS.index("pedestrian")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", FLAGS)
 def test_whatever_sets_a_flag_is_in_the_image(flag):
     """Taking it away must change pixels, by day and night and in all weathers."""

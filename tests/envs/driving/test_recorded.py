@@ -26,6 +26,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", ["control", "trajectory"])
 @pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
 def test_every_format_and_rate_replays_the_same_drive(write, action):
@@ -192,6 +193,7 @@ def test_a_bad_file_is_refused_by_name_with_its_cause(write, change, cause):
         make(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [r.commonroad, r.gpudrive])
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
@@ -233,6 +235,7 @@ def test_an_argoverse_folder_needs_both_files_whole():
         make(folder)
 
 
+@pytest.mark.slow
 def test_a_folder_skips_what_is_unusable_and_mixes_with_families():
     r.argoverse("all/deep/one")
     Path("all/notes.json").write_text("{}")

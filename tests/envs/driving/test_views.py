@@ -42,6 +42,7 @@ def test_the_frame_below_is_half_a_second_old(action, steps):
     assert (images[0][:, 48:] != images[0][:, :48]).mean() > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("colour", [k.RED, k.YELLOW, k.GREEN])
 def test_a_light_is_readable_from_where_one_must_brake_in_any_weather(colour):
     env = make("emergency", 30, obs="camera", expert="blind")
@@ -74,6 +75,7 @@ def test_a_frame_shows_the_cameras_and_the_plan_in_both_views(obs):
     assert env.draw(0, (2, 2)).shape == (2, 2, 3)
 
 
+@pytest.mark.slow
 def test_play_writes_a_video(cli):
     small = ["env.scenes=green_light", "env.action=trajectory", "env.render_size=[96,54]"]
     assert cli("play", "expert", "--env", DRIVE, *small)[0] == 0

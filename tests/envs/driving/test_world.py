@@ -98,6 +98,7 @@ def test_holding_keeps_to_the_last_plan():
     assert (moved.real, moved.imag) == pytest.approx((2 * speed - 4, 1.2), abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_scenes_vary_start_valid_and_fit_their_arrays(family):
     env = make(family, 300)
@@ -118,6 +119,7 @@ def test_multilane_has_as_many_vehicles_as_asked(vehicles):
     assert env.scenes.status["points"].max() < env.sources.capacity().points
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["multilane", "lights", "stop_sign", "oncoming"])
 def test_traffic_keeps_apart_and_obeys_signals(family):
     env = make(family, 10, action="trajectory")

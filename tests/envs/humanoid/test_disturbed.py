@@ -50,6 +50,7 @@ def test_the_scene_is_the_same_with_disturbances_on():
     np.testing.assert_allclose(*(env.physics.true_qpos() for env in envs), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_used_env_reseeds_to_a_fresh_one_and_leaves_its_results_alone():
     used = make(EVERYTHING)
     used.reset(seed=5)
@@ -57,6 +58,7 @@ def test_a_used_env_reseeds_to_a_fresh_one_and_leaves_its_results_alone():
     assert_same([used.reset(seed=0), *play(used, 60)], trajectory(EVERYTHING))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("physics", ["fast", "accurate"])
 def test_a_snapshot_replays_in_a_new_env(physics):
     settings = {"physics": physics, "curriculum": {"steps": 300}}
@@ -89,6 +91,7 @@ def test_reference_noise_reaches_the_observation_and_the_motors_as_one_signal():
     )
 
 
+@pytest.mark.slow
 def test_reference_dropout_freezes_the_reference_but_not_the_scoring():
     env = make({"reference_dropout": {"share": 0.3, "seconds": 0.1}}, 128, start="first")
     clean = make({}, 128, start="first")

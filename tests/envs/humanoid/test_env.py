@@ -13,6 +13,7 @@ from tests.conftest import HUMANOID
 from tests.envs.humanoid.poses import carry, turned
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -71,6 +72,7 @@ def test_the_observation_does_not_depend_on_the_clips_heading(robot, walk):
         np.testing.assert_allclose(views[0][key], views[1][key], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_requested_clip_plays_to_its_end_however_long(robot, walk):
     long = np.tile(walk.qpos[0], (1500, 1))
     save_clip(Clip("long", long), robot, Path("long.npz"))
@@ -167,6 +169,7 @@ def test_the_picture_shows_the_robot_and_its_ghost_beside_it():
     assert np.median(ghost) - np.median(dark_parts) > 15
 
 
+@pytest.mark.slow
 def test_the_benchmarks_bare_batch_does_the_envs_physics():
     # `step_rates` raises if the two end in different states.
     assert len(step_rates("fast", threads=2, steps=60)) == 2

@@ -8,6 +8,7 @@ from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from tests.conftest import HUMANOID
 
 
+@pytest.mark.slow
 def test_a_streamed_clip_is_the_clip(walk):
     policy = load_policy("humanoid")
     filed, live = (
@@ -25,6 +26,7 @@ def test_a_streamed_clip_is_the_clip(walk):
     assert live.unwrapped.draw(0, (64, 36)).std() > 5
 
 
+@pytest.mark.slow
 def test_it_steps_off_follows_and_stops_whatever_becomes_of_the_stream(robot, walk):
     policy, amass = load_policy("humanoid"), synthetic_amass(walk, robot, 50)
     env = HumanoidTrack(4, live=True, max_episode_steps=290, **policy.env_kwargs)

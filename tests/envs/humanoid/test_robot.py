@@ -39,6 +39,7 @@ def unitree():
     return spec.compile()
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize("physics", ["accurate", "fast"])
 def test_the_model_matches_unitrees(robot, unitree, physics):

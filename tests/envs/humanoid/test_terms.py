@@ -97,6 +97,7 @@ def test_a_bad_built_in_term_is_named(settings, message):
         gym.make(HUMANOID, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "change", "tight", "loose"),
     [

@@ -34,6 +34,7 @@ def any_tokens(layout, batch, seed):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(st.integers(0, 1000), st.booleans())
 def test_speculation_gives_the_greedy_answer_even_from_bad_drafts(seed, ahead):
@@ -49,6 +50,7 @@ def test_speculation_gives_the_greedy_answer_even_from_bad_drafts(seed, ahead):
     assert 0 < counts["accepted_tokens"] < counts["checked_tokens"]
 
 
+@pytest.mark.slow
 def test_speculation_samples_what_token_by_token_decoding_does():
     env, obs = seeing()
     models = [
@@ -64,6 +66,7 @@ def test_speculation_samples_what_token_by_token_decoding_does():
     np.testing.assert_array_equal(first.tokens[:, words], greedy.tokens[:, words])
 
 
+@pytest.mark.slow
 def test_samples_follow_the_softmax_at_their_temperature():
     env, obs = seeing()
     model = untrained(env).policy
@@ -75,6 +78,7 @@ def test_samples_follow_the_softmax_at_their_temperature():
     np.testing.assert_allclose(np.bincount(chosen[:, 0]) / 3000, weights / weights.sum(), atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DECODERS)
 def test_a_row_is_decoded_as_it_is_alone_and_keeps_to_its_slots(name):
     env, obs = seeing()

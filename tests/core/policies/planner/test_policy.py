@@ -116,6 +116,7 @@ def test_the_export_gives_the_same_plans_without_torch(cli):
     )
 
 
+@pytest.mark.slow
 def test_a_late_plan_is_bridged(cli):
     arguments = ["env.scenes=following", "--episodes", 10, "--latency-ms", 500]
     assert cli("eval", "drive", *arguments, "--json", "out.json")[0] == 0

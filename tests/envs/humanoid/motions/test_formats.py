@@ -154,6 +154,7 @@ def test_what_cannot_be_read_for_sure_is_refused_by_name(robot, qpos, message):
     assert not Path("made").exists()
 
 
+@pytest.mark.slow
 def test_an_archive_that_expands_too_far_is_refused(robot):
     with zipfile.ZipFile("bomb.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("poses.npy", bytes(2**28 + 1))

@@ -63,6 +63,7 @@ def assert_fit_for_the_robot(robot, qpos):
     return speeds[(heights[1:] < 1e-3) & (heights[:-1] < 1e-3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GENERATORS)
 def test_built_in_motions_are_feasible_and_survive_a_round_trip(robot, name):
     clip = generate(name, robot)
@@ -89,6 +90,7 @@ def test_built_in_gaits_go_at_their_stated_speed(robot, name, velocity):
     np.testing.assert_allclose((qpos[200, :2] - qpos[100, :2]) / 2, velocity, atol=0.04)
 
 
+@pytest.mark.slow
 @needs_data
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
 def test_real_captures(robot, path):
@@ -124,6 +126,7 @@ def test_the_captures_height_and_heading_change_nothing(robot, walk, result, lif
     np.testing.assert_allclose(solve(synthetic_bvh(moved, robot), robot), result, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [None, *(pytest.param(name, marks=needs_data) for name in ("02_01", "16_17", "14_24"))]
 )

@@ -69,6 +69,7 @@ def test_every_variant_of_amass_loads_equal(robot, amass):
         np.testing.assert_array_equal(load(robot, amass | changes), load(robot, amass))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0.87, 1.0, 1.13])
 def test_a_walk_needs_no_body_model(robot, walk, amass, size, monkeypatch):
     monkeypatch.setitem(sys.modules, "smplx", None)
@@ -79,6 +80,7 @@ def test_a_walk_needs_no_body_model(robot, walk, amass, size, monkeypatch):
             load(robot, amass, body_model=Path("models"))
 
 
+@pytest.mark.slow
 def test_a_body_model_gives_the_true_size(robot, walk, amass, body_model):
     tall = amass | {"trans": 1.3 * amass["trans"], "betas": 3 * np.eye(16)[0], "gender": "neutral"}
     assert_is_the_walk(robot, load(robot, tall, body_model=body_model), walk)
@@ -127,6 +129,7 @@ def test_a_bad_file_is_refused_by_name(robot, amass, changes, message):
         load(robot, amass | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("height", [0, -0.9])
 def test_frames_retarget_one_at_a_time(robot, walk, height):
     amass, retarget = synthetic_amass(walk, robot, 50), LiveRetargeter()

@@ -34,6 +34,7 @@ def rewrite_npz(path, **changes):
     np.savez(path, **arrays | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("naming", builtin_maps())
 def test_every_built_in_naming_reads_the_same(load, walk_bvh, naming):
     text = renamed(walk_bvh, builtin_maps()[naming].model_dump())

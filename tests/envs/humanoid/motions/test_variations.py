@@ -28,6 +28,7 @@ def test_they_differ_from_each_other_and_repeat_at_every_call(robot, walk):
     np.testing.assert_array_equal(walk.qpos, before)
 
 
+@pytest.mark.slow
 def test_they_keep_to_the_robots_limits_and_planted_feet_stay_planted(robot):
     for clip in vary_clips([generate(name, robot) for name in ("squat", "wave")], robot, 12):
         joints, soles = clip.qpos[:, 7:], robot.soles(clip.qpos).mean(axis=2)

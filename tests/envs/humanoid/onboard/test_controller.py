@@ -35,6 +35,7 @@ def make(exported):
     return lambda *arguments: program["Controller"](exported, *arguments)
 
 
+@pytest.mark.slow
 def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imus_conventions(
     exported, make, robot, walk
 ):
@@ -94,6 +95,7 @@ def test_the_filter_steadies_a_jittering_imu_and_does_not_lag():
     np.testing.assert_allclose(steady.update(5.0, read[0], gyro), read[0])  # after a pause
 
 
+@pytest.mark.slow
 def test_unsound_readings_change_nothing(make):
     controller = make()
     angles, upright = controller.targets(0), [1, 0, 0, 0]
@@ -139,6 +141,7 @@ def test_a_policy_that_reads_privileged_gets_no_controller(cli):
     assert (code, "`privileged`" in output, list(Path().iterdir())) == (0, True, [Path("a.onnx")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1.9.0", "1.18.1"])
 def test_an_old_runtime_is_refused_before_it_sees_the_model(make, monkeypatch, version):
     monkeypatch.setattr(onnxruntime, "__version__", version)
@@ -168,6 +171,7 @@ def test_a_part_that_a_subclass_resizes_gets_no_controller():
         plan_controller(_reading(proprio=94), Path("a.onnx"), Path("a.py"))
 
 
+@pytest.mark.slow
 def test_the_export_names_the_variant_of_the_robot(make):
     assert make().mode_machine == 5
 
@@ -186,6 +190,7 @@ def test_only_a_controller_with_other_content_needs_overwrite():
     assert path.read_bytes() == source.encode()
 
 
+@pytest.mark.slow
 def test_an_edited_controller_is_kept_and_no_model_is_put_beside_it(cli):
     Path("a_controller.py").write_text("# mine")
     code, output = cli("export", "humanoid", "--out", "a.onnx")
