@@ -150,7 +150,7 @@ class Drive(DriveState, BatchedEnv):
             self._set_off[live] = self._place()[live]
         turns, arrivals = self.schedule or (actions[:, None], self._at_once)
         turns = turns.reshape(*arrivals.shape, -1, 2)
-        turns = turns * (tracking.WAYPOINT_SCALE if self._planned else 1.0)
+        turns = turns * tracking.WAYPOINT_SCALE if self._planned else np.ascontiguousarray(turns)
         arrivals = (arrivals * self._ticks).round(9) if self.schedule else arrivals
         ids = live.nonzero()[0]
 

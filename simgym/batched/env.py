@@ -241,10 +241,13 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         reward, terminated, truncated, info = self._add_terms(step, live)
         if limit := self.settings.max_episode_steps:
             truncated = truncated | (self.episode_steps >= limit)
-        self._ended[0] |= terminated & live
-        self._ended[1] |= truncated & ~terminated & live
-        idle = (~live).nonzero()[0]
-        actions[idle] = self.last_action[idle]
+        if np.count_nonzero(terminated) or np.count_nonzero(truncated):
+            self._ended[0] |= terminated & live
+            self._ended[1] |= truncated & ~terminated & live
+        idle, reward = NO_ROWS, np.array(reward, np.float64)
+        if len(stepped) < self.num_envs:
+            idle = (~live).nonzero()[0]
+            actions[idle], reward = self.last_action[idle], np.where(live, reward, 0.0)
         self.last_action[:] = actions
         self.given_action = self.last_action
 
@@ -264,7 +267,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
             add_masks(info, ~ended)
             overlay(info, self._reset_info(), ended)
             info |= final
-        return observation, np.where(live, reward, 0.0), terminated, truncated, info
+        return observation, reward, terminated, truncated, info
 
     def _sense(self, stepped: Array, begun: Array) -> Observation:
         observation: Observation = self.disturbance_suite.observe(

@@ -111,7 +111,7 @@ class Run:
 
     path: Path
     settings: dict[str, Any]
-    """By dotted key, with "seed". Nothing that they name is imported."""
+    """By dotted key. Nothing that they name is imported."""
     inputs: Inputs
     """The hashes of what it was trained on."""
     scores: Scores

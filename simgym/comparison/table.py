@@ -110,7 +110,7 @@ class Table:
         for run in runs:
             tests.setdefault(test := identity(conditions := evaluation_conditions(run)), conditions)
             group = groups.setdefault((test, identity(_setting(run))), {})
-            if (twin := group.setdefault(str(run.settings["seed"]), run)) is not run:
+            if (twin := group.setdefault(str(run.settings.get("seed")), run)) is not run:
                 notes.append(f"Left out: {run.path} has the settings and the seed of {twin.path}.")
         members = [list(group.values()) for group in groups.values()]
         numbers = [list(tests).index(test) + 1 for test, _ in groups]

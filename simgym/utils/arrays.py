@@ -1,6 +1,7 @@
 """Type aliases, and helpers for observations and infos that may be nested dicts of arrays."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,23 @@ def take(observation: Any, index: Any) -> Any:
 def add_masks(info: Info, mask: Array) -> None:
     """Add Gymnasium's masks, by which `info["_key"]` says for which envs `info["key"]` holds.
 
-    A mask that is already there is narrowed.
+    A mask that is already there is narrowed. The new masks of one dict share one copy of `mask`,
+    since a copy for each key would take a fifth of a single env's step.
     """
-    for key, value in list(info.items()):
-        if key[0] != "_":
-            own = info.get(name := "_" + key)
-            info[name] = mask.copy() if own is None else own & mask
-            if isinstance(value, dict):
-                add_masks(value, mask)
+    new, narrowed = _mask_keys(tuple(info))
+    for value in info.values():
+        if isinstance(value, dict):
+            add_masks(value, mask)
+    info.update(dict.fromkeys(new, mask.copy()))
+    for key in narrowed:
+        info[key] = info[key] & mask
+
+
+@lru_cache(256)
+def _mask_keys(keys: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Return the keys of the masks that `keys` lack, and of those that they have."""
+    masks = ["_" + key for key in keys if key[0] != "_"]
+    return [key for key in masks if key not in keys], [key for key in masks if key in keys]
 
 
 def overlay(info: Info, news: Info, rows: Array) -> None:

@@ -1,4 +1,4 @@
-# One clip under pushes, in under five minutes. env.disturbances=null trains it without them.
+# One clip under pushes. env.disturbances=null trains it without them.
 env:
   id: simgym/HumanoidTrack-v0
   motions: walk

@@ -1,4 +1,4 @@
-# One clip in under five minutes on two cores. Choose it with env.motions=FILE.
+# One clip. Choose it with env.motions=FILE.
 env:
   id: simgym/HumanoidTrack-v0
   motions: walk

@@ -1,4 +1,4 @@
-# One policy for a whole motion library, in an hour on two cores. Add yours to env.motions.
+# One policy for a whole motion library. Add yours to env.motions.
 env:
   id: simgym/HumanoidTrack-v0
   motions: builtin
