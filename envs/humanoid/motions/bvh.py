@@ -40,6 +40,8 @@ class Bvh:
     frames: Array
     """[frames, channels]"""
     frame_time: float
+    up: str | None = None
+    """The axis that is up, if the format's maker documents one."""
 
     def lineage(self, joint: int) -> list[int]:
         """List the joints from the root down to `joint`."""

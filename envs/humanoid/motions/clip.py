@@ -30,6 +30,8 @@ class Clip:
     """[frames, nq] at `FPS`: pelvis position, wxyz quaternion, and joint angles."""
     warnings: tuple[str, ...] = ()
     """What the robot cannot physically do in this motion."""
+    notes: tuple[str, ...] = ()
+    """What was inferred or assumed about its source."""
 
     @property
     def seconds(self) -> float:
