@@ -27,7 +27,7 @@ def retarget(
     bvh: Bvh, robot: Robot, name: str, source: str, skeleton: SkeletonMap | None = None
 ) -> Clip:
     """Make the robot's version of a capture, starting at the origin and facing +x."""
-    roles = find_roles(bvh, source, skeleton)
+    roles, _ = find_roles(bvh, source, skeleton)
     targets = human_targets(bvh, roles, robot, source, skeleton.up if skeleton else None)
     _require_a_body(targets, source)
     targets, floor_range = plant_feet(targets, robot)

@@ -71,8 +71,10 @@ def builtin_maps() -> dict[str, SkeletonMap]:
     return {path.stem: read_skeleton_map(path) for path in paths}
 
 
-def find_roles(bvh: Bvh, source: str, user_map: SkeletonMap | None = None) -> dict[str, int]:
-    """Find the joint index for each of `ROLES`, by the user's map or else by a built-in one."""
+def find_roles(
+    bvh: Bvh, source: str, user_map: SkeletonMap | None = None
+) -> tuple[dict[str, int], tuple[str, ...]]:
+    """Find the joint index for each of `ROLES`, with notes on what was inferred."""
     names = [_plain(joint.name) for joint in bvh.joints]
     maps = [*([user_map] if user_map else []), *builtin_maps().values()]
     matches = [_match(names, naming) for naming in maps]
@@ -97,7 +99,7 @@ def find_roles(bvh: Bvh, source: str, user_map: SkeletonMap | None = None) -> di
                 f"{source}: {lower} ({bvh.joints[roles[lower]].name}) is not below {upper} "
                 f"({bvh.joints[roles[upper]].name}) in the skeleton. Correct the skeleton map."
             )
-    return roles
+    return roles, ()
 
 
 def _plain(name: str) -> str:
