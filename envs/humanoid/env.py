@@ -119,8 +119,7 @@ class HumanoidTrack(BatchedEnv):
 
     def _load_clips(self) -> list[Clip]:
         settings, robot = self.settings, self.robot
-        hints = settings.skeleton, settings.body_model, settings.csv_fps
-        clips = load_clips(settings.motions, robot, *hints)
+        clips = load_clips(settings.motions, robot, settings.hints(), settings.num_threads)
         if settings.mirror:
             clips += [Clip(f"{clip.name}-mirrored", robot.mirror(clip.qpos)) for clip in clips]
         if settings.variations:

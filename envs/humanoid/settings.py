@@ -16,6 +16,8 @@ from simgym.inputs.names import NameOrPath, holds
 from .model.robot import PHYSICS_DT, Fidelity, robot_files
 from .model.robot_map import builtin_robots
 from .motions.generated import GENERATORS
+from .motions.hints import Hints
+from .motions.skeleton import read_skeleton_map
 from .motions.sources import ALL_BUILTIN, SUFFIXES, expand, is_builtin
 from .motions.table import DEFAULT_FPS
 from .rewards import HumanoidRewards
@@ -84,6 +86,11 @@ class HumanoidSettings(EnvSettings):
                 f"physics=accurate needs a physics_dt of at most {PHYSICS_DT['accurate']}"
             )
         return self
+
+    def hints(self) -> Hints:
+        """Gather what these settings say of the motions' files."""
+        skeleton = read_skeleton_map(self.skeleton) if self.skeleton else None
+        return Hints(skeleton, self.body_model, self.csv_fps)
 
     def files_of(self, key: str) -> Sequence[Path | str]:
         # What there is to say about the files is said when they are loaded.

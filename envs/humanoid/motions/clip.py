@@ -29,7 +29,7 @@ class Clip:
     qpos: Array
     """[frames, nq] at `FPS`: pelvis position, wxyz quaternion, and joint angles."""
     warnings: tuple[str, ...] = ()
-    """What the robot cannot physically do in this motion."""
+    """What suggests a wrong file or option, or needs a scene or a cut, each with its remedy."""
     notes: tuple[str, ...] = ()
     """What was inferred or assumed about its source."""
 
@@ -53,6 +53,7 @@ def save_clip(clip: Clip, robot: Robot, path: Path) -> None:
             joint_names=np.array(robot.joint_names),
             format_version=FORMAT_VERSION,
             warnings=np.array(clip.warnings, dtype=str),
+            notes=np.array(clip.notes, dtype=str),
         )
 
 
@@ -73,7 +74,8 @@ def read_clip(arrays: Arrays, name: str, robot: Robot) -> Clip:
         raise arrays.error(f"qpos has {len(qpos)} frames, and needs {MIN_FRAMES} or more.")
     if np.abs(np.linalg.norm(qpos[:, 3:7], axis=1) - 1).max() > 0.01:
         raise arrays.error("columns 3 to 6 of qpos must be a unit wxyz quaternion.")
-    return Clip(name, np.ascontiguousarray(qpos), tuple(arrays.texts("warnings")))
+    warnings, notes = (tuple(arrays.texts(key)) for key in ("warnings", "notes"))
+    return Clip(name, np.ascontiguousarray(qpos), warnings, notes)
 
 
 def joint_order(names: Sequence[str], robot: Robot, source: object) -> list[int]:

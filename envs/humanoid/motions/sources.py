@@ -18,8 +18,9 @@ from ..model.robot import Robot, load_robot
 from .archives import Arrays
 from .bvh import MAX_BYTES
 from .clip import Clip, read_clip, save_clip
-from .formats import Hints, is_bystander, read_motion
+from .formats import is_bystander, read_motion
 from .generated import GENERATORS, generate
+from .hints import Hints
 from .retarget import retarget
 from .skeleton import read_skeleton_map
 from .table import DEFAULT_FPS
@@ -80,12 +81,11 @@ def _motion_files(folder: Path) -> list[Path]:
 def load_clips(
     motions: Iterable[str | Path],
     robot: Robot,
-    skeleton: Path | None = None,
-    body_model: Path | None = None,
-    csv_fps: float = DEFAULT_FPS,
+    hints: Hints = Hints(),  # noqa: B008
+    threads: int | None = None,
 ) -> list[Clip]:
     """Load the clips of `motions`, with a `SimgymWarning` for what the robot cannot do in them."""
-    hints = Hints(read_skeleton_map(skeleton) if skeleton else None, body_model, csv_fps)
+    hints = hints._replace(csv_fps=hints.csv_fps or hints.fps or DEFAULT_FPS)
     manner, clips = (_retargeter_hash(robot), _hash_hints(hints)), []
     for motion in track(expand(motions), "Loading motions"):
         # A clip is read once, for as long as an env holds it and its file does not change.
