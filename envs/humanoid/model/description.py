@@ -20,7 +20,7 @@ _FREE, _HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
 
 def read_description(path: Path) -> mujoco.MjSpec:
     """Read the robot alone, with a free joint at its root and no actuators."""
-    spec = _parse(path)
+    spec = parse_model(path)
     bodies = spec.worldbody.bodies
     if not spec.joints or not bodies:
         raise UserError(f"{path}: the model has no joints. Name the robot's MJCF or URDF file.")
@@ -42,14 +42,19 @@ def read_description(path: Path) -> mujoco.MjSpec:
 
 def model_files(model: Path) -> list[Path]:
     """List a model's own file, the files that it includes, and its meshes."""
+    meshes = [Path(mesh.file) for mesh in read_description(model).meshes if mesh.file]
+    return [*included_files(model), *dict.fromkeys(meshes)]
+
+
+def included_files(model: Path) -> list[Path]:
+    """List a model's own file, and the files that it includes."""
     parts = [model]
     for part in parts:  # The list grows as includes are found.
         for included in _INCLUDE.findall(decode(read_bytes(part, MAX_BYTES))):
             places = [(folder / included).resolve() for folder in (model.parent, part.parent)]
             if (found := next(filter(Path.is_file, places), None)) and found not in parts:
                 parts.append(found)
-    meshes = [Path(mesh.file) for mesh in read_description(model).meshes if mesh.file]
-    return [*parts, *dict.fromkeys(meshes)]
+    return parts
 
 
 def compile_spec(spec: mujoco.MjSpec, path: Path) -> mujoco.MjModel:
@@ -68,7 +73,8 @@ def _refusal(path: Path, error: ValueError) -> UserError:
     return UserError(f"{path}: MuJoCo cannot load it. {' '.join(str(error).split()):.400}")
 
 
-def _parse(path: Path) -> mujoco.MjSpec:
+def parse_model(path: Path) -> mujoco.MjSpec:
+    """Parse an MJCF or URDF file, and change nothing in it."""
     text = decode(read_bytes(path, MAX_BYTES)).strip()
     if re.search(r"<xacro:\w", text):
         raise UserError(f"{path}: this is a xacro template. Run `xacro` on it, to get its URDF.")
