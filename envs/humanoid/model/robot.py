@@ -19,12 +19,14 @@ from .world import add_sphere, keep_contacts, stand_on_floor
 
 Fidelity = Literal["accurate", "fast"]
 PHYSICS_DT = {"accurate": 0.005, "fast": 0.01}
+G1_LEG = 0.654163752
+"""The built-in G1's `leg_length`, in metres."""
 
 
 class Robot:
-    """A floating pelvis and one hinge for each further link.
+    """A floating root and one hinge for each further link.
 
-    Link 0 is the pelvis, and joint `j` turns link `j + 1`. Pairs are ordered left, right.
+    Link 0 is the root, and joint `j` turns link `j + 1`. Pairs are ordered left, right.
     """
 
     def __init__(self, path: Path) -> None:
@@ -45,7 +47,11 @@ class Robot:
         self.default_pose = self._default_pose().clip(self.lower, self.upper)
 
         self.torso = int(self.links(self.map.torso)[0])
+        """The link that both arms hang from."""
         self.feet = self.links(self.map.foot)
+        legs = [self.tree.path(0, foot) for foot in self.feet]
+        self.pelvis = int(np.intersect1d(*legs).max(initial=0))
+        """The link that both legs hang from. It is the root, unless a waist lies between them."""
         self.hands = self.links(self.map.hand.body)
         self.arm_segments = [
             (self.links(part.body), self._directions(part))
@@ -57,10 +63,12 @@ class Robot:
         straight = self._zero.xanchor
         self.sole_points: Array = points - straight[self.feet, None]
         """[side, point, 3]: centres of the sole's spheres in the foot's frame, heel ones first."""
-        self.hip_points = straight[[self.tree.path(0, foot)[0] for foot in self.feet]]
-        """[side, 3]: where each leg hangs from the pelvis, in line with its foot."""
+        self.hip_points = straight[[self.tree.path(self.pelvis, foot)[0] for foot in self.feet]]
+        """[side, 3]: where each leg hangs, in line with its foot, in the root's frame."""
         self.hip_points[:, 1] = straight[self.feet, 1]
         self.leg_length = float(np.linalg.norm(straight[self.feet[0]] - self.hip_points[0]))
+        self.size = round(self.leg_length / G1_LEG, 6)
+        """The legs' length over the built-in G1's. Lengths that suit the G1 are scaled by it."""
 
     def links(self, pattern: str) -> Array:
         """Find the left and right links that a body's name with "{side}" stands for."""
@@ -166,7 +174,7 @@ class Robot:
         )
         if len(legs[0]) != len(legs[1]) or len(arms[0]) != len(arms[1]):
             raise self._error("the left and right limbs must have as many joints as each other.")
-        if not legs[0] or set(legs[0]) & set(legs[1]):
+        if self.pelvis in self.feet:
             raise self._error(
                 f"each `foot` must end a leg of its own, from {self.link_names[0]!r}. Use {{side}}."
             )
