@@ -1,6 +1,7 @@
-"""SMPL-X and SMPL-H motion, as AMASS stores it, on a built-in skeleton or the user's body model."""
+"""Motion of the SMPL family of bodies, on a built-in skeleton or the user's body model."""
 
 import re
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +15,6 @@ from simgym.utils.arrays import Array
 
 from .archives import Arrays
 from .bvh import Bvh, Joint
-from .conforming import require_duration
 
 MAX_MODEL_BYTES = 2**30
 KINDS = {72: "smpl", 156: "smplh", 165: "smplx"}
@@ -53,6 +53,8 @@ HIPS, KNEES, ANKLES, TOES, SHOULDERS, ELBOWS, WRISTS = (
     for part in ("Hip", "Knee", "Ankle", "Foot", "Shoulder", "Elbow", "Wrist")
 )
 _SIZES = np.linspace(0.75, 1.25, 51)
+_READING = threading.Lock()
+"""A model takes hundreds of MB to read, and several threads may want the same one."""
 
 
 @dataclass(frozen=True)
@@ -80,31 +82,9 @@ def leg_length(offsets: Array) -> float:
     return float(np.linalg.norm(offsets[KNEES + ANKLES], axis=1).sum() / 2)
 
 
-def is_smpl(arrays: Arrays) -> bool:
-    """Tell whether an archive has the keys of an AMASS file."""
-    return "trans" in arrays and ("poses" in arrays or "pose_body" in arrays)
-
-
-def read_smpl(arrays: Arrays, body_model: Path | None = None) -> Smpl:
-    """Read an AMASS file, on `body_model` or else on the built-in skeleton."""
-    trans = arrays.numbers("trans", None, 3)
-    fps, kind = arrays.rate("mocap_frame_rate", "mocap_framerate", "fps"), "smplx"
-    require_duration(len(trans), fps, arrays.source)
-    if "poses" in arrays:
-        poses = arrays.numbers("poses", len(trans), None)
-        if (kind := KINDS.get(poses.shape[1], "")) == "":
-            raise arrays.error(
-                f"a pose has {poses.shape[1]} values. SMPL-X has 165, SMPL-H 156 and SMPL 72."
-            )
-    else:
-        parts = {"root_orient": 3, "pose_body": BODY - 3}
-        poses = np.hstack([arrays.numbers(key, len(trans), size) for key, size in parts.items()])
-    if body_model is None:
-        offsets = OFFSETS * _size_that_slides_least(Smpl.of(trans, poses, fps))
-    else:
-        gender = "".join(arrays.texts("gender")[:1]).lower() or "neutral"
-        offsets = body_offsets(body_model, arrays.numbers("betas", None), kind, gender)
-    return Smpl.of(trans, poses, fps, offsets)
+def average_body(trans: Array, poses: Array, fps: float) -> Array:
+    """Return the offsets [joints, 3] of the built-in skeleton, at the size that suits a motion."""
+    return OFFSETS * _size_that_slides_least(Smpl.of(trans, poses, fps))
 
 
 def _size_that_slides_least(capture: Smpl) -> float:
@@ -131,7 +111,9 @@ def body_offsets(model: Path, betas: Array, kind: str = "smplx", gender: str = "
             "with `pip install 'simgym[smplx]'`, or do without the body model."
         ) from None
     path = find_model(model, kind, gender)
-    template, shapes, regressor = map(torch.from_numpy, _read_model(path, path.stat().st_mtime_ns))
+    with _READING:
+        arrays = _read_model(path, path.stat().st_mtime_ns)
+    template, shapes, regressor = map(torch.from_numpy, arrays)
     if (found := KINDS.get(3 * len(regressor), "an unknown body")) != kind:
         raise UserError(f"{path}: this is a model of {found}, but the motion is of {kind}.")
     count = min(len(betas), shapes.shape[2])
