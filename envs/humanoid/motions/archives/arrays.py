@@ -49,7 +49,7 @@ class Arrays(Mapping[str, Array]):
 
     @staticmethod
     def can_read(data: bytes) -> bool:
-        """Tell whether `data` begins as an npy, a zip archive, a pickle or a compressed one does."""
+        """Tell whether `data` begins as an npy, a zip archive or a pickle, compressed or not."""
         return data.startswith(SIGNATURES)
 
     def __getitem__(self, key: str) -> Array:

@@ -13,7 +13,7 @@ from simgym.utils.arrays import Array
 
 SNIFFED_BYTES = 2**16
 _TITLE_LINES, _FEWEST_COLUMNS = 100, 12
-_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*|,\d+)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _BLANK = re.compile(r'[\s,;"]*')
 _COMMENT = re.compile(r'\s*"?#')
 
@@ -44,10 +44,10 @@ class Cells:
         self._decimal = "." if "." in numbers else ","
 
     def numbers(self, columns: Sequence[int]) -> Array:
-        """Parse these columns into finite values [frames, columns]. The others may hold anything."""
+        """Parse these columns into finite values [frames, columns]. Others may hold anything."""
         values, width = np.empty((len(self.frames), len(columns))), len(self.header or self.first)
         needed = max(columns, default=-1) + 1
-        for row, (number, line) in enumerate(self.frames.items()):
+        for row, line in enumerate(self.frames.values()):
             if not needed <= len(cells := self._split(line)) <= width:
                 raise self.error(
                     row,
@@ -86,13 +86,10 @@ def _first_frame(lines: dict[int, str]) -> tuple[int, str | None]:
     for number, line in islice(lines.items(), _TITLE_LINES):
         for separator in (";", "\t", "|", None, ",") if not _COMMENT.match(line) else ():
             cells = [cell for cell in _split(line[:SNIFFED_BYTES], separator) if cell]
-            counts = cells == [str(column) for column in range(len(cells))]  # pandas's header
-            if (
-                sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= _FEWEST_COLUMNS
-                and not counts
-            ):
-                if separator or ", " not in line:
-                    return number, separator
+            is_long = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= _FEWEST_COLUMNS
+            # pandas heads its columns with their numbers.
+            if is_long and cells != [str(column) for column in range(len(cells))]:
+                return number, separator
     return 0, None
 
 
