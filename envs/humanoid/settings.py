@@ -19,7 +19,6 @@ from .motions.generated import GENERATORS
 from .motions.hints import Hints
 from .motions.skeleton import read_skeleton_map
 from .motions.sources import ALL_BUILTIN, SUFFIXES, expand, is_builtin
-from .motions.table import DEFAULT_FPS
 from .rewards import HumanoidRewards
 from .terminations import HumanoidTerminations
 
@@ -46,7 +45,7 @@ class HumanoidSettings(EnvSettings):
     """A YAML map of joint names, for BVH files whose naming is not recognised."""
     body_model: File | None = None
     """An SMPL-X or SMPL-H model, or a folder of them, for the true shapes of AMASS's bodies."""
-    csv_fps: PositiveFloat = DEFAULT_FPS
+    csv_fps: PositiveFloat | None = None
     """The frames a second of CSV files, which do not state their rate."""
     live: bool = False
     """Whether to follow the frames given to `push_reference`, in place of `motions`."""

@@ -18,15 +18,14 @@ from ..model.robot import Robot, load_robot
 from .archives import Arrays
 from .bvh import MAX_BYTES
 from .clip import Clip, read_clip, save_clip
-from .formats import is_bystander, read_motion
+from .conforming import Poses, conform
+from .formats import SUFFIXES, is_bystander, read_motions
 from .generated import GENERATORS, generate
 from .hints import Hints
 from .retarget import retarget
 from .skeleton import read_skeleton_map
-from .table import DEFAULT_FPS
 
 ALL_BUILTIN = "builtin"
-SUFFIXES = (".bvh", ".npz", ".csv", ".pkl")
 _in_use: WeakValueDictionary[tuple[object, ...], Clip] = WeakValueDictionary()
 
 
@@ -85,7 +84,6 @@ def load_clips(
     threads: int | None = None,
 ) -> list[Clip]:
     """Load the clips of `motions`, with a `SimgymWarning` for what the robot cannot do in them."""
-    hints = hints._replace(csv_fps=hints.csv_fps or hints.fps or DEFAULT_FPS)
     manner, clips = (_retargeter_hash(robot), _hash_hints(hints)), []
     for motion in track(expand(motions), "Loading motions"):
         # A clip is read once, for as long as an env holds it and its file does not change.
@@ -104,7 +102,7 @@ def retarget_files(
     overwrite: bool = False,
     robot_name: str = "g1",
     body_model: Path | None = None,
-    csv_fps: float = DEFAULT_FPS,
+    csv_fps: float | None = None,
 ) -> Iterator[tuple[Path, Clip | UserError]]:
     """Write `out/<stem>.npz` for each motion. A bad file yields its error, and the rest go on."""
     robot = load_robot(robot_name)
@@ -146,7 +144,9 @@ def _load(motion: str | Path, robot: Robot, hints: Hints) -> Clip:
     # The cache only saves time: one that is missing, damaged or read-only is no error.
     with contextlib.suppress(UserError):
         return read_clip(Arrays(read_bytes(cached, MAX_BYTES), cached), motion.stem, robot)
-    found = read_motion(data, motion, robot, hints)
+    found = read_motions(data, motion, robot, hints)[0].motion
+    if isinstance(found, Poses):
+        return conform(found, robot, motion.stem, motion)
     if isinstance(found, Clip):
         return found
     clip = retarget(found, robot, motion.stem, str(motion), hints.skeleton)
