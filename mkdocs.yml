@@ -24,6 +24,7 @@ nav:
   - Tasks:
       - humanoid.md
       - motions.md
+      - motion-formats.md
       - robots.md
       - arm.md
       - driving.md

@@ -78,6 +78,12 @@ def _archive(data, random):
     return file.getvalue()
 
 
+def _array(data, random):
+    content, file = np.load(io.BytesIO(data), allow_pickle=True), io.BytesIO()
+    np.save(file, np.array(damage_tree(content[()], random)))
+    return file.getvalue()
+
+
 def _table(data, random):
     table, file = pq.read_table(io.BytesIO(data)), io.BytesIO()
     index = random.randrange(table.num_columns)
@@ -95,6 +101,7 @@ STRUCTURED = {
     ".json": lambda data, random: json.dumps(damage_tree(json.loads(data), random)).encode(),
     ".yaml": lambda data, random: yaml.dump(damage_tree(yaml.safe_load(data), random)).encode(),
     ".pkl": lambda data, random: pickle.dumps(damage_tree(pickle.loads(data), random)),
+    ".npy": _array,
     ".npz": _archive,
     ".parquet": _table,
 }

@@ -4,8 +4,10 @@ Each function here writes into the working folder, and returns the file with its
 """
 
 import json
+import pickle
 import runpy
 import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +32,9 @@ from tests.conftest import ROOT
 from tests.core.comparison.test_comparison import fake_run
 from tests.envs.driving import recordings
 from tests.envs.humanoid.motions import test_formats as formats
+from tests.envs.humanoid.motions import test_human_formats as humans
+from tests.envs.humanoid.motions import test_tables as tables
+from tests.envs.humanoid.motions.writers import joblib, npy
 
 SAMPLES = {}
 
@@ -80,6 +85,58 @@ def csv():
 @sample
 def amass():
     return motion("walk.npz", synthetic_amass(stride(), load_robot(), 30))
+
+
+def smpl_stride():
+    arrays = synthetic_amass(stride(), load_robot(), 30)
+    return arrays["trans"], arrays["poses"][:, :72]
+
+
+@sample
+def gvhmr():
+    return motion("walk.pt", humans.gvhmr(*smpl_stride()))
+
+
+@sample
+def wham():
+    return motion("walk.joblib", humans.wham(humans.person(*smpl_stride())))
+
+
+@sample
+def aist():
+    return motion("walk.pkl", humans.aist(*smpl_stride()))
+
+
+@sample
+def motion_x():
+    return motion("walk.npy", npy(humans.motion_x(*smpl_stride())))
+
+
+@sample
+def phuma():
+    return motion("walk.npy", formats.phuma(stride().qpos))
+
+
+@sample
+def pbhc():
+    clips = {"a/b": formats.phc(load_robot(), stride().qpos, formats.PBHC)}
+    return motion("walk.pkl", pickle.dumps(clips))
+
+
+@sample
+def compressed():
+    clips = {"a": formats.phc(load_robot(), stride().qpos, without=["dof"])}
+    return motion("walk.joblib", zlib.compress(joblib(clips)))
+
+
+@sample
+def bones_seed():
+    return motion("walk.csv", tables.bones_seed())
+
+
+@sample
+def named_columns():
+    return motion("walk.csv", tables.named("dof_{}", above="# sample_rate: 60\n"))
 
 
 @sample

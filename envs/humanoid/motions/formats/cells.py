@@ -34,12 +34,12 @@ class Cells:
             n: line for n, line in lines.items() if 0 < first <= n and not _COMMENT.match(line)
         }
         """The frames' lines, by their numbers. There are none if the text is no table."""
-        titles = [self._split(line.lstrip("# ")) for line in self.titles]
-        header = max(titles, key=lambda cells: len(set(cells)), default=[])
         sample = [self._split(line) for line in islice(self.frames.values(), _TITLE_LINES)]
-        self.header = header if len(set(header)) >= _FEWEST_COLUMNS else []
         self.first = sample[0] if sample else []
         """The first frame's cells."""
+        titles = [self._split(line.lstrip("# ")) for line in reversed(self.titles)]
+        headers = [cells for cells in titles if len(set(cells)) >= _FEWEST_COLUMNS]
+        self.header = min(headers, key=lambda cells: abs(len(cells) - len(self.first)), default=[])
         numbers = "".join(cell for cells in sample for cell in cells if _NUMBER.fullmatch(cell))
         self._decimal = "." if "." in numbers else ","
 

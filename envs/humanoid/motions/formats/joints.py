@@ -41,10 +41,14 @@ def plain(name: str) -> str:
 
 def layouts(robot: Robot, count: int | None = None) -> list[Layout]:
     """List the orders that `count` unnamed joints may have, beginning with the robot's own."""
-    own = tuple(robot.joint_names)
-    is_g1 = set(G1[:13]) <= set(own) and (set(own) <= set(G1) or set(G1) <= set(own))
-    known = dict.fromkeys([own, *([G1, G1_WITHOUT_WRISTS, G1_23] if is_g1 else [])])
+    others = [G1, G1_WITHOUT_WRISTS, G1_23] if _is_g1(robot) else []
+    known = dict.fromkeys([tuple(robot.joint_names), *others])
     return [layout for layout in known if count in (None, len(layout))]
+
+
+def _is_g1(robot: Robot) -> bool:
+    own = set(robot.joint_names)
+    return own >= set(G1[:13]) and (own <= set(G1) or own >= set(G1))
 
 
 def by_order(
@@ -53,7 +57,10 @@ def by_order(
     """Put unnamed `angles` [frames, any] in the robot's order. `likely` are the layouts that the
     rest of the file points to."""
     if not (options := layouts(robot, count := angles.shape[1])):
-        raise other_robot(count, robot, source)
+        raise UserError(
+            f"{source}: the motion has {count} joints, and the robot {len(robot.joint_names)}. "
+            "Choose its own robot, or retarget the human motion that it came from."
+        )
     options = [layout for layout in options if layout in likely] or options
     if options[0] == tuple(robot.joint_names):
         return angles, ()
@@ -71,14 +78,6 @@ def by_order(
             *readings[0][1],
         )
     return readings[0]
-
-
-def other_robot(count: int, robot: Robot, source: object) -> UserError:
-    """Make the error for a motion whose `count` unnamed joints are not the robot's."""
-    return UserError(
-        f"{source}: the motion has {count} joints, and the robot {len(robot.joint_names)}. "
-        "Choose its own robot, or retarget the human motion that it came from."
-    )
 
 
 def _oddness(angles: Array, robot: Robot) -> float:
@@ -101,8 +100,9 @@ def by_name(
     extra = [name for column, name in enumerate(names) if column not in columns.values()]
     missing = [name for joint, name in enumerate(robot.joint_names) if joint not in columns]
     legs = {link - 1 for foot in robot.feet for link in robot.tree.path(0, foot)}
-    # A version of the robot has more joints or fewer. Both at once is another robot, or a slip.
-    if (missing and extra) or not legs <= set(columns):
+    # A version of a robot has more joints or fewer. Both at once is another robot, or a slip, unless
+    # it is the G1, whose two smaller versions each have joints that the other lacks.
+    if (missing and not set(extra) <= set(G1 if _is_g1(robot) else ())) or not legs <= set(columns):
         raise UserError(
             f"{source}: the joints differ from the robot's. It lacks {_some(missing)}"
             + (f", and has {_some(extra)}" if extra else "")
@@ -110,9 +110,9 @@ def by_name(
         )
     ordered = np.zeros((len(angles), len(robot.joint_names)))
     ordered[:, list(columns)] = angles[:, list(columns.values())]
-    if missing:
-        return ordered, (f"It lacks the robot's {_some(missing)}, which stay at 0.",)
-    return ordered, (f"The robot lacks its {_some(extra)}, which were left out.",) if extra else ()
+    notes = [f"It lacks the robot's {_some(missing)}, which stay at 0."] if missing else []
+    notes += [f"The robot lacks its {_some(extra)}, which were left out."] if extra else []
+    return ordered, tuple(notes)
 
 
 def find_joints(

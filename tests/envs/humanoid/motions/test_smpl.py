@@ -7,10 +7,11 @@ import pytest
 from simgym import UserError, load_policy
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.envs.humanoid.motions import smpl
-from simgym.envs.humanoid.motions.archives import Arrays
+from simgym.envs.humanoid.motions.hints import Hints
 from simgym.envs.humanoid.motions.live import LiveRetargeter
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
+from tests.envs.humanoid.motions.writers import npz, read
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def body_model():
 
 def load(robot, arrays, **hints):
     np.savez("take.npz", **{key: value for key, value in arrays.items() if value is not None})
-    return load_clips(["take.npz"], robot, **hints)[0].qpos
+    return load_clips(["take.npz"], robot, Hints(**hints))[0].qpos
 
 
 def assert_is_the_walk(robot, qpos, walk):
@@ -87,7 +88,7 @@ def test_a_body_model_gives_the_true_size(robot, walk, amass, body_model):
     assert_is_tracked(body_model=body_model)
 
 
-def test_the_joints_are_those_of_the_package(amass, body_model):
+def test_the_joints_are_those_of_the_package(robot, amass, body_model):
     import smplx
     import torch
 
@@ -95,8 +96,7 @@ def test_the_joints_are_those_of_the_package(amass, body_model):
     model = smplx.create(str(body_model), "smplx", use_pca=False)
     model.vertex_joint_selector.extra_joints_idxs[:] = 0
     theirs = model(torch.tensor(betas[None]).float(), pose[:, :3], pose[:, 3:66]).joints[0].detach()
-    np.savez("take.npz", **amass | {"betas": betas})
-    capture = smpl.read_smpl(Arrays(Path("take.npz").read_bytes(), ""), body_model)
+    capture = read(robot, npz(amass | {"betas": betas}), body_model=body_model)[0].motion
     joints = [0, *smpl.KNEES, *smpl.ANKLES, *smpl.WRISTS]
     ours = np.array([capture.world_poses([joint])[joint][0][100] for joint in joints])
     np.testing.assert_allclose(ours - ours[0], theirs[joints] - theirs[0], atol=1e-5)
@@ -105,7 +105,7 @@ def test_the_joints_are_those_of_the_package(amass, body_model):
 def test_the_wrong_model_is_named(robot, amass, body_model):
     file = body_model / "smplx/SMPLX_NEUTRAL.npz"
     for changes, model, message in (
-        ({"gender": "male"}, body_model, "holds no SMPLX_MALE.npz"),
+        ({"gender": "b'male'"}, body_model, "holds no SMPLX_MALE.npz"),
         ({"poses": amass["poses"][:, :156]}, file, "a model of smplx, but the motion is of smplh"),
         ({}, Path("take.npz"), "no body model"),
     ):
