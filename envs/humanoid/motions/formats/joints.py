@@ -65,19 +65,17 @@ def by_order(
     if options[0] == tuple(robot.joint_names):
         return angles, ()
     readings = [by_name(angles, layout, robot, source) for layout in options]
-    readings.sort(key=lambda reading: _oddness(reading[0], robot))
-    if len(readings) > 1 and not np.array_equal(readings[0][0], readings[1][0]):
-        if 2 * _oddness(readings[0][0], robot) + 0.2 > _oddness(readings[1][0], robot):
-            raise UserError(
-                f"{source}: its layout is ambiguous. Its {count} joints may be those of PBHC's G1, "
-                "which has no wrists, or of Unitree's, whose waist only turns. Name them, in a "
-                "header or in an array joint_names."
-            )
-        return readings[0][0], (
-            f"Its {count} joints have no names, and were told by their angles.",
-            *readings[0][1],
+    if len(readings) == 1:
+        return readings[0]
+    oddness = [_oddness(ordered, robot) for ordered, _ in readings]
+    if max(oddness) < 2 * min(oddness) + 0.2 and not np.array_equal(*(one[0] for one in readings)):
+        raise UserError(
+            f"{source}: its layout is ambiguous. Its {count} joints may be those of PBHC's G1, "
+            "which has no wrists, or of Unitree's, whose waist only turns. Name them, in a "
+            "header or in an array joint_names."
         )
-    return readings[0]
+    ordered, notes = readings[int(np.argmin(oddness))]
+    return ordered, (f"Its {count} joints have no names, and were told by their angles.", *notes)
 
 
 def _oddness(angles: Array, robot: Robot) -> float:
@@ -100,8 +98,8 @@ def by_name(
     extra = [name for column, name in enumerate(names) if column not in columns.values()]
     missing = [name for joint, name in enumerate(robot.joint_names) if joint not in columns]
     legs = {link - 1 for foot in robot.feet for link in robot.tree.path(0, foot)}
-    # A version of a robot has more joints or fewer. Both at once is another robot, or a slip, unless
-    # it is the G1, whose two smaller versions each have joints that the other lacks.
+    # A version of a robot has more joints or fewer. Both at once is another robot, or a slip,
+    # but for the G1, whose two smaller versions each have joints that the other lacks.
     if (missing and not set(extra) <= set(G1 if _is_g1(robot) else ())) or not legs <= set(columns):
         raise UserError(
             f"{source}: the joints differ from the robot's. It lacks {_some(missing)}"
@@ -122,10 +120,8 @@ def find_joints(
     list the other columns that are named as joints are."""
     if len(names) > MAX_COLUMNS:
         raise UserError(f"{source}: it is over the limit of {MAX_COLUMNS} columns.")
-    plains, affixes = (
-        list(map(plain, names)),
-        defaultdict[tuple[str, str], list[tuple[int, int]]](list),
-    )
+    plains = list(map(plain, names))
+    affixes: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
     for joint, own in enumerate(robot.joint_names):
         for column, (name, key) in enumerate(zip(names, plains, strict=True)):
             before, found, after = key.partition(plain(own) or own)

@@ -55,6 +55,7 @@ TABLES = {
     "epoch": (named(times=1.7e9 + TIMES, time="timestamp"), 60),
     "savetxt": ("# " + named(), 60),
     "units": (text(UNITS, 1000 * PLACES, np.degrees(EULER), np.degrees(JOINTS)), -30),
+    "axes": (text([*"xyzwxyz", *G1], QPOS), -30),
     "numbered": (text([*ROOT, *(f"joint_{n}" for n in range(29))], QPOS), -30),
     "speeds": (text([*(f"{n}_vel" for n in G1), *ROOT, *SHORT], -JOINTS, QPOS), -30),
     "labels": (named().replace("\n", ",take.bvh\n"), 60),
