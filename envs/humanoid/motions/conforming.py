@@ -7,17 +7,17 @@ import numpy as np
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.hull import Hull
 from ..model.robot import Robot
 from .bvh import FPS_RANGE, MAX_SECONDS
 from .clip import FPS, MIN_FRAMES, Clip
-from .feasibility import find_problems
 from .signals import resample
 from .targets import unit
 
 WXYZ = [3, 0, 1, 2]
 """The columns of an xyzw quaternion, in MuJoCo's order."""
 _RANGE_SLACK, _RARE = 0.2, 0.1
-_ON_THE_FLOOR = 0.005
+_ON_THE_FLOOR, _LYING_ON_THE_FLOOR, _WORTH_SAYING = 0.005, 0.02, 0.04
 
 
 class Poses(NamedTuple):
@@ -69,17 +69,33 @@ def require_duration(frames: int, fps: float, source: object) -> None:
         raise UserError(f"{source}: the motion is over the limit of {MAX_SECONDS} s. Split it.")
 
 
-def conform(poses: Poses, robot: Robot, name: str, source: object) -> Clip:
-    """Resample a robot's motion to the clip rate, and put it on the floor."""
+def conform(poses: Poses, robot: Robot, name: str, source: object, keep_heights: bool) -> Clip:
+    """Resample a robot's motion to the clip rate, keep it within the joints' limits, and put it on
+    the floor unless it should `keep_heights`."""
     poses.check(robot, source)
     qpos = poses.qpos()
     _require_this_layout(qpos, robot, source)
     if poses.fps != FPS:
         qpos = resample(qpos, poses.fps)
         qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
-    floor = np.quantile(robot.sole_heights(qpos).min(axis=1), 0.25)
-    qpos[:, 2] -= floor if abs(floor) > _ON_THE_FLOOR else 0.0
-    return Clip(name, qpos, find_problems(qpos, robot))
+    qpos[:, 7:] = qpos[:, 7:].clip(robot.lower, robot.upper)
+    floor = 0.0 if keep_heights else _floor(qpos, robot)
+    qpos[:, 2] -= floor
+    side = "above" if floor > 0 else "under"
+    note = f"It was {side} the floor, and was put on it. To keep heights, give --scene or env.scene."
+    return Clip(name, qpos, notes=(note,) * bool(abs(floor) > _WORTH_SAYING))
+
+
+def _floor(qpos: Array, robot: Robot) -> float:
+    """Estimate the height of a motion's floor, or return 0 if that is near enough."""
+    soles, lowest = robot.sole_heights(qpos).min(axis=1), Hull.of(robot).heights(qpos).min(axis=1)
+    on_feet = (soles < lowest + 0.01) & (qpos[:, 2] - soles > 0.6 * robot.leg_length)
+    if on_feet.mean() > _RARE:
+        floor = float(np.quantile(soles[on_feet], 0.25))
+        return floor if abs(floor) > _ON_THE_FLOOR else 0.0
+    # Other programs give the body other shapes, and let a hand or a knee dip into the floor.
+    floor = float(np.clip(0, *np.quantile(lowest, [0.25, 0.9])))
+    return floor if abs(floor) > _LYING_ON_THE_FLOOR else 0.0
 
 
 def _require_this_layout(qpos: Array, robot: Robot, source: object) -> None:
@@ -96,7 +112,10 @@ def _require_this_layout(qpos: Array, robot: Robot, source: object) -> None:
     if np.median(np.abs(height)) > 10 * robot.leg_length:
         raise UserError(f"{source}: the pelvis is {np.median(height):.0f} high. Give z in metres.")
     tilted = np.sum(qpos[:, 4:6] ** 2, axis=1) > 0.25  # by over 60 degrees
-    if (tilted & (height > 0.9 * robot.leg_length)).mean() > 0.5:
+    # A handstand or a deep bow is as high and as tilted, but a hand or a foot is on the floor.
+    ends = Hull.of(robot).heights(qpos)[:, [*robot.feet, *robot.hands]]
+    unsupported = np.abs(ends).min(axis=1) > 0.1 * robot.leg_length
+    if (tilted & unsupported & (height > 0.9 * robot.leg_length)).mean() > 0.5:
         raise UserError(
             f"{source}: its layout is ambiguous. The pelvis is at standing height, but tipped "
             "over. Check that z is up, and whether the format's quaternions are xyzw or wxyz."

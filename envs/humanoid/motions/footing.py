@@ -1,4 +1,4 @@
-"""Find where a motion's feet stand, and plant them there: on the floor, flat, and not sliding."""
+"""Find where a motion's feet stand, and plant them there: on the ground, flat, and not sliding."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from simgym.utils.arrays import Array
 from ..model.robot import Robot
 from .clip import FPS
 from .signals import envelope, fill_gaps, runs, smooth, smoothstep, speed
-from .targets import Targets, transform
+from .targets import Ground, Targets, flat_ground, transform
 
 STANCE_SPEED = 0.25
 """A heel or toe slower than this (m/s), plus a share of the pelvis's speed, may be standing."""
@@ -19,42 +19,54 @@ STANCE_HEIGHT = 0.05
 MIN_FALL = 2.0
 """A pelvis that accelerates downward by less than this, in m/s^2, is not in flight."""
 MAX_SLIDE_CORRECTION = 0.06
+MAX_STEP_ERROR = 0.06
+"""A foot that stands within this many metres of a scene's surface is put on it."""
 SWING_CLEARANCE = 0.025
+TILTED = (0.3, 0.6)
+"""Between these cosines of its tilt, a foot goes from resting on its heel, side or instep, where it
+is left as it is, to standing."""
 MAX_LEG_EXTENSION = 0.988
 """The share of its length to which a leg may stretch. A straight knee is a singularity."""
 
 
-def plant_feet(targets: Targets, robot: Robot) -> tuple[Targets, float]:
-    """Return the planted motion, and how far the capture's floor rose or fell in it, in metres."""
-    soles = sole_points(targets, robot)
-    stance = _find_stance(soles, targets.pelvis_position)
-    targets = replace(targets, foot_rotation=_flatten(targets.foot_rotation, stance))
+def plant_feet(targets: Targets, robot: Robot, scene: Ground | None = None) -> Targets:
+    """Plant a motion's standing feet. Its ground is made level at z = 0, but in a `scene` it keeps
+    its heights, and feet that stand near a surface are put on it."""
+    soles, body = sole_points(targets, robot), targets.body_points
+    body = np.empty((len(soles), 0, 3)) if body is None else body
+    stance, touching = _find_support(soles, body, targets.pelvis_position)
+    if scene:
+        targets, stance = _enter_scene(targets, robot, stance, scene)
+        # A slope tilts the feet that stand on it.
+        level = np.ptp(scene(sole_points(targets, robot)), axis=2) < 0.005
+    upright = _flatten(targets.foot_rotation, stance & level if scene else stance)
+    targets = replace(targets, foot_rotation=upright)
 
     soles = sole_points(targets, robot)
     height = soles[..., 2].min(axis=2) - robot.sole_radius
-    standing = stance[:, 0] | stance[:, 1]
-    floor = smooth(fill_gaps(np.where(stance, height, np.inf).min(axis=1), standing), 0.1)
+    standing, floor = stance[:, 0] | stance[:, 1], np.zeros(len(soles))
+    if not scene:
+        supports = np.where(np.hstack([stance, touching]), np.hstack([height, body[..., 2]]), np.inf)
+        floor = smooth(fill_gaps(supports.min(axis=1), standing | touching.any(axis=1)), 0.1)
     shift = np.zeros_like(targets.foot_position)
     for side in range(2):
-        shift[:, side, :2] = _stop_sliding(soles[:, side], stance[:, side])
-        wanted = _sole_height(height[:, side] - floor, stance[:, side], standing, soles[:, side])
-        shift[:, side, 2] = wanted - height[:, side]
-    planted = replace(
-        targets,
-        pelvis_position=targets.pelvis_position - floor[:, None] * [0, 0, 1],
-        foot_position=targets.foot_position + shift,
-    )
-    return planted, float(np.ptp(floor))
+        sole, stands = soles[:, side], stance[:, side]
+        shift[:, side, :2] = stop_sliding(sole, stands)
+        above = height[:, side] - floor
+        steps = _step_heights(above, stands, sole, scene) if scene else 0.0
+        shift[:, side, 2] = steps + _sole_height(above - steps, stands, standing, sole) - above
+    lowered = targets.shifted(-floor[:, None] * [0, 0, 1])
+    return replace(lowered, foot_position=lowered.foot_position + shift)
 
 
-def bring_within_reach(targets: Targets, robot: Robot) -> Targets:
-    """Lower the pelvis to the feet that are on the floor, and draw in those that are not."""
+def bring_within_reach(targets: Targets, robot: Robot, ground: Ground = flat_ground) -> Targets:
+    """Lower the pelvis to the feet that are on the ground, and draw in those that are not."""
     reach = MAX_LEG_EXTENSION * robot.leg_length
     hips = targets.pelvis_position[:, None] + transform(
         targets.pelvis_rotation[:, None], robot.hip_points
     )
-    legs = targets.foot_position - hips
-    near_floor = 1 - smoothstep(sole_points(targets, robot)[..., 2].min(axis=2), 0.01, 0.06)
+    legs, soles = targets.foot_position - hips, sole_points(targets, robot)
+    near_floor = 1 - smoothstep((soles[..., 2] - ground(soles)).min(axis=2), 0.01, 0.06)
     excess = (np.maximum(overreach(legs, robot), 0) * near_floor).max(axis=1)
     drop = envelope(excess, 0.12)[:, None] * [0, 0, 1]
     legs = legs + drop[:, None]
@@ -80,30 +92,63 @@ def sole_points(targets: Targets, robot: Robot) -> Array:
     return points
 
 
-def _find_stance(soles: Array, pelvis: Array) -> Array:
-    """Return whether each foot stands, as bools [frames, side]."""
-    height = soles[..., 2].min(axis=2)
-    is_lower = height.argmin(axis=1)[:, None] == [0, 1]
-    foot_speed = speed(soles).min(axis=2)
-    slow = foot_speed < STANCE_SPEED + 0.25 * speed(pelvis[:, :2])[:, None]
+def _is_slow(speeds: Array, pelvis: Array) -> Array:
+    return np.asarray(speeds < STANCE_SPEED + 0.25 * speed(pelvis[:, :2])[:, None])
+
+
+def _find_support(soles: Array, body: Array, pelvis: Array) -> tuple[Array, Array]:
+    """Return whether each foot stands [frames, side], and whether each of the other parts `body`
+    [frames, parts, 3] rests on the floor."""
+    height = np.hstack([soles[..., 2].min(axis=2), body[..., 2]])
+    is_lowest = height.argmin(axis=1)[:, None] == np.arange(height.shape[1])
+    speeds = np.hstack([speed(soles).min(axis=2), speed(body)])
+    slow = _is_slow(speeds, pelvis)
     # Feet are also slow at the top of a jump, so the floor is a median. It is a running one,
     # since a capture's floor is seldom level.
-    floor, resting = height.min(axis=1), (slow & is_lower).any(axis=1)
+    floor, resting = height.min(axis=1), (slow & is_lowest).any(axis=1)
     if resting.any():
         floor[resting] = ndimage.median_filter(floor[resting], 51, mode="reflect")
         floor = fill_gaps(floor, resting)
     else:
         floor[:] = np.quantile(floor, 0.1)
     above = height - floor[:, None]
-    stance = slow & (above < STANCE_HEIGHT)
+    support = slow & (above < STANCE_HEIGHT)
 
-    # A pelvis that is not falling is being carried, even if the foot under it slides or bounces.
+    # A pelvis that is not falling is being carried, even if what is under it slides or rolls.
     acceleration = np.pad(np.diff(smooth(pelvis[:, 2], 0.03), 2)[1:-1], 2, "edge") * FPS**2
-    unexplained = (acceleration > -MIN_FALL) & ~stance.any(axis=1)
-    not_swinging = foot_speed < 5 * STANCE_SPEED
-    stance |= unexplained[:, None] & is_lower & not_swinging & (above < 2.5 * STANCE_HEIGHT)
-    steady = np.asarray(ndimage.median_filter(stance, (3, 1), mode="nearest"))
-    return steady if steady.any() else np.asarray(height == height.min())
+    unexplained = (acceleration > -MIN_FALL) & ~support.any(axis=1)
+    may_bear = speeds < 5 * STANCE_SPEED
+    may_bear[:, 2:] = True
+    support |= unexplained[:, None] & is_lowest & may_bear & (above < 2.5 * STANCE_HEIGHT)
+    steady = np.asarray(ndimage.median_filter(support, (3, 1), mode="nearest"))
+    steady = steady if steady.any() else np.asarray(height == height.min())
+    return steady[:, :2], steady[:, 2:]
+
+
+def _enter_scene(
+    targets: Targets, robot: Robot, stance: Array, scene: Ground
+) -> tuple[Targets, Array]:
+    """Put the start of a motion on the scene's surface, and find the feet that stand on steps."""
+    soles = sole_points(targets, robot)
+    parts = [soles.reshape(len(soles), -1, 3) - [0, 0, robot.sole_radius], targets.body_points]
+    points = np.hstack([part for part in parts if part is not None])[: FPS // 2]
+    lowest = points[np.arange(len(points)), points[..., 2].argmin(axis=1)]
+    rise = np.median(scene(lowest * [1, 1, 0] + [0, 0, robot.leg_length]) - lowest[:, 2])
+    targets = targets.shifted(np.tile([0, 0, rise], (len(soles), 1)))
+    soles[..., 2] += rise
+    on_a_surface = (soles[..., 2] - scene(soles)).min(axis=2) < MAX_STEP_ERROR
+    still = _is_slow(speed(soles).min(axis=2), targets.pelvis_position)
+    return targets, stance | ndimage.median_filter(on_a_surface & still, (5, 1), mode="nearest")
+
+
+def _step_heights(height: Array, stance: Array, sole: Array, scene: Ground) -> Array:
+    """Return the height [frames] of what a sole stands on, with straight lines between stances."""
+    steps, gap = height.copy(), (sole[..., 2] - scene(sole)).min(axis=1)
+    for span in runs(stance):
+        surface = np.median(sole[span, :, 2].min(axis=1) - gap[span])
+        own = np.median(height[span])
+        steps[span] = surface if abs(own - surface) < MAX_STEP_ERROR else own
+    return fill_gaps(steps, stance) if stance.any() else 0 * steps
 
 
 def _flatten(rotations: Array, stance: Array) -> Array:
@@ -111,14 +156,14 @@ def _flatten(rotations: Array, stance: Array) -> Array:
     foot = Rotation.from_matrix(rotations.reshape(-1, 3, 3))
     heading = Rotation.from_quat(foot.as_quat() * [0, 0, 1, 1] + [0, 0, 0, 1e-12])
     tilt = (heading.inv() * foot).as_rotvec()
-    weight = smooth(stance, 0.04).clip(0, 1).ravel()
+    weight = (smooth(stance, 0.04).clip(0, 1) * smoothstep(rotations[..., 2, 2], *TILTED)).ravel()
     tilt[:, 0] *= 1 - weight
     tilt[:, 1] *= 1 - weight * (1 - smoothstep(np.abs(tilt[:, 1]), 0.05, 0.3))
     return np.asarray((heading * Rotation.from_rotvec(tilt)).as_matrix()).reshape(rotations.shape)
 
 
-def _stop_sliding(sole: Array, stance: Array) -> Array:
-    """Return the shift [frames, 2] that holds still the lowest part of a standing sole."""
+def stop_sliding(sole: Array, stance: Array) -> Array:
+    """Return the shift [frames, 2] that holds still the lowest of points [frames, points, 3]."""
     shift = np.zeros((len(sole), 2))
     if not stance.any():
         return shift

@@ -1,7 +1,7 @@
 """From a captured human to `Targets`.
 
-Skeletons disagree on units, axes and rest pose, so nothing here relies on those. Limbs are read
-from joint positions, and the pelvis and the feet are calibrated from the motion itself.
+Skeletons disagree on units, axes and rest pose. So limbs are read from joint positions, and the
+pelvis, the feet and the hands are calibrated from the motion itself wherever it shows enough.
 """
 
 import numpy as np
@@ -13,90 +13,155 @@ from ..model.robot import Robot
 from ..model.robot_map import SIDES
 from .bvh import Bvh
 from .clip import FPS, MIN_FRAMES
-from .signals import remove_spikes, resample, smooth
-from .skeleton import LIMBS, ROLES
+from .extremities import foot_axes, hand_axes, palm_joint, tip
+from .hints import Hints
+from .signals import SMOOTHING_SECONDS, remove_spikes, resample, smooth
+from .skeleton import LIMBS, ROLES, find_roles
 from .targets import Targets, frame_from, transform, unit
+from .touching import body_points
+from .upright import Sample, find_up, given_up
 
-SMOOTHING_SECONDS = 0.018
-"""A Gaussian of this deviation halves the power at 7 Hz, above which capture is mostly noise."""
 SPIKE_METRES = 0.12
 SPIKE_RADIANS = 0.3
+HAND_SMOOTHING_SECONDS = 0.04
 ARM_SPLAY = 0.25
 """Radians by which a hanging arm is swung outward: the robot's hips are wider than a human's."""
 
 
-def human_targets(
-    bvh: Bvh, roles: dict[str, int], robot: Robot, source: str, up_axis: str | None = None
-) -> Targets:
-    """Scale a capture to the robot's legs, clean it, and resample it to the clip rate."""
-    lineages = zip(*(bvh.lineage(roles[f"{side}_hip"]) for side in SIDES), strict=False)
-    shared = [left for left, right in lineages if left == right]
-    if not shared:
-        raise UserError(f"{source}: the two hips belong to different skeletons.")
-    poses = bvh.world_poses(list(roles.values()))
-    points = np.stack([poses[roles[role]][0] for role in ROLES], axis=1).reshape(-1, 2, 2, 3, 3)
-    bones = np.linalg.norm(np.diff(points, axis=3), axis=-1).mean(axis=0)
-    spans = np.linalg.norm(points[:, :, 0, 0] - points[:, :, 1, 0], axis=-1).mean(axis=0)
-    if min(bones.min(), spans.min()) <= 1e-3 * bones.max():
-        raise UserError(f"{source}: two mapped joints coincide. Check the offsets and the map.")
-    points = points * robot.leg_length / bones[0].sum(axis=1).mean()
+class Human:
+    """A capture that is understood: its limbs are found, and it is upright and a robot's size."""
 
-    first = int(_starts_with_calibration_pose(points))
-    if round((len(points) - first - 1) * bvh.frame_time * FPS) + 1 < MIN_FRAMES:
-        raise UserError(f"{source}: the motion is too short. It needs {(MIN_FRAMES - 1) / FPS} s.")
-    upright = _upright_rotation(points[first:], up_axis)
-    legs, arms = np.moveaxis(transform(upright, points[first:]), 1, 0)  # [frames, side, joint, 3]
+    def __init__(self, bvh: Bvh, robot: Robot, source: str, hints: Hints) -> None:
+        self._bvh, self._robot = bvh, robot
+        roles, self.notes = find_roles(bvh, source, hints.skeleton)
+        self._limbs = np.array([[roles[role] for role in limb] for limb in LIMBS]).reshape(2, 2, 3)
+        lineages = zip(*(bvh.lineage(roles[f"{side}_hip"]) for side in SIDES), strict=False)
+        if not (shared := [left for left, right in lineages if left == right]):
+            raise UserError(f"{source}: the two hips belong to different skeletons.")
+        self._pelvis, self._palms = shared[-1], [palm_joint(bvh, j) for j in self._limbs[1, :, 2]]
+        self._poses = poses = bvh.world_poses([*roles.values(), *self._palms])
+        points = np.stack([poses[roles[role]][0] for role in ROLES], axis=1)
+        limbs = points.reshape(-1, 2, 2, 3, 3)
+        bones = np.linalg.norm(np.diff(limbs, axis=3), axis=-1).mean(axis=0)
+        spans = np.linalg.norm(limbs[:, :, 0, 0] - limbs[:, :, 1, 0], axis=-1).mean(axis=0)
+        if min(bones.min(), spans.min()) <= 1e-3 * bones.max():
+            raise UserError(f"{source}: two mapped joints coincide. Check the offsets and the map.")
+        self._leg = bones[0].sum(axis=1).mean()
+        points /= self._leg
 
-    def rotation(joint: int) -> Array:
-        rotated: Array = upright @ poses[joint][1][first:]
+        self._first = first = int(_starts_with_calibration_pose(points))
+        self.start = first * bvh.frame_time
+        """The seconds of the source that are dropped."""
+        if round((len(points) - first - 1) * bvh.frame_time * FPS) + 1 < MIN_FRAMES:
+            needed = (MIN_FRAMES - 1) / FPS
+            raise UserError(f"{source}: the motion is too short. It needs {needed} s.")
+        self._rest = _rest_axes(bvh, self._limbs)
+        up = self._find_up(points, source, hints)
+        self._upright = frame_from(np.eye(3)[np.abs(up).argmin()], up).T
+        self._points = points[first:] @ self._upright.T
+        """[frames, 12, 3], in leg lengths."""
+
+    def _find_up(self, points: Array, source: str, hints: Hints) -> Array:
+        bvh, first = self._bvh, self._first
+        if given := hints.up or (hints.skeleton and hints.skeleton.up):
+            return given_up(given)
+        feet = [transform(self._poses[j][1], unit(tip(bvh, j))) for j in self._limbs[0, :, 2]]
+        toes = points[:, [2, 5]] + 0.18 * np.stack(feet, axis=1)
+        sample = Sample.of(points[first:], toes[first:], bvh.frame_time)
+        at_rest = None if self._rest is None else self._rest[:, 2]
+        up, notes = find_up(sample, given_up(bvh.up) if bvh.up else at_rest, source)
+        self.notes += notes
+        return up
+
+    def targets(self) -> Targets:
+        """Clean the capture, and resample it to the clip rate."""
+        robot, clean = self._robot, self._clean
+        legs, arms = np.moveaxis(robot.leg_length * self._points.reshape(-1, 2, 2, 3, 3), 1, 0)
+        hips, spike = legs[:, :, 0].mean(axis=1), SPIKE_METRES * robot.size
+        spine = unit(arms[:, :, 0].mean(axis=1) - hips)
+        pelvis_up = _pelvis_up(self._rotation(self._pelvis), spine)
+        pelvis = frame_from(clean(unit(legs[:, 0, 0] - legs[:, 1, 0])), clean(pelvis_up))
+        torso = frame_from(clean(unit(arms[:, 0, 0] - arms[:, 1, 0])), clean(spine))
+        centre = clean(hips, spike)
+        position = centre - transform(pelvis, robot.hip_points.mean(axis=0))
+        robot_hips = position[:, None] + transform(pelvis[:, None], robot.hip_points)
+
+        hands, thumbs = np.stack([self._hand(side) for side in range(2)], axis=2)
+        bones = np.concatenate([clean(unit(np.diff(arms, axis=2))), hands[:, :, None]], axis=2)
+        around = clean(np.stack([legs, arms], axis=1) - hips[:, None, None, None], spike)
+        legs, arms = np.moveaxis(centre[:, None, None, None] + around, 1, 0)
+        return Targets(
+            pelvis_position=position,
+            pelvis_rotation=pelvis,
+            torso_rotation=torso,
+            foot_position=robot_hips + legs[:, :, 2] - legs[:, :, 0],
+            foot_rotation=np.stack([self._foot(side) for side in range(2)], axis=1),
+            arm_directions=splay(unit(bones), torso),
+            thumb_directions=thumbs,
+            body_points=body_points(legs, arms, hands, robot.size),
+        )
+
+    def figure(self) -> tuple[Array, list[int]]:
+        """Return the places [frames, joints, 3] of the body's joints from the middle of the hips,
+        in the frame and at the rate of `targets`, and each joint's parent."""
+        bvh = self._bvh
+        top = max(set(bvh.lineage(self._pelvis)) & set(bvh.lineage(self._limbs[1, 0, 0])))
+        joints = [joint for joint in range(len(bvh.joints)) if top in bvh.lineage(joint)]
+        poses = bvh.world_poses(joints)
+        points = np.stack([poses[joint][0][self._first :] for joint in joints], axis=1)
+        points = points / self._leg @ self._upright.T - self._points[:, None, [0, 3]].mean(axis=2)
+        parents = [-1, *(joints.index(bvh.joints[joint].parent) for joint in joints[1:])]
+        return resample(self._robot.leg_length * points, 1 / bvh.frame_time), parents
+
+    def _rotation(self, joint: int) -> Array:
+        rotated: Array = self._upright @ self._poses[joint][1][self._first :]
         return rotated
 
-    def clean(vectors: Array, tolerance: float = SPIKE_RADIANS) -> Array:
-        return _clean(vectors, tolerance, 1 / bvh.frame_time)
+    def _foot(self, side: int) -> Array:
+        ankle, leg = self._limbs[0, side, 2], self._points[:, 3 * side : 3 * side + 3]
+        toe, floor = tip(self._bvh, ankle), self._points[..., 2].min(axis=1)
+        axes = foot_axes(self._rotation(ankle), leg, toe, floor, self._rest, self._bvh.frame_time)
+        return frame_from(*map(self._clean, axes))
 
-    hips = legs[:, :, 0].mean(axis=1)
-    spine = unit(arms[:, :, 0].mean(axis=1) - hips)
-    pelvis = frame_from(
-        clean(unit(legs[:, 0, 0] - legs[:, 1, 0])), clean(_pelvis_up(rotation(shared[-1]), spine))
-    )
-    torso = frame_from(clean(unit(arms[:, 0, 0] - arms[:, 1, 0])), clean(spine))
-    position = clean(hips, SPIKE_METRES) - transform(pelvis, robot.hip_points.mean(axis=0))
-    robot_hips = position[:, None] + transform(pelvis[:, None], robot.hip_points)
+    def _hand(self, side: int) -> Array:
+        """Return the directions [2, frames, 3] of a hand and of its thumb."""
+        bvh, (_, elbow, wrist), palm = self._bvh, self._limbs[1, side], self._palms[side]
+        bone = tip(bvh, palm)
+        forearm = _rest_place(bvh, wrist) - _rest_place(bvh, elbow)
+        upper_arm = self._rotation(bvh.joints[elbow].parent)
+        arm = self._points[:, 6 + 3 * side : 9 + 3 * side]
+        axes = hand_axes(
+            self._rotation(palm), bone if bone.any() else forearm, upper_arm, arm, self._rest
+        )
+        return unit(np.stack([smooth(self._clean(axis), HAND_SMOOTHING_SECONDS) for axis in axes]))
 
-    feet, hands = [], []
-    for side in range(2):
-        ankle, wrist = roles[LIMBS[side][2]], roles[LIMBS[2 + side][2]]
-        left, up = _foot_axes(rotation(ankle), legs[:, side], _tip(bvh, ankle), bvh.frame_time)
-        feet.append(frame_from(clean(left), clean(up)))
-        forearm = arms[:, side, 2] - arms[:, side, 1]
-        tip = _tip(bvh, wrist)
-        hands.append(transform(rotation(wrist), tip) if tip.any() else forearm)
-    segments = np.concatenate([np.diff(arms, axis=2), np.stack(hands, axis=1)[:, :, None]], axis=2)
-    return Targets(
-        pelvis_position=position,
-        pelvis_rotation=pelvis,
-        torso_rotation=torso,
-        foot_position=robot_hips + clean(legs[:, :, 2] - legs[:, :, 0], SPIKE_METRES),
-        foot_rotation=np.stack(feet, axis=1),
-        arm_directions=splay(unit(clean(unit(segments))), torso),
-    )
+    def _clean(self, vectors: Array, tolerance: float = SPIKE_RADIANS) -> Array:
+        """Remove spikes and jitter from vectors [frames, ..., 3], and resample them to the clip
+        rate."""
+        fps, tracks = 1 / self._bvh.frame_time, vectors.reshape(len(vectors), -1, 3)
+        repaired = remove_spikes(tracks, tolerance, fps).reshape(vectors.shape)
+        return resample(smooth(repaired, SMOOTHING_SECONDS, fps), fps)
 
 
 def _starts_with_calibration_pose(points: Array) -> bool:
     """Tell whether frame 0 is a T-pose or rest pose: the body jumps from it, and then moves on."""
-    start = points[:12].reshape(-1, len(ROLES), 3)
-    steps = np.linalg.norm(np.diff(start, axis=0), axis=-1).max(axis=1)
-    return len(steps) > 1 and bool(steps[0] > max(0.06, 5 * np.median(steps[1:])))
+    steps = np.linalg.norm(np.diff(points[:12], axis=0), axis=-1).max(axis=1)
+    return len(steps) > 1 and bool(steps[0] > max(0.092, 5 * np.median(steps[1:])))
 
 
-def _upright_rotation(points: Array, up_axis: str | None) -> Array:
-    """Return the rotation that takes the file's vertical axis to +z."""
-    if up_axis is None:
-        rise = (points[:, 1, :, 0] - points[:, 0, :, 2]).mean(axis=(0, 1))  # ankles to shoulders
-        up = _nearest_axis(rise)
-    else:
-        up = np.eye(3)["xyz".index(up_axis[-1])] * (-1 if up_axis[0] == "-" else 1)
-    return frame_from(np.roll(np.abs(up), -1), up).T
+def _rest_place(bvh: Bvh, joint: int) -> Array:
+    return np.asarray(np.sum([bvh.joints[above].offset for above in bvh.lineage(joint)], axis=0))
+
+
+def _rest_axes(bvh: Bvh, limbs: Array) -> Array | None:
+    """Return the forward, left and up axes of the rest pose as columns, if it is a standing body's.
+    In many rigs every bone lies along one axis."""
+    legs, arms = np.reshape([_rest_place(bvh, joint) for joint in limbs.ravel()], (2, 2, 3, 3))
+    up = _nearest_axis(spine := unit(arms[:, 0].mean(axis=0) - legs[:, 0].mean(axis=0)))
+    lefts = unit(np.array([legs[0, 0] - legs[1, 0], arms[0, 0] - arms[1, 0]]))
+    rising = np.vstack([spine, *-unit(np.diff(legs, axis=1))]) @ up
+    stands = rising.min() > 0.85 and lefts[0] @ lefts[1] > 0.9 and abs(lefts[0] @ up) < 0.3
+    return frame_from(lefts[0], up) if stands else None
 
 
 def _nearest_axis(vector: Array) -> Array:
@@ -110,44 +175,6 @@ def _pelvis_up(pelvis: Array, spine: Array) -> Array:
     local = unit(transform(pelvis.mT, spine).mean(axis=0))
     axis = _nearest_axis(local)
     return transform(pelvis, axis if axis @ local > np.cos(np.radians(35)) else local)
-
-
-def _tip(bvh: Bvh, joint: int) -> Array:
-    """Find the longest bone that leaves `joint`, in its frame. Bones of no length are looked
-    through."""
-    here, offsets = {joint}, [np.zeros(3)]
-    for index, child in enumerate(bvh.joints):
-        if child.parent in here:
-            offsets.append(child.offset)
-            if not child.offset.any():
-                here.add(index)
-    return max(offsets, key=lambda offset: float(offset @ offset))
-
-
-def _foot_axes(ankle: Array, leg: Array, toe: Array, frame_time: float) -> tuple[Array, Array]:
-    """Estimate the sole's left and up directions [frames, 3], from the frames where the foot is
-    flat."""
-    position = leg[:, 2]
-    toe_position = position + 0.12 * transform(ankle, unit(toe))
-    both = smooth(np.stack([position, toe_position], axis=1), SMOOTHING_SECONDS, 1 / frame_time)
-    speeds = np.linalg.norm(np.gradient(both, frame_time, axis=0), axis=-1)
-    unrest = both[..., 2].sum(axis=1) + 0.1 * speeds.sum(axis=1)
-    flat = unrest <= np.quantile(unrest, 0.02) + 0.015
-    up = unit(np.median(ankle[flat, 2], axis=0))  # the world's z, in the ankle's frame
-    left = np.cross(up, unit(toe))
-    if np.linalg.norm(left) < 0.2:
-        # No toe bone to go by: the foot points the way the knee bends.
-        hinge = np.cross(leg[:, 1] - leg[:, 0], leg[:, 2] - leg[:, 1])
-        left = transform(ankle.mT, hinge).mean(axis=0)
-    return transform(ankle, unit(left)), transform(ankle, up)
-
-
-def _clean(vectors: Array, tolerance: float, fps: float) -> Array:
-    """Remove spikes and jitter from vectors [frames, ..., 3], and resample them to the clip
-    rate."""
-    tracks = np.moveaxis(vectors.reshape(len(vectors), -1, 3), 1, 0)
-    repaired = np.stack([remove_spikes(track, tolerance, fps) for track in tracks], axis=1)
-    return resample(smooth(repaired.reshape(vectors.shape), SMOOTHING_SECONDS, fps), fps)
 
 
 def splay(directions: Array, torso: Array) -> Array:

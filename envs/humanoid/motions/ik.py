@@ -90,25 +90,33 @@ def _solve_frames(chain: _Chain, base: Array, targets: Array, angles: Array, fre
 @kernel
 def _descend(chain: _Chain, targets: Array, angles: Array) -> float:
     """Improve `angles` in place, and return their cost."""
-    count, system = len(angles), chain.system
     cost = 0.0
     for _ in range(_ITERATIONS):
         cost = _linearise(chain, targets, angles)
-        for j in range(count):
-            downhill = system[j, count]
-            at_lower = angles[j] <= chain.lower[j] and downhill < 0
-            if at_lower or (angles[j] >= chain.upper[j] and downhill > 0):
-                system[j, j] += 1e9  # holds the joint, so that the others make up for it
-        _eliminate(system)
-        largest = 0.0
-        for j in range(count):
-            largest = max(largest, abs(system[j, count]))
-        if largest < _TOLERANCE:
+        if not take_step(chain.system, angles, chain.lower, chain.upper, _TOLERANCE):
             break
-        for j in range(count):
-            moved = angles[j] + system[j, count] * min(1.0, _MAX_STEP / largest)
-            angles[j] = min(max(moved, chain.lower[j]), chain.upper[j])
     return cost
+
+
+@kernel
+def take_step(system: Array, values: Array, lower: Array, upper: Array, least: float) -> bool:
+    """Move `values` within their bounds by the solution of the normal equations `system`, which
+    is used up. Return whether they moved: a step with no part over `least` is not taken."""
+    count = len(values)
+    for j in range(count):
+        downhill = system[j, count]
+        if (values[j] <= lower[j] and downhill < 0) or (values[j] >= upper[j] and downhill > 0):
+            system[j, j] += 1e9  # holds the joint, so that the others make up for it
+    _eliminate(system)
+    largest = 0.0
+    for j in range(count):
+        largest = max(largest, abs(system[j, count]))
+    if largest < least:
+        return False
+    for j in range(count):
+        moved = values[j] + system[j, count] * min(1.0, _MAX_STEP / largest)
+        values[j] = min(max(moved, lower[j]), upper[j])
+    return True
 
 
 @kernel
@@ -137,20 +145,22 @@ def _linearise(chain: _Chain, targets: Array, angles: Array) -> float:
             put(columns[j], 0, scale(cross(axis, lever), weight))
         for j in range(depth):
             system[j, count] += dot(vec(columns[j], 0), error)
-            for k in range(depth):
+            for k in range(j, depth):
                 system[j, k] += dot(vec(columns[j], 0), vec(columns[k], 0))
     return cost
 
 
 @kernel
 def _eliminate(system: Array) -> None:
-    """Solve a small positive-definite [A | b] in place, leaving the solution in the last column."""
+    """Solve a small positive-definite [A | b] in place, leaving the solution in the last column.
+    Only the upper triangle is read."""
     count = len(system)
     for pivot in range(count):
-        for row in range(count):
-            if row != pivot:
-                factor = system[row, pivot] / system[pivot, pivot]
-                for column in range(pivot, count + 1):
+        for row in range(pivot + 1, count):
+            if factor := system[pivot, row] / system[pivot, pivot]:  # limbs share few entries
+                for column in range(row, count + 1):
                     system[row, column] -= factor * system[pivot, column]
-    for row in range(count):
+    for row in range(count - 1, -1, -1):
+        for column in range(row + 1, count):
+            system[row, count] -= system[row, column] * system[column, count]
         system[row, count] /= system[row, row]

@@ -12,11 +12,13 @@ from ..model.robot import Robot, load_robot
 from ..onboard.rotations import from_vector, matrix
 from . import smpl
 from .clip import FPS
-from .footing import STANCE_SPEED, SWING_CLEARANCE, overreach
+from .footing import STANCE_SPEED, SWING_CLEARANCE, TILTED, overreach
 from .human import splay
-from .retarget import fit_limbs
+from .limbs import fit_limbs
+from .settling import apply_changes, find_changes
 from .signals import smoothstep
-from .targets import Targets, frame_from, transform, unit
+from .targets import Targets, flat_ground, frame_from, transform, unit
+from .touching import body_points, find_pins
 
 _FROM_Y_UP = np.eye(3)[[2, 0, 1]]
 """Takes SMPL's left, up and forward to forward, left and up."""
@@ -44,7 +46,9 @@ class LiveRetargeter:
         self._offsets = self._scale * offsets
         self._time = self._clock = 0.0
         self._state: tuple[Array, Array, Array] | None = None
-        """The smoothed points and rotations, and the soles."""
+        """The smoothed points and rotations, and the points that may bear the body."""
+        self._change = np.zeros(len(self.robot.joint_names) + 6)
+        """What kept the last pose off the floor, and its limbs apart."""
         self._floor = self._drop = 0.0
         self._slid = np.zeros(2)
 
@@ -65,8 +69,12 @@ class LiveRetargeter:
             points = points + kept * (self._state[0] - points)
             rotations = rotations + kept * (self._state[1] - rotations)
         else:
-            self._state, seconds = None, np.inf
-        return fit_limbs(self._targets(points, rotations, seconds), self.robot, passes=1).ravel()
+            self._state, seconds, self._change = None, np.inf, 0 * self._change
+        robot, targets = self.robot, self._targets(points, rotations, seconds)
+        qpos, floor = fit_limbs(targets, robot, passes=1), np.zeros((1, len(robot.link_names)))
+        pins = find_pins(qpos, robot, targets.body_points, flat_ground)
+        (self._change,) = changes = find_changes(qpos, robot, pins, floor, self._change)
+        return apply_changes(qpos, changes).ravel()
 
     def _pose_human(self, trans: Array, pose: Array) -> tuple[Array, Array]:
         rotations, points = matrix(from_vector(pose.reshape(-1, 3))), np.empty((len(smpl.NAMES), 3))
@@ -86,41 +94,50 @@ class LiveRetargeter:
         robot_hips = position + robot.hip_points @ pelvis.T
         ankles = robot_hips + points[smpl.ANKLES] - hips
         soles = ankles[:, None] + transform(feet[:, None], robot.sole_points)
-        heights = self._sole_heights(soles, points, seconds)
-        self._state = points, rotations, soles
+        legs = points[[smpl.HIPS, smpl.KNEES, smpl.ANKLES]].swapaxes(0, 1)
+        arms = points[[smpl.SHOULDERS, smpl.ELBOWS, smpl.WRISTS]].swapaxes(0, 1)
+        hands = unit(transform(rotations[smpl.WRISTS], self._offsets[smpl.WRISTS]))
+        (body,) = body_points(legs[None], arms[None], hands[None], robot.size)
+        # Each part of the body is treated as a sole whose points coincide.
+        supports = np.vstack([soles, np.broadcast_to(body[:, None], (len(body), *soles.shape[1:]))])
+        heights = self._sole_heights(supports, points, seconds)
+        self._state = points, rotations, supports
 
         swinging = smoothstep(heights, _PLANTED, _SWINGING)
-        feet = _levelled(feet, 1 - swinging)
+        feet = _levelled(feet, (1 - swinging) * smoothstep(feet[:, 2, 2], *TILTED))
         depths = -transform(feet[:, None], robot.sole_points)[..., 2].min(1)
         ankles[:, 2] = self._floor + depths + swinging * heights
         position[2] -= self._sink(ankles - robot_hips, swinging, seconds)
         origin = np.array([*self._slid, self._floor - robot.sole_radius])
 
-        arms = np.diff(points[[smpl.SHOULDERS, smpl.ELBOWS, smpl.WRISTS]], axis=0)
-        hands = transform(rotations[smpl.WRISTS], self._offsets[smpl.WRISTS])
-        directions = splay(unit(np.stack([*arms, hands], axis=1))[None], torso[None])[0]
-        parts = position - origin, pelvis, torso, ankles - origin, feet, directions
-        return Targets(*(part[None] for part in parts))
+        bones = np.hstack([unit(np.diff(arms, axis=1)), hands[:, None]])
+        directions, thumbs = splay(bones[None], torso[None])[0], rotations[smpl.WRISTS, :, 2]
+        parts = position - origin, pelvis, torso, ankles - origin, feet, directions, thumbs
+        return Targets(*(part[None] for part in (*parts, body - origin)))
 
-    def _sole_heights(self, soles: Array, points: Array, seconds: float) -> Array:
-        """Return both soles' heights. Unless the body flies, the lower sole is on the floor, and
-        the other has room to pass."""
-        moves = soles - self._state[2] if self._state else 0 * soles
+    def _sole_heights(self, supports: Array, points: Array, seconds: float) -> Array:
+        """Return both soles' heights. Unless the body flies or rests on other parts, the lower sole
+        is on the floor, and the other has room to pass."""
+        moves = supports - self._state[2] if self._state else 0 * supports
         pace = np.hypot(*(points - self._state[0])[0, :2]) / seconds if self._state else 0.0
+        heights = supports[..., 2].min(1)
+        is_low = (heights < heights.min() + _FLYING) | (np.arange(len(heights)) < 2)
+        moves, heights = moves[is_low], heights[is_low]
         speeds = np.linalg.norm(moves, axis=2) / seconds
-        self._follow_floor(soles, speeds.min() - 0.25 * pace, seconds)
-        heights = soles[..., 2].min(1) - self._floor
-        carried = 1 - smoothstep(heights.min(), _SWINGING, _FLYING)
-        # The body's size is unknown, so it travels only as far as its standing foot pushes it.
+        self._follow_floor(heights.min(), speeds.min() - 0.25 * pace, seconds)
+        heights -= self._floor
+        # The body's size is unknown, so it travels only as far as what it stands on pushes it.
         load = np.exp((speeds.min() - speeds) / 0.05)[..., None]
-        self._slid += carried * np.sum(load * moves[..., :2], (0, 1)) / load.sum()
-        clearance = SWING_CLEARANCE * smoothstep(speeds.min(1) - speeds.min(), 0.3, 1.2)
+        borne = 1 - smoothstep(heights.min(), _SWINGING, _FLYING)
+        self._slid += borne * np.sum(load * moves[..., :2], (0, 1)) / load.sum()
+        heights, carried = heights[:2], 1 - smoothstep(heights[:2].min(), _SWINGING, _FLYING)
+        clearance = SWING_CLEARANCE * smoothstep(speeds[:2].min(1) - speeds.min(), 0.3, 1.2)
         heights = np.maximum(heights - carried * heights.min(), clearance)
         return np.asarray(heights - carried * heights.min())
 
-    def _follow_floor(self, soles: Array, slide: float, seconds: float) -> None:
-        """Move the floor toward the lower sole, whenever that is at rest or below the floor."""
-        if (lowest := soles[..., 2].min()) < self._floor or slide < STANCE_SPEED:
+    def _follow_floor(self, lowest: float, slide: float, seconds: float) -> None:
+        """Move the floor toward the `lowest` point, whenever that is at rest or below the floor."""
+        if lowest < self._floor or slide < STANCE_SPEED:
             seconds /= 10 if lowest > self._floor + _FLYING else 1  # the top of a jump is slow too
             self._floor += (lowest - self._floor) * (1 - np.exp(-seconds / _FLOOR_SECONDS))
 

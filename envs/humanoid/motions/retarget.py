@@ -1,4 +1,6 @@
-"""From `Targets` to joint angles that the robot can reach."""
+"""From a file's motion, a human's or a robot's, to a clip that the robot can follow."""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -6,57 +8,107 @@ from scipy.spatial.transform import Rotation
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.hull import Hull
 from ..model.robot import Robot
+from ..model.scene import read_scene
 from .bvh import Bvh
-from .clip import FPS, Clip
-from .conforming import continuous
-from .feasibility import find_problems
-from .footing import bring_within_reach, plant_feet, sole_points
-from .human import human_targets
-from .ik import Goal, solve_chain
+from .clip import FPS, MIN_FRAMES, Clip
+from .conforming import Poses, conform
+from .footing import bring_within_reach, plant_feet
+from .hints import Hints
+from .human import Human
+from .limbs import fit_limbs, share_bend
+from .settling import SLACK, settle
 from .signals import envelope, limit_rate, speed
-from .skeleton import SkeletonMap, find_roles
-from .targets import Targets, transform
+from .targets import Ground, Targets, flat_ground, transform
+from .touching import find_pins
+from .travel import restore_travel
 
 MAX_PLAUSIBLE_SPEED = 100.0
-_ARM_WEIGHTS = (1.0, 1.0, 0.15)
-"""Upper arm, forearm and hand. Captured hands are noisy, and must not steer the arm."""
+MAX_FLOOR_RANGE = 0.22
+"""Metres at the G1's size. A capture's ground that varies by less is taken to be meant as flat."""
 
 
-def retarget(
-    bvh: Bvh, robot: Robot, name: str, source: str, skeleton: SkeletonMap | None = None
+def make_clip(
+    motion: Clip | Poses | Bvh, robot: Robot, name: str, source: object, hints: Hints
 ) -> Clip:
-    """Make the robot's version of a capture, starting at the origin and facing +x."""
-    roles, _ = find_roles(bvh, source, skeleton)
-    targets = human_targets(bvh, roles, robot, source, skeleton.up if skeleton else None)
-    _require_a_body(targets, source)
-    targets, floor_range = plant_feet(targets, robot)
-    qpos = _start_at_origin(solve_pose(targets, robot))
-    return Clip(name, qpos, find_problems(qpos, robot, floor_range))
+    """Make the robot's clip of the part of a motion that `hints` asks for.
+
+    A human's motion starts at the origin and faces +x. A robot's keeps its place.
+    """
+    if isinstance(motion, Poses):
+        motion = conform(motion, robot, name, source, keep_heights=bool(hints.scene))
+    if isinstance(motion, Clip):
+        span = _span(len(motion.qpos), 0.0, source, hints)
+        return replace(motion, name=name, qpos=motion.qpos[span])
+    human = Human(motion, robot, str(source), hints)
+    targets, _, notes = _place(human, robot, source, hints)
+    if hints.scene:
+        qpos = solve_pose(targets, robot, read_scene(hints.scene).heights)
+    else:
+        qpos = _start_at_origin(solve_pose(targets, robot))
+    return Clip(name, qpos, notes=human.notes + notes)
 
 
-def solve_pose(targets: Targets, robot: Robot) -> Array:
-    """Solve for poses [frames, nq] within the joints' position and speed limits, and above the
-    floor."""
-    qpos = fit_limbs(bring_within_reach(targets, robot), robot)
-    qpos[:, 7:] = limit_rate(qpos[:, 7:], 0.99 * robot.max_speed / FPS)
-    qpos[:, 2] += envelope(np.maximum(-robot.sole_heights(qpos).min(axis=1) - 0.003, 0), 0.04)
+def human_figure(bvh: Bvh, robot: Robot, source: object, hints: Hints) -> tuple[Array, list[int]]:
+    """Return a capture's joints [frames, joints, 3] where its clip has them, and their parents."""
+    human = Human(bvh, robot, str(source), hints)
+    (targets, turn, _), (points, parents) = _place(human, robot, source, hints), human.figure()
+    hips = targets.pelvis_position + transform(targets.pelvis_rotation, robot.hip_points.mean(0))
+    return points[_span(len(points), human.start, source, hints)] @ turn.T + hips[:, None], parents
+
+
+def solve_pose(targets: Targets, robot: Robot, ground: Ground = flat_ground) -> Array:
+    """Solve for poses [frames, nq] within the joints' position and speed limits, with every link
+    above the ground and clear of the other limbs."""
+    hull, qpos = Hull.of(robot), fit_limbs(bring_within_reach(targets, robot, ground), robot)
+    max_step = 0.99 * robot.max_speed / FPS
+    qpos[:, 7:] = limit_rate(qpos[:, 7:], max_step)
+    pins = find_pins(qpos, robot, targets.body_points, ground)
+    qpos = settle(qpos, robot, pins, ground(hull.lowest_points(qpos)))
+    qpos[:, 7:] = limit_rate(qpos[:, 7:], max_step).clip(robot.lower, robot.upper)
+    qpos[:, 2] += envelope(np.maximum(-hull.heights(qpos).min(axis=1) - SLACK, 0), 0.04)
     return qpos
 
 
-def fit_limbs(targets: Targets, robot: Robot, passes: int = 3) -> Array:
-    """Fit poses [frames, nq] within the joints' ranges. Each further pass keeps soles off the
-    floor."""
-    qpos = np.empty((len(targets.pelvis_position), robot.model.nq))
-    qpos[:, :3] = targets.pelvis_position
-    quaternions = Rotation.from_matrix(targets.pelvis_rotation).as_quat(scalar_first=True)
-    qpos[:, 3:7], qpos[:, 7:] = continuous(quaternions), robot.default_pose
-    _solve_legs(qpos, targets, robot, passes)
-    _solve_upper_body(qpos, targets, robot)
-    return qpos
+def _place(
+    human: Human, robot: Robot, source: object, hints: Hints
+) -> tuple[Targets, Array, tuple[str, ...]]:
+    """Cut a capture, move it to the origin and plant it. Also return the turn [3, 3] that made it
+    face +x, and notes on what was changed."""
+    targets = human.targets()
+    span = _span(len(targets.pelvis_position), human.start, source, hints)
+    _require_a_body(targets := targets.frames(span), source)
+    targets, notes = restore_travel(share_bend(targets, robot), robot)
+    start = targets.pelvis_position[:1] * [1, 1, 0]
+    turn = _facing_x(Rotation.from_matrix(targets.pelvis_rotation[0])).as_matrix()
+    targets = targets.shifted(-start).rotated(turn)
+    if hints.scene:
+        return plant_feet(targets, robot, read_scene(hints.scene).heights), turn, notes
+    planted = plant_feet(targets, robot)
+    rise = np.ptp(planted.pelvis_position[:, 2] - targets.pelvis_position[:, 2])
+    if rise > MAX_FLOOR_RANGE * robot.size:
+        notes += (
+            "Its ground rises or falls, and was levelled. To keep steps or a slope, give --scene "
+            "or env.scene.",
+        )
+    return planted, turn, notes
 
 
-def _require_a_body(targets: Targets, source: str) -> None:
+def _span(frames: int, offset: float, source: object, hints: Hints) -> slice:
+    """Return the frames between `hints.start` and `hints.end`. The first is at `offset` seconds."""
+    seconds = offset + (frames - 1) / FPS
+    end = seconds if hints.end is None else min(hints.end, seconds)
+    if not 0 <= hints.start <= end - (MIN_FRAMES - 1.001) / FPS:
+        raise UserError(
+            f"{source}: it lasts {seconds:.2f} s, and a clip needs {(MIN_FRAMES - 1) / FPS} s. "
+            "Choose a --start and an --end within it, in that order."
+        )
+    first = min(max(0, round((hints.start - offset) * FPS)), frames - MIN_FRAMES)
+    return slice(first, max(round((end - offset) * FPS) + 1, first + MIN_FRAMES))
+
+
+def _require_a_body(targets: Targets, source: object) -> None:
     if (speeds := speed(targets.pelvis_position)).max() > MAX_PLAUSIBLE_SPEED:
         raise UserError(
             f"{source}: the pelvis moves at {speeds.max():.0f} m/s at "
@@ -68,44 +120,16 @@ def _require_a_body(targets: Targets, source: str) -> None:
             raise UserError(f"{source}: the poses are not a human body's. Check the skeleton map.")
 
 
-def _solve_legs(qpos: Array, targets: Targets, robot: Robot, passes: int) -> None:
-    soles = sole_points(targets, robot)
-    wanted = soles[..., 2].min(axis=2) - robot.sole_radius
-    for _ in range(passes):
-        for side, foot in enumerate(robot.feet):
-            links = robot.tree.path(0, foot)
-            goals = [
-                Goal(foot, point, soles[:, side, index], is_point=True)
-                for index, point in enumerate(robot.sole_points[side])
-            ]
-            qpos[:, 6 + links] = solve_chain(robot, links, qpos[:, :7], goals, rest_weight=0.01)
-        # An ankle at its limit tilts the sole into the floor: aim that much higher next time.
-        soles[..., 2] += (wanted - robot.sole_heights(qpos)).clip(-0.03, 0.03)[..., None]
-
-
-def _solve_upper_body(qpos: Array, targets: Targets, robot: Robot) -> None:
-    if len(waist := robot.tree.path(0, robot.torso)):
-        goals = [Goal(robot.torso, np.eye(3)[i], targets.torso_rotation[..., i]) for i in (1, 2)]
-        qpos[:, 6 + waist] = solve_chain(robot, waist, qpos[:, :7], goals, rest_weight=0.1)
-
-    # Arms follow the torso: where the waist cannot bend as far, hands still clear the body.
-    torso = np.tile([0.0, 0, 0, 1, 0, 0, 0], (len(qpos), 1))
-    directions = transform(targets.torso_rotation.mT[:, None, None], targets.arm_directions)
-    for side, hand in enumerate(robot.hands):
-        arm = robot.tree.path(robot.torso, hand)
-        goals = [
-            Goal(links[side], axes[side], directions[:, side, i], _ARM_WEIGHTS[i])
-            for i, (links, axes) in enumerate(robot.arm_segments)
-        ]
-        qpos[:, 6 + arm] = solve_chain(robot, arm, torso, goals, rest_weight=0.1)
+def _facing_x(rotation: Rotation) -> Rotation:
+    """Return the turn about the vertical that undoes the heading of `rotation`."""
+    _, _, z, w = rotation.as_quat()
+    return Rotation.from_euler("z", -2 * np.arctan2(z, w))
 
 
 def _start_at_origin(qpos: Array) -> Array:
-    w, _, _, z = qpos[0, 3:7]
-    undo = Rotation.from_euler("z", -2 * np.arctan2(z, w))
-    moved = qpos.copy()
+    rotations = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
+    undo, moved = _facing_x(rotations[0]), qpos.copy()
     moved[:, :3] = undo.apply(qpos[:, :3] - [*qpos[0, :2], 0])
-    rotated = undo * Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
-    moved[:, 3:7] = rotated.as_quat(scalar_first=True)
+    moved[:, 3:7] = (undo * rotations).as_quat(scalar_first=True)
     moved[:, 3:7] *= np.copysign(1, moved[0, 3])
     return moved

@@ -9,6 +9,9 @@ from simgym.utils.arrays import Array
 from ..onboard.transitions import ease
 from .clip import FPS
 
+SMOOTHING_SECONDS = 0.018
+"""A Gaussian of this deviation halves the power at 7 Hz, above which capture is mostly noise."""
+
 
 def smooth(values: Array, seconds: float, fps: float = FPS) -> Array:
     """Blur by a Gaussian of deviation `seconds`, and keep the slope at both ends."""
@@ -42,12 +45,20 @@ def fill_gaps(values: Array, known: Array) -> Array:
     return np.stack(filled, axis=1).reshape(values.shape)
 
 
-def remove_spikes(vectors: Array, tolerance: float, fps: float) -> Array:
-    """Bridge the frames of [frames, 3] that stray from the median of the 0.1 s around them."""
-    window = 2 * max(1, round(0.05 * fps)) + 1
-    medians = [ndimage.median_filter(column, window, mode="mirror") for column in vectors.T]
-    good = np.linalg.norm(vectors - np.stack(medians, axis=1), axis=1) < tolerance
-    return fill_gaps(vectors, good) if good.any() else vectors
+def remove_spikes(tracks: Array, tolerance: float, fps: float) -> Array:
+    """Bridge the frames where one of the points `tracks` [frames, points, 3] strays from the median
+    of the 0.1 s around them."""
+    radius, repaired = max(1, round(0.05 * fps)), tracks.copy()
+    # A point whose whole path through any window is shorter than that cannot stray so far.
+    path = np.cumsum(np.linalg.norm(np.diff(tracks, axis=0, prepend=tracks[:1]), axis=2), axis=0)
+    longest = (path[min(radius, len(path) - 1) :] - path[: max(1, len(path) - radius)]).max(axis=0)
+    for point in np.flatnonzero(longest > tolerance / 2):
+        track = tracks[:, point]
+        medians = [ndimage.median_filter(axis, 2 * radius + 1, mode="mirror") for axis in track.T]
+        good = np.linalg.norm(track - np.stack(medians, axis=1), axis=1) < tolerance
+        if good.any() and not good.all():
+            repaired[:, point] = fill_gaps(track, good)
+    return repaired
 
 
 def limit_rate(values: Array, max_step: Array) -> Array:

@@ -14,8 +14,10 @@ from ..model.kinematics import local_poses, to_world
 from ..model.robot import Robot
 from ..onboard.rotations import mix
 from .clip import FPS, MIN_FRAMES, Clip
+from .limbs import thumb_axes
 from .retarget import solve_pose
 from .targets import Targets, transform
+from .touching import part_points
 
 MAX_FRAMES = 6 * FPS
 REVERSED_SHARE, BORROWED_ARMS_SHARE = 0.2, 0.5
@@ -58,14 +60,14 @@ def _vary(qpos: Array, lent: Array, robot: Robot, random: np.random.Generator) -
         values = random.uniform(-1, 1, (len(knots), len(limits))) * limits
         return np.asarray(CubicSpline(knots, values, bc_type="clamped")(np.arange(len(qpos))))
 
-    waist = 6 + robot.tree.path(0, robot.torso)
+    waist = 6 + np.union1d(robot.tree.path(0, robot.torso), robot.tree.path(0, robot.pelvis))
     arms = 6 + np.concatenate([robot.tree.path(robot.torso, hand) for hand in robot.hands])
-    qpos = qpos.copy()
+    qpos, touching = qpos.copy(), part_points(qpos, robot)
     if random.random() < BORROWED_ARMS_SHARE:
         qpos[:, arms] = np.pad(lent[:, arms], [(0, len(qpos)), (0, 0)], "reflect")[: len(qpos)]
     qpos[:, arms] += wander([ARM_ANGLE] * len(arms))
     qpos[:, waist] += wander([WAIST_ANGLE] * len(waist))
-    targets = _targets_of(qpos, robot)
+    targets = replace(_targets_of(qpos, robot), body_points=touching)
 
     # The feet's changes are constant in the world, so a foot that is planted stays so.
     stride = [*[random.uniform(1 - STRIDE, 1 + STRIDE)] * 2, 1]
@@ -87,14 +89,17 @@ def _targets_of(qpos: Array, robot: Robot) -> Targets:
     """Return the targets that the poses `qpos` meet."""
     poses = local_poses(robot.tree, qpos)
     local = Rotation.from_quat(poses[..., 3:].reshape(-1, 4), scalar_first=True).as_matrix()
-    pelvis = Rotation.from_quat(qpos[:, 3:7], scalar_first=True).as_matrix()
-    rotations = pelvis[:, None] @ local.reshape(len(qpos), -1, 3, 3)
+    root = Rotation.from_quat(qpos[:, 3:7], scalar_first=True).as_matrix()
+    rotations = root[:, None] @ local.reshape(len(qpos), -1, 3, 3)
     directions = [transform(rotations[:, links], axes) for links, axes in robot.arm_segments]
+    straight = robot.tree.mount[robot.tree.path(0, robot.pelvis), :3].sum(axis=0)
+    hanging = to_world(qpos, poses[:, robot.pelvis, :3])
     return Targets(
-        pelvis_position=qpos[:, :3],
-        pelvis_rotation=pelvis,
+        pelvis_position=hanging - transform(rotations[:, robot.pelvis], straight),
+        pelvis_rotation=rotations[:, robot.pelvis],
         torso_rotation=rotations[:, robot.torso],
         foot_position=to_world(qpos[:, None], poses[:, robot.feet, :3]),
         foot_rotation=rotations[:, robot.feet],
         arm_directions=np.stack(directions, axis=2),
+        thumb_directions=transform(rotations[:, robot.hands], thumb_axes(robot)),
     )
