@@ -28,7 +28,8 @@ from ..env import HumanoidTrack
 from ..model.robot import Fidelity, load_robot
 from ..motions.bvh import parse_bvh
 from ..motions.generated import GENERATORS, generate
-from ..motions.retarget import retarget
+from ..motions.hints import Hints
+from ..motions.retarget import make_clip
 from ..motions.synthetic import synthetic_bvh
 
 ENV_ID = "simgym/HumanoidTrack-v0"
@@ -192,7 +193,7 @@ def retargeting(threads: int) -> Metrics:
     robot = load_robot()
     files = [synthetic_bvh(generate(name, robot), robot).encode() for name in GENERATORS]
     start = time.perf_counter()
-    clips = [retarget(parse_bvh(data, "bench"), robot, "bench", "bench") for data in files]
+    clips = [make_clip(parse_bvh(data, ""), robot, "", "", Hints()) for data in files]
     seconds = time.perf_counter() - start
     return {
         "output_frames_per_second": sum(len(clip.qpos) for clip in clips) / seconds,

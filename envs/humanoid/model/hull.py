@@ -148,7 +148,9 @@ def _pairs_apart(hull: Hull, robot: Robot) -> Array:
     for link, parent in enumerate(robot.tree.parent[1:], 1):
         limb[link] = link if link in starts else limb[parent]
     placed, links = np.empty((len(hull.capsules), 9)), hull.capsule_link
-    place_capsules(hull, local_poses(robot.tree, np.r_[[0] * 7, robot.default_pose][None])[0], placed)
+    place_capsules(
+        hull, local_poses(robot.tree, np.r_[[0] * 7, robot.default_pose][None])[0], placed
+    )
     hangs = robot.tree.mount[:, :3]
     near_trunk = {
         link
@@ -174,7 +176,8 @@ def lowest_point(hull: Hull, poses: Array, link: int) -> Vec:
     least, centre = math.inf, (0.0, 0.0, 0.0)
     for index in range(hull.first_sphere[link], hull.first_sphere[link + 1]):
         sphere = hull.spheres[index]
-        if (height := dot(up, vec(sphere, 0)) - sphere[3]) < least:
+        height = dot(up, vec(sphere, 0)) - sphere[3]
+        if height < least:
             least, centre = height, vec(sphere, 0)
     x, y, _ = add(position, rotate(quaternion, centre))
     return x, y, position[2] + least
@@ -223,7 +226,8 @@ def _overlaps(hull: Hull, poses: Array, placed: Array, depths: Array, links: Arr
         place_capsules(hull, poses[frame], placed)
         for pair in range(len(hull.pairs)):
             first, second = hull.pairs[pair]
-            if (depth := overlap(hull, placed, first, second)[0]) > depths[frame]:
+            depth = overlap(hull, placed, first, second)[0]
+            if depth > depths[frame]:
                 depths[frame] = depth
                 links[frame, 0] = hull.capsule_link[first]
                 links[frame, 1] = hull.capsule_link[second]

@@ -82,7 +82,7 @@ def conform(poses: Poses, robot: Robot, name: str, source: object, keep_heights:
     floor = 0.0 if keep_heights else _floor(qpos, robot)
     qpos[:, 2] -= floor
     side = "above" if floor > 0 else "under"
-    note = f"It was {side} the floor, and was put on it. To keep heights, give --scene or env.scene."
+    note = f"It was {side} the floor, and was put on it. To keep that, give --scene or env.scene."
     return Clip(name, qpos, notes=(note,) * bool(abs(floor) > _WORTH_SAYING))
 
 

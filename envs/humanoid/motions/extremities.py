@@ -61,7 +61,7 @@ def foot_axes(
 
 
 def palm_joint(bvh: Bvh, wrist: int) -> int:
-    """Return the joint that carries the palm. Some rigs twist at the wrist, and bend one joint on."""
+    """Find the joint that carries the palm. Some rigs twist at the wrist, and bend one joint on."""
     children = [i for i, joint in enumerate(bvh.joints) if joint.parent == wrist and joint.channels]
     forearm = bvh.joints[wrist].offset
     if not children or not forearm.any() or len(bvh.frames) < 2:

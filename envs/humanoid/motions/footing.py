@@ -46,7 +46,9 @@ def plant_feet(targets: Targets, robot: Robot, scene: Ground | None = None) -> T
     height = soles[..., 2].min(axis=2) - robot.sole_radius
     standing, floor = stance[:, 0] | stance[:, 1], np.zeros(len(soles))
     if not scene:
-        supports = np.where(np.hstack([stance, touching]), np.hstack([height, body[..., 2]]), np.inf)
+        supports = np.where(
+            np.hstack([stance, touching]), np.hstack([height, body[..., 2]]), np.inf
+        )
         floor = smooth(fill_gaps(supports.min(axis=1), standing | touching.any(axis=1)), 0.1)
     shift = np.zeros_like(targets.foot_position)
     for side in range(2):

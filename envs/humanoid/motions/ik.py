@@ -157,7 +157,8 @@ def _eliminate(system: Array) -> None:
     count = len(system)
     for pivot in range(count):
         for row in range(pivot + 1, count):
-            if factor := system[pivot, row] / system[pivot, pivot]:  # limbs share few entries
+            factor = system[pivot, row] / system[pivot, pivot]
+            if factor != 0:  # limbs share few entries
                 for column in range(row, count + 1):
                     system[row, column] -= factor * system[pivot, column]
     for row in range(count - 1, -1, -1):

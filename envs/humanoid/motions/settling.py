@@ -74,7 +74,7 @@ def settle(qpos: Array, robot: Robot, pins: Pins, ground: Array) -> Array:
     """Correct poses [frames, nq]. `ground` [frames, links] is the height that each link must keep.
 
     A first pass goes on from frame to frame, so that a limb stays on its side of another. Its
-    changes are smoothed, which makes a limb give way early, and a second pass mends what that undid.
+    changes are smoothed, so that a limb gives way early, and a second pass mends what that undid.
     """
     changes = find_changes(qpos, robot, pins, ground, np.zeros(len(robot.joint_names) + 6))
     if not changes.any():
@@ -172,11 +172,12 @@ def _start_system(body: _Body, guide: Array, change: Array) -> None:
 
 @kernel
 def _add_contacts(body: _Body, ground: Array) -> bool:
-    """Add a row for each link under the ground and for each overlap. Return whether there is one."""
+    """Add a row for each link under the ground and each overlap. Return whether there is one."""
     hull, touches = body.hull, False
     for link in range(len(ground)):
         point = lowest_point(hull, body.poses, link)
-        if (depth := ground[link] - SLACK - point[2]) > 0:
+        depth = ground[link] - SLACK - point[2]
+        if depth > 0:
             _differentiate(body, link, point, _AXES[2])
             _add_row(body, depth, _GROUND_WEIGHT)
             touches = True
@@ -216,7 +217,8 @@ def _add_pins(body: _Body, pins: Pins, frame: int) -> None:
     for pin in range(len(pins.link)):
         point = _pin_point(body, pins, pin)
         for axis in range(3):
-            if weight := pins.weight[frame, pin, axis]:
+            weight = pins.weight[frame, pin, axis]
+            if weight != 0:
                 _differentiate(body, pins.link[pin], point, _AXES[axis])
                 _add_row(body, pins.target[frame, pin, axis] - point[axis], weight)
 
@@ -241,7 +243,8 @@ def _add_row(body: _Body, error: float, weight: float) -> None:
     """Add `body.row` to the normal equations, and clear it."""
     row, system = body.row, body.system
     for j in range(len(row)):
-        if factor := row[j] * weight * weight:
+        factor = row[j] * weight * weight
+        if factor != 0:
             for k in range(j, len(row)):
                 system[j, k] += factor * row[k]
             system[j, len(row)] += factor * error

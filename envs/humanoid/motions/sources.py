@@ -18,11 +18,10 @@ from ..model.robot import Robot, load_robot
 from .archives import Arrays
 from .bvh import MAX_BYTES
 from .clip import Clip, read_clip, save_clip
-from .conforming import Poses, conform
 from .formats import SUFFIXES, is_bystander, read_motions
 from .generated import GENERATORS, generate
 from .hints import Hints
-from .retarget import retarget
+from .retarget import make_clip
 from .skeleton import read_skeleton_map
 
 ALL_BUILTIN = "builtin"
@@ -145,11 +144,9 @@ def _load(motion: str | Path, robot: Robot, hints: Hints) -> Clip:
     with contextlib.suppress(UserError):
         return read_clip(Arrays(read_bytes(cached, MAX_BYTES), cached), motion.stem, robot)
     found = read_motions(data, motion, robot, hints)[0].motion
-    if isinstance(found, Poses):
-        return conform(found, robot, motion.stem, motion)
     if isinstance(found, Clip):
         return found
-    clip = retarget(found, robot, motion.stem, str(motion), hints.skeleton)
+    clip = make_clip(found, robot, motion.stem, motion, hints)
     with contextlib.suppress(OSError):
         save_clip(clip, robot, cached)
     return clip

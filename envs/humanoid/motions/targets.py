@@ -27,7 +27,7 @@ class Targets:
     arm_directions: Array
     """[frames, side, 3, 3]: unit vectors along the upper arm, the forearm and the hand."""
     thumb_directions: Array | None = None
-    """[frames, side, 3]: unit vectors across the hands, toward the thumbs. They twist the wrists."""
+    """[frames, side, 3]: unit vectors across the hands, toward the thumbs."""
     body_points: Array | None = None
     """[frames, parts, 3]: the lowest points of the hands, the knees, the elbows, the hips and the
     chest. Where one is on the ground, so is that part of the robot."""
@@ -79,7 +79,7 @@ def unit(vectors: Array) -> Array:
 
 
 def across(vectors: Array, axes: Array) -> Array:
-    """Return the unit vectors [..., 3] at right angles to unit `axes` that are nearest `vectors`."""
+    """Return the unit vectors [..., 3] at right angles to unit `axes` and nearest `vectors`."""
     return unit(vectors - axes * np.sum(vectors * axes, axis=-1, keepdims=True))
 
 

@@ -96,7 +96,10 @@ def _pinned_points(robot: Robot) -> tuple[Array, Array]:
         off_middle = np.linalg.norm(places[leg] - (places[leg[0]] + places[foot]) / 2, axis=1)
         knees.append(leg[(off_middle - np.abs(robot.tree.mount[leg, 4]) * robot.size).argmin()])
     shoulders = places[[robot.tree.path(robot.torso, hand)[0] for hand in robot.hands]]
-    trunk = [robot.hip_points.mean(0) - places[robot.pelvis], shoulders.mean(0) - places[robot.torso]]
+    trunk = [
+        robot.hip_points.mean(0) - places[robot.pelvis],
+        shoulders.mean(0) - places[robot.torso],
+    ]
     links = [*robot.hands, *knees, *forearms, robot.pelvis, robot.torso]
     links += robot.feet.repeat(robot.sole_points.shape[1]).tolist()
     local = [*palms, *np.zeros((4, 3)), *trunk, *robot.sole_points.reshape(-1, 3)]

@@ -26,8 +26,8 @@ _FLESH = np.array([*[0.12, 0.06, 0.07] * 2, *[0.09, 0.05, 0.03] * 2, 0.02, 0.02,
 """Each point's share of the mass, and its radius in leg lengths."""
 _SAMPLES, _STEP_SECONDS = 120, 0.1
 _CONVENTION, _HABIT, _STANDING, _AT_ZERO = 2.0, 0.6, 1.2, 0.6
-"""What speaks for a direction, against the costs of `_misfit`: the format or the rest pose names it,
-most files use it, the body stands along it, and the floor is at zero along it."""
+"""What speaks for a direction, against the costs of `_misfit`: the format or the rest pose names
+it, most files use it, the body stands along it, and the floor is at zero along it."""
 _LEAST_LEAD = 0.3
 _LEAST_TILT = np.radians(8)
 
@@ -47,7 +47,9 @@ class Sample(NamedTuple):
         step = min(max(1, round(_STEP_SECONDS / frame_time)), len(roles) - 1)
         some = np.unique(np.linspace(0, len(roles) - 1 - step, _SAMPLES).astype(int))
         points = np.concatenate([roles[[some, some + step]], toes[[some, some + step]]], axis=2)
-        chest, hips = (points[:, :, part].mean(axis=2, keepdims=True) for part in (_SHOULDERS, _HIPS))
+        chest, hips = (
+            points[:, :, part].mean(axis=2, keepdims=True) for part in (_SHOULDERS, _HIPS)
+        )
         now, later = np.concatenate([points, chest + 0.25 * unit(chest - hips)], axis=2)
         return cls(now, np.linalg.norm(later - now, axis=2) / (step * frame_time))
 

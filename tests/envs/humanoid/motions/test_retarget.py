@@ -12,7 +12,8 @@ from simgym.envs.humanoid.motions.bvh import parse_bvh
 from simgym.envs.humanoid.motions.clip import Clip
 from simgym.envs.humanoid.motions.feasibility import find_problems
 from simgym.envs.humanoid.motions.generated import GENERATORS, generate
-from simgym.envs.humanoid.motions.retarget import retarget
+from simgym.envs.humanoid.motions.hints import Hints
+from simgym.envs.humanoid.motions.retarget import make_clip
 from simgym.envs.humanoid.motions.signals import envelope, limit_rate
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from tests.conftest import DATA, needs_data
@@ -31,10 +32,10 @@ def result(robot, capture):
     return solve(capture, robot)
 
 
-def solve(bvh, robot):
+def solve(bvh, robot, **hints):
     if isinstance(bvh, str):
         bvh = parse_bvh(bvh.encode(), "test")
-    return retarget(bvh, robot, "test", "test").qpos
+    return make_clip(bvh, robot, "test", "test", Hints(**hints)).qpos
 
 
 def link_gaps(robot, first, second):
@@ -181,7 +182,7 @@ def test_a_jump_leaves_the_floor(robot):
 )
 def test_what_the_robot_cannot_do_is_warned_of(robot, walk, column, amount, warning):
     text = synthetic_bvh(Clip("hard", shifted(walk.qpos, column, amount)), robot)
-    clip = retarget(parse_bvh(text.encode(), ""), robot, "", "")
+    clip = make_clip(parse_bvh(text.encode(), ""), robot, "", "", Hints())
     assert warning in " ".join(clip.warnings)
     assert robot.sole_heights(clip.qpos).min() > -0.01
 
