@@ -123,12 +123,12 @@ def find_joints(
     plains = list(map(plain, names))
     affixes: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
     for joint, own in enumerate(robot.joint_names):
-        for column, (name, key) in enumerate(zip(names, plains, strict=True)):
-            before, found, after = key.partition(plain(own) or own)
-            is_another = name != own and name in robot.joint_names and key == found
-            if name == own:
-                affixes["", ""].append((joint, column))
-            elif found and not is_another and not NO_POSITION.search(before + after):
+        if own in names:
+            affixes["", ""] += [(joint, column) for column, name in enumerate(names) if name == own]
+        wanted = plain(own) or own
+        for column in (column for column, key in enumerate(plains) if wanted in key):
+            before, _, after = plains[column].partition(wanted)
+            if not (names[column] in robot.joint_names or NO_POSITION.search(before + after)):
                 affixes[before, after].append((joint, column))
     ranks = {
         affix: (len(dict(pairs)), bool(_ANGLE.fullmatch("".join(affix))))
