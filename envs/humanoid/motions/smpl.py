@@ -84,7 +84,7 @@ def leg_length(offsets: Array) -> float:
 
 def average_body(trans: Array, poses: Array, fps: float) -> Array:
     """Return the offsets [joints, 3] of the built-in skeleton, at the size that suits a motion."""
-    return OFFSETS * _size_that_slides_least(Smpl.of(trans, poses, fps))
+    return np.asarray(OFFSETS * _size_that_slides_least(Smpl.of(trans, poses, fps)))
 
 
 def _size_that_slides_least(capture: Smpl) -> float:

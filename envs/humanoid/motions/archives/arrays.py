@@ -117,7 +117,8 @@ class Arrays(Mapping[str, Array]):
         with self._reading(f" in {key:.40}"):  # numpy checks code points only now
             texts = values.ravel().tolist() if values.dtype.kind in "SU" else []
         return [
-            text.decode(errors="replace") if isinstance(text, bytes) else text for text in texts
+            text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+            for text in texts
         ]
 
     def listing(self) -> str:

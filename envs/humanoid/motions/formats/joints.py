@@ -68,7 +68,7 @@ def by_order(
     if len(readings) == 1:
         return readings[0]
     oddness = [_oddness(ordered, robot) for ordered, _ in readings]
-    if max(oddness) < 2 * min(oddness) + 0.2 and not np.array_equal(*(one[0] for one in readings)):
+    if max(oddness) < 2 * min(oddness) + 0.2 and (readings[0][0] != readings[1][0]).any():
         raise UserError(
             f"{source}: its layout is ambiguous. Its {count} joints may be those of PBHC's G1, "
             "which has no wrists, or of Unitree's, whose waist only turns. Name them, in a "

@@ -110,8 +110,8 @@ def _renamed(found: Found, name: str) -> Found:
 
 def _name(stem: str, key: str, taken: set[str]) -> str:
     """Join a file's name and a key, which may be any text, into a file's name that is not taken."""
-    safe = re.sub(r"[^\w-]+", "_", key).encode()[-_MAX_NAME_BYTES:].decode(errors="ignore")
-    name = f"{stem}-{safe.strip('_-') or 'clip'}"
+    safe = re.sub(r"[^\w-]+", "_", key).strip("_-").encode()[-_MAX_NAME_BYTES:]
+    name = f"{stem}-{safe.decode(errors='ignore') or 'clip'}"
     while name.casefold() in taken:
         name += f"-{len(taken) + 1}"
     taken.add(name.casefold())
