@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from simgym.errors import UserError, unknown
+from simgym.files import Made
 from simgym.utils.yaml_text import MAX_DEPTH, parse_yaml
 
 T = TypeVar("T")
@@ -64,6 +65,9 @@ class Config(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
+    kept_settings: ClassVar[tuple[str, ...]] = ()
+    """Those of an env's `file_settings` whose files a run keeps a copy of. The first of each
+    one's `files_of` must be a value for it."""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
@@ -80,7 +84,7 @@ class Config(BaseModel):
         fields = cls.model_fields.items()
         return tuple(key for key, f in fields if _has_path([f.annotation, *f.metadata]))
 
-    def files_of(self, key: str) -> Sequence[Path | str]:
+    def files_of(self, key: str) -> Sequence[Path | str | Made]:
         """Return the paths that one of `file_settings` names. Built-in names stay text."""
         return [Path(name).expanduser() for name in _as_sequence(getattr(self, key)) if name]
 

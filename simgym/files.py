@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -22,6 +22,13 @@ LOCK = ".lock"
 PARTIAL = ".partial-"
 """Begins the name of a file that is still being written."""
 MAX_YAML_BYTES = 2**18
+
+
+class Made(NamedTuple):
+    """A file that simgym derives from the user's, and that so far lies nowhere."""
+
+    name: str
+    data: bytes
 
 
 def cache_folder() -> Path:

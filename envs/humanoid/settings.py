@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from simgym.batched import EnvSettings
 from simgym.config import Absolute, OneOrMore
 from simgym.errors import SimgymWarning
+from simgym.files import Made
 from simgym.inputs.hashes import files_in
 from simgym.inputs.names import NameOrPath, holds
 
@@ -38,6 +39,8 @@ File = Annotated[Path, Absolute(if_exists=True)]
 class HumanoidSettings(EnvSettings):
     """The settings of `simgym/HumanoidTrack-v0`."""
 
+    kept_settings = ("robot",)
+
     motions: OneOrMore[Motion] = Field(("walk",), min_length=1)
     """The motions to follow: files, folders of them, or built-in names. `builtin` stands for all
     of those."""
@@ -54,7 +57,7 @@ class HumanoidSettings(EnvSettings):
     variations: int = Field(0, ge=0, le=10_000)
     """Adds this many random variations of the clips, up to 10,000. Scoring leaves them out."""
     robot: RobotName = "g1"
-    """The robot's built-in name, or the path of its YAML map or of the model beside that."""
+    """The robot's built-in name, or the path of its MJCF or URDF file, or of its YAML map."""
     physics: Fidelity = "accurate"
     """Scores are taken in `accurate`. For training, `fast` has a longer step, and contact only at
     the soles and between the legs."""
@@ -91,7 +94,7 @@ class HumanoidSettings(EnvSettings):
         skeleton = read_skeleton_map(self.skeleton) if self.skeleton else None
         return Hints(skeleton, self.body_model, self.csv_fps)
 
-    def files_of(self, key: str) -> Sequence[Path | str]:
+    def files_of(self, key: str) -> Sequence[Path | str | Made]:
         # What there is to say about the files is said when they are loaded.
         with warnings.catch_warnings(action="ignore", category=SimgymWarning):
             if key == "motions":

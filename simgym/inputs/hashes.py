@@ -11,6 +11,7 @@ from typing import Any
 
 from simgym.config import Config
 from simgym.errors import SimgymWarning, UserError
+from simgym.files import Made
 
 Hashes = dict[str, str]
 """Each file's name and SHA-256, in the order of reading. A built-in name stands for itself."""
@@ -54,14 +55,18 @@ def record(inputs: Mapping[str, Input]) -> Inputs:
     return {key: files for key, files in hashes.items() if files}
 
 
-def hash_files(files: Iterable[Path | str]) -> Hashes:
+def hash_files(files: Iterable[Path | str | Made]) -> Hashes:
     """Hash files and all that folders hold. A built-in name, given as text, stands for itself."""
     hashes: Hashes = {}
     for entry in files:
-        for file in files_in(entry) if isinstance(entry, Path) else [entry]:
-            name = file if isinstance(file, str) else _name(file, Path(entry))
+        if isinstance(entry, Path):
+            found = [(_name(file, entry), _sha256(file)) for file in files_in(entry)]
+        elif isinstance(entry, Made):
+            found = [(entry.name, hashlib.sha256(entry.data).hexdigest())]
+        else:
+            found = [(entry, entry)]
+        for name, digest in found:
             names = (f"{name} ({number})" if number > 1 else name for number in count(1))
-            digest = file if isinstance(file, str) else _sha256(file)
             hashes[next(name for name in names if name not in hashes)] = digest
     return hashes
 

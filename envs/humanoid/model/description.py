@@ -21,23 +21,31 @@ _FREE, _HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
 def read_description(path: Path) -> mujoco.MjSpec:
     """Read the robot alone, with a free joint at its root and no actuators."""
     spec = parse_model(path)
+    for actuator in list(spec.actuators):
+        spec.delete(actuator)
+    _float(isolate(spec, path), path)
+    if left_out := find_meshes(spec, path):
+        message = f"{path}: {len(left_out)} visual meshes, such as {left_out[0]}, are not drawn."
+        warnings.warn(f"{message} They are missing, or not STL or OBJ.", SimgymWarning, 1)
+    return spec
+
+
+def isolate(spec: mujoco.MjSpec, path: Path) -> mujoco.MjsBody:
+    """Delete the robot's surroundings, keyframes and sensors, and return its topmost body."""
     bodies = spec.worldbody.bodies
     if not spec.joints or not bodies:
         raise UserError(f"{path}: the model has no joints. Name the robot's MJCF or URDF file.")
     root = max(bodies, key=lambda body: len(body.find_all("joint")))
+    if len(root.find_all("joint")) > MAX_JOINTS + 1:
+        raise UserError(f"{path}: the robot is over the limit of {MAX_JOINTS} joints.")
     scenery = [*spec.worldbody.geoms, *spec.worldbody.lights, *(b for b in bodies if b is not root)]
-    for kind in ("keys", "sensors", "actuators"):
-        for element in list(getattr(spec, kind)):
-            spec.delete(element)
-    for element in scenery:
+    for element in (*spec.keys, *spec.sensors, *scenery, *spec.hfields):
         spec.delete(element)
     kept = {geom.name for geom in spec.geoms}
     for pair in list(spec.pairs):
         if not {pair.geomname1, pair.geomname2} <= kept:
             spec.delete(pair)
-    _float(root, path)
-    _find_meshes(spec, path)
-    return spec
+    return root
 
 
 def model_files(model: Path) -> list[Path]:
@@ -73,11 +81,17 @@ def _refusal(path: Path, error: ValueError) -> UserError:
     return UserError(f"{path}: MuJoCo cannot load it. {' '.join(str(error).split()):.400}")
 
 
-def parse_model(path: Path) -> mujoco.MjSpec:
-    """Parse an MJCF or URDF file, and change nothing in it."""
+def read_model_text(path: Path) -> str:
+    """Read the text of an MJCF or URDF file."""
     text = decode(read_bytes(path, MAX_BYTES)).strip()
     if re.search(r"<xacro:\w", text):
         raise UserError(f"{path}: this is a xacro template. Run `xacro` on it, to get its URDF.")
+    return text
+
+
+def parse_model(path: Path, text: str | None = None) -> mujoco.MjSpec:
+    """Parse an MJCF or URDF file, or `text` in its place, and change nothing in it."""
+    text = text or read_model_text(path)
     try:
         # Only a file that MuJoCo opens itself can include others.
         spec = (
@@ -98,18 +112,17 @@ def _float(root: mujoco.MjsBody, path: Path) -> None:
     first, *joints = root.find_all("joint")
     if first.type != _FREE:
         raise UserError(f"{path}: the root body {root.name!r} must have a free joint, or none.")
-    if len(joints) > MAX_JOINTS:
-        raise UserError(f"{path}: the robot is over the limit of {MAX_JOINTS} joints.")
     for joint in joints:
         if joint.type != _HINGE or not joint.name:
             raise UserError(
                 f"{path}: the joint {joint.name!r} of {joint.parent.name!r} must be a hinge with a "
-                "name. Make it one, or remove it."
+                "name. Make it one, or give the map `infer: true`, which welds it."
             )
 
 
-def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
-    """Give each mesh its full path. Shapes that are only for show can do without theirs."""
+def find_meshes(spec: mujoco.MjSpec, path: Path) -> list[str]:
+    """Give each mesh its full path. Shapes that are only for show can do without theirs: delete
+    those, and list their files."""
     folder, left_out = path.absolute().parent, []
     for mesh in [mesh for mesh in spec.meshes if mesh.file]:
         name = mesh.name or Path(mesh.file).stem
@@ -127,13 +140,11 @@ def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
                 f"{path}: the collision mesh {mesh.file} is missing, or is no STL or OBJ file. "
                 "Copy the robot's meshes along with its model."
             )
-        left_out.append(mesh.file)
+        left_out += [mesh.file] if users else []
         for element in (*users, mesh):
             spec.delete(element)
     spec.strippath = False
-    if left_out:
-        message = f"{path}: {len(left_out)} visual meshes, such as {left_out[0]}, are not drawn."
-        warnings.warn(f"{message} They are missing, or not STL or OBJ.", SimgymWarning, 1)
+    return left_out
 
 
 def _places(file: str, folder: Path, mesh_folder: str) -> Iterator[Path]:
@@ -144,3 +155,4 @@ def _places(file: str, folder: Path, mesh_folder: str) -> Iterator[Path]:
         for above in (folder, *folder.parents):
             yield from (above / written, above.joinpath(*written.parts[1:]))
     yield from (folder / mesh_folder / written.name, folder / "meshes" / written.name)
+    yield folder.parent / "meshes" / written.name

@@ -1,20 +1,24 @@
 """A humanoid robot: its MuJoCo models, its motors, and which links play which part."""
 
+import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
 import mujoco
 import numpy as np
 
-from simgym.errors import UserError, unknown
+from simgym.errors import SimgymWarning, UserError, unknown
+from simgym.files import Made
+from simgym.output.progress import say
 from simgym.utils.arrays import Array
 
 from . import soles
-from .description import compile_spec, model_files, read_description
+from .description import compile_spec, model_files, parse_model, read_description
+from .inference.inferring import Inferred, infer
 from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
-from .robot_map import Motor, Segment, builtin_robots, find_map, read_map
+from .robot_map import RobotMap, Segment, Sided, builtin_robots, find_map, model_path, read_map
 from .world import add_sphere, keep_contacts, stand_on_floor
 
 Fidelity = Literal["accurate", "fast"]
@@ -29,13 +33,31 @@ class Robot:
     Link 0 is the root, and joint `j` turns link `j + 1`. Pairs are ordered left, right.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.map = read_map(path)
-        self.files = (path, path.parent / Path(self.map.model).expanduser())
-        self.description = read_description(self.files[1])
+    def __init__(self, path: Path, given: RobotMap, inferred: Inferred | None = None) -> None:
+        self.files = (path, model_path(path, given))
+        """The user's map, or the model if it has none, and the model."""
+        self.map = inferred.whole_map() if inferred else given
+        self.description = (
+            parse_model(path, inferred.model) if inferred else read_description(self.files[1])
+        )
         """The robot alone. Copy it before changing it."""
         self.joint_names = [joint.name for joint in self.description.joints[1:]]
-        self._motors = self._assign_motors()
+        try:
+            motors = self.map.motors_of(self.joint_names)
+            angles = self.map.angles_of(self.joint_names)
+        except UserError as error:
+            raise self._error(str(error)) from None
+        if missing := [name for name in self.joint_names if name not in motors]:
+            raise self._error(
+                f"no entry under `motors` matches the joint {missing[0]!r}. Add one, or give the "
+                "map `infer: true`."
+            )
+        self._motors = [motors[name] for name in self.joint_names]
+        bodies = [body.name for body in self.description.bodies]
+        for first, second in self.map.no_contact:
+            for name in {first, second}.difference(bodies):
+                raise self._error(f"no_contact: {unknown('body', name, bodies)}")
+            self.description.add_exclude(bodyname1=first, bodyname2=second)
         values = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
         self.kp, self.kd, self.max_torque, self.max_speed = np.array(values).T.copy()
         self.model = model = self.build_model("accurate")
@@ -44,18 +66,19 @@ class Robot:
         self.link_names = [model.body(body).name for body in model.jnt_bodyid]
         limits = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], [-np.pi, np.pi])
         self.lower, self.upper = limits.T.copy()
-        self.default_pose = self._default_pose().clip(self.lower, self.upper)
+        self.default_pose = np.clip(
+            [angles.get(name, 0.0) for name in self.joint_names], self.lower, self.upper
+        )
 
-        self.torso = int(self.links(self.map.torso)[0])
+        self.torso = int(self.links(self.map.torso or "")[0])
         """The link that both arms hang from."""
-        self.feet = self.links(self.map.foot)
+        self.feet = self.links(self.map.foot or "")
         legs = [self.tree.path(0, foot) for foot in self.feet]
         self.pelvis = int(np.intersect1d(*legs).max(initial=0))
         """The link that both legs hang from. It is the root, unless a waist lies between them."""
-        self.hands = self.links(self.map.hand.body)
+        self.hands = self.links(self.map.segments[-1].body)
         self.arm_segments = [
-            (self.links(part.body), self._directions(part))
-            for part in (self.map.upper_arm, self.map.forearm, self.map.hand)
+            (self.links(part.body), self._directions(part)) for part in self.map.segments
         ]
         """The links of the upper arms, forearms and hands, and the direction [side, 3] of each."""
         self._require_a_humanoid()
@@ -63,16 +86,18 @@ class Robot:
         straight = self._zero.xanchor
         self.sole_points: Array = points - straight[self.feet, None]
         """[side, point, 3]: centres of the sole's spheres in the foot's frame, heel ones first."""
-        self.hip_points = straight[[self.tree.path(self.pelvis, foot)[0] for foot in self.feet]]
+        firsts = [self.tree.path(self.pelvis, foot)[0] for foot in self.feet]
+        self.hip_points = straight[self.links(self.map.hip) if self.map.hip else firsts]
         """[side, 3]: where each leg hangs, in line with its foot, in the root's frame."""
         self.hip_points[:, 1] = straight[self.feet, 1]
-        self.leg_length = float(np.linalg.norm(straight[self.feet[0]] - self.hip_points[0]))
+        at_rest = float(np.linalg.norm(straight[self.feet[0]] - self.hip_points[0]))
+        self.leg_length = self.map.leg_length or at_rest
         self.size = round(self.leg_length / G1_LEG, 6)
         """The legs' length over the built-in G1's. Lengths that suit the G1 are scaled by it."""
 
-    def links(self, pattern: str) -> Array:
-        """Find the left and right links that a body's name with "{side}" stands for."""
-        return np.asarray(self._link_of[self._ids("body", self.map.both(pattern))])
+    def links(self, bodies: Sided) -> Array:
+        """Find the left and right links of two bodies, or of a name with "{side}"."""
+        return np.asarray(self._link_of[self._ids("body", self.map.both(bodies))])
 
     def soles(self, qpos: Array) -> Array:
         """Return `sole_points` in the world, [frames, side, point, 3], for poses [frames, nq]."""
@@ -129,44 +154,12 @@ class Robot:
                 add_sphere(spec.body(body.name), names[-1], point, self.sole_radius)
         return names
 
-    def _default_pose(self) -> Array:
-        pose = np.zeros(len(self.joint_names))
-        for pattern, angle in self.map.default_pose.items():
-            if not any(named := [self.map.matches(name, pattern) for name in self.joint_names]):
-                raise self._error(f"default_pose: {unknown('joint', pattern, self.joint_names)}")
-            if abs(angle) > 2 * np.pi:
-                raise self._error(f"default_pose: {pattern} is {angle:g}. Give it in radians.")
-            pose[named] = angle
-        return pose
-
-    def _assign_motors(self) -> list[Motor]:
-        """Give each joint the first entry that matches it. A pattern that takes no joint is a
-        mistake, which would leave its joints to another motor."""
-        names, motors = self.joint_names, dict[str, Motor]()
-        for motor in self.map.motors:
-            taken = set(motors)
-            for pattern in motor.joints:
-                if not (named := [name for name in names if self.map.matches(name, pattern)]):
-                    raise self._error(
-                        f"motors: {pattern!r} matches no joint. Correct it or remove it. The "
-                        f"joints are {', '.join(names)}."
-                    )
-                if pattern != "*" and taken.issuperset(named):
-                    raise self._error(
-                        f"motors: earlier entries take every joint that {pattern!r} matches. Move "
-                        "its entry up, or remove it."
-                    )
-                motors = dict.fromkeys(named, motor) | motors
-        for name in names:
-            if name not in motors:
-                raise self._error(f"no entry under `motors` matches the joint {name!r}.")
-        return [motors[name] for name in names]
-
     def _directions(self, part: Segment) -> Array:
-        if not (length := np.linalg.norm(part.axis)):
+        axes = np.broadcast_to(part.axis, (2, 3))
+        if not (lengths := np.linalg.norm(axes, axis=1, keepdims=True)).all():
             raise self._error(f"the axis of {part.body} must not be zero.")
         rotations = self._zero.xmat[self._ids("body", self.map.both(part.body))].reshape(2, 3, 3)
-        return np.asarray(rotations @ part.axis / length)
+        return np.asarray((rotations @ axes[..., None])[..., 0] / lengths)
 
     def _require_a_humanoid(self) -> None:
         legs, arms = (
@@ -183,7 +176,7 @@ class Robot:
             places = [chain.index(link) if link in chain else -1 for link in (self.torso, *links)]
             if not 0 <= places[0] < places[1] <= places[2] or arm[-1] in arms[1 - side]:
                 raise self._error("`torso`, `upper_arm`, `forearm` and `hand` must follow in turn.")
-        left, right = self._zero.xanchor[self.feet]
+        left, right = self._zero.xanchor[self.feet] - self._zero.xanchor[legs[0][0]] * [1, 0, 1]
         if not (left[1] > right[1] and -left[2] > 2 * abs(left[0])):
             raise self._error(
                 "with every joint at zero, the robot must stand with x forward, y to its left and "
@@ -231,15 +224,36 @@ class Robot:
 
 def load_robot(name: str | Path = "g1") -> Robot:
     """Load a built-in robot, or the user's own. Simulate on a model from its `build_model`."""
-    return _builtin(name) if name in builtin_robots() else Robot(find_map(str(name)))
+    if name in builtin_robots():
+        return _builtin(name)
+    if (given := read_map(path := find_map(str(name)))).is_whole:
+        return Robot(path, given)
+    inferred = infer(path, given)
+    for guess in inferred.guesses:
+        warnings.warn(f"{path}: {guess}", SimgymWarning, stacklevel=1)
+    return _announced(path, inferred)
 
 
-def robot_files(name: str) -> list[Path]:
-    """List every file that the robot `name` is read from, beginning with its map."""
-    path = find_map(name)
-    return [path, *model_files(path.parent / Path(read_map(path).model).expanduser())]
+def robot_files(name: str) -> list[Path | Made]:
+    """List the files that the robot `name` consists of, beginning with its map. Those of an
+    inferred robot are the result of inference, so that it is the same wherever that is."""
+    if (given := read_map(path := find_map(name))).is_whole:
+        return [path, *model_files(model_path(path, given))]
+    inferred = infer(path, given)
+    return [
+        Made(f"{path.stem}.yaml", inferred.whole_map_text().encode()),
+        Made(inferred.whole_map().model, inferred.model.encode()),
+    ]
+
+
+@lru_cache(4)
+def _announced(path: Path, inferred: Inferred) -> Robot:
+    robot = Robot(path, read_map(path), inferred)
+    if inferred.notes:
+        say(f"{path.name}: {' '.join(inferred.notes)} `simgym robot-map` writes it all to edit.")
+    return robot
 
 
 @cache
 def _builtin(name: str) -> Robot:
-    return Robot(find_map(name))
+    return Robot(path := find_map(name), read_map(path))

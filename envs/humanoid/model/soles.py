@@ -18,7 +18,7 @@ _KIND = mujoco.mjtGeom
 def find_sole(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, outward: float) -> Array:
     """Find the centres [4, 3] of spheres of `RADIUS` at the heel's corners and then the toe's, each
     with the outer one first, in the world. `outward` is the sign of y on the foot's side."""
-    points = np.vstack([_lowest_points(model, data, geom) for geom in geoms])
+    points = np.vstack([lowest_points(model, data, geom) for geom in geoms])
     floor = points[:, 2].min()
     flat = points[points[:, 2] < floor + _FLAT, :2]
     diagonals = np.array(list(product((-1, 1), (outward, -outward)))) / (np.ptp(flat, 0) + 1e-9)
@@ -26,7 +26,7 @@ def find_sole(model: mujoco.MjModel, data: mujoco.MjData, geoms: Array, outward:
     return np.column_stack([corners, np.full(4, floor + RADIUS)])
 
 
-def _lowest_points(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Array:
+def lowest_points(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Array:
     """Return points of a geom's surface in the world, among which are its lowest."""
     kind, size, rotation = model.geom_type[geom], model.geom_size[geom], data.geom_xmat[geom]
     rotation, ends, drop = rotation.reshape(3, 3), np.outer([-1, 1], [0, 0, size[1]]), 0.0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import mujoco
+import numpy as np
 
 from simgym.utils.arrays import Array
 
@@ -30,12 +31,14 @@ def stand_on_floor(robot: mujoco.MjSpec, motors: Sequence[Motor], timestep: floa
     )
     for joint, motor in zip(spec.joints[1:], motors, strict=True):
         joint.armature = joint.armature if motor.armature is None else motor.armature
+        joint.damping[0] = joint.damping[0] if motor.damping is None else motor.damping
+        joint.frictionloss = joint.frictionloss if motor.friction is None else motor.friction
         actuator = spec.add_actuator(
             _PLAIN.default,
             name=joint.name,
             target=joint.name,
             trntype=mujoco.mjtTrn.mjTRN_JOINT,
-            forcerange=[-motor.torque, motor.torque],
+            forcerange=np.multiply([-1, 1], motor.torque or 0),
         )
         actuator.set_to_position(kp=motor.kp, kv=motor.kd)
     return spec

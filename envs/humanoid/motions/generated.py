@@ -1,4 +1,7 @@
-"""Built-in motions, generated from footstep plans and arm curves, so nothing is downloaded."""
+"""Built-in motions, generated from footstep plans and arm curves, so nothing is downloaded.
+
+Lengths and speeds are given for the G1, and scale with the robot.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -58,9 +61,10 @@ def _pulses(start: float, period: float, count: int) -> Array:
 def _stand(robot: Robot) -> Targets:
     still = np.zeros((len(_TIME), 2))
     upright = _rotations(still[:, 0])
-    feet = robot.hip_points * [0, 1, 0] + [-0.015, 0, _ankle_height(robot)]
+    feet = robot.hip_points * [0, 1, 0] + [-0.015 * robot.size, 0, _ankle_height(robot)]
+    root = [0 - robot.hip_points[0, 0], 0, _pelvis_height(robot, 0.975)]
     return Targets(
-        pelvis_position=np.tile([0, 0, _pelvis_height(robot, 0.975)], (len(_TIME), 1)),
+        pelvis_position=np.tile(root, (len(_TIME), 1)),
         pelvis_rotation=upright,
         torso_rotation=upright,
         foot_position=np.tile(feet, (len(_TIME), 1, 1)),
@@ -79,7 +83,9 @@ def _gait(
     arm_swing: float = 0.3,
 ) -> Targets:
     """Step off from standing at a velocity in m/s and rad/s, and come to a stand again."""
-    start = 0.5
+    # As a pendulum's, a longer leg's swing takes longer, by the square root of its length.
+    start, size, slower = 0.5, robot.size, robot.size**0.5
+    forward, left, step_seconds = forward * slower, left * slower, step_seconds * slower
     steps = int((SECONDS - 2 * start) / step_seconds)
     end = start + steps * step_seconds
     pace = smoothstep(_TIME, start, start + 1) * (1 - smoothstep(_TIME, end - 1.3, end - 0.3))
@@ -87,7 +93,7 @@ def _gait(
     path = np.cumsum(transform(_rotations(yaw), pace[:, None] * [forward, left, 0]), axis=0) / FPS
     # Sideways steps start wider, so that the trailing foot does not land on the leading one.
     width = _STANCE_WIDTH * robot.hip_points[0, 1] + abs(left) * step_seconds * pace / 2
-    beside = width[:, None, None] * _SIDE[:, None] * [0, 1, 0] + [-0.015, 0, 0]
+    beside = width[:, None, None] * _SIDE[:, None] * [0, 1, 0] + [-0.015 * size, 0, 0]
     places = path[:, None] + transform(_rotations(yaw)[:, None], beside)
     places = np.concatenate([places, np.tile(yaw[:, None, None], (1, 2, 1))], axis=-1)
 
@@ -100,17 +106,17 @@ def _gait(
         mid_stance = min(round((lift_off + 1.4 * step_seconds) * FPS), len(_TIME) - 1)
         landing = places[mid_stance if step < steps - 2 else -1, side]
         feet[:, side] += smoothstep(phase, 0, 1)[:, None] * (landing - feet[-1, side])
-        feet[:, side, 2] += lift * np.sin(np.pi * phase) ** 2
+        feet[:, side, 2] += size * lift * np.sin(np.pi * phase) ** 2
         in_air[:, side] += (phase > 0) & (phase < 1)
 
     height = _pelvis_height(robot, 0.965)
     load = (1 - in_air)[..., None]
     support = smooth(np.sum(load * feet[..., :2], axis=1) / load.sum(axis=1), 0.03)
     pelvis = np.column_stack([_balance_over(support, height), np.full(len(_TIME), height)])
-    pelvis += transform(_rotations(yaw), np.array([0.015, 0, 0]))
+    pelvis += transform(_rotations(yaw), np.array([0.015 * size - robot.hip_points[0, 0], 0, 0]))
     stepping = smoothstep(_TIME, start, start + 0.5) * (1 - smoothstep(_TIME, end - 0.5, end))
     beat = stepping * np.cos(np.pi * (_TIME - start) / step_seconds + 0.1 * np.pi)
-    torso = _rotations(yaw, 0.08 * forward * pace)
+    torso = _rotations(yaw, 0.08 * forward / slower * pace)
     return Targets(
         pelvis_position=pelvis,
         pelvis_rotation=_rotations(yaw),
@@ -135,7 +141,7 @@ def _squat(robot: Robot) -> Targets:
     both = np.column_stack([depth, depth])
     return replace(
         stand,
-        pelvis_position=stand.pelvis_position + depth[:, None] * [-0.09, 0, -0.23],
+        pelvis_position=stand.pelvis_position + robot.size * depth[:, None] * [-0.09, 0, -0.23],
         pelvis_rotation=_rotations(0 * depth, 0.4 * depth),
         torso_rotation=torso,
         arm_directions=_arms(torso, 1.7 * both - 0.1, 0.55 - 0.3 * both),
@@ -163,7 +169,7 @@ def _punch(robot: Robot) -> Targets:
     swing = 0.5 * guard[:, None] + 1.1 * thrust - 0.1
     return replace(
         stand,
-        pelvis_position=stand.pelvis_position + guard[:, None] * [-0.02, 0, -0.03],
+        pelvis_position=stand.pelvis_position + robot.size * guard[:, None] * [-0.02, 0, -0.03],
         pelvis_rotation=_rotations(0.3 * twist),
         torso_rotation=torso,
         arm_directions=_arms(torso, swing, 0.55 + 1.5 * guard[:, None] - 1.8 * thrust),

@@ -1,0 +1,66 @@
+"""Meshes as small convex hulls, which is all that physics and videos use of them."""
+
+import re
+from pathlib import Path
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
+
+from simgym.errors import UserError
+from simgym.files import read_bytes
+from simgym.utils.arrays import Array
+
+MAX_BYTES = 2**28
+MAX_CORNERS = 80
+_LEAST_VOLUME = 1e-8
+"""In cubic metres. A smaller shape is a sticker or a screw."""
+_VERTEX = re.compile(rb"(?m)^[ \t]*v(?:ertex)?[ \t]+(\S+)[ \t]+(\S+)[ \t]+(\S+)")
+_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("colour", "<u2")])
+_STL_HEADER = 84
+
+
+def corners(points: Array) -> Array:
+    """Return at most `MAX_CORNERS` of `points` [n, 3] that span most of their convex hull. Flat
+    ones give none."""
+    try:
+        # Qhull adds the furthest point of all to its first four, and stops after so many.
+        hull = ConvexHull(points, qhull_options=f"Q9 TA{MAX_CORNERS - 4}")
+    except (QhullError, ValueError):
+        return np.empty((0, 3))
+    return np.asarray(points[hull.vertices])
+
+
+def shrink_meshes(spec: mujoco.MjSpec) -> None:
+    """Put its corners in the place of each mesh's file. MuJoCo would take seconds and hundreds of
+    megabytes to read a maker's meshes, and refuses those that are text or very large."""
+    weighed = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    for mesh in [mesh for mesh in spec.meshes if mesh.file]:
+        users = [geom for geom in spec.geoms if geom.meshname == mesh.name]
+        massive = [geom for geom in users if geom.density and geom.mass != 0]
+        if mesh.file.lower().endswith(".msh") or any(
+            weighed or not geom.parent.explicitinertial for geom in massive
+        ):
+            continue  # its body's mass comes from its true shape
+        points = corners(_vertices(Path(mesh.file))) if users else np.empty((0, 3))
+        if len(points) and ConvexHull(points).volume * abs(mesh.scale.prod()) > _LEAST_VOLUME:
+            mesh.file, mesh.content_type, mesh.uservert = "", "", points.ravel()
+        else:
+            for element in (*users, mesh):
+                spec.delete(element)
+
+
+def _vertices(path: Path) -> Array:
+    """Read the points [n, 3] of an STL or OBJ file."""
+    data = read_bytes(path, MAX_BYTES)
+    count = int.from_bytes(data[_STL_HEADER - 4 : _STL_HEADER], "little")
+    if path.suffix.lower() == ".stl" and len(data) >= _STL_HEADER + count * _TRIANGLE.itemsize:
+        points = np.frombuffer(data, _TRIANGLE, count, _STL_HEADER)["corners"].reshape(-1, 3)
+    else:
+        try:
+            points = np.array(_VERTEX.findall(data), np.float32)
+        except ValueError:
+            points = np.empty(0)
+    if not points.size or not np.isfinite(points).all():
+        raise UserError(f"{path}: the mesh is damaged or cut short. Export or copy it again.")
+    return np.asarray(points, np.float64)

@@ -1,0 +1,48 @@
+"""`simgym robot-map`: what was inferred, as a map to edit."""
+
+import os
+from pathlib import Path
+
+from simgym.errors import UserError
+from simgym.files import check_writable, write_text
+from simgym.utils.yaml_text import dump_yaml
+
+from ..robot_map import MAP_SUFFIXES, find_map, model_path, read_map
+from .inferring import infer
+
+_COMMENTS = {
+    "model": "Written by `simgym robot-map`. Edit any value. What you delete is inferred again.",
+    "forward": "The way that the robot faces, and up, in its root body's frame.",
+    "weld": "The joints that are held still.",
+    "torso": "The parts. Pairs are left, right. An axis points along the arm, in its body's frame.",
+    "motors": (
+        "Units are N m, radians and seconds. Keep (kd + damping) / kp near 0.064 s.\n"
+        "# An action of 1 is worth action_scale * torque / kp radians."
+    ),
+    "default_pose": "A relaxed stance, in radians.",
+    "fast_pairs": "The geoms that still collide under physics=fast. simgym adds these capsules.",
+    "no_contact": "The bodies whose shapes overlap by design.",
+}
+
+
+def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
+    """Write all that is inferred of a model, or of a map's, and return what there is to say."""
+    check_writable(out, overwrite)
+    if out.suffix.lower() not in MAP_SUFFIXES:
+        raise UserError(f"{out}: the name of a map must end in .yaml.")
+    path = find_map(model)
+    if path.resolve() == out.resolve() and Path(model).expanduser().resolve() != out.resolve():
+        path = Path(model).expanduser()  # the map that is to be replaced has no say
+    inferred = infer(path, given := read_map(path))
+    inferred.whole_map()
+    place = model_path(path, given).absolute()
+    if place.anchor == out.resolve().anchor:
+        place = Path(os.path.relpath(place.parent.resolve() / place.name, out.resolve().parent))
+    entries = {"model": place.as_posix(), "infer": True, **inferred.entries}
+    pieces = []
+    for key, value in entries.items():
+        pieces += [f"\n# {_COMMENTS[key]}\n"] if key in _COMMENTS else []
+        # A list beside the entry makes the library write it as a block.
+        pieces.append(dump_yaml({key: value, "end": []}).removesuffix("end: []\n"))
+    write_text(out, "".join(pieces).lstrip(), overwrite)
+    return [*inferred.notes, *inferred.guesses]
