@@ -15,7 +15,8 @@ SNIFFED_BYTES = 2**16
 _TITLE_LINES, _FEWEST_COLUMNS = 100, 12
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*|,\d+)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _BLANK = re.compile(r'[\s,;"]*')
-_COMMENT = re.compile(r'\s*"?#')
+_COMMENT = re.compile(r'\s*"?#(?!N/A|[A-Z/0]+[!?]|#+[,;\t])')
+"""A spreadsheet's failed cell, such as #DIV/0!, begins no comment."""
 
 
 class Cells:
@@ -37,7 +38,7 @@ class Cells:
         sample = [self._split(line) for line in islice(self.frames.values(), _TITLE_LINES)]
         self.first = sample[0] if sample else []
         """The first frame's cells."""
-        titles = [self._split(line.lstrip("# ")) for line in reversed(self.titles)]
+        titles = [_split(line.lstrip("# "), self._separator) for line in reversed(self.titles)]
         headers = [cells for cells in titles if len(set(cells)) >= _FEWEST_COLUMNS]
         self.header = min(headers, key=lambda cells: abs(len(cells) - len(self.first)), default=[])
         numbers = "".join(cell for cells in sample for cell in cells if _NUMBER.fullmatch(cell))
@@ -70,7 +71,10 @@ class Cells:
         return UserError(f"{self.source}, line {list(self.frames)[row]}: {problem}.")
 
     def _split(self, line: str) -> list[str]:
-        return _split(line, self._separator)
+        cells = _split(line, self._separator)
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
 
     def _number(self, cell: str) -> float:
         if self._decimal == "," and "." in cell:
@@ -94,12 +98,9 @@ def _first_frame(lines: dict[int, str]) -> tuple[int, str | None]:
 
 
 def _split(line: str, separator: str | None) -> list[str]:
-    """Split a line into cells, without the empty ones at its end. None stands for any spaces."""
+    """Split a line into cells. None stands for any spaces."""
     if '"' in line and len(line) <= SNIFFED_BYTES:
         cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
     else:
         cells = line.split(separator)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    return [cell.strip() for cell in cells]

@@ -39,7 +39,7 @@ def read_table(data: bytes, source: object, robot: Robot, hints: Hints) -> Found
 
 
 def _is_named(cells: Cells) -> bool:
-    return not all(name.isdecimal() for name in cells.header[1:])
+    return any(name and not name.isdecimal() for name in cells.header[1:])
 
 
 def _unnamed(cells: Cells, robot: Robot, hints: Hints) -> Found:
