@@ -117,9 +117,8 @@ def _rotation_vectors(
             "rotation vectors, or three times as many as matrices."
         )
     matrices = values.reshape(-1, 3, 3)
-    if (np.abs(matrices @ matrices.mT - np.eye(3)) > 0.05).any() or (
-        np.linalg.det(matrices) < 0
-    ).any():
+    askew = np.abs(matrices @ matrices.mT - np.eye(3)) > 0.05
+    if askew.any() or (np.linalg.det(matrices) < 0).any():
         raise arrays.error(f"{key} has the size of rotation matrices, but holds other values.")
     return np.asarray(Rotation.from_matrix(matrices).as_rotvec()).reshape(*lead, size // 3)
 
@@ -133,20 +132,14 @@ def _people(
     require_duration(trans.shape[1], fps, arrays.source)
     if np.median(np.abs(poses[..., 3 : smpl.BODY]).max(axis=2)) > 3 * np.pi:
         raise arrays.error("its joints turn too far. Give rotation vectors in radians.")
-    if betas.size:
-        # A shape may be given for each frame, for each person, or once.
-        rows = betas.reshape(-1, betas.shape[-1])
-        betas = (
-            rows.reshape(len(trans), -1, rows.shape[1])
-            if len(rows) % len(trans) == 0
-            else rows[None]
-        )
-        betas = np.broadcast_to(betas.mean(axis=1), (len(trans), rows.shape[1]))
     found = []
     for person, parts in enumerate(zip(trans, poses, strict=True)):
         if hints.body_model and betas.size:
+            # A shape is given once, or for each person, or for each of their frames.
+            rows = betas.reshape(-1, betas.shape[-1])
+            shape = np.array_split(rows, len(trans))[person % len(rows)].mean(axis=0)
             kind = smpl.KINDS.get(poses.shape[2], "smplx")
-            offsets = smpl.body_offsets(hints.body_model, betas[person], kind, _gender(arrays))
+            offsets = smpl.body_offsets(hints.body_model, shape, kind, _gender(arrays))
         else:
             offsets = smpl.average_body(*parts, fps)
         motion = replace(smpl.Smpl.of(*parts, fps, offsets), up=maker.up)
