@@ -24,6 +24,7 @@ nav:
   - Tasks:
       - humanoid.md
       - motions.md
+      - skeletons.md
       - motion-formats.md
       - robots.md
       - arm.md

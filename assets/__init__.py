@@ -1,1 +1,1 @@
-"""Robot models and skeleton maps."""
+"""Robot models, trained policies and templates."""

@@ -136,7 +136,7 @@ def test_the_example_of_the_readme_runs():
 def test_the_yaml_examples_are_valid():
     Path("experiment.yaml").write_text(*blocks("experiments.md", "yaml"))
     assert load_experiment("experiment.yaml").trainer.settings["max_minutes"] == 10
-    Path("map.yaml").write_text(*blocks("motions.md", "yaml"))
+    Path("map.yaml").write_text(*blocks("skeletons.md", "yaml"))
     assert read_skeleton_map(Path("map.yaml")).up == "z"
 
 

@@ -45,7 +45,7 @@ class HumanoidSettings(EnvSettings):
     """The motions to follow: files, folders of them, or built-in names. `builtin` stands for all
     of those."""
     skeleton: File | None = None
-    """A YAML map of joint names, for BVH files whose naming is not recognised."""
+    """A YAML map of joint names, for BVH files whose skeleton is not recognised."""
     body_model: File | None = None
     """An SMPL-X or SMPL-H model, or a folder of them, for the true shapes of AMASS's bodies."""
     csv_fps: PositiveFloat | None = None

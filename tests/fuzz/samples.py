@@ -21,7 +21,6 @@ from simgym.datasets import Dataset
 from simgym.envs.driving.env import Drive
 from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
-from simgym.envs.humanoid.motions.skeleton import builtin_maps
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
 from simgym.envs.humanoid.onboard.joints import JointMap
@@ -162,7 +161,9 @@ def clip():
 @sample
 def skeleton_map():
     capture, _ = bvh()
-    names = builtin_maps()["mixamo"].model_dump(mode="json", exclude_none=True)
+    parts = {"hip": "UpLeg", "knee": "Leg", "ankle": "Foot"}
+    parts |= {"shoulder": "Arm", "elbow": "ForeArm", "wrist": "Hand"}
+    names = {f"{s}_{part}": s.title() + parts[part] for s in ("left", "right") for part in parts}
     path = written("map.yaml", yaml.safe_dump(names))
     return path, lambda: load_clips([capture], load_robot(), path)[0].qpos
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from simgym.errors import UserError
 from simgym.files import decode
+from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
 MAX_BYTES = 2**29
@@ -46,48 +47,73 @@ class Bvh:
     def lineage(self, joint: int) -> list[int]:
         """List the joints from the root down to `joint`."""
         line = [joint]
-        while self.joints[line[0]].parent >= 0:
-            line.insert(0, self.joints[line[0]].parent)
-        return line
+        while (parent := self.joints[line[-1]].parent) >= 0:
+            line.append(parent)
+        return line[::-1]
 
     def world_poses(self, wanted: list[int]) -> dict[int, tuple[Array, Array]]:
         """Compute the positions [frames, 3] and rotations [frames, 3, 3] of `wanted` and their
-        ancestors."""
-        poses = {-1: (np.zeros(3), np.eye(3))}
-        for index in sorted({above for joint in wanted for above in self.lineage(joint)}):
-            position, rotation = poses[self.joints[index].parent]
-            offset, local = self._local_pose(self.joints[index])
-            poses[index] = (position + (rotation @ offset[..., None])[..., 0], rotation @ local)
+        ancestors. Do not write to them: joints that move as one share an array."""
+        needed = {-1}
+        for index in wanted:
+            while index not in needed:
+                needed.add(index)
+                index = self.joints[index].parent
+        count = len(self.frames)
+        poses = {-1: (np.zeros((count, 3)), np.tile(np.eye(3), (count, 1, 1)))}
+        for index in sorted(needed)[1:]:
+            joint = self.joints[index]
+            position, rotation = poses[joint.parent]
+            offset, local = self._local_pose(joint) if joint.channels else (joint.offset, None)
+            poses[index] = (
+                position + np.einsum("...ab,...b->...a", rotation, offset),
+                rotation if local is None else rotation @ local,
+            )
         return poses
 
     def _local_pose(self, joint: Joint) -> tuple[Array, Array]:
-        count = len(self.frames)
-        position = np.tile(joint.offset, (count, 1))
-        rotation = np.broadcast_to(np.eye(3), (count, 3, 3))
-        for channel, column in joint.channels.items():
-            axis, values = "xyz".index(channel[0]), self.frames[:, column]
-            if channel.endswith("rotation"):
-                rotation = rotation @ _axis_rotations(axis, np.radians(values))
-            else:
-                position[:, axis] = values
+        """Return the offset [frames or 1, 3] and the rotation [frames, 3, 3] of a joint that
+        has channels, in its parent's frame."""
+        positions, rotations = np.empty((len(self.frames), 3)), np.empty((len(self.frames), 3, 3))
+        values = self.frames.take(list(joint.channels.values()), axis=1)
+        kinds = np.array([_CHANNELS.index(channel) for channel in joint.channels])
+        _apply_channels(values, kinds, joint.offset, positions, rotations)
         # Position channels replace the offset, but some exporters fill unused ones with zeros.
-        return (position if position.any() else position + joint.offset), rotation
+        return (positions if positions.any() else joint.offset[None]), rotations
 
 
-def _axis_rotations(axis: int, angles: Array) -> Array:
-    first, second = (axis + 1) % 3, (axis + 2) % 3
-    matrices = np.zeros((len(angles), 3, 3))
-    matrices[:, axis, axis] = 1
-    matrices[:, first, first] = matrices[:, second, second] = np.cos(angles)
-    matrices[:, second, first] = np.sin(angles)
-    matrices[:, first, second] = -matrices[:, second, first]
-    return matrices
+@kernel
+def _apply_channels(
+    values: Array, kinds: Array, offset: Array, positions: Array, rotations: Array
+) -> None:
+    """Fill a joint's poses from `values` [frames, channels], whose `kinds` index `_CHANNELS`."""
+    for frame in range(len(values)):
+        matrix = rotations[frame]
+        for row in range(3):
+            positions[frame, row] = offset[row]
+            for column in range(3):
+                matrix[row, column] = row == column
+        for channel, kind in enumerate(kinds):
+            if kind < 3:
+                positions[frame, kind] = values[frame, channel]
+                continue
+            angle, first, second = (
+                np.radians(values[frame, channel]),
+                (kind + 1) % 3,
+                (kind + 2) % 3,
+            )
+            cos, sin = np.cos(angle), np.sin(angle)
+            for row in range(3):
+                a, b = matrix[row, first], matrix[row, second]
+                matrix[row, first], matrix[row, second] = cos * a + sin * b, cos * b - sin * a
 
 
 def parse_bvh(data: bytes, source: str) -> Bvh:
     """Parse a BVH file's content. `source` names it in errors."""
     text = decode(data)
-    lines = text.splitlines()
+    # A spreadsheet puts separators between cells, pads rows with them, and may quote a cell.
+    for separator in ';",' if re.match(r'(?i)"?hierarchy"?,', text) else ';"':
+        text = text.replace(separator, " ")
     header = _Header(text[:_MAX_HEADER_CHARS].splitlines(), source)
     if header.peek() != "hierarchy":
         raise UserError(
@@ -104,7 +130,11 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
             f"Frame Time is {frame_time:g}. It is the seconds a frame, from "
             f"{1 / FPS_RANGE[1]:g} to {1 / FPS_RANGE[0]:g}, such as 0.0333 for 30 fps"
         )
-    rows = {n: line for n, line in enumerate(lines[header.line :], header.line + 1) if line.strip()}
+    lines = text.splitlines()[header.line :]
+    del text
+    if not any("." in line for line in lines):  # among points, a comma might mark thousands
+        lines = [line.replace(",", ".") for line in lines]
+    rows = {n: line for n, line in enumerate(lines, header.line + 1) if line.strip()}
     if not (rows or count):
         raise UserError(
             f"{source}: the file holds a skeleton and no frames. Export its motion too."
@@ -117,7 +147,18 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
     if count * frame_time > MAX_SECONDS:
         raise UserError(f"{source}: the motion is over the limit of {MAX_SECONDS} s. Split it.")
     width = sum(len(joint.channels) for joint in joints)
-    return Bvh(joints, parse_rows(rows, width, source), frame_time)
+    frames = parse_rows(rows, width, source)
+    for joint in joints:
+        _settle_offset(joint, frames)
+    return Bvh(joints, frames, frame_time)
+
+
+def _settle_offset(joint: Joint, frames: Array) -> None:
+    """Where position channels hold a bone steady, make it the offset, which may say otherwise."""
+    if joint.parent >= 0 and set(_CHANNELS[:3]) <= set(joint.channels):
+        positions = frames[:, [joint.channels[channel] for channel in _CHANNELS[:3]]]
+        if positions.std(axis=0).max() < 0.05 * np.abs(bone := np.median(positions, axis=0)).max():
+            joint.offset = bone
 
 
 def _identify(data: bytes, text: str) -> str:
@@ -164,7 +205,7 @@ class _Header:
                 raise self.error(f"expected {keyword.upper()!r}, found {word[:30]!r}")
 
     def number(self) -> float:
-        word = self.take().lstrip(":") or self.take()
+        word = (self.take().lstrip(":") or self.take()).replace(",", ".")
         if problem := _number_problem(word):
             raise self.error(problem)
         return float(word)

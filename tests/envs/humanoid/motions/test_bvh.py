@@ -35,6 +35,7 @@ Frame Time: .04
 """
 CHANNELS = [axis + kind for kind in ("position", "rotation") for axis in "XYZ"]
 CLEAN = ARM.format(channels=" ".join(CHANNELS), values="1 2 3 40 50 60")
+DECIMAL_COMMAS = re.sub(r"(?<=\d) ", ",0 ", CLEAN.replace(".04", "0,04"))
 
 
 @given(
@@ -64,8 +65,13 @@ def test_any_channel_order_matches_scipy(channels, values):
         CLEAN.replace("Frames: ", "Frames:").replace("Time:", "Time :").rstrip().encode(),
         re.sub(r"\s+{", "{", CLEAN).encode(),
         ("# exported\n" + CLEAN.replace("End Site", "end site")).encode(),
+        DECIMAL_COMMAS.encode(),
+        CLEAN.replace("40 50", "40,0 50,00").encode(),
+        re.sub(" +", ";", DECIMAL_COMMAS).replace("\n", ";;;\r\n").encode("utf-8-sig"),
+        re.sub(" +", ",", CLEAN).replace("\n", ",,,\r\n").encode(),
+        re.sub(r"\S+", r'"\g<0>"', DECIMAL_COMMAS).replace(" ", "\t").encode("utf-16"),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_saved_forms_read_like_the_clean_file(data):
     bvh = parse_bvh(data, "")
@@ -75,6 +81,7 @@ def test_saved_forms_read_like_the_clean_file(data):
         ("", 1),
     ]
     assert bvh.frame_time == 0.04
+    assert bvh.joints[1].offset.tolist() == [1, 2, 3]
     assert bvh.frames.tolist() == [[0] * 9, [1, 2, 3, 40, 50, 60, 0, 0, 0]]
 
 
@@ -87,7 +94,7 @@ def test_saved_forms_read_like_the_clean_file(data):
         (".04", "30", "line 18: Frame Time is 30"),
         ("40 50", "40 nan", "line 20: 'nan' is NaN"),
         ("40 50", "40 -1.#IND", "line 20: '-1.#IND' is not a number"),
-        ("40 50", "40,5 50", "line 20: .*decimal points"),
+        ("40 50", "4,000 50.5", "line 20: .*decimal points"),
         ("40 50", "40", "line 20: the frame holds 8 values.* 9 channels"),
         ("OFFSET 1 2", "OFFSET inf 2", "line 8: 'inf'"),
         ("Xrotation", "Wrotation", "line 5: unknown or repeated channel 'wrotation'"),
@@ -99,6 +106,15 @@ def test_saved_forms_read_like_the_clean_file(data):
 def test_a_fault_is_named_with_its_line(old, new, message):
     with pytest.raises(UserError, match=f"^arm.bvh.*{message}"):
         parse_bvh(CLEAN.replace(old, new).encode(), "arm.bvh")
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "offset"),
+    [("0 7 0", "0 7 0", [0, 7, 0]), ("0 7 0", "5 7 0", [1, 2, 3]), ("0 0 0", "0 0 0", [1, 2, 3])],
+)
+def test_steady_position_channels_give_the_offset(first, last, offset):
+    text = CLEAN.replace("0 0 0\n1 2 3 40 50 60 0 0 0", f"{first}\n1 2 3 40 50 60 {last}")
+    assert parse_bvh(text.encode(), "").joints[1].offset.tolist() == offset
 
 
 def test_a_file_cut_anywhere_is_refused():

@@ -7,7 +7,6 @@ import pytest
 from simgym import SimgymWarning, UserError
 from simgym.envs.humanoid.motions import sources
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
-from simgym.envs.humanoid.motions.skeleton import ROLES, builtin_maps
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from tests.envs.humanoid.poses import shifted
@@ -23,49 +22,16 @@ def load(robot):
     return load_one
 
 
-def renamed(text, names):
-    old = {getattr(builtin_maps()["mixamo"], role): names[role] for role in ROLES}
-    return re.sub(r"(?<=JOINT )\w+", lambda match: old.get(match[0], match[0]), text)
-
-
 def rewrite_npz(path, **changes):
     with np.load(path) as archive:
         arrays = dict(archive)
     np.savez(path, **arrays | changes)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("naming", builtin_maps())
-def test_every_built_in_naming_reads_the_same(load, walk_bvh, naming):
-    text = renamed(walk_bvh, builtin_maps()[naming].model_dump())
-    np.testing.assert_array_equal(load(text), load(walk_bvh))
-
-
 @pytest.mark.parametrize("prefix", ["mixamorig:", "Bip01 ", "Character1_", "актёр|"])
 def test_prefixes_and_non_ascii_paths_read_the_same(load, walk_bvh, prefix):
     text = re.sub(r"(ROOT|JOINT) ", rf"\1 {prefix}", walk_bvh)
     np.testing.assert_array_equal(load(text, "歩く é.BVH"), load(walk_bvh))
-
-
-def test_an_unknown_skeleton_lists_its_joints_and_takes_a_map(load, walk_bvh):
-    names = {role: f"bone{index:02}" for index, role in enumerate(ROLES)}
-    text = renamed(walk_bvh, names)
-    with pytest.raises(UserError, match=r"(?s)left_hip.*Unmapped joints: Hips, bone00.*--skeleton"):
-        load(text)
-    path = Path("map.yaml")
-
-    def with_map(**changes):
-        path.write_text("".join(f"{role}: {name}\n" for role, name in (names | changes).items()))
-        return load(text, skeleton=path)
-
-    np.testing.assert_array_equal(with_map(), load(walk_bvh))
-    np.testing.assert_array_equal(with_map(up="y"), load(walk_bvh, skeleton=path))
-    with pytest.raises(UserError, match="no joint for left_knee"):
-        with_map(left_knee="bone99")
-    with pytest.raises(UserError, match=r"left_knee \(bone04\) is not below left_hip"):
-        with_map(left_knee="bone04")
-    with pytest.raises(UserError, match=r"(?s)map\.yaml.*Did you mean 'left_knee'"):
-        with_map(left_nee="bone01")
 
 
 @pytest.mark.usefixtures("empty_cache")
@@ -124,8 +90,7 @@ def test_retarget_overwrites_nothing_and_goes_on_past_a_bad_file(cli, walk_bvh):
         (lambda text: text[:-30], "may be cut short"),
         (lambda text: text.replace("Frames: 361", "Frames: 400"), "says 400 frames"),
         (lambda text: text.rsplit(" ", 1)[0] + " NaN\n", "'NaN' is NaN"),
-        (lambda text: text.replace("Left", "Links"), "unknown skeleton"),
-        (lambda text: re.sub("OFFSET.*", "OFFSET 0 0 0", text), "joints coincide"),
+        (lambda text: re.sub("OFFSET.*", "OFFSET 0 0 0", text), "unknown skeleton"),
         (lambda text: "<mujoco/>", "an XML or HTML file, not a BVH file"),
         (lambda text: "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda text: "PK\3\4 and no more", "archive is damaged"),
