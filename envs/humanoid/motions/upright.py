@@ -25,11 +25,26 @@ _MASS = np.array([*[0.16, 0.07, 0.025] * 2, *[0.16, 0.025, 0.015] * 2, 0.005, 0.
 _FLESH = np.array([*[0.12, 0.06, 0.07] * 2, *[0.09, 0.05, 0.03] * 2, 0.02, 0.02, 0.12])
 """Each point's share of the mass, and its radius in leg lengths."""
 _SAMPLES, _STEP_SECONDS = 120, 0.1
-_CONVENTION, _HABIT, _STANDING, _AT_ZERO = 2.0, 0.6, 1.2, 0.6
-"""What speaks for a direction, against the costs of `_misfit`: the format or the rest pose names
-it, most files use it, the body stands along it, and the floor is at zero along it."""
-_LEAST_LEAD = 0.3
-_LEAST_TILT = np.radians(8)
+_COSTS = {
+    "uneven": 40,  # how far the lowest point strays from one height
+    "toppling": 29,  # how far the centre of mass lies outside its support
+    "slipping": 3.6,  # the speed of the lowest points, over that of all
+    "dragging": 9,  # off the feet: the speed of the stillest low point
+    "kicking": 2.7,  # off the feet: the speed of one foot against the other
+    "propped": -2.8,  # off the feet: the height of the centre of mass
+    "standing": -3.1,
+    "inverted": 3.3,
+    "sideways": 6.7,
+    "at_zero": -1,  # whether the floor is where files mostly have it
+}
+"""What each measure says against a direction, in log odds. All but the last are a logistic fit to
+CMU's captures, which had to tell their true up from the other five axes."""
+_CONVENTION, _HABIT = 4.0, 3.0
+"""The log odds for the axis that a format or a rest pose names, and else for y."""
+_LEAST_LEAD = 0.5
+_LEAST_TILT = np.radians(7)
+_AGAINST_TILT = 3.0
+"""The log odds against a tilt away from the expected axis."""
 
 
 class Sample(NamedTuple):
@@ -38,8 +53,8 @@ class Sample(NamedTuple):
 
     points: Array
     """[frames, 15, 3]"""
-    speeds: Array
-    """[frames, 15]"""
+    velocities: Array
+    """[frames, 15, 3]"""
 
     @classmethod
     def of(cls, roles: Array, toes: Array, frame_time: float) -> "Sample":
@@ -51,7 +66,7 @@ class Sample(NamedTuple):
             points[:, :, part].mean(axis=2, keepdims=True) for part in (_SHOULDERS, _HIPS)
         )
         now, later = np.concatenate([points, chest + 0.25 * unit(chest - hips)], axis=2)
-        return cls(now, np.linalg.norm(later - now, axis=2) / (step * frame_time))
+        return cls(now, (later - now) / (step * frame_time))
 
 
 def given_up(up: Axis | str | tuple[float, float, float]) -> Array:
@@ -67,51 +82,62 @@ def find_up(sample: Sample, convention: Array | None, source: str) -> tuple[Arra
 
     `convention` is the axis that the format's maker or the skeleton's rest pose names.
     """
-    names, directions = list(AXES), np.array(list(AXES.values()))
-    expected = AXES["y"] if convention is None else convention
-    bonus = (directions @ expected > 0.9) * (_HABIT if convention is None else _CONVENTION)
+    directions, expected = dict(AXES), AXES["y"] if convention is None else convention
+    usual = max(AXES, key=lambda name: AXES[name] @ expected)
+    costs = {name: _cost(sample, up) for name, up in AXES.items()}
     if (tilted := _tilted_up(sample)) is not None:
-        nearest = (directions @ tilted).argmax()
-        directions[nearest], names[nearest] = tilted, ",".join(f"{x:.2f}" for x in tilted)
-    costs = _misfit(sample, directions) - bonus
-    best, second = costs.argsort()[:2]
+        nearest, cost = max(AXES, key=lambda name: AXES[name] @ tilted), _cost(sample, tilted)
+        if cost + _AGAINST_TILT * (nearest == usual) < costs[nearest]:
+            directions[nearest], costs[nearest] = tilted, cost
+    costs[usual] -= _HABIT if convention is None else _CONVENTION
+    best, second = sorted(costs, key=costs.__getitem__)[:2]
     if costs[second] - costs[best] < _LEAST_LEAD:
         raise UserError(
-            f"{source}: which way is up cannot be told, since the motion suits both {names[best]} "
-            f"and {names[second]}. Give it as `--up AXIS` or `env.up=AXIS`."
+            f"{source}: which way is up cannot be told, since the motion suits both {best} and "
+            f"{second}. Give it as `--up AXIS` or `env.up=AXIS`."
         )
-    if directions[best] @ expected > np.cos(_LEAST_TILT / 2):
-        return directions[best], ()
-    return directions[best], (f"Up was found to be {names[best]}. If not, give --up or env.up.",)
+    if (up := directions[best]) is AXES[usual]:
+        return up, ()
+    name = ",".join(f"{x:.2f}" for x in up) if up is tilted else best
+    return up, (f"Up was found to be {name}. If that is wrong, give --up or env.up.",)
 
 
-def _misfit(sample: Sample, directions: Array) -> Array:
-    """Score how badly the motion obeys gravity, if each of `directions` [count, 3] were up."""
-    points, costs = sample.points, []
-    centre = _MASS @ points / _MASS.sum()
-    spine = unit(points[:, _SHOULDERS].mean(axis=1) - points[:, _ANKLES].mean(axis=1))
-    for up in directions:
-        heights = points @ up - _FLESH
-        lowest = heights.min(axis=1)
-        above, floor = heights - lowest[:, None], np.median(lowest)
-        uneven = np.minimum(np.abs(lowest - floor), 0.3).mean()
+def _cost(sample: Sample, up: Array) -> float:
+    return sum(_COSTS[name] * value for name, value in _measure(sample, up).items())
 
-        first = across(np.eye(3)[np.abs(up).argmin()], up)
-        angles = np.arange(8)[:, None] * np.pi / 4
-        sideways = np.cos(angles) * first + np.sin(angles) * np.cross(up, first)
-        # A point counts as support by less, the higher it is.
-        support = ((points - centre[:, None]) @ sideways.T - 2 * above[..., None]).max(axis=1)
-        toppling = (-support.min(axis=1)).clip(0, 0.4).mean()
 
-        load = np.exp(-above / 0.06)
-        slip = np.sum(load * sample.speeds, axis=1) / load.sum(axis=1)
-        slipping = slip.mean() / (sample.speeds.mean() + 0.01)
+def _measure(sample: Sample, up: Array) -> dict[str, float]:
+    """Measure the motion as if `up` were up. `_COSTS` says what each measure is."""
+    points, centre = sample.points, _MASS @ sample.points / _MASS.sum()
+    heights = points @ up - _FLESH
+    lowest = heights.min(axis=1)
+    above, floor = heights - lowest[:, None], np.median(lowest)
+    load = np.exp(-above / 0.06)
+    load /= load.sum(axis=1, keepdims=True)
+    on_feet = load[:, _ANKLES + _TOES].sum(axis=1)
 
-        toes = unit(points[:, _TOES] - points[:, _ANKLES]) @ up
-        stands = (spine @ up > 0.85) & (toes.max(axis=1) > -0.7) & (np.abs(lowest - floor) < 0.15)
-        favour = _STANDING * min(1, 4 * stands.mean()) + _AT_ZERO * (abs(floor) < 0.15)
-        costs.append(15 * uneven + 10 * toppling + 3 * slipping - favour)
-    return np.array(costs)
+    first, angles = across(np.eye(3)[np.abs(up).argmin()], up), np.arange(8)[:, None] * np.pi / 4
+    sideways = np.cos(angles) * first + np.sin(angles) * np.cross(up, first)
+    # A point counts as support by less, the higher it is.
+    support = ((points - centre[:, None]) @ sideways.T - 2 * above[..., None]).max(axis=1)
+
+    speeds = np.linalg.norm(sample.velocities, axis=2)
+    stillest = (speeds + 5 * above).min(axis=1)
+    rise = unit(points[:, _SHOULDERS].mean(axis=1) - points[:, _ANKLES].mean(axis=1)) @ up
+    stands = (rise > 0.85) & (np.abs(lowest - floor) < 0.15)
+    swing = np.linalg.norm(np.diff(sample.velocities[:, _ANKLES], axis=1)[:, 0], axis=1)
+    return {
+        "uneven": np.minimum(np.abs(lowest - floor), 0.3).mean(),
+        "toppling": (-support.min(axis=1)).clip(0, 0.4).mean(),
+        "slipping": np.sum(load * speeds, axis=1).mean() / (speeds.mean() + 0.01),
+        "dragging": np.mean((1 - on_feet) * np.minimum(stillest, 0.5)),
+        "kicking": np.mean((1 - on_feet) * np.minimum(swing, 1.5)),
+        "propped": np.mean((1 - on_feet) * (centre @ up - lowest)),
+        "standing": min(1, 4 * stands.mean()),
+        "inverted": np.mean(rise < -0.7),
+        "sideways": np.mean(np.abs(unit(points[:, 0] - points[:, 3]) @ up) > 0.7),
+        "at_zero": abs(floor) < 0.15,
+    }
 
 
 def _tilted_up(sample: Sample) -> Array | None:
@@ -119,15 +145,17 @@ def _tilted_up(sample: Sample) -> Array | None:
     a camera's frame. The plane of its footprints must agree."""
     points = sample.points
     hips, feet = points[:, _HIPS].mean(axis=1), (points[:, _ANKLES] + points[:, _TOES]) / 2
-    leans = unit(_MASS @ points / _MASS.sum() - feet.mean(axis=1))
+    centre = _MASS @ points / _MASS.sum()
+    leans = unit(centre - feet.mean(axis=1))
     tall = np.linalg.norm(points[:, _HIPS] - points[:, _ANKLES], axis=2).max(axis=1) > 0.9
     tall &= np.sum(unit(points[:, _HEAD] - hips) * leans, axis=1) > 0.9
     tall &= leans @ unit(np.median(leans, axis=0)) > 0.85
     if tall.mean() < 0.3:
         return None
-    lean = unit(leans[tall].mean(axis=0))
-    lower = (feet[tall] @ lean).argmin(axis=1)
-    prints = feet[tall][np.arange(tall.sum()), lower]
+    heights = feet[tall] @ unit(leans[tall].mean(axis=0))
+    load = np.exp((heights.min(axis=1, keepdims=True) - heights) / 0.1)[..., None]
+    prints = np.sum(load * feet[tall], axis=1) / load.sum(axis=1)
+    lean = unit((centre[tall] - prints).mean(axis=0))
     spread = (prints - prints.mean(axis=0)).T @ (prints - prints.mean(axis=0)) / len(prints)
     up = unit(np.linalg.solve(spread + 0.03 * np.eye(3), lean))
     is_tilted = max(np.abs(lean).max(), np.abs(up).max()) < np.cos(_LEAST_TILT)
