@@ -43,8 +43,8 @@ _CONVENTION, _HABIT = 4.0, 3.0
 """The log odds for the axis that a format or a rest pose names, and else for y."""
 _LEAST_LEAD = 0.5
 _LEAST_TILT = np.radians(7)
-_AGAINST_TILT = 3.0
-"""The log odds against a tilt away from the expected axis."""
+_AGAINST_TILT = 2.5
+"""The log odds against a tilt away from the expected axis. They double if its floor is at zero."""
 
 
 class Sample(NamedTuple):
@@ -87,7 +87,8 @@ def find_up(sample: Sample, convention: Array | None, source: str) -> tuple[Arra
     costs = {name: _cost(sample, up) for name, up in AXES.items()}
     if (tilted := _tilted_up(sample)) is not None:
         nearest, cost = max(AXES, key=lambda name: AXES[name] @ tilted), _cost(sample, tilted)
-        if cost + _AGAINST_TILT * (nearest == usual) < costs[nearest]:
+        against = _AGAINST_TILT * (1 + _measure(sample, AXES[usual])["at_zero"])
+        if cost + against * (nearest == usual) < costs[nearest]:
             directions[nearest], costs[nearest] = tilted, cost
     costs[usual] -= _HABIT if convention is None else _CONVENTION
     best, second = sorted(costs, key=costs.__getitem__)[:2]
@@ -150,7 +151,7 @@ def _tilted_up(sample: Sample) -> Array | None:
     tall = np.linalg.norm(points[:, _HIPS] - points[:, _ANKLES], axis=2).max(axis=1) > 0.9
     tall &= np.sum(unit(points[:, _HEAD] - hips) * leans, axis=1) > 0.9
     tall &= leans @ unit(np.median(leans, axis=0)) > 0.85
-    if tall.mean() < 0.3:
+    if tall.mean() < 0.1:
         return None
     heights = feet[tall] @ unit(leans[tall].mean(axis=0))
     load = np.exp((heights.min(axis=1, keepdims=True) - heights) / 0.1)[..., None]
@@ -158,5 +159,5 @@ def _tilted_up(sample: Sample) -> Array | None:
     lean = unit((centre[tall] - prints).mean(axis=0))
     spread = (prints - prints.mean(axis=0)).T @ (prints - prints.mean(axis=0)) / len(prints)
     up = unit(np.linalg.solve(spread + 0.03 * np.eye(3), lean))
-    is_tilted = max(np.abs(lean).max(), np.abs(up).max()) < np.cos(_LEAST_TILT)
-    return up if is_tilted and up @ lean > np.cos(_LEAST_TILT) else None
+    # On a slope the footprints tilt, but the body stays along an axis.
+    return up if np.abs(up).max() < np.cos(_LEAST_TILT) and up @ lean > np.abs(lean).max() else None
