@@ -12,11 +12,13 @@
     <material name="visor" rgba="0.2 0.65 0.95 1"/>
   </asset>
 
-  <!-- Contact bit 1 is the floor, and bit 2 the robot itself. Group 3 is not drawn. -->
+  <!-- Contact bit 1 is the floor, and bit 2 the robot itself. Group 3 is not drawn.
+       Pads give the hands and knees their true reach on the floor. -->
   <default>
     <geom material="shell"/>
     <default class="hull"><geom contype="2" conaffinity="3"/></default>
     <default class="foot"><geom contype="2" conaffinity="2" group="3"/></default>
+    <default class="pad"><geom type="capsule" contype="0" conaffinity="1" material="dark"/></default>
     <default class="sole"><geom type="sphere" size="0.005" contype="0" conaffinity="1" group="3"/></default>
     <default class="trim">
       <geom contype="0" conaffinity="0"/>
@@ -50,6 +52,7 @@
               <inertial mass="1.932" pos="0.005457 0.003964 -0.12074"
                 fullinertia="0.011329 0.011277 0.0015168 4.8167e-05 -4.4897e-05 -0.0007146"/>
               <geom name="left_shin" class="hull" type="capsule" size="0.038" fromto="0.005 0 -0.04 0 0 -0.24"/>
+              <geom name="left_kneecap" class="pad" size="0.036" fromto="0.026 0 0.006 0.012 0 -0.12" material="shell"/>
               <geom class="trim" type="cylinder" size="0.044" fromto="0 -0.046 0 0 0.046 0" material="dark"/>
               <body name="left_ankle_pitch_link" pos="0 -9.4445e-05 -0.30001">
                 <joint name="left_ankle_pitch_joint" axis="0 1 0" range="-0.87267 0.5236"/>
@@ -93,6 +96,7 @@
               <inertial mass="1.932" pos="0.005457 -0.003964 -0.12074"
                 fullinertia="0.011329 0.011277 0.0015168 -4.8239e-05 4.4897e-05 0.0007146"/>
               <geom name="right_shin" class="hull" type="capsule" size="0.038" fromto="0.005 0 -0.04 0 0 -0.24"/>
+              <geom name="right_kneecap" class="pad" size="0.036" fromto="0.026 0 0.006 0.012 0 -0.12" material="shell"/>
               <geom class="trim" type="cylinder" size="0.044" fromto="0 0.046 0 0 -0.046 0" material="dark"/>
               <body name="right_ankle_pitch_link" pos="0 9.4445e-05 -0.30001">
                 <joint name="right_ankle_pitch_joint" axis="0 1 0" range="-0.87267 0.5236"/>
@@ -169,6 +173,8 @@
                           <inertial mass="0.254576" pos="0.0708244 0.000191745 0.00161742"
                             fullinertia="0.00015045 0.00064311 0.00056011 3.7603e-05 -2.954e-06 3.775e-06"/>
                           <geom name="left_hand" class="hull" type="capsule" size="0.024" fromto="0.04 0 0 0.125 0 0" material="dark"/>
+                          <geom name="left_fingers" class="pad" size="0.018" fromto="0.09 0.005 -0.02 0.155 -0.028 -0.022"/>
+                          <geom name="left_thumb" class="pad" size="0.018" fromto="0.118 -0.012 0.045 0.157 -0.028 0.016"/>
                         </body>
                       </body>
                     </body>
@@ -210,6 +216,8 @@
                           <inertial mass="0.254576" pos="0.0708244 -0.000191745 0.00161742"
                             fullinertia="0.00015045 0.00064311 0.00056011 -3.7603e-05 -2.954e-06 -3.775e-06"/>
                           <geom name="right_hand" class="hull" type="capsule" size="0.024" fromto="0.04 0 0 0.125 0 0" material="dark"/>
+                          <geom name="right_fingers" class="pad" size="0.018" fromto="0.09 -0.005 -0.02 0.155 0.028 -0.022"/>
+                          <geom name="right_thumb" class="pad" size="0.018" fromto="0.118 0.012 0.045 0.157 0.028 0.016"/>
                         </body>
                       </body>
                     </body>

@@ -169,7 +169,7 @@ def _pairs_apart(hull: Hull, robot: Robot) -> Array:
 
 
 @kernel
-def lowest_point(hull: Hull, poses: Array, link: int) -> Vec:
+def _lowest_point(hull: Hull, poses: Array, link: int) -> Vec:
     """Return a link's lowest point, from the links' `poses` [links, 7]."""
     position, quaternion = vec(poses[link], 0), quat(poses[link], 3)
     up = rotate(inverse(quaternion), (0.0, 0.0, 1.0))
@@ -217,7 +217,7 @@ def overlap(hull: Hull, placed: Array, first: int, second: int) -> tuple[float, 
 def _lowest_points(hull: Hull, poses: Array, points: Array) -> None:
     for frame in range(len(poses)):
         for link in range(poses.shape[1]):
-            put(points[frame, link], 0, lowest_point(hull, poses[frame], link))
+            put(points[frame, link], 0, _lowest_point(hull, poses[frame], link))
 
 
 @kernel

@@ -25,6 +25,7 @@ SWING_CLEARANCE = 0.025
 TILTED = (0.3, 0.6)
 """Between these cosines of its tilt, a foot goes from resting on its heel, side or instep, where it
 is left as it is, to standing."""
+_MOST_GIVE = 0.06
 MAX_LEG_EXTENSION = 0.988
 """The share of its length to which a leg may stretch. A straight knee is a singularity."""
 
@@ -34,7 +35,8 @@ def plant_feet(targets: Targets, robot: Robot, scene: Ground | None = None) -> T
     its heights, and feet that stand near a surface are put on it."""
     soles, body = sole_points(targets, robot), targets.body_points
     body = np.empty((len(soles), 0, 3)) if body is None else body
-    stance, touching = _find_support(soles, body, targets.pelvis_position)
+    give = _give(targets, soles, body)
+    stance, touching = _find_support(soles, give, body, targets.pelvis_position)
     if scene:
         targets, stance = _enter_scene(targets, robot, stance, scene)
         # A slope tilts the feet that stand on it.
@@ -47,7 +49,7 @@ def plant_feet(targets: Targets, robot: Robot, scene: Ground | None = None) -> T
     standing, floor = stance[:, 0] | stance[:, 1], np.zeros(len(soles))
     if not scene:
         supports = np.where(
-            np.hstack([stance, touching]), np.hstack([height, body[..., 2]]), np.inf
+            np.hstack([stance, touching]), np.hstack([height + give, body[..., 2]]), np.inf
         )
         floor = smooth(fill_gaps(supports.min(axis=1), standing | touching.any(axis=1)), 0.1)
     shift = np.zeros_like(targets.foot_position)
@@ -98,10 +100,18 @@ def _is_slow(speeds: Array, pelvis: Array) -> Array:
     return np.asarray(speeds < STANCE_SPEED + 0.25 * speed(pelvis[:, :2])[:, None])
 
 
-def _find_support(soles: Array, body: Array, pelvis: Array) -> tuple[Array, Array]:
+def _give(targets: Targets, soles: Array, body: Array) -> Array:
+    """Return how far [frames, side] each foot may be under the floor, in metres. Behind a knee
+    that is down, a human's toes fold, and the robot's stiff sole says little about the floor."""
+    gap = body[..., 2].min(axis=1, initial=np.inf)[:, None] - soles[..., 2].min(axis=2)
+    tilted = 1 - smoothstep(targets.foot_rotation[..., 2, 2], *TILTED)
+    return np.asarray(tilted * (1 - smoothstep(gap, _MOST_GIVE, 2 * _MOST_GIVE)) * _MOST_GIVE)
+
+
+def _find_support(soles: Array, give: Array, body: Array, pelvis: Array) -> tuple[Array, Array]:
     """Return whether each foot stands [frames, side], and whether each of the other parts `body`
     [frames, parts, 3] rests on the floor."""
-    height = np.hstack([soles[..., 2].min(axis=2), body[..., 2]])
+    height = np.hstack([soles[..., 2].min(axis=2) + give, body[..., 2]])
     is_lowest = height.argmin(axis=1)[:, None] == np.arange(height.shape[1])
     speeds = np.hstack([speed(soles).min(axis=2), speed(body)])
     slow = _is_slow(speeds, pelvis)
@@ -114,6 +124,7 @@ def _find_support(soles: Array, body: Array, pelvis: Array) -> tuple[Array, Arra
     else:
         floor[:] = np.quantile(floor, 0.1)
     above = height - floor[:, None]
+    above[:, :2] -= 2 * give
     support = slow & (above < STANCE_HEIGHT)
 
     # A pelvis that is not falling is being carried, even if what is under it slides or rolls.

@@ -14,6 +14,7 @@ from simgym.jit.spatial import (
     clamp,
     cross,
     dot,
+    inverse,
     multiply,
     quat,
     rotate,
@@ -23,7 +24,7 @@ from simgym.jit.spatial import (
 )
 from simgym.utils.arrays import Array
 
-from ..model.hull import Hull, lowest_point, overlap, place_capsules
+from ..model.hull import Hull, overlap, place_capsules
 from ..model.kinematics import pose_links, put_pose
 from ..model.robot import Robot
 from .ik import take_step
@@ -36,7 +37,9 @@ _STIFFNESS = {"arm": 0.06, "leg": 0.12, "waist": 0.3, "shift": (0.8, 0.8, 0.3), 
 """What a change costs, against a metre's error: for each radian, or each metre of the root."""
 _INERTIA = 3.0
 """How much more it costs to differ from the last frame's change than to change at all."""
-_ITERATIONS, _TOLERANCE, _SMOOTHING_SECONDS = 8, 2e-3, 0.04
+_DAMPING = 0.05
+"""It grows with each iteration, or a link would go in and out of contact for ever."""
+_ITERATIONS, _TOLERANCE, _SMOOTHING_SECONDS = 10, 2e-3, 0.04
 _AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
@@ -136,9 +139,9 @@ def _solve_frames(
         at_rest = largest < 3 * _TOLERANCE
         for j in range(len(change)):
             change[j] = 0.0 if at_rest else clamp(guide[j], lower[j], upper[j])
-        for _ in range(_ITERATIONS):
+        for done in range(_ITERATIONS):
             _pose(body, qpos[frame], change)
-            _start_system(body, guide, change)
+            _start_system(body, guide, change, _DAMPING * done**2)
             touches = _add_contacts(body, ground[frame])
             if at_rest and not touches and _meets_pins(body, pins, frame):
                 break
@@ -161,12 +164,12 @@ def _pose(body: _Body, qpos: Array, change: Array) -> None:
 
 
 @kernel
-def _start_system(body: _Body, guide: Array, change: Array) -> None:
+def _start_system(body: _Body, guide: Array, change: Array, damping: float) -> None:
     count, system = len(change), body.system
     for j in range(count):
         for k in range(j, count):
             system[j, k] = 0.0
-        system[j, j] = body.stiffness[j] * (1 + _INERTIA)
+        system[j, j] = body.stiffness[j] * (1 + _INERTIA) + damping
         system[j, count] = body.stiffness[j] * (_INERTIA * (guide[j] - change[j]) - change[j])
 
 
@@ -175,12 +178,16 @@ def _add_contacts(body: _Body, ground: Array) -> bool:
     """Add a row for each link under the ground and each overlap. Return whether there is one."""
     hull, touches = body.hull, False
     for link in range(len(ground)):
-        point = lowest_point(hull, body.poses, link)
-        depth = ground[link] - SLACK - point[2]
-        if depth > 0:
-            _differentiate(body, link, point, _AXES[2])
-            _add_row(body, depth, _GROUND_WEIGHT)
-            touches = True
+        position, quaternion = vec(body.poses[link], 0), quat(body.poses[link], 3)
+        up, least = rotate(inverse(quaternion), _AXES[2]), ground[link] - SLACK - position[2]
+        # With its lowest sphere alone, a link that lies flat would rock from end to end.
+        for index in range(hull.first_sphere[link], hull.first_sphere[link + 1]):
+            centre = vec(hull.spheres[index], 0)
+            depth = least + hull.spheres[index, 3] - dot(up, centre)
+            if depth > 0:
+                _differentiate(body, link, add(position, rotate(quaternion, centre)), _AXES[2])
+                _add_row(body, depth, _GROUND_WEIGHT)
+                touches = True
     place_capsules(hull, body.poses, body.placed)
     for pair in range(len(hull.pairs)):
         first, second = hull.pairs[pair]

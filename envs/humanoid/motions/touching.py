@@ -34,7 +34,6 @@ def body_points(legs: Array, arms: Array, hands: Array, size: float) -> Array:
     palms = arms[:, :, 2] + 0.04 * size * hands
     points = np.hstack([palms, legs[:, :, 1], arms[:, :, 1], hips[:, None], chest[:, None]])
     points[..., 2] -= size * _FLESH
-    points[:, :2, 2] += 0.06 * size * np.minimum(hands[..., 2], 0)  # down to the fingertips
     # On its side or its head, a body rests on a hip, a shoulder or the crown.
     for part, ends in ((6, legs[:, :, 0, 2]), (7, np.column_stack([arms[:, :, 0, 2], head[:, 2]]))):
         points[:, part, 2] = ends.min(axis=1) - size * _FLESH[part]
