@@ -44,7 +44,7 @@ _KEYS = [
 ]
 _COLUMNS = {
     # By a bare array's width: the maker, and the columns of translation, rotations and body shape.
-    322: (_Maker("Motion-X", "y", 30), np.s_[309:312], np.s_[:66], np.s_[312:]),
+    322: (_Maker("Motion-X", None, 30), np.s_[309:312], np.s_[:66], np.s_[312:]),
     69: (_PHUMA, np.s_[:3], np.s_[3:69], np.s_[:0]),
     73: (_PHUMA, np.s_[:3], np.s_[3:69], np.s_[:0]),  # with the feet's contacts
     79: (_PHUMA, np.s_[:3], np.s_[3:69], np.s_[69:]),

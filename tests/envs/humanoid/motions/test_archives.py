@@ -129,6 +129,7 @@ def test_what_a_pickle_repeats_counts_each_time(monkeypatch):
         Arrays(pickle.dumps([0.5] * 1000), "")
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.sampled_from(WRITERS[:9]), st.integers(0, 10**6), st.integers(0, 255))
 def test_a_damaged_file_is_read_or_refused(write, place, byte):

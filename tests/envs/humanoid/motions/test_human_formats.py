@@ -58,8 +58,8 @@ LAYOUTS = {
     # The file, its up, and its rate, which is negative where the file does not state it.
     "wham": (wham(person()), "y", -30),
     "wham-matrices": (wham(OLD_WHAM), "y", -30),
-    "motion-x": (npy(motion_x()), "y", -30),
-    "motion-x-batch": (npy(motion_x()[None]), "y", -30),
+    "motion-x": (npy(motion_x()), None, -30),
+    "motion-x-batch": (npy(motion_x()[None]), None, -30),
     "phuma": (npy(PHUMA), "y", -30),
     "phuma-contacts": (npy(np.hstack([PHUMA, np.ones((FRAMES, 4))])), "y", -30),
     "aist": (aist(), "y", -60),
