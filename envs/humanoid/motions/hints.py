@@ -24,3 +24,5 @@ class Hints(NamedTuple):
     """The part of the source to keep, in its seconds."""
     scene: Path | None = None
     """The MJCF file of the surroundings, in which a motion keeps its heights."""
+    wrists: bool = True
+    """Whether a human's wrists keep their twist, and any bend that a further joint holds."""

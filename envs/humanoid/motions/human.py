@@ -17,6 +17,7 @@ from .extremities import foot_axes, hand_axes, palm_joint, tip
 from .hints import Hints
 from .signals import SMOOTHING_SECONDS, remove_spikes, resample, smooth
 from .skeleton import LIMBS, ROLES, find_roles
+from .smpl import Smpl
 from .targets import Targets, frame_from, transform, unit
 from .touching import body_points
 from .upright import Sample, find_up, given_up
@@ -38,7 +39,8 @@ class Human:
         lineages = zip(*(bvh.lineage(roles[f"{side}_hip"]) for side in SIDES), strict=False)
         if not (shared := [left for left, right in lineages if left == right]):
             raise UserError(f"{source}: the two hips belong to different skeletons.")
-        self._pelvis, self._palms = shared[-1], [palm_joint(bvh, j) for j in self._limbs[1, :, 2]]
+        self._pelvis, self._twists = shared[-1], hints.wrists
+        self._palms = [palm_joint(bvh, j) if hints.wrists else j for j in self._limbs[1, :, 2]]
         self._poses = poses = bvh.world_poses([*roles.values(), *self._palms])
         points = np.stack([poses[roles[role]][0] for role in ROLES], axis=1)
         limbs = points.reshape(-1, 2, 2, 3, 3)
@@ -68,7 +70,8 @@ class Human:
         feet = [transform(self._poses[j][1], unit(tip(bvh, j))) for j in self._limbs[0, :, 2]]
         toes = points[:, [2, 5]] + 0.18 * np.stack(feet, axis=1)
         sample = Sample.of(points[first:], toes[first:], bvh.frame_time)
-        at_rest = None if self._rest is None else self._rest[:, 2]
+        # SMPL's rest pose is the same in every world.
+        at_rest = None if self._rest is None or isinstance(bvh, Smpl) else self._rest[:, 2]
         up, notes = find_up(sample, given_up(bvh.up) if bvh.up else at_rest, source)
         self.notes += notes
         return up
@@ -97,7 +100,7 @@ class Human:
             foot_position=robot_hips + legs[:, :, 2] - legs[:, :, 0],
             foot_rotation=np.stack([self._foot(side) for side in range(2)], axis=1),
             arm_directions=splay(unit(bones), torso),
-            thumb_directions=thumbs,
+            thumb_directions=thumbs if self._twists else None,
             body_points=body_points(legs, arms, hands, robot.size),
         )
 
