@@ -35,7 +35,7 @@ def plant_feet(targets: Targets, robot: Robot, scene: Ground | None = None) -> T
     its heights, and feet that stand near a surface are put on it."""
     soles, body = sole_points(targets, robot), targets.body_points
     body = np.empty((len(soles), 0, 3)) if body is None else body
-    give = _give(targets, soles, body)
+    give = find_give(targets.foot_rotation, soles, body)
     stance, touching = _find_support(soles, give, body, targets.pelvis_position)
     if scene:
         targets, stance = _enter_scene(targets, robot, stance, scene)
@@ -100,11 +100,11 @@ def _is_slow(speeds: Array, pelvis: Array) -> Array:
     return np.asarray(speeds < STANCE_SPEED + 0.25 * speed(pelvis[:, :2])[:, None])
 
 
-def _give(targets: Targets, soles: Array, body: Array) -> Array:
+def find_give(feet: Array, soles: Array, body: Array) -> Array:
     """Return how far [frames, side] each foot may be under the floor, in metres. Behind a knee
     that is down, a human's toes fold, and the robot's stiff sole says little about the floor."""
     gap = body[..., 2].min(axis=1, initial=np.inf)[:, None] - soles[..., 2].min(axis=2)
-    tilted = 1 - smoothstep(targets.foot_rotation[..., 2, 2], *TILTED)
+    tilted = 1 - smoothstep(feet[..., 2, 2], *TILTED)
     return np.asarray(tilted * (1 - smoothstep(gap, _MOST_GIVE, 2 * _MOST_GIVE)) * _MOST_GIVE)
 
 

@@ -20,7 +20,7 @@ from .skeleton import LIMBS, ROLES, find_roles
 from .smpl import Smpl
 from .targets import Targets, frame_from, transform, unit
 from .touching import body_points
-from .upright import Sample, find_up, given_up
+from .upright import AXES, Sample, find_up, given_up, nearest_axis
 
 SPIKE_METRES = 0.12
 SPIKE_RADIANS = 0.3
@@ -82,7 +82,7 @@ class Human:
         legs, arms = np.moveaxis(robot.leg_length * self._points.reshape(-1, 2, 2, 3, 3), 1, 0)
         hips, spike = legs[:, :, 0].mean(axis=1), SPIKE_METRES * robot.size
         spine = unit(arms[:, :, 0].mean(axis=1) - hips)
-        pelvis_up = _pelvis_up(self._rotation(self._pelvis), spine)
+        pelvis_up = _pelvis_up(self._rotation(self._pelvis), spine, self._rest)
         pelvis = frame_from(clean(unit(legs[:, 0, 0] - legs[:, 1, 0])), clean(pelvis_up))
         torso = frame_from(clean(unit(arms[:, 0, 0] - arms[:, 1, 0])), clean(spine))
         centre = clean(hips, spike)
@@ -160,24 +160,22 @@ def _rest_axes(bvh: Bvh, limbs: Array) -> Array | None:
     """Return the forward, left and up axes of the rest pose as columns, if it is a standing body's.
     In many rigs every bone lies along one axis."""
     legs, arms = np.reshape([_rest_place(bvh, joint) for joint in limbs.ravel()], (2, 2, 3, 3))
-    up = _nearest_axis(spine := unit(arms[:, 0].mean(axis=0) - legs[:, 0].mean(axis=0)))
+    spine = unit(arms[:, 0].mean(axis=0) - legs[:, 0].mean(axis=0))
+    up = AXES[nearest_axis(spine)]
     lefts = unit(np.array([legs[0, 0] - legs[1, 0], arms[0, 0] - arms[1, 0]]))
     rising = np.vstack([spine, *-unit(np.diff(legs, axis=1))]) @ up
     stands = rising.min() > 0.85 and lefts[0] @ lefts[1] > 0.9 and abs(lefts[0] @ up) < 0.3
     return frame_from(lefts[0], up) if stands else None
 
 
-def _nearest_axis(vector: Array) -> Array:
-    axis = np.abs(vector).argmax()
-    signed: Array = np.eye(3)[axis] * np.copysign(1, vector[axis])
-    return signed
-
-
-def _pelvis_up(pelvis: Array, spine: Array) -> Array:
-    """Return the pelvis joint's own axis that points along the spine, or else the spine's mean."""
-    local = unit(transform(pelvis.mT, spine).mean(axis=0))
-    axis = _nearest_axis(local)
-    return transform(pelvis, axis if axis @ local > np.cos(np.radians(35)) else local)
+def _pelvis_up(pelvis: Array, spine: Array, rest: Array | None) -> Array:
+    """Return the direction [frames, 3] that is up in the pelvis. It is that of a standing rest
+    pose, or else the spine's where the body is most upright, since a rig's axes may lean."""
+    upright = spine[:, 2] >= np.quantile(spine[:, 2], 0.7)
+    local = unit(transform(pelvis.mT, spine)[upright].mean(axis=0))
+    if rest is not None and rest[:, 2] @ local > np.cos(np.radians(35)):
+        local = rest[:, 2]
+    return transform(pelvis, local)
 
 
 def splay(directions: Array, torso: Array) -> Array:

@@ -12,7 +12,7 @@ from ..model.robot import Robot, load_robot
 from ..onboard.rotations import from_vector, matrix
 from . import smpl
 from .clip import FPS
-from .footing import STANCE_SPEED, SWING_CLEARANCE, TILTED, overreach
+from .footing import STANCE_SPEED, SWING_CLEARANCE, TILTED, find_give, overreach
 from .human import splay
 from .limbs import fit_limbs
 from .settling import apply_changes, find_changes
@@ -100,7 +100,8 @@ class LiveRetargeter:
         (body,) = body_points(legs[None], arms[None], hands[None], robot.size)
         # Each part of the body is treated as a sole whose points coincide.
         supports = np.vstack([soles, np.broadcast_to(body[:, None], (len(body), *soles.shape[1:]))])
-        heights = self._sole_heights(supports, points, seconds)
+        (give,) = find_give(feet[None], soles[None], body[None])
+        heights = self._sole_heights(supports, give, points, seconds)
         self._state = points, rotations, supports
 
         swinging = smoothstep(heights, _PLANTED, _SWINGING)
@@ -115,12 +116,13 @@ class LiveRetargeter:
         parts = position - origin, pelvis, torso, ankles - origin, feet, directions, thumbs
         return Targets(*(part[None] for part in (*parts, body - origin)))
 
-    def _sole_heights(self, supports: Array, points: Array, seconds: float) -> Array:
+    def _sole_heights(self, supports: Array, give: Array, points: Array, seconds: float) -> Array:
         """Return both soles' heights. Unless the body flies or rests on other parts, the lower sole
         is on the floor, and the other has room to pass."""
         moves = supports - self._state[2] if self._state else 0 * supports
         pace = np.hypot(*(points - self._state[0])[0, :2]) / seconds if self._state else 0.0
         heights = supports[..., 2].min(1)
+        heights[:2] += give
         is_low = (heights < heights.min() + _FLYING) | (np.arange(len(heights)) < 2)
         moves, heights = moves[is_low], heights[is_low]
         speeds = np.linalg.norm(moves, axis=2) / seconds
@@ -130,9 +132,10 @@ class LiveRetargeter:
         load = np.exp((speeds.min() - speeds) / 0.05)[..., None]
         borne = 1 - smoothstep(heights.min(), _SWINGING, _FLYING)
         self._slid += borne * np.sum(load * moves[..., :2], (0, 1)) / load.sum()
-        heights, carried = heights[:2], 1 - smoothstep(heights[:2].min(), _SWINGING, _FLYING)
+        heights = heights[:2] - give
+        carried = 1 - smoothstep(heights.min(), _SWINGING, _FLYING)
         clearance = SWING_CLEARANCE * smoothstep(speeds[:2].min(1) - speeds.min(), 0.3, 1.2)
-        heights = np.maximum(heights - carried * heights.min(), clearance)
+        heights = np.maximum(heights - carried * np.where(give, 0, heights.min()), clearance)
         return np.asarray(heights - carried * heights.min())
 
     def _follow_floor(self, lowest: float, slide: float, seconds: float) -> None:

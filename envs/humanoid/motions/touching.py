@@ -46,13 +46,14 @@ def find_pins(qpos: Array, robot: Robot, body: Array | None, ground: Ground) -> 
     links, local = _pinned_points(robot)
     target = to_world(local_poses(robot.tree, qpos, qpos[:, :7])[:, links], local)
     weight, soles = np.zeros_like(target), target[:, len(_RADII) :]
-    heights = (soles[..., 2] - ground(soles)).reshape(len(qpos), 2, -1).min(axis=2)
-    planted = 1 - smoothstep(heights - robot.sole_radius, 0.003, 0.03)
+    heights = (soles[..., 2] - ground(soles)).reshape(len(qpos), 2, -1)
+    planted = 1 - smoothstep(heights.min(axis=2) - robot.sole_radius, 0.003, 0.03)
     if body is not None:
         clearance = body[..., 2] - ground(body)
         near = 1 - smoothstep(clearance / robot.size, TOUCHING, CLEAR)
         # Feet that trail behind knees or a back bear no weight, and may give way.
-        planted *= 1 - 0.8 * near[:, 2:].max(axis=1, keepdims=True)
+        tilted = smoothstep(np.ptp(heights, axis=2) / robot.size, 0.04, 0.1)
+        planted *= 1 - 0.7 * tilted * near[:, 2:].max(axis=1, keepdims=True)
         if near.any():
             wanted, parts = body - (near * clearance)[..., None] * [0, 0, 1], slice(len(_RADII))
             _reach_down(target[:, parts], weight[:, parts], part_points(qpos, robot), wanted, near)

@@ -39,9 +39,10 @@ _COSTS = {
 }
 """What each measure says against a direction, in log odds. All but the last are a logistic fit to
 CMU's captures, which had to tell their true up from the other five axes."""
-_CONVENTION, _HABIT = 4.0, 3.0
+_CONVENTION, _HABIT = 4.5, 3.5
 """The log odds for the axis that a format or a rest pose names, and else for y."""
-_LEAST_LEAD = 0.5
+_LEAST_LEAD, _CLEAR_LEAD = 1.5, 3.0
+"""Another axis needs the first lead to be taken, and the expected one the second to go unsaid."""
 _LEAST_TILT = np.radians(7)
 _AGAINST_TILT = 2.5
 """The log odds against a tilt away from the expected axis. They double if its floor is at zero."""
@@ -77,28 +78,34 @@ def given_up(up: Axis | str | tuple[float, float, float]) -> Array:
     return unit(vector)
 
 
+def nearest_axis(vector: Array) -> str:
+    """Name the axis that points most nearly along `vector` [3]."""
+    return max(AXES, key=lambda name: AXES[name] @ vector)
+
+
 def find_up(sample: Sample, convention: Array | None, source: str) -> tuple[Array, tuple[str, ...]]:
     """Return the direction up, and a note if it was not the expected one.
 
     `convention` is the axis that the format's maker or the skeleton's rest pose names.
     """
     directions, expected = dict(AXES), AXES["y"] if convention is None else convention
-    usual = max(AXES, key=lambda name: AXES[name] @ expected)
+    usual = nearest_axis(expected)
     costs = {name: _cost(sample, up) for name, up in AXES.items()}
     if (tilted := _tilted_up(sample)) is not None:
-        nearest, cost = max(AXES, key=lambda name: AXES[name] @ tilted), _cost(sample, tilted)
+        nearest, cost = nearest_axis(tilted), _cost(sample, tilted)
         against = _AGAINST_TILT * (1 + _measure(sample, AXES[usual])["at_zero"])
         if cost + against * (nearest == usual) < costs[nearest]:
             directions[nearest], costs[nearest] = tilted, cost
     costs[usual] -= _HABIT if convention is None else _CONVENTION
     best, second = sorted(costs, key=costs.__getitem__)[:2]
-    if costs[second] - costs[best] < _LEAST_LEAD:
+    if (lead := costs[second] - costs[best]) < _LEAST_LEAD and best != usual:
         raise UserError(
             f"{source}: which way is up cannot be told, since the motion suits both {best} and "
             f"{second}. Give it as `--up AXIS` or `env.up=AXIS`."
         )
     if (up := directions[best]) is AXES[usual]:
-        return up, ()
+        doubt = f"Up is not clear, and was taken to be {best}. If wrong, give --up or env.up."
+        return up, (doubt,) * bool(lead < _CLEAR_LEAD)
     name = ",".join(f"{x:.2f}" for x in up) if up is tilted else best
     return up, (f"Up was found to be {name}. If that is wrong, give --up or env.up.",)
 

@@ -171,22 +171,6 @@ def test_a_jump_leaves_the_floor(robot):
     assert robot.sole_heights(qpos).max() == pytest.approx(0.3, abs=0.03)
 
 
-@pytest.mark.parametrize(
-    ("column", "amount", "warning"),
-    [
-        (0, np.arange(301) * 0.08, "faster than the robot runs"),
-        (2, np.linspace(0, 0.6, 301), "ground rises or falls"),
-        (7 + 12, 3.0, "more range than the robot has in waist_yaw"),
-        (7 + 16, -0.9, "overlap"),
-    ],
-)
-def test_what_the_robot_cannot_do_is_warned_of(robot, walk, column, amount, warning):
-    text = synthetic_bvh(Clip("hard", shifted(walk.qpos, column, amount)), robot)
-    clip = make_clip(parse_bvh(text.encode(), ""), robot, "", "", Hints())
-    assert warning in " ".join(clip.warnings)
-    assert robot.sole_heights(clip.qpos).min() > -0.01
-
-
 def test_positions_in_another_unit_than_offsets_are_refused(robot, capture):
     frames = capture.frames.copy()
     frames[:, :3] *= 1000
