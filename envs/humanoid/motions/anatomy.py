@@ -32,7 +32,7 @@ class Body(NamedTuple):
     mirrored: bool
     """Whether the way that the joints bend contradicts the sides that their names give."""
     alone: bool
-    """Whether no other root holds a person."""
+    """Whether the capture holds no other person."""
 
 
 def find_body(bvh: Bvh) -> Body:
@@ -46,9 +46,8 @@ def find_body(bvh: Bvh) -> Body:
     if not (human.any() and human[cost.argmin()]):
         raise UserError("it has no two legs and two arms of a person's proportions")
 
-    roots = (figure.shared[joints[:, 0, 0, 0]] > 0).argmax(axis=1)
-    people = np.unique(roots[human & (names >= names[cost.argmin()])])
-    cost = np.where(human & (roots == people[0]), cost, np.inf)
+    first, alone = _first_person(figure, joints, cost, human & (names >= names[cost.argmin()]))
+    cost = np.where(human & first, cost, np.inf)
     best = cost.argmin()
     points = figure.points[joints[best]]
     leg = norm(np.diff(points[0], axis=1)).sum(axis=1).mean()
@@ -64,7 +63,7 @@ def find_body(bvh: Bvh) -> Body:
         np.concatenate([pair[::side] for pair, side in zip(values[best], sides, strict=True)])
         for values in (joints, named)
     )
-    return Body(limbs, confirmed, sides_named, mirrored, len(people) == 1)
+    return Body(limbs, confirmed, sides_named, mirrored, alone)
 
 
 def _bodies(figure: Figure) -> tuple[Array, Array, Array]:
@@ -80,15 +79,27 @@ def _bodies(figure: Figure) -> tuple[Array, Array, Array]:
     tops = figure.points[joints[..., 0]]  # [bodies, hips or shoulders, 2, frames, 3]
     trunk = tops[:, 1].mean(axis=1) - tops[:, 0].mean(axis=1)
     own = sizes[kept] + _TRUNK_OVER_LEG.misfit(norm(trunk).mean(axis=1), legs.length[leg])
-    # Hips and shoulders lie across the trunk, and thighs seldom stay folded up along it.
-    thighs = (figure.points[joints[:, 0, :, 1]] - tops[:, 0]).mean(axis=1, keepdims=True)
-    lines = unit(np.concatenate([tops[:, :, 0] - tops[:, :, 1], thighs], axis=1))
+    # Hips and shoulders lie across the trunk, and legs seldom stay folded up along it.
+    down = (figure.points[joints[:, 0, :, 2]] - tops[:, 0]).mean(axis=1, keepdims=True)
+    lines = unit(np.concatenate([tops[:, :, 0] - tops[:, :, 1], down], axis=1))
     along = np.vecdot(lines, unit(trunk)[:, None]).mean(axis=2)
     own += (np.abs(along[:, :2]).min(axis=1) / 0.18) ** 2 + 20 * along[:, 2].clip(0) ** 4
     # Four chains that fan out from one joint are more likely fingers than limbs.
     forks = figure.shared[joints[:, [0, 1, 0], 0, 0], joints[:, [0, 1, 1], 1, 0]]
     own += 15 * (np.ptp(forks, axis=1) == 0)
     return joints, own + legs.misfit[leg] + arms.misfit[arm], own + legs.cost[leg] + arms.cost[arm]
+
+
+def _first_person(figure: Figure, joints: Array, cost: Array, likely: Array) -> tuple[Array, bool]:
+    """Tell which bodies are readings of the file's first person, and whether there is no other."""
+    hips, best = joints[:, 0, 0, 0], cost.argmin()
+    # People are subtrees apart, each under the joint at which its own legs and arms part.
+    depths = figure.shared[hips, joints[:, 1, 0, 0]]
+    others = np.flatnonzero(
+        likely & (figure.shared[hips, hips[best]] < depths.clip(max=depths[best]))
+    )
+    first = min([best, *others], key=lambda body: hips[body])
+    return figure.shared[hips, hips[first]].clip(max=depths) >= depths[first], not len(others)
 
 
 def _is_quadruped(points: Array, leg: float) -> bool:

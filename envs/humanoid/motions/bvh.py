@@ -8,8 +8,9 @@ import numpy as np
 
 from simgym.errors import UserError
 from simgym.files import decode
-from simgym.jit import kernel
 from simgym.utils.arrays import Array
+
+from .channels import CHANNELS, channel_poses, true_offset
 
 MAX_BYTES = 2**29
 MAX_JOINTS = 2000
@@ -17,7 +18,6 @@ MAX_SECONDS = 7200
 MAX_VALUE = 1e9
 FPS_RANGE = (1.0, 10_000.0)
 _MAX_HEADER_CHARS = 2**21
-_CHANNELS = [axis + kind for kind in ("position", "rotation") for axis in "xyz"]
 
 
 @dataclass
@@ -74,38 +74,7 @@ class Bvh:
     def _local_pose(self, joint: Joint) -> tuple[Array, Array]:
         """Return the offset [frames or 1, 3] and the rotation [frames, 3, 3] of a joint that
         has channels, in its parent's frame."""
-        positions, rotations = np.empty((len(self.frames), 3)), np.empty((len(self.frames), 3, 3))
-        values = self.frames.take(list(joint.channels.values()), axis=1)
-        kinds = np.array([_CHANNELS.index(channel) for channel in joint.channels])
-        _apply_channels(values, kinds, joint.offset, positions, rotations)
-        # Position channels replace the offset, but some exporters fill unused ones with zeros.
-        return (positions if positions.any() else joint.offset[None]), rotations
-
-
-@kernel
-def _apply_channels(
-    values: Array, kinds: Array, offset: Array, positions: Array, rotations: Array
-) -> None:
-    """Fill a joint's poses from `values` [frames, channels], whose `kinds` index `_CHANNELS`."""
-    for frame in range(len(values)):
-        matrix = rotations[frame]
-        for row in range(3):
-            positions[frame, row] = offset[row]
-            for column in range(3):
-                matrix[row, column] = row == column
-        for channel, kind in enumerate(kinds):
-            if kind < 3:
-                positions[frame, kind] = values[frame, channel]
-                continue
-            angle, first, second = (
-                np.radians(values[frame, channel]),
-                (kind + 1) % 3,
-                (kind + 2) % 3,
-            )
-            cos, sin = np.cos(angle), np.sin(angle)
-            for row in range(3):
-                a, b = matrix[row, first], matrix[row, second]
-                matrix[row, first], matrix[row, second] = cos * a + sin * b, cos * b - sin * a
+        return channel_poses(self.frames, joint.channels, joint.offset)
 
 
 def parse_bvh(data: bytes, source: str) -> Bvh:
@@ -149,16 +118,9 @@ def parse_bvh(data: bytes, source: str) -> Bvh:
     width = sum(len(joint.channels) for joint in joints)
     frames = parse_rows(rows, width, source)
     for joint in joints:
-        _settle_offset(joint, frames)
+        if joint.parent >= 0:
+            joint.offset = true_offset(frames, joint.channels, joint.offset)
     return Bvh(joints, frames, frame_time)
-
-
-def _settle_offset(joint: Joint, frames: Array) -> None:
-    """Where position channels hold a bone steady, make it the offset, which may say otherwise."""
-    if joint.parent >= 0 and set(_CHANNELS[:3]) <= set(joint.channels):
-        positions = frames[:, [joint.channels[channel] for channel in _CHANNELS[:3]]]
-        if positions.std(axis=0).max() < 0.05 * np.abs(bone := np.median(positions, axis=0)).max():
-            joint.offset = bone
 
 
 def _identify(data: bytes, text: str) -> str:
@@ -236,7 +198,7 @@ def _parse_hierarchy(header: _Header) -> list[Joint]:
         elif keyword == "channels":
             for _ in range(int(header.number())):
                 channel = header.take().lower()
-                if channel not in _CHANNELS or channel in joints[current].channels:
+                if channel not in CHANNELS or channel in joints[current].channels:
                     raise header.error(f"unknown or repeated channel {channel[:30]!r}")
                 joints[current].channels[channel] = columns
                 columns += 1

@@ -107,12 +107,13 @@ class Figure:
         extremities = unit(self.points[self.tips] - self.points)
         angled = np.einsum("sjfa,jfa->sj", bones, extremities) / len(sample) < 0.85
         # CMU's wrist only twists, two thirds of the way down the forearm. So a joint that far down
-        # is taken for the wrist, unless the fingers fork at a later one.
-        forks = np.bincount(parents, minlength=count) > 1
-        late = (skipped > 0) & (steps < 0.38 * self._lengths) & (forks[parents] | ~forks)
+        # is taken for the wrist, unless a later one forks. Fingers are a sure sign.
+        children = np.bincount(parents, minlength=count)
+        late = (skipped > 0) & (steps < 0.38 * self._lengths)
+        late &= (children[parents] > 1) | (children < 2)
         self._end_costs = {
-            LEG: -2.0 * (angled & (self._reach > 0.1 * self._lengths)),
-            ARM: 6 * late,
+            LEG: -2 * (angled & (self._reach > 0.1 * self._lengths)),
+            ARM: 6 * late - 4 * (children > 3),
         }
 
     def pairs(self, kind: Kind) -> Pairs:
@@ -124,7 +125,8 @@ class Figure:
         length = bones[two].sum(axis=(1, 2)) / 2
         span = norm(self.points[tops[one]] - self.points[tops[other]]).mean(axis=1)
         own = _ALIKE.misfit(bones[one], bones[other]).sum(axis=1) + kind.span.misfit(span, length)
-        cost = own + cost[two].sum(axis=1) - 2 * vouched[two].min(axis=1)
+        uneven = np.ptp(self.shared.diagonal()[joints[two]], axis=1).any(axis=1)
+        cost = own + 4 * uneven + cost[two].sum(axis=1) - 2 * vouched[two].min(axis=1)
         kept = _likeliest(cost, length**2, _KEPT_PAIRS)
         pairs = joints[two], length, own + misfit[two].sum(axis=1), cost
         return Pairs(*(values[kept] for values in pairs))

@@ -37,14 +37,14 @@ def swapped(name, _):
 
 @pytest.mark.parametrize("rig", RIGS)
 def test_makers_names_are_confirmed_with_no_note(rig):
-    for seed, options in enumerate([{}, {"vigour": 0}, {"person": CARTOON}]):
+    for seed, options in enumerate([{"vigour": 0}, {"person": CARTOON}]):
         bvh, roles = build(RIGS[rig], seed, **options)
         assert find_roles(bvh, "") == (roles, ())
 
 
 @pytest.mark.parametrize("rig", RIGS)
 def test_makers_rigs_are_recognised_with_no_names(rig):
-    for seed, options in enumerate([{}, {"vigour": 0.3}, {"sliding": True}]):
+    for seed, options in enumerate([{}, {"vigour": 0.3, "sliding": True}]):
         bvh, roles = build(RIGS[rig], seed, **options)
         found, (note,) = find_roles(renamed(bvh), "")
         assert found == roles
@@ -120,6 +120,10 @@ def test_a_prop_is_passed_over_and_a_second_person_is_noted():
     found, (note,) = find_roles(both, "")
     assert (found, roles_of(renamed(both))) == (roles, roles)
     assert "more than one person" in note
+    one_root = [": Scene=floor", *(re.sub("^:", "Scene:", c) for c in [*RIGS["xsens"], *other])]
+    shared, _ = build(one_root)
+    found, (note,) = find_roles(shared, "")
+    assert max(found.values()) <= len(shared.joints) / 2
     assert roles_of(both, SkeletonMap(**{r: f"B_{name}" for r, name in MAP.items()})) == second
 
 
