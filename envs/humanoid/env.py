@@ -1,5 +1,6 @@
 """`simgym/HumanoidTrack-v0`: a humanoid follows motion clips."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,19 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.batched import BatchedEnv, Case, Demonstrator, Transition
-from simgym.errors import UserError, unknown
+from simgym.errors import SimgymWarning, UserError, unknown
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
 from .deploying import controller_source, describe_deployment, require_sensed
 from .metrics import LOCAL_ERROR, METRICS
+from .model.contacts import add_scene, add_shapes, links_near_floor
+from .model.description import compile_spec
+from .model.ground import Ground
+from .model.hull import Hull
 from .model.kinematics import link_positions
 from .model.robot import load_robot
+from .model.scene import read_scene
 from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
-from .motions.sources import load_clips
-from .motions.variations import vary_clips
 from .observations import Layout, observe
+from .playlist import load_playlist
 from .rendering.renderer import Renderer
 from .rewards import REWARD_TERMS, RewardTable
 from .settings import HumanoidSettings
@@ -54,6 +59,7 @@ class HumanoidTrack(BatchedEnv):
     Settings = HumanoidSettings
     policy_settings = ("robot", "future_frames", "action_scale")
     teacher_may_differ = ("future_frames",)
+    unknown_to_controller = ("scene",)
     evaluation_settings: ClassVar = {
         "physics": "accurate",
         "physics_dt": None,
@@ -94,37 +100,51 @@ class HumanoidTrack(BatchedEnv):
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings = self.settings
         self.robot = robot = load_robot(settings.robot)
-        self.model = robot.build_model(settings.physics, settings.physics_dt)
+        self.scene = scene = read_scene(settings.scene) if settings.scene else None
+        for message in scene.warnings if scene else ():
+            warnings.warn(message, SimgymWarning, stacklevel=1)
+        arrays, ground = RobotArrays.of(robot), scene.ground if scene else Ground.of()
+        self._hull, self.takes_snapshots = Hull.of(robot), not settings.live
+        self._live: LiveReference | None = None
+        if settings.live:
+            lookahead = max(*settings.future_frames, LEAD_FRAMES)
+            self._live = LiveReference(robot, ground, self.num_envs, lookahead)
+            self.clips, self.reference = self._live.clips, self._live.reference
+        else:
+            self.clips, self._wholes = load_playlist(settings, robot, scene)
+            self.reference = build_reference(self.clips, arrays, ground)
+
+        self.model = self._build_model()
         self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.substeps = self.physics.substeps
-
-        lookahead = max(*settings.future_frames, LEAD_FRAMES)
-        self._live = LiveReference(robot, self.num_envs, lookahead) if settings.live else None
-        self.takes_snapshots = not settings.live
-        self.clips = self._live.clips if self._live else self._load_clips()
-        self.reference = self._live.reference if self._live else build_reference(self.clips, robot)
         self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
         joints = len(robot.joint_names)
         self.episodes = Episodes.empty(self.num_envs, robot, len(METRICS))
         self.channel = Channel(np.full(self.num_envs, UP), np.zeros((self.num_envs, joints)))
-        self.state = TaskState(RobotArrays.of(robot), self.reference, self.episodes, self.channel)
+        self.state = TaskState(arrays, self.reference, self.episodes, self.channel, ground)
 
-        self._rules = RewardTable.of(settings.rewards), Limits.of(settings.terminations)
+        self._rules = (
+            RewardTable.of(settings.rewards, robot.size),
+            Limits.of(settings.terminations, robot.size),
+        )
         self._reward_columns = {name: REWARD_TERMS.index(name) for name in settings.rewards.builtin}
         self._future_frames = np.array(settings.future_frames)
         self._action_radians = settings.action_scale * robot.max_torque / robot.kp
         self.layout = Layout(robot, len(settings.future_frames))
         return self.layout.space(), joints
 
-    def _load_clips(self) -> list[Clip]:
+    def _build_model(self) -> mujoco.MjModel:
         settings, robot = self.settings, self.robot
-        clips = load_clips(settings.motions, robot, settings.hints(), settings.num_threads)
-        if settings.mirror:
-            clips += [Clip(f"{clip.name}-mirrored", robot.mirror(clip.qpos)) for clip in clips]
-        if settings.variations:
-            clips += vary_clips(clips, robot, settings.variations)
-        return clips
+        spec = robot.build_spec(settings.physics, settings.physics_dt)
+        if settings.physics == "fast":
+            links = np.ones(len(robot.link_names), bool)
+            if not (settings.live or self.scene):
+                links = links_near_floor(robot, (clip.qpos for clip in self.clips))
+            add_shapes(spec, robot, links, in_scene=bool(self.scene))
+        if self.scene:
+            add_scene(spec, self.scene)
+        return compile_spec(spec, settings.scene or robot.files[1])
 
     @property
     def reference_qpos(self) -> Array:
@@ -198,7 +218,7 @@ class HumanoidTrack(BatchedEnv):
         shape = (len(ids), len(self._action_radians) + self.qvel.shape[1])
         noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
         self.physics.reset(ids)
-        begin(self.state, ids, frames, longest, noise, self.qpos, self.qvel)
+        begin(self.state, self._hull, ids, frames, longest, noise, self.qpos, self.qvel)
 
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
         return not self.settings.start_noise and "clip" in options
@@ -340,7 +360,7 @@ class HumanoidTrack(BatchedEnv):
         return self.settings.start != "first"
 
     def cases(self) -> list[Case]:
-        """Return each clip, from its first frame."""
+        """Return each clip or window, from its first frame."""
         self._require_clips("Training, scoring or playing")
         return [
             Case(
@@ -349,13 +369,14 @@ class HumanoidTrack(BatchedEnv):
                 content=clip.content,
                 shares_batch=True,
                 steps=len(clip.qpos) - 1,
+                part_of=self._wholes.get(clip.content, ""),
             )
             for index, clip in enumerate(self.clips)
         ]
 
     @cached_property
     def _renderer(self) -> Renderer:
-        return Renderer(self.robot, self.settings.num_threads)
+        return Renderer(self.robot, self.settings.num_threads, self.scene)
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         clip, frame = self._playing(row)

@@ -11,8 +11,9 @@ from simgym.jit.spatial import difference, inverse, put, quat, rotate, sub, vec
 from simgym.utils.arrays import Array
 
 from .model.robot import Robot
+from .sim.heading import heading_frames, to_frame
 from .sim.state import TaskState
-from .sim.tracking import foot_in_heading_frame, to_heading_frame, travel_error
+from .sim.tracking import clearance, ground_level, travel_error
 
 Pairing = list[list[int]]
 """For each value, the index and the sign of the value that replaces it when left and right swap."""
@@ -97,7 +98,7 @@ def observe(
 
     The reference is shown `ahead` [frames] of the present frame. `actions` are the last ones.
     """
-    robot, reference, episodes, channel = state
+    robot, reference, episodes, channel, _ = state
     proprio, future, error, privileged = out
     width = reference.features.shape[1]
     for env in range(len(qpos)):
@@ -141,8 +142,8 @@ def _fill_error(
     state: TaskState, frame: int, qpos: Array, qvel: Array, feet: Array, out: Array
 ) -> None:
     """Subtract the robot from the reference, as far as encoders and an IMU can tell."""
-    goal, links = state.reference.qpos[frame], state.reference.links[frame]
-    left, right = vec(links[state.robot.feet[0]], 0), vec(links[state.robot.feet[1]], 0)
+    goal, ankles = state.reference.qpos[frame], state.reference.ankles[frame]
+    left, right = vec(ankles[0], 0), vec(ankles[1], 0)
     own_left, own_right = vec(feet[0], 0), vec(feet[1], 0)
     at = len(qpos) - 7
     for j in range(at):
@@ -151,22 +152,24 @@ def _fill_error(
     at = put(out, at, sub(vec(state.reference.qvel[frame], 3), vec(qvel, 3)))
     at = put(out, at, sub(left, own_left))
     at = put(out, at, sub(right, own_right))
-    stride = sub(foot_in_heading_frame(qpos, own_left), foot_in_heading_frame(qpos, own_right))
-    wanted = sub(foot_in_heading_frame(goal, left), foot_in_heading_frame(goal, right))
+    own_heading, goal_heading = heading_frames(quat(qpos, 3), quat(goal, 3))
+    stride = to_frame(own_heading, rotate(quat(qpos, 3), sub(own_left, own_right)))
+    wanted = to_frame(goal_heading, rotate(quat(goal, 3), sub(left, right)))
     put(out, at, sub(wanted, stride))
 
 
 @kernel
 def _fill_privileged(state: TaskState, env: int, qpos: Array, qvel: Array, out: Array) -> None:
-    robot, reference, episodes, _ = state
+    robot, reference, episodes, _, ground = state
     frame = episodes.frame[env]
-    goal, velocity = reference.qpos[frame], to_heading_frame(qpos, vec(qvel, 0))
+    goal, soles = reference.qpos[frame], episodes.soles[env]
+    own_heading, goal_heading = heading_frames(quat(qpos, 3), quat(goal, 3))
+    velocity = to_frame(own_heading, vec(qvel, 0))
     put(out, 0, velocity)
-    put(out, 3, sub(to_heading_frame(goal, vec(reference.qvel[frame], 0)), velocity))
-    put(out, 6, to_heading_frame(qpos, sub(vec(goal, 0), vec(qpos, 0))))
+    put(out, 3, sub(to_frame(goal_heading, vec(reference.qvel[frame], 0)), velocity))
+    put(out, 6, to_frame(own_heading, sub(vec(goal, 0), vec(qpos, 0))))
     gap, _ = travel_error(episodes, env, reference.qpos)
-    out[9], out[10], out[11] = gap[0], gap[1], qpos[2]
-    soles = episodes.soles[env]
+    out[9], out[10], out[11] = gap[0], gap[1], qpos[2] - ground_level(ground, soles)
     for side in range(2):
-        out[12 + 2 * side] = soles[side, 0, 2] - robot.sole_radius
-        out[13 + 2 * side] = soles[side, -1, 2] - robot.sole_radius
+        out[12 + 2 * side] = clearance(ground, soles[side, 0]) - robot.sole_radius
+        out[13 + 2 * side] = clearance(ground, soles[side, -1]) - robot.sole_radius

@@ -11,21 +11,20 @@ from simgym.jit.spatial import difference, dot, quat, squared_distance, vec
 from simgym.terms.settings import Reward, Rewards
 from simgym.utils.arrays import Array
 
-from .sim.tracking import (
-    TRAVEL_METRES,
-    TRAVEL_SHARE,
-    Errors,
-    Frame,
-    foot_in_heading_frame,
-    to_heading_frame,
-)
+from .sim.heading import to_frame
+from .sim.state import RobotArrays
+from .sim.tracking import TRAVEL_METRES, TRAVEL_SHARE, Errors, Frame, foot_in_heading_frame
+
+SIZED_REWARDS = ("links", "feet", "velocity", "position")
+"""The terms whose errors grow with the robot. Retargeting keeps durations, so speeds do too."""
 
 
 class TrackingReward(Reward):
     """A reward of `weight * exp(-(error / scale)^2)`."""
 
-    scale: PositiveFloat
-    """The error, in the term's own unit, at which the reward has fallen to 37% of its weight."""
+    scale: PositiveFloat | None
+    """The error, in the term's own unit, at which the reward has fallen to 37% of its weight. Null
+    stands for the default, which in metres or m/s grows with the robot's size."""
 
 
 class HumanoidRewards(Rewards):
@@ -83,11 +82,18 @@ class RewardTable(NamedTuple):
     scale: Array
 
     @classmethod
-    def of(cls, rewards: HumanoidRewards) -> Self:
-        """Tabulate `rewards`. A term that was removed has no weight."""
+    def of(cls, rewards: HumanoidRewards, size: float) -> Self:
+        """Tabulate `rewards` for a robot of `size`. A term that was removed has no weight."""
+
+        def scale(name: str) -> float:
+            if given := getattr(getattr(rewards, name), "scale", 1.0):
+                return float(given)
+            default = HumanoidRewards.model_fields[name].default.scale
+            return float(default * (size if name in SIZED_REWARDS else 1))
+
         terms = [getattr(rewards, name) for name in REWARD_TERMS]
         weight = np.array([term.weight if term else 0.0 for term in terms])
-        return cls(weight, np.array([getattr(term, "scale", 1.0) for term in terms]))
+        return cls(weight, np.array([scale(name) for name in REWARD_TERMS]))
 
 
 @kernel
@@ -102,8 +108,9 @@ def _link_positions_in_pelvis_frame(own: Frame, goal: Frame) -> float:
 def _foot_positions_in_heading_frame(own: Frame, goal: Frame, feet: Array) -> float:
     total = 0.0
     for foot in feet:
-        here = foot_in_heading_frame(own.qpos, vec(own.links[foot], 0))
-        total += squared_distance(here, foot_in_heading_frame(goal.qpos, vec(goal.links[foot], 0)))
+        here = foot_in_heading_frame(own.qpos, own.heading, vec(own.links[foot], 0))
+        there = foot_in_heading_frame(goal.qpos, goal.heading, vec(goal.links[foot], 0))
+        total += squared_distance(here, there)
     return total / len(feet)
 
 
@@ -115,8 +122,8 @@ def _root_orientation_in_world(own: Frame, goal: Frame) -> float:
 
 @kernel
 def _root_linear_velocity_in_heading_frame(own: Frame, goal: Frame) -> float:
-    wanted = to_heading_frame(goal.qpos, vec(goal.qvel, 0))
-    return squared_distance(to_heading_frame(own.qpos, vec(own.qvel, 0)), wanted)
+    wanted = to_frame(goal.heading, vec(goal.qvel, 0))
+    return squared_distance(to_frame(own.heading, vec(own.qvel, 0)), wanted)
 
 
 @kernel
@@ -138,17 +145,18 @@ def _mean_squared_difference(first: Array, second: Array) -> float:
 
 
 @kernel
-def squared_errors(own: Frame, goal: Frame, feet: Array, errors: Errors) -> SquaredErrors:
-    """Measure every tracking term. `feet` [2] are the indices of the feet's links."""
+def squared_errors(own: Frame, goal: Frame, robot: RobotArrays, errors: Errors) -> SquaredErrors:
+    """Measure every tracking term."""
+    travel_limit = TRAVEL_METRES * robot.size + TRAVEL_SHARE * errors.distance
     return SquaredErrors(
         links=_link_positions_in_pelvis_frame(own, goal),
-        feet=_foot_positions_in_heading_frame(own, goal, feet),
+        feet=_foot_positions_in_heading_frame(own, goal, robot.feet),
         joints=_mean_squared_difference(own.qpos[7:], goal.qpos[7:]),
         orientation=_root_orientation_in_world(own, goal),
         velocity=_root_linear_velocity_in_heading_frame(own, goal),
         spin=_root_angular_velocity_in_pelvis_frame(own, goal),
         position=_root_position_in_world(own, goal),
-        travel=(errors.travel / (TRAVEL_METRES + TRAVEL_SHARE * errors.distance)) ** 2,
+        travel=(errors.travel / travel_limit) ** 2,
     )
 
 

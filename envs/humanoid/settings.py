@@ -1,14 +1,15 @@
 """The task's settings, and the files that they name."""
 
+import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from simgym.batched import EnvSettings
-from simgym.config import Absolute, OneOrMore
+from simgym.config import Absolute, OneOrMore, merge
 from simgym.errors import SimgymWarning
 from simgym.files import Made
 from simgym.inputs.hashes import files_in
@@ -16,12 +17,13 @@ from simgym.inputs.names import NameOrPath, holds
 
 from .model.robot import PHYSICS_DT, Fidelity, robot_files
 from .model.robot_map import builtin_robots
+from .model.scene import scene_files
 from .motions.generated import GENERATORS
-from .motions.hints import Hints
+from .motions.hints import Axis, Hints
 from .motions.skeleton import read_skeleton_map
 from .motions.sources import ALL_BUILTIN, SUFFIXES, expand, is_builtin
-from .rewards import HumanoidRewards
-from .terminations import HumanoidTerminations
+from .rewards import SIZED_REWARDS, HumanoidRewards
+from .terminations import SIZED_RULES, HumanoidTerminations
 
 Motion = Annotated[
     str | Path,
@@ -34,6 +36,10 @@ RobotName = Annotated[
     NameOrPath(builtin_robots, kind="robot"),
 ]
 File = Annotated[Path, Absolute(if_exists=True)]
+_LENGTHS = {"rewards": (SIZED_REWARDS, "scale"), "terminations": (SIZED_RULES, "metres")}
+"""For each section, the terms whose defaults grow with the robot, and the key that does."""
+_FORMER_CSV_FPS = 30.0
+"""The default that version 0.1.0 wrote into every run and dataset."""
 
 
 class HumanoidSettings(EnvSettings):
@@ -48,8 +54,19 @@ class HumanoidSettings(EnvSettings):
     """A YAML map of joint names, for BVH files whose skeleton is not recognised."""
     body_model: File | None = None
     """An SMPL-X or SMPL-H model, or a folder of them, for the true shapes of AMASS's bodies."""
+    fps: PositiveFloat | None = None
+    """The frames a second of motion files that do not state their rate. By default it is the usual
+    one of each format."""
     csv_fps: PositiveFloat | None = None
-    """The frames a second of CSV files, which do not state their rate."""
+    """The same for CSV files alone. It goes before `fps`."""
+    up: Axis | tuple[float, float, float] | None = None
+    """The axis or the direction that is up in files of human motion. By default it is found."""
+    window_seconds: float | None = Field(None, ge=0.1)
+    """Cuts each clip into consecutive windows of these seconds, each of which is a case. A shorter
+    clip is one window, and a shorter remainder is dropped."""
+    scene: File | None = None
+    """An MJCF file of static surroundings, such as steps, in which the motions keep their
+    heights."""
     live: bool = False
     """Whether to follow the frames given to `push_reference`, in place of `motions`."""
     mirror: bool = False
@@ -60,7 +77,7 @@ class HumanoidSettings(EnvSettings):
     """The robot's built-in name, or the path of its MJCF or URDF file, or of its YAML map."""
     physics: Fidelity = "accurate"
     """Scores are taken in `accurate`. For training, `fast` has a longer step, and contact only at
-    the soles and between the legs."""
+    the soles, between the legs, and where a clip needs it."""
     physics_dt: PositiveFloat | None = None
     """The seconds of a physics step, by default 0.005 for `accurate` and 0.01 for `fast`. It must
     divide 0.02, and be at most 0.005 for `accurate`."""
@@ -69,7 +86,7 @@ class HumanoidSettings(EnvSettings):
     (`uniform`), or at a clip's `first`."""
     start_noise: float = Field(1.0, ge=0, le=10)
     """Scales the noise on the starting state. At 1, its standard deviations are 0.02 rad and
-    0.2 rad/s on the joints, and 0.05 m/s and 0.1 rad/s on the pelvis."""
+    0.2 rad/s on the joints, and 0.05 m/s and 0.1 rad/s on a G1's pelvis."""
     episode_seconds: PositiveFloat = 10.0
     """An episode from a sampled frame lasts at most this many seconds."""
     future_frames: OneOrMore[Annotated[int, Field(ge=0, le=500)]] = Field((1, 6, 14), min_length=1)
@@ -89,10 +106,44 @@ class HumanoidSettings(EnvSettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _keep_motions_in_their_scene(self) -> Self:
+        if self.scene and self.variations:
+            raise ValueError(
+                "variations move a clip's footsteps, which would then miss the scene. Set "
+                "variations=0"
+            )
+        return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_lengths_to_the_robot(cls, given: Any) -> Any:
+        """The default lengths are the G1's. For the user's robot they are stored as null, so that
+        they can be told from metres that the user gave."""
+        if not isinstance(given, dict) or _is_builtin(given.get("robot", "g1")):
+            return given
+        nulls = {s: {name: {key: None} for name in names} for s, (names, key) in _LENGTHS.items()}
+        return merge(nulls, {k: v for k, v in given.items() if k not in nulls or v is not None})
+
+    @classmethod
+    def own_terminations(cls, values: Mapping[str, Any]) -> dict[str, Any] | None:
+        rules = cls._leave_lengths_to_the_robot({"robot": values.get("robot", "g1")})
+        return merge(super().own_terminations(values) or {}, rules.get("terminations", {}))
+
+    @classmethod
+    def comparable(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        filled = copy.deepcopy(dict(values)) | {"csv_fps": values.get("csv_fps") or _FORMER_CSV_FPS}
+        for section, (names, key) in _LENGTHS.items():
+            terms, defaults = filled.get(section), cls.default_terms(section) or {}
+            for name in names if isinstance(terms, dict) else ():
+                if isinstance(term := filled[section].get(name), dict) and term.get(key) is None:
+                    term[key] = defaults[name][key]
+        return filled
+
     def hints(self) -> Hints:
         """Gather what these settings say of the motions' files."""
         skeleton = read_skeleton_map(self.skeleton) if self.skeleton else None
-        return Hints(skeleton, self.body_model, self.csv_fps)
+        return Hints(skeleton, self.body_model, self.csv_fps, self.fps, self.up, scene=self.scene)
 
     def files_of(self, key: str) -> Sequence[Path | str | Made]:
         # What there is to say about the files is said when they are loaded.
@@ -101,6 +152,12 @@ class HumanoidSettings(EnvSettings):
                 return [f for m in self.motions for f in ([m] if is_builtin(m) else expand([m]))]
             if key == "robot":
                 return robot_files(self.robot)
+        if key == "scene" and self.scene:
+            return scene_files(self.scene)
         if key == "body_model" and self.body_model:
             return files_in(self.body_model, (".npz", ".pkl"))
         return super().files_of(key)
+
+
+def _is_builtin(robot: object) -> bool:
+    return isinstance(robot, str) and robot in builtin_robots()

@@ -9,12 +9,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from simgym.jit import kernel
+from simgym.jit.spatial import quat
 from simgym.utils.arrays import Array
 
 from .metrics import METRICS, accumulate_metrics
+from .model.kinematics import pose_links
 from .rewards import REWARD_TERMS, RewardTable, squared_errors, weigh_terms
+from .sim.heading import heading_frames
 from .sim.state import NO_FAILURE, TaskState
-from .sim.tracking import Frame, measure_errors, travel_error, update_kinematics
+from .sim.tracking import Frame, level_error, measure_errors, travel_error, update_kinematics
 from .terminations import Limits, update_failure
 
 
@@ -54,18 +57,24 @@ def advance(
     out: Outcome,
 ) -> None:
     """Move the episodes of the mask `live` on by a frame, and fill `out` for all."""
-    robot, reference, episodes, _ = state
+    robot, reference, episodes, _, ground = state
     for env in range(len(live)):
         totals = episodes.totals[env]
         if live[env] and episodes.failure[env] <= NO_FAILURE:
             frame = episodes.frame[env] = episodes.frame[env] + 1
-            slide, touching = update_kinematics(robot, episodes, env, qpos[env])
-            own = Frame(qpos[env], qvel[env], robot.poses)
-            goal = Frame(reference.qpos[frame], reference.qvel[frame], reference.links[frame])
-            errors = measure_errors(own, goal, *travel_error(episodes, env, reference.qpos))
-            squared, terms = squared_errors(own, goal, robot.feet, errors), out.terms[env]
+            slide, touching = update_kinematics(robot, ground, episodes, env, qpos[env])
+            pose = reference.qpos[frame]
+            pose_links(robot.tree, pose, robot.poses[1])
+            own_heading, goal_heading = heading_frames(quat(qpos[env], 3), quat(pose, 3))
+            own = Frame(qpos[env], qvel[env], robot.poses[0], own_heading)
+            goal = Frame(pose, reference.qvel[frame], robot.poses[1], goal_heading)
+            level = level_error(ground, episodes.soles[env], reference, frame)
+            errors = measure_errors(own, goal, level, *travel_error(episodes, env, reference.qpos))
+            squared, terms = squared_errors(own, goal, robot, errors), out.terms[env]
             out.reward[env] = weigh_terms(table, squared, actions[env], last_actions[env], terms)
-            episodes.failure[env] = update_failure(limits, errors, episodes.failure[env])
+            episodes.failure[env] = update_failure(
+                limits, robot.size, errors, episodes.failure[env]
+            )
             accumulate_metrics(totals, own, goal, errors, slide, touching)
 
         for metric in range(totals.shape[1]):

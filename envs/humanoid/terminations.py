@@ -16,13 +16,19 @@ FAILURES = ("", "height", "pose", "heading", "travel", "diverged", "")
 HEIGHT, POSE, HEADING, TRAVEL, DIVERGED = range(1, 6)
 UNSUCCESSFUL = -1
 """The code of an episode that has broken the task's own rule, and goes on under a looser one."""
+SIZED_RULES = ("height", "pose", "travel")
+"""The rules whose default metres grow with the robot."""
+_LEVEL_SHARE = 1 / 3
+"""The share of the limit on heights that holds for the ground under the feet. The whole of it would
+pass a robot that stays in front of a step."""
 
 
 class DistanceLimit(Termination):
     """A limit on a distance from the reference."""
 
-    metres: PositiveFloat
-    """The error, in metres, past which the episode fails."""
+    metres: PositiveFloat | None
+    """The error, in metres, past which the episode fails. Null stands for the default, times the
+    robot's size."""
 
 
 class AngleLimit(Termination):
@@ -43,7 +49,8 @@ class HumanoidTerminations(Terminations):
     """The humanoid's terminations. A simulation that diverges always ends its episode."""
 
     height: DistanceLimit | None = DistanceLimit(metres=0.25)
-    """Limits how far any link is from its reference height."""
+    """Limits how far any link is from its reference height. In a scene, a third of it also limits
+    how far the ground under the feet is from the reference's."""
     pose: DistanceLimit | None = DistanceLimit(metres=0.15)
     """Limits the links' mean distance from the reference's in the pelvis frame."""
     heading: AngleLimit | None = AngleLimit(degrees=45)
@@ -62,36 +69,43 @@ class Limits(NamedTuple):
     travel_share: float
 
     @classmethod
-    def of(cls, rules: HumanoidTerminations) -> Self:
-        """Collect the thresholds of `rules`. A rule that was removed has an infinite one."""
+    def of(cls, rules: HumanoidTerminations, size: float) -> Self:
+        """Collect the thresholds of `rules` for a robot of `size`. A rule that was removed has an
+        infinite one."""
+
+        def metres(name: str) -> float:
+            rule, default = getattr(rules, name), HumanoidTerminations.model_fields[name].default
+            return float(rule.metres or default.metres * size) if rule else math.inf
+
         return cls(
-            height=rules.height.metres if rules.height else math.inf,
-            pose=rules.pose.metres if rules.pose else math.inf,
+            height=metres("height"),
+            pose=metres("pose"),
             heading=math.radians(rules.heading.degrees) if rules.heading else math.inf,
-            travel=rules.travel.metres if rules.travel else math.inf,
+            travel=metres("travel"),
             travel_share=rules.travel.share if rules.travel else 0.0,
         )
 
 
-_OWN_LIMITS = Limits.of(HumanoidTerminations())
+_OWN_LIMITS = Limits.of(HumanoidTerminations(), 1.0)
 
 
 @kernel
-def _first_exceeded(limits: Limits, errors: Errors) -> int:
-    if errors.link_height > limits.height:
+def _first_exceeded(limits: Limits, size: float, errors: Errors) -> int:
+    if max(errors.link_height, errors.level / _LEVEL_SHARE) > size * limits.height:
         return HEIGHT
-    if errors.local_links >= limits.pose:
+    if errors.local_links >= size * limits.pose:
         return POSE
     if errors.heading > limits.heading:
         return HEADING
-    if errors.travel > limits.travel + limits.travel_share * errors.distance:
+    if errors.travel > size * limits.travel + limits.travel_share * errors.distance:
         return TRAVEL
     return NO_FAILURE
 
 
 @kernel
-def update_failure(limits: Limits, errors: Errors, code: int) -> int:
-    """Return the code of an episode under way, which was `code` before a step with `errors`."""
-    if _first_exceeded(_OWN_LIMITS, errors):
+def update_failure(limits: Limits, size: float, errors: Errors, code: int) -> int:
+    """Return the code of an episode under way, which was `code` before a step with `errors`. The
+    task's own limits grow with the robot's `size`."""
+    if _first_exceeded(_OWN_LIMITS, size, errors):
         code = UNSUCCESSFUL
-    return _first_exceeded(limits, errors) or code
+    return _first_exceeded(limits, 1.0, errors) or code

@@ -86,10 +86,13 @@ def resolve_settings(
     return parsed.model_dump(mode="json")
 
 
-def with_defaults(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Fill in the settings that a task has gained since `settings` were stored. No file is read."""
-    task = task_class(env_id)
-    return merge(task.Settings.model_construct().model_dump(mode="json") if task else {}, settings)
+def comparable_settings(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return stored `settings` in a form that is equal for any version of simgym that wrote them.
+    No file is read."""
+    if (task := task_class(env_id)) is None:
+        return dict(settings)
+    defaults = task.Settings.model_construct().model_dump(mode="json")
+    return task.Settings.comparable(merge(defaults, settings))
 
 
 def hash_env(env_id: str, settings: Mapping[str, Any]) -> Inputs:
@@ -126,7 +129,7 @@ def evaluation_settings(env_id: str, settings: Mapping[str, Any]) -> dict[str, A
 def with_own_terminations(env_id: str, settings: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     """Return `settings` with the task's own terminations, and a note if they had others."""
     task = task_class(env_id)
-    own = task.Settings.default_terms("terminations") if task else None
+    own = task.Settings.own_terminations(settings) if task else None
     if own is None or (settings.get("terminations") or own) == own:
         return dict(settings), ""
     note = "env.terminations is left out: success is always decided by the task's own rules."

@@ -23,6 +23,9 @@ class Case:
     play beside it. The list has `None` for an env whose case lacks the option."""
     steps: int = 0
     """How long its episodes last, if that is known. Those of like length share a batch."""
+    part_of: str = ""
+    """What it is a part of, as a window is of a clip. The parts of one whole are alike, so an
+    interval over several wholes counts them as one."""
 
 
 _left_out: ContextVar[dict[str, str]] = ContextVar("left_out")

@@ -18,6 +18,9 @@ class TaskInterface:
     """The settings that shape observations and actions, and so travel with a policy."""
     teacher_may_differ: ClassVar[tuple[str, ...]] = ()
     """Those of them in which a teacher may differ, since `demonstrate` adapts to its values."""
+    unknown_to_controller: ClassVar[tuple[str, ...]] = ()
+    """The settings that change what a policy observes in ways that the standalone controller
+    cannot compute. A policy that trained with one gets no controller."""
     evaluation_settings: ClassVar[Mapping[str, Any]] = {}
     """What replaces a run's training settings when it is scored."""
     episodes_per_case: ClassVar[int] = 100

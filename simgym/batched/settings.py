@@ -1,5 +1,6 @@
 """The settings that every task has."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import PositiveInt
@@ -38,3 +39,14 @@ class EnvSettings(Config):
         """
         default = cls.model_fields[key].default
         return default.model_dump(mode="json") if isinstance(default, TermSettings) else None
+
+    @classmethod
+    def own_terminations(cls, values: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Return the `terminations` that decide success under the settings `values`."""
+        return cls.default_terms("terminations")
+
+    @classmethod
+    def comparable(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Rewrite stored settings so that two ways of writing a default are equal, as when an
+        earlier version spelled out what is now null. The result is only for comparing."""
+        return dict(values)

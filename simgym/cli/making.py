@@ -115,7 +115,8 @@ def export(
         raise UserError(_KEYS)
     runner = checkpoint.runner("cpu", settings)
     runner.env_kwargs |= places
-    program = plan_controller(runner, out, controller, overwrite)
+    used = [key for key, value in checkpoint.description.experiment.env.settings.items() if value]
+    program = plan_controller(runner, out, controller, overwrite, used)
     size = export_policy(runner, out, int8, overwrite)
     print(f"{out}: {size / 1e6:.1f} MB")
     if program:

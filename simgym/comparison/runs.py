@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, PositiveInt
 
+from simgym.adapters.making import comparable_settings
 from simgym.config import Config, leaves, merge
 from simgym.errors import UserError
 from simgym.files import read_json, read_yaml
@@ -21,7 +22,7 @@ from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 MAX_DEPTH = 6
 WITH_FAILURES = "_with_failures"
 _MAX_SCORE_BYTES = 2**28
-_SECTIONS = (("env", "id", ENVS), ("policy", "name", MODELS), ("trainer", "name", TRAINERS))
+_SECTIONS = (("policy", "name", MODELS), ("trainer", "name", TRAINERS))
 
 
 class _Read(Config):
@@ -160,14 +161,18 @@ def _read(folder: RunFolder, entry: Entry | None) -> Run:
     stored = dict(leaves(config))
     defaults = {at: _defaults(known, stored.get(f"{at}.{key}")) for at, key, known in _SECTIONS}
     scores = scores if "sample_size" in scores.model_fields_set else scores.upgraded()
-    tested = merge(_defaults(ENVS, scores.env), scores.settings)
+    tested = (
+        comparable_settings(scores.env, scores.settings) if scores.env in ENVS else scores.settings
+    )
     scores = scores.model_copy(update={"settings": tested})
-    settings = dict(leaves(merge({"seed": 0, **defaults}, config)))
-    return Run(folder.path, settings, folder.inputs(), scores)
+    settings = merge({"seed": 0, **defaults}, config)
+    if isinstance(env_id := stored.get("env.id"), str) and env_id in ENVS:
+        settings["env"] = comparable_settings(env_id, settings["env"])
+    return Run(folder.path, dict(leaves(settings)), folder.inputs(), scores)
 
 
 def _defaults(known: Mapping[str, str], name: Any) -> dict[str, Any]:
-    """Return the default settings of a built-in env, model or trainer. A run does not list the
+    """Return the default settings of a built-in model or trainer. A run does not list the
     settings that were added after it trained."""
     if not (isinstance(name, str) and name in known):
         return {}

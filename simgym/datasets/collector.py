@@ -11,7 +11,7 @@ from simgym.adapters.making import (
     hash_env,
     make_envs,
     task_in,
-    with_defaults,
+    comparable_settings,
     with_own_terminations,
 )
 from simgym.batched.cases import Case, noting_left_out
@@ -121,7 +121,7 @@ def _require_same_source(root: Path, found: Source, source: Source) -> None:
     def flat(one: Source) -> dict[str, Any]:
         values = one.model_dump(mode="json", include={"env", "policy_settings", "noise", "seed"})
         values["policy"] = one.policy.removeprefix(BUILTIN)
-        settings = with_defaults(source.env, one.model_dump(mode="json")["settings"]).items()
+        settings = comparable_settings(source.env, one.model_dump(mode="json")["settings"]).items()
         values |= {f"env.{k}": v for k, v in settings if k not in _MAY_CHANGE_ON_RESUME}
         return {key: value for key, value in values.items() if key not in hashed}
 

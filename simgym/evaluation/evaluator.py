@@ -174,7 +174,7 @@ class Evaluator:
         if self._task is None or self._bare:
             return {}
         wanted: dict[str, Any] = {"disturbances": {}, "curriculum": None}
-        if (own := self._task.Settings.default_terms("terminations")) is not None:
+        if (own := self._task.Settings.own_terminations(dict(self._task.settings))) is not None:
             wanted["terminations"] = own
         wanted |= self._task.evaluation_settings
         found = self._task.settings.model_dump(mode="json", include=set(wanted))

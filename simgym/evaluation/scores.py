@@ -131,11 +131,12 @@ class Scorer:
         """The episodes in groups that are independent evidence, and what such a group is."""
         starts = {(entry.spec.case.name, entry.spec.start) for entry in played}
         by_case = self.cases_are_sample and len({name for name, _ in starts}) > 1
+        by_whole = len({entry.spec.case.part_of or entry.spec.case.name for entry in played}) > 1
 
         def draw(entry: _Entry) -> tuple[Any, ...]:
             case, start, number, _ = entry.spec
             if by_case:
-                return (case.name,)
+                return (case.part_of if by_whole and case.part_of else case.name,)
             alike = entry.repeats or (start is not None and len(starts) > 1)
             return (case.name, start) if alike else (case.name, start, number)
 

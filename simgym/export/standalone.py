@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
@@ -14,14 +15,19 @@ from simgym.utils.spaces import shapes
 
 
 def plan_controller(
-    runner: Runner, model: Path, asked: Path | None, overwrite: bool = False
+    runner: Runner,
+    model: Path,
+    asked: Path | None,
+    overwrite: bool = False,
+    trained_with: Collection[str] = (),
 ) -> tuple[Path, str] | None:
     """Return its path and source. If there can be none, that is an error only if `asked` for.
 
     A file in its way is always one, since the model must not lie beside another's controller.
+    `trained_with` are the keys of the env's settings that had a value in training.
     """
     try:
-        source = _source(runner)
+        source = _source(runner, trained_with)
     except UserError as error:
         if asked:
             raise
@@ -55,13 +61,18 @@ def _holds(path: Path, source: str) -> bool:
     return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == source.encode()
 
 
-def _source(runner: Runner) -> str | None:
+def _source(runner: Runner, trained_with: Collection[str]) -> str | None:
     task = task_class(runner.env_id) if runner.env_id else None
     if (
         not (runner.env_id and task)
         or task.standalone_controller is BatchedEnv.standalone_controller
     ):
         return None
+    if keys := [key for key in task.unknown_to_controller if key in trained_with]:
+        raise UserError(
+            f"This policy was trained with env.{keys[0]}, which shapes its observations and which "
+            "the controller does not know. Run the ONNX file from a program of your own."
+        )
     parts = shapes(getattr(runner.policy, "observation_space", runner.observation_space))
     with closing(make_envs(runner.env_id, 1, runner.env_kwargs)) as env:
         assert isinstance(env.unwrapped, BatchedEnv)

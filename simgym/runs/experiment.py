@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, PrivateAttr, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from simgym.adapters.making import resolve_settings
+from simgym.adapters.making import comparable_settings, resolve_settings
 from simgym.config import Config, leaves, merge, parse_overrides
 from simgym.errors import UserError, unknown
 from simgym.files import read_yaml
@@ -90,6 +90,11 @@ class Experiment(Config):
             "trainer": {"name": self.trainer.name, **trainer.model_dump(mode="json")},
         }
         return self.parse({"seed": self.seed, **sections})
+
+    def comparable(self) -> Self:
+        """Return a copy that differs from another only where their settings mean other things."""
+        env = EnvSection(id=self.env.id, **comparable_settings(self.env.id, self.env.settings))
+        return self.model_copy(update={"env": env})
 
     def to_yaml(self) -> str:
         return dump_yaml(self.model_dump(mode="json"))

@@ -165,7 +165,7 @@ class RunFolder:
             if key in now and "." not in setting:
                 places[section][setting] = now[key].value
         stored = Experiment.parse(merge(stored.model_dump(mode="json"), places)).resolved()
-        return stored.differences(experiment) - same
+        return stored.comparable().differences(experiment.comparable()) - same
 
     def resume_point(self, experiment: Experiment, trust: Trust = False) -> Checkpoint | None:
         """Return the checkpoint to go on from, or `None` if the run stopped before its first."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .attitude import Attitude
 from .body import CONTROLLER_VERSION, FPS, SENSED_PARTS, Body
 from .joints import JointMap
-from .rotations import Array, heading, inverse, multiply
+from .rotations import Array, multiply, turn
 from .spline import Spline
 from .stream import Stream
 
@@ -120,7 +120,7 @@ class Controller:
             )
         pelvis = self._attitude.update(time, pelvis, rates)
         if self._spline is None:
-            self._north = multiply(heading(self._first[3:7]), inverse(heading(pelvis)))
+            self._north = turn(self._first[3:7], pelvis)
             self._spline = Spline(angles, time, RISE_SECONDS, 1 / FPS)
         else:
             self.stream.advance()

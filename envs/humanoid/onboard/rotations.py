@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 DOWN = np.array([0.0, 0.0, -1.0])
+LEANING, INVERTED = (0.15, 0.37), (0.67, 0.97)
+"""Tilts from 45 to 75 and from 110 to 160 degrees, as the squared sines of their halves."""
 _PRODUCT = np.zeros((4, 4, 4))
 _PRODUCT[np.arange(4)[:, None], np.arange(4), np.arange(4)[:, None] ^ np.arange(4)] = [
     [1, 1, 1, 1],
@@ -52,9 +54,28 @@ def normalised(values: Array) -> Array:
     return np.asarray(values / np.sqrt(np.sum(values**2, axis=-1, keepdims=True) + 1e-300))
 
 
-def heading(quat: Array) -> Array:
-    """Keep the rotation about the vertical. Unlike yaw, it is defined at any lean."""
-    return normalised(quat * [1, 0, 0, 1] + [1e-12, 0, 0, 0])
+def _tilt_kept(quat: Array, span: tuple[float, float]) -> Array:
+    """Return factors [..., 4] that keep none of a quaternion's tilt while that of `quat` is short
+    of `span`, and all of it past that."""
+    share = (quat[..., 1:2] ** 2 + quat[..., 2:3] ** 2 - span[0]) / (span[1] - span[0])
+    return np.asarray([1, 0, 0, 1] + share.clip(0, 1) * [0, 1, 1, 0])
+
+
+def turn(own: Array, goal: Array) -> Array:
+    """Return the rotation about the vertical that takes the heading of `goal` to that of `own`.
+
+    An upright body's heading is the part of its rotation that is about the vertical. But that
+    changes as a lying body rolls, and has no meaning upside down. So for a `goal` that leans, it
+    is that part of the rotation between the two, which is sound whenever they are alike.
+    """
+    rotation = multiply(own * _tilt_kept(goal, LEANING), inverse(goal))
+    return normalised(rotation * [1, 0, 0, 1] + [1e-12, 0, 0, 0])
+
+
+def heading_frame(goal: Array) -> Array:
+    """Return the frame that turns with `goal` about the vertical alone. No such frame is continuous
+    at every tilt, so toward upside down it gives way to the body's own."""
+    return normalised(goal * _tilt_kept(goal, INVERTED))
 
 
 def between(a: Array, b: Array) -> Array:

@@ -17,6 +17,8 @@ MAX_GAP = 0.25
 """Seconds without a sound frame that are still bridged."""
 MAX_WAITING = 2 * 3600 * FPS
 _RANGE_SLACK, _MAX_TRAVEL, _MAX_ANGULAR_SPEED, _MOVING = 0.3, 10.0, 20.0, 0.5
+_LOW = 0.3
+"""A pelvis under this share of its standing height is nonsense, if a foot is that far underground."""
 _COMMITTED = 5
 """Frames before the robot reaches a stop, from which late ones can no longer avert it."""
 
@@ -44,7 +46,8 @@ class Stream:
             """How many frames were nonsense."""
         for frame in np.asarray(frames):
             self.push(frame)
-        self._source, self._taken = self.body.stance, START_FRAMES
+        self._source = self._rest = self.body.stance
+        self._taken = START_FRAMES
         known = [self.body.stance] * 2
         if self._inbox:
             self._source = self._inbox.popleft()[0]
@@ -93,8 +96,8 @@ class Stream:
         possible = (
             abs(np.linalg.norm(pose[3:7]) - 1) < 0.1
             and np.maximum(body.lower - joints, joints - body.upper).max() < _RANGE_SLACK
-            and 0.3 < pose[2] / body.stance[2] < 2
-            and pose[4] ** 2 + pose[5] ** 2 < 0.5  # the pelvis leans by under 90 degrees
+            and 0 < (height := pose[2] / body.stance[2]) < 2
+            and (height > _LOW or body.feet(pose)[1].min() > -_LOW * body.stance[2])
         )
         if frozen or not possible or last is None:
             return bool(possible and not frozen)
@@ -151,6 +154,7 @@ class Stream:
         while len(self._inbox) >= wanted:
             if all(joined for _, joined in islice(self._inbox, 1, wanted)):
                 self.state, self._source, self._taken = "starting", self._inbox.popleft()[0], 0
+                self._rest = self._ahead[-1]
                 return
             self._inbox.popleft()
 
@@ -158,9 +162,8 @@ class Stream:
         self._taken, self._stop = self._taken + 1, None
         if self._taken <= START_FRAMES:
             share = ease(np.array([self._taken / START_FRAMES]))
-            self._ahead.extend(
-                fade(self.body, np.stack([self._source, pose]), share, self._ahead[-1])
-            )
+            poses = np.stack([self._source, pose])
+            self._ahead.extend(fade(self.body, poses, share, self._ahead[-1], self._rest))
         else:
             self.state = "following"
             self._ahead.append(moved(pose, self._source, self._ahead[-1]))

@@ -7,39 +7,46 @@ from simgym.camera import Camera, Lighting, render, shapes_from_mujoco
 from simgym.output.captions import add_caption
 from simgym.utils.arrays import Array
 
+from ..model.contacts import add_scene
 from ..model.robot import Robot
+from ..model.scene import Scene
 from ..motions.clip import FPS, Clip
+from .terrain import with_height_fields
 
 GHOST_RGBA = (0.15, 0.75, 0.55, 0.55)
 GHOST_OFFSET = np.array([0.55, 0.75, 0.0])
-"""Where the ghost stands, from the reference: to the robot's right in the picture."""
+"""Where the ghost stands, from the reference: to the robot's right in the picture. In a scene,
+it stands in the reference's own place, where the steps are."""
 _EYE_OFFSET = np.array([2.0, -1.9, 0.55])
 _FOCUS_HEIGHT = 0.68
-_G1_LEG = 0.654
-"""The lengths above suit legs of this length, and grow with others."""
+"""The lengths above suit the G1, and grow with the robot."""
 
 
 class Renderer:
     """Draws a model with two copies of the robot, which is posed and never simulated."""
 
-    def __init__(self, robot: Robot, num_threads: int | None = None) -> None:
+    def __init__(
+        self, robot: Robot, num_threads: int | None = None, scene: Scene | None = None
+    ) -> None:
         spec, ghost = robot.build_spec("accurate"), robot.description.copy()
         for geom in ghost.geoms:
             geom.material, geom.rgba = "", GHOST_RGBA
             geom.contype = geom.conaffinity = 0
         spec.worldbody.add_frame().attach_body(ghost.worldbody.first_body(), "ghost_", "")
+        if scene:
+            add_scene(spec, scene)
         _dress_for_viewer(spec)
         self.model = spec.compile()
         self._data = mujoco.MjData(self.model)
         self._shapes = shapes_from_mujoco(self.model, self._data.geom_xpos, self._data.geom_xmat)
         """Its poses are views of `_data`."""
-        self._num_threads = num_threads
-        self._size = robot.leg_length / _G1_LEG
+        self._robot, self._scene, self._num_threads = robot, scene, num_threads
+        self._offset = np.zeros(3) if scene else robot.size * GHOST_OFFSET
 
     def pose(self, data: mujoco.MjData, qpos: Array, clip: Clip, frame: int) -> None:
         """Put the robot of `data` in the pose `qpos` [nq], and its ghost in a frame of `clip`."""
         ghost = clip.qpos[frame].copy()
-        ghost[:3] += self._size * GHOST_OFFSET
+        ghost[:3] += self._offset
         data.qpos[:] = np.concatenate([qpos, ghost])
         mujoco.mj_kinematics(self.model, data)
         mujoco.mj_comPos(self.model, data)  # the viewer's camera follows the centre of mass
@@ -52,10 +59,13 @@ class Renderer:
         # Follow the reference's mean path, not the pelvis itself, which sways with every step.
         nearby = np.clip(frame + np.arange(-FPS // 2, FPS // 2 + 1), 0, len(clip.qpos) - 1)
         drift = qpos[:3] - clip.qpos[frame, :3]
-        focus = clip.qpos[nearby, :3].mean(axis=0) + (self._size * GHOST_OFFSET + drift) / 2
-        focus[2] = self._size * _FOCUS_HEIGHT
-        camera = Camera.look_at(focus + self._size * _EYE_OFFSET, focus, fovy=38)
-        image = render(self._shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
+        focus = clip.qpos[nearby, :3].mean(axis=0) + (self._offset + drift) / 2
+        focus[2] = self._robot.size * _FOCUS_HEIGHT
+        if self._scene:
+            focus[2] += self._scene.heights(self._robot.soles(clip.qpos[nearby])).mean()
+        camera = Camera.look_at(focus + self._robot.size * _EYE_OFFSET, focus, fovy=38)
+        shapes = with_height_fields(self._shapes, self.model, self._data, focus)
+        image = render(shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
         return add_caption(image, caption)
 
 

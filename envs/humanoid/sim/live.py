@@ -1,6 +1,7 @@
 """Streams as the env's reference. Each env has a block of its rows, which slides along."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from numpy.typing import ArrayLike
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
+from ..model.ground import Ground
 from ..model.robot import Robot
 from ..motions.clip import Clip
 from ..motions.generated import generate
 from ..motions.live import LiveRetargeter
 from ..onboard.body import Body
 from ..onboard.stream import Stream
-from .reference import describe, lay_end_to_end
-from .state import TRAVEL_FRAMES, UP, Channel, Episodes
+from .reference import lay_end_to_end
+from .state import TRAVEL_FRAMES, UP, Channel, Episodes, RobotArrays
 
 _RING = TRAVEL_FRAMES + 1
 """Rows slide by the length of the ring `Episodes.trail`, so that its places stay valid."""
@@ -37,11 +39,12 @@ def describe_body(robot: Robot) -> dict[str, Any]:
 class LiveReference:
     """A `Reference` that is filled from a `Stream` for each of `count` envs."""
 
-    def __init__(self, robot: Robot, count: int, lookahead: int) -> None:
+    def __init__(self, robot: Robot, ground: Ground, count: int, lookahead: int) -> None:
         self.robot, body = robot, Body(describe_body(robot))
         self.streams = [Stream(body, lookahead) for _ in range(count)]
         rows = 2 * _RING + self.streams[0].lookahead + 2
-        self.reference = lay_end_to_end([Clip("", np.tile(body.stance, (rows, 1)))] * count, robot)
+        self._lay = partial(lay_end_to_end, robot=RobotArrays.of(robot), ground=ground)
+        self.reference = self._lay([np.tile(body.stance, (rows, 1))] * count)
         self.clips = [Clip("live", qpos) for qpos in np.split(self.reference.qpos, count)]
         self._retargeters: dict[int, LiveRetargeter] = {}
         self._first = rows * np.arange(count)
@@ -88,7 +91,7 @@ class LiveReference:
             self._write(env, episodes.frame[env] + 1)
 
     def _write(self, env: int, row: int) -> None:
-        parts = describe(self.streams[env].window(), self.robot)
+        parts = self._lay([self.streams[env].window()])[:4]
         for part, values in zip(self.reference[:4], parts, strict=True):
             part[row : row + len(values) - 2] = values[1:-1]
         end = self.reference.clip_end[row] + 1

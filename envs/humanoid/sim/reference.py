@@ -1,92 +1,105 @@
 """All clips laid end to end, with what tracking needs worked out once."""
 
 import hashlib
-from typing import NamedTuple
+import math
 from weakref import WeakValueDictionary
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from simgym.jit import kernel
+from simgym.jit.spatial import Vec, add, difference, dot, inverse, put, quat, rotate, scale, vec
 from simgym.utils.arrays import Array
 
-from ..model.kinematics import local_poses, rotate_vectors
-from ..model.robot import Robot
+from ..model.ground import Ground, height_under
+from ..model.kinematics import pose_links
 from ..motions.clip import FPS, Clip
 from ..onboard.body import CONTACT_HEIGHT
+from .state import Reference, RobotArrays
+from .tracking import sole_point
 
-
-class Reference(NamedTuple):
-    """One row a frame."""
-
-    qpos: Array
-    qvel: Array
-    links: Array
-    """[frames, links, 3]: positions in the pelvis frame."""
-    features: Array
-    """What the policy observes of a frame. It says nothing of place or heading in the world."""
-    clip: Array
-    clip_start: Array
-    clip_end: Array
-    """The rows of the first and the last frame of this frame's clip."""
-
-
+_FEATURES_BESIDE_JOINTS = 18
 _in_use: WeakValueDictionary[tuple[bytes, str], Array] = WeakValueDictionary()
 
 
-def build_reference(clips: list[Clip], robot: Robot) -> Reference:
-    """Return the reference of `clips`. All envs that play them on this robot share its arrays, so
-    none may write to them."""
+def build_reference(clips: list[Clip], robot: RobotArrays, ground: Ground) -> Reference:
+    """Return the reference of `clips`. All envs that play them on this robot and this ground share
+    its arrays, so none may write to them."""
     shape = (*robot.tree, robot.feet, robot.sole_points, robot.sole_radius, robot.default_pose)
-    parts = [np.asarray(part).tobytes() for part in shape]
+    parts = [np.asarray(part).tobytes() for part in (*shape, *ground)]
     key = hashlib.sha256(b"".join(parts + [clip.content.encode() for clip in clips])).digest()
     found = [array for name in Reference._fields if (array := _in_use.get((key, name))) is not None]
     if len(found) == len(Reference._fields):
         return Reference(*found)
-    reference = lay_end_to_end(clips, robot)
+    reference = lay_end_to_end([clip.qpos for clip in clips], robot, ground)
     _in_use.update({(key, name): array for name, array in reference._asdict().items()})
     return reference
 
 
-def lay_end_to_end(clips: list[Clip], robot: Robot) -> Reference:
-    """Join `clips` into a new reference."""
-    lengths = np.array([len(clip.qpos) for clip in clips])
-    # Filled clip by clip, since to join the parts would take twice the memory.
-    qpos, qvel, links, features = wholes = [
-        np.empty((lengths.sum(), *part.shape[1:]), part.dtype)
-        for part in describe(clips[0].qpos[:2], robot)
-    ]
-    for one, end in zip(clips, lengths.cumsum(), strict=True):
-        for whole, part in zip(wholes, describe(one.qpos, robot), strict=True):
-            whole[end - len(part) : end] = part
-    clip = np.repeat(np.arange(len(clips)), lengths)
-    ends = lengths.cumsum()[clip]
-    return Reference(qpos, qvel, links, features, clip, ends - lengths[clip], ends - 1)
+def lay_end_to_end(motions: list[Array], robot: RobotArrays, ground: Ground) -> Reference:
+    """Join the poses [frames, nq] of `motions` into a new reference."""
+    lengths = np.array([len(motion) for motion in motions])
+    ends, qpos = lengths.cumsum(), np.concatenate(motions, dtype=np.float64)
+    qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
+    frames, joints = len(qpos), len(robot.default_pose)
+    qvel, ankles = np.empty((frames, 6 + joints)), np.empty((frames, 2, 3))
+    for first, end in zip(ends - lengths, ends, strict=True):
+        _differentiate(qpos[first:end], qvel[first:end])
+    features = np.empty((frames, joints + _FEATURES_BESIDE_JOINTS), np.float32)
+    _describe(robot, ground, qpos, qvel, ankles, features)
+    by_clip = np.arange(len(motions)), ends - lengths, ends - 1
+    return Reference(qpos, qvel, ankles, features, *(row.repeat(lengths) for row in by_clip))
 
 
 def velocities(qpos: Array) -> Array:
-    """Estimate MuJoCo's qvel by central differences: linear in the world, angular in the pelvis
-    frame."""
-    rotations = Rotation.from_quat(qpos[:, 3:7], scalar_first=True)
-    angular = (rotations[:-1].inv() * rotations[1:]).as_rotvec()
-    angular = np.vstack([angular[:1], (angular[1:] + angular[:-1]) / 2, angular[-1:]])
-    rates = np.gradient(qpos, axis=0)
-    return np.hstack([FPS * rates[:, :3], FPS * angular, FPS * rates[:, 7:]])
+    """Estimate MuJoCo's qvel [frames, nv] by central differences: linear in the world, angular in
+    the pelvis frame."""
+    qvel = np.empty((len(qpos), qpos.shape[1] - 1))
+    _differentiate(np.array(qpos, np.float64, order="C"), qvel)
+    return qvel
 
 
-def describe(qpos: Array, robot: Robot) -> tuple[Array, Array, Array, Array]:
-    """Compute the first four fields of a `Reference`, for a clip's poses [frames, nq]."""
-    qpos = qpos.copy()
-    qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
-    qvel = velocities(qpos)
-    links = np.ascontiguousarray(local_poses(robot.tree, qpos)[..., :3])
-    to_pelvis = qpos[:, 3:7] * [1, -1, -1, -1]
-    features = [
-        qpos[:, 7:] - robot.default_pose,
-        qpos[:, 2:3],
-        rotate_vectors(to_pelvis, np.array([0.0, 0.0, -1.0])),
-        rotate_vectors(to_pelvis, qvel[:, :3]),
-        qvel[:, 3:6],
-        links[:, robot.feet].reshape(-1, 6),
-        robot.sole_heights(qpos) < CONTACT_HEIGHT,
-    ]
-    return qpos, qvel, links, np.hstack(features).astype(np.float32)
+@kernel
+def _turn_after(qpos: Array, frame: int) -> Vec:
+    """Return the rotation vector from a frame's pelvis to the next one's."""
+    chord = difference(quat(qpos[frame], 3), quat(qpos[frame + 1], 3))
+    sine = math.sqrt(dot(chord, chord)) / 2
+    return scale(chord, math.asin(min(sine, 1.0)) / sine) if sine > 1e-9 else chord
+
+
+@kernel
+def _differentiate(qpos: Array, qvel: Array) -> None:
+    for frame in range(len(qpos)):
+        before, after = max(frame - 1, 0), min(frame + 1, len(qpos) - 1)
+        rate, out = FPS / (after - before), qvel[frame]
+        for j in range(3):
+            out[j] = rate * (qpos[after, j] - qpos[before, j])
+        put(out, 3, scale(add(_turn_after(qpos, before), _turn_after(qpos, after - 1)), FPS / 2))
+        for j in range(6, len(out)):
+            out[j] = rate * (qpos[after, j + 1] - qpos[before, j + 1])
+
+
+@kernel
+def _describe(
+    robot: RobotArrays, ground: Ground, qpos: Array, qvel: Array, ankles: Array, features: Array
+) -> None:
+    joints, poses = len(robot.default_pose), robot.poses[0]
+    for frame in range(len(qpos)):
+        pose, out = qpos[frame], features[frame]
+        pose_links(robot.tree, pose, poses)
+        for j in range(joints):
+            out[j] = pose[7 + j] - robot.default_pose[j]
+        to_pelvis, level = inverse(quat(pose, 3)), math.inf
+        at = put(out, joints + 1, rotate(to_pelvis, (0.0, 0.0, -1.0)))
+        at = put(out, at, rotate(to_pelvis, vec(qvel[frame], 0)))
+        at = put(out, at, vec(qvel[frame], 3))
+        for side in range(2):
+            foot, under, clearance = poses[robot.feet[side]], -math.inf, math.inf
+            put(ankles[frame, side], 0, vec(foot, 0))
+            put(out, at + 3 * side, vec(foot, 0))
+            for point in range(robot.sole_points.shape[1]):
+                place = sole_point(pose, foot, robot.sole_points[side, point])
+                height = height_under(ground, place)
+                under, clearance = max(under, height), min(clearance, place[2] - height)
+            out[at + 6 + side] = clearance - robot.sole_radius < CONTACT_HEIGHT
+            level = min(level, under)
+        out[joints] = pose[2] - level

@@ -6,9 +6,9 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
+from ..model.ground import Ground
 from ..model.kinematics import ORIGIN, Tree
 from ..model.robot import Robot
-from .reference import Reference
 
 TRAVEL_FRAMES = 100
 """Travel is measured over two seconds."""
@@ -27,15 +27,32 @@ class RobotArrays(NamedTuple):
     default_pose: Array
     lower: Array
     upper: Array
+    size: float
     poses: Array
-    """[links, 7]: scratch for one env's link poses in the pelvis frame. An array for each env
-    would not stay in the processor's cache."""
+    """[2, links, 7]: scratch for the link poses of one env's robot and of its reference, in the
+    pelvis frame. An array for each env would not stay in the processor's cache, and one for each
+    frame would double the memory of a library."""
 
     @classmethod
     def of(cls, robot: Robot) -> Self:
         """Take the arrays of `robot`, and allocate the scratch."""
         shared = {name: getattr(robot, name) for name in cls._fields if name != "poses"}
-        return cls(**shared, poses=np.tile(ORIGIN, (len(robot.link_names), 1)))
+        return cls(**shared, poses=np.tile(ORIGIN, (2, len(robot.link_names), 1)))
+
+
+class Reference(NamedTuple):
+    """All clips laid end to end, with one row a frame."""
+
+    qpos: Array
+    qvel: Array
+    ankles: Array
+    """[frames, side, 3]: positions in the pelvis frame."""
+    features: Array
+    """What the policy observes of a frame. It says nothing of place or heading in the world."""
+    clip: Array
+    clip_start: Array
+    clip_end: Array
+    """The rows of the first and the last frame of this frame's clip."""
 
 
 class Episodes(NamedTuple):
@@ -91,3 +108,4 @@ class TaskState(NamedTuple):
     reference: Reference
     episodes: Episodes
     channel: Channel
+    ground: Ground
