@@ -27,6 +27,7 @@ nav:
       - skeletons.md
       - motion-formats.md
       - robots.md
+      - scenes.md
       - arm.md
       - driving.md
       - traffic.md

@@ -187,6 +187,7 @@ def check_list(arguments, printed):
 
 CHECKS = {name[6:]: check for name, check in globals().items() if name.startswith("check_")}
 SCRIPTS = {"g1_23.py": r"my_robot.g1_23\.yaml", "own_reward.py": r"effort: -0\..*\nfeet: 0\.[1-4]"}
+SCRIPTS["step_up.py"] = r"env.scene=step_up.scene\.xml"
 """What each script that a page runs must print."""
 GUIDES = {
     "tutorial.md": lambda names: names["done"] and names["info"]["frame"] > 0,

@@ -59,6 +59,7 @@ class HumanoidTrack(BatchedEnv):
     Settings = HumanoidSettings
     policy_settings = ("robot", "future_frames", "action_scale")
     teacher_may_differ = ("future_frames",)
+    shared_with: ClassVar = {"motions": ("fps", "up", "window_seconds", "scene")}
     unknown_to_controller = ("scene",)
     evaluation_settings: ClassVar = {
         "physics": "accurate",

@@ -18,6 +18,8 @@ class TaskInterface:
     """The settings that shape observations and actions, and so travel with a policy."""
     teacher_may_differ: ClassVar[tuple[str, ...]] = ()
     """Those of them in which a teacher may differ, since `demonstrate` adapts to its values."""
+    shared_with: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """For a setting that a teacher may take from its student, those that it then takes too."""
     unknown_to_controller: ClassVar[tuple[str, ...]] = ()
     """The settings that change what a policy observes in ways that the standalone controller
     cannot compute. A policy that trained with one gets no controller."""

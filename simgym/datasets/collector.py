@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from simgym.adapters.making import (
+    comparable_settings,
     hash_env,
     make_envs,
     task_in,
-    comparable_settings,
     with_own_terminations,
 )
 from simgym.batched.cases import Case, noting_left_out

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from simgym import ranks
+from simgym.adapters.making import task_class
 from simgym.batched import BatchedEnv
 from simgym.config import Absolute, Config, OneOrMore, merge
 from simgym.envloop import EnvLoop
@@ -33,7 +34,8 @@ class Recipe(Config):
     overrides: OneOrMore[str] = ()
     """The changes to it, as on the command line, such as `trainer.max_steps=1000000`."""
     shares: OneOrMore[str] = ()
-    """The env settings that it takes from the student's experiment."""
+    """The env settings that it takes from the student's experiment. With the humanoid's `motions`
+    come `fps`, `up`, `window_seconds` and `scene`."""
     budget: PositiveFloat = 4.0
     """It trains for at most this many times the student's `max_steps`, and its `max_minutes`."""
 
@@ -45,10 +47,10 @@ class Recipe(Config):
             raise UserError(f"trainer.teacher_recipe: {error}") from None
         limits = own.trainer.settings
         minutes = filter(None, (limits["max_minutes"], settings.max_minutes))
+        together = task.shared_with if (task := task_class(student.env.id)) else {}
+        shared = {key for one in self.shares for key in (one, *together.get(one, ()))}
         changes = {
-            "env": {
-                key: value for key, value in student.env.settings.items() if key in self.shares
-            },
+            "env": {key: value for key, value in student.env.settings.items() if key in shared},
             "trainer": {
                 "max_steps": min(
                     limits["max_steps"], max(1, int(self.budget * settings.max_steps))

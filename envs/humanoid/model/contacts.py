@@ -16,7 +16,7 @@ from .scene import Scene, mesh_faces, mesh_vertices
 NEAR = 0.1
 """Metres at the G1's size. A robot that tracks well may touch the floor with what is this near."""
 _STRIDE = 4
-"""Only every so many frames are looked at. Nothing comes from `NEAR` to the floor and back in less."""
+"""One frame in this many is looked at. No link goes from `NEAR` to the floor and back in fewer."""
 _RECESS = 0.004
 """How deep a foot's other shapes sink before they touch, in metres. Otherwise they would double
 the contacts of its sole in every step."""

@@ -18,7 +18,7 @@ MAX_GAP = 0.25
 MAX_WAITING = 2 * 3600 * FPS
 _RANGE_SLACK, _MAX_TRAVEL, _MAX_ANGULAR_SPEED, _MOVING = 0.3, 10.0, 20.0, 0.5
 _LOW = 0.3
-"""A pelvis under this share of its standing height is nonsense, if a foot is that far underground."""
+"""A pelvis under this share of its standing height is nonsense if a foot is as far underground."""
 _COMMITTED = 5
 """Frames before the robot reaches a stop, from which late ones can no longer avert it."""
 

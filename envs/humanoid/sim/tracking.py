@@ -27,7 +27,7 @@ from .heading import heading_error, heading_frames, to_frame
 from .state import TRAVEL_FRAMES, Episodes, Reference, RobotArrays
 
 TRAVEL_METRES, TRAVEL_SHARE = 0.3, 0.25
-"""The task's own rule lets a G1's travel be off by these metres, plus this share of the distance."""
+"""By the task's own rule, a G1's travel may be off by these metres and this share of its length."""
 _TOUCHING = 0.002
 """A sole point this near the ground, in metres, counts for foot slide."""
 _STEP_FRAMES = 25

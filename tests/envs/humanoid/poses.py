@@ -1,5 +1,6 @@
 """Changing a clip's poses, and playing poses through the env in place of its physics."""
 
+import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -26,6 +27,15 @@ def carry(env, qpos, clip=0, frame=0):
     (info,) = split_info(info, 1)
     assert terminated[0] == bool(info["failure"])
     return info, rewards
+
+
+def deepest_contact(model, pose):
+    """The least distance of the robot from anything static that it touches, by MuJoCo, or 0."""
+    data = mujoco.MjData(model)
+    data.qpos[:] = pose
+    mujoco.mj_forward(model, data)
+    static = (model.geom_bodyid[data.contact.geom] == 0).any(axis=1)
+    return data.contact.dist[static].min(initial=0)
 
 
 def turned(qpos, degrees):
