@@ -22,9 +22,9 @@ SCENE = f"""<mujoco model="step up">
 </mujoco>
 """
 # Each step's ankle lands at this x and this height, after these seconds. The left foot begins.
-STEPS = [(0.18, 0, 0.5), (0.4, 0, 0.5), (0.58, 0, 0.5), (0.58, 0, 0.5)]
-STEPS += [(0.92, HEIGHT, 0.75), (0.94, HEIGHT, 0.75), (1.12, HEIGHT, 0.5), (1.12, HEIGHT, 0.5)]
-FPS, PELVIS, ANKLE = 50, 0.74, 0.035
+STEPS = [(0.18, 0, 0.5), (0.4, 0, 0.5), (0.61, 0, 0.5), (0.61, 0, 0.5)]
+STEPS += [(0.91, HEIGHT, 0.75), (0.93, HEIGHT, 0.75), (1.12, HEIGHT, 0.5), (1.12, HEIGHT, 0.5)]
+FPS, PELVIS, ANKLE = 50, 0.75, 0.035
 TIME = np.arange(6 * FPS + 1) / FPS
 STANCE = {"hip_pitch": -0.3, "knee": 0.6, "ankle_pitch": -0.3, "elbow": 1.0}
 STANCE |= {"left_shoulder_roll": 0.25, "right_shoulder_roll": -0.25}
@@ -50,7 +50,9 @@ def plan():
     support = np.sum(load * feet, axis=1) / load.sum(axis=1)
     weights = np.exp(-np.abs(TIME - TIME[:, None]) * np.sqrt(9.81 / PELVIS))
     pelvis = weights @ support / weights.sum(axis=1, keepdims=True) + [0.015, 0, 0]
-    pelvis[:, 2] = PELVIS + gaussian_filter1d(feet[..., 2].min(axis=1), 0.1 * FPS)
+    # The pelvis rises only after the trailing foot, whose leg would not reach.
+    lower = np.interp(TIME - 0.14, TIME, feet[..., 2].min(axis=1))
+    pelvis[:, 2] = PELVIS + gaussian_filter1d(lower, 0.12 * FPS)
     return pelvis, feet + np.array([0, 0, ANKLE])
 
 

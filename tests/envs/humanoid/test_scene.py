@@ -18,7 +18,7 @@ from tests.envs.humanoid.poses import carry, deepest_contact, shifted
 
 CORNERS = " ".join(f"{x} {y} {z}" for x in (-1, 1) for y in (-1, 1) for z in (0, 0.3))
 PLATFORMS = {
-    "box": '<geom name="pelvis" type="box" size="1 1 .15" pos="0 0 .15" contype="8" conaffinity="8"',
+    "box": '<geom name="pelvis" type="box" size="1 1 .3" contype="8" conaffinity="8"',
     "mesh": '<geom type="mesh" mesh="dark"',
     "field": '<geom type="hfield" hfield="dark" pos="0 0 .2"',
     "plane": '<geom name="floor" type="plane" size="0 0 1" pos="0 0 .3"',
@@ -48,6 +48,7 @@ def raised(robot, walk):
 def test_heights_are_where_mujocos_rays_meet_the_scene():
     random = np.random.default_rng(0)
     samples = " ".join(map(str, random.random(20)))
+    hills = f'<hfield name="hills" size="2 1 .3 .1" nrow="4" ncol="5" elevation="{samples}"/>'
     shapes = ["box", "sphere", "capsule", "ellipsoid", "cylinder"]
     path = write_scene(
         '<geom type="plane" size="0 0 1" euler="3 -5 0"/>'
@@ -57,7 +58,7 @@ def test_heights_are_where_mujocos_rays_meet_the_scene():
             f'<geom type="{kind}" size=".3 .2 .25" pos="{x - 2} 0 .6" euler="20 40 {x}0"/>'
             for x, kind in enumerate(shapes)
         ),
-        assets=f'{ASSETS}<hfield name="hills" size="2 1 .3 .1" nrow="4" ncol="5" elevation="{samples}"/>',
+        assets=ASSETS + hills,
     )
     model = mujoco.MjModel.from_xml_path(str(path))
     data, hit = mujoco.MjData(model), np.zeros(1, np.int32)
