@@ -43,7 +43,8 @@ def plan():
         foot, phase = feet[:, step % 2], ((TIME - start) / (0.8 * seconds)).clip(0, 1)
         climbs = z > foot[-1, 2]  # The foot then rises first, to clear the edge.
         foot[:, 0] += (x - foot[-1, 0]) * ease((phase - 0.2) / 0.8 if climbs else phase)
-        foot[:, 2] += (z - foot[-1, 2]) * ease(phase / 0.6) + 0.06 * np.sin(np.pi * phase) ** 2
+        foot[:, 2] += (z - foot[-1, 2]) * ease(phase / 0.6)
+        foot[:, 2] += (0.08 if climbs else 0.06) * np.sin(np.pi * phase) ** 2
         load[(phase > 0) & (phase < 1), step % 2] = 0
         start += seconds
     # An inverted pendulum's path is that of its support, blurred by a two-sided exponential.
@@ -57,7 +58,7 @@ def plan():
 
 
 def fit(model, pelvis, ankles):
-    """Return poses [frames, 36] with level feet at `ankles`, by Newton's method."""
+    """Return poses [frames, 36] with the feet at `ankles` and as level as they can be."""
     data, jacobian, poses = mujoco.MjData(model), np.zeros((6, model.nv)), []
     for joint in range(1, model.njnt):
         name = model.joint(joint).name
@@ -74,7 +75,9 @@ def fit(model, pelvis, ankles):
             error = np.r_[goals[side] - foot.xpos, -2 * foot.xquat[1:]]
             data.qpos[7 + leg] += np.linalg.solve(jacobian[:, 6 + leg], error)
         poses.append(data.qpos.copy())
-    return np.array(poses)
+    poses = np.array(poses)
+    poses[:, 7:] = poses[:, 7:].clip(*(model.jnt_range[1:] + [0.05, -0.05]).T)
+    return poses
 
 
 if __name__ == "__main__":
