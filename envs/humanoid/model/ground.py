@@ -108,7 +108,8 @@ def lift_needed(ground: Ground, point: Vec) -> float:
     """Return how far `point` must rise to be out of the ground. One that is much nearer to a side
     of its solid, as a toe against a step is, need not rise."""
     x, y, z = point
-    if (depth := _surface(ground, point, True) - z) <= 0.0:
+    depth = _surface(ground, point, True) - z
+    if depth <= 0.0:
         return 0.0
     for dx, dy in ((0.5, 0.0), (-0.5, 0.0), (0.0, 0.5), (0.0, -0.5)):
         if _surface(ground, (x + dx * depth, y + dy * depth, z), True) < z + 0.25 * depth:

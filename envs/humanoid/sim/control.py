@@ -53,7 +53,15 @@ def begin(
             qvel[env, j] = reference.qvel[frame, j] + deviation * noise[i, joints + j]
 
         update_kinematics(robot, ground, episodes, env, qpos[env])
-        qpos[env, 2] += _sunk(hull, ground, qpos[env], robot.poses[0])
+        sunk = 0.0
+        for side in range(2):
+            for point in range(robot.sole_points.shape[1]):
+                x, y, z = vec(episodes.soles[env, side, point], 0)
+                sunk = max(sunk, lift_needed(ground, (x, y, z - robot.sole_radius)))
+        # A lifted sole touches or not by its last bit. The hull's rounding must not decide that,
+        # or seeded episodes would depend on which other shapes a robot has.
+        deepest = _sunk(hull, ground, qpos[env], robot.poses[0])
+        qpos[env, 2] += deepest if deepest > sunk + 1e-6 else sunk
         update_kinematics(robot, ground, episodes, env, qpos[env])
 
 

@@ -45,7 +45,5 @@ def heading_error(own: Quat, goal: Quat, own_frame: Quat, goal_frame: Quat) -> f
     """Return the angle between the heading frames, in radians. A body that lies on the wrong side
     has its links at the right heights, so for one that leans it is at least half the angle between
     the orientations."""
-    error = _angle_between(own_frame, goal_frame)
-    if leaning := _tilt_share(goal, LEANING):
-        return max(error, leaning * _angle_between(own, goal) / 2)
-    return error
+    error, leaning = _angle_between(own_frame, goal_frame), _tilt_share(goal, LEANING)
+    return max(error, leaning * _angle_between(own, goal) / 2) if leaning else error

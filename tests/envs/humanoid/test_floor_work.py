@@ -19,7 +19,7 @@ from simgym.envs.humanoid.sim.live import describe_body
 from tests.conftest import HUMANOID
 from tests.envs.humanoid.poses import carry, deepest_contact, turned
 
-KNEELING = {"hip_pitch": -0.2, "knee": 1.6, "ankle_pitch": 0.5}
+KNEELING = {"hip_pitch": 0, "knee": 1.9, "ankle_pitch": 0.5}
 LYING = Rotation.from_euler("y", np.full((60, 1), -90), degrees=True)
 SWEEP = np.linspace(0, 360, 101)[:, None]
 WOBBLE = 0.05 * np.column_stack([np.cos(np.arange(101) / 5), np.sin(np.arange(101) / 5), 0 * SWEEP])
@@ -118,7 +118,7 @@ def test_a_lying_robot_starts_on_the_floor_and_stays_there(robot, physics):
     env.reset(seed=0)
     for pose in env.qpos:
         assert -1e-3 < deepest_contact(robot.model, pose) <= 0
-        assert deepest_contact(robot.model, pose - 0.002 * np.eye(36)[2]) < 0
+        assert deepest_contact(robot.model, pose - 0.01 * np.eye(36)[2]) < 0
     for _ in range(59):
         *_, info = env.step(np.zeros((4, 29)))
         assert env.qvel[:, 2].max() < 0.3

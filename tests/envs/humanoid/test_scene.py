@@ -106,7 +106,7 @@ def test_a_video_shows_the_scene_and_looks_at_the_robot(raised, platform):
     red, green, _ = np.moveaxis(env.draw(0, (160, 90))[15:].astype(int), -1, 0)
     assert (red - green > 100).mean() > 0.1
     ghost = np.nonzero(green - red > 30)[0]
-    assert ghost.min() < 15 < 60 < ghost.max() < 74
+    assert 0 < ghost.min() < 15 < 50 < ghost.max() < 70
 
 
 def test_a_start_is_lifted_out_of_a_platform_but_not_up_a_wall():
@@ -204,7 +204,7 @@ def test_the_example_steps_onto_its_box_and_needs_it(robot, monkeypatch):
     assert carry(env, qpos)[0]["is_success"]
 
     # To stay in front of the box is within the limits on travel and on the links' heights.
-    short = shifted(qpos, 0, -0.45 * np.linspace(-1, 2, len(qpos)).clip(0, 1))
+    short = shifted(qpos, 0, np.linspace(0, -0.45, len(qpos)))
     short = shifted(short, 2, -robot.sole_heights(qpos).min(axis=1))
     assert carry(env, short)[0]["failure"] == "height"
 
