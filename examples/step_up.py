@@ -76,7 +76,7 @@ def fit(model, pelvis, ankles):
             data.qpos[7 + leg] += np.linalg.solve(jacobian[:, 6 + leg], error)
         poses.append(data.qpos.copy())
     poses = np.array(poses)
-    poses[:, 7:] = poses[:, 7:].clip(*(model.jnt_range[1:] + [0.05, -0.05]).T)
+    poses[:, 7:] = poses[:, 7:].clip(*np.add(model.jnt_range[1:], [0.05, -0.05]).T)
     return poses
 
 
