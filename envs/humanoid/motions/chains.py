@@ -128,6 +128,8 @@ class Figure:
         uneven = np.ptp(self.shared.diagonal()[joints[two]], axis=1).any(axis=1)
         cost = own + 4 * uneven + cost[two].sum(axis=1) - 2 * vouched[two].min(axis=1)
         kept = _likeliest(cost, length**2, _KEPT_PAIRS)
+        # Where names vouch for a pair, that spares the work on most others.
+        kept = kept[cost[kept] < cost.min(initial=0) + 3 * _HOPELESS]
         pairs = joints[two], length, own + misfit[two].sum(axis=1), cost
         return Pairs(*(values[kept] for values in pairs))
 
