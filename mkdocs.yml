@@ -26,6 +26,7 @@ nav:
       - motions.md
       - skeletons.md
       - motion-formats.md
+      - libraries.md
       - robots.md
       - scenes.md
       - arm.md

@@ -92,7 +92,7 @@ BENCHMARKS = {
 """Those that belong to no task."""
 LEROBOT_ENV = "simgym/LeRobot-v0"
 """Any task as LeRobot reads it. Its workers import only `simgym`, and must find it then."""
-RETARGETER = "simgym.envs.humanoid.motions.sources:retarget_files"
+RETARGETER = "simgym.envs.humanoid.retargeting:retarget_files"
 
 
 def resolve(reference: str) -> Any:

@@ -43,6 +43,7 @@ _BENCHMARKS = {
     "env": ("stepping", "terms", "disturbances", "training", "learning", "retargeting"),
     "tracker": ("runtimes", "sparsity", "cache", "endurance"),
     "live": ("streaming", "controller"),
+    "library": ("library",),
 }
 
 

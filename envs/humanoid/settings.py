@@ -15,13 +15,16 @@ from simgym.files import Made
 from simgym.inputs.hashes import files_in
 from simgym.inputs.names import NameOrPath, holds
 
-from .model.robot import PHYSICS_DT, Fidelity, robot_files
+from .model.robot import PHYSICS_DT, Fidelity, load_robot, robot_files
 from .model.robot_map import builtin_robots
 from .model.scene import scene_files
+from .motions.formats import SUFFIXES
 from .motions.generated import GENERATORS
 from .motions.hints import Axis, Hints
+from .motions.listing import ALL_BUILTIN
+from .motions.loader import Loader
 from .motions.skeleton import read_skeleton_map
-from .motions.sources import ALL_BUILTIN, SUFFIXES, expand, is_builtin
+from .motions.sources import usable_files
 from .rewards import SIZED_REWARDS, HumanoidRewards
 from .terminations import SIZED_RULES, HumanoidTerminations
 
@@ -145,11 +148,15 @@ class HumanoidSettings(EnvSettings):
         skeleton = read_skeleton_map(self.skeleton) if self.skeleton else None
         return Hints(skeleton, self.body_model, self.csv_fps, self.fps, self.up, scene=self.scene)
 
+    def loader(self, start: float = 0.0, end: float | None = None) -> Loader:
+        """Make what turns the motions' files into this robot's clips, between these seconds."""
+        return Loader(load_robot(self.robot), self.hints()._replace(start=start, end=end))
+
     def files_of(self, key: str) -> Sequence[Path | str | Made]:
         # What there is to say about the files is said when they are loaded.
         with warnings.catch_warnings(action="ignore", category=SimgymWarning):
             if key == "motions":
-                return [f for m in self.motions for f in ([m] if is_builtin(m) else expand([m]))]
+                return usable_files(self.motions, self.loader, self.num_threads)
             if key == "robot":
                 return robot_files(self.robot)
         if key == "scene" and self.scene:

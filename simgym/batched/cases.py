@@ -28,18 +28,30 @@ class Case:
     interval over several wholes counts them as one."""
 
 
-_left_out: ContextVar[dict[str, str]] = ContextVar("left_out")
+class LeftOut(dict[str, str]):
+    """The reason for each file that an env lacks, by its name."""
+
+    def __init__(self) -> None:
+        self.failures: set[str] = set()
+        """The names of those that would have been cases, had they loaded."""
 
 
-def leave_out(name: object, reason: str) -> None:
-    """While an env is being made, have the results on it say that it lacks a file, and why."""
-    _left_out.get({})[str(name)] = reason
+_left_out: ContextVar[LeftOut] = ContextVar("left_out")
+
+
+def leave_out(name: object, reason: str, is_failure: bool = False) -> None:
+    """While an env is being made, have the results on it say that it lacks a file, and why. With
+    `is_failure`, they also give the success rate in which the file is a case that failed."""
+    found = _left_out.get(LeftOut())
+    found[str(name)] = reason
+    if is_failure:
+        found.failures.add(str(name))
 
 
 @contextmanager
-def noting_left_out() -> Iterator[dict[str, str]]:
+def noting_left_out() -> Iterator[LeftOut]:
     """Yield a dict that collects what `leave_out` is told within the block, with the reasons."""
-    token = _left_out.set(found := dict[str, str]())
+    token = _left_out.set(found := LeftOut())
     try:
         yield found
     finally:

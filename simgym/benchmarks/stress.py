@@ -74,11 +74,8 @@ def growth(env_id: str, usual: Mapping[str, Any], large: Mapping[str, Any]) -> M
     """Measure an env's time and memory under each of two settings, in a new process each."""
     costs = []
     for settings in (usual, large):
-        with (
-            tempfile.TemporaryDirectory() as cache,
-            ProcessPoolExecutor(1, get_context("spawn")) as pool,
-        ):
-            costs.append(pool.submit(_cost, env_id, settings, cache).result())
+        with tempfile.TemporaryDirectory() as cache:
+            costs.append(cost_alone(env_id, settings, cache))
     return {
         f"{name}_{key}": float(value)
         for name, (small, big) in zip(("seconds", "mb"), np.transpose(costs), strict=True)
@@ -86,9 +83,14 @@ def growth(env_id: str, usual: Mapping[str, Any], large: Mapping[str, Any]) -> M
     }
 
 
-def _cost(env_id: str, settings: Mapping[str, Any], cache: str) -> tuple[float, float]:
-    """Seconds, and the most memory beyond that of a process that has run one env."""
+def cost_alone(env_id: str, settings: Mapping[str, Any], cache: str) -> tuple[float, float]:
+    """Make, reset and step an env in a new process, with the cache folder `cache`. Return the
+    seconds, and the most memory in MB beyond that of a process that has run one plain env."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_cost, env_id, settings, cache).result()
 
+
+def _cost(env_id: str, settings: Mapping[str, Any], cache: str) -> tuple[float, float]:
     def run(**given: Any) -> None:
         with closing(resolve(ENVS[env_id])(**given)) as env:
             env.reset(seed=0)

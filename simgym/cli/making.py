@@ -9,7 +9,6 @@ from simgym import registry
 from simgym.cli.options import Overrides, Overwrite, Seed, Trust
 from simgym.errors import UserError
 from simgym.files import check_writable
-from simgym.output.progress import console
 
 
 def retarget(
@@ -17,23 +16,30 @@ def retarget(
     out: Annotated[Path, typer.Option(help="The folder for the .npz files.")],
     skeleton: Annotated[Path | None, typer.Option(help="A YAML map of joint names.")] = None,
     overwrite: Overwrite = False,
-    robot: Annotated[str, typer.Option(help="A built-in name, or a robot's YAML map.")] = "g1",
+    robot: Annotated[
+        str, typer.Option(help="A built-in name, a maker's MJCF or URDF file, or a YAML map.")
+    ] = "g1",
     body_model: Annotated[
         Path | None, typer.Option(help="An SMPL-X or SMPL-H model, or a folder of them.")
     ] = None,
-    csv_fps: Annotated[float, typer.Option(help="The frame rate of CSV files.")] = 30,
+    fps: Annotated[float | None, typer.Option(help="The rate of files that state none.")] = None,
+    csv_fps: Annotated[float | None, typer.Option(help="The same, for CSV files alone.")] = None,
+    up: Annotated[
+        str | None, typer.Option(help="What is up in a human's motion: y, -y, or as 0,0.97,0.26.")
+    ] = None,
+    start: Annotated[float, typer.Option(help="Keep the source from this second on.")] = 0,
+    end: Annotated[float | None, typer.Option(help="Keep the source up to this second.")] = None,
+    scene: Annotated[
+        Path | None, typer.Option(help="Static MJCF, in which a motion keeps its heights.")
+    ] = None,
+    draw: Annotated[
+        str | None, typer.Option(help="Draw each source beside the robot: png, mp4 or gif.")
+    ] = None,
 ) -> None:
     """Turn motion capture into the robot's joint angles."""
-    failures, options = 0, (skeleton, overwrite, robot, body_model, csv_fps)
-    for path, clip in registry.resolve(registry.RETARGETER)(motions, out, *options):
-        if isinstance(clip, UserError):
-            console.print(f"Error: {clip}")
-            failures += 1
-            continue
-        print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
-        for warning in clip.warnings:
-            console.print(f"Warning: {clip.name}: {warning}.")
-    if failures:
+    files = {"robot": robot, "skeleton": skeleton, "body_model": body_model, "scene": scene}
+    options = files | {"fps": fps, "csv_fps": csv_fps, "up": up}
+    if registry.resolve(registry.RETARGETER)(motions, out, options, start, end, draw, overwrite):
         raise typer.Exit(2)
 
 

@@ -153,6 +153,12 @@ class Evaluator:
         varies = bool(len(set(latency.trace)) > 1 or latency.factor)
         manner = (task.cases_are_sample, task.error_metrics, varies) if task else ()
         score = Scorer(self.cases, *manner).score(played)
+        if (unread := len(self._skipped.failures)) and score["success_rate"] is not None:
+            share = len(self.cases.cases) / (len(self.cases.cases) + unread)
+            score |= {
+                "unreadable": unread,
+                "success_rate_with_unreadable": share * score["success_rate"],
+            }
         result = {"env": self.env_id, "seed": seed, **score, "latency": latency.describe()}
         if task and task.headline_metrics:
             result["headline_metrics"] = list(task.headline_metrics)
@@ -189,6 +195,11 @@ class Evaluator:
         if repeated := score["repeated_episodes"]:
             notes.append(
                 f"{repeated} of {played} episodes repeat a start, and are no new evidence."
+            )
+        if unread := score.get("unreadable"):
+            notes.append(
+                f"{unread} of {len(self.cases.cases) + unread} cases could not be read. With those "
+                f"as failures, success is {score['success_rate_with_unreadable']:.1%}."
             )
         if unapplied := self._unapplied():
             used = ", ".join(f"{key}={value}" for key, value in unapplied.items())

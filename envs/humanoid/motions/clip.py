@@ -43,9 +43,9 @@ class Clip:
         return hashlib.sha256(np.ascontiguousarray(self.qpos, np.float64).data).hexdigest()
 
 
-def save_clip(clip: Clip, robot: Robot, path: Path) -> None:
+def save_clip(clip: Clip, robot: Robot, path: Path, overwrite: bool = True) -> None:
     """Write a clip as an npz archive, with the names of the robot's joints."""
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    with atomic(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         np.savez(
             file,
             qpos=clip.qpos,

@@ -1,69 +1,68 @@
-"""Warnings about what the robot cannot physically do in a clip."""
+"""Warnings of what in a clip suggests a wrong file or option, or needs a scene or a cut.
 
-import mujoco
+What only makes a clip hard to follow, such as joints at their limits, is in its `Quality`.
+"""
+
 import numpy as np
 
 from simgym.utils.arrays import Array
 
+from ..model.kinematics import link_positions
 from ..model.robot import Robot
+from ..model.scene import Scene
 from .clip import FPS
-from .signals import runs, speed
+from .quality import clearance, floor_work, longest, root_speed
+from .targets import unit
 
-MAX_AIRBORNE_SECONDS = 0.6
-MAX_PELVIS_SPEED = 3.0
-MAX_FLOOR_RANGE = 0.15
-MAX_OVERLAP = 0.03
-MAX_SHARE_AT_LIMIT = 0.2
-_OVERLAP_STRIDE = 5
+NEAR_GROUND = 0.08
+"""This and the other lengths are metres on a robot of the G1's size."""
+MAX_FLIGHT_SECONDS = 1.0
+MAX_DEPTH, MAX_SUNK_SECONDS = 0.06, 0.5
+MAX_OVERHANG, MAX_SEATED_SECONDS = 0.1, 1.5
+MAX_SPEED = 8.0
+"""In m/s. It is that of a sprinter who is scaled to the G1."""
+
+_STILL = 0.3
+_SCENE = "give what it rests on with --scene or env.scene"
+_CUT = "cut that part with `simgym retarget --start S --end S`"
 
 
-def find_problems(qpos: Array, robot: Robot, floor_range: float = 0.0) -> tuple[str, ...]:
-    """Write one sentence for each way in which poses [frames, nq] ask too much of the robot."""
-    problems = []
-    joints = qpos[:, 7:]
-    names = np.array([name.removesuffix("_joint") for name in robot.joint_names])
+def find_problems(qpos: Array, robot: Robot, scene: Scene | None = None) -> tuple[str, ...]:
+    """Write a warning, with its remedy, for each thing that is amiss in poses [frames, nq]."""
+    problems, gaps, speeds = [], clearance(qpos, robot, scene), root_speed(qpos) / robot.size
+    lowest = gaps.links.min(axis=1) / robot.size
 
-    at_limit = ((joints < robot.lower + 1e-3) | (joints > robot.upper - 1e-3)).mean(axis=0)
-    if (stuck := at_limit > MAX_SHARE_AT_LIMIT).any():
+    start, seconds = longest(lowest > NEAR_GROUND)
+    if seconds > MAX_FLIGHT_SECONDS:
         problems.append(
-            f"it needs more range than the robot has in {', '.join(names[stuck])} "
-            f"(up to {at_limit.max():.0%} of frames)"
+            f"No link is near the ground for {seconds:.1f} s from {start:.1f} s. If it is a jump, "
+            f"check the frame rate. Otherwise {_SCENE}, or {_CUT}."
         )
-    too_fast = np.abs(np.diff(joints, axis=0)) * FPS > 0.98 * robot.max_speed
-    if too_fast.any():
+    start, seconds = longest(lowest < -MAX_DEPTH)
+    if seconds > MAX_SUNK_SECONDS:
         problems.append(
-            f"it was slowed to the speed limit of {', '.join(names[too_fast.any(axis=0)])}, "
-            f"first at {too_fast.any(axis=1).argmax() / FPS:.1f} s"
+            f"The robot is inside the ground for {seconds:.1f} s from {start:.1f} s. Check that "
+            f"the motion is for this robot and this scene, or {_CUT}."
         )
-    if (top_speed := speed(qpos[:, :2]).max()) > MAX_PELVIS_SPEED:
-        problems.append(f"the pelvis reaches {top_speed:.1f} m/s, faster than the robot runs")
-    for span in runs(robot.sole_heights(qpos).min(axis=1) > 0.03):
-        if (seconds := (span.stop - span.start) / FPS) > MAX_AIRBORNE_SECONDS:
-            problems.append(
-                f"no foot is on the floor for {seconds:.1f} s from {span.start / FPS:.1f} s"
-            )
-            break
-    if floor_range > MAX_FLOOR_RANGE:
-        problems.append(f"its ground rises or falls by {floor_range:.2f} m, and was levelled")
-    depth, frame, pair = _deepest_overlap(qpos, robot.model)
-    if depth > MAX_OVERLAP:
-        problems.append(f"{pair} overlap by {depth * 100:.0f} cm at {frame / FPS:.1f} s")
+    standing = (lowest < NEAR_GROUND) & ~floor_work(gaps, robot) & (speeds < _STILL)
+    start, seconds = longest(standing & (_overhang(qpos, robot) > MAX_OVERHANG * robot.size))
+    if seconds > MAX_SEATED_SECONDS and scene is None:
+        problems.append(
+            f"The robot sits or leans on nothing for {seconds:.1f} s from {start:.1f} s. Either "
+            f"{_SCENE}, or {_CUT}."
+        )
+    if speeds.max() > MAX_SPEED:
+        problems.append(
+            f"The root moves faster than anyone runs: {speeds.max() * robot.size:.0f} m/s at "
+            f"{speeds.argmax() / FPS:.1f} s. Check the frame rate and the unit. If the capture "
+            f"jumps there, {_CUT}."
+        )
     return tuple(problems)
 
 
-def _deepest_overlap(qpos: Array, model: mujoco.MjModel) -> tuple[float, int, str]:
-    data = mujoco.MjData(model)
-    deepest = (0.0, 0, "")
-    for frame in range(0, len(qpos), _OVERLAP_STRIDE):
-        data.qpos[:] = qpos[frame]
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_collision(model, data)
-        if data.ncon and -data.contact.dist.min() > deepest[0]:
-            contact = data.contact[int(data.contact.dist.argmin())]
-            pair = " and ".join(_name(model, geom) for geom in contact.geom)
-            deepest = (-contact.dist, frame, pair)
-    return deepest
-
-
-def _name(model: mujoco.MjModel, geom: int) -> str:
-    return str(model.geom(geom).name or model.body(model.geom_bodyid[geom]).name)
+def _overhang(qpos: Array, robot: Robot) -> Array:
+    """How far the centre of mass is beyond the feet [frames], with masses at the joints."""
+    masses = robot.model.body_mass[robot.model.jnt_bodyid]
+    centre = np.average(link_positions(robot.tree, qpos)[..., :2], 1, masses)
+    outward = centre[:, None] - robot.soles(qpos)[..., :2].reshape(len(qpos), -1, 2)
+    return np.asarray(np.einsum("fpi,fi->fp", outward, unit(outward.mean(axis=1))).min(axis=1))

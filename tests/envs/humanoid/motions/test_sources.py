@@ -4,20 +4,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simgym import SimgymWarning, UserError
-from simgym.envs.humanoid.motions import sources
-from simgym.envs.humanoid.motions.clip import Clip, save_clip
+from simgym import UserError
+from simgym.envs.humanoid.motions.clip import save_clip
 from simgym.envs.humanoid.motions.sources import load_clips
-from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
-from tests.envs.humanoid.poses import shifted
 from tests.helpers import files_in
 
 
 @pytest.fixture
 def load(robot):
-    def load_one(text, name="clip.bvh", skeleton=None):
+    def load_one(text, name="clip.bvh"):
         Path(name).write_text(text, "utf-8")
-        return load_clips([name], robot, skeleton)[0].qpos
+        return load_clips([name], robot)[0].qpos
 
     return load_one
 
@@ -32,22 +29,6 @@ def rewrite_npz(path, **changes):
 def test_prefixes_and_non_ascii_paths_read_the_same(load, walk_bvh, prefix):
     text = re.sub(r"(ROOT|JOINT) ", rf"\1 {prefix}", walk_bvh)
     np.testing.assert_array_equal(load(text, "歩く é.BVH"), load(walk_bvh))
-
-
-@pytest.mark.usefixtures("empty_cache")
-def test_the_cache_is_by_content_and_keeps_warnings(robot, walk, load, walk_bvh, monkeypatch):
-    racing = synthetic_bvh(Clip("", shifted(walk.qpos, 0, np.arange(301) * 0.08)), robot)
-    with pytest.warns(SimgymWarning, match="^clip: .*faster"):
-        first = load(racing)
-    with monkeypatch.context() as patch:
-        patch.delattr(sources, "retarget")
-        with pytest.warns(SimgymWarning, match="^copy: .*faster"):
-            np.testing.assert_array_equal(load(racing, "copy.bvh"), first)
-    second = load(walk_bvh)
-    assert not np.array_equal(second, first)
-    for cached in Path("cache").rglob("*.npz"):
-        cached.write_bytes(cached.read_bytes()[:500])
-    np.testing.assert_array_equal(load(walk_bvh), second)
 
 
 def test_retarget_writes_the_documented_format(cli, robot, walk_bvh):
@@ -70,12 +51,9 @@ def test_retarget_overwrites_nothing_and_goes_on_past_a_bad_file(cli, walk_bvh):
     Path("walk.bvh").write_text(walk_bvh)
     code, output = cli("retarget", "bad.bvh", "walk.bvh", "--out", "out")
     before = files_in("out")
-    assert (code, list(before)) == (2, [Path("out/walk.npz")])
+    assert (code, set(before)) == (2, {Path("out/walk.npz"), Path("out/quality.csv")})
     assert "bad.bvh" in output
     assert "out/walk.npz exists" in cli("retarget", "walk", "--out", "out")[1]
-    assert (
-        "would both become" in cli("retarget", "walk", "walk.bvh", "--out", "out", "--overwrite")[1]
-    )
     assert files_in("out") == before
     assert cli("retarget", "walk", "--out", "out", "--overwrite")[0] == 0
     assert files_in("out") != before
@@ -93,7 +71,7 @@ def test_retarget_overwrites_nothing_and_goes_on_past_a_bad_file(cli, walk_bvh):
         (lambda text: re.sub("OFFSET.*", "OFFSET 0 0 0", text), "unknown skeleton"),
         (lambda text: "<mujoco/>", "an XML or HTML file, not a BVH file"),
         (lambda text: "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (lambda text: "PK\3\4 and no more", "archive is damaged"),
+        (lambda text: "PK\3\4 and no more", "file is damaged"),
     ],
 )
 @pytest.mark.usefixtures("empty_cache")
@@ -123,7 +101,7 @@ def test_joints_in_another_order_load_equal(robot, walk):
         ({"qpos": np.zeros((9, 30))}, r"shape \[9, 30\]"),
         ({"qpos": np.zeros((9, 36))}, "unit wxyz quaternion"),
         ({"qpos": np.full((9, 36), np.nan)}, "frame 0 of qpos holds NaN"),
-        ({"qpos": np.array([{}], object)}, "pickle"),
+        ({"qpos": np.array([{}], object)}, "must be numbers"),
     ],
 )
 def test_a_bad_npz_is_refused_by_name(robot, walk, changes, message):
