@@ -1,6 +1,7 @@
 """The errors and warnings that simgym raises."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,6 +26,11 @@ class PolicyLostError(UserError):
 
 class SimgymWarning(UserWarning):
     """Something that the user should know, but that does not stop the work."""
+
+
+def warn(message: str, stacklevel: int = 1) -> None:
+    """Give a `SimgymWarning`. `stacklevel` is that of `warnings.warn`."""
+    warnings.warn(message, SimgymWarning, stacklevel=stacklevel + 1)
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:

@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex
@@ -15,7 +14,7 @@ from simgym.batched import snapshots
 from simgym.batched.interface import TaskInterface
 from simgym.disturbances.base import World
 from simgym.disturbances.suite import Suite
-from simgym.errors import SimgymWarning, UserError, require_finite, unknown
+from simgym.errors import UserError, require_finite, unknown, warn
 from simgym.latency.schedule import ActionLine, LookBack, Schedule, lateness_of
 from simgym.registry import resolve
 from simgym.terms import Terms
@@ -306,8 +305,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")
             if (new := np.count_nonzero(info["diverged"] & live)) and not self.divergences:
-                message = "A simulation diverged, which ends its episode. See info['diverged']."
-                warnings.warn(message, SimgymWarning, stacklevel=1)
+                warn("A simulation diverged, which ends its episode. See info['diverged'].")
             self.divergences += int(new)
 
     def _record_failures(self, failed: Array, ended: Array) -> None:

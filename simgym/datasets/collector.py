@@ -1,7 +1,6 @@
 """Recording the expert or a policy in any env."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
@@ -20,7 +19,7 @@ from simgym.datasets.metadata import Source, read_info, read_source
 from simgym.datasets.reader import Dataset
 from simgym.datasets.recorder import Recorder
 from simgym.datasets.writer import Writer
-from simgym.errors import SimgymWarning, UserError
+from simgym.errors import UserError, warn
 from simgym.evaluation.cases import Cases
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked, require_empty, write_json
@@ -61,7 +60,7 @@ def collect(
     setup = EvaluationSetup.of(str(policy), env_id, overrides, trust=trust)
     settings, note = with_own_terminations(setup.env_id, setup.env_settings)
     if note:
-        warnings.warn(note, SimgymWarning, stacklevel=2)
+        warn(note, stacklevel=2)
     with noting_left_out() as left_out:
         env = make_envs(setup.env_id, 1, settings, autoreset=False)
     with closing(env):
@@ -87,7 +86,7 @@ def collect(
             source = source.model_copy(update={"label_spec": begun.label_spec})
             if unknown := source.inputs.keys() - begun.inputs.keys():
                 message = f"{root} holds no hash of {min(unknown)}, so it is taken to be the same."
-                warnings.warn(message, SimgymWarning, stacklevel=2)
+                warn(message, stacklevel=2)
         # One step, so that a mistake shows before anything is written.
         recorder.record(cases.spec(0, seed, "collecting"), steps=1)
         with locked(root, "collecting"):
@@ -155,10 +154,10 @@ def _announce(root: Path, writer: Writer, cases: Cases) -> None:
             f"{root}: {writer.repeats} of {writer.episodes} episodes repeat an earlier one "
             "exactly. To vary them, give --noise, a disturbance or more cases."
         )
-        warnings.warn(message, SimgymWarning, stacklevel=3)
+        warn(message, stacklevel=3)
     if writer.episodes < cases.round_size:
         message = (
             f"{root} holds {writer.episodes} of the env's {cases.round_size} cases and starts. "
             f"--episodes {cases.round_size} gives each one."
         )
-        warnings.warn(message, SimgymWarning, stacklevel=3)
+        warn(message, stacklevel=3)

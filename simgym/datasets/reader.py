@@ -1,7 +1,6 @@
 """Reading a LeRobot v3.0 dataset, whoever wrote it."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow as pa
 from simgym.datasets import layout, metadata
 from simgym.datasets.columns import read_table, to_images, to_numpy
 from simgym.datasets.frames import Frames
-from simgym.errors import SimgymWarning, UserError, unknown
+from simgym.errors import UserError, unknown, warn
 from simgym.files import require_no_pointer
 from simgym.inputs.trust import require_trusted
 from simgym.lerobot.names import ACTION, LABEL, OBSERVATION
@@ -165,8 +164,7 @@ def _renamed(root: Path, info: metadata.Info, rename: Mapping[str, str | None]) 
         if _is_readable(info.features[column]):
             names[column] = new
         else:
-            message = f"{root}: simgym cannot read {column}, and leaves it out."
-            warnings.warn(message, SimgymWarning, 3)
+            warn(f"{root}: simgym cannot read {column}, and leaves it out.", stacklevel=3)
     if len(set(names.values())) < len(names):
         raise UserError(f"rename gives two columns of {root} one name.")
     if ACTION not in (*names.values(), *rename):

@@ -1,6 +1,5 @@
 """Late observations and late actions."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -11,7 +10,7 @@ from simgym.config import Config
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.disturbances.channels import OnActions, OnObservations, Sensors, sensed
 from simgym.disturbances.rows import delay
-from simgym.errors import SimgymWarning
+from simgym.errors import warn
 from simgym.latency.schedule import Interpolation, LookBack, in_steps, nearest_ms
 from simgym.utils.arrays import Array
 
@@ -43,11 +42,10 @@ class Delayed(Disturbance):
         self.steps, self.age = self.keep("steps", dtype=int), self.keep("age", dtype=int)
         self.share, self.ms = self.keep("share"), self.keep("ms", report=True)
         if abs((applied := self.applied({"ms": ms}, world)["ms"]) - ms) > 1e-6:
-            message = (
+            warn(
                 f"This env takes only whole steps of {1000 * world.control_dt:g} ms, so a delay of "
                 f"{ms:g} ms acts as {applied:g} ms."
             )
-            warnings.warn(message, SimgymWarning, stacklevel=1)
 
     def reset(self, ids: Array) -> None:
         dt = self.world.control_dt

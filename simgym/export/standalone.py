@@ -1,13 +1,12 @@
 """The program that `simgym export` writes beside a model, to run it without simgym."""
 
 import re
-import warnings
 from contextlib import closing
 from pathlib import Path
 
 from simgym.adapters.making import make_envs, task_class
 from simgym.batched import BatchedEnv
-from simgym.errors import SimgymWarning, UserError
+from simgym.errors import UserError, warn
 from simgym.files import check_writable, write_text
 from simgym.policies.runner import Runner
 from simgym.utils.spaces import shapes
@@ -25,7 +24,7 @@ def plan_controller(
     except UserError as error:
         if asked:
             raise
-        warnings.warn(f"No controller is written. {error}", SimgymWarning, stacklevel=1)
+        warn(f"No controller is written. {error}")
         return None
     if source is None:
         if asked:

@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ import torch
 from torch.optim import Optimizer
 
 from simgym import ranks
-from simgym.errors import NonFiniteError, SimgymWarning
+from simgym.errors import NonFiniteError, warn
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.playback import drawable, video_frames
 from simgym.output.progress import bar, say
@@ -292,7 +291,6 @@ class Training:
         weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
         checksum = zlib.crc32(b"".join(tensor.numpy().tobytes() for tensor in weights.values()))
         if len(set(ranks.numbers(checksum))) > 1:
-            message = "The ranks' weights had drifted apart. All now have those of rank 0."
-            warnings.warn(message, SimgymWarning, stacklevel=1)
+            warn("The ranks' weights had drifted apart. All now have those of rank 0.")
             self.model.load_state_dict(ranks.gather(weights if ranks.leads() else {})[0])
         return checksum

@@ -1,7 +1,6 @@
 """The imitation trainer's settings, and their presets `chunked` and `diffusion`."""
 
 import math
-import warnings
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from simgym.config import AbsolutePath, OneOrMore
 from simgym.datasets.metadata import read_info
-from simgym.errors import SimgymWarning
+from simgym.errors import warn
 from simgym.lerobot.names import LABEL
 from simgym.policies.imitation import hooks_of
 from simgym.policies.planner.settings import PlannerTraining
@@ -67,8 +66,7 @@ class ImitationSettings(TrainerSettings):
             if self.dataset and not self.init_from and settings.get(key, True):
                 columns = read_info(Path(self.dataset)).renamed(self.rename).values()
                 if missing := [one for one in labels if LABEL + one not in columns]:
-                    message = f"{self.dataset} has no label {missing[0]}, so policy.{key} is false."
-                    warnings.warn(message, SimgymWarning, stacklevel=1)
+                    warn(f"{self.dataset} has no label {missing[0]}, so policy.{key} is false.")
                     settings = settings | {key: False}
         return name, settings
 

@@ -1,7 +1,6 @@
 """Finding and reading users' recordings."""
 
 import hashlib
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +9,7 @@ from pathlib import Path
 from shapely.errors import ShapelyError
 
 from simgym.batched.cases import leave_out
-from simgym.errors import SimgymWarning, UserError
+from simgym.errors import UserError, warn
 from simgym.files import numbered_paths
 from simgym.inputs.hashes import files_in
 from simgym.output.progress import track
@@ -103,7 +102,7 @@ def read_recordings(paths: Sequence[Path], taken: Iterable[str] = ()) -> dict[st
         if len(refusals) == len(files):
             raise UserError("\n".join(refusals[:10]))
         for refusal in refusals:
-            warnings.warn(f"Skipped {refusal}", SimgymWarning, stacklevel=1)
+            warn(f"Skipped {refusal}")
     named: dict[str, Packed] = {}
     for path, packed in found.items():
         names = (str(name) for name in numbered_paths(Path(path.stem)))

@@ -1,13 +1,12 @@
 """A Waymo Open Motion scene in GPUDrive's JSON."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from simgym.errors import SimgymWarning
+from simgym.errors import warn
 from simgym.files import read_json
 from simgym.utils.arrays import Array
 
@@ -72,8 +71,7 @@ def read_gpudrive(path: Path) -> Recording:
         elif kind == "crosswalk":
             recording.markings.append(Marking(np.vstack([line, line[:1]])))
         elif kind not in _LEFT_OUT:
-            message = f"{path}: roads of the unknown type {kind!r:.40} are left out."
-            warnings.warn(message, SimgymWarning, stacklevel=1)
+            warn(f"{path}: roads of the unknown type {kind!r:.40} are left out.")
     _link(recording.lanes)
     recording.signals = _stop_lines(recording.lanes, signs)
     for name, states in dict(content.get("tl_states") or {}).items():

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -17,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize, VecTransposeImage
 from torch import Tensor, nn
 
 from simgym.config import OneOrMore
-from simgym.errors import SimgymWarning, UserError, require_finite
+from simgym.errors import UserError, require_finite, warn
 from simgym.files import read_bytes
 from simgym.policies.base import Policy
 from simgym.policies.layers import InputSettings, select_inputs
@@ -212,8 +211,7 @@ def _require_raw_inputs(path: Path, normalised: bool | None) -> None:
     if normalised:
         raise UserError(f"{path} was trained under VecNormalize. {remedy}")
     if normalised is None:
-        message = f"{path} does not tell whether it was trained under VecNormalize. {remedy}"
-        warnings.warn(message, SimgymWarning, stacklevel=1)
+        warn(f"{path} does not tell whether it was trained under VecNormalize. {remedy}")
 
 
 def _read_normaliser(source: object, observations: Space, trust: bool) -> VecNormalize:

@@ -1,7 +1,6 @@
 """How the imitation trainer gathers and batches frames for the think/act policy."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.errors import SimgymWarning
+from simgym.errors import warn
 from simgym.policies.imitation import Batch, ImitationHooks, Round, Update
 from simgym.utils.arrays import Array, Columns
 
@@ -41,8 +40,7 @@ class ThinkActHooks(ImitationHooks):
 
     def check_labels(self, labels: Columns, dataset: Path) -> None:
         if self.model.settings.think and "focus" in labels and "reasoning" not in labels:
-            message = f"{dataset} has no reasoning, so the policy will not learn to write it."
-            warnings.warn(message, SimgymWarning, stacklevel=1)
+            warn(f"{dataset} has no reasoning, so the policy will not learn to write it.")
 
     def updates(self, data: Round) -> Iterator[Update]:
         labels = data.frames.labels
