@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,15 @@ class SimgymWarning(UserWarning):
 def warn(message: str, stacklevel: int = 1) -> None:
     """Give a `SimgymWarning`. `stacklevel` is that of `warnings.warn`."""
     warnings.warn(message, SimgymWarning, stacklevel=stacklevel + 1)
+
+
+@contextmanager
+def errors_prefixed(source: object) -> Iterator[None]:
+    """Begin any `UserError` of the block with `source`, which is the file or key at fault."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{source}: {error}") from None
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:

@@ -18,7 +18,7 @@ import torch
 from simgym import ranks
 from simgym.adapters.making import evaluation_settings, make_envs
 from simgym.devices import select_device, torch_threads
-from simgym.errors import UserError
+from simgym.errors import UserError, errors_prefixed
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.playback import drawable, video_frames
 from simgym.files import write_json
@@ -150,7 +150,7 @@ def _with_hashes(experiment: Experiment, resumed: RunFolder | None) -> Experimen
 def _load_first_weights(
     model: Model, env: AnyVectorEnv, experiment: Experiment, source: str
 ) -> None:
-    try:
+    with errors_prefixed("trainer.init_from"):
         checkpoint = Checkpoint.find(shipped_policies().get(source, Path(source)))
         kind = checkpoint.description.experiment.policy.name
         if kind != experiment.policy.name and {kind, experiment.policy.name} <= MODELS.keys():
@@ -160,8 +160,6 @@ def _load_first_weights(
             )
         require_fit(source, checkpoint, env)
         checkpoint.load_weights(model)
-    except UserError as error:
-        raise UserError(f"trainer.init_from: {error}") from None
 
 
 def _finish(training: Training) -> dict[str, Any]:

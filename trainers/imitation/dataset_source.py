@@ -6,7 +6,7 @@ import torch
 from simgym.datasets import Dataset, Frames
 from simgym.datasets.fit import require_same_settings
 from simgym.datasets.metadata import read_source
-from simgym.errors import UserError
+from simgym.errors import UserError, errors_prefixed
 from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.utils.arrays import Array, Columns
 from simgym.utils.envs import AnyVectorEnv
@@ -100,8 +100,6 @@ class DatasetSource(Source):
     def _tokens(self, instructions: Array) -> Array:
         spec = self.model.label_spec["instruction"]
         texts, which = np.unique(instructions, return_inverse=True)
-        try:
+        with errors_prefixed(self.dataset.root):
             tokens = np.stack([tokens_of(t, spec["vocabulary"], spec["shape"][0]) for t in texts])
-        except UserError as error:
-            raise UserError(f"{self.dataset.root}: {error}") from None
         return np.asarray(tokens[which])

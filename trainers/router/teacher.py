@@ -10,7 +10,7 @@ from simgym import ranks
 from simgym.batched import BatchedEnv
 from simgym.config import Absolute, Config, OneOrMore, merge
 from simgym.envloop import EnvLoop
-from simgym.errors import UserError
+from simgym.errors import errors_prefixed
 from simgym.output.progress import say
 from simgym.policies.fit import require_settings, same_files
 from simgym.policies.stateful import SteppedModel
@@ -39,10 +39,8 @@ class Recipe(Config):
 
     def experiment_for(self, student: Experiment, settings: TrainerSettings) -> Experiment:
         """Return the teacher's resolved experiment, given the student's and its `settings`."""
-        try:
+        with errors_prefixed("trainer.teacher_recipe"):
             own = load_experiment(self.experiment, self.overrides, student.seed)
-        except UserError as error:
-            raise UserError(f"trainer.teacher_recipe: {error}") from None
         limits = own.trainer.settings
         minutes = filter(None, (limits["max_minutes"], settings.max_minutes))
         changes = {
@@ -76,14 +74,12 @@ class Teacher:
 
     def __init__(self, source: str | Path, task: BatchedEnv, device: str) -> None:
         self.task = task
-        try:
+        with errors_prefixed("trainer.teacher"):
             place = shipped_policies().get(str(source), source)
             self.runner = open_trained(place, device=device) or load_policy(place)
             files = same_files(source, self.runner, task.settings)
             require_settings(source, self.runner, task.settings, [*files, *task.teacher_may_differ])
             task.demonstrate(self.runner)
-        except UserError as error:
-            raise UserError(f"trainer.teacher: {error}") from None
         self.runner.reset()
 
     def __call__(self, loop: EnvLoop) -> Columns:
