@@ -60,14 +60,11 @@ def mlp(sizes: Sequence[int], output_gain: float) -> nn.Sequential:
 class ActionRange(nn.Module):
     """Clips a network's outputs [..., actions] to [-1, 1], and maps that to an env's bounds."""
 
-    centre: Tensor
-    half_range: Tensor
-
     def __init__(self, space: gym.spaces.Box) -> None:
         super().__init__()
         low, high = (torch.tensor(end).float() for end in (space.low, space.high))
-        self.register_buffer("centre", (high + low) / 2, persistent=False)
-        self.register_buffer("half_range", (high - low) / 2, persistent=False)
+        self.centre = nn.Buffer((high + low) / 2, persistent=False)
+        self.half_range = nn.Buffer((high - low) / 2, persistent=False)
         self._is_unit = low.ndim == 1 and bool(((low == -1) & (high == 1)).all())
 
     def forward(self, outputs: Tensor) -> Tensor:
@@ -80,19 +77,15 @@ class ActionRange(nn.Module):
 class Normaliser(nn.Module):
     """Standardises columns by running statistics. They change only when `update` is called."""
 
-    mean: Tensor
-    variance: Tensor
-    count: Tensor
-
     FLOOR = 0.01
     """Added to each deviation, so that a constant column is not divided by zero."""
     LIMIT = 10.0
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.mean: Tensor = nn.Buffer(torch.zeros(size))
+        self.variance: Tensor = nn.Buffer(torch.ones(size))
+        self.count: Tensor = nn.Buffer(torch.zeros((), dtype=torch.int64))
 
     @property
     def deviation(self) -> Tensor:

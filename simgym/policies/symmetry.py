@@ -7,6 +7,7 @@ and no weight joins the two kinds.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -39,25 +40,17 @@ def pairings(label_spec: Mapping[str, Any], keys: Sequence[str]) -> tuple[Pairin
 class Mirror(nn.Module):
     """Mirrors vectors, and changes them to and from their even and odd values."""
 
-    partner: Tensor
-    sign: Tensor
-    order: Tensor
-    """The values that stand for the even ones, and then those that stand for the odd ones."""
-    parity: Tensor
-
     def __init__(self, pairing: Pairing) -> None:
         super().__init__()
         even = [i for i, (j, sign) in enumerate(pairing) if i < j or (i == j and sign > 0)]
         odd = [i for i, (j, sign) in enumerate(pairing) if i < j or (i == j and sign < 0)]
         self.sizes = [len(even), len(odd)]
-        buffers = {
-            "partner": torch.tensor([index for index, _ in pairing], dtype=torch.int64),
-            "sign": torch.tensor([float(sign) for _, sign in pairing]),
-            "order": torch.tensor(even + odd, dtype=torch.int64),
-            "parity": torch.tensor([1.0] * len(even) + [-1.0] * len(odd)),
-        }
-        for name, value in buffers.items():
-            self.register_buffer(name, value, persistent=False)
+        constant = partial(nn.Buffer, persistent=False)
+        self.partner = constant(torch.tensor([index for index, _ in pairing], dtype=torch.int64))
+        self.sign = constant(torch.tensor([float(sign) for _, sign in pairing]))
+        self.order = constant(torch.tensor(even + odd, dtype=torch.int64))
+        """The values that stand for the even ones, and then those that stand for the odd ones."""
+        self.parity = constant(torch.tensor([1.0] * len(even) + [-1.0] * len(odd)))
 
     def forward(self, values: Tensor) -> Tensor:
         return self.sign * _columns(values, self.partner)

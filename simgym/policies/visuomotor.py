@@ -34,8 +34,6 @@ class VisuomotorSettings(InputSettings):
 class KeyPoints(nn.Module):
     """Where each of some learned features is, by a spatial softmax. NOTICE credits the method."""
 
-    grid: Tensor
-
     def __init__(self, shape: tuple[int, ...], count: int) -> None:
         super().__init__()
         self.maps = nn.Sequential(
@@ -44,7 +42,7 @@ class KeyPoints(nn.Module):
             nn.Conv2d(24, count, 1),
         )
         grid = torch.cartesian_prod(*(torch.linspace(-1, 1, side // 4) for side in shape[:2]))
-        self.register_buffer("grid", grid, persistent=False)
+        self.grid = nn.Buffer(grid, persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
         maps: Tensor = self.maps((image.float() / 64 - 2).permute(0, 3, 1, 2))

@@ -36,29 +36,19 @@ class Writer(nn.Module):
     bins, whose middle starts from the regression head's acceleration.
     """
 
-    traits: Tensor
-    admitted: Tensor
-    sections: Tensor
-    flags: Tensor
-    coordinates: Tensor
-    """This and `flags` are one-hot [slots, length]."""
-    bins: Tensor
-
     def __init__(self, layout: Layout, predictions: int, settings: PlannerSettings) -> None:
         super().__init__()
         width, choices, places = settings.width, layout.admitted.shape[1], torch.eye(layout.length)
         self.layout = layout
         self.cache_shape = (2 * settings.layers, HEADS, 0, width // HEADS)
         self._context = [width, choices, 1, 1]
-        for name, constant in {
-            "traits": _traits(layout),
-            "admitted": torch.tensor(layout.admitted),
-            "sections": torch.tensor(layout.sections),
-            "flags": places[layout.slots[FLAGS]],
-            "coordinates": places[layout.slots[TRAJECTORY]],
-            "bins": torch.arange(float(choices)) - HALF,
-        }.items():
-            self.register_buffer(name, constant, persistent=False)
+        self.traits = nn.Buffer(_traits(layout), persistent=False)
+        self.admitted = nn.Buffer(torch.tensor(layout.admitted), persistent=False)
+        self.sections = nn.Buffer(torch.tensor(layout.sections), persistent=False)
+        self.flags = nn.Buffer(places[layout.slots[FLAGS]], persistent=False)
+        self.coordinates = nn.Buffer(places[layout.slots[TRAJECTORY]], persistent=False)
+        """This and `flags` are one-hot [slots, length]."""
+        self.bins = nn.Buffer(torch.arange(float(choices)) - HALF, persistent=False)
         self.embed = nn.Linear(self.traits.shape[1], width, bias=False)
         self.places = nn.Parameter(0.3 * torch.randn(layout.length, width))
         self.condition = nn.Linear(settings.hidden + predictions, len(SECTIONS) * width)

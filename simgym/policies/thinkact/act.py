@@ -39,8 +39,6 @@ class Location(NamedTuple):
 class Act(nn.Module):
     """The networks that run for every chunk. `side` is the images', in pixels."""
 
-    centres: Tensor
-
     def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
         super().__init__()
         width, summary = settings.act_width, sizes.traits + sizes.goals
@@ -53,7 +51,7 @@ class Act(nn.Module):
         self.overview = nn.Sequential(
             nn.Flatten(), nn.Linear(16 * (cells // 2) ** 2, VIEW), nn.LayerNorm(VIEW, bias=False)
         )
-        self.register_buffer("centres", cell_centres(cells), persistent=False)
+        self.centres = nn.Buffer(cell_centres(cells), persistent=False)
 
         self.ask = mlp([sizes.proprio + summary + 6, _ASK, _CHANNELS + 3], 0.3)
         self.offset = nn.Linear(_CHANNELS, 2)

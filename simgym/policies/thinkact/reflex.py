@@ -16,8 +16,6 @@ _CHANNELS, _KEYPOINTS = 32, 8
 class Reflex(nn.Module):
     """A CNN that the instruction modulates, a spatial softmax, and an MLP."""
 
-    centres: Tensor
-
     def __init__(self, sizes: Sizes, side: int, width: int) -> None:
         super().__init__()
         self.words = Words(sizes.words, width)
@@ -26,7 +24,7 @@ class Reflex(nn.Module):
         self.mix, self.heat = nn.Linear(_CHANNELS + 2, _CHANNELS), nn.Linear(_CHANNELS, _KEYPOINTS)
         seen = _KEYPOINTS * (2 + _CHANNELS) + 2 * width + sizes.proprio + VIEW
         self.head = mlp([seen, 2 * width, 2 * width, sizes.plan], 0.3)
-        self.register_buffer("centres", cell_centres(side // STRIDE), persistent=False)
+        self.centres = nn.Buffer(cell_centres(side // STRIDE), persistent=False)
 
     def forward(
         self, image: Tensor, view: Tensor, body: Tensor, instruction: Tensor, centre: Tensor

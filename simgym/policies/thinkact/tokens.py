@@ -40,9 +40,6 @@ class Patches(nn.Module):
     every attention score. So to leave out the least attended patches changes little.
     """
 
-    centres: Tensor
-    sides: Tensor
-
     def __init__(self, side: int, width: int, traits: int) -> None:
         super().__init__()
         self.cells = side // STRIDE
@@ -54,8 +51,8 @@ class Patches(nn.Module):
         self.look = mlp([CROP_VALUES + _CHANNELS, width + 64, width + 32, width], 1.0)
         self.place = nn.Linear(2 + 4 * _WAVES, width)
         self.tell, self.hear = nn.Linear(width, traits), nn.Linear(traits * len(_SIDES), width)
-        self.register_buffer("centres", cell_centres(self.cells), persistent=False)
-        self.register_buffer("sides", torch.tensor(_SIDES).T, persistent=False)
+        self.centres = nn.Buffer(cell_centres(self.cells), persistent=False)
+        self.sides = nn.Buffer(torch.tensor(_SIDES).T, persistent=False)
 
     def forward(self, image: Tensor, summarizer: Summarizer) -> PatchTokens:
         features = as_cells(self.spot(planes(image)))
