@@ -11,33 +11,17 @@ from simgym.errors import NonFiniteError, SimgymWarning, UserError
 from simgym.registry import register_builtin_envs, register_disturbance, register_env
 
 if TYPE_CHECKING:
-    from simgym.adapters.disturb import Disturb
-    from simgym.adapters.numeric_info import NumericInfo
-    from simgym.adapters.sb3 import make_sb3_env
-    from simgym.batched import BatchedEnv
-    from simgym.disturbances.base import Disturbance
-    from simgym.mujoco_task import MujocoTask
-    from simgym.policies.base import Policy
-    from simgym.runs.loading import load_policy
-    from simgym.terms import term
+    from simgym.adapters.disturb import Disturb as Disturb
+    from simgym.adapters.numeric_info import NumericInfo as NumericInfo
+    from simgym.adapters.sb3 import make_sb3_env as make_sb3_env
+    from simgym.batched import BatchedEnv as BatchedEnv
+    from simgym.disturbances.base import Disturbance as Disturbance
+    from simgym.mujoco_task import MujocoTask as MujocoTask
+    from simgym.policies.base import Policy as Policy
+    from simgym.runs.loading import load_policy as load_policy
+    from simgym.terms import term as term
 
 __version__ = "0.1.0"
-__all__ = [
-    "BatchedEnv",
-    "Disturb",
-    "Disturbance",
-    "MujocoTask",
-    "NonFiniteError",
-    "NumericInfo",
-    "Policy",
-    "SimgymWarning",
-    "UserError",
-    "load_policy",
-    "make_sb3_env",
-    "register_disturbance",
-    "register_env",
-    "term",
-]
 
 _LAZY = {
     "BatchedEnv": "simgym.batched",
@@ -50,6 +34,8 @@ _LAZY = {
     "make_sb3_env": "simgym.adapters.sb3",
     "term": "simgym.terms",
 }
+__all__ = ["NonFiniteError", "SimgymWarning", "UserError", "register_disturbance", "register_env"]
+__all__ += _LAZY
 
 # In a checkout, envs/, trainers/ and assets/ lie beside this package instead of inside it.
 if not (Path(__file__).parent / "envs").is_dir():

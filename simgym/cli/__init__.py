@@ -16,6 +16,7 @@ from simgym.cli.scoring import compare, evaluate, robustness
 from simgym.cli.training import sweep, sweep_run, train
 from simgym.errors import SimgymWarning, UserError
 from simgym.output.progress import console, showing_progress
+from simgym.utils.text import summary_of
 
 app = typer.Typer(
     help="A fast, simulation-first gym for robot learning.",
@@ -24,29 +25,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # rich's panels slow --help down
 )
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "train": train,
-    "sweep": sweep,
-    "compare": compare,
-    "list": list_everything,
-    "eval": evaluate,
-    "play": play,
-    "robustness": robustness,
-    "serve": serve,
-    "retarget": retarget,
-    "collect": collect,
-    "export": export,
-    "bench": bench,
-}
+_COMMANDS: list[Callable[..., None]] = [train, sweep, compare, list_everything, evaluate, play]
+_COMMANDS += [robustness, serve, retarget, collect, export, bench]
+_RENAMED = {"list_everything": "list", "evaluate": "eval"}
+"""Every other command has its function's name. These two would hide Python's built-ins."""
 _SCORE_LESS = "Score fewer or shorter motions or scenes at a time, or smaller images."
 _MEMORY_REMEDIES = {
     "train": "Lower trainer.num_envs or the networks' sizes.",
     "eval": _SCORE_LESS,
     "robustness": _SCORE_LESS,
 }
-for _name, _command in _COMMANDS.items():
-    # Without `short_help`, the list of commands would cut these lines short.
-    app.command(_name, short_help=(_command.__doc__ or "").partition("\n")[0])(_command)
+for _command in _COMMANDS:
+    app.command(_RENAMED.get(_command.__name__), short_help=summary_of(_command))(_command)
 app.command(hidden=True)(sweep_run)
 
 
@@ -71,14 +61,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.showwarning = show
             app(arguments, prog_name="simgym")
     except UserError as error:
-        console.print(f"Error: {error}")
-        sys.exit(2)
+        _fail(str(error))
     except MemoryError:
         command = "".join((sys.argv[1:] if arguments is None else arguments)[:1])
         remedy = _MEMORY_REMEDIES.get(command, "Lower the size of the input.")
-        console.print(f"Error: out of memory. {remedy}")
-        sys.exit(2)
+        _fail(f"out of memory. {remedy}")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        console.print(f"Error: {place}{error.strerror or error}.")
-        sys.exit(2)
+        _fail(f"{place}{error.strerror or error}.")
+
+
+def _fail(message: str) -> None:
+    console.print(f"Error: {message}")
+    sys.exit(2)

@@ -12,6 +12,7 @@ from simgym.files import check_writable, is_stream, write_json
 from simgym.output.progress import console
 from simgym.output.tables import print_table
 from simgym.registry import resolve
+from simgym.utils.text import summary_of
 
 
 def list_everything() -> None:
@@ -32,33 +33,29 @@ def _catalogue() -> dict[str, Mapping[str, str]]:
             name: path.read_text("utf-8").partition("\n")[0].removeprefix("# ")
             for name, path in registry.experiments().items()
         },
-        "envs": {name: _summary(task) for name, task in tasks.items()},
+        "envs": {name: summary_of(task) for name, task in tasks.items()},
         **{title: names for task in tasks.values() for title, names in task.builtins.items()},
         "policies": {
             **{name: f"Trained by the experiment {name}." for name in registry.shipped_policies()},
-            "random": _summary(RandomPolicy),
-            "expert": _summary(ExpertPolicy),
+            "random": summary_of(RandomPolicy),
+            "expert": summary_of(ExpertPolicy),
         },
         "disturbances (env.disturbances)": {
             name: _disturbance(disturbance_class(name)) for name in registry.DISTURBANCES
         },
-        "models (policy.name)": {
-            name: _summary(resolve(at)) for name, at in registry.MODELS.items()
-        },
-        "trainers (trainer.name)": {
-            name: _summary(resolve(at)) for name, at in registry.TRAINERS.items()
-        },
-        "benchmarks": {name: _summary(run) for name, run in select_benchmarks().items()},
+        "models (policy.name)": _summaries(registry.MODELS),
+        "trainers (trainer.name)": _summaries(registry.TRAINERS),
+        "benchmarks": {name: summary_of(run) for name, run in select_benchmarks().items()},
     }
 
 
 def _disturbance(kind: Any) -> str:
     harsh = ", ".join(f"{key}={value:g}" for key, value in kind.harsh.items())
-    return f"{_summary(kind)} Level 1: {harsh}."
+    return f"{summary_of(kind)} Level 1: {harsh}."
 
 
-def _summary(described: object) -> str:
-    return (described.__doc__ or "").partition("\n")[0]
+def _summaries(registered: Mapping[str, str]) -> dict[str, str]:
+    return {name: summary_of(resolve(at)) for name, at in registered.items()}
 
 
 def bench(

@@ -14,6 +14,7 @@ from simgym.robustness.charts import colour, sweep_svg
 from simgym.robustness.curves import has_success, points_of
 from simgym.robustness.failures import Failures
 from simgym.robustness.sweep import LATENCY
+from simgym.utils.text import summary_of
 
 
 @cache
@@ -35,7 +36,7 @@ def _template() -> jinja2.Template:
 def _about(name: str) -> str:
     if name == LATENCY:
         return "The policy's answers arrive late, and the world moves on."
-    return (disturbance_class(name).__doc__ or "").partition("\n")[0]
+    return summary_of(disturbance_class(name))
 
 
 def render(

@@ -30,3 +30,8 @@ def as_cell(text: str) -> str:
     """Escape `text` for a CSV file, if a spreadsheet would run it as a formula."""
     is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{text}" if is_formula else text
+
+
+def summary_of(described: object) -> str:
+    """Return the first line of a class's or a function's docstring."""
+    return (described.__doc__ or "").partition("\n")[0]
