@@ -10,7 +10,6 @@ import numpy as np
 
 from simgym.batched import BatchedEnv, Transition
 from simgym.disturbances.choice import chosen_values
-from simgym.errors import UserError, unknown
 from simgym.latency.schedule import LookBack, Rewind
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 
@@ -164,17 +163,11 @@ class ArmTask(BatchedEnv):
         return observations.noise_scales()
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
-        for key in options.keys() - {"instruction"}:
-            raise unknown("reset option", key, ["instruction"])
-        texts: Any = options.get("instruction")
-        if not isinstance(texts, list | tuple | np.ndarray):
-            texts = [texts] * self.num_envs
-        if len(texts) != self.num_envs:
-            raise UserError("The reset option 'instruction' must be one text, or one an env.")
+        texts = self._options_by_env(ids, options, "text", "instruction")["instruction"]
         seeds = self.np_random.integers(2**63, size=len(ids)).tolist()
         # Nothing is changed until every instruction has been understood.
         draw = self.sampler.draw
-        episodes = [draw(Random(seed), texts[env]) for env, seed in zip(ids, seeds, strict=True)]
+        episodes = [draw(Random(seed), text) for seed, text in zip(seeds, texts, strict=True)]
         self.cell.reset(ids, [layout for layout, _ in episodes])
         for env, (_, order) in zip(ids, episodes, strict=True):
             self.cell.instruct(env, *order)

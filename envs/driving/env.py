@@ -125,7 +125,8 @@ class Drive(DriveState, BatchedEnv):
         return {name: np.array(list(part.values())) for name, part in NOISE.items()}
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
-        self._origins[ids] = self.sources.draw(self.np_random, ids, options, self.num_envs)
+        wanted = self._options_by_env(ids, options, "name", "scene", "ego")
+        self._origins[ids] = self.sources.draw(self.np_random, **wanted)
         self.sources.lay(self.scenes, ids, self._origins[ids])
         self._metrics[ids] = 0.0
         if self.cameras:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.batched import BatchedEnv, Case, Demonstrator, Transition
-from simgym.errors import UserError, unknown
+from simgym.errors import UserError
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
@@ -206,19 +206,16 @@ class HumanoidTrack(BatchedEnv):
 
     def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
         """Return the rows of the reference that the options `clip` and `frame` ask for."""
-        for key in options.keys() - {"clip", "frame"}:
-            raise unknown("reset option", key, ["clip", "frame"])
+        given = self._options_by_env(ids, options, "index", "clip", "frame")
 
         def per_env(key: str, counts: Array | int, default: Array | int) -> Array:
             if key not in options:
                 return np.broadcast_to(default, len(ids))
-            values = np.asarray(options[key])
-            if values.dtype.kind not in "iu" or values.shape not in ((), (self.num_envs,)):
+            if (values := np.array(given[key])).dtype.kind not in "iu":
                 raise UserError(f"The reset option {key!r} must be one index, or one an env.")
-            values = np.broadcast_to(values, self.num_envs)[ids].astype(np.int64)
             if ((values < 0) | (values >= counts)).any():
                 raise UserError(f"The reset option {key!r} must be from 0 to {np.min(counts) - 1}.")
-            return values
+            return values.astype(np.int64)
 
         any_clip = self.np_random.integers(len(self.clips), size=len(ids))
         first = self.sampler.clip_starts[per_env("clip", len(self.clips), any_clip)]

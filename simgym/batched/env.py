@@ -160,6 +160,22 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         """Return the live arrays that decide the task's future. Snapshots copy out of and into
         them."""
 
+    def _options_by_env(
+        self, ids: Array, options: Mapping[str, Any], kind: str, *keys: str
+    ) -> dict[str, list[Any]]:
+        """Return the values of the reset options `keys` for the envs `ids`, and refuse any other.
+
+        An option is one value, which the error calls a `kind`, or one an env. Absent, it is `None`.
+        """
+        for key in options.keys() - set(keys):
+            raise unknown("reset option", key, keys)
+        chosen = {}
+        for key in keys:
+            if (values := np.asarray(options.get(key), object)).shape not in ((), (self.num_envs,)):
+                raise UserError(f"The reset option {key!r} must be one {kind}, or one an env.")
+            chosen[key] = np.full(self.num_envs, values, object)[ids].tolist()
+        return chosen
+
     def _forget(self) -> None:
         """Drop whatever is carried from episode to episode. Called on a seeded reset."""
 

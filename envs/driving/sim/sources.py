@@ -1,7 +1,6 @@
 """From the setting `scenes` to laid-out scenes."""
 
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +18,6 @@ from .stepping import begin
 
 if TYPE_CHECKING:
     from ..recorded.packing import Packed
-
-_OPTIONS = ("scene", "ego")
 
 
 class Sources:
@@ -77,24 +74,19 @@ class Sources:
             for name, egos in zip(self.names, self.egos, strict=True)
         ]
 
-    def draw(
-        self, random: np.random.Generator, ids: Array, options: Mapping[str, Any], num_envs: int
-    ) -> Array:
+    def draw(self, random: np.random.Generator, scene: list[Any], ego: list[Any]) -> Array:
         """Draw origins [ids, 3].
 
         Each reset option is one value, or a list with one for each env.
         """
-        for key in options.keys() - set(_OPTIONS):
-            raise unknown("reset option", key, _OPTIONS)
-        origins = random.integers(2**62, size=(len(ids), 3))
+        origins = random.integers(2**62, size=(len(scene), 3))
         origins[:, 0] %= len(self.names)
-        scenes, egos = (_one_an_env(options, key, ids, num_envs) for key in _OPTIONS)
-        for row, name in scenes.items():
+        for row, name in _named(scene):
             if name not in self.names:
                 raise unknown("scene of this env:", name, self.names)
             origins[row, 0] = self.names.tolist().index(name)
         origins[:, 1] %= self._choices[origins[:, 0]]
-        for row, name in egos.items():
+        for row, name in _named(ego):
             if name not in (valid := self.egos[origins[row, 0]]):
                 raise unknown(f"ego of {self.names[origins[row, 0]]}:", name, valid)
             origins[row, 1] = valid.index(name)
@@ -125,11 +117,5 @@ def _egos_of(name: str, recording: "Packed", wanted: str | None) -> list[str]:
     return [str(ego)]
 
 
-def _one_an_env(options: Mapping[str, Any], key: str, ids: Array, count: int) -> dict[int, str]:
-    """An option's values, by their rows of `ids`. An env whose value is `None` draws its own."""
-    if (given := options.get(key)) is None:
-        return {}
-    values = list(given) if isinstance(given, list | tuple | np.ndarray) else [given] * count
-    if len(values) != count:
-        raise UserError(f"The reset option {key!r} must be one name, or one an env.")
-    return {row: str(values[env]) for row, env in enumerate(ids) if values[env] is not None}
+def _named(wanted: list[Any]) -> list[tuple[int, str]]:
+    return [(row, str(name)) for row, name in enumerate(wanted) if name is not None]
