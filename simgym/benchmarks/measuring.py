@@ -6,7 +6,8 @@ import platform
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from itertools import cycle, islice
@@ -21,6 +22,7 @@ from simgym.errors import UserError, unknown
 from simgym.latency.delays import percentiles
 from simgym.output.progress import bar, track
 from simgym.registry import BENCHMARKS, ENVS, resolve
+from simgym.utils.arrays import Array
 from simgym.utils.threads import available_threads
 
 Metrics = dict[str, float]
@@ -54,6 +56,41 @@ def describe_machine() -> dict[str, Any]:
     system = {"system": platform.system(), "python": platform.python_version()}
     hardware = {"processor": processor, "cores": available_threads(), "memory_gib": memory}
     return hardware | system | libraries
+
+
+class Stopwatch:
+    """Measures the rates of several sides. They take turns, so that a change in the machine's
+    speed meets them all."""
+
+    def __init__(self) -> None:
+        self.totals: dict[str, Array] = defaultdict(lambda: np.zeros(2))
+        """Each side's count of work, and its seconds."""
+
+    def turns(self, count: int, warm_up: int, description: str) -> Iterator[int]:
+        """Count up to `count`, and forget what was measured in the first `warm_up` turns."""
+        for turn in track(range(count), description):
+            if turn == warm_up:
+                self.totals.clear()
+            yield turn
+
+    def time(self, side: str, count: int, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Time a call that does `count` units of work, and return its result."""
+        start = time.perf_counter()
+        result = work(*arguments)
+        seconds = time.perf_counter() - start
+        self.totals[side] += count, seconds
+        return result
+
+    def step(self, side: str, env: Any, actions: Array) -> Array:
+        """Time a step of a batch, and return the envs that took it. An env that only resets is
+        timed, but not counted."""
+        stepped = np.flatnonzero(self.time(side, 0, env.step, actions)[4]["_is_success"])
+        self.totals[side][0] += len(stepped)
+        return stepped
+
+    def rates(self) -> Metrics:
+        """Return each side's units of work a second."""
+        return {side: float(count / seconds) for side, (count, seconds) in self.totals.items()}
 
 
 def time_calls(

@@ -4,18 +4,19 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import closing
 from ctypes.util import find_library
+from functools import partial
 
 import numpy as np
 from mujoco.batch import Batch
 
-from simgym.benchmarks.measuring import Metrics
+from simgym.benchmarks.measuring import Metrics, Stopwatch
 from simgym.errors import UserError
-from simgym.output.progress import say, track
+from simgym.output.progress import say
 
 from ..env import ArmConveyor, ArmPick, ArmSort, ArmTask
+from ..rendering.cameras import NAMES
 
 NUM_ENVS = 256
 TASKS: dict[str, type[ArmTask]] = {"pick": ArmPick, "sort": ArmSort, "conveyor": ArmConveyor}
@@ -41,29 +42,20 @@ def step_rates(
     bare = Batch(state.cell.model, envs, threads)
     state.reset(seed=0)
     pixels.reset(seed=0)
-    count, seconds = 0, dict.fromkeys(("bare", "state", "pixels"), 0.0)
-    for step in track(range(_WARM_UP + steps), f"Stepping {task.__name__}"):
+    watch = Stopwatch()
+    for _ in watch.turns(_WARM_UP + steps, _WARM_UP, f"Stepping {task.__name__}"):
         actions, bare.state[:] = state.expert_action(), state.physics.state
         for name, values in state.physics.expanded.items():
             bare.expand(name)[:] = values
-        times = [time.perf_counter()]
-        info = state.step(actions)[4]
-        times.append(time.perf_counter())
-        pixels.step(actions)
-        times.append(time.perf_counter())
-        # An env that is resetting takes no step, on any side, and none is counted for it.
-        ids = info["_is_success"].nonzero()[0]
-        bare.rollout(state.physics.substeps, state.targets, record=(), ids=ids)
-        times.append(time.perf_counter())
+        ids = watch.step("state", state, actions)
+        watch.step("pixels", pixels, actions)
+        roll_out = partial(bare.rollout, record=(), ids=ids)
+        watch.time("bare", len(ids), roll_out, state.physics.substeps, state.targets)
         if not all(
             np.array_equal(q[ids], state.qpos[ids]) for q in (bare.bind("qpos"), pixels.qpos)
         ):
             raise RuntimeError("The three did not simulate the same steps.")
-        if step >= _WARM_UP:
-            count += len(ids)
-            for name, taken in zip(("state", "pixels", "bare"), np.diff(times), strict=True):
-                seconds[name] += float(taken)
-    return {name: count / taken for name, taken in seconds.items()}
+    return watch.rates()
 
 
 def rendering(threads: int) -> Metrics:
@@ -87,23 +79,14 @@ def rendering(threads: int) -> Metrics:
     return metrics | {"times_mujoco": ratio}
 
 
-def image_rates(
-    threads: int,
-    renderers: tuple[str, ...] = ("raycast", "mujoco"),
-    envs: int = 16,
-    steps: int = 40,
-) -> Metrics:
+def image_rates(threads: int, renderers: tuple[str, ...] = ("raycast", "mujoco")) -> Metrics:
     """Return each renderer's images a second, in the same states of the expert's episodes."""
-    metrics: Metrics = {}
+    watch, ids = Stopwatch(), np.arange(16)
     for renderer in renderers:
-        with closing(ArmPick(envs, renderer=renderer, num_threads=threads)) as env:
+        with closing(ArmPick(len(ids), renderer=renderer, num_threads=threads)) as env:
             env.reset(seed=0)
             assert env.cameras
-            images, seconds = 0, 0.0
-            for _ in range(steps):
+            for _ in range(40):
                 env.step(env.expert_action())
-                start = time.perf_counter()
-                images += envs * len(env.cameras.render(np.arange(envs)))
-                seconds += time.perf_counter() - start
-        metrics[f"{renderer}_images_per_second"] = images / seconds
-    return metrics
+                watch.time(renderer, len(ids) * len(NAMES), env.cameras.render, ids)
+    return {f"{renderer}_images_per_second": rate for renderer, rate in watch.rates().items()}

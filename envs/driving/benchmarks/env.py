@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,17 +10,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from simgym.benchmarks.measuring import Metrics
+from simgym.benchmarks.measuring import Metrics, Stopwatch
 from simgym.benchmarks.stress import growth
-from simgym.output.progress import say, track
+from simgym.output.progress import say
 
 from ..env import Drive
 
 VEHICLES, NUM_ENVS, CAMERA_ENVS = 20, 256, 64
 _ROUNDS = 5
 
-Stepper = Callable[[], tuple[int, float]]
-"""Takes some steps, and gives their number and their seconds."""
+Stepper = Callable[[Stopwatch, str], None]
+"""Takes some steps, and times them as the given side's."""
 
 
 def stepping(threads: int) -> Metrics:
@@ -103,11 +102,11 @@ def _highway_recording(random: np.random.Generator) -> dict[str, Any]:
 
 
 def _rates(steppers: Mapping[str, Stepper]) -> Metrics:
-    """They take turns, so that a change in the machine's speed meets them all. The first round
-    warms them up."""
-    rounds = [[step() for step in steppers.values()] for _ in track(range(1 + _ROUNDS), "Stepping")]
-    steps, seconds = np.sum(rounds[1:], 0).T
-    return dict(zip(steppers, (steps / seconds).tolist(), strict=True))
+    watch = Stopwatch()
+    for _ in watch.turns(1 + _ROUNDS, 1, "Stepping"):
+        for side, step in steppers.items():
+            step(watch, side)
+    return watch.rates()
 
 
 def _own(num_envs: int, steps: int, **settings: Any) -> Stepper:
@@ -116,14 +115,9 @@ def _own(num_envs: int, steps: int, **settings: Any) -> Stepper:
     env = Drive(num_envs, **usual | settings)  # type: ignore[arg-type]
     env.reset(seed=0)
 
-    def step() -> tuple[int, float]:
-        count, seconds = 0, 0.0
+    def step(watch: Stopwatch, side: str) -> None:
         for _ in range(steps):
-            actions, start = env.expert_action(), time.perf_counter()
-            info = env.step(actions)[4]
-            seconds += time.perf_counter() - start
-            count += int(info["_is_success"].sum())
-        return count, seconds
+            watch.step(side, env, env.expert_action())
 
     return step
 
@@ -134,14 +128,10 @@ def _highway_env(steps: int) -> Stepper:
     env = gym.make("highway_env:highway-v0", config=config).unwrapped
     env.reset(seed=0)
 
-    def step() -> tuple[int, float]:
-        seconds = 0.0
+    def step(watch: Stopwatch, side: str) -> None:
         for _ in range(steps):
-            start = time.perf_counter()
-            _, _, terminated, truncated, _ = env.step(1)
-            seconds += time.perf_counter() - start
+            _, _, terminated, truncated, _ = watch.time(side, 1, env.step, 1)
             if terminated or truncated:
                 env.reset()
-        return steps, seconds
 
     return step

@@ -14,6 +14,7 @@ from mujoco.batch import Batch
 
 from simgym.benchmarks.measuring import (
     Metrics,
+    Stopwatch,
     gymnasium_rate,
     sb3_ppo_rate,
     time_experiment,
@@ -21,7 +22,6 @@ from simgym.benchmarks.measuring import (
 )
 from simgym.benchmarks.stress import growth
 from simgym.disturbances.choice import fitting
-from simgym.output.progress import track
 from simgym.utils.arrays import Array
 
 from ..env import HumanoidTrack
@@ -66,31 +66,22 @@ def stepping(threads: int, steps: int = 500) -> Metrics:
 
 def step_rates(physics: Fidelity, threads: int, steps: int = 500) -> tuple[float, float]:
     """Return the steps a second of the env, and of a bare batch that takes the same steps."""
-    rng = np.random.default_rng(0)
+    rng, watch = np.random.default_rng(0), Stopwatch()
     with closing(HumanoidTrack(NUM_ENVS, physics=physics, num_threads=threads)) as env:
         env.reset(seed=0)
         bare = Batch(env.model, NUM_ENVS, threads)
         bare.state[:] = env.physics.state
-        resetting = np.zeros(NUM_ENVS, bool)
-        records = []
-        for _ in track(range(steps), f"Stepping {physics} physics"):
+        for _ in watch.turns(steps, steps // 10, f"Stepping {physics} physics"):
             actions = rng.normal(0, 0.2, (NUM_ENVS, env.model.nu)).astype(np.float32)
-            start = time.perf_counter()
-            _, _, terminated, truncated, _ = env.step(actions)
-            env_seconds = time.perf_counter() - start
-
-            # An env that is resetting takes no step, on either side, and none is counted for it.
-            ids = np.flatnonzero(~resetting)
+            ids = watch.step("env", env, actions)
             bare.bind("ctrl")[:] = env.physics.ctrl
-            start = time.perf_counter()
-            bare.step(ids, env.substeps)
-            records.append((len(ids), env_seconds, time.perf_counter() - start))
+            watch.time("bare", len(ids), bare.step, ids, env.substeps)
+            # An env that is resetting takes no step on either side, so its new state is copied.
+            resetting = np.delete(np.arange(NUM_ENVS), ids)
             bare.state[resetting] = env.physics.state[resetting]
-            resetting = terminated | truncated
         if not np.array_equal(bare.bind("qpos"), env.qpos):
             raise RuntimeError("The bare batch did not simulate what the env did.")
-    count, env_seconds, bare_seconds = np.sum(records[steps // 10 :], axis=0)
-    return float(count / env_seconds), float(count / bare_seconds)
+    return watch.rates()["env"], watch.rates()["bare"]
 
 
 def terms(threads: int, steps: int = 1000) -> Metrics:
@@ -127,16 +118,12 @@ def _costs(physics: Fidelity, variants: Mapping[str, Any], threads: int, steps: 
     envs = {name: make(**given) for name, given in {"plain": {}, **variants}.items()}
     for env in envs.values():
         env.reset(seed=0)
-    records = np.zeros((steps, len(envs), 2))
-    for step in track(range(steps), f"Stepping {physics} physics"):
+    watch = Stopwatch()
+    for _ in watch.turns(steps, steps // 10, f"Stepping {physics} physics"):
         actions = rng.normal(0, 0.2, envs["plain"].last_action.shape).astype(np.float32)
-        for env, record in zip(envs.values(), records[step], strict=True):
-            start = time.perf_counter()
-            info = env.step(actions)[4]
-            # A step in which an env only resets is not counted.
-            record[:] = time.perf_counter() - start, info["_is_success"].sum()
-    seconds, counts = records[steps // 10 :].sum(axis=0).T
-    rates = dict(zip(envs, (counts / seconds).tolist(), strict=True))
+        for name, env in envs.items():
+            watch.step(name, env, actions)
+    rates = watch.rates()
     costs = {f"{physics}_{name}_cost": 1 - rates[name] / rates["plain"] for name in variants}
     return costs | {f"{physics}_{name}_steps_per_second": rate for name, rate in rates.items()}
 

@@ -9,6 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import simgym
+from simgym.benchmarks.measuring import Stopwatch
 from simgym.datasets import Dataset
 from simgym.envs.driving.benchmarks import env as benchmarks
 from simgym.envs.driving.model import kinds as k
@@ -213,5 +214,6 @@ def test_an_evaluation_covers_the_families_with_an_interval_over_episodes(cli):
 
 
 def test_the_benchmark_counts_no_reset_as_a_step():
-    steps, seconds = benchmarks._own(2, 10, obs="state", max_episode_steps=4)()
+    benchmarks._own(2, 10, obs="state", max_episode_steps=4)(watch := Stopwatch(), "own")
+    steps, seconds = watch.totals["own"]
     assert (steps, seconds > 0) == (16, True)
