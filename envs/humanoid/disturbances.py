@@ -87,14 +87,11 @@ class ReferenceNoise(_OnHumanoid):
     harsh: ClassVar = {"radians": 0.2}
 
     def setup(self) -> None:
-        self.radians = self.keep("radians", report=True)
+        self.radians = self.keep_size("radians")
         task = self.world.task
         self.jitter = self.state["jitter"] = task.channel.jitter
         self.scales = task.layout.spread("reference", _REFERENCE_NOISE).astype(np.float32)
         self.ahead = np.array([*task.settings.future_frames, 0, LEAD_FRAMES])
-
-    def reset(self, ids: Array) -> None:
-        self.radians[ids] = self.size_of("radians", ids)
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
         # A frame's error must be the same when it is seen ahead and when it comes, so each frame
@@ -169,10 +166,10 @@ class SensorDelay(_OnSensors):
         model, self.step_ms = self.world.task.model, 1000 * self.world.control_dt
         slots, width = int(self.values.ms / self.step_ms) + 2, model.nq + model.nv + 6
         self.ring, self.age = self.keep("ring", slots, width), self.keep("age", dtype=int)
-        self.ms = self.keep("ms", report=True)
+        self.ms = self.keep_size("ms")
 
     def reset(self, ids: Array) -> None:
-        self.ms[ids], self.age[ids] = self.size_of("ms", ids), 0
+        self.age[ids] = 0
 
     def readings(self, ids: Array) -> Array:
         """Return the late readings. Until an episode is as old as the delay, they are its first."""
@@ -199,10 +196,7 @@ class ImuNoise(_OnSensors):
     harsh: ClassVar = {"radians": 0.2}
 
     def setup(self) -> None:
-        self.radians = self.keep("radians", report=True)
-
-    def reset(self, ids: Array) -> None:
-        self.radians[ids] = self.size_of("radians", ids)
+        self.radians = self.keep_size("radians")
 
     def sense(self, parts: Parts, present: Parts, ids: Array, first: Array) -> None:
         delay = self.world.task.disturbance_suite.members.get("sensor_delay")

@@ -95,6 +95,7 @@ class Disturbance:
         self.streams = Streams(self.keep("stream", dtype=np.int64))
         self.drawn_values: dict[str, Array] = {}
         """Each episode's own values, of those that are ranges. `values` has their upper ends."""
+        self.kept_sizes: dict[str, Array] = {}
         self.setup()
 
     @classmethod
@@ -137,6 +138,11 @@ class Disturbance:
         if report:
             self.report[name] = array
         return array
+
+    def keep_size(self, name: str) -> Array:
+        """Keep and report an array [envs] that is given `size_of(name)` before each `reset`."""
+        self.kept_sizes[name] = self.keep(name, report=True)
+        return self.kept_sizes[name]
 
     def setup(self) -> None:
         """Allocate, once."""

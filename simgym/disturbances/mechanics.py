@@ -153,7 +153,7 @@ class _Scaled(_Mechanical):
 
     def setup(self) -> None:
         self.expand(*(name for name in self.columns if getattr(self.model, name).size))
-        self.scale = self.keep("scale", report=True)
+        self.scale = self.keep_size("scale")
         for name in self.fields:
             nominal, chosen = getattr(self.model, name), np.s_[self.rows(), : self.columns[name]]
             self.scaled[name] = np.zeros_like(nominal)
@@ -163,7 +163,6 @@ class _Scaled(_Mechanical):
         return slice(None)
 
     def reset(self, ids: Array) -> None:
-        self.scale[ids] = self.size_of("scale", ids)
         self.grow(ids, self.scale[ids] - 1)
 
 

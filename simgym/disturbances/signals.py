@@ -42,10 +42,7 @@ class Noisy(Disturbance):
         raise NotImplementedError
 
     def setup(self) -> None:
-        self.std, self.noisers = self.keep("std", report=True), self.make_noisers()
-
-    def reset(self, ids: Array) -> None:
-        self.std[ids] = self.size_of("std", ids)
+        self.std, self.noisers = self.keep_size("std"), self.make_noisers()
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
         for name, noiser in self.noisers.items():
@@ -122,14 +119,11 @@ class ActionNoise(OnActions):
         return is_real or isinstance(space, spaces.Discrete)
 
     def setup(self) -> None:
-        self.std = self.keep("std", report=True)
+        self.std = self.keep_size("std")
         if isinstance(space := self.world.action_space, spaces.Box):
             bounded = space.bounded_below & space.bounded_above
             half_range = np.where(bounded, space.high / 2 - space.low / 2, 1)
             self.noiser = Noiser(half_range, space.low, space.high)
-
-    def reset(self, ids: Array) -> None:
-        self.std[ids] = self.size_of("std", ids)
 
     def action(self, actions: Array, ids: Array) -> Array:
         space = self.world.action_space

@@ -73,6 +73,8 @@ class Suite:
             share = member.random.random(len(ids)) if choice.vary else 1.0
             member.strength[ids] = self.strength * share
             draw_values(member, choice.ranges, ids)
+            for value, sizes in member.kept_sizes.items():
+                sizes[ids] = member.size_of(value, ids)
             member.streams.begin(ids, member.random)
             self._hooks[name].reset(ids)
         self._commit(ids)

@@ -74,12 +74,10 @@ class CameraShift(Disturbance):
         self.names = list(_images(self.world, self.values.parts or (next(iter(rig.shift)),)))
         for name in self.names:
             self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.rotation[name]}
-        self.metres = self.keep("metres", report=True)
-        self.degrees = self.keep("degrees", report=True)
+        self.metres = self.keep_size("metres")
+        self.degrees = self.keep_size("degrees")
 
     def reset(self, ids: Array) -> None:
-        self.metres[ids] = self.size_of("metres", ids)
-        self.degrees[ids] = self.size_of("degrees", ids)
         for name in self.names:
             self.rig.shift[name][ids] = self.metres[ids, None] * directions(self.random, len(ids))
             turn = self.degrees[ids, None] * directions(self.random, len(ids))
@@ -135,10 +133,10 @@ class Occlusion(_OnImages):
         self.images, self.age = _images(self.world, self.values.parts), self.keep("age", dtype=int)
         self.patches = {name: self.keep(f"patch/{name}", 7, dtype=int) for name in self.images}
         """Top, left, height, width and colour."""
-        self.share = self.keep("share", report=True)
+        self.share = self.keep_size("share")
 
     def reset(self, ids: Array) -> None:
-        self.share[ids], self.age[ids] = self.size_of("share", ids), 0
+        self.age[ids] = 0
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
         due = ids[self.age[ids] % self.world.steps(self.value_of("interval", ids)) == 0]
