@@ -58,12 +58,10 @@ def in_shards(work: Callable[[Array], T], count: int, threads: int, least: int =
     Each run has a thread, and no thread is started for fewer than `least` rows. Call it under
     `torch_threads(1)`.
     """
-    results: dict[int, T] = {}
 
-    def keep(rows: Array) -> None:
+    def alone(rows: Array) -> T:
         if threads > 1:
             torch.set_num_threads(1)  # a new thread would begin with a team of its own
-        results[int(rows[0])] = work(rows)
+        return work(rows)
 
-    share_out(keep, np.arange(count), threads, least)
-    return [results[first] for first in sorted(results)]
+    return share_out(alone, np.arange(count), threads, least)

@@ -11,6 +11,7 @@ from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 THREADS = "SIMGYM_THREADS"
 
@@ -24,18 +25,16 @@ def available_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def share_out(work: Callable[[Array], None], ids: Array, threads: int | None, least: int) -> None:
+def share_out(work: Callable[[Array], R], ids: Array, threads: int | None, least: int) -> list[R]:
     """Call `work` on runs of `ids`, one a thread. No thread is started for fewer than `least`."""
     threads = min(threads or available_threads(), len(ids) // least)
-    run_on_threads(work, np.array_split(ids, threads) if threads > 1 else [ids])
+    return run_on_threads(work, np.array_split(ids, threads) if threads > 1 else [ids])
 
 
-def run_on_threads(work: Callable[[T], None], items: Sequence[T]) -> None:
+def run_on_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Call `work` on all `items` at once: the first on this thread, and each other on its own."""
     if len(items) == 1:
-        work(items[0])
-        return
+        return [work(items[0])]
     with ThreadPoolExecutor(len(items) - 1) as pool:
         others = pool.map(work, items[1:])
-        work(items[0])
-        list(others)  # this raises their errors
+        return [work(items[0]), *others]
