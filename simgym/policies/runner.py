@@ -1,6 +1,7 @@
 """The runner, which owns a policy's queue of actions and hands out one a step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,33 +20,27 @@ from simgym.utils.spaces import Space, rest_action, shapes
 _NO_DELAY = np.zeros(1)
 
 
+@dataclass(eq=False, repr=False)
 class Runner:
     """Asks a policy for a chunk of actions whenever a row's queue runs out, and can delay it."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        observation_space: Space,
-        action_space: Space,
-        control_dt: float,
-        env_id: str | None = None,
-        env_kwargs: Mapping[str, Any] | None = None,
-        inputs: Inputs | None = None,
-    ) -> None:
-        self.policy = policy
-        self.observation_space = observation_space
-        self.action_space = action_space
-        self.control_dt = control_dt
-        self.env_id = env_id
-        self.env_kwargs = dict(env_kwargs or {})
-        """The env settings that shape this policy's observations and actions."""
-        self.inputs = inputs or {}
-        """The hashes of the files that it was trained with."""
+    policy: Policy
+    observation_space: Space
+    action_space: Space
+    control_dt: float
+    env_id: str | None = None
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """The env settings that shape this policy's observations and actions."""
+    inputs: Inputs = field(default_factory=dict)
+    """The hashes of the files that it was trained with."""
+
+    def __post_init__(self) -> None:
+        self.env_kwargs = dict(self.env_kwargs)  # its own, since callers change it
         self.decisions = 0
         """How many times the policy has been asked."""
         self.log: DecisionLog | None = None
         """Set one to record the decisions' times and the waits for them."""
-        self._shapes = shapes(observation_space)
+        self._shapes = shapes(self.observation_space)
         self._places: ArrayLike | None = None
         self._start(0)
         self.set_latency(Latency())

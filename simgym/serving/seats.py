@@ -21,23 +21,20 @@ class Seats:
     """
 
     def __init__(self, timeout: float) -> None:
-        self._timeout, self._lock = timeout, threading.Lock()
+        self._timeout, self._lock = timeout, threading.RLock()
         self._kept_until: dict[ServerConnection, float] = {}
 
     @property
     def full(self) -> bool:
         with self._lock:
-            return self._full()
-
-    def _full(self) -> bool:
-        seated = self._kept_until.values()
-        return len(seated) >= MAX_CLIENTS and min(seated) > time.monotonic()
+            seated = self._kept_until.values()
+            return len(seated) >= MAX_CLIENTS and min(seated) > time.monotonic()
 
     def take(self, client: ServerConnection) -> bool:
         """Seat a client if there is room. Those who never asked anything are the first to lose
         theirs."""
         with self._lock:
-            if self._full():
+            if self.full:
                 return False
             if len(self._kept_until) >= MAX_CLIENTS:
                 silent = min(self._kept_until, key=self._kept_until.__getitem__)

@@ -199,16 +199,11 @@ def _stopping_on_signals(training: Training) -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()
     signals = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
 
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
     def stop(*_: object) -> None:
         training.interrupted = True
-        restore()
+        handlers.close()
 
-    previous = {number: signal.signal(number, stop) for number in signals}
-    try:
+    with ExitStack() as handlers:
+        for number in signals:
+            handlers.callback(signal.signal, number, signal.signal(number, stop))
         yield
-    finally:
-        restore()

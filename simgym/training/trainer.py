@@ -5,7 +5,8 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
@@ -76,33 +77,29 @@ class Trainer(ABC):
     def set_state(self, state: dict[str, Any]) -> None: ...
 
 
+@dataclass(eq=False, repr=False)
 class Training:
     """One run of a trainer, as the trainer sees it."""
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        settings: TrainerSettings,
-        trainer: Trainer,
-        model: Model,
-        evaluator: Evaluator,
-        folder: RunFolder,
-        started: float,
-        env: AnyVectorEnv,
-    ) -> None:
-        self.experiment, self.settings = experiment, settings
-        self.trainer, self.model = trainer, model
-        self.evaluator, self.folder = evaluator, folder
+    experiment: Experiment
+    settings: TrainerSettings
+    trainer: Trainer
+    model: Model
+    evaluator: Evaluator
+    folder: RunFolder
+    _started: float
+    _env: AnyVectorEnv
+
+    def __post_init__(self) -> None:
         self.steps = 0
         """Env steps so far. Schedules count these, and never time."""
         self.interrupted = False
-        self._started, self._env = started, env
         self._agreed_seconds, self._agreed_stop = 0.0, False
         """What the ranks last told each other. Each one's own clock would stop it out of step."""
         self._note = ""
         self._solved = False
-        self.best = BestCheckpoint(folder.best, model, self._evaluate, self._write)
-        suite = getattr(env, "disturbance_suite", None)
+        self.best = BestCheckpoint(self.folder.best, self.model, self._evaluate, self._write)
+        suite = getattr(self._env, "disturbance_suite", None)
         self._raised = suite if suite and suite.curriculum else None
         """The env's disturbances, if a curriculum raises them."""
 
@@ -151,10 +148,8 @@ class Training:
         self.board = Board(self.folder.path if ranks.leads() else None, self.steps)
         self.board.text("config", self.experiment.to_yaml(), self.steps)
         self._last_update = self._last_checkpoint = time.monotonic()
-        try:
+        with closing(self.board):
             yield
-        finally:
-            self.board.close()
 
     def run(self) -> None:
         """Train until a budget is spent, and write the last checkpoint."""
