@@ -11,6 +11,7 @@ import numpy as np
 from simgym.batched import BatchedEnv, Transition
 from simgym.disturbances.choice import chosen_values
 from simgym.latency.schedule import LookBack, Rewind
+from simgym.output import captions
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 
 from . import observations
@@ -330,7 +331,7 @@ class ArmTask(BatchedEnv):
             with cell.slats_rewound(np.array([row]), early):
                 image = picture.render_cell(cell, row, qpos, sun, size, self.settings.num_threads)
             picture.draw_plan(image, **self.policy_overlay)
-            status = picture.status_of((steps - early) * self.control_dt, *() if early else ending)
+            status = captions.status((steps - early) * self.control_dt, *() if early else ending)
             picture.annotate(image, cell.texts[row], status, seen)
             frames.append(np.array(image))
         return frames

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,15 +38,10 @@ def render(
     camera: Camera,
     size: tuple[int, int],
     lighting: Lighting = _DAYLIGHT,
-    *,
-    samples: int = 1,
-    shadows: bool = True,
-    num_threads: int | None = None,
+    **options: Any,
 ) -> Images:
-    """Draw images of `size` (width, height), with `samples` by `samples` rays a pixel."""
-    return render_views(
-        shapes, [camera], size, lighting, samples=samples, shadows=shadows, num_threads=num_threads
-    )[0]
+    """Draw images from one camera. The other arguments are those of `render_views`."""
+    return render_views(shapes, [camera], size, lighting, **options)[0]
 
 
 def render_views(
@@ -60,7 +55,8 @@ def render_views(
     colour_only: bool = False,
     num_threads: int | None = None,
 ) -> list[Images]:
-    """Render from several cameras at once. With `colour_only`, `depth` and `ids` are empty."""
+    """Draw each camera's images of `size` (width, height), with `samples` by `samples` rays a
+    pixel. With `colour_only`, `depth` and `ids` are empty."""
     if min(*size, samples) < 1:
         raise UserError(f"Image size and samples must be 1 or more, not {size} and {samples}.")
     scenes = gather(shapes, cameras, lighting)

@@ -13,6 +13,7 @@ from simgym.datasets.layout import STATS_PREFIX
 from simgym.errors import UserError
 from simgym.files import atomic, require_no_pointer
 from simgym.lerobot.names import for_lerobot, is_image
+from simgym.output.video import encode_image
 from simgym.utils.arrays import Array
 
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -34,7 +35,8 @@ def describe(name: str, values: Array) -> tuple[str, dict[str, Any]]:
 def to_arrow(values: Array) -> Any:
     """Turn values [frames, ...] into a column. Images become PNG files."""
     if is_image(values):
-        return pa.array([{"bytes": _png(frame), "path": None} for frame in values], _IMAGE)
+        files = (encode_image(frame, "PNG", compress_level=2) for frame in values)
+        return pa.array([{"bytes": file, "path": None} for file in files], _IMAGE)
     column = pa.array(values.ravel())
     if values.ndim == 2:
         return (
@@ -47,12 +49,6 @@ def to_arrow(values: Array) -> Any:
             np.arange(0, len(column) + 1, size, dtype=np.int32), column
         )
     return column
-
-
-def _png(frame: Array) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(frame).save(buffer, "PNG", compress_level=2)
-    return buffer.getvalue()
 
 
 def to_numpy(column: Any, shape: tuple[int, ...]) -> Array:

@@ -11,6 +11,10 @@ from simgym.utils.arrays import Array
 INK, BAND, GOOD, BAD = (245, 247, 250), (22, 26, 34, 215), (34, 150, 84), (200, 56, 50)
 
 
+Status = tuple[str, tuple[int, ...]]
+"""A badge's text and colour."""
+
+
 def text_height(frame_height: int) -> int:
     """Return the height in pixels of the text that suits a frame."""
     return max(9, frame_height // 21)
@@ -49,3 +53,12 @@ def wrap(text: str, font: Any, width: int) -> list[str]:
             lines.append("")
         lines[-1] = f"{lines[-1]} {word}".strip()
     return lines
+
+
+def status(seconds: float, succeeded: bool = False, failure: str = "", note: str = "") -> Status:
+    """Return the text and the colour of an episode's badge. `note` shows only until it ends."""
+    if failure:
+        return f"failed: {failure.replace('_', ' ')}", BAD
+    if succeeded:
+        return f"success in {seconds:.1f} s", GOOD
+    return f"{seconds:.1f} s{note}", BAND

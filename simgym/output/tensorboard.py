@@ -1,6 +1,5 @@
 """TensorBoard logging."""
 
-import io
 import logging
 import os
 import textwrap
@@ -11,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from simgym.output.video import encode_gif
+from simgym.output.video import encode_gif, encode_image
 from simgym.utils.arrays import Array, Info
 
 EVENTS = "events.out.tfevents."
@@ -62,9 +60,7 @@ class Board:
 
     def image(self, tag: str, pixels: Array, step: int) -> None:
         """Log uint8 `pixels` [height, width, 3]."""
-        file = io.BytesIO()
-        Image.fromarray(pixels).save(file, "PNG")
-        self._picture(tag, pixels, file.getvalue(), step)
+        self._picture(tag, pixels, encode_image(pixels, "PNG"), step)
 
     def _picture(self, tag: str, pixels: Array, data: bytes, step: int) -> None:
         height, width, _ = pixels.shape

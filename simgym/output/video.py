@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import imageio_ffmpeg
 import numpy as np
@@ -119,4 +120,10 @@ def encode_gif(frames: list[Array], fps: float) -> bytes:
     )
     animation = {"append_images": rest, "duration": 1000 / fps, "loop": 0}
     first.save(buffer := io.BytesIO(), "GIF", save_all=True, optimize=False, **animation)
+    return buffer.getvalue()
+
+
+def encode_image(pixels: Array, kind: str, **options: Any) -> bytes:
+    """Encode an image [height, width, 3] as a "PNG" or a "JPEG", with Pillow's `options`."""
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), kind, **options)
     return buffer.getvalue()

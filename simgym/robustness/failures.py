@@ -1,6 +1,5 @@
 """Replaying an episode that failed, and recording a video of its end."""
 
-import io
 import tempfile
 from collections import deque
 from collections.abc import Sequence
@@ -8,14 +7,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-
 from simgym.batched import BatchedEnv
 from simgym.evaluation.cases import EpisodeSpec
 from simgym.evaluation.episodes import play_episodes, put_in_loop
 from simgym.evaluation.playback import VIDEO_FPS, drawable
 from simgym.latency import Latency
-from simgym.output.video import write_video
+from simgym.output.video import encode_image, write_video
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array
 from simgym.utils.envs import AnyVectorEnv
@@ -69,8 +66,8 @@ def _encode(task: BatchedEnv, states: list[dict[str, Any]]) -> tuple[bytes, byte
         task.set_state(state)
         return task.draw(0, SIZE)
 
-    Image.fromarray(last := draw(states[-1])).save(poster := io.BytesIO(), "JPEG", quality=80)
+    last = draw(states[-1])
     frames = chain(map(draw, states[::-stride][::-1]), [last] * round(fps))  # it ends in a pause
     with tempfile.TemporaryDirectory() as folder:
         write_video(path := Path(folder, "failure.mp4"), frames, fps)
-        return path.read_bytes(), poster.getvalue()
+        return path.read_bytes(), encode_image(last, "JPEG", quality=80)

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from simgym.camera import Camera, render
 from simgym.output import captions
+from simgym.output.captions import Status
 from simgym.utils.arrays import Array
 
 from ..sim.cell import Cell
@@ -16,8 +17,6 @@ from .cameras import LIGHTING, NAMES
 
 VIEW = Camera.look_at((1.9, 0.5, 0.92), (0.4, 0.12, 0.215), fovy=33.5)
 _ROUTE, _NOTE = (255, 64, 190), (42, 104, 210)
-
-Status = tuple[str, tuple[int, ...]]
 
 
 def render_cell(
@@ -29,15 +28,6 @@ def render_cell(
     """
     shapes, light = cell.pose_all(np.array([env]), qpos)[0], replace(LIGHTING, sun=sun)
     return Image.fromarray(render(shapes, VIEW, size, light, samples=2, num_threads=threads).rgb[0])
-
-
-def status_of(seconds: float, succeeded: bool = False, failure: str = "") -> Status:
-    """Return the text and the colour of the badge that shows an episode's time or its outcome."""
-    if failure:
-        return f"failed: {failure.replace('_', ' ')}", captions.BAD
-    if succeeded:
-        return f"success in {seconds:.1f} s", captions.GOOD
-    return f"{seconds:.1f} s", captions.BAND
 
 
 def draw_plan(

@@ -82,11 +82,8 @@ def _chase(
 
 def _status(scene: Scene, failure: str, ago: float) -> tuple[str, tuple[int, ...]]:
     seconds = max(scene.status["tick"] * DT - ago, 0.0)
-    if failure:
-        return f"failed: {failure.replace('_', ' ')}", captions.BAD
-    if scene.episode["finished"] and not ago:
-        return f"success in {seconds:.1f} s", captions.GOOD
-    return f"{seconds:.1f} s   {3.6 * scene.users['speed'][EGO]:.0f} km/h", captions.BAND
+    speed = f"   {3.6 * scene.users['speed'][EGO]:.0f} km/h"
+    return captions.status(seconds, scene.episode["finished"] and not ago, failure, speed)
 
 
 def _write(image: Image.Image, left: int, top: int, notes: Mapping[str, Any]) -> None:
