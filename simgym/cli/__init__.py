@@ -36,6 +36,7 @@ _MEMORY_REMEDIES = {
     "robustness": _SCORE_LESS,
 }
 for _command in _COMMANDS:
+    # Without `short_help`, the list of commands would cut these lines short.
     app.command(_RENAMED.get(_command.__name__), short_help=summary_of(_command))(_command)
 app.command(hidden=True)(sweep_run)
 

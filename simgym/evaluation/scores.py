@@ -12,6 +12,7 @@ from simgym.evaluation.cases import Cases, EpisodeSpec
 from simgym.evaluation.routing import Routing, summarise_routing
 from simgym.utils.intervals import student_interval, wilson_interval
 
+T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
@@ -53,12 +54,8 @@ class Scorer:
 
     def score(self, played: Iterable[tuple[EpisodeSpec, Episode]]) -> dict[str, Any]:
         """Return the totals as JSON, and under "cases" the same for each case."""
-        by_case: dict[str, list[tuple[EpisodeSpec, Episode]]] = {
-            c.name: [] for c in self.cases.cases
-        }
-        for spec, episode in played:
-            by_case[spec.case.name].append((spec, episode))
-        entries = [self._weigh(pairs) for pairs in by_case.values() if pairs]
+        by_case = _grouped(played, lambda pair: pair[0].case.name)
+        entries = [self._weigh(by_case[c.name]) for c in self.cases.cases if c.name in by_case]
         rows = [self._row(some) for some in entries]
         return self._summarise([entry for some in entries for entry in some]) | {"cases": rows}
 
@@ -158,7 +155,7 @@ class Scorer:
         return found
 
 
-def _grouped(entries: Iterable[_Entry], key: Callable[[_Entry], K]) -> dict[K, list[_Entry]]:
+def _grouped(entries: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for entry in entries:
         groups[key(entry)].append(entry)

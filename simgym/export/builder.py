@@ -50,7 +50,7 @@ class Builder:
         self.graph.node.append(helper.make_node("Split", [value], names, axis=-1, num_outputs=2))
         return names
 
-    def matmul(self, rows: str, weights: Array, output: str = "") -> str:
+    def matmul(self, rows: str, weights: Array) -> str:
         """Multiply `rows` by constant `weights` [inputs, outputs].
 
         ONNX Runtime fuses the INT8 form into one integer kernel, which scales each row by itself.
@@ -60,7 +60,7 @@ class Builder:
             factor = self.op("DequantizeLinear", *map(self.constant, quantise(weights)), axis=1)
         else:
             factor = self.constant(weights)
-        return self.op("MatMul", rows, factor, output=output)
+        return self.op("MatMul", rows, factor)
 
     def _inner(self, attribute: onnx.AttributeProto) -> "Builder":
         attribute.g.name = self.name(attribute.name)

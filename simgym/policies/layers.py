@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -115,3 +116,10 @@ def _pooled(rows: int, mean: Tensor, variance: Tensor) -> tuple[int, Tensor, Ten
     sums = ranks.add_up(sums if rows else torch.zeros_like(sums))
     centre, squares = (sums[1:] / sums[0]).view(2, len(mean))
     return int(sums[0]), centre.to(mean), (squares - centre**2).clamp(min=0).to(mean)
+
+
+def convolution(inputs: int, outputs: int, *geometry: Any) -> nn.Conv2d:
+    """Make a layer that is initialised for a ReLU. `geometry` is `nn.Conv2d`'s, from the kernel."""
+    layer = nn.Conv2d(inputs, outputs, *geometry)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return layer

@@ -75,10 +75,7 @@ class Sources:
         ]
 
     def draw(self, random: np.random.Generator, scene: list[Any], ego: list[Any]) -> Array:
-        """Draw origins [ids, 3].
-
-        Each reset option is one value, or a list with one for each env.
-        """
+        """Draw origins [envs, 3]. An env whose `scene` or `ego` is `None` draws its own."""
         origins = random.integers(2**62, size=(len(scene), 3))
         origins[:, 0] %= len(self.names)
         for row, name in _named(scene):

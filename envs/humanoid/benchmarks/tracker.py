@@ -23,7 +23,7 @@ from simgym.policies.moe import MoePolicy, MoeSettings, standard
 from simgym.policies.runner import Runner
 from simgym.policies.stateful import Tensors
 from simgym.runs.loading import load_policy
-from simgym.utils.arrays import Array, take
+from simgym.utils.arrays import Array, Columns, take
 from simgym.utils.spaces import shapes
 
 from ..env import HumanoidTrack
@@ -34,9 +34,6 @@ LARGE = {"width": 512, "expert_hidden": 4096, "router": {"smoothing": 0}}
 _RESTING_STEPS = 8
 """How long an expert goes unused between turns, so that no processor cache still holds it."""
 _TIME = np.zeros(1)
-
-Stream = dict[str, Array]
-"""Observations [steps, ...]."""
 
 
 def runtimes(threads: int, decisions: int = 500) -> Metrics:
@@ -151,7 +148,7 @@ class Recomputing:
         return actions.clamp(-1, 1)
 
 
-def _observed(runner: Runner, steps: int) -> Stream:
+def _observed(runner: Runner, steps: int) -> Columns:
     """Record what the policy sees as it follows the built-in motions."""
     with closing(HumanoidTrack(motions="builtin", **runner.env_kwargs)) as env:
         seen: list[Any] = [env.reset(seed=0)[0]]
@@ -166,7 +163,7 @@ def _feeder(step: Callable[[Any], Any], stream: dict[str, Any]) -> Callable[[int
     return lambda number: step(rows[number % count])
 
 
-def _decider(policy: Policy, stream: Stream) -> Callable[[int], Any]:
+def _decider(policy: Policy, stream: Columns) -> Callable[[int], Any]:
     policy.reset(np.ones(1, bool))
     return _feeder(lambda obs: policy.decide(obs, _TIME), stream)
 
@@ -180,7 +177,7 @@ def _random_tracker(sizes: dict[str, Any]) -> tuple[Runner, MoePolicy]:
         return Runner(model, model.observation_space, spaces[1], env.control_dt), model
 
 
-def _random_stream(model: MoePolicy, steps: int) -> Stream:
+def _random_stream(model: MoePolicy, steps: int) -> Columns:
     random, sizes = np.random.default_rng(0), shapes(model.observation_space)
     return {
         k: random.standard_normal((steps, *(sizes[k] or ())), np.float32) for k in model.input_keys
@@ -188,7 +185,7 @@ def _random_stream(model: MoePolicy, steps: int) -> Stream:
 
 
 @torch.no_grad()
-def _restless_stream(model: MoePolicy, steps: int) -> Stream:
+def _restless_stream(model: MoePolicy, steps: int) -> Columns:
     """Draw random observations, in an order in which each step's experts have had a rest."""
     pool = _random_stream(model, 4096)
     logits = model.route(model.read({key: torch.from_numpy(part) for key, part in pool.items()}))
@@ -197,5 +194,5 @@ def _restless_stream(model: MoePolicy, steps: int) -> Stream:
     while len(order) < steps:
         rested = ~np.isin(experts, experts[order[-_RESTING_STEPS:]]).any(1)
         order.append(int(random.choice(np.flatnonzero(rested))))
-    stream: Stream = take(pool, order)
+    stream: Columns = take(pool, order)
     return stream

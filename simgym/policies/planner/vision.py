@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from simgym.policies.layers import convolution
+
 PATCH, CELL = 4, 8
 """Pixels from one patch to the next, and from one cell to the next."""
 MEASURES = 3
@@ -21,12 +23,6 @@ class Spots(NamedTuple):
     """Logits [batch, cells, traits]."""
     values: Tensor
     """[batch, cells, values]"""
-
-
-def _convolution(inputs: int, outputs: int, *geometry: int | tuple[int, int]) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, *geometry)  # type: ignore[arg-type]
-    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-    return layer
 
 
 def _read_bytes(layer: nn.Conv2d, pixels: Tensor) -> Tensor:
@@ -50,9 +46,9 @@ class Fovea(nn.Module):
         self._rows = slice(frames * (CELL * top - 3), frames * (CELL * bottom - 1))
         self._columns = slice(CELL * left - 3, CELL * right - 1)
         self._around = left, grid[1] - right, top, grid[0] - bottom
-        self.points = _convolution(3, math.ceil(channels / 2), (3 * frames, 3), (frames, 1))
-        self.shapes = _convolution(self.points.out_channels, channels, 3, 2, 1)
-        self.spread = _convolution(channels, 2 * channels, 1)
+        self.points = convolution(3, math.ceil(channels / 2), (3 * frames, 3), (frames, 1))
+        self.shapes = convolution(self.points.out_channels, channels, 3, 2, 1)
+        self.spread = convolution(channels, 2 * channels, 1)
 
     def forward(self, woven: Tensor) -> Tensor:
         maps = _read_bytes(self.points, woven[:, self._rows, self._columns].contiguous())
@@ -77,16 +73,16 @@ class VisionEncoder(nn.Module):
             math.ceil(side // PATCH / 2) for side in (shape[0] // frames, shape[1])
         )
         patch = (frames * PATCH, PATCH)
-        self.patches = _convolution(3, channels, patch, patch)
-        self.gather, self.mix = _convolution(channels, wide, 3, 2, 1), _convolution(wide, wide, 1)
+        self.patches = convolution(3, channels, patch, patch)
+        self.gather, self.mix = convolution(channels, wide, 3, 2, 1), convolution(wide, wide, 1)
         self.fovea = Fovea(self.grid, frames, channels) if min(self.grid) >= 3 else None
         self.places = nn.Parameter(0.1 * torch.randn(rows * columns, wide))
         self.body = nn.Linear(body, wide, bias=False)
         self.spot = nn.Conv2d(wide, traits + _VALUES, 1)
         self.survey = nn.Sequential(
-            _convolution(wide, wide, 3, 2, 1),
+            convolution(wide, wide, 3, 2, 1),
             nn.ReLU(True),
-            _convolution(wide, 3 * channels, (math.ceil(rows / 2), 3), (1, 2), (0, 1)),
+            convolution(wide, 3 * channels, (math.ceil(rows / 2), 3), (1, 2), (0, 1)),
             nn.ReLU(True),
             nn.Flatten(),
         )

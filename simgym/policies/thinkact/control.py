@@ -10,7 +10,7 @@ from simgym.policies.base import ChunkedPolicy
 from simgym.policies.controllers import RunStage, checked_part
 from simgym.policies.joining import join
 from simgym.policies.speculation import Text, TokenReader, write
-from simgym.utils.arrays import Array, Observation
+from simgym.utils.arrays import Array, Columns, Observation
 
 from .cache import ActionCache
 from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
@@ -22,8 +22,6 @@ _, INSTRUCTION, SUBGOAL, SCENE, OLD, ALWAYS = range(len(EVENTS))
 _SAME_POSE = np.array([0.006, 0.006, 0.006, 0.3])
 _SAME_TARGET, _SAME_PLACE, _SAME_OPENING = 0.015, 0.025, 0.2
 """How far a task state may be from a cached one."""
-
-Parts = dict[str, Array]
 
 
 class Controller(ChunkedPolicy):
@@ -77,7 +75,7 @@ class Controller(ChunkedPolicy):
         self.details = {"event": events, "cache_hit": hits, "waypoints": waypoints}
         return chunks
 
-    def _decide(self, seen: Parts, chunks: Array, events: Array, hits: Array) -> None:
+    def _decide(self, seen: Columns, chunks: Array, events: Array, hits: Array) -> None:
         """`seen` holds the rows that ask, and the other arrays are filled in for them."""
         rows = seen["row"]
         with self.stage("see"):
@@ -92,7 +90,7 @@ class Controller(ChunkedPolicy):
         if len(seen["row"]):
             chunks[seen["row"]] = self._act(seen, events)
 
-    def _inputs(self, obs: Observation, rows: Array) -> Parts:
+    def _inputs(self, obs: Observation, rows: Array) -> Columns:
         seen = {"row": rows}
         for name, kind in PARTS.items():
             seen[name] = checked_part(np.asarray(obs[name])[rows], name, kind)
@@ -104,7 +102,7 @@ class Controller(ChunkedPolicy):
         """The plans, with their targets moved on for the time that has passed."""
         return aged(self._plans[rows], self._clock[rows] - self._made[rows])
 
-    def _plain_events(self, seen: Parts) -> Array:
+    def _plain_events(self, seen: Columns) -> Array:
         """Those that take no network to notice."""
         triggers, rows = self._settings.event_triggers, seen["row"]
         if not (triggers.enabled and self._settings.think):
@@ -114,12 +112,12 @@ class Controller(ChunkedPolicy):
         old |= self._confidence[rows] < triggers.min_confidence
         return np.where((seen["instruction"] != self._orders[rows]).any(1), INSTRUCTION, old * OLD)
 
-    def _check(self, seen: Parts, plans: Array) -> Sequence[Array]:
+    def _check(self, seen: Columns, plans: Array) -> Sequence[Array]:
         with self.stage("check"):
             parts = (seen[name] for name in ("image", "cells", "view", "proprio"))
             return self._run("check", *parts, plans)
 
-    def _act(self, seen: Parts, events: Array) -> Array:
+    def _act(self, seen: Columns, events: Array) -> Array:
         """Chunks from the plans. One that turns out to be finished or stale is made again first."""
         rows, settings = seen["row"], self._settings
         features, fit, holding = self._check(seen, self._present(rows))
@@ -138,7 +136,7 @@ class Controller(ChunkedPolicy):
             self._store(seen, chunks)
         return chunks
 
-    def _think(self, seen: Parts) -> None:
+    def _think(self, seen: Columns) -> None:
         if not len(rows := seen["row"]):
             return
         self._orders[rows], self._made[rows] = seen["instruction"], self._clock[rows]
@@ -196,7 +194,7 @@ class Controller(ChunkedPolicy):
             tokens = self._write(latents, np.zeros(len(latents), np.float32)).tokens
         return " ".join(self.sizes.reasoning_words[token] for token in tokens if token != END)
 
-    def _task_states(self, seen: Parts) -> tuple[Array, Array]:
+    def _task_states(self, seen: Columns) -> tuple[Array, Array]:
         """The plans, and all that a chunk depends on beside the view, in units of tolerance."""
         plans, pose = self._present(seen["row"]), seen["proprio"][:, self.sizes.pose]
         points = waypoints_of(plans)
@@ -205,14 +203,14 @@ class Controller(ChunkedPolicy):
         parts = pose / _SAME_POSE, points[:, TARGET] / _SAME_TARGET, points[:, PLACE] / _SAME_PLACE
         return plans, np.hstack([*parts, opening, 2 * something]).astype(np.float32)
 
-    def _store(self, seen: Parts, chunks: Array) -> None:
+    def _store(self, seen: Columns, chunks: Array) -> None:
         with self.stage("cache"):
             _, states = self._task_states(seen)
             for row, chunk, *key in zip(seen["row"], chunks, seen["view"], states, strict=True):
                 holding = self._holding[row]
                 self.caches[row].add(self._clock[row], *key, chunk=chunk, holding=holding)
 
-    def _recall(self, seen: Parts, chunks: Array, hits: Array) -> Array:
+    def _recall(self, seen: Columns, chunks: Array, hits: Array) -> Array:
         """Fill in the cached chunks. Returns the mask of those whose target failed the check."""
         rows, settings = seen["row"], self._settings
         with self.stage("cache"):
@@ -245,5 +243,5 @@ class Controller(ChunkedPolicy):
         }
 
 
-def _some(seen: Parts, mask: Array) -> Parts:
+def _some(seen: Columns, mask: Array) -> Columns:
     return seen if mask.all() else {name: part[mask] for name, part in seen.items()}

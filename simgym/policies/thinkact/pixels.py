@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from simgym.policies.layers import convolution
+
 STRIDE = 4
 """Pixels from one patch to the next."""
 CROP = 12
@@ -35,8 +37,7 @@ def convolutions(*layers: tuple[int, int, int, int], inputs: int = 3) -> nn.Sequ
     stack = nn.Sequential()
     for channels, kernel, stride, dilation in layers:
         padding = 0 if kernel == stride else dilation * (kernel // 2)
-        stack.append(layer := nn.Conv2d(inputs, channels, kernel, stride, padding, dilation))
-        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        stack.append(convolution(inputs, channels, kernel, stride, padding, dilation))
         stack.append(nn.ReLU(inplace=True))
         inputs = channels
     return stack
