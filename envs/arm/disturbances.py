@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from simgym.config import Config
-from simgym.disturbances.base import Disturbance, World
+from simgym.disturbances.base import World
+from simgym.disturbances.channels import OnTask
 from simgym.disturbances.events import Timer
 from simgym.utils.arrays import Array
 
@@ -19,13 +20,9 @@ from .sim.cell import Cell
 _TRIES = 48
 
 
-class _InCell(Disturbance):
+class _InCell(OnTask):
     needs = "an arm task, as its `disturbances` setting"
-    reads_ranges = True
-
-    @classmethod
-    def fits(cls, world: World) -> bool:
-        return isinstance(getattr(world.task, "cell", None), Cell) and not world.wrapped
+    reaches = "cell", Cell
 
     def __init__(self, values: Any, world: World) -> None:
         self.cell: Cell = world.task.cell

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from simgym.config import Config
-from simgym.disturbances.base import Disturbance, World
+from simgym.disturbances.base import World
+from simgym.disturbances.channels import OnTask
 from simgym.utils.arrays import Array
 
 from .model.scene import DT, Scene
@@ -16,13 +17,9 @@ _EARLIEST, _LATEST = 1.0, 4.0
 """The seconds into an episode between which others begin to misbehave."""
 
 
-class _OnRoad(Disturbance):
+class _OnRoad(OnTask):
     needs = "the driving task, as its `disturbances` setting"
-    reads_ranges = True
-
-    @classmethod
-    def fits(cls, world: World) -> bool:
-        return isinstance(getattr(world.task, "scenes", None), Scene) and not world.wrapped
+    reaches = "scenes", Scene
 
     def __init__(self, values: Any, world: World) -> None:
         self.scenes: Scene = world.task.scenes

@@ -1,4 +1,6 @@
-"""The bases of disturbances that act on any env's observations, or on its actions."""
+"""The bases of disturbances that act on any env's observations or actions, or within a task."""
+
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -55,3 +57,16 @@ class OnActions(Disturbance):
     def keep_actions(self, *leading: int) -> Array:
         space = self.world.action_space
         return self.keep("actions", *leading, *(space.shape or ()), dtype=action_type(space))
+
+
+class OnTask(Disturbance):
+    """Changes a simgym task from within, which a wrapper cannot do."""
+
+    reads_ranges = True
+    reaches: ClassVar[tuple[str, type]]
+    """The name and the class of the task's attribute that it changes."""
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        name, kind = cls.reaches
+        return isinstance(getattr(world.task, name, None), kind) and not world.wrapped

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.channels import OnTask
 from simgym.disturbances.events import directions
 from simgym.disturbances.rows import Noiser, paint, tint
 from simgym.disturbances.signals import Noisy
@@ -39,10 +40,6 @@ def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spa
     return {name: images[name] for name in names or images}
 
 
-def _has_rig(world: World) -> bool:
-    return isinstance(getattr(world.task, "rig", None), Rig) and not world.wrapped
-
-
 class _OnImages(Disturbance):
     needs = "an observation that holds images"
     reads_ranges = True
@@ -52,7 +49,7 @@ class _OnImages(Disturbance):
         return bool(_images(world))
 
 
-class CameraShift(Disturbance):
+class CameraShift(OnTask):
     """The scene camera has been knocked out of place."""
 
     class Values(Images):
@@ -63,11 +60,7 @@ class CameraShift(Disturbance):
 
     harsh: ClassVar = {"metres": 0.06, "degrees": 6.0}
     needs = "a simgym task with cameras, as its `disturbances` setting"
-    reads_ranges = True
-
-    @classmethod
-    def fits(cls, world: World) -> bool:
-        return _has_rig(world)
+    reaches = "rig", Rig
 
     def setup(self) -> None:
         self.rig = rig = self.world.task.rig
@@ -99,7 +92,7 @@ class LightingChange(_OnImages):
 
     def setup(self) -> None:
         self.names, self.gain = list(_images(self.world)), self.keep("gain", 3, report=True)
-        self.rig = self.world.task.rig if _has_rig(self.world) else None
+        self.rig = self.world.task.rig if CameraShift.fits(self.world) else None
         if self.rig:
             self.state["sun"] = self.rig.sun
 
