@@ -20,7 +20,7 @@ from simgym.errors import UserError
 from simgym.latency.schedule import lateness_of, splits_steps, with_lateness
 from simgym.utils.arrays import NO_ROWS, Array, Info, add_masks, split_info
 from simgym.utils.envs import AnyEnv, AnyVectorEnv, control_dt, single_spaces
-from simgym.utils.parts import join, split
+from simgym.utils.spaces import join, split
 
 _ONLY_ROW = np.zeros(1, np.int64)
 

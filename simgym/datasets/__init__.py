@@ -1,7 +1,6 @@
 """Demonstrations in the LeRobot v3.0 format: recording them, and reading them for training."""
 
 from simgym.datasets.collector import collect
-from simgym.datasets.frames import Frames
-from simgym.datasets.reader import Dataset
+from simgym.datasets.reader import Dataset, Frames
 
 __all__ = ["Dataset", "Frames", "collect"]

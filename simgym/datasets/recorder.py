@@ -15,7 +15,7 @@ from simgym.lerobot.names import ACTION, LABEL, STATE, column_of
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyVectorEnv, control_dt
-from simgym.utils.parts import as_parts
+from simgym.utils.spaces import as_parts
 
 
 class Recorder:

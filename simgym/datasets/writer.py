@@ -15,10 +15,9 @@ import pyarrow as pa
 
 from simgym.datasets import layout
 from simgym.datasets.columns import describe, to_arrow, write_table
-from simgym.datasets.episodes import EpisodeTable
+from simgym.datasets.episodes import EpisodeTable, Statistics
 from simgym.datasets.metadata import read_info
 from simgym.datasets.reader import Dataset
-from simgym.datasets.statistics import Statistics
 from simgym.errors import UserError
 from simgym.files import PARTIAL, read_json, write_json
 from simgym.inputs.versions import MAX_JSON_BYTES

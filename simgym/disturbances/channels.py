@@ -8,8 +8,7 @@ from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
-from simgym.utils.parts import ARRAY_SPACES, action_type, split
-from simgym.utils.spaces import Space
+from simgym.utils.spaces import ARRAY_SPACES, Space, action_type, split
 
 
 class Sensors(Config):

@@ -16,7 +16,7 @@ from simgym.disturbances.rows import Noiser, paint, tint
 from simgym.disturbances.signals import Noisy
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
-from simgym.utils.parts import split
+from simgym.utils.spaces import split
 
 
 class Images(Config):

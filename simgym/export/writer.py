@@ -15,8 +15,7 @@ from simgym.errors import UserError
 from simgym.export import stages
 from simgym.export.builder import Builder
 from simgym.export.experts import Expert, write_experts
-from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata
-from simgym.export.paths import made_relative
+from simgym.export.layout import FORMAT_VERSION, STAGED_VERSION, Metadata, made_relative
 from simgym.export.trace import drop_notes, made_by, state_inputs, trace, trace_stages
 from simgym.files import atomic
 from simgym.policies.experts import EXPERTS_OP

@@ -13,7 +13,7 @@ from simgym.errors import UserError
 from simgym.lerobot.names import STATE, column_of, for_lerobot, is_image, part_of
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Info
-from simgym.utils.parts import as_parts
+from simgym.utils.spaces import as_parts
 
 
 def full_id(task: str) -> str:

@@ -1,16 +1,21 @@
-"""What a policy is."""
+"""What a policy is, and what the controllers of staged models share. Nothing imports torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from simgym.errors import UserError, require_finite
 from simgym.latency.delays import finished_at
 from simgym.utils.arrays import Array, Observation
+
+RunStage = Callable[..., Sequence[Array]]
+"""Takes a stage's name and its inputs, and returns its outputs."""
 
 
 class Policy(ABC):
@@ -81,3 +86,13 @@ def ask(policy: Policy, asking: Array, obs: Observation, time: Array) -> Array:
     if isinstance(policy, ChunkedPolicy):
         return np.asarray(policy.decide_for(asking, obs, time))
     return np.asarray(policy.decide(obs, time))
+
+
+def checked_part(values: ArrayLike, name: str, kind: type) -> Array:
+    """Return a part of an observation as a writable, contiguous array of the type `kind`."""
+    part = np.asarray(values)
+    if part.dtype.kind == "f":
+        require_finite(part, "observation")
+        if kind is np.uint8 and 0 < part.max() <= 1:
+            raise UserError(f"The observation's {name!r} must run from 0 to 255, not to 1.")
+    return np.require(part, kind, ["C", "W"])

@@ -14,8 +14,7 @@ from simgym import ranks
 from simgym.config import Config, OneOrMore
 from simgym.errors import unknown
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space, shapes
+from simgym.utils.spaces import Space, as_parts, shapes
 
 
 class InputSettings(Config):

@@ -14,8 +14,7 @@ from simgym.latency.schedule import in_steps, is_task_id, lateness_of, splits_st
 from simgym.policies.base import ChunkedPolicy, Policy, ask
 from simgym.policies.queue import ActionQueue
 from simgym.utils.arrays import Array, Observation, take
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space, rest_action, shapes
+from simgym.utils.spaces import Space, as_parts, rest_action, shapes
 
 _NO_DELAY = np.zeros(1)
 

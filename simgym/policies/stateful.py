@@ -10,8 +10,7 @@ from torch import Tensor
 from simgym.errors import require_finite
 from simgym.policies.model import Model
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import shapes
+from simgym.utils.spaces import as_parts, shapes
 
 Tensors = dict[str, Tensor]
 

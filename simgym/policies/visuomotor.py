@@ -14,8 +14,7 @@ from simgym.policies.imitation import Batch
 from simgym.policies.layers import ActionRange, InputSettings, Normaliser, mlp, select_inputs
 from simgym.policies.losses import Losses, smooth_l1
 from simgym.policies.stateful import SteppedModel, Tensors
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space
+from simgym.utils.spaces import Space, as_parts
 
 _WORD_WIDTH = 16
 

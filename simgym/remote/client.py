@@ -16,8 +16,7 @@ from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyEnv, control_dt, single_spaces
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space
+from simgym.utils.spaces import Space, as_parts
 
 from .connection import Connection
 from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key

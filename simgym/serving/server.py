@@ -28,9 +28,8 @@ from simgym.remote.connection import limit_sending
 from simgym.remote.wire import EXTENSION, MAX_MESSAGE_BYTES, VERSION, pack, unpack
 from simgym.utils.spaces import space_to_json
 
-from .footprint import Footprint, shrink
 from .seats import MAX_CLIENTS, Seats
-from .session import ClientSession, executed
+from .session import ClientSession, Footprint, executed, shrink
 
 _FULL = f"The server has its limit of {MAX_CLIENTS} clients."
 _SENDING_SECONDS = 60

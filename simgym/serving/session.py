@@ -1,28 +1,60 @@
-"""What `simgym serve` answers to one client's requests."""
+"""What `simgym serve` answers to one client's requests, and how large a batch it takes."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+import psutil
+from PIL import Image
 
 from simgym.errors import UserError, require_finite
 from simgym.output.progress import say
-from simgym.policies.base import ChunkedPolicy, ask
+from simgym.policies.base import ChunkedPolicy, Policy, ask
 from simgym.policies.runner import Runner
 from simgym.remote.wire import ACTIONS, EXTENSION, PROMPT, usual_key
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.parts import as_parts
+from simgym.utils.spaces import as_parts, shapes
 from simgym.utils.text import tokens_of
-
-from .footprint import Footprint
-from .images import fitted
 
 _NEVER_RESET = (
     "The policy has memory, and this client did not begin with `reset: true`. Send that with the "
     "first request of each episode, or the policy takes them all for one. openpi's `reset()` sends "
     "nothing."
 )
+
+BATCH_BYTES = 2**29
+"""The most that one client's batch may take, however much is free."""
+_BYTES_AN_ENV, _BYTES_A_VALUE = 2**14, 16
+"""With twice the state, these give 1.5 to 2 times what each shipped policy was measured to take."""
+
+
+class Footprint:
+    """Estimates a policy's memory for each env, and knows whether it remembers anything."""
+
+    def __init__(self, runner: Runner, max_batch: int | None = None) -> None:
+        policy, self._max_batch = runner.policy, max_batch
+        shrink(policy)
+        state = getattr(policy, "state", None)
+        parts = state.values() if isinstance(state, Mapping) else ()
+        forgets = getattr(type(policy), "reset", Policy.reset) is not Policy.reset
+        known = bool(parts) if isinstance(state, Mapping) else forgets
+        self.has_memory: bool = getattr(policy, "has_memory", known)
+        values = sum(math.prod(shape or ()) for shape in shapes(runner.observation_space).values())
+        kept = sum(getattr(part, "nbytes", 0) for part in parts)
+        self._bytes_an_env = _BYTES_AN_ENV + _BYTES_A_VALUE * values + 2 * kept
+
+    def largest_batch(self) -> int:
+        """Return how many envs fit in the memory that is free now, beside other clients'
+        batches."""
+        room = min(BATCH_BYTES, psutil.virtual_memory().available // 4)
+        return self._max_batch or max(1, int(room // self._bytes_an_env))
+
+
+def shrink(policy: Policy) -> None:
+    """Make it hold the state of one env, and so free that of a batch."""
+    if reset := getattr(policy, "reset", None):
+        reset(np.ones(1, bool))
 
 
 def executed(runner: Runner) -> int:
@@ -125,3 +157,27 @@ class ClientSession:
             parts[name] = values if batch else values[None]
             require_finite(parts[name], f"request's {key!r}")
         return parts.get("", parts)
+
+
+def fitted(image: Array, shape: tuple[int, ...]) -> Array:
+    """Resize `image` to `shape`, less any padding. Return one that cannot be made to fit as it
+    is."""
+    is_image = image.dtype == np.uint8 and image.shape[2:] == shape[2:] == (3,) and image.size
+    if not is_image or (picture := _unpadded(image, *shape[:2])) is None:
+        return image
+    method = Image.Resampling.BOX if len(picture) >= shape[0] else Image.Resampling.BICUBIC
+    return np.array(Image.fromarray(picture).resize((shape[1], shape[0]), method))
+
+
+def _unpadded(image: Array, height: int, width: int) -> Array | None:
+    """The picture of that aspect which `resize_with_pad` put between two black bars."""
+    if image.shape[0] * width == image.shape[1] * height:
+        return image
+    ratio = max(height / image.shape[0], width / image.shape[1])
+    rows, columns = int(height / ratio), int(width / ratio)
+    top, left = (image.shape[0] - rows) // 2, (image.shape[1] - columns) // 2
+    # A camera of another size may have been rounded the other way, by a pixel.
+    loosely = image[max(top - 1, 0) : top + rows + 1, max(left - 1, 0) : left + columns + 1]
+    if not (rows and columns) or np.count_nonzero(loosely) != np.count_nonzero(image):
+        return None
+    return image[top : top + rows, left : left + columns]

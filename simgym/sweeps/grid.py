@@ -1,20 +1,26 @@
-"""From `key=a,b,c` arguments and seeds to the runs of a sweep."""
+"""From `key=a,b,c` arguments and seeds to the runs of a sweep, and the files that they read.
+
+Those files must be the same for all the runs, whenever they train.
+"""
 
 import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 
 from simgym.errors import UserError
-from simgym.inputs.hashes import Inputs, record
-from simgym.runs.experiment import Experiment, find_experiment, load_experiment
+from simgym.inputs.hashes import Inputs, record, require_unchanged
+from simgym.runs.experiment import CONFIG, Experiment, find_experiment, load_experiment
 from simgym.runs.inputs import experiment_inputs
 
 MAX_RUNS = 10_000
 _NAME_LENGTH = 100
+
+_REMEDY = "Restore it, or sweep in another --out."
 
 
 @dataclass(frozen=True)
@@ -129,3 +135,27 @@ def folder_name(values: Mapping[str, str]) -> str:
     if name != whole:
         name += f"-{zlib.crc32(whole.encode(errors='replace')):08x}"
     return name and f"{name}/"
+
+
+def checked_inputs(recorded: Inputs, runs: Sequence[PlannedRun], out: Path) -> Inputs:
+    """Return the hashes of the files of `runs`. One that a run has read must match `recorded`.
+
+    A setting that the grid varies is recorded for each row, as "env.motions in FOLDER".
+    """
+    rows = {run.row: run.experiment.inputs for run in runs if run.experiment}
+    first = next(iter(rows.values()))
+    alike = {k for k in first if all(inputs.get(k) == first[k] for inputs in rows.values())}
+    now = {key: first[key] for key in sorted(alike - runs[0].values.keys())}
+    read = set(now) if any(out.glob(f"**/seed-*/{CONFIG}")) else set()
+    for row, inputs in rows.items():
+        own = {f"{key} in {row}": hashes for key, hashes in inputs.items() if key not in now}
+        if any((out / row).glob(f"seed-*/{CONFIG}")):
+            read |= own.keys()
+        now |= own
+    require_unchanged({k: v for k, v in recorded.items() if k in read}, now, out, _REMEDY)
+    return now
+
+
+def require_as_planned(experiment: Experiment, planned: Inputs, out: Path) -> None:
+    """Refuse files that have changed since the sweep began, which may be hours ago."""
+    require_unchanged(planned, record(experiment_inputs(experiment)), out, _REMEDY)

@@ -16,8 +16,7 @@ from simgym.files import locked, require_empty
 from simgym.output.progress import bar, say
 from simgym.runs.folder import MAY_CHANGE_ON_RESUME, RunFolder
 from simgym.sweeps import hparams, watchdog
-from simgym.sweeps.grid import PlannedRun
-from simgym.sweeps.inputs import checked_inputs
+from simgym.sweeps.grid import PlannedRun, checked_inputs
 from simgym.sweeps.ledger import LEDGER, Entry, Ledger
 from simgym.utils.threads import THREADS, available_threads
 

@@ -22,8 +22,8 @@ def work() -> None:
     started = time.monotonic()
     from simgym.runs.experiment import Experiment
     from simgym.runs.folder import RunFolder
+    from simgym.sweeps.grid import require_as_planned
     from simgym.sweeps.hparams import describe_run
-    from simgym.sweeps.inputs import require_as_planned
     from simgym.training.launch import run_experiment
 
     experiment = Experiment.parse(job["experiment"])

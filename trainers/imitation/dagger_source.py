@@ -14,8 +14,7 @@ from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.runs.experiment import Experiment
 from simgym.utils.arrays import Array, Columns, Observation
 from simgym.utils.envs import AnyVectorEnv
-from simgym.utils.parts import split
-from simgym.utils.spaces import shapes
+from simgym.utils.spaces import shapes, split
 
 from ..worlds import Worlds
 from .settings import ImitationSettings

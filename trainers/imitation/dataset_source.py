@@ -1,16 +1,22 @@
 """Frames from a dataset folder."""
 
+import json
+from collections.abc import Collection
+from pathlib import Path
+
 import numpy as np
 import torch
 
+from simgym.adapters.making import task_in
 from simgym.datasets import Dataset, Frames
-from simgym.datasets.fit import require_same_settings
 from simgym.datasets.metadata import read_source
 from simgym.errors import UserError, errors_prefixed
+from simgym.inputs.hashes import inputs_of, record, require_unchanged
+from simgym.policies.fit import unmet
 from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.utils.arrays import Array, Columns
-from simgym.utils.envs import AnyVectorEnv
-from simgym.utils.parts import split
+from simgym.utils.envs import AnyEnv, AnyVectorEnv
+from simgym.utils.spaces import split
 from simgym.utils.text import tokens_of
 
 from .settings import ImitationSettings
@@ -103,3 +109,23 @@ class DatasetSource(Source):
         with errors_prefixed(self.dataset.root):
             tokens = np.stack([tokens_of(t, spec["vocabulary"], spec["shape"][0]) for t in texts])
         return np.asarray(tokens[which])
+
+
+def require_same_settings(root: Path, env: AnyEnv, but: Collection[str]) -> None:
+    """Refuse a dataset that was collected under other values of the settings that travel with a
+    policy, which would then claim the env's. `but` names those that the trainer does not feel."""
+    source, task = read_source(root), task_in(env)
+    if not source or task is None:
+        return
+    keys = [key for key in task.travelling_settings() if key not in but]
+    files = {key: one for key, one in source.inputs.items() if key.removeprefix("env.") in keys}
+    named = {key: one for key, one in inputs_of(task.settings, "env.").items() if key in files}
+    require_unchanged(files, record(named), root, "Give the files that it was collected with.")
+    own = task.settings.model_dump(
+        mode="json", include={k for k in keys if f"env.{k}" not in files}
+    )
+    for key, ours, theirs in unmet(own, source.settings):
+        raise UserError(
+            f"{root} was collected with env.{key}={json.dumps(theirs):.200}, but the env has "
+            f"{json.dumps(ours)}. Train with the dataset's setting, or collect with the env's."
+        )

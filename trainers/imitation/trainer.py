@@ -10,13 +10,12 @@ from torch import Tensor
 from simgym.devices import retain_freed_memory, torch_threads
 from simgym.errors import UserError
 from simgym.policies.imitation import Batch, Round, Update, hooks_of
-from simgym.policies.losses import Losses
+from simgym.policies.losses import Losses, means
 from simgym.runs.experiment import Experiment
 from simgym.training import Trainer, Training
 from simgym.utils.arrays import Array
 from simgym.utils.envs import AnyVectorEnv, control_dt
 
-from ..logs import means
 from ..optim.schedules import Schedule, ScheduledOptimiser
 from ..optim.soap import Soap
 from ..shards import set_gradients

@@ -13,14 +13,13 @@ from simgym.config import OneOrMore
 from simgym.errors import UserError
 from simgym.policies.actor import Actor, Replayed
 from simgym.policies.layers import Normaliser, mlp
-from simgym.policies.losses import Losses
+from simgym.policies.losses import Losses, means
 from simgym.policies.model import Model
 from simgym.policies.stateful import Tensors
 from simgym.policies.symmetry import Pairing, SymmetricMlp, SymmetricNormaliser, pairings
 from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.envs import AnyVectorEnv
 
-from ..logs import means
 from ..optim.schedules import Schedule
 from ..optim.soap import Soap
 from .rollout import Collector, Rollout, advantages

@@ -11,13 +11,12 @@ from simgym.config import Config
 from simgym.dagger import Dataset, Expert, collect, env_expert
 from simgym.envloop import EnvLoop
 from simgym.policies.layers import Normaliser
-from simgym.policies.losses import Losses, masked_mean, smooth_l1
+from simgym.policies.losses import Losses, masked_mean, means, smooth_l1
 from simgym.policies.moe import MoePolicy
 from simgym.policies.stateful import Tensors
 from simgym.training import Training
 from simgym.utils.arrays import Array, Columns
 
-from ..logs import means
 from ..optim.schedules import Schedule, ScheduledOptimiser
 from ..optim.soap import Soap
 from ..ppo.rollout import Collector

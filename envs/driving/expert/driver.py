@@ -14,9 +14,8 @@ from ..observations import vectors
 from ..observations.logged import is_on_log
 from ..settings import DriveSettings
 from ..sim.tracking import PLAN, WAYPOINT_SCALE, WAYPOINTS
-from . import planning, sightings, words
+from . import flags, planning, words
 from .causes import LATERAL, LONGITUDINAL
-from .flags import FLAGS, TRAITS
 
 
 class Expert:
@@ -26,7 +25,7 @@ class Expert:
         self._scenes, self._settings = scenes, settings
         self._ids = np.arange(len(scenes.status))
         self._style = planning.STYLES.index(settings.expert)
-        self._sightings = sightings.Sightings(scenes, settings, rig)
+        self._sightings = flags.Sightings(scenes, settings, rig)
 
     def plan(self) -> planning.Plans:
         """Roll the expert out for 5 s in a copy of every scene."""
@@ -82,7 +81,7 @@ def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, A
     ego, road = (list(vectors.NOISE[part]) for part in ("ego", "road"))
     return {
         "action": {"shape": [actions]},
-        "critical_objects": {"shape": [len(FLAGS)], "names": list(FLAGS)},
+        "critical_objects": {"shape": [len(flags.FLAGS)], "names": list(flags.FLAGS)},
         "explanation": {"shape": [words.LENGTH], "vocabulary": list(words.VOCABULARY)},
         "longitudinal": {"shape": [], "vocabulary": list(LONGITUDINAL)},
         "lateral": {"shape": [], "vocabulary": list(LATERAL)},
@@ -94,11 +93,11 @@ def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, A
         },
         "logged": {"shape": []},
         "sightings": {
-            "shape": [sightings.MOST, 5],
-            "names": list(sightings.VALUES),
+            "shape": [flags.MOST, 5],
+            "names": list(flags.VALUES),
             "frames": frames,
         },
-        "traits": {"shape": [sightings.MOST, len(TRAITS)], "names": list(TRAITS)},
+        "traits": {"shape": [flags.MOST, len(flags.TRAITS)], "names": list(flags.TRAITS)},
         "road": {"shape": [len(road)], "names": road},
     }
 
@@ -107,7 +106,7 @@ def as_answer(labels: dict[str, Array]) -> dict[str, Any]:
     """Return one env's labels as JSON in four sections."""
     answers = np.where(labels["critical_objects"], "yes", "no").tolist()
     return {
-        "critical_objects": dict(zip(FLAGS, answers, strict=True)),
+        "critical_objects": dict(zip(flags.FLAGS, answers, strict=True)),
         "explanation": words.decode(labels["explanation"]),
         "future_meta_behavior": {
             "longitudinal": LONGITUDINAL[labels["longitudinal"]],

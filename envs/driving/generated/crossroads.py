@@ -18,8 +18,8 @@ from ..model.geometry import (
     set_pose,
 )
 from ..model.optics import LIGHT_HEIGHT
-from ..model.random_numbers import bernoulli, uniform
 from ..model.scene import NONE, SPACING, Record, Scene
+from ..model.spawning import bernoulli, uniform
 from . import laying
 
 ARM, _STRAIGHT = 130.0, 35.0

@@ -4,9 +4,8 @@ from simgym.jit import kernel
 
 from ..model import kinds as k
 from ..model.following import bend_speed, cruise
-from ..model.random_numbers import bernoulli, uniform
 from ..model.scene import DT, Record, Scene
-from ..model.spawning import add_ego, add_platoon, add_user, any_vehicle
+from ..model.spawning import add_ego, add_platoon, add_user, any_vehicle, bernoulli, uniform
 from . import crossroads as c
 from . import names as n
 

@@ -6,9 +6,9 @@ from simgym.jit import kernel
 
 from ..model import kinds as k
 from ..model.geometry import Pose, moved, point_at, pose_at, set_pose, turned
-from ..model.random_numbers import bernoulli, uniform
 from ..model.routes import profile
 from ..model.scene import FAR, NONE, SPACING, Record, Scene
+from ..model.spawning import bernoulli, uniform
 
 _SAG = 0.07
 """How far a straight piece may stray from the curve that it stands for."""

@@ -6,7 +6,6 @@ from simgym.jit import kernel
 
 from ..model import kinds as k
 from ..model.geometry import pose_at, pose_of, set_pose, turned
-from ..model.random_numbers import bernoulli, uniform
 from ..model.scene import EGO, NONE, Record, Scene
 from ..model.spawning import (
     add_crosser,
@@ -14,6 +13,8 @@ from ..model.spawning import (
     add_platoon,
     add_user,
     any_vehicle,
+    bernoulli,
+    uniform,
 )
 from . import laying
 from . import names as n

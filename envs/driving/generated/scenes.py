@@ -8,7 +8,6 @@ from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
 from ..model.car import DRY_GRIP, RAIN_GRIP
-from ..model.random_numbers import bernoulli, uniform
 from ..model.scene import (
     EPISODE,
     SPACING,
@@ -19,6 +18,7 @@ from ..model.scene import (
     Scene,
     scene_of,
 )
+from ..model.spawning import bernoulli, uniform
 from . import names as n
 from .junctions import junction_scene
 from .roads import MOST_SPACING, road_scene

@@ -1,13 +1,26 @@
-"""Adding the ego, traffic and people to a scene."""
+"""Adding the ego, traffic and people to a scene, from its own stream of SplitMix64 numbers."""
 
 import math
 
 from simgym.jit import kernel
+from simgym.jit.splitmix import mix, to_fraction
 
 from . import kinds as k
 from .geometry import point_at, pose_at, pose_of, set_pose, turned
-from .random_numbers import uniform
 from .scene import BLANK_USER, Record, Scene
+
+
+@kernel
+def uniform(status: Record, low: float, high: float) -> float:
+    """Draw a number from `low` to `high`."""
+    status.random += 1
+    return low + (high - low) * to_fraction(mix(status.random))
+
+
+@kernel
+def bernoulli(status: Record, probability: float) -> bool:
+    """Draw True with the given probability."""
+    return uniform(status, 0.0, 1.0) < probability
 
 
 @kernel

@@ -23,10 +23,9 @@ from ..model.scene import (
 )
 from .egos import LEAST_METRES, LEAST_SECONDS, Ego, find_ego
 from .limits import check_limits
-from .paths import LaneGraph, lay_gates, lay_path
+from .paths import LaneGraph, lay_gates, lay_path, smooth
 from .recording import LANE_WIDTH, Recording, Signal, Track, UnusableError
 from .scenery import lay_scenery, lay_signals
-from .smoothing import smooth
 
 _STANDS_WITHIN = 3.0
 _STOP_SECONDS = 6.0

@@ -4,8 +4,8 @@ from simgym.jit import kernel
 
 from ..model import kinds as k
 from ..model.geometry import moved, pose_of, project, set_pose, turned
-from ..model.random_numbers import bernoulli, uniform
 from ..model.scene import DT, EGO, Record, Scene
+from ..model.spawning import bernoulli, uniform
 
 _DOOR_RATE, _DOOR_ANGLE = 2.2, 1.3
 _CUT_IN_WINDOW = 4.0

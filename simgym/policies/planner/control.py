@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgym.errors import UserError
-from simgym.policies.base import ChunkedPolicy
-from simgym.policies.controllers import RunStage, checked_part
+from simgym.policies.base import ChunkedPolicy, RunStage, checked_part
 from simgym.policies.planner import coordinates
 from simgym.utils.arrays import NO_ROWS, Array, Observation
 
 from .answer import Layout
 from .bridge import STEPS, Bridge
-from .decoders import DECODERS
-from .decoding_state import DecodingState
+from .decoders import DECODERS, DecodingState
 from .settings import Decoding, PlannerSettings
 
 

@@ -1,5 +1,9 @@
-"""How the imitation trainer gathers and batches frames for the planner."""
+"""How the imitation trainer gathers and batches frames for the planner, and what it logs.
 
+The answers that TensorBoard shows are for frames that nothing has learned from yet.
+"""
+
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,19 +11,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image, ImageDraw
 from torch import Tensor
 
 from simgym import ranks
 from simgym.devices import in_shards
 from simgym.errors import UserError
+from simgym.output import captions
+from simgym.output.tensorboard import Board
 from simgym.policies.imitation import Batch, Group, ImitationHooks, Rollout, Round, Update
 from simgym.policies.layers import Normaliser
 from simgym.utils.arrays import Array, Columns
 
 from . import coordinates
-from .answer import LABELS
+from .answer import FLAGS, LABELS
+from .control import Controller, Plans
 from .losses import draw_masks, head_losses
-from .reporting import report
 from .settings import PlannerTraining
 
 _START_STEPS, _LATER_PROBABILITY = 3, 0.1
@@ -33,6 +40,10 @@ _STATISTICS = 30_000
 _CHUNK = 32
 """Frames whose feature maps stay in the CPU's cache."""
 _WHOLE_EVERY, _PICTURES = 8, 30
+
+_FRAMES, _SHOWN = 64, 4
+_PANEL, _METRES = (288, 240), 70.0
+_COLOURS = {"label": (90, 220, 130), "plan": (255, 64, 190)}
 
 
 class PlannerHooks(ImitationHooks):
@@ -153,3 +164,53 @@ def _draw_batches(weights: Tensor, share: float, size: int) -> Sequence[Array]:
     marks = (torch.arange(count) + torch.rand(())) / count * weights.sum()
     rows = torch.searchsorted(weights.cumsum(0), marks).clamp(max=len(weights) - 1)
     return ranks.in_step(list(rows[torch.randperm(count)].view(-1, size).numpy()))
+
+
+def report(
+    model: Controller, frames: Batch[Array], board: Board | None, step: int
+) -> dict[str, float]:
+    """Return the metrics of some plans. A `board` gets sample answers and their plots."""
+    frames = frames.take(np.linspace(0, len(frames.action) - 1, _FRAMES).astype(int))
+    some, layout = frames.obs | frames.labels, model.layout
+    how = model.decoding(decoder="scaffold_speculative", rollouts=1)
+    plans = model.decode(some["features"], some["velocity"], how)
+    if board:
+        _show(model, some, plans, board, step)
+    flags = layout.chosen(plans.tokens, FLAGS)
+    return {
+        "plan/flag_accuracy": np.mean(flags == some["critical_objects"]),
+        "plan/ade": np.linalg.norm(plans.waypoints - some["trajectory"], axis=2).mean(),
+        "plan/acceptance": plans.counts["accepted_tokens"] / plans.counts["checked_tokens"],
+        "plan/tokens_per_pass": plans.tokens.size / plans.counts["passes"],
+    }
+
+
+def _show(model: Controller, some: Columns, plans: Plans, board: Board, step: int) -> None:
+    rows, lines = range(0, _FRAMES, _FRAMES // _SHOWN), []
+    truths = model.layout.encode(some, some["velocity"])
+    for row in rows:
+        label = model.layout.parse(truths[row], some["trajectory"][row])
+        plan = model.layout.parse(plans.tokens[row], plans.waypoints[row])
+        lines += [f"label: {json.dumps(label)}", f"plan:  {json.dumps(plan)}", ""]
+    board.text("answers", "\n".join(lines), step)
+    images = some.get("image", [None] * _FRAMES)
+    panels = [_plot(some["trajectory"][row], plans.waypoints[row], images[row]) for row in rows]
+    board.image("plans", np.hstack(panels), step)
+
+
+def _plot(label: Array, plan: Array, image: Array | None) -> Array:
+    """Both paths from above, with a line every 10 m, under what the cameras gave."""
+    (width, height), panel = _PANEL, Image.new("RGB", _PANEL, captions.BAND[:3])
+    pen, zoom = ImageDraw.Draw(panel), height / max(_METRES, 1.1 * label[-1, 0])
+    for y in np.arange(height - 10, 0, -10 * zoom):
+        pen.line([0, y, width - 8, y], (55, 62, 75))
+    for number, (name, path) in enumerate({"label": label, "plan": plan}.items()):
+        spots = (width / 2, height - 10) - zoom * np.vstack([(0, 0), path])[:, ::-1]
+        pen.line(spots.ravel().tolist(), _COLOURS[name])
+        for spot in spots[1:].tolist():
+            pen.circle(spot, 5 - 2 * number, _COLOURS[name])
+        pen.text((6, 4 + 14 * number), name, _COLOURS[name], captions.font(12))
+    if image is None:
+        return np.array(panel)
+    fitted = Image.fromarray(image).resize((width, max(1, width * len(image) // image.shape[1])))
+    return np.vstack([np.array(fitted), np.array(panel)])

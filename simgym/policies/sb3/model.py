@@ -24,8 +24,7 @@ from simgym.policies.model import Model
 from simgym.policies.sb3.archive import MAX_BYTES, SavedModel
 from simgym.policies.sb3.spaces import Printed
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space, shapes, space_to_json
+from simgym.utils.spaces import Space, as_parts, shapes, space_to_json
 
 Algorithm = Literal["ppo", "sac", "td3"]
 CLIP, EPSILON = 10.0, 1e-8

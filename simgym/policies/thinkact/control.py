@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgym.errors import UserError
-from simgym.policies.base import ChunkedPolicy
-from simgym.policies.controllers import RunStage, checked_part
+from simgym.policies.base import ChunkedPolicy, RunStage, checked_part
 from simgym.policies.joining import join
 from simgym.policies.speculation import Text, TokenReader, write
 from simgym.utils.arrays import Array, Columns, Observation

@@ -17,15 +17,14 @@ from simgym.policies.stateful import Tensors
 from simgym.utils.spaces import Space
 
 from .act import Act, Location
-from .act_losses import chunk_loss, location_losses, reflex_losses
 from .augmentation import brief
 from .control import PARTS, Controller
 from .hooks import ThinkActHooks
+from .losses import chunk_loss, location_losses, reflex_losses, think_losses
 from .plan import Sizes
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, ThinkActSettings
 from .think import Survey, Think
-from .think_losses import think_losses
 
 MIN_SIDE = 16
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)}

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from simgym import SimgymWarning, UserError
 from simgym.datasets import Dataset, collect, episodes, writer
 from simgym.datasets.columns import read_table, write_table
-from simgym.datasets.statistics import Statistics
+from simgym.datasets.episodes import Statistics
 from simgym.files import locked
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.arm.helpers import CONVEYOR

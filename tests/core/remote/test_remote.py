@@ -27,9 +27,8 @@ from simgym.policies.base import ChunkedPolicy
 from simgym.remote import connection
 from simgym.remote.wire import pack, unpack
 from simgym.serving import seats
-from simgym.serving.footprint import Footprint
-from simgym.serving.images import fitted
 from simgym.serving.server import PolicyServer
+from simgym.serving.session import Footprint, fitted
 from tests.conftest import HUMANOID, ROOT
 from tests.helpers import assert_same
 from tests.released import DATA

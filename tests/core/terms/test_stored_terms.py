@@ -15,7 +15,6 @@ import pytest
 from simgym import SimgymWarning, UserError, load_policy
 from simgym.adapters.making import make_envs
 from simgym.datasets import collect
-from simgym.datasets.fit import require_same_settings
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.inputs.trust import require_trusted
@@ -23,6 +22,7 @@ from simgym.policies.baselines import RandomPolicy
 from simgym.policies.runner import Runner
 from simgym.runs.experiment import Experiment
 from simgym.serving.server import PolicyServer
+from simgym.trainers.imitation.dataset_source import require_same_settings
 from tests.conftest import HUMANOID
 from tests.helpers import toy_experiment
 from tests.released import DATA

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simgym.policies.planner.answer import MASK, SECTIONS
-from simgym.policies.planner.decoders import DECODERS
-from simgym.policies.planner.decoding_state import ALL, DecodingState
+from simgym.policies.planner.decoders import ALL, DECODERS, DecodingState
 from simgym.policies.planner.losses import both_logits
 from simgym.utils.arrays import take
 from tests.planners import seeing, untrained
