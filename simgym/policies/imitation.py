@@ -109,7 +109,7 @@ class Update(NamedTuple):
 
     batch: Batch[Tensor]
     group: str = _WHOLE_MODEL
-    frames_done: int = 0
+    frames_done: float = 0
     """How far into the round the learning rate's schedule has got."""
 
 
@@ -129,7 +129,7 @@ class ImitationHooks:
 
     def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
         self.model, self.settings, self.control_dt = model, settings, control_dt
-        self.horizon: int = model.horizon
+        self.horizon: int = getattr(model, "horizon", 0)
         """The actions in a frame's chunk. It is 0 for a model that learns from labels alone."""
         self.groups = {_WHOLE_MODEL: Group(model, settings.learning_rate)}
         self.extras: dict[str, nn.Module] = {}
@@ -165,6 +165,10 @@ class ImitationHooks:
         rows = data.rows[torch.randperm(len(data.rows)).numpy()]
         for number, batch in enumerate(self.batches(data.frames, rows, count)):
             yield Update(batch, frames_done=number * size * ranks.count)
+
+    def compute_loss(self, batch: Batch[Tensor]) -> Any:
+        """Return the loss of an update's batch, and a dict to log."""
+        return self.model.compute_loss(batch)
 
     def batches(self, frames: Batch[Array], rows: Array, count: int) -> Iterator[Batch[Tensor]]:
         """Deal the shuffled `rows` into `count` batches. Parts are float32, as `step` gets them."""

@@ -1,6 +1,7 @@
 """Imitation in rounds: gather frames from a source, and step on the model's own loss."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from simgym.devices import retain_freed_memory, torch_threads
 from simgym.errors import UserError
-from simgym.policies.imitation import Batch, Round, Update, hooks_of
+from simgym.policies.imitation import Batch, ImitationHooks, Round, Update, hooks_of
 from simgym.policies.losses import Losses, means
 from simgym.runs.experiment import Experiment
 from simgym.training import Trainer, Training
@@ -23,6 +24,55 @@ from .dagger_source import DaggerSource
 from .dataset_source import DatasetSource
 from .settings import ChunkedSettings, DiffusionSettings, ImitationSettings
 from .source import Source
+
+
+class ImitationLoop(NamedTuple):
+    """The one loop of imitation, which the router trainer also runs for its first stage."""
+
+    source: Source
+    hooks: ImitationHooks
+    optimisers: Mapping[str, Sequence[ScheduledOptimiser]]
+    """By the name of their group. A group's gradients are clipped together."""
+    steps: int
+    """The env steps over which the schedules run."""
+    max_norm: float
+
+    def round(self, training: Training, expert_share: float) -> Round:
+        """Gather frames and learn from them. Return them, with all the scalars to log."""
+        frames, rows = self.source.round(expert_share)
+        progress, model = training.steps / self.steps, self.hooks.model
+        data = Round(frames, rows, progress, training.board, training.steps + len(rows), {})
+        was_training = model.training
+        model.train()
+        losses = means(self._step(training, one) for one in self.hooks.updates(data))
+        model.train(was_training)
+        return data._replace(scalars=losses | data.scalars | self.source.drain())
+
+    def _step(self, training: Training, update: Update) -> Losses:
+        batch, group, frames_done = update
+        progress = (training.steps + frames_done) / self.steps
+        optimisers = [one.at(progress) for one in self.optimisers[group]]
+        if not self.hooks.shards:
+            loss, logs = self._loss(batch)
+            training.apply_gradients(loss, optimisers, self.max_norm)
+            return {"loss/total": loss, **logs}
+
+        def shard_loss(rows: Array) -> tuple[Tensor, Losses]:
+            return self._loss(batch.take(slice(rows[0], rows[-1] + 1)))
+
+        module, rows = self.hooks.groups[group].module, np.arange(len(batch.action))
+        logs = set_gradients(module, shard_loss, rows, self.hooks.shards)
+        training.step_optimisers(optimisers, self.max_norm)
+        return logs
+
+    def _loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
+        match self.hooks.compute_loss(batch):
+            case Tensor() as loss, dict() as logs if loss.numel() == 1:
+                return loss, logs
+        raise UserError(
+            f"{type(self.hooks.model).__name__}.compute_loss must return the loss, as a tensor of "
+            "one value, and a dict to log."
+        )
 
 
 class ImitationTrainer(Trainer):
@@ -46,7 +96,7 @@ class ImitationTrainer(Trainer):
         for name, (module, rate, decay_from) in hooks.groups.items():
             soap = Soap(module.parameters(), rate, True, settings.longest_side, hooks.shards or 1)
             schedule = usual._replace(decay_from=decay_from or usual.decay_from)
-            self.optimisers[name] = ScheduledOptimiser(soap, rate, schedule)
+            self.optimisers[name] = [ScheduledOptimiser(soap, rate, schedule)]
 
     def plan(self, experiment: Experiment) -> None:
         self.source: Source = (
@@ -58,46 +108,17 @@ class ImitationTrainer(Trainer):
     def run(self, training: Training) -> None:
         settings = self.settings
         expert_share = Schedule(1, 0, *settings.handover, last=settings.expert_share)
+        parts = self.source, self.hooks, self.optimisers
+        loop = ImitationLoop(*parts, settings.max_steps, settings.max_gradient_norm)
         retain_freed_memory()
         self.model.eval()
         with torch_threads(1 if self.hooks.shards else torch.get_num_threads()):
             while training.running:
-                progress = training.steps / settings.max_steps
-                frames, rows = self.source.round(expert_share.at(progress))
-                data = Round(frames, rows, progress, training.board, training.steps + len(rows), {})
-                self.model.train()
-                losses = means(self._step(training, one) for one in self.hooks.updates(data))
-                self.model.eval()
-                training.advance(len(rows), losses | data.scalars | self.source.drain())
-
-    def _step(self, training: Training, update: Update) -> Losses:
-        batch, group, frames_done = update
-        progress = (training.steps + frames_done) / self.settings.max_steps
-        optimiser, max_norm = self.optimisers[group].at(progress), self.settings.max_gradient_norm
-        if not self.hooks.shards:
-            loss, logs = self._loss(batch)
-            training.apply_gradients(loss, optimiser, max_norm)
-            return {"loss/total": loss, **logs}
-
-        def shard_loss(rows: Array) -> tuple[Tensor, Losses]:
-            return self._loss(batch.take(slice(rows[0], rows[-1] + 1)))
-
-        module, rows = self.hooks.groups[group].module, np.arange(len(batch.action))
-        logs = set_gradients(module, shard_loss, rows, self.hooks.shards)
-        training.step_optimisers([optimiser], max_norm)
-        return logs
-
-    def _loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
-        match self.model.compute_loss(batch):
-            case Tensor() as loss, dict() as logs if loss.numel() == 1:
-                return loss, logs
-        raise UserError(
-            f"{type(self.model).__name__}.compute_loss must return the loss, as a tensor of one "
-            "value, and a dict to log."
-        )
+                data = loop.round(training, expert_share.at(training.steps / settings.max_steps))
+                training.advance(len(data.rows), data.scalars)
 
     def _stateful(self) -> dict[str, Any]:
-        return {name: one.optimiser for name, one in self.optimisers.items()} | self.hooks.extras
+        return {name: one.optimiser for name, (one,) in self.optimisers.items()} | self.hooks.extras
 
     def get_state(self) -> dict[str, Any]:
         state = {name: part.state_dict() for name, part in self._stateful().items()}

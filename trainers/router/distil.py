@@ -1,8 +1,9 @@
 """The router trainer's first stage: DAgger, with the losses that shape the router."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -10,13 +11,14 @@ from torch import Tensor, nn
 from simgym.config import Config
 from simgym.dagger import Dataset, Expert, collect, env_expert
 from simgym.envloop import EnvLoop
+from simgym.policies.imitation import Batch, ImitationHooks, Round, Update
 from simgym.policies.layers import Normaliser
-from simgym.policies.losses import Losses, masked_mean, means, smooth_l1
+from simgym.policies.losses import Losses, masked_mean, smooth_l1
 from simgym.policies.moe import MoePolicy
-from simgym.policies.stateful import Tensors
-from simgym.training import Training
 from simgym.utils.arrays import Array, Columns
+from simgym.utils.envs import control_dt
 
+from ..imitation.source import Source
 from ..optim.schedules import Schedule, ScheduledOptimiser
 from ..optim.soap import Soap
 from ..ppo.rollout import Collector
@@ -76,92 +78,91 @@ class DistilSettings(Config):
     """The weights of the losses."""
 
 
-class Distiller:
-    """Teaches a student a teacher's actions, on segments of the student's own episodes."""
+class Distiller(ImitationHooks, Source):
+    """The source and the hooks with which the imitation loop teaches a student a teacher's actions.
 
-    def __init__(self, settings: DistilSettings, student: MoePolicy, collector: Collector) -> None:
-        self.settings, self.student, self.collector = settings, student, collector
+    Its frames are segments [envs, steps, ...] of the student's own episodes, each with the
+    attention's memory at its start. They are played in the envs of `collector`, which PPO goes on
+    with.
+    """
+
+    teacher: Expert
+
+    def __init__(
+        self, settings: DistilSettings, student: MoePolicy, collector: Collector, steps: int
+    ) -> None:
+        super().__init__(student, settings, control_dt(collector.loop.env))
+        self.student, self.collector, self.steps = student, collector, steps
         self.dataset = Dataset(settings.kept_rollouts * collector.loop.env.num_envs)
-        self.extras = nn.ModuleDict()
+        self.heads = nn.ModuleDict()
         """What predicts the parts of the observation that the student does not read."""
         if unseen := collector.read().shape[1] - student.input_size:
-            self.extras["normaliser"] = self.normaliser = Normaliser(unseen)
-            self.extras["predictor"] = nn.Linear(student.settings.width, unseen)
-        self.extras.to(student.device)
+            self.heads["normaliser"] = self.normaliser = Normaliser(unseen)
+            self.heads["predictor"] = nn.Linear(student.settings.width, unseen)
+        self.heads.to(student.device)
         experts = student.settings.experts
         self.usage = torch.full((experts,), 1 / max(1, experts))
 
-        dense, sparse = student.split_sparse([*student.parameters(), *self.extras.parameters()])
+        dense, sparse = student.split_sparse([*student.parameters(), *self.heads.parameters()])
         rate = settings.learning_rate
         self.optimisers = [ScheduledOptimiser(Soap(dense, rate), rate, _RATES)]
         if sparse:
             adam = torch.optim.Adam(sparse, betas=(0.9, 0.99), fused=True)
             self.optimisers.append(ScheduledOptimiser(adam, settings.router_learning_rate, _RATES))
 
-    def update(
-        self, teacher: Expert, steps: int, training: Training, max_norm: float
-    ) -> tuple[Columns, dict[str, float]]:
-        """Collect a rollout [envs, steps, ...] and learn. Return it, and the scalars to log."""
-        settings, guided = self.settings, self.settings.teacher_steps
-        share = Schedule().at(training.steps / guided) if guided else 0.0
-        rollout = self._collect(teacher, steps, share)
-        self.dataset.add(rollout)
-        progress = (training.steps + rollout["valid"].size / 2) / settings.steps
-        scalars = means(self._learn(training, progress, max_norm))
-        rate = _RATES.at(progress) * settings.learning_rate
-        return rollout, scalars | {"dagger/teacher_share": share, "dagger/learning_rate": rate}
-
     @torch.no_grad()
-    def _collect(self, teacher: Expert, steps: int, teacher_share: float) -> Columns:
+    def round(self, expert_share: float) -> tuple[Batch[Array], Array]:
         student, collector = self.student, self.collector
 
         def learner(loop: EnvLoop) -> tuple[Array, Columns]:
             inputs, unseen = collector.read().tensor_split([student.input_size], 1)
             mean, record = collector.advance(student.split_parts(inputs))
             record |= {"inputs": inputs, "steps": collector.state["steps"][:, 0] - 1}
-            record |= {"unseen": unseen} if self.extras else {}
+            record |= {"unseen": unseen} if self.heads else {}
             return mean.cpu().numpy(), {name: v.cpu().numpy() for name, v in record.items()}
 
         student.update_statistics(student.split_parts(flat := collector.read()))
-        if self.extras:
+        if self.heads:
             self.normaliser.update(flat[:, student.input_size :])
         memory = torch.stack([torch.stack(one, 1) for one in student.past(collector.state)], 1)
         start = {"memory": memory.cpu().numpy(), "clean": env_expert(collector.loop)["reference"]}
-        return collect(collector.loop, learner, teacher, steps, teacher_share) | start
+        run = collect(collector.loop, learner, self.teacher, self.steps, expert_share) | start
+        self.dataset.add(run)
+        return Batch({}, run["action"], run["valid"], run), np.arange(run["valid"].size)
 
-    def _learn(self, training: Training, progress: float, max_norm: float) -> Iterator[Losses]:
-        settings, weights = self.settings, self.settings.losses.by_loss()
-        optimisers = [one.at(progress) for one in self.optimisers]
+    def updates(self, data: Round) -> Iterator[Update]:
+        settings, halfway = self.settings, len(data.rows) / 2
+        share = _RATES.at((data.step - halfway) / settings.steps)
+        data.scalars["dagger/learning_rate"] = share * settings.learning_rate
         device = self.student.device
         for batch in self.dataset.batches(settings.batches, settings.batch_segments, device):
-            losses = self._losses(batch)
-            weighted = [weights.get(name, 0) * loss for name, loss in losses.items()]
-            training.apply_gradients(torch.stack(weighted).sum(), optimisers, max_norm)
-            yield {f"loss/{name}": loss for name, loss in losses.items()}
+            yield Update(Batch({}, batch["action"], batch["valid"], batch), frames_done=halfway)
 
-    def _losses(self, batch: Tensors) -> Losses:
+    def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         def average(errors: Tensor) -> Tensor:
-            return masked_mean(errors.mean(-1), batch["valid"])
+            return masked_mean(errors.mean(-1), batch.valid)
 
-        temperature = self.settings.temperature
-        actions, hidden, losses = self.student.distillation_pass(batch, temperature, self.usage)
-        losses["imitation"] = average(smooth_l1(actions - batch["action"], _HUBER_WIDTH))
-        if self.extras:
-            errors = self.extras["predictor"](hidden) - self.normaliser(batch["unseen"])
+        labels, temperature = batch.labels, self.settings.temperature
+        actions, hidden, losses = self.student.distillation_pass(labels, temperature, self.usage)
+        losses["imitation"] = average(smooth_l1(actions - batch.action, _HUBER_WIDTH))
+        if self.heads:
+            errors = self.heads["predictor"](hidden) - self.normaliser(labels["unseen"])
             losses["unseen"] = average(errors.square())
-        return losses
+        weights = self.settings.losses.by_loss()
+        total = torch.stack([weights.get(name, 0) * loss for name, loss in losses.items()]).sum()
+        return total, {f"loss/{name}": loss for name, loss in losses.items()}
 
     def get_state(self) -> dict[str, Any]:
         return {
             "optimisers": [one.optimiser.state_dict() for one in self.optimisers],
-            "extras": self.extras.state_dict(),
+            "extras": self.heads.state_dict(),
             "usage": self.usage,
             "dataset": self.dataset.get_state(),
         }
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: Mapping[str, Any]) -> None:
         for one, saved in zip(self.optimisers, state["optimisers"], strict=True):
             one.optimiser.load_state_dict(saved)
-        self.extras.load_state_dict(state["extras"])
+        self.heads.load_state_dict(state["extras"])
         self.usage = state["usage"]
         self.dataset.set_state(state["dataset"])

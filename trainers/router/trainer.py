@@ -17,6 +17,8 @@ from simgym.training import Trainer, TrainerSettings, Training
 from simgym.utils.arrays import Array
 from simgym.utils.envs import AnyVectorEnv
 
+from ..imitation.trainer import ImitationLoop
+from ..optim.schedules import Schedule
 from ..ppo.trainer import POLICY_OPTIMISERS, PPO, PPOSettings
 from .distil import Distiller, DistilSettings
 from .routing_watch import RoutingWatch
@@ -109,7 +111,9 @@ class RouterTrainer(Trainer):
         student.freeze_routing(True)
         self.ppo, self.ppo_steps = PPO(settings.for_ppo(), env, student, seed), 0
         self.ppo.log_std.detach().fill_(math.log(settings.ppo.initial_noise))
-        self.distiller = Distiller(settings.dagger, student, self.ppo.collector)
+        self.distiller = Distiller(
+            settings.dagger, student, self.ppo.collector, settings.rollout_steps
+        )
         self.watch = RoutingWatch(student.settings.experts, self.task.control_dt)
         self.teacher: Teacher | None = None
         self._teacher_state: dict[str, Any] = {}
@@ -129,14 +133,20 @@ class RouterTrainer(Trainer):
 
     def run(self, training: Training) -> None:
         settings, teacher, loop = self.settings, self.teacher, self.ppo.collector.loop
-        steps, max_norm = settings.rollout_steps, settings.max_gradient_norm
-        count = steps * loop.env.num_envs
+        count, distiller = settings.rollout_steps * loop.env.num_envs, self.distiller
+        guided, max_norm = settings.dagger.teacher_steps, settings.max_gradient_norm
+        optimisers = dict.fromkeys(distiller.groups, distiller.optimisers)
+        imitation = ImitationLoop(distiller, distiller, optimisers, settings.dagger.steps, max_norm)
         if teacher:
             teacher.set_state(self._teacher_state)
+            distiller.teacher = teacher
         while training.running:
             if teacher and training.steps < settings.dagger_steps:
                 self.student.freeze_routing(False)
-                segments, scalars = self.distiller.update(teacher, steps, training, max_norm)
+                share = Schedule().at(training.steps / guided) if guided else 0.0
+                data = imitation.round(training, share)
+                segments, scalars = data.frames.labels, data.scalars
+                scalars["dagger/teacher_share"] = share
                 experts, first = segments.get("experts"), segments["steps"] == 0
             else:
                 self.student.freeze_routing(True)
