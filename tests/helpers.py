@@ -11,7 +11,9 @@ import pytest
 import yaml
 
 from simgym.cli import main
+from simgym.runs.checkpoint import WEIGHTS, Checkpoint
 from simgym.training import Training
+from simgym.utils.serialise import load_tensors
 from tests.toys import REACH
 
 BRIEF_TRAINING = ["trainer.max_steps=1", "trainer.num_envs=2", "trainer.rollout_steps=2"]
@@ -72,6 +74,23 @@ def interrupted_after(steps):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Training, "advance", advance_and_stop)
         yield
+
+
+def weights_of(run):
+    return load_tensors(Checkpoint.find(Path(run)).folder / WEIGHTS)[0]
+
+
+def assert_resumes_as_if_left_alone(cli, train, after, before, in_new_process=False):
+    """Train `whole`, and `cut`, which is interrupted between the steps `after` and `before`."""
+    assert cli(*train, "--out", "whole")[0] == 0
+    with interrupted_after(after):
+        assert cli(*train, "--out", "cut")[0] != 0
+    assert after < Checkpoint.find(Path("cut")).description.steps < before
+    if in_new_process:
+        run_simgym(*train, "--out", "cut", "--resume")
+    else:
+        assert cli(*train, "--out", "cut", "--resume")[0] == 0
+    assert_same(weights_of("cut"), weights_of("whole"))
 
 
 def toy_experiment(**trainer):

@@ -15,9 +15,8 @@ from simgym.devices import torch_threads
 from simgym.runs.checkpoint import Checkpoint
 from simgym.utils.threads import available_threads
 from tests import planners, thinkers, trackers
-from tests.helpers import assert_same, toy_experiment
+from tests.helpers import assert_same, toy_experiment, weights_of
 from tests.toys import REACH
-from tests.trainers.test_router import weights_of
 
 
 def two_ranks(*commands):

@@ -20,9 +20,9 @@ from simgym.trainers.ppo.trainer import PPO, PPOSettings
 from tests import trackers
 from tests.actors import RECALL, Lstm, Mixture
 from tests.conftest import ROOT
-from tests.helpers import assert_same, toy_experiment
+from tests.helpers import assert_same, toy_experiment, weights_of
 from tests.toys import REACH
-from tests.trainers.test_router import curve, weights_of
+from tests.trainers.test_router import curve
 
 LSTM = "policy.name=tests.actors:Lstm"
 

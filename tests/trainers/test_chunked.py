@@ -20,9 +20,13 @@ from simgym.runs.folder import RunFolder
 from simgym.training.launch import prepare
 from tests.conftest import ROOT
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, follow, make
-from tests.helpers import assert_same, interrupted_after, run_simgym
+from tests.helpers import (
+    assert_resumes_as_if_left_alone,
+    assert_same,
+    weights_of,
+)
 from tests.thinkers import TINY, seeing
-from tests.trainers.test_router import curve, events_of, weights_of
+from tests.trainers.test_router import curve, events_of
 
 TRAIN = ["train", "arm-quick", *TINY]
 UNLABELLED = "trainer.rename={label.things: null, label.reasoning: null, label.chunk: null}"
@@ -71,12 +75,7 @@ def test_resuming_equals_a_run_left_alone(cli):
         "trainer.checkpoint_seconds=1e-9",
     ]
     common += [f"trainer.more_envs=[{{id: {SORT}, disturbances: {{image_noise: 0.5}}}}]"]
-    assert cli(*common, "--out", "whole")[0] == 0
-    with interrupted_after(40):
-        assert cli(*common, "--out", "cut")[0] != 0
-    assert 40 < Checkpoint.find(Path("cut")).description.steps < 120
-    run_simgym(*common, "--out", "cut", "--resume")
-    assert_same(weights_of("cut"), weights_of("whole"))
+    assert_resumes_as_if_left_alone(cli, common, 40, 120, in_new_process=True)
     states = (Checkpoint.find(Path(run)).trainer_state()["trainer"] for run in ("cut", "whole"))
     assert_same(*states)
 

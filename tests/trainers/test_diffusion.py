@@ -11,16 +11,18 @@ from simgym.policies.planner.answer import SECTIONS, Layout
 from simgym.policies.planner.losses import draw_masks, joint_loss, spot_losses
 from simgym.policies.planner.settings import NoiseSchedules, SectionWeights
 from simgym.policies.planner.vision import Spots
-from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.trainers.shards import set_gradients
 from simgym.training.launch import prepare
 from tests.envs.driving.helpers import DRIVE
 from tests.envs.driving.recordings import commonroad
-from tests.helpers import assert_same, interrupted_after
+from tests.helpers import (
+    assert_resumes_as_if_left_alone,
+    weights_of,
+)
 from tests.planners import TINY, seeing, untrained
-from tests.trainers.test_router import curve, events_of, weights_of
+from tests.trainers.test_router import curve, events_of
 
 TRAIN = ["train", "drive-quick", *TINY]
 
@@ -53,12 +55,7 @@ def test_every_part_learns_and_is_logged(cli, moved):
 @pytest.mark.slow
 def test_resuming_equals_a_run_left_alone(cli):
     common = [*TRAIN, "trainer.max_steps=150", "env.num_threads=2"]
-    assert cli(*common, "--out", "whole")[0] == 0
-    with interrupted_after(60):
-        assert cli(*common, "--out", "cut")[0] != 0
-    assert Checkpoint.find(Path("cut")).description.steps < 100
-    assert cli(*common, "--out", "cut", "--resume")[0] == 0
-    assert_same(weights_of("cut"), weights_of("whole"))
+    assert_resumes_as_if_left_alone(cli, common, 60, 100)
 
 
 @pytest.mark.slow

@@ -15,15 +15,16 @@ from simgym import load_policy
 from simgym.datasets import collect
 from simgym.policies.stateful import SteppedModel
 from simgym.policies.visuomotor import VisuomotorPolicy, VisuomotorSettings
-from simgym.runs.checkpoint import Checkpoint
 from simgym.trainers.imitation.source import with_chunks
 from simgym.trainers.optim.schedules import Schedule
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.arm.helpers import PICK
 from tests.envs.driving.helpers import DRIVE
-from tests.helpers import assert_same, interrupted_after
+from tests.helpers import (
+    assert_resumes_as_if_left_alone,
+)
 from tests.toys import REACH
-from tests.trainers.test_router import curve, weights_of
+from tests.trainers.test_router import curve
 
 HERE = "tests.trainers.test_imitation"
 EXAMPLE = {"name": "chunk_model:Chunker", "inputs": ["offset"], "width": 32}
@@ -99,12 +100,7 @@ def test_the_example_runs_as_a_script_and_is_exported(example):
 @pytest.mark.slow
 def test_a_users_model_resumes_as_if_left_alone(cli, example):
     train = experiment({"id": REACH}, EXAMPLE, max_steps=40)
-    assert cli(*train, "--out", "whole")[0] == 0
-    with interrupted_after(10):
-        assert cli(*train, "--out", "cut")[0] != 0
-    assert Checkpoint.find(Path("cut")).description.steps < 40
-    assert cli(*train, "--out", "cut", "--resume")[0] == 0
-    assert_same(weights_of("cut"), weights_of("whole"))
+    assert_resumes_as_if_left_alone(cli, train, 10, 40)
 
 
 @pytest.mark.slow

@@ -9,22 +9,17 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from simgym import UserError, load_policy
 from simgym.policies.actor import Replayed
-from simgym.runs.checkpoint import WEIGHTS, Checkpoint
+from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.trainers.ppo.rollout import Collector
 from simgym.training.launch import prepare
-from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID
-from tests.helpers import assert_same, files_in, run_simgym
+from tests.helpers import assert_same, files_in, run_simgym, weights_of
 from tests.released import unpack
 from tests.trackers import TINY
 
 TAUGHT = [*TINY, "trainer.teacher=humanoid-teacher"]
-
-
-def weights_of(run):
-    return load_tensors(Checkpoint.find(Path(run)).folder / WEIGHTS)[0]
 
 
 def events_of(run):
