@@ -37,16 +37,14 @@ class Connection:
             ) from None
         self.close = weakref.finalize(self, stack.close)
         limit_sending(self._socket.socket, timeout)
-        self.metadata = self._exchange(None)
+        self.metadata = self.ask(None)
         """What the server says first."""
 
-    def ask(self, request: dict[str, Any]) -> dict[Any, Any]:
-        return self._exchange(pack(request))
-
-    def _exchange(self, request: bytes | None) -> dict[Any, Any]:
+    def ask(self, request: dict[str, Any] | None) -> dict[Any, Any]:
+        """Send a request, if one is given, and return the server's next message."""
         try:
             if request is not None:
-                self._socket.send(request)
+                self._socket.send(pack(request))
             answer = self._socket.recv(self.timeout)
         except TimeoutError:
             self.fail(f"gave no answer within {self.timeout:g} s. Raise policy.timeout")
