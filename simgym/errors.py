@@ -1,7 +1,9 @@
 """The errors and warnings that simgym raises."""
 
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,20 @@ class PolicyLostError(UserError):
 
 class SimgymWarning(UserWarning):
     """Something that the user should know, but that does not stop the work."""
+
+
+def warn(message: str, stacklevel: int = 1) -> None:
+    """Give a `SimgymWarning`. `stacklevel` is that of `warnings.warn`."""
+    warnings.warn(message, SimgymWarning, stacklevel=stacklevel + 1)
+
+
+@contextmanager
+def errors_prefixed(source: object) -> Iterator[None]:
+    """Begin any `UserError` of the block with `source`, which is the file or key at fault."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{source}: {error}") from None
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UserError:

@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex
@@ -15,7 +14,7 @@ from simgym.batched import snapshots
 from simgym.batched.interface import TaskInterface
 from simgym.disturbances.base import World
 from simgym.disturbances.suite import Suite
-from simgym.errors import SimgymWarning, UserError, require_finite, unknown
+from simgym.errors import UserError, require_finite, unknown, warn
 from simgym.latency.schedule import ActionLine, LookBack, Schedule, lateness_of
 from simgym.registry import resolve
 from simgym.terms import Terms
@@ -160,6 +159,22 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
     def _state(self) -> dict[str, Array]:
         """Return the live arrays that decide the task's future. Snapshots copy out of and into
         them."""
+
+    def _options_by_env(
+        self, ids: Array, options: Mapping[str, Any], kind: str, *keys: str
+    ) -> dict[str, list[Any]]:
+        """Return the values of the reset options `keys` for the envs `ids`, and refuse any other.
+
+        An option is one value, which the error calls a `kind`, or one an env. Absent, it is `None`.
+        """
+        for key in options.keys() - set(keys):
+            raise unknown("reset option", key, keys)
+        chosen = {}
+        for key in keys:
+            if (values := np.asarray(options.get(key), object)).shape not in ((), (self.num_envs,)):
+                raise UserError(f"The reset option {key!r} must be one {kind}, or one an env.")
+            chosen[key] = np.full(self.num_envs, values, object)[ids].tolist()
+        return chosen
 
     def _forget(self) -> None:
         """Drop whatever is carried from episode to episode. Called on a seeded reset."""
@@ -306,8 +321,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
         if "diverged" in names:
             info["diverged"] = codes == names.index("diverged")
             if (new := np.count_nonzero(info["diverged"] & live)) and not self.divergences:
-                message = "A simulation diverged, which ends its episode. See info['diverged']."
-                warnings.warn(message, SimgymWarning, stacklevel=1)
+                warn("A simulation diverged, which ends its episode. See info['diverged'].")
             self.divergences += int(new)
 
     def _record_failures(self, failed: Array, ended: Array) -> None:

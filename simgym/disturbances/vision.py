@@ -10,12 +10,13 @@ from scipy.spatial.transform import Rotation
 from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.channels import OnTask
 from simgym.disturbances.events import directions
 from simgym.disturbances.rows import Noiser, paint, tint
 from simgym.disturbances.signals import Noisy
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
-from simgym.utils.parts import split
+from simgym.utils.spaces import split
 
 
 class Images(Config):
@@ -39,10 +40,6 @@ def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spa
     return {name: images[name] for name in names or images}
 
 
-def _has_rig(world: World) -> bool:
-    return isinstance(getattr(world.task, "rig", None), Rig) and not world.wrapped
-
-
 class _OnImages(Disturbance):
     needs = "an observation that holds images"
     reads_ranges = True
@@ -52,7 +49,7 @@ class _OnImages(Disturbance):
         return bool(_images(world))
 
 
-class CameraShift(Disturbance):
+class CameraShift(OnTask):
     """The scene camera has been knocked out of place."""
 
     class Values(Images):
@@ -63,23 +60,17 @@ class CameraShift(Disturbance):
 
     harsh: ClassVar = {"metres": 0.06, "degrees": 6.0}
     needs = "a simgym task with cameras, as its `disturbances` setting"
-    reads_ranges = True
-
-    @classmethod
-    def fits(cls, world: World) -> bool:
-        return _has_rig(world)
+    reaches = "rig", Rig
 
     def setup(self) -> None:
         self.rig = rig = self.world.task.rig
         self.names = list(_images(self.world, self.values.parts or (next(iter(rig.shift)),)))
         for name in self.names:
             self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.rotation[name]}
-        self.metres = self.keep("metres", report=True)
-        self.degrees = self.keep("degrees", report=True)
+        self.metres = self.keep_size("metres")
+        self.degrees = self.keep_size("degrees")
 
     def reset(self, ids: Array) -> None:
-        self.metres[ids] = self.size_of("metres", ids)
-        self.degrees[ids] = self.size_of("degrees", ids)
         for name in self.names:
             self.rig.shift[name][ids] = self.metres[ids, None] * directions(self.random, len(ids))
             turn = self.degrees[ids, None] * directions(self.random, len(ids))
@@ -101,7 +92,7 @@ class LightingChange(_OnImages):
 
     def setup(self) -> None:
         self.names, self.gain = list(_images(self.world)), self.keep("gain", 3, report=True)
-        self.rig = self.world.task.rig if _has_rig(self.world) else None
+        self.rig = self.world.task.rig if CameraShift.fits(self.world) else None
         if self.rig:
             self.state["sun"] = self.rig.sun
 
@@ -135,10 +126,10 @@ class Occlusion(_OnImages):
         self.images, self.age = _images(self.world, self.values.parts), self.keep("age", dtype=int)
         self.patches = {name: self.keep(f"patch/{name}", 7, dtype=int) for name in self.images}
         """Top, left, height, width and colour."""
-        self.share = self.keep("share", report=True)
+        self.share = self.keep_size("share")
 
     def reset(self, ids: Array) -> None:
-        self.share[ids], self.age[ids] = self.size_of("share", ids), 0
+        self.age[ids] = 0
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
         due = ids[self.age[ids] % self.world.steps(self.value_of("interval", ids)) == 0]

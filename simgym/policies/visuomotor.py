@@ -14,8 +14,7 @@ from simgym.policies.imitation import Batch
 from simgym.policies.layers import ActionRange, InputSettings, Normaliser, mlp, select_inputs
 from simgym.policies.losses import Losses, smooth_l1
 from simgym.policies.stateful import SteppedModel, Tensors
-from simgym.utils.parts import as_parts
-from simgym.utils.spaces import Space
+from simgym.utils.spaces import Space, as_parts
 
 _WORD_WIDTH = 16
 
@@ -34,8 +33,6 @@ class VisuomotorSettings(InputSettings):
 class KeyPoints(nn.Module):
     """Where each of some learned features is, by a spatial softmax. NOTICE credits the method."""
 
-    grid: Tensor
-
     def __init__(self, shape: tuple[int, ...], count: int) -> None:
         super().__init__()
         self.maps = nn.Sequential(
@@ -44,7 +41,7 @@ class KeyPoints(nn.Module):
             nn.Conv2d(24, count, 1),
         )
         grid = torch.cartesian_prod(*(torch.linspace(-1, 1, side // 4) for side in shape[:2]))
-        self.register_buffer("grid", grid, persistent=False)
+        self.grid = nn.Buffer(grid, persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
         maps: Tensor = self.maps((image.float() / 64 - 2).permute(0, 3, 1, 2))
