@@ -92,6 +92,7 @@ BENCHMARKS = {
 """Those that belong to no task."""
 LEROBOT_ENV = "simgym/LeRobot-v0"
 """Any task as LeRobot reads it. Its workers import only `simgym`, and must find it then."""
+ROBOT_MAPPER = "simgym.envs.humanoid.model.inference.writing:write_map"
 RETARGETER = "simgym.envs.humanoid.retargeting:retarget_files"
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from simgym.cli.making import collect, export, retarget
+from simgym.cli.making import collect, export, retarget, robot_map
 from simgym.cli.playing import play, serve
 from simgym.cli.reference import bench, list_everything
 from simgym.cli.scoring import compare, evaluate, robustness
@@ -26,9 +26,9 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich's panels slow --help down
 )
 _COMMANDS: list[Callable[..., None]] = [train, sweep, compare, list_everything, evaluate, play]
-_COMMANDS += [robustness, serve, retarget, collect, export, bench]
-_RENAMED = {"list_everything": "list", "evaluate": "eval"}
-"""Every other command has its function's name. These two would hide Python's built-ins."""
+_COMMANDS += [robustness, serve, retarget, robot_map, collect, export, bench]
+_RENAMED = {"list_everything": "list", "evaluate": "eval", "robot_map": "robot-map"}
+"""Every other command has its function's name. Two of these would hide Python's built-ins."""
 _SCORE_LESS = "Score fewer or shorter motions or scenes at a time, or smaller images."
 _MEMORY_REMEDIES = {
     "train": "Lower trainer.num_envs or the networks' sizes.",

@@ -1,4 +1,4 @@
-"""The commands that make motions, datasets and exported policies."""
+"""The commands that make motions, robots' maps, datasets and exported policies."""
 
 from pathlib import Path
 from typing import Annotated
@@ -41,6 +41,16 @@ def retarget(
     options = files | {"fps": fps, "csv_fps": csv_fps, "up": up}
     if registry.resolve(registry.RETARGETER)(motions, out, options, start, end, draw, overwrite):
         raise typer.Exit(2)
+
+
+def robot_map(
+    model: Annotated[str, typer.Argument(help="A humanoid's MJCF or URDF file, or its map.")],
+    out: Annotated[Path, typer.Option(help="The .yaml file.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write what is inferred of a humanoid's model, as a map to edit."""
+    notes = registry.resolve(registry.ROBOT_MAPPER)(model, out, overwrite)
+    print(*notes, f"Map: {out}", sep="\n")
 
 
 def collect(

@@ -67,7 +67,7 @@ class EvaluationSetup:
         if checkpoint := find_checkpoint(source, trust):
             trained = checkpoint
             source, section = str(checkpoint.folder), checkpoint.description.experiment.env
-            own_id, trained_on = section.id, section.settings
+            own_id, trained_on = section.id, section.settings | checkpoint.env_kwargs
         elif trained := open_trained(source, trust=trust):
             own_id, trained_on = trained.env_id, trained.env_kwargs
         elif is_remote(source):

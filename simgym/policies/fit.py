@@ -126,6 +126,7 @@ def same_files(source: str | Path, trained: Trained, settings: Config | None) ->
         old = inputs_of(settings.parse(settings.model_dump(mode="json", exclude_unset=True) | own))
     for key, files in new.items():
         remedy = f"Give env.{key} the files that it was trained with, or train a new policy."
+        remedy += f" A run has a copy in its folder `{key}`." * (key in settings.kept_settings)
         recorded = trained.inputs.get(f"env.{key}")
         require_same(f"env.{key}", recorded, old[key], files, source, remedy)
     return {key: one.value for key, one in new.items()}

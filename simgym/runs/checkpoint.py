@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from simgym.policies.model import Model
 from simgym.policies.runner import Runner
 from simgym.registry import MODELS, lookup
 from simgym.runs.experiment import Experiment
+from simgym.runs.kept import run_of, with_copies
 from simgym.utils.serialise import load_tensors, load_tree, save_tree
 from simgym.utils.spaces import Space, space_from_json, space_to_json
 
@@ -129,9 +131,11 @@ class Checkpoint:
     def env_id(self) -> str:
         return self.description.experiment.env.id
 
-    @property
+    @cached_property
     def env_kwargs(self) -> dict[str, Any]:
-        return self.description.env_kwargs
+        """The description's, with the run's own copies in the place of files that are gone."""
+        stored = self.description.env_kwargs
+        return with_copies(self.env_id, stored, run_of(self.folder), as_trained=True)
 
     @property
     def inputs(self) -> Inputs:
@@ -176,6 +180,7 @@ class Checkpoint:
                 *about.spaces(), about.label_spec, kind.Settings.parse(settings, "policy.")
             )
         self.load_weights(model)
+        about = about.model_copy(update={"env_kwargs": self.env_kwargs})
         return about.runner(model.to(select_device(device)).eval(), self.env_id)
 
 

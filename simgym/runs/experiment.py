@@ -15,6 +15,7 @@ from simgym.inputs.hashes import Inputs
 from simgym.inputs.names import one_meaning, policy_name
 from simgym.inputs.trust import is_stored
 from simgym.registry import MODELS, TRAINERS, experiments, lookup
+from simgym.runs.kept import run_of, with_copies
 from simgym.utils.yaml_text import dump_yaml
 
 CONFIG = "config.yaml"
@@ -76,6 +77,11 @@ class Experiment(Config):
         known = self.model_copy()
         known._inputs = inputs
         return known
+
+    def with_copies(self, run: Path, as_trained: bool = False) -> Self:
+        """Return a copy in which the files that `run` keeps stand in for those that are gone."""
+        settings = with_copies(self.env.id, self.env.settings, run, as_trained)
+        return self.model_copy(update={"env": self.env.model_copy(update=settings)})
 
     def resolved(self, typed: Collection[str] = ()) -> Self:
         """Return a copy with every setting checked, and every default written out. `typed` are the
@@ -200,6 +206,10 @@ def load_experiment(
         settled = path in experiments().values() or (path.name == CONFIG and is_stored(path.parent))
         typed = changes if settled else merge(content, changes)
         experiment = Experiment.parse(merge(_for_other_classes(content, changes), changes))
-        return _with_plain_policies(experiment, typed).resolved(typed.get("env", ()))
+        experiment = _with_plain_policies(experiment, typed).resolved(typed.get("env", ()))
+        policies = filter(None, map(experiment.trainer.settings.get, POLICY_KEYS))
+        for run in [path.parent] * (path.name == CONFIG) + [run_of(Path(str(p))) for p in policies]:
+            experiment = experiment.with_copies(run)
+        return experiment
     except UserError as error:
         raise UserError(f"{name}: {error}") from None

@@ -26,6 +26,7 @@ from simgym.inputs.versions import read_versioned
 from simgym.runs.checkpoint import Checkpoint, list_checkpoints
 from simgym.runs.experiment import CONFIG, Experiment
 from simgym.runs.inputs import experiment_inputs
+from simgym.runs.kept import keep_files
 
 ROOT, INPUTS = Path("runs"), "inputs.json"
 MAY_CHANGE_ON_RESUME = {
@@ -204,6 +205,7 @@ class RunFolder:
         write_text(self.config, experiment.to_yaml())
         if experiment.inputs:
             write_json(self.path / INPUTS, _StoredInputs(inputs=experiment.inputs).model_dump())
+        keep_files(experiment.env.id, experiment.env.settings, self.path)
         for leftover in self.path.glob(f"{PARTIAL}*"):
             _remove(leftover)
 

@@ -65,6 +65,7 @@ def run_experiment(
         checkpoint = None
         if resume := resume and folder.has_begun():
             stack.enter_context(lock())
+            experiment = experiment.with_copies(folder.path, as_trained=True)
             checkpoint = folder.resume_point(experiment)
         else:
             folder.require_unused()

@@ -14,6 +14,7 @@ MAX_BYTES = 2**24
 MAX_JOINTS = 200
 MAX_METRES = 1000
 _INCLUDE = re.compile(r"""<include\s[^>]*?file\s*=\s*["']([^"']+)""")
+_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _MESH_SUFFIXES = (".stl", ".obj", ".msh")
 _FREE, _HINGE = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_HINGE
 
@@ -24,6 +25,9 @@ def read_description(path: Path) -> mujoco.MjSpec:
     for actuator in list(spec.actuators):
         spec.delete(actuator)
     _float(isolate(spec, path), path)
+    folder = path.parent / spec.texturedir
+    if not all((folder / texture.file).is_file() for texture in spec.textures if texture.file):
+        drop_textures(spec)  # a run's copy of a robot has none
     if left_out := find_meshes(spec, path):
         message = f"{path}: {len(left_out)} visual meshes, such as {left_out[0]}, are not drawn."
         warnings.warn(f"{message} They are missing, or not STL or OBJ.", SimgymWarning, 1)
@@ -46,6 +50,14 @@ def isolate(spec: mujoco.MjSpec, path: Path) -> mujoco.MjsBody:
         if not {pair.geomname1, pair.geomname2} <= kept:
             spec.delete(pair)
     return root
+
+
+def drop_textures(spec: mujoco.MjSpec) -> None:
+    """Leave the materials with only their colours."""
+    for texture in list(spec.textures):
+        spec.delete(texture)
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
 
 
 def model_files(model: Path) -> list[Path]:
@@ -82,8 +94,9 @@ def _refusal(path: Path, error: ValueError) -> UserError:
 
 
 def read_model_text(path: Path) -> str:
-    """Read the text of an MJCF or URDF file."""
-    text = decode(read_bytes(path, MAX_BYTES)).strip()
+    """Read the text of an MJCF or URDF file, with only the line ends of its comments."""
+    text = decode(read_bytes(path, MAX_BYTES))
+    text = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text).strip()
     if re.search(r"<xacro:\w", text):
         raise UserError(f"{path}: this is a xacro template. Run `xacro` on it, to get its URDF.")
     return text

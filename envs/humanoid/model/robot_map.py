@@ -1,5 +1,6 @@
 """A robot's YAML file: its motors, and which bodies play which part. See docs/robots.md."""
 
+import math
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -118,10 +119,7 @@ class RobotMap(Config):
         both = self.both(pattern)
         if named := [j for j in joints if j in both or any(fnmatchcase(j, one) for one in both)]:
             return named
-        raise UserError(
-            f"{key}: {pattern!r} matches no joint. Correct it or remove it. "
-            f"{unknown('joint', pattern, joints)}"
-        )
+        raise UserError(f"{key}: {pattern!r} matches no joint. {unknown('joint', pattern, joints)}")
 
     def motors_of(self, joints: Sequence[str]) -> dict[str, Motor]:
         """Give joints the first entry that matches them. A pattern that takes no joint is a
@@ -143,7 +141,7 @@ class RobotMap(Config):
         """Return the angle in radians of each joint that `default_pose` names."""
         angles: dict[str, float] = {}
         for pattern, angle in self.default_pose.items():
-            if abs(angle) > 6.2832:
+            if abs(angle) > math.tau:
                 raise UserError(f"default_pose: {pattern} is {angle:g}. Give it in radians.")
             angles |= dict.fromkeys(self.matching("default_pose", pattern, joints), angle)
         return angles

@@ -1,6 +1,7 @@
 """Inputs are known by content: a changed one is refused by name, and a moved one works."""
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,10 @@ import pytest
 from simgym import SimgymWarning, UserError, load_policy
 from simgym.adapters.making import hash_env
 from simgym.config import AbsolutePath, OneOrMore
+from simgym.envs.humanoid.model.inference import inferring, motors
+from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
+from simgym.envs.humanoid.motions.generated import generate
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import asset_path
 from simgym.inputs.hashes import record, require_unchanged
@@ -20,6 +24,7 @@ from simgym.runs.folder import RunFolder
 from simgym.runs.inputs import experiment_inputs
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.driving.recordings import argoverse, commonroad
+from tests.envs.humanoid.figures import figure
 from tests.helpers import files_in, toy_experiment
 from tests.toys import Reach, ReachSettings
 
@@ -132,6 +137,51 @@ def test_a_robot_is_known_by_content_in_every_command(cli, robot, walk):
     assert "m.npz has changed" in refused(cli, "eval", "run", moved)
     Path("moved/g1.xml").write_text(Path("moved/g1.xml").read_text() + "\n")
     assert "g1.xml has changed" in refused(cli, "eval", "out/a.onnx")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_run_keeps_its_robot_when_the_files_and_the_run_move(cli, mapped):
+    own = runpy.run_path(ROOT / "examples/g1_23.py")["write_robot"](Path("bot"))
+    if not mapped:
+        own.unlink()
+        Path("bot/g1_23.xml").write_text(figure())
+    before = load_robot("bot/g1_23.xml")
+    save_clip(Clip("m", generate("stand", before).qpos[:10]), before, Path("m.npz"))
+    train = ["train", "humanoid-quick", "env.robot=bot/g1_23.xml", "env.motions=m.npz", *TINY]
+    assert cli(*train, "--out", "first")[0] == 0
+    shutil.move("bot", "elsewhere")
+    Path("first").rename("second")
+    assert cli(*train, "trainer.max_steps=200", "--out", "second", "--resume")[0] == 0
+    Path("second").rename("run")
+
+    assert cli("eval", "run/checkpoints/best", "--episodes", 1)[0] == 0
+    assert cli("train", "run/config.yaml", "--resume")[0] == 0
+    assert cli(*train, "trainer.init_from=run", "--out", "tuned")[0] == 0
+    shutil.rmtree("run")
+    after = load_robot(load_policy("tuned", env=HUMANOID).env_kwargs["robot"])
+    assert (
+        after.build_spec("fast").to_xml().split("<worldbody>")[1:]
+        == (before.build_spec("fast").to_xml().split("<worldbody>")[1:])
+    )
+    assert EvaluationSetup.of("tuned", None, ["env.robot=elsewhere/g1_23.xml"])
+    if not mapped:
+        assert cli("export", "tuned", "--out", "a.onnx")[0] == 0
+        assert load_policy("a.onnx", env=HUMANOID)
+
+
+@pytest.mark.slow
+def test_a_runs_robot_stays_as_it_was_inferred(cli, monkeypatch):
+    Path("bot.xml").write_text(figure())
+    train = ["train", "humanoid-quick", "env.robot=bot.xml", "env.motions=stand", *TINY]
+    assert cli(*train, "--out", "run")[0] == 0
+    kd = load_robot("bot.xml").kd
+    monkeypatch.setattr(inferring, "_known", {})
+    monkeypatch.setattr(motors, "LAG_SECONDS", 0.03)
+    with pytest.warns(SimgymWarning, match="that run's copy is used"):
+        name = load_policy("run").env_kwargs["robot"]
+    assert load_robot(name).kd.tolist() == kd.tolist() != load_robot("bot.xml").kd.tolist()
+    assert "in its folder `robot`" in refused(cli, *train, "trainer.init_from=run")
 
 
 def test_a_robots_includes_and_meshes_count():

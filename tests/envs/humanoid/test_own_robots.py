@@ -133,12 +133,6 @@ def test_mistakes_are_named(own, change, message):
         load_robot(own)
 
 
-def test_a_model_needs_its_map(own):
-    own.unlink()
-    with pytest.raises(UserError, match=r"Write robot/g1_23\.yaml"):
-        load_robot(MODEL)
-
-
 @needs_data
 @pytest.mark.parametrize("suffix", [".xml", ".urdf"])
 def test_unitrees_own_files_give_the_built_in_robot(own, robot, walk, suffix):

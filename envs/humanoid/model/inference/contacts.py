@@ -9,7 +9,6 @@ import numpy as np
 from simgym.utils.arrays import Array
 
 from ..robot_map import SIDES
-from ..soles import lowest_points
 from .figure import Figure
 from .rebuilding import GHOSTLY, HIDDEN, Rebuilt, numbers
 
@@ -64,8 +63,7 @@ def add_capsules(rebuilt: Rebuilt, figure: Figure) -> None:
     elements = {element.get("name"): element for element in rebuilt.bodies.values()}
     for side, leg in zip(SIDES, figure.legs, strict=True):
         knee, ankle = zero.xanchor[leg[[figure.knee, -1]]]
-        geoms = np.flatnonzero(model.geom_bodyid == model.jnt_bodyid[leg[-1]])
-        points = np.vstack([ankle, *(lowest_points(model, zero, geom) for geom in geoms)])
+        points = np.vstack([ankle, figure.points(leg[-1])])
         low, high = points.min(axis=0), points.max(axis=0)
         width, middle = (high[1] - low[1]) / 2, (high[1] + low[1]) / 2
         radius = np.clip(width, 0.03 * figure.leg_length, 0.6 * abs(middle))

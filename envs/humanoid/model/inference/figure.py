@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 from simgym.utils.arrays import Array
 
 from ..kinematics import Tree, at_zero, links_of_bodies, local_poses, rotate_vectors
+from ..soles import lowest_points
 from .limbs import middle_joint
 
 _KNEE_BEND, _ELBOW_BEND, _ARM_BACK = 0.42, 0.57, 0.15
@@ -47,6 +48,13 @@ class Figure:
     def bodies(self, links: Array) -> list[str]:
         """Return the names of the bodies that the joints of `links` turn."""
         return [self.model.body(body).name for body in self.model.jnt_bodyid[links]]
+
+    def points(self, link: int) -> Array:
+        """Return points [n, 3] of a link's collision shapes, among which are its lowest."""
+        own = self.link_of[self.model.geom_bodyid] == link
+        return lowest_points(
+            self.model, self.zero, np.flatnonzero(own & (self.model.geom_contype > 0))
+        )
 
     def stance(self, splay: float) -> Array:
         """Find a relaxed pose [joints], with the arms swung outward by `splay` radians."""

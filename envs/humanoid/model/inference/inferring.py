@@ -11,6 +11,7 @@ from simgym.errors import UserError
 from simgym.utils.arrays import Array
 from simgym.utils.yaml_text import dump_yaml
 
+from .. import soles
 from ..description import compile_spec, included_files, parse_model
 from ..robot_map import FOR_INFERENCE, RobotMap, Segment, model_path
 from . import contacts
@@ -103,7 +104,7 @@ def _infer(source: Source, given: RobotMap, draft: Draft) -> Inferred:
         "no_contact": apart,
     } | given.given("mode_machine", "sides", "heel", "toe", "fast_pairs", "leg_length")
     notes = _notes(figure, limbs, given, entries, changed)
-    return Inferred(rebuilt.text(), entries, tuple(notes), tuple(_guesses(changed, draft)))
+    return Inferred(rebuilt.text(), entries, tuple(notes), tuple(_guesses(figure, changed, draft)))
 
 
 def _clear_stance(figure: Figure, neighbours: Pairs) -> tuple[Array, Pairs]:
@@ -176,11 +177,17 @@ def _notes(
         yield f"Took {DEFAULT_SPEED:g} rad/s as the speed limit of {_some(changed['speed'])}."
 
 
-def _guesses(changed: dict[str, list[str]], draft: Draft) -> Iterator[str]:
+def _guesses(figure: Figure, changed: dict[str, list[str]], draft: Draft) -> Iterator[str]:
     if changed["torque"]:
         yield (
             f"The model has no likely torque limit for {_some(changed['torque'])}, so those are "
             "guessed from its weight. Give them in a map, which `simgym robot-map` writes."
+        )
+    foot = figure.points(figure.legs[0, -1])
+    if np.ptp(foot[foot[:, 2] < foot[:, 2].min() + soles.FLAT, 0]) < 0.3 * np.ptp(foot[:, 0]):
+        yield (
+            "The soles are not flat on the floor with every joint at zero, so the robot will stand "
+            "on their edge. Give each foot a level collision box."
         )
     if draft.left_out:
         yield (

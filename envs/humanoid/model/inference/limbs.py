@@ -47,8 +47,8 @@ def find_limbs(source: Source, given: RobotMap) -> Limbs:
     if legs is None or arms is None:
         raise UserError(
             f"this is no humanoid: it has {_summary(len(twins))}, and the task needs two legs "
-            "with two arms above them, all with joints. If it has those, name its `foot` and its "
-            "`hand` in a map."
+            "with two arms above them. If its arms are fixed, take the maker's file in which they "
+            "have joints. If they have, name its `foot` and its `hand` in a map."
         )
     root = _root_body(source, source.fork(np.append(legs[:, 0], arms[:, 0])))
     frame = _upright(source, root, legs, arms, given)
@@ -175,19 +175,20 @@ def _turn(source: Source, root: int, frame: Array) -> None:
 def _points(source: Source, link: int) -> Array:
     """Return points [n, 3] of a link's shapes, among which are its lowest."""
     geoms = np.flatnonzero(source.link_of[source.model.geom_bodyid] == link)
-    found = (lowest_points(source.model, source.zero, geom) for geom in geoms)
-    return np.vstack([np.empty((0, 3)), *found])
+    return lowest_points(source.model, source.zero, geoms)
 
 
 def _foot(source: Source, legs: Array) -> int:
-    """Find the place in a leg of the first link that reaches the floor. Toes come after it."""
+    """Find the place in a leg of the link that stands on the floor. Toes pitch after it."""
     heights = source.zero.xanchor[legs[0], 2]
     lowest = np.array([_points(source, link)[:, 2].min(initial=np.inf) for link in legs[0]])
     if lowest.min() > heights.min() + (margin := 0.02 * np.ptp(heights)):
         raise UserError(
             "its feet have no shape to stand on. Give each a box, or a mesh that is STL or OBJ."
         )
-    return max(2, int((lowest < lowest.min() + margin).argmax()))
+    grounded, pitching = lowest < lowest.min() + margin, abs(source.zero.xaxis[legs[0], 1]) > 0.7
+    foot = max(2, int(grounded.argmax()))
+    return foot + int((grounded & ~pitching)[foot + 1 : foot + 2].any())
 
 
 def _faces_backwards(source: Source, legs: Array, frame: Array) -> bool:

@@ -84,11 +84,11 @@ def _parts(figure: Figure) -> list[Part]:
         parts |= dict.fromkeys(figure.tree.path(0, figure.tree.parent[limb[0]]), _WAIST)
     parts |= dict.fromkeys(figure.arms[:, : figure.elbow + 1].flat, _ARM)
     for leg in figure.legs:
-        hips, ankles = leg[: figure.knee], leg[figure.knee + 1 :]
-        parts |= dict.fromkeys(hips, _SWING) | dict.fromkeys(ankles, _ANKLE)
-        # The knee and the hip's roll hold up the whole body.
-        roll = hips[abs(figure.zero.xaxis[hips, 0]).argmax()]
-        parts |= {leg[figure.knee]: _PROP, roll: _PROP}
+        # The knee and the hip's roll hold up the whole body. An oblique axis has a share in that.
+        parts |= dict.fromkeys(leg, _ANKLE) | {leg[figure.knee]: _PROP}
+        for hip in leg[: figure.knee]:
+            roll = round(figure.zero.xaxis[hip, 0] ** 2, 1)
+            parts[hip] = Part(*np.average([_SWING, _PROP], 0, [1 - roll, roll]).tolist())
     return list(parts.values())
 
 

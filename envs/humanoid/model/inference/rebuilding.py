@@ -25,6 +25,15 @@ def numbers(values: ArrayLike, decimals: int = 6) -> str:
     return " ".join(f"{value:.9g}" for value in np.round(np.ravel(values), decimals) + 0.0)
 
 
+def _centre_ankle(pose: mujoco.MjData, before: int, last: int) -> None:
+    """Slide the point of a leg's last joint along its axis, to where the one before crosses it.
+    Makers put it at the motor, and the retargeter takes it for the ankle."""
+    axis, other = pose.xaxis[[last, before]]
+    if abs(axis @ other) < 0.5:
+        gap = pose.xanchor[before] - pose.xanchor[last]
+        pose.xanchor[last] += axis * np.linalg.lstsq(np.column_stack([axis, other]), gap)[0][0]
+
+
 class Rebuilt:
     """The new model. Bodies keep their names and frames, but the root's is turned upright. Joints
     keep their names, their order and the meaning of their angles."""
@@ -39,6 +48,8 @@ class Rebuilt:
                 at = model.jnt_qposadr[joint]
                 pose.qpos[at] = pose.qpos[at].clip(*model.jnt_range[joint])
         mujoco.mj_kinematics(model, pose)
+        for leg in limbs.legs:
+            _centre_ankle(pose, *leg[-2:])
         self.owner = np.full(model.nbody, limbs.root)
         """[bodies]: the body that each of the source's has become part of."""
         for body in range(2, model.nbody):

@@ -1,21 +1,19 @@
 """A maker's model, compiled whatever its faults, so that it can be measured."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Self
-from xml.etree import ElementTree as ET
-from xml.parsers import expat
 
 import mujoco
 import numpy as np
 
-from simgym.errors import UserError, unknown
+from simgym.errors import unknown
 from simgym.utils.arrays import Array
 
-from ..description import compile_spec, find_meshes, isolate, parse_model, read_model_text
+from ..description import compile_spec, drop_textures, find_meshes, isolate, parse_model
 from ..kinematics import Tree, at_zero, links_of_bodies
+from .markup import tidy_text
 from .meshes import shrink_meshes
 
 _UNREAD_MESHES = (".dae", ".glb", ".gltf", ".ply", ".fbx")
@@ -35,19 +33,20 @@ class Draft:
     @classmethod
     def read(cls, path: Path) -> Self:
         """Parse the robot alone, with one free joint at its top and names for all its parts."""
-        text, speeds = _prepare_urdf(read_model_text(path), path)
+        text, figures = tidy_text(path)
         spec = parse_model(path, text)
         paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
         top = isolate(spec, path)
-        free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
-        for joint in top.joints:
-            free += [] if joint in free else [joint]
-        unused = (*spec.pairs, *spec.textures, *spec.cameras, *spec.lights, *spec.skins)
-        for element in (*free, *unused):
+        for joint in list(spec.joints):
+            joint.armature = figures.get("armature", {}).get(joint.name, joint.armature)
+            if joint.parent is top or joint.type == mujoco.mjtJoint.mjJNT_FREE:
+                spec.delete(joint)
+        joints = {joint.name for joint in spec.joints}
+        idle = [actuator for actuator in spec.actuators if actuator.target not in joints]
+        for element in (*idle, *spec.pairs, *spec.cameras, *spec.lights):
             spec.delete(element)
         top.add_freejoint()
-        for material in spec.materials:
-            material.textures = [""] * len(material.textures)
+        drop_textures(spec)
         unread = {mesh.name for mesh in spec.meshes if mesh.file.lower().endswith(_UNREAD_MESHES)}
         for geom in spec.geoms:
             if geom.meshname in unread:
@@ -63,7 +62,7 @@ class Draft:
         spec.compiler.boundmass = max(spec.compiler.boundmass, 1e-6)
         spec.compiler.boundinertia = max(spec.compiler.boundinertia, 1e-9)
         spec.compiler.alignfree = False
-        return cls(path, spec, speeds, find_meshes(spec, path))
+        return cls(path, spec, figures.get("velocity", {}), find_meshes(spec, path))
 
 
 class Source:
@@ -99,29 +98,3 @@ class Source:
         """Return the centre [3] of the mass that a link carries, in the pose `zero`."""
         bodies = np.flatnonzero(self.below[link, self.link_of[1:]]) + 1
         return np.asarray(np.average(self.zero.xipos[bodies], 0, self.model.body_mass[bodies]))
-
-
-def _prepare_urdf(text: str, path: Path) -> tuple[str, dict[str, float]]:
-    """Return a URDF file's text with its visual shapes kept, and its speeds, which MuJoCo drops."""
-    if "<robot" not in text:
-        return text, {}
-    # ElementTree's own parser refuses the undeclared prefixes in Gazebo's tags.
-    builder, parser = ET.TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    try:
-        parser.Parse(text, True)
-    except expat.ExpatError as error:
-        raise UserError(f"{path}: not valid XML: {error}. Export or copy it again.") from None
-    if (robot := builder.close()).tag != "robot":
-        return text, {}
-    speeds = {}
-    for joint in robot.findall("joint[@name]"):
-        for limit in joint.findall("limit[@velocity]"):
-            with suppress(ValueError):
-                speeds[joint.attrib["name"]] = float(limit.attrib["velocity"])
-    options = {
-        key: value for one in robot.findall("mujoco/compiler") for key, value in one.attrib.items()
-    }
-    robot[:] = [child for child in robot if child.tag in ("link", "joint", "material")]
-    ET.SubElement(ET.SubElement(robot, "mujoco"), "compiler", options, discardvisual="false")
-    return ET.tostring(robot, "unicode"), speeds
