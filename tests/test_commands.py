@@ -160,6 +160,12 @@ def check_retarget(arguments, printed):
             assert clip["qpos"].shape == (int(frames), 7 + (23 if "--robot" in arguments else 29))
 
 
+def check_robot_map(arguments, printed):
+    written = yaml.safe_load(option(arguments, "--out").read_text())
+    assert written["foot"] == ["left_ankle_roll_link", "right_ankle_roll_link"]
+    assert "Found 23 joints" in printed
+
+
 def check_export(arguments, printed):
     path = option(arguments, "--out")
     assert f"{path}: {path.stat().st_size / 1e6:.1f} MB" in printed
@@ -250,7 +256,7 @@ def shell(cli, capsys, monkeypatch):
             arguments = shrunk(as_simgym(words))
             code, printed = cli(*arguments)
             assert code == 0, f"{line}\n{printed}"
-            CHECKS[arguments[0]](arguments, printed)
+            CHECKS[arguments[0].replace("-", "_")](arguments, printed)
 
     with ExitStack() as stack:
         yield run

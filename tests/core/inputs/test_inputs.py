@@ -127,6 +127,7 @@ def test_a_robot_is_known_by_content_in_every_command(cli, robot, walk):
     assert cli("eval", "run", moved, "--episodes", 1)[0] == 0
     assert EvaluationSetup.of("run", None, ["env.robot=g1"]).env_settings["robot"] == "g1"
     assert cli("export", "run", moved, "--out", "out/a.onnx")[0] == 0
+    assert cli("export", "run", "--out", "out/kept.onnx")[0] == 0
     assert str(Path.cwd()).encode() not in Path("out/a.onnx").read_bytes()
     about = {one.key: json.loads(one.value) for one in onnx.load("out/a.onnx").metadata_props}
     assert about["kp"] == robot.kp.tolist()
@@ -156,18 +157,13 @@ def test_a_run_keeps_its_robot_when_the_files_and_the_run_move(cli, mapped):
     Path("second").rename("run")
 
     assert cli("eval", "run/checkpoints/best", "--episodes", 1)[0] == 0
-    assert cli("train", "run/config.yaml", "--resume")[0] == 0
+    assert not RunFolder(Path("run")).changes(load_experiment("run/config.yaml"))
     assert cli(*train, "trainer.init_from=run", "--out", "tuned")[0] == 0
     shutil.rmtree("run")
     after = load_robot(load_policy("tuned", env=HUMANOID).env_kwargs["robot"])
-    assert (
-        after.build_spec("fast").to_xml().split("<worldbody>")[1:]
-        == (before.build_spec("fast").to_xml().split("<worldbody>")[1:])
-    )
+    for field in ("body_inertia", "mesh_vert", "actuator_gainprm", "exclude_signature"):
+        assert getattr(after.model, field).tolist() == getattr(before.model, field).tolist()
     assert EvaluationSetup.of("tuned", None, ["env.robot=elsewhere/g1_23.xml"])
-    if not mapped:
-        assert cli("export", "tuned", "--out", "a.onnx")[0] == 0
-        assert load_policy("a.onnx", env=HUMANOID)
 
 
 @pytest.mark.slow

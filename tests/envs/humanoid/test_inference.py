@@ -19,6 +19,8 @@ from tests.conftest import DATA, needs_data
 from tests.envs.humanoid.figures import BOX, FOOT, FOREARM, KNEE, figure, urdf, words
 from tests.envs.humanoid.test_robot import posed, random_pose
 
+pytestmark = pytest.mark.slow
+
 
 def load(text, name="bot.xml"):
     Path(name).write_text(text, encoding="utf-8")
@@ -97,6 +99,13 @@ def test_a_root_is_turned_upright_and_the_joints_keep_their_meaning(turn):
     np.testing.assert_allclose(ours.cinert, theirs.cinert, atol=1e-4)
 
 
+def test_an_origin_on_the_floor_is_moved_to_the_hips():
+    raised = figure().replace("<freejoint />", '<freejoint/><frame pos="0 0 .75">')
+    robot = load(raised.replace("</body></worldbody>", "</frame></body></worldbody>"))
+    np.testing.assert_allclose(robot.hip_points, [[0, 0.1, 0], [0, -0.1, 0]], atol=1e-6)
+    assert_stands(robot)
+
+
 def test_urdf_gives_its_limits_and_feet_that_only_have_looks():
     robot = load("\ufeff" + urdf(figure()).replace("\n", "\r\n"), "BOT.URDF")
     assert_stands(robot)
@@ -163,7 +172,8 @@ def test_an_old_scene_with_text_meshes_and_odd_contacts_rests_on_its_feet():
     robot = load(
         """<mujoco><option><flag sensornoise="enable"/></option><include file="parts/robot.xml"/>
         <asset><texture type="2d" file="gone.png"/></asset><worldbody><body><freejoint/>
-        <geom size="1"/></body><geom name="floor" type="plane" size="0 0 1"/></worldbody></mujoco>"""
+        <geom size="1"/></body>
+        <geom name="floor" type="plane" size="0 0 1"/></worldbody></mujoco>"""
     )
     assert_stands(robot)
     assert ("n0", KNEE[0]) in robot.map.no_contact
@@ -173,7 +183,8 @@ def test_an_old_scene_with_text_meshes_and_odd_contacts_rests_on_its_feet():
         data.ctrl[:] = qpos[7:]
         mujoco.mj_step(model, data, round(0.2 / model.opt.timestep))
         assert set(model.geom_bodyid[data.contact.geom[:, 0]]) == {0}
-        assert abs(data.qpos[:3] - qpos[:3]).max() < 0.02 and abs(data.qvel).max() < 0.5
+        assert abs(data.qpos[:3] - qpos[:3]).max() < 0.02
+        assert abs(data.qvel).max() < 0.5
 
 
 def test_soles_that_are_not_level_are_announced():
@@ -221,7 +232,6 @@ def test_the_written_map_gives_the_same_robot_and_can_be_edited(cli):
     assert (after.default_pose[0], after.default_pose[-1]) == (0.1, before.default_pose[-1])
 
 
-@pytest.mark.slow
 def test_built_in_motions_scale_with_the_robot(robot):
     small, large = (load(figure(size=size), f"{size}.xml") for size in (0.5, 1.0))
     assert (robot.size, small.size) == (1.0, pytest.approx(large.size / 2, abs=1e-5))
@@ -231,7 +241,6 @@ def test_built_in_motions_scale_with_the_robot(robot):
     assert travel[0] / travel[1] == pytest.approx(0.5**0.5, abs=0.04)
 
 
-@pytest.mark.slow
 @needs_data
 def test_unitrees_own_g1_comes_out_near_the_tuned_one(robot):
     mine = load_robot(DATA / "robots/g1/g1_29dof_rev_1_0.urdf")

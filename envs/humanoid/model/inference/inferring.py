@@ -18,7 +18,7 @@ from . import contacts
 from .contacts import Pairs
 from .figure import Figure
 from .joints import choose_joints, stated_torques
-from .limbs import Limbs, find_limbs
+from .limbs import find_limbs
 from .motors import DEFAULT_SPEED, Stated, infer_motors
 from .rebuilding import Rebuilt
 from .source import Draft, Source
@@ -103,7 +103,7 @@ def _infer(source: Source, given: RobotMap, draft: Draft) -> Inferred:
         "fast_pairs": contacts.FAST_PAIRS,
         "no_contact": apart,
     } | given.given("mode_machine", "sides", "heel", "toe", "fast_pairs", "leg_length")
-    notes = _notes(figure, limbs, given, entries, changed)
+    notes = _notes(figure, rebuilt.origin, given, entries, changed)
     return Inferred(rebuilt.text(), entries, tuple(notes), tuple(_guesses(figure, changed, draft)))
 
 
@@ -153,7 +153,7 @@ def _roles(figure: Figure, rebuilt: Rebuilt, given: RobotMap) -> dict[str, Any]:
 
 def _notes(
     figure: Figure,
-    limbs: Limbs,
+    origin: Array,
     given: RobotMap,
     entries: dict[str, Any],
     changed: dict[str, list[str]],
@@ -165,8 +165,10 @@ def _notes(
             f"{names[legs[0, figure.knee] - 1]}, and {arms.shape[1]} in each arm, with the elbow "
             f"at {names[arms[0, figure.elbow] - 1]}."
         )
-    if not given.forward and not np.allclose(limbs.frame, np.eye(3)):
+    if not given.forward and entries["forward"] + entries["up"] != [1, 0, 0, 0, 0, 1]:
         yield f"Turned the root's frame, where forward was {entries['forward']}."
+    if origin.any():
+        yield f"Moved the root's origin to the hips, by {_listed(origin, 3)} m."
     if given.weld is None and entries["weld"]:
         yield f"Welded {_some(entries['weld'])}."
     if lowered := list(dict.fromkeys(changed["damping"] + changed["friction"])):

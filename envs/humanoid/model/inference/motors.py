@@ -58,6 +58,8 @@ def infer_motors(
         kp = own.get("kp") or _round(max(needed, torque / _SOFTEST), 2)
         # A file for position servos has their kd as the joint's damping, which would slow ours.
         damping = own.get("damping", min(maker.damping, _round(LAG_SECONDS * kp / 2)))
+        # Each joint's friction is one more constraint, and together they halve the env's speed.
+        friction = maker.friction if maker.friction > 0.02 * torque else 0.0
         values = {
             "kp": kp,
             "kd": _round(max(LAG_SECONDS * kp - damping, LAG_SECONDS * kp / 2)),
@@ -65,7 +67,7 @@ def infer_motors(
             "speed": maker.speed if 2 <= maker.speed < np.inf else DEFAULT_SPEED,
             "armature": max(maker.armature, _round(kp / _MOTOR_FREQUENCY**2)),
             "damping": damping,
-            "friction": min(maker.friction, _round(0.1 * torque)),
+            "friction": min(friction, _round(0.1 * torque)),
         }
         for key in changed.keys() - own.keys():
             changed[key] += [name] * (values[key] != getattr(maker, key))

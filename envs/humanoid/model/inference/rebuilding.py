@@ -34,6 +34,13 @@ def _centre_ankle(pose: mujoco.MjData, before: int, last: int) -> None:
         pose.xanchor[last] += axis * np.linalg.lstsq(np.column_stack([axis, other]), gap)[0][0]
 
 
+def _origin(legs: Array) -> Array:
+    """The task takes the root for a point of the trunk, but some makers put it on the floor.
+    `legs` [side, joints, 3] are the joints' points."""
+    hips, ankles = legs[:, 0].mean(axis=0), legs[:, -1].mean(axis=0)
+    return hips if hips[2] > -ankles[2] else np.zeros(3)
+
+
 class Rebuilt:
     """The new model. Bodies keep their names and frames, but the root's is turned upright. Joints
     keep their names, their order and the meaning of their angles."""
@@ -50,6 +57,9 @@ class Rebuilt:
         mujoco.mj_kinematics(model, pose)
         for leg in limbs.legs:
             _centre_ankle(pose, *leg[-2:])
+        self.origin = _origin(pose.xanchor[limbs.legs])
+        """[3]: where the new root lies, from the maker's."""
+        pose.xpos[limbs.root] = self.origin
         self.owner = np.full(model.nbody, limbs.root)
         """[bodies]: the body that each of the source's has become part of."""
         for body in range(2, model.nbody):

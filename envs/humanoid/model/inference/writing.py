@@ -31,8 +31,8 @@ def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
     if out.suffix.lower() not in MAP_SUFFIXES:
         raise UserError(f"{out}: the name of a map must end in .yaml.")
     path = find_map(model)
-    if path.resolve() == out.resolve() and Path(model).expanduser().resolve() != out.resolve():
-        path = Path(model).expanduser()  # the map that is to be replaced has no say
+    if (own := Path(model).expanduser()).is_file():
+        path = own  # a map beside the model has no say
     inferred = infer(path, given := read_map(path))
     inferred.whole_map()
     place = model_path(path, given).absolute()
