@@ -139,9 +139,12 @@ def find_meshes(spec: mujoco.MjSpec, path: Path) -> list[str]:
     folder, left_out = path.absolute().parent, []
     for mesh in [mesh for mesh in spec.meshes if mesh.file]:
         name = mesh.name or Path(mesh.file).stem
-        places = _places(mesh.file, folder, spec.meshdir)
+        places = [p for p in _places(mesh.file, folder, spec.meshdir) if p.suffix]
+        # Windows does not tell .STL from .stl, so files written there may name either.
+        cased = (p.with_suffix(p.suffix.swapcase()) for p in places)
         found = next(
-            (p for p in places if p.suffix.lower() in _MESH_SUFFIXES and p.is_file()), None
+            (p for p in (*places, *cased) if p.suffix.lower() in _MESH_SUFFIXES and p.is_file()),
+            None,
         )
         if found:
             require_no_pointer(found)
@@ -162,7 +165,7 @@ def find_meshes(spec: mujoco.MjSpec, path: Path) -> list[str]:
 
 def _places(file: str, folder: Path, mesh_folder: str) -> Iterator[Path]:
     """Yield where a mesh may lie. ROS names it from its package, which is some folder above."""
-    written = Path(re.sub(r"^(package|file)://", "", file.replace("\\", "/")))
+    written = Path(re.sub(r"^(package:/+|file://)", "", file.replace("\\", "/")))
     yield from (folder / mesh_folder / written, folder / written)
     if file.startswith("package://"):
         for above in (folder, *folder.parents):

@@ -30,11 +30,9 @@ def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
     check_writable(out, overwrite)
     if out.suffix.lower() not in MAP_SUFFIXES:
         raise UserError(f"{out}: the name of a map must end in .yaml.")
-    path = find_map(model)
-    if (own := Path(model).expanduser()).is_file():
-        path = own  # a map beside the model has no say
+    # A map beside the model has no say, since it may be the one to replace.
+    path = own if (own := Path(model).expanduser()).is_file() else find_map(model)
     inferred = infer(path, given := read_map(path))
-    inferred.whole_map()
     place = model_path(path, given).absolute()
     if place.anchor == out.resolve().anchor:
         place = Path(os.path.relpath(place.parent.resolve() / place.name, out.resolve().parent))
@@ -42,7 +40,7 @@ def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
     pieces = []
     for key, value in entries.items():
         pieces += [f"\n# {_COMMENTS[key]}\n"] if key in _COMMENTS else []
-        # A list beside the entry makes the library write it as a block.
+        # Alone, a plain value would be written in braces.
         pieces.append(dump_yaml({key: value, "end": []}).removesuffix("end: []\n"))
     write_text(out, "".join(pieces).lstrip(), overwrite)
     return [*inferred.notes, *inferred.guesses]
