@@ -1,14 +1,13 @@
 """The copies that a run keeps of files such as its robot's, and when they stand in for those."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from simgym.adapters.making import parse_settings
 from simgym.config import Config
-from simgym.errors import SimgymWarning, UserError
+from simgym.errors import UserError, warn
 from simgym.files import Made, atomic, numbered_paths, write_json
 from simgym.inputs.hashes import hash_files, inputs_of
 from simgym.inputs.versions import read_versioned
@@ -62,8 +61,7 @@ def with_copies(
         if as_trained and any(isinstance(file, Made) for file in files):
             copied = _files(env_id, settings | {key: copy}, key)
             if [*hash_files(files).values()] != [*hash_files(copied).values()]:
-                message = f"{value} no longer gives the {key} of {run}, so that run's copy is used."
-                warnings.warn(message, SimgymWarning, stacklevel=1)
+                warn(f"{value} no longer gives the {key} of {run}, so that run's copy is used.")
                 settings[key] = copy
     return settings
 

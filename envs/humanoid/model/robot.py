@@ -1,6 +1,5 @@
 """A humanoid robot: its MuJoCo models, its motors, and which links play which part."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal
 import mujoco
 import numpy as np
 
-from simgym.errors import SimgymWarning, UserError, unknown
+from simgym.errors import UserError, errors_prefixed, unknown, warn
 from simgym.files import Made
 from simgym.output.progress import say
 from simgym.utils.arrays import Array
@@ -42,11 +41,9 @@ class Robot:
         )
         """The robot alone. Copy it before changing it."""
         self.joint_names = [joint.name for joint in self.description.joints[1:]]
-        try:
+        with errors_prefixed(path):
             motors = self.map.motors_of(self.joint_names)
             angles = self.map.angles_of(self.joint_names)
-        except UserError as error:
-            raise self._error(str(error)) from None
         if missing := [name for name in self.joint_names if name not in motors]:
             raise self._error(
                 f"no entry under `motors` matches the joint {missing[0]!r}. Add one, or give the "
@@ -230,7 +227,7 @@ def load_robot(name: str | Path = "g1") -> Robot:
         return Robot(path, given)
     inferred = infer(path, given)
     for guess in inferred.guesses:
-        warnings.warn(f"{path}: {guess}", SimgymWarning, stacklevel=1)
+        warn(f"{path}: {guess}")
     return _announced(path, inferred)
 
 

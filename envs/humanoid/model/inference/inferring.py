@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simgym.errors import UserError
+from simgym.errors import errors_prefixed
 from simgym.utils.arrays import Array
 from simgym.utils.yaml_text import dump_yaml
 
@@ -66,10 +66,8 @@ def infer(path: Path, given: RobotMap) -> Inferred:
     )
     if key not in _known:
         source = Source(draft)
-        try:
+        with errors_prefixed(path):
             _known[key] = _infer(source, given, draft)
-        except UserError as error:
-            raise UserError(f"{path}: {error}") from None
     return _known[key]
 
 
