@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from simgym.batched import EnvSettings
 from simgym.config import OneOrMore
+from simgym.files import Made
 from simgym.inputs.names import NameOrPath, holds
 
 from .generated.names import GROUPS, NAMES
@@ -71,7 +72,7 @@ class DriveSettings(EnvSettings):
     render_size: tuple[PositiveInt, PositiveInt] = (960, 540)
     """Video frames have this width and height, in pixels."""
 
-    def files_of(self, key: str) -> Sequence[Path | str]:
+    def files_of(self, key: str) -> Sequence[Path | str | Made]:
         if key != "scenes":
             return super().files_of(key)
         files: list[Path | str] = []

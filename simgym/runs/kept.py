@@ -82,7 +82,7 @@ def _copy(files: list[Path | str | Made], folder: Path) -> Path:
     other."""
     own = [file for file in files if isinstance(file, Path)]
     paths = {file: _unlinked(file.absolute(), own[0].absolute().parent) for file in own}
-    top = os.path.commonpath([path.parent for path in paths.values()] or [""])
+    top = os.path.commonpath([path.parent for path in paths.values()] or [folder])
     names = [f.name if isinstance(f, Made) else paths[Path(f)].relative_to(top) for f in files]
     folder = next(place for place in numbered_paths(folder) if not place.exists())
     with atomic(folder) as temporary:

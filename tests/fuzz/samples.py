@@ -30,6 +30,7 @@ from simgym.runs.experiment import find_experiment, load_experiment
 from tests.conftest import ROOT
 from tests.core.comparison.test_comparison import fake_run
 from tests.envs.driving import recordings
+from tests.envs.humanoid.figures import figure
 from tests.envs.humanoid.motions import test_formats as formats
 from tests.envs.humanoid.motions import test_human_formats as humans
 from tests.envs.humanoid.motions import test_tables as tables
@@ -171,6 +172,12 @@ def skeleton_map():
 @sample
 def robot_map():
     path = runpy.run_path(ROOT / "examples/g1_23.py")["write_robot"](Path("robot"))
+    return path, lambda: generate("stand", load_robot(path)).qpos
+
+
+@sample
+def makers_model():
+    (path := Path("bot.xml")).write_text(figure(), "utf-8")
     return path, lambda: generate("stand", load_robot(path)).qpos
 
 

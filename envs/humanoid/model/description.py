@@ -1,13 +1,12 @@
 """From an MJCF or URDF file as its maker wrote it, to a floating robot and nothing else."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import mujoco
 
-from simgym.errors import SimgymWarning, UserError
+from simgym.errors import UserError, warn
 from simgym.files import decode, read_bytes, require_no_pointer
 
 MAX_BYTES = 2**24
@@ -30,7 +29,7 @@ def read_description(path: Path) -> mujoco.MjSpec:
         drop_textures(spec)  # a run's copy of a robot has none
     if left_out := find_meshes(spec, path):
         message = f"{path}: {len(left_out)} visual meshes, such as {left_out[0]}, are not drawn."
-        warnings.warn(f"{message} They are missing, or not STL or OBJ.", SimgymWarning, 1)
+        warn(f"{message} They are missing, or not STL or OBJ.")
     return spec
 
 

@@ -70,8 +70,8 @@ class Robot:
         self.torso = int(self.links(self.map.torso or "")[0])
         """The link that both arms hang from."""
         self.feet = self.links(self.map.foot or "")
-        legs = [self.tree.path(0, foot) for foot in self.feet]
-        self.pelvis = int(np.intersect1d(*legs).max(initial=0))
+        left, right = (self.tree.path(0, foot) for foot in self.feet)
+        self.pelvis = int(np.intersect1d(left, right).max(initial=0))
         """The link that both legs hang from. It is the root, unless a waist lies between them."""
         self.hands = self.links(self.map.segments[-1].body)
         self.arm_segments = [

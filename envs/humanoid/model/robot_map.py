@@ -181,7 +181,7 @@ def find_map(name: str) -> Path:
 def read_map(path: Path) -> RobotMap:
     """Read and validate what `find_map` has found. A model gives a map that only names it."""
     if path.suffix.lower() not in MAP_SUFFIXES:
-        return RobotMap(model=path.name)
+        return RobotMap.parse({"model": path.name})
     return RobotMap.parse(read_yaml(path), f"{path}: ")
 
 

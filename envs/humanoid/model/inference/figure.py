@@ -62,11 +62,11 @@ class Figure:
         for side, outward in enumerate((splay, -splay)):
             self._bend_leg(angles, self.legs[side])
             self._hang_arm(angles, side, outward)
-        return angles.round(2).clip(self.lower, self.upper)[1:] + 0.0
+        return np.asarray(angles.round(2).clip(self.lower, self.upper)[1:] + 0.0)
 
     def _limbs(self, ends: Sequence[str]) -> Array:
-        paths = [self.tree.path(0, self.link_of[self.model.body(end).id]) for end in ends]
-        return np.array([np.setdiff1d(*paths), np.setdiff1d(*paths[::-1])])
+        left, right = (self.tree.path(0, self.link_of[self.model.body(end).id]) for end in ends)
+        return np.array([np.setdiff1d(left, right), np.setdiff1d(right, left)])
 
     def _tip(self, arm: Array) -> Array:
         centre = self.zero.subtree_com[self.model.jnt_bodyid[arm[-1]]]

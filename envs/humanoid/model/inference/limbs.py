@@ -89,7 +89,7 @@ def _twins(source: Source) -> list[Array]:
         # A branch that has long twins of its own is a trunk. Short ones are fingers.
         branches = [
             chain
-            for child in np.flatnonzero(parent == link)
+            for child in np.flatnonzero(parent == link).tolist()
             if len(chain := _chain(source, child)) > 1
             and not any(
                 below[child, pair[0, 0]]

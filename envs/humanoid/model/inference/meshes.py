@@ -60,7 +60,7 @@ def _vertices(path: Path) -> Array:
         try:
             points = np.array(_VERTEX.findall(data), np.float32)
         except ValueError:
-            points = np.empty(0)
+            points = np.empty((0, 3))
     if not points.size or not np.isfinite(points).all():
         raise UserError(f"{path}: the mesh is damaged or cut short. Export or copy it again.")
     return np.asarray(points, np.float64)

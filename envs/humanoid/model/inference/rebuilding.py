@@ -75,7 +75,7 @@ class Rebuilt:
         self._meshes: dict[str, str] = {}
         self.bodies = {limbs.root: ET.SubElement(world, "body", name=model.body(limbs.root).name)}
         ET.SubElement(self.bodies[limbs.root], "freejoint")
-        for joint in np.flatnonzero(kept):
+        for joint in np.flatnonzero(kept).tolist():
             self._add_joint(joint)
         feet = self.owner[model.jnt_bodyid[limbs.legs[:, -1]]]
         for body in self.bodies:
