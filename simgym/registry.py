@@ -20,6 +20,7 @@ ENVS = {
     "simgym/ArmConveyor-v0": "simgym.envs.arm.env:ArmConveyor",
     "simgym/Drive-v0": "simgym.envs.driving.env:Drive",
 }
+_FORMER_SETTINGS = {"simgym/HumanoidTrack-v0": {"wrists": False}}
 TRAINERS = {
     "chunked": "simgym.trainers.imitation.trainer:ChunkedTrainer",
     "diffusion": "simgym.trainers.imitation.trainer:DiffusionTrainer",
@@ -155,6 +156,12 @@ def register_disturbance(name: str, disturbance: str | type) -> None:
     if name in _RESERVED:
         raise UserError(f"{name!r} is a built-in disturbance. Choose another name.")
     DISTURBANCES[name] = disturbance
+
+
+def former_settings(env_id: str | None) -> dict[str, Any]:
+    """Return what a stored policy was trained with, if it is older than these settings of its task.
+    It still fits an env that has other values of them."""
+    return dict(_FORMER_SETTINGS.get((env_id or "").rpartition(":")[2], {}))
 
 
 def register_builtin_envs() -> None:

@@ -57,9 +57,9 @@ class HumanoidTrack(BatchedEnv):
     """
 
     Settings = HumanoidSettings
-    policy_settings = ("robot", "future_frames", "action_scale")
+    policy_settings = ("robot", "future_frames", "action_scale", "wrists")
     teacher_may_differ = ("future_frames",)
-    shared_with: ClassVar = {"motions": ("fps", "up", "window_seconds", "scene")}
+    shared_with: ClassVar = {"motions": ("fps", "up", "wrists", "window_seconds", "scene")}
     unknown_to_controller = ("scene",)
     evaluation_settings: ClassVar = {
         "physics": "accurate",

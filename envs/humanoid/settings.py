@@ -64,6 +64,9 @@ class HumanoidSettings(EnvSettings):
     """The same for CSV files alone. It goes before `fps`."""
     up: Axis | tuple[float, float, float] | None = None
     """The axis or the direction that is up in files of human motion. By default it is found."""
+    wrists: bool = True
+    """Whether a human's motion keeps the twist of its forearms. A policy that is older than this
+    setting never saw any, and brings false."""
     window_seconds: float | None = Field(None, ge=0.1)
     """Cuts each clip into consecutive windows of these seconds, each of which is a case. A shorter
     clip is one window, and a shorter remainder is dropped."""
@@ -146,7 +149,8 @@ class HumanoidSettings(EnvSettings):
     def hints(self) -> Hints:
         """Gather what these settings say of the motions' files."""
         skeleton = read_skeleton_map(self.skeleton) if self.skeleton else None
-        return Hints(skeleton, self.body_model, self.csv_fps, self.fps, self.up, scene=self.scene)
+        given = Hints(skeleton, self.body_model, self.csv_fps, self.fps, self.up)
+        return given._replace(scene=self.scene, wrists=self.wrists)
 
     def loader(self, start: float = 0.0, end: float | None = None) -> Loader:
         """Make what turns the motions' files into this robot's clips, between these seconds."""

@@ -48,7 +48,8 @@ class Metadata(TrainedOn):
             content = {key: json.loads(entries[key]) for key in entries.keys() & cls.model_fields}
         except (ValueError, RecursionError) as error:
             raise UserError(f"{source}: damaged metadata. Export it again.\n{error}") from None
-        return parse_versioned(content, source, cls, [FORMAT_VERSION, STAGED_VERSION])
+        metadata = parse_versioned(content, source, cls, [FORMAT_VERSION, STAGED_VERSION])
+        return metadata.migrated(metadata.env_id)
 
 
 def made_relative(value: Any, export: Path) -> Any:

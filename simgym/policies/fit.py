@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from simgym.inputs.hashes import Inputs, inputs_of, require_same
 from simgym.inputs.names import only_typed
 from simgym.policies.base import Policy
 from simgym.policies.runner import Runner
+from simgym.registry import former_settings
 from simgym.utils.envs import AnyEnv, single_spaces
 from simgym.utils.spaces import Space, SpaceJson, shapes, space_from_json
 
@@ -35,6 +36,10 @@ class TrainedOn(Config):
     def spaces(self) -> tuple[Space, Space]:
         """Return the observation space and the action space."""
         return space_from_json(self.observation_space), space_from_json(self.action_space)
+
+    def migrated(self, env_id: str | None) -> Self:
+        """Return a copy whose `env_kwargs` have the settings that the task has gained since."""
+        return self.model_copy(update={"env_kwargs": former_settings(env_id) | self.env_kwargs})
 
     def runner(self, policy: Policy, env_id: str | None) -> Runner:
         """Put the `policy` that this describes into a runner."""
@@ -92,6 +97,7 @@ def require_settings(
     source: str | Path, trained: Trained, settings: Config, but: Collection[str] = ()
 ) -> None:
     """Refuse a task's `settings` where they contradict `env_kwargs`, except in the keys `but`."""
+    but = [*but, *former_settings(trained.env_id)]
     needed = {key: value for key, value in trained.env_kwargs.items() if key not in but}
     for key, value, given in unmet(needed, settings.model_dump(mode="json")):
         raise UserError(

@@ -117,7 +117,7 @@ class Checkpoint:
         # Its trainer is left out: nothing ever imports that from here.
         named = [about.experiment.model_dump(include={"env", "policy"}), about.env_kwargs]
         require_trusted(named, path / DESCRIPTION, trust)
-        return cls(path, about)
+        return cls(path, about.migrated(about.experiment.env.id))
 
     @property
     def observation_space(self) -> Space:

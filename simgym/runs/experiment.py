@@ -1,6 +1,6 @@
 """Experiments: an env, a policy and a trainer, from a YAML file and overrides."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -80,7 +80,10 @@ class Experiment(Config):
 
     def with_copies(self, run: Path, as_trained: bool = False) -> Self:
         """Return a copy in which the files that `run` keeps stand in for those that are gone."""
-        settings = with_copies(self.env.id, self.env.settings, run, as_trained)
+        return self.with_env(with_copies(self.env.id, self.env.settings, run, as_trained))
+
+    def with_env(self, settings: Mapping[str, Any]) -> Self:
+        """Return a copy with other values of some of the env's settings."""
         return self.model_copy(update={"env": self.env.model_copy(update=settings)})
 
     def resolved(self, typed: Collection[str] = ()) -> Self:

@@ -28,7 +28,7 @@ from simgym.output.progress import say
 from simgym.output.video import write_video
 from simgym.policies.fit import require_fit
 from simgym.policies.model import Model
-from simgym.registry import MODELS, TRAINERS, lookup, shipped_policies
+from simgym.registry import MODELS, TRAINERS, former_settings, lookup, shipped_policies
 from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import Experiment
 from simgym.runs.folder import RunFolder
@@ -66,7 +66,9 @@ def run_experiment(
         if resume := resume and folder.has_begun():
             stack.enter_context(lock())
             experiment = experiment.with_copies(folder.path, as_trained=True)
-            checkpoint = folder.resume_point(experiment)
+            if checkpoint := folder.resume_point(experiment):
+                former = former_settings(experiment.env.id)
+                experiment = experiment.with_env({k: checkpoint.env_kwargs[k] for k in former})
         else:
             folder.require_unused()
         training = stack.enter_context(prepare(experiment, folder, device, started, checkpoint))
