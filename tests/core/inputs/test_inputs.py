@@ -22,6 +22,7 @@ from simgym.inputs.hashes import record, require_unchanged
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.runs.inputs import experiment_inputs
+from simgym.runs.kept import with_copies
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.driving.recordings import argoverse, commonroad
 from tests.envs.humanoid.figures import figure
@@ -178,6 +179,13 @@ def test_a_runs_robot_stays_as_it_was_inferred(cli, monkeypatch):
         name = load_policy("run").env_kwargs["robot"]
     assert load_robot(name).kd.tolist() == kd.tolist() != load_robot("bot.xml").kd.tolist()
     assert "in its folder `robot`" in refused(cli, *train, "trainer.init_from=run")
+
+
+def test_a_robot_that_was_kept_in_format_1_opens():
+    kept = with_copies(HUMANOID, {"robot": "/gone/bot.xml"}, ROOT / "tests/data/kept-format-1")
+    robot = load_robot(kept["robot"])
+    assert (len(robot.joint_names), robot.max_torque.max()) == (23, 120)
+    assert robot.leg_length == pytest.approx(0.6)
 
 
 def test_a_robots_includes_and_meshes_count():

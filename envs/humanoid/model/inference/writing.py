@@ -40,7 +40,14 @@ def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
     pieces = []
     for key, value in entries.items():
         pieces += [f"\n# {_COMMENTS[key]}\n"] if key in _COMMENTS else []
-        # Alone, a plain value would be written in braces.
-        pieces.append(dump_yaml({key: value, "end": []}).removesuffix("end: []\n"))
+        if key == "default_pose" and value:
+            pieces += [f"{key}:\n", *(f"  {_entry(*one)}" for one in value.items())]
+        else:
+            pieces.append(_entry(key, value))
     write_text(out, "".join(pieces).lstrip(), overwrite)
     return [*inferred.notes, *inferred.guesses]
+
+
+def _entry(key: str, value: object) -> str:
+    """Write `key: value`. With no list beside it, a plain value would be put in braces."""
+    return dump_yaml({key: value, "_": []}).removesuffix("_: []\n")
