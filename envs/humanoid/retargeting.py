@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from simgym.errors import UserError, unknown
+from simgym.errors import UserError, unknown, warn
 from simgym.files import check_writable, numbered_paths, read_bytes
 from simgym.output.progress import console
 
@@ -46,7 +46,7 @@ def retarget_files(
         raise UserError("--start must be 0 or more seconds, and --end must come after it.")
     loader = _parse(options).loader(start, end)
     for warning in loader.scene.warnings if loader.scene else ():
-        console.print(f"Warning: {warning}")
+        warn(warning)
     sources, bystanders = find_sources(motions)
     announce_bystanders(bystanders)
     outputs = _Outputs(sources, out, draw, overwrite)

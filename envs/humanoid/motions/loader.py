@@ -25,6 +25,8 @@ from .retarget import make_clip
 
 T = TypeVar("T")
 
+_MOST_THREADS = 16
+"""Only one at a time runs the Python between the kernels, so more would only take memory."""
 _BYTES_AT_ONCE = 2**26
 """The size of the files that are in work together. Each takes several times its own in memory."""
 
@@ -95,7 +97,7 @@ def work_through(
 ) -> Generator[tuple[Source, T]]:
     """Yield each source with what `work` returns for it, in order and under a progress bar. Close
     the generator to drop the work that has not begun."""
-    threads = threads or available_threads()
+    threads = min(threads or available_threads(), _MOST_THREADS)
     with closing(map_ahead(work, sources, threads, _size, _BYTES_AT_ONCE)) as results:
         yield from zip(track(sources, description), results, strict=True)
 

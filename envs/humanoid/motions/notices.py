@@ -1,13 +1,12 @@
 """What an env says of the motions that it loads, in a few lines however many they are."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from simgym.batched.cases import leave_out
-from simgym.errors import SimgymWarning
+from simgym.errors import warn
 
 from .clip import Clip
 from .listing import Source
@@ -28,10 +27,10 @@ def announce_clips(clips: Sequence[Clip]) -> None:
     for found in kinds.values():
         if len(found) <= _FEW:
             for name, text in found:
-                _warn(f"{name}: {text}")
+                warn(f"{name}: {text}")
         else:
             name, text = found[0]
-            _warn(f"{len(found)} clips, such as {name}: {text} `simgym retarget` lists them all.")
+            warn(f"{len(found)} clips, such as {name}: {text} `simgym retarget` lists them all.")
 
 
 def announce_skipped(errors: Mapping[str, str | Path]) -> None:
@@ -43,10 +42,10 @@ def announce_skipped(errors: Mapping[str, str | Path]) -> None:
         name, reason = found.groups() if found else (file, message)
         leave_out(name, reason.rstrip("."), is_failure=True)
     for message in list(errors)[:_MOST_SKIPPED]:
-        _warn(f"Skipped {message}")
+        warn(f"Skipped {message}")
     if rest := list(errors.values())[_MOST_SKIPPED:]:
         names = ", ".join(Path(file).name for file in rest)
-        _warn(f"Skipped {len(rest)} more: {names:.2000}. `simgym retarget` gives the reasons.")
+        warn(f"Skipped {len(rest)} more: {names:.2000}. `simgym retarget` gives the reasons.")
 
 
 def announce_bystanders(bystanders: Sequence[Source]) -> None:
@@ -57,13 +56,9 @@ def announce_bystanders(bystanders: Sequence[Source]) -> None:
         leave_out(file, "it holds no motion")
     for folder, (first, *rest) in folders.items():
         which = f"{1 + len(rest)} files with no motion, such as {first}"
-        _warn(f"{folder}: left out {which if rest else f'{first}, which holds no motion'}.")
+        warn(f"{folder}: left out {which if rest else f'{first}, which holds no motion'}.")
 
 
 def as_sentence(text: str) -> str:
     """End a note or a warning with one full stop."""
     return f"{text.removesuffix('.')}."
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, SimgymWarning, stacklevel=1)
