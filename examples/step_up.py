@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from simgym.files import asset_path
 
-HEIGHT, EDGE = 0.15, 0.8
+HEIGHT, EDGE = 0.15, 0.54
 SCENE = f"""<mujoco model="step up">
   <worldbody>
     <geom name="box" type="box" size="0.6 0.8 {HEIGHT / 2}" pos="{EDGE + 0.6} 0 {HEIGHT / 2}"
@@ -22,10 +22,9 @@ SCENE = f"""<mujoco model="step up">
 </mujoco>
 """
 # Each step's ankle lands at this x and this height, after these seconds. The left foot begins.
-STEPS = [(0.18, 0, 0.5), (0.4, 0, 0.5), (0.61, 0, 0.5), (0.61, 0, 0.5)]
-STEPS += [(0.91, HEIGHT, 0.75), (0.93, HEIGHT, 0.75), (1.12, HEIGHT, 0.5), (1.12, HEIGHT, 0.5)]
-FPS, PELVIS, ANKLE = 50, 0.75, 0.035
-TIME = np.arange(6 * FPS + 1) / FPS
+STEPS = [(0.16, 0, 0.5), (0.34, 0, 0.5), (0.34, 0, 0.5), (0.68, HEIGHT, 0.8), (0.68, HEIGHT, 0.8)]
+FPS, PELVIS, ANKLE = 50, 0.735, 0.035
+TIME = np.arange(5 * FPS + 1) / FPS
 STANCE = {"hip_pitch": -0.3, "knee": 0.6, "ankle_pitch": -0.3, "elbow": 1.0}
 STANCE |= {"left_shoulder_roll": 0.25, "right_shoulder_roll": -0.25}
 
@@ -42,9 +41,9 @@ def plan():
     for step, (x, z, seconds) in enumerate(STEPS):
         foot, phase = feet[:, step % 2], ((TIME - start) / (0.8 * seconds)).clip(0, 1)
         climbs = z > foot[-1, 2]  # The foot then rises first, to clear the edge.
-        foot[:, 0] += (x - foot[-1, 0]) * ease((phase - 0.2) / 0.8 if climbs else phase)
+        foot[:, 0] += (x - foot[-1, 0]) * ease((phase - 0.25) / 0.75 if climbs else phase)
         foot[:, 2] += (z - foot[-1, 2]) * ease(phase / 0.6)
-        foot[:, 2] += (0.08 if climbs else 0.06) * np.sin(np.pi * phase) ** 2
+        foot[:, 2] += (0.09 if climbs else 0.06) * np.sin(np.pi * phase) ** 2
         load[(phase > 0) & (phase < 1), step % 2] = 0
         start += seconds
     # An inverted pendulum's path is that of its support, blurred by a two-sided exponential.

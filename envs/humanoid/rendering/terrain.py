@@ -8,7 +8,7 @@ from simgym.utils.arrays import Array
 
 from ..model.scene import field_points
 
-_NEAR, _FAR, _FINEST = 12, 8, 0.08
+_NEAR, _FAR, _FINEST = 8, 6, 0.1
 """To each side of the focus there are this many of the finest cells, which are at least these
 metres wide, and then that many ever wider ones."""
 
