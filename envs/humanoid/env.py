@@ -113,7 +113,7 @@ class HumanoidTrack(BatchedEnv):
             self.clips, self.reference = self._live.clips, self._live.reference
         else:
             self.clips, self._wholes = load_playlist(settings, robot, scene)
-            self.reference = build_reference(self.clips, arrays, ground)
+            self.reference = build_reference(self.clips, arrays, ground, settings.num_threads)
 
         self.model = self._build_model()
         self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
@@ -367,7 +367,7 @@ class HumanoidTrack(BatchedEnv):
                 content=clip.content,
                 shares_batch=True,
                 steps=len(clip.qpos) - 1,
-                part_of=self._wholes.get(clip.content, ""),
+                part_of=self._wholes[clip.content].content if clip.content in self._wholes else "",
             )
             for index, clip in enumerate(self.clips)
         ]

@@ -21,13 +21,14 @@ a clip's links and their mirror images."""
 
 def load_playlist(
     settings: HumanoidSettings, robot: Robot, scene: Scene | None
-) -> tuple[list[Clip], dict[str, str]]:
-    """Return the clips, and for the content of each window the content of its whole clip."""
+) -> tuple[list[Clip], dict[str, Clip]]:
+    """Return the clips, and for the content of each window its whole clip. Envs share a loaded
+    clip for as long as one of them holds it."""
     clips = load_clips(settings.motions, robot, settings.hints(), settings.num_threads)
-    wholes: dict[str, str] = {}
+    wholes: dict[str, Clip] = {}
     if seconds := settings.window_seconds:
         cut = [(window, clip) for clip in clips for window in windows(clip, seconds)]
-        clips, wholes = [window for window, _ in cut], {w.content: clip.content for w, clip in cut}
+        clips, wholes = [window for window, _ in cut], {w.content: clip for w, clip in cut}
     if settings.mirror:
         if scene and (odd := next((c for c in clips if not _mirrors(c, robot, scene)), None)):
             raise UserError(

@@ -9,19 +9,23 @@ import numpy as np
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, difference, dot, inverse, put, quat, rotate, scale, vec
 from simgym.utils.arrays import Array
+from simgym.utils.threads import share_out
 
 from ..model.ground import Ground, height_under
-from ..model.kinematics import pose_links
+from ..model.kinematics import Tree, pose_links
 from ..motions.clip import FPS, Clip
 from ..onboard.body import CONTACT_HEIGHT
 from .state import Reference, RobotArrays
 from .tracking import sole_point
 
 _FEATURES_BESIDE_JOINTS = 18
+_CLIPS_A_THREAD = 16
 _in_use: WeakValueDictionary[tuple[bytes, str], Array] = WeakValueDictionary()
 
 
-def build_reference(clips: list[Clip], robot: RobotArrays, ground: Ground) -> Reference:
+def build_reference(
+    clips: list[Clip], robot: RobotArrays, ground: Ground, threads: int | None
+) -> Reference:
     """Return the reference of `clips`. All envs that play them on this robot and this ground share
     its arrays, so none may write to them."""
     shape = (*robot.tree, robot.feet, robot.sole_points, robot.sole_radius, robot.default_pose)
@@ -30,22 +34,32 @@ def build_reference(clips: list[Clip], robot: RobotArrays, ground: Ground) -> Re
     found = [array for name in Reference._fields if (array := _in_use.get((key, name))) is not None]
     if len(found) == len(Reference._fields):
         return Reference(*found)
-    reference = lay_end_to_end([clip.qpos for clip in clips], robot, ground)
+    reference = lay_end_to_end([clip.qpos for clip in clips], robot, ground, threads)
     _in_use.update({(key, name): array for name, array in reference._asdict().items()})
     return reference
 
 
-def lay_end_to_end(motions: list[Array], robot: RobotArrays, ground: Ground) -> Reference:
+def lay_end_to_end(
+    motions: list[Array], robot: RobotArrays, ground: Ground, threads: int | None = 1
+) -> Reference:
     """Join the poses [frames, nq] of `motions` into a new reference."""
     lengths = np.array([len(motion) for motion in motions])
-    ends, qpos = lengths.cumsum(), np.concatenate(motions, dtype=np.float64)
-    qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
-    frames, joints = len(qpos), len(robot.default_pose)
-    qvel, ankles = np.empty((frames, 6 + joints)), np.empty((frames, 2, 3))
-    for first, end in zip(ends - lengths, ends, strict=True):
-        _differentiate(qpos[first:end], qvel[first:end])
+    ends, frames, joints = lengths.cumsum(), lengths.sum(), len(robot.default_pose)
+    qpos, qvel = np.empty((frames, 7 + joints)), np.empty((frames, 6 + joints))
+    ankles = np.empty((frames, 2, 3))
     features = np.empty((frames, joints + _FEATURES_BESIDE_JOINTS), np.float32)
-    _describe(robot, ground, qpos, qvel, ankles, features)
+    to_feet = Tree(*(part[: robot.feet.max() + 1] for part in robot.tree))
+
+    def fill(indices: Array) -> None:
+        legs = robot._replace(tree=to_feet, poses=robot.poses.copy())
+        for index in indices:
+            rows = slice(ends[index] - lengths[index], ends[index])
+            qpos[rows] = motions[index]
+            qpos[rows, 3:7] /= np.linalg.norm(qpos[rows, 3:7], axis=1, keepdims=True)
+            _differentiate(qpos[rows], qvel[rows])
+            _describe(legs, ground, qpos[rows], qvel[rows], ankles[rows], features[rows])
+
+    share_out(fill, np.arange(len(motions)), threads, _CLIPS_A_THREAD)
     by_clip = np.arange(len(motions)), ends - lengths, ends - 1
     return Reference(qpos, qvel, ankles, features, *(row.repeat(lengths) for row in by_clip))
 

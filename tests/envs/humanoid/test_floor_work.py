@@ -19,6 +19,7 @@ from simgym.envs.humanoid.sim.live import describe_body
 from tests.conftest import HUMANOID
 from tests.envs.humanoid.poses import carry, deepest_contact, turned
 
+pytestmark = pytest.mark.filterwarnings("ignore::simgym.SimgymWarning")
 KNEELING = {"hip_pitch": 0, "knee": 1.9, "ankle_pitch": 0.5}
 LYING = Rotation.from_euler("y", np.full((60, 1), -90), degrees=True)
 SWEEP = np.linspace(0, 360, 101)[:, None]
@@ -55,9 +56,6 @@ def rotated(qpos, degrees):
 def links_on_the_floor(model):
     pairs = zip(model.pair_geom1, model.pair_geom2, strict=True)
     return {model.body(model.geom_bodyid[max(pair)]).name for pair in pairs if min(pair) == 0}
-
-
-pytestmark = pytest.mark.filterwarnings("ignore::simgym.SimgymWarning")
 
 
 @given(st.integers(0, 2**31))

@@ -1,5 +1,6 @@
 import runpy
 import sys
+import warnings
 from pathlib import Path
 
 import gymnasium as gym
@@ -204,15 +205,14 @@ def test_the_example_steps_onto_its_box_and_needs_it(robot, monkeypatch):
     assert carry(env, qpos)[0]["is_success"]
 
     # To stay in front of the box is within the limits on travel and on the links' heights.
-    short = shifted(qpos, 0, np.linspace(0, -0.45, len(qpos)))
+    short = shifted(qpos, 0, np.linspace(0, -0.3, len(qpos)))
     short = shifted(short, 2, -robot.sole_heights(qpos).min(axis=1))
     assert carry(env, short)[0]["failure"] == "height"
 
     for settings, drop in (({"scene": "scene.xml"}, 0), ({}, 0.15)):
-        with np.testing.suppress_warnings() as quiet:
-            quiet.filter(SimgymWarning)
+        with warnings.catch_warnings(action="ignore"):
             env = make(motions="step_up.npz", start_noise=0, **settings)
-        env.reset(options={"frame": 285})
+        env.reset(options={"frame": 235})
         for _ in range(14):
             env.step(np.zeros((1, 29)))
         assert env.sole_pos[..., 2].min() == pytest.approx(0.155 - drop, abs=0.01)

@@ -12,6 +12,7 @@ import pytest
 from simgym.adapters.making import comparable_settings, evaluation_settings, resolve_settings
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
 from simgym.envs.humanoid.settings import HumanoidSettings
+from simgym.envs.humanoid.sim.reference import lay_end_to_end
 from simgym.files import asset_path
 from simgym.runs.experiment import load_experiment
 from simgym.runs.folder import RunFolder
@@ -39,6 +40,14 @@ def test_an_interval_counts_clips_and_not_their_windows(cli, motions, cases, siz
     cli("eval", "random", "--env", HUMANOID, *settings, "--episodes", cases, "--json", "e.json")
     score = json.loads(Path("e.json").read_text())
     assert (len(score["cases"]), score["sample_size"]) == (cases, size)
+
+
+def test_many_windows_are_laid_out_alike_on_several_threads():
+    env = gym.make_vec(HUMANOID, 1, window_seconds=0.1, num_threads=3)
+    alone = lay_end_to_end([clip.qpos for clip in env.clips], env.state.robot, env.state.ground)
+    assert len(env.clips) == 60
+    for shared, single in zip(env.reference, alone, strict=True):
+        np.testing.assert_array_equal(shared, single)
 
 
 @pytest.fixture
