@@ -126,19 +126,19 @@ class HumanoidSettings(EnvSettings):
     def _leave_lengths_to_the_robot(cls, given: Any) -> Any:
         """The default lengths are the G1's. For the user's robot they are stored as null, so that
         they can be told from metres that the user gave."""
-        if not isinstance(given, dict) or _is_builtin(given.get("robot", "g1")):
+        if not isinstance(given, dict) or not (nulls := _null_lengths(given)):
             return given
-        nulls = {s: {name: {key: None} for name in names} for s, (names, key) in _LENGTHS.items()}
         return merge(nulls, {k: v for k, v in given.items() if k not in nulls or v is not None})
 
     @classmethod
     def own_terminations(cls, values: Mapping[str, Any]) -> dict[str, Any] | None:
-        rules = cls._leave_lengths_to_the_robot({"robot": values.get("robot", "g1")})
-        return merge(super().own_terminations(values) or {}, rules.get("terminations", {}))
+        nulls = _null_lengths(values).get("terminations", {})
+        return merge(super().own_terminations(values) or {}, nulls)
 
     @classmethod
     def comparable(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        filled = copy.deepcopy(dict(values)) | {"csv_fps": values.get("csv_fps") or _FORMER_CSV_FPS}
+        filled = copy.deepcopy(dict(values))
+        filled["csv_fps"] = values.get("csv_fps") or _FORMER_CSV_FPS
         for section, (names, key) in _LENGTHS.items():
             terms, defaults = filled.get(section), cls.default_terms(section) or {}
             for name in names if isinstance(terms, dict) else ():
@@ -170,5 +170,8 @@ class HumanoidSettings(EnvSettings):
         return super().files_of(key)
 
 
-def _is_builtin(robot: object) -> bool:
-    return isinstance(robot, str) and robot in builtin_robots()
+def _null_lengths(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return null for each length that grows with the robot, unless that is a built-in one."""
+    if isinstance(robot := values.get("robot", "g1"), str) and robot in builtin_robots():
+        return {}
+    return {part: {name: {key: None} for name in names} for part, (names, key) in _LENGTHS.items()}

@@ -49,7 +49,7 @@ def add_shapes(spec: mujoco.MjSpec, robot: Robot, links: Array, in_scene: bool) 
     the solids of a scene."""
     model, soles = robot.model, {pair.geomname2 for pair in _floor_pairs(spec)}
     bits, link_of = model.geom_contype | model.geom_conaffinity, links_of_bodies(model)
-    for geom in np.flatnonzero(bits & (_EVERY_BIT if in_scene else _FLOOR_BIT)):
+    for geom in np.flatnonzero(bits & (_EVERY_BIT if in_scene else _FLOOR_BIT)).tolist():
         link = link_of[body := model.geom_bodyid[geom]]
         if link < 0 or not links[link] or model.geom(geom).name in soles:
             continue

@@ -24,7 +24,7 @@ def with_height_fields(
     given = [shapes.kind, shapes.size, shapes.position, shapes.rotation, shapes.rgba]
     planes = np.zeros((model.ngeom, 1, 4)) if shapes.planes is None else np.asarray(shapes.planes)
     parts = [[*given, planes]]
-    for geom in fields:
+    for geom in fields.tolist():
         rotation, centre = data.geom_xmat[geom].reshape(3, 3), data.geom_xpos[geom]
         base = -model.hfield_size[model.geom_dataid[geom], 3]
         size, middle, top = _columns(field_points(model, geom), base, (focus - centre) @ rotation)
