@@ -76,7 +76,7 @@ def stop(body: Body, history: Array) -> Array:
     poses[:, 7:] = poses[:, 7:].clip(body.lower, body.upper)
     if not stands:
         poses[:, 2] = np.maximum(poses[:, 2], last[2])  # or a fall would coast into the floor
-        return poses[1:]
+        return np.asarray(poses[1:])
     return fade(body, poses, 1 - ease(steps[1:] / STOP_FRAMES), last, body.stance)
 
 
