@@ -144,7 +144,7 @@ def _pairs_apart(hull: Hull, robot: Robot) -> Array:
     even in the default pose."""
     limb = np.zeros(len(robot.link_names), int)
     starts = [robot.tree.path(robot.pelvis, foot)[0] for foot in robot.feet]
-    starts += [robot.tree.path(robot.torso, hand)[0] for hand in robot.hands]
+    starts += [link for hand in robot.hands for link in robot.tree.path(robot.torso, hand)[:1]]
     for link, parent in enumerate(robot.tree.parent[1:], 1):
         limb[link] = link if link in starts else limb[parent]
     placed, links = np.empty((len(hull.capsules), 9)), hull.capsule_link

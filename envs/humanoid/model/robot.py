@@ -74,6 +74,8 @@ class Robot:
         self.pelvis = int(np.intersect1d(left, right).max(initial=0))
         """The link that both legs hang from. It is the root, unless a waist lies between them."""
         self.hands = self.links(self.map.segments[-1].body)
+        self.has_arms = bool((self.hands != self.torso).any())
+        """Whether its arms have joints. If not, the torso stands for each part of them."""
         self.arm_segments = [
             (self.links(part.body), self._directions(part)) for part in self.map.segments
         ]
@@ -168,7 +170,7 @@ class Robot:
             raise self._error(
                 f"each `foot` must end a leg of its own, from {self.link_names[0]!r}. Use {{side}}."
             )
-        for side, arm in enumerate(arms):
+        for side, arm in enumerate(arms if self.has_arms else ()):
             chain, links = [0, *arm], [links[side] for links, _ in self.arm_segments]
             places = [chain.index(link) if link in chain else -1 for link in (self.torso, *links)]
             if not 0 <= places[0] < places[1] <= places[2] or arm[-1] in arms[1 - side]:

@@ -85,7 +85,8 @@ class RobotMap(Config):
     forearm: Segment | None = None
     """The segment from the elbow to the wrist."""
     hand: Segment | None = None
-    """The segment after the wrist. With no wrist, it is the forearm."""
+    """The segment after the wrist. With no wrist, it is the forearm. With fixed arms, all three
+    segments are the torso."""
     heel: OneOrMore[str] = ()
     """The spheres that a heel stands on. By default they are found from the foot's shapes."""
     toe: OneOrMore[str] = ()

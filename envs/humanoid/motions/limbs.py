@@ -26,7 +26,8 @@ def fit_limbs(targets: Targets, robot: Robot, passes: int = 3) -> Array:
     floor."""
     qpos = _fit_trunk(targets, robot)
     _fit_legs(qpos, targets, robot, passes)
-    _fit_arms(qpos, targets, robot)
+    if robot.has_arms:
+        _fit_arms(qpos, targets, robot)
     return qpos
 
 

@@ -16,7 +16,7 @@ from .targets import Ground, unit
 
 TOUCHING, CLEAR = 0.05, 0.11
 """At the G1's size, a part this near the ground in metres is on it, and one this far is left be."""
-_LIMB_PARTS, _BY_SHAPE = 6, [0, 1, 7]
+_LIMB_PARTS, _ARM_PARTS, _BY_SHAPE = 6, [0, 1, 4, 5], [0, 1, 7]
 """The hands and the chest reach as low as their links do. The other parts are spheres."""
 _FLESH = np.array([0, 0, 0.01, 0.01, 0.01, 0.01, 0.05, 0.05])
 """How far each of the human's parts reaches below its joint, in metres at the G1's size. A robot's
@@ -51,6 +51,7 @@ def find_pins(qpos: Array, robot: Robot, body: Array | None, ground: Ground) -> 
     if body is not None:
         clearance = body[..., 2] - ground(body)
         near = 1 - smoothstep(clearance / robot.size, TOUCHING, CLEAR)
+        near[:, _ARM_PARTS] *= robot.has_arms
         # Feet that trail behind knees or a back bear no weight, and may give way.
         tilted = smoothstep(np.ptp(heights, axis=2) / robot.size, 0.04, 0.1)
         planted *= 1 - 0.7 * tilted * near[:, 2:].max(axis=1, keepdims=True)
@@ -96,7 +97,7 @@ def _pinned_points(robot: Robot) -> tuple[Array, Array]:
         leg = robot.tree.path(robot.pelvis, foot)
         off_middle = np.linalg.norm(places[leg] - (places[leg[0]] + places[foot]) / 2, axis=1)
         knees.append(leg[(off_middle - np.abs(robot.tree.mount[leg, 4]) * robot.size).argmin()])
-    shoulders = places[[robot.tree.path(robot.torso, hand)[0] for hand in robot.hands]]
+    shoulders = places[[[*robot.tree.path(robot.torso, hand), hand][0] for hand in robot.hands]]
     trunk = [
         robot.hip_points.mean(0) - places[robot.pelvis],
         shoulders.mean(0) - places[robot.torso],

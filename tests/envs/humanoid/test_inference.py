@@ -2,6 +2,7 @@ import re
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
+import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from simgym.envs.humanoid.model.robot import load_robot, robot_files
 from simgym.envs.humanoid.motions.clip import FPS
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.sim.control import LEAD_FRAMES
-from tests.conftest import DATA, needs_data
+from tests.conftest import DATA, HUMANOID, needs_data
 from tests.envs.humanoid.figures import BOX, FOOT, FOREARM, KNEE, figure, urdf, words
 from tests.envs.humanoid.test_robot import posed, random_pose
 
@@ -201,16 +202,35 @@ def quadruped():
     return f'<mujoco><worldbody><body><geom size=".1"/>{"".join(legs)}</body></worldbody></mujoco>'
 
 
+def two_arms_on_a_stand():
+    model = ET.fromstring(figure(legs_only=True))
+    root, frame = model.find("worldbody/body"), ET.Element("frame", quat="0 1 0 0")
+    frame.extend(root.findall("body"))
+    root[:] = [child for child in root if child.tag != "body"] + [frame]
+    return ET.tostring(model, "unicode")
+
+
+@pytest.mark.parametrize("waist", ["above", None])
+def test_a_robot_whose_arms_are_fixed_follows_a_human_with_its_legs(walk, walk_bvh, waist):
+    robot = load(figure(waist=waist, legs_only=True))
+    assert (len(robot.joint_names), robot.has_arms) == (14 + bool(waist), False)
+    Path("walk.bvh").write_text(walk_bvh)
+    env = gym.make_vec(HUMANOID, 1, robot="bot.xml", motions="walk.bvh", variations=1)
+    qpos = env.clips[0].qpos
+    assert qpos[-1, 0] == pytest.approx(robot.size * walk.qpos[-1, 0], rel=0.05)
+    assert np.abs(robot.sole_heights(qpos).min(axis=1)).max() < 0.005
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (figure(legs_only=True), "no humanoid: it has one pair of limbs"),
+        (two_arms_on_a_stand(), "no humanoid: it has one pair of limbs"),
         (quadruped(), "no humanoid: it has four limbs"),
         (f"<mujoco><worldbody>{part('a', inside=part('b'))}</worldbody></mujoco>", "no pair"),
         (re.sub('<geom [^>]*type="box"[^>]*>', "", figure()), "feet have no shape"),
         (figure()[:900], "MuJoCo cannot load it"),
     ],
-    ids=["legs", "quadruped", "arm", "no feet", "cut short"],
+    ids=["two arms", "quadruped", "arm", "no feet", "cut short"],
 )
 def test_what_is_no_humanoid_is_refused(text, message):
     with pytest.raises(UserError, match=f"^bot.xml: .*{message}"):

@@ -24,7 +24,7 @@ def neighbours(figure: Figure) -> Pairs:
     """Find the pairs of bodies that their joints' ranges keep apart, and whose convex hulls would
     lock those joints: within a limb or the trunk, and around a hip or a shoulder."""
     limb, inner = np.zeros(figure.model.njnt, int), np.zeros(figure.model.njnt, bool)
-    for number, links in enumerate((*figure.legs, *figure.arms), 1):
+    for number, links in enumerate(filter(len, (*figure.legs, *figure.arms)), 1):
         for link in range(links[0], len(limb)):
             if link == links[0] or limb[figure.tree.parent[link]] == number:
                 limb[link] = number

@@ -29,21 +29,31 @@ class Figure:
         self.joint_names = [model.joint(joint).name for joint in range(1, model.njnt)]
         limits = np.where(model.jnt_limited[:, None], model.jnt_range, [-np.pi, np.pi])
         self.lower, self.upper = limits.T
-        self.legs, self.arms = self._limbs(feet), self._limbs(hands)
-        """[side, joints]"""
+        self.legs, self.arms = (
+            self._limbs(feet),
+            self._limbs(hands) if hands else np.empty((2, 0), int),
+        )
+        """[side, joints]. With no `hands`, the arms have no joints."""
         anchors, axes = self.zero.xanchor[self.legs[0]], self.zero.xaxis[self.legs[0]]
         self.knee = int(np.clip(middle_joint(anchors, axes, anchors[-1]), 1, len(anchors) - 2))
         self.hip = int(abs(axes[: self.knee, 1]).argmax())
         """Places in a leg: of its knee, and of the joint before it that swings it forward most."""
-        anchors, axes = self.zero.xanchor[self.arms[0]], self.zero.xaxis[self.arms[0]]
-        self.elbow = max(1, middle_joint(anchors, axes, self._tip(self.arms[0]), first=True))
         hip, knee, ankle = self.zero.xanchor[self.legs[0, [self.hip, self.knee, -1]]][:, ::2]
         thigh, shin = knee - hip, ankle - knee
         self.leg_length = float(np.linalg.norm(thigh) + np.linalg.norm(shin))
         self.bend = float(np.arctan2(thigh[0], -thigh[1]) - np.arctan2(shin[0], -shin[1]))
         """The radians by which the knees are bent at zero."""
-        self.directions = np.array([self._arm_directions(arm) for arm in self.arms])
-        """[side, 2, 3]: along the upper arm and the forearm."""
+        self.elbow, self.directions = 1, np.tile([0.0, 0, -1], (2, 2, 1))
+        """The elbow's place in an arm, and [side, 2, 3] along the upper arm and the forearm."""
+        masses = np.bincount(self.link_of[1:], model.body_mass[1:])
+        masses[self.legs] = 0
+        self.torso = int(masses.argmax())
+        """The link that the arms hang from, or with none the heaviest."""
+        if hands:
+            anchors, axes = self.zero.xanchor[self.arms[0]], self.zero.xaxis[self.arms[0]]
+            self.elbow = max(1, middle_joint(anchors, axes, self._tip(self.arms[0]), first=True))
+            self.directions = np.array([self._arm_directions(arm) for arm in self.arms])
+            self.torso = int(self.tree.parent[self.arms[0, 0]])
 
     def bodies(self, links: Array) -> list[str]:
         """Return the names of the bodies that the joints of `links` turn."""
@@ -61,7 +71,8 @@ class Figure:
         angles = np.zeros(len(self.lower)).clip(self.lower, self.upper)
         for side, outward in enumerate((splay, -splay)):
             self._bend_leg(angles, self.legs[side])
-            self._hang_arm(angles, side, outward)
+            if self.arms.size:
+                self._hang_arm(angles, side, outward)
         return np.asarray(angles.round(2).clip(self.lower, self.upper)[1:] + 0.0)
 
     def _limbs(self, ends: Sequence[str]) -> Array:

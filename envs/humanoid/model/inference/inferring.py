@@ -76,7 +76,7 @@ def _infer(source: Source, given: RobotMap, draft: Draft) -> Inferred:
     kept = choose_joints(source, limbs, given)
     rebuilt = Rebuilt(source, limbs, kept)
     model = compile_spec(parse_model(draft.path, rebuilt.text()), draft.path)
-    ends = (source.model.jnt_bodyid[pair[:, -1]] for pair in (limbs.legs, limbs.arms))
+    ends = (source.model.jnt_bodyid[pair[:, -1:].ravel()] for pair in (limbs.legs, limbs.arms))
     figure = Figure(model, *([rebuilt.name_of(body) for body in pair] for pair in ends))
     names = figure.joint_names
 
@@ -128,7 +128,8 @@ def _roles(figure: Figure, rebuilt: Rebuilt, given: RobotMap) -> dict[str, Any]:
     source, arms = rebuilt.source, figure.arms
 
     def segment(own: Segment | None, place: int, directions: Array) -> dict[str, Any]:
-        names = given.both(own.body) if own else figure.bodies(arms[:, place])
+        links = arms[:, place] if arms.size else np.full(2, figure.torso)
+        names = given.both(own.body) if own else figure.bodies(links)
         bodies = [source.body(name) for name in names]
         if own:
             axes = np.broadcast_to(own.axis, (2, 3))
@@ -136,7 +137,7 @@ def _roles(figure: Figure, rebuilt: Rebuilt, given: RobotMap) -> dict[str, Any]:
         local = (directions[:, None] @ rebuilt.axes[rebuilt.owner[bodies]])[:, 0]
         return {"body": [rebuilt.name_of(body) for body in bodies], "axis": _listed(local, 3)}
 
-    torso = given.torso or figure.bodies(figure.tree.parent[arms[:1, 0]])[0]
+    torso = given.torso or figure.bodies(np.array([figure.torso]))[0]
     hips = given.both(given.hip) if given.hip else figure.bodies(figure.legs[:, figure.hip])
     return {
         "torso": rebuilt.name_of(source.body(torso)),
@@ -158,10 +159,10 @@ def _notes(
 ) -> Iterator[str]:
     names, legs, arms = figure.joint_names, figure.legs, figure.arms
     if not (given.foot and given.hand):
+        elbow = f", with the elbow at {names[arms[0, figure.elbow] - 1]}" if arms.size else ""
         yield (
             f"Found {len(names)} joints: {legs.shape[1]} in each leg, with the left knee at "
-            f"{names[legs[0, figure.knee] - 1]}, and {arms.shape[1]} in each arm, with the elbow "
-            f"at {names[arms[0, figure.elbow] - 1]}."
+            f"{names[legs[0, figure.knee] - 1]}, and {arms.shape[1]} in each arm{elbow}."
         )
     if not given.forward and entries["forward"] + entries["up"] != [1, 0, 0, 0, 0, 1]:
         yield f"Turned the root's frame, where forward was {entries['forward']}."

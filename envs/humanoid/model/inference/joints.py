@@ -18,8 +18,8 @@ def choose_joints(source: Source, limbs: Limbs, given: RobotMap) -> Array:
     """Return the mask [links] of the joints that stay: those of the limbs and the waist, and any
     driven hinges off the trunk, such as a neck's. The map's `weld` names all others instead."""
     model, below, names = source.model, source.below, source.joint_names
-    starts = np.append(limbs.legs[:, 0], limbs.arms[:, 0])
-    ends = np.append(limbs.legs[:, -1], limbs.arms[:, -1])
+    starts = np.append(limbs.legs[:, 0], limbs.arms[:, :1])
+    ends = np.append(limbs.legs[:, -1], limbs.arms[:, -1:])
     top = source.link_of[limbs.root]
     kept = source.is_hinge & ~below[:, top]
     if given.weld is not None:
@@ -34,7 +34,7 @@ def choose_joints(source: Source, limbs: Limbs, given: RobotMap) -> Array:
         kept &= ~model.jnt_limited.astype(bool) | (np.ptp(model.jnt_range, axis=1) > _LOCKED)
     for pair, least in ((limbs.legs, 3), (limbs.arms, 2)):
         left, right = kept[pair].sum(axis=1)
-        if left != right or left < least:
+        if left != right or (pair.size and left < least):
             raise UserError(
                 f"the limbs from {names[pair[0, 0]]!r} and {names[pair[1, 0]]!r} have {left} and "
                 f"{right} hinges that can turn. They need as many each, and at least {least}."

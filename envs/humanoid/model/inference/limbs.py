@@ -33,7 +33,7 @@ class Limbs:
     legs: Array
     """[side, joints]"""
     arms: Array
-    """[side, joints]"""
+    """[side, joints], with no joints if the arms are fixed or absent."""
 
 
 def find_limbs(source: Source, given: RobotMap) -> Limbs:
@@ -41,22 +41,24 @@ def find_limbs(source: Source, given: RobotMap) -> Limbs:
     `source.zero` upright."""
     twins = _twins(source)[:2]
     feet = [_chains_to(source, given, given.foot)] if given.foot else twins
-    hands = [_chains_to(source, given, given.hand.body)] if given.hand else twins
-    found = (pair for pair in product(feet, hands) if _stands(source, *pair))
+    hands = [*twins, np.empty((2, 0), int)]
+    if given.hand and len(set(given.both(given.hand.body))) == 2:
+        hands = [_chains_to(source, given, given.hand.body)]
+    found = ((legs, arms) for arms, legs in product(hands, feet) if _stands(source, legs, arms))
     legs, arms = next(found, (None, None))
     if legs is None or arms is None:
         raise UserError(
             f"this is no humanoid: it has {_summary(len(twins))}, and the task needs two legs "
-            "with two arms above them. If its arms are fixed, take the maker's file in which they "
-            "have joints. If they have, name its `foot` and its `hand` in a map."
+            "under a trunk. If it has those, name its `foot` and its `hand` in a map."
         )
-    root = _root_body(source, source.fork(np.append(legs[:, 0], arms[:, 0])))
+    root = _root_body(source, source.fork(np.append(legs[:, 0], arms[:, :1])))
     frame = _upright(source, root, legs, arms, given)
     _turn(source, root, frame)
     legs = legs if given.foot else legs[:, : _foot(source, legs) + 1]
     if not given.forward and _faces_backwards(source, legs, frame):
         _turn(source, root, frame := frame * [-1, -1, 1])
-    arms = arms if given.hand else arms[:, : min(_hand(source, arm) for arm in arms) + 1]
+    if arms.size and not given.hand:
+        arms = arms[:, : min(_hand(source, arm) for arm in arms) + 1]
     sideways = source.zero.xanchor[:, 1]
     legs, arms = (pair[np.argsort(-sideways[pair].sum(axis=1))] for pair in (legs, arms))
     return Limbs(root, frame, legs, arms)
@@ -75,7 +77,9 @@ def middle_joint(anchors: Array, axes: Array, end: Array, first: bool = False) -
 
 
 def _summary(pairs: int) -> str:
-    return ("no pair of limbs", "one pair of limbs", "four limbs, but not those")[pairs]
+    return ("no pair of limbs", "one pair of limbs, but not those", "four limbs, but not those")[
+        pairs
+    ]
 
 
 def _twins(source: Source) -> list[Array]:
@@ -127,13 +131,23 @@ def _chains_to(source: Source, given: RobotMap, names: Sided) -> Array:
 
 
 def _stands(source: Source, legs: Array, arms: Array) -> bool:
-    """Tell whether the legs point away from the shoulders, as those of no quadruped do."""
-    if legs.shape[1] < 3 or source.below[np.ix_(legs[:, 0], arms[:, 0])].any():
+    """Tell whether the legs point away from the chest, as those of no quadruped do."""
+    if legs.shape[1] < 3 or source.below[np.ix_(legs[:, 0], arms[:, :1].ravel())].any():
         return False
-    hips, shoulders = (source.zero.xanchor[pair[:, 0]].mean(axis=0) for pair in (legs, arms))
+    hips = source.zero.xanchor[legs[:, 0]].mean(axis=0)
     feet = np.mean([source.centre(link) for link in legs[:, -1]], axis=0)
-    spine, leg = shoulders - hips, hips - feet
+    spine, leg = _chest(source, legs, arms) - hips, hips - feet
+    if not arms.size and leg[2] < 0.7 * np.linalg.norm(leg):
+        return False  # two arms on a stand also point away from it, but not down
     return bool(spine @ leg > 0.7 * np.linalg.norm(spine) * np.linalg.norm(leg))
+
+
+def _chest(source: Source, legs: Array, arms: Array) -> Array:
+    """Return the middle [3] of the shoulders, or with no arms the centre of the trunk's mass."""
+    if arms.size:
+        return np.asarray(source.zero.xanchor[arms[:, 0]].mean(axis=0))
+    trunk = np.flatnonzero(~source.below[legs[:, 0]].any(axis=0)[source.link_of[1:]]) + 1
+    return np.asarray(np.average(source.zero.xipos[trunk], 0, source.model.body_mass[trunk]))
 
 
 def _root_body(source: Source, link: int) -> int:
@@ -146,7 +160,7 @@ def _upright(source: Source, root: int, legs: Array, arms: Array, given: RobotMa
     """Choose among the root's own axes, or else the world's, those nearest to up and sideways."""
     own = source.zero.xmat[root].reshape(3, 3)
     anchors = source.zero.xanchor @ own
-    rise = anchors[arms[:, 0]].mean(axis=0) - anchors[legs[:, -1]].mean(axis=0)
+    rise = _chest(source, legs, arms) @ own - anchors[legs[:, -1]].mean(axis=0)
     across = anchors[legs[0]].mean(axis=0) - anchors[legs[1]].mean(axis=0)
     measured = np.array([one / (np.linalg.norm(one) + 1e-9) for one in (across, rise)])
     placed = Rotation.from_quat(source.model.body_quat[1], scalar_first=True).as_matrix() @ own

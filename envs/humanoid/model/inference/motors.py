@@ -82,8 +82,8 @@ def _round(value: float, digits: int = 3) -> float:
 
 def _parts(figure: Figure) -> list[Part]:
     parts = dict.fromkeys(range(1, figure.model.njnt), _SMALL)
-    for limb in (figure.legs[0], figure.arms[0]):
-        parts |= dict.fromkeys(figure.tree.path(0, figure.tree.parent[limb[0]]), _WAIST)
+    for end in (figure.tree.parent[figure.legs[0, 0]], figure.torso):
+        parts |= dict.fromkeys(figure.tree.path(0, end), _WAIST)
     parts |= dict.fromkeys(figure.arms[:, : figure.elbow + 1].flat, _ARM)
     for leg in figure.legs:
         # The knee and the hip's roll hold up the whole body. An oblique axis has a share in that.
