@@ -8,6 +8,7 @@ import pickle
 import shutil
 import sys
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -79,16 +80,22 @@ def _isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_trace_a_model(shared_folder):
-    """Many tests export a shipped policy, and to trace it takes seconds. The workers share that."""
+def _one_trace_a_model(pytestconfig):
+    """Many tests export a model, and to trace it takes up to a minute. The workers share that, and
+    so do later runs while the model, its code, the tracer and the libraries stay the same."""
     from simgym.export import writer
     from simgym.files import atomic
+    from simgym.utils.sources import hash_sources
+
+    libraries = [version(name) for name in ("torch", "onnx", "onnxscript", "onnx-ir")]
 
     def once(trace, model):
-        about = f"{type(model)} {model.settings!r} {model.observation_space} {model.action_space}"
+        modules = sorted({trace.__module__, *(type(part).__module__ for part in model.modules())})
+        about = [*libraries, *map(hash_sources, modules), type(model), model.settings]
+        about += [model.observation_space, model.action_space, model.label_spec]
         weights = (value.numpy().tobytes() for value in model.state_dict().values())
-        path = shared_folder / hashlib.sha256(b"".join([about.encode(), *weights])).hexdigest()
-        if not path.exists():
+        key = hashlib.sha256(b"".join([repr(about).encode(), *weights])).hexdigest()
+        if not (path := pytestconfig.cache.mkdir("traces") / key).exists():
             with atomic(path) as temporary:
                 temporary.write_bytes(pickle.dumps(trace(model)))
         return pickle.loads(path.read_bytes())

@@ -68,7 +68,7 @@ class Hull(NamedTuple):
         spheres, capsules = [], []
         for link, anchor in enumerate(zero.xanchor):
             found = [np.empty((0, 4))]
-            for geom in np.flatnonzero(solid & (link_of == link)):
+            for geom in np.flatnonzero(solid & (link_of == link)).tolist():
                 place, axes = zero.geom_xpos[geom] - anchor, zero.geom_xmat[geom].reshape(3, 3).T
                 centres, radius = _surface(model, geom)
                 found.append(np.column_stack([place + centres @ axes, [radius] * len(centres)]))
@@ -78,7 +78,7 @@ class Hull(NamedTuple):
                     if width > _THINNEST * robot.size
                 ]
             for side in np.flatnonzero(robot.feet == link):
-                found += [[*point, robot.sole_radius] for point in robot.sole_points[side]]
+                found.append(np.insert(robot.sole_points[side], 3, robot.sole_radius, axis=1))
             spheres.append(_outermost(np.vstack(found)))
         table, starts = np.reshape(capsules, (-1, 9)), np.cumsum([0, *map(len, spheres)])
         links, none = table[:, 0].astype(np.int64), np.empty((0, 2), np.int64)

@@ -146,7 +146,7 @@ def _chest(source: Source, legs: Array, arms: Array) -> Array:
     """Return the middle [3] of the shoulders, or with no arms the centre of the trunk's mass."""
     if arms.size:
         return np.asarray(source.zero.xanchor[arms[:, 0]].mean(axis=0))
-    trunk = np.flatnonzero(~source.below[legs[:, 0]].any(axis=0)[source.link_of[1:]]) + 1
+    trunk = np.flatnonzero(~source.below[np.ix_(legs[:, 0], source.link_of[1:])].any(axis=0)) + 1
     return np.asarray(np.average(source.zero.xipos[trunk], 0, source.model.body_mass[trunk]))
 
 

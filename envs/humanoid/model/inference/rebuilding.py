@@ -50,7 +50,7 @@ class Rebuilt:
         self.pose = pose = mujoco.MjData(model)
         """The source, upright, with the kept joints at zero and the others where they rest."""
         pose.qpos[:7], pose.qpos[model.jnt_qposadr[kept]] = source.zero.qpos[:7], 0
-        for joint in np.flatnonzero(~kept & model.jnt_limited.astype(bool)):
+        for joint in np.flatnonzero(~kept & model.jnt_limited.astype(bool)).tolist():
             if model.jnt_type[joint] != int(mujoco.mjtJoint.mjJNT_BALL):
                 at = model.jnt_qposadr[joint]
                 pose.qpos[at] = pose.qpos[at].clip(*model.jnt_range[joint])
