@@ -15,10 +15,10 @@ from .motions.archives import Arrays
 from .motions.bvh import MAX_BYTES
 from .motions.clip import Clip, save_clip
 from .motions.listing import Source, find_sources, tell_apart
-from .motions.loader import work_through
 from .motions.notices import announce_bystanders, as_sentence
-from .motions.quality import Quality, measure
+from .motions.quality import measure
 from .motions.quality_table import table_row, update_table
+from .motions.workers import load_each
 from .rendering.comparison import KINDS, Comparison
 from .settings import HumanoidSettings
 
@@ -52,16 +52,12 @@ def retarget_files(
     outputs = _Outputs(sources, out, draw, overwrite)
     comparison = Comparison(loader.robot, loader.hints, loader.scene) if draw else None
 
-    def work(source: Source) -> list[tuple[Clip, Quality] | UserError]:
-        return [
-            (one, measure(one.qpos, loader.robot, loader.scene)) if isinstance(one, Clip) else one
-            for one in loader.load(source)
-        ]
-
-    def write(source: Source, clip: Clip, quality: Quality) -> None:
+    def write(source: Source, clip: Clip) -> None:
         path = outputs.claim(source, clip)
         save_clip(clip, loader.robot, path, overwrite)
-        rows.append(table_row(path, source.place, clip, quality))
+        rows.append(
+            table_row(path, source.place, clip, measure(clip.qpos, loader.robot, loader.scene))
+        )
         print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
         for label, texts in (("Note", clip.notes), ("Warning", clip.warnings)):
             for text in texts:
@@ -72,12 +68,12 @@ def retarget_files(
 
     rows, failures = list[list[str]](), 0
     try:
-        with closing(work_through(outputs.sources, work, None, "Retargeting")) as results:
+        with closing(load_each(outputs.sources, loader, None, "Retargeting")) as results:
             for source, result in ((source, one) for source, found in results for one in found):
                 try:
                     if isinstance(result, UserError):
                         raise result
-                    write(source, *result)
+                    write(source, result)
                 except UserError as error:
                     console.print(f"Error: {error}")
                     failures += 1

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing import get_context
 from typing import Any
 
@@ -85,7 +85,7 @@ def growth(env_id: str, usual: Mapping[str, Any], large: Mapping[str, Any]) -> M
 
 def cost_alone(env_id: str, settings: Mapping[str, Any], cache: str) -> tuple[float, float]:
     """Make, reset and step an env in a new process, with the cache folder `cache`. Return the
-    seconds, and the most memory in MB beyond that of a process that has run one plain env."""
+    seconds, and the most MB, with its children's, beyond those after running one plain env."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_cost, env_id, settings, cache).result()
 
@@ -99,11 +99,15 @@ def _cost(env_id: str, settings: Mapping[str, Any], cache: str) -> tuple[float, 
 
     def watch() -> None:
         while not done.wait(0.005):
-            sizes.append(process.memory_info().rss)
+            with suppress(psutil.Error):
+                if len(sizes) % 50 == 0:  # listing the children takes processor time
+                    children[:] = process.children()
+                alive = (one for one in (process, *children) if one.is_running())
+                sizes.append(sum(one.memory_info().rss for one in alive))
 
     os.environ["SIMGYM_CACHE"] = cache
     run()
-    process, done = psutil.Process(), threading.Event()
+    process, children, done = psutil.Process(), list[psutil.Process](), threading.Event()
     sizes, start = [process.memory_info().rss], time.perf_counter()
     threading.Thread(target=watch, daemon=True).start()
     run(**settings)

@@ -16,8 +16,9 @@ from .env import ENV_ID
 def library(threads: int, clips: int = 440) -> Metrics:
     """Time making an env from a folder of synthetic 30 fps BVH files, in a new process each time.
 
-    The first load on all threads is compared with one on one thread, with a second load, and with
-    the first load of a tenth of the files. Memory is the peak beyond an env with one clip.
+    The first load on all cores is compared with one on one core, with a second load, and with
+    the first load of a tenth of the files. Memory is the peak beyond an env with one clip,
+    with the workers.
     """
     robot = load_robot()
     texts = [synthetic_bvh(generate(name, robot), robot, 30) for name in GENERATORS]
@@ -33,7 +34,7 @@ def library(threads: int, clips: int = 440) -> Metrics:
             "warm_up": (whole / "tenth" / "0.bvh", 1, "warm"),  # so that no other compiles kernels
             "first": (whole, threads, "shared"),
             "second": (whole, threads, "shared"),
-            "one_thread": (whole, 1, "alone"),
+            "one_core": (whole, 1, "alone"),
             "tenth": (tenth, threads, "tenth"),
         }
         costs = {}
@@ -43,7 +44,7 @@ def library(threads: int, clips: int = 440) -> Metrics:
     del costs["warm_up"]
     seconds = {name: cost[0] for name, cost in costs.items()}
     return {
-        "first_load_times_one_thread": seconds["one_thread"] / seconds["first"],
+        "first_load_times_one_core": seconds["one_core"] / seconds["first"],
         "second_load_times_first": seconds["first"] / seconds["second"],
         "seconds_over_a_tenth": seconds["first"] / seconds["tenth"],
         "clips": clips,

@@ -12,8 +12,9 @@ from ..model.robot import Robot
 from .clip import Clip
 from .hints import Hints
 from .listing import Source, find_sources, tell_apart
-from .loader import Loader, work_through
+from .loader import Loader
 from .notices import announce_bystanders, announce_clips, announce_skipped
+from .workers import load_each
 
 _NO_HINTS = Hints()
 _MOST_REASONS = 10
@@ -25,7 +26,7 @@ def load_clips(
     hints: Hints = _NO_HINTS,
     threads: int | None = None,
 ) -> list[Clip]:
-    """Load the clips of `motions` on `threads` threads, by default one for each core.
+    """Load the clips of `motions` on at most `threads` cores, by default all.
 
     A bad file in a folder is skipped, unless the folder has no other. That, and the clips' notes
     and warnings, are each a `SimgymWarning`.
@@ -63,7 +64,7 @@ def _load_all(
     random.Random().shuffle(order)
     order.sort(key=lambda source: source.folder is not None)  # a named file's error comes early
     loaded = {}
-    with closing(work_through(order, loader.load, threads, "Loading motions")) as results:
+    with closing(load_each(order, loader, threads, "Loading motions")) as results:
         for source, found in results:
             loaded[source] = found
             if source.folder is None:

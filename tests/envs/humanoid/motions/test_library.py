@@ -1,22 +1,25 @@
-"""Loading many files: threads, the cache, bad files, and what is said of them."""
+"""Loading many files: workers, the cache, bad files, and what is said of them."""
 
 import json
 import os
 import shutil
-import threading
+import time
 import warnings
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from simgym import SimgymWarning, UserError
 from simgym.adapters.making import hash_env
 from simgym.envs.humanoid.model.robot import load_robot
-from simgym.envs.humanoid.motions import loader
+from simgym.envs.humanoid.motions import loader, workers
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
 from simgym.envs.humanoid.motions.hints import Hints
+from simgym.envs.humanoid.motions.listing import find_sources
 from simgym.envs.humanoid.motions.notices import announce_clips
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.files import asset_path
@@ -29,15 +32,24 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 
 @pytest.fixture
 def reads(monkeypatch):
-    """The threads on which files were read, and so not taken from the cache."""
-    threads, read = [], loader.read_motions
+    """The files that this process has read, and so not taken from the cache."""
+    paths, read = [], loader.read_motions
+    monkeypatch.setattr(loader, "read_motions", lambda *a: paths.append(a[1]) or read(*a))
+    return paths
 
-    def noting(*arguments):
-        threads.append(threading.current_thread())
-        return read(*arguments)
 
-    monkeypatch.setattr(loader, "read_motions", noting)
-    return threads
+@pytest.fixture
+def takes(robot, walk, monkeypatch):
+    """Five files, for which workers start after the first."""
+    for number in range(5):
+        write_bvh(f"takes/{number}.bvh", robot, walk.qpos[100 + 10 * number :][:20])
+    monkeypatch.setattr(workers, "_TRIAL_SECONDS", 0)
+    monkeypatch.setattr(workers, "_WORTHWHILE_SECONDS", 0)
+    return find_sources(["takes"])[0]
+
+
+def children():
+    return [one for one in psutil.Process().children() if workers.__name__ in one.cmdline()]
 
 
 def load(*arguments):
@@ -48,16 +60,38 @@ def load(*arguments):
     return plain, [str(one.message) for one in said]
 
 
-def test_results_do_not_depend_on_the_threads(robot, walk, reads, monkeypatch):
-    for number in range(4):
-        write_bvh(f"takes/{number}.bvh", robot, walk.qpos[100 + 10 * number :][:25])
-    monkeypatch.setenv("SIMGYM_THREADS", "1")
-    alone = load(["takes"], robot)
-    assert set(reads) == {threading.current_thread()}
+@pytest.mark.slow
+def test_workers_give_the_same_clips(robot, takes, reads, monkeypatch):
+    with closing(workers.load_each(takes, loader.Loader(robot, Hints(up="y")), 2, "")) as results:
+        first = [next(results), next(results)]
+        (worker,) = children()
+        while worker.status() != psutil.STATUS_ZOMBIE if psutil.POSIX else worker.is_running():
+            time.sleep(0.02)
+        together = [(clip.name, clip.content) for _, (clip,) in [*first, *results]]
+    assert reads == [take.place for take in takes[:2]]
+    del first
     shutil.rmtree("cache")
-    assert load(["takes"], robot, Hints(), 3) == alone
-    assert [name for name, *_ in alone[0]] == list("0123")
-    assert not any(thread.is_alive() for thread in reads[4:])
+    monkeypatch.setenv("SIMGYM_THREADS", "1")
+    monkeypatch.delattr(workers, "_start_workers")
+    assert [clip[:2] for clip in load(["takes"], robot, Hints(up="y"))[0]] == together
+    assert len(reads) == 7
+
+
+def test_workers_are_few_and_end_with_the_load(robot, takes):
+    def begun(**hints):
+        results = workers.load_each(takes, loader.Loader(robot, Hints(**hints)), 64, "")
+        next(results), next(results)
+        return results
+
+    results = begun()
+    with closing(begun(up="y")):
+        started = children()
+    assert len(started) == 2
+    with pytest.raises(KeyboardInterrupt):
+        results.throw(KeyboardInterrupt)
+    assert not any(one.is_running() for one in started)
+    with closing(begun()):  # these two are in the cache now
+        assert not children()
 
 
 def test_the_cache_holds_several_clips_with_all_that_is_said_of_them(robot, walk, reads):
