@@ -54,10 +54,9 @@ def retarget_files(
 
     def write(source: Source, clip: Clip) -> None:
         path = outputs.claim(source, clip)
+        quality = measure(clip.qpos, loader.robot, loader.scene)
         save_clip(clip, loader.robot, path, overwrite)
-        rows.append(
-            table_row(path, source.place, clip, measure(clip.qpos, loader.robot, loader.scene))
-        )
+        rows.append(table_row(path, source.place, clip, quality))
         print(f"{path}: {len(clip.qpos)} frames, {clip.seconds:.2f} s")
         for label, texts in (("Note", clip.notes), ("Warning", clip.warnings)):
             for text in texts:

@@ -1,7 +1,6 @@
 """Motion of the SMPL family of bodies, on a built-in skeleton or the user's body model."""
 
 import re
-import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -53,8 +52,6 @@ HIPS, KNEES, ANKLES, TOES, SHOULDERS, ELBOWS, WRISTS = (
     for part in ("Hip", "Knee", "Ankle", "Foot", "Shoulder", "Elbow", "Wrist")
 )
 _SIZES = np.linspace(0.75, 1.25, 51)
-_READING = threading.Lock()
-"""A model takes hundreds of MB to read, and several threads may want the same one."""
 
 
 @dataclass(frozen=True)
@@ -111,8 +108,7 @@ def body_offsets(model: Path, betas: Array, kind: str = "smplx", gender: str = "
             "with `pip install 'simgym[smplx]'`, or do without the body model."
         ) from None
     path = find_model(model, kind, gender)
-    with _READING:
-        arrays = _read_model(path, path.stat().st_mtime_ns)
+    arrays = _read_model(path, path.stat().st_mtime_ns)
     template, shapes, regressor = map(torch.from_numpy, arrays)
     if (found := KINDS.get(3 * len(regressor), "an unknown body")) != kind:
         raise UserError(f"{path}: this is a model of {found}, but the motion is of {kind}.")
