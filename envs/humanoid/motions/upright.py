@@ -144,7 +144,7 @@ def _measure(sample: Sample, up: Array) -> dict[str, float]:
         "standing": min(1, 4 * stands.mean()),
         "inverted": np.mean(rise < -0.7),
         "sideways": np.mean(np.abs(unit(points[:, 0] - points[:, 3]) @ up) > 0.7),
-        "at_zero": abs(floor) < 0.15,
+        "at_zero": abs(floor) < 0.15 and np.abs(up).max() == 1,
     }
 
 
