@@ -7,19 +7,23 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import onnx
 import pyarrow.parquet as pq
 import pytest
 
 from simgym import load_policy
 from simgym.config import leaves
 from simgym.datasets import Dataset, collect
+from simgym.envs.humanoid.motions.clip import Clip
 from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.files import read_yaml
 from simgym.robustness.html import render
 from simgym.runs.checkpoint import WEIGHTS, Checkpoint
 from simgym.runs.experiment import load_experiment
 from simgym.sweeps.ledger import Ledger
 from simgym.utils.serialise import load_tensors
+from tests.conftest import HUMANOID
 from tests.helpers import assert_same, files_in
 from tests.released import DATA, actions_of, recorded_actions, unpack
 from tests.toys import REACH
@@ -52,6 +56,26 @@ def test_an_exported_policy_acts_as_its_checkpoint():
     obs, _ = gym.make(REACH).reset(seed=0)
     old, exported = (load_policy(DATA / name) for name in ("run-format-1", "export-format-1.onnx"))
     np.testing.assert_allclose(exported.act(obs), old.act(obs), atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_tracker_keeps_the_untwisted_wrists_that_it_learned(cli, robot, walk):
+    twisted = walk.qpos[:40].copy()
+    twisted[:, roll := 7 + robot.joint_names.index("left_wrist_roll_joint")] = 1
+    Path("twist.bvh").write_text(synthetic_bvh(Clip("", twisted), robot))
+    run = unpack("ppo-humanoid")
+    assert cli("export", run, "--out", "new.onnx")[0] == 0
+    exported = onnx.load("new.onnx")
+    for entry in exported.metadata_props:
+        entry.value = entry.value.replace('"wrists": false, ', "")
+    assert "wrists" not in str(exported.metadata_props)
+    onnx.save(exported, "old.onnx")
+    for source, angle in ((run, 0), ("old.onnx", 0), ("humanoid", 1)):
+        env = gym.make_vec(HUMANOID, 1, motions="twist.bvh", **load_policy(source).env_kwargs)
+        np.testing.assert_allclose(env.clips[0].qpos[:, roll], angle, atol=0.3)
+    more = f"trainer.max_steps={Checkpoint.find(run).description.steps + 8}"
+    assert cli("train", run / "config.yaml", "--resume", more)[0] == 0
+    assert read_yaml(run / "config.yaml")["env"]["wrists"] is False
 
 
 def optimiser_steps(state):

@@ -21,6 +21,8 @@ from simgym.datasets import Dataset
 from simgym.envs.driving.env import Drive
 from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
+from simgym.envs.humanoid.motions.hints import Hints
+from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
 from simgym.envs.humanoid.onboard.joints import JointMap
@@ -166,7 +168,7 @@ def skeleton_map():
     parts |= {"shoulder": "Arm", "elbow": "ForeArm", "wrist": "Hand"}
     names = {f"{s}_{part}": s.title() + parts[part] for s in ("left", "right") for part in parts}
     path = written("map.yaml", yaml.safe_dump(names))
-    return path, lambda: load_clips([capture], load_robot(), path)[0].qpos
+    return path, lambda: load_clips([capture], load_robot(), Hints(read_skeleton_map(path)))[0].qpos
 
 
 @sample

@@ -59,7 +59,7 @@ def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
     ]
 
     policy = load_policy(run)
-    assert policy.env_kwargs.keys() == {"robot", "future_frames", "action_scale"}
+    assert policy.env_kwargs.keys() == {"robot", "future_frames", "action_scale", "wrists"}
     env = gym.make(HUMANOID, **policy.env_kwargs)
     assert policy.act(env.reset(seed=0)[0]) in env.action_space
     code, output = cli("eval", run, "env.future_frames=[1, 2, 3, 4]")
@@ -109,7 +109,7 @@ def test_a_bvh_file_becomes_a_whole_run_with_no_display_or_gl(cli, walk_bvh):
         (f"eval random --env {HUMANOID} --json .", "is a folder"),
         (f"play random --env {HUMANOID} --video clip.avi", ".mp4 or .gif"),
         (f"play random --env {HUMANOID} --viewer", "needs a display"),
-        ("retarget . --out out", "holds no .bvh"),
+        ("retarget . --out out", "holds no file of motion"),
         ("bench humanoid-steping", "Did you mean 'humanoid-stepping'"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageColor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from simgym.envs.humanoid.motions import sources
+from simgym.envs.humanoid.motions.loader import Loader
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked
 from simgym.robustness.charts import colour, draw_report
@@ -216,8 +216,8 @@ def test_a_point_says_how_many_episodes_were_struck(sweep):
 
 @pytest.mark.slow
 def test_the_preset_is_reported_and_clips_are_loaded_once(cli, sweep, monkeypatch):
-    loads, load = [], sources._load
-    monkeypatch.setattr(sources, "_load", lambda *a: loads.append(a) or load(*a))
+    loads, load = [], Loader._make
+    monkeypatch.setattr(Loader, "_make", lambda *a: loads.append(a) or load(*a))
     clip = DATA / "motion-format-1.npz"
     common = ["random", "--env", HUMANOID, f"env.motions={clip}", "--episodes", 2]
     policy, printed = sweep(*common, "--only", "realistic")

@@ -258,5 +258,5 @@ def test_a_folder_may_hold_other_files(cli, robot, qpos):
 
 def test_retarget_never_replaces_its_source(cli, robot, qpos):
     np.savez("take.npz", **mimic(robot, qpos, SDK))
-    assert "its own clip" in cli("retarget", "take.npz", "--out", ".", "--overwrite")[1]
+    assert "would be replaced" in cli("retarget", "take.npz", "--out", ".", "--overwrite")[1]
     assert "joint_pos" in np.load("take.npz")
