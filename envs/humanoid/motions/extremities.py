@@ -41,6 +41,7 @@ def foot_axes(
     position, shin = leg[:, 2], unit(leg[:, 1] - leg[:, 2])
     hinge = transform(ankle.mT, np.cross(leg[:, 1] - leg[:, 0], -shin)).mean(axis=0)
     may_stand = (shin[:, 2] > 0.7) & (position[:, 2] < floor + 0.15)
+    may_stand &= leg[:, 0, 2] > position[:, 2] + 0.4  # not a drawn-up leg of a body that lies
     if may_stand.mean() > 0.02:
         toe_position = position + 0.18 * transform(ankle, unit(toe))
         both = smooth(np.stack([position, toe_position], axis=1), SMOOTHING_SECONDS, 1 / frame_time)
