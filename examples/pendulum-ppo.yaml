@@ -9,6 +9,7 @@ trainer:
   num_envs: 64
   rollout_steps: 32
   epochs: 6
+  minibatches: 2
   target_kl: 0.02
   final_kl_share: 0.05
   schedule_steps: 150_000
@@ -16,6 +17,6 @@ trainer:
   gae_lambda: 0.9
   critic_hidden: [64, 64]
   critic_learning_rate: 3e-3
-  max_steps: 200_000
+  max_steps: 150_000
   eval_steps: 50_000
   eval_episodes: 100

@@ -6,7 +6,8 @@ policy:
 trainer:
   name: sb3
   algorithm: sac
-  options: {learning_rate: 5e-3, gamma: 0.98, tau: 0.02, train_freq: 3}
+  num_envs: 5
+  options: {learning_rate: 8e-3, gamma: 0.98, tau: 0.03}
   max_steps: 8_000
   eval_steps: 2_000
   eval_episodes: 100
