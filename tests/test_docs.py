@@ -15,7 +15,7 @@ from scripts.settings_page import UNDESCRIBED, rows_of
 from scripts.write_manual import generated_pages
 from simgym import load_policy
 from simgym.config import Config
-from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
+from simgym.envs.humanoid.motions.skeletons.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from simgym.envs.humanoid.onboard.joints import JointMap
 from simgym.registry import DISTURBANCES

@@ -15,7 +15,7 @@ from simgym import load_policy
 from simgym.config import leaves
 from simgym.datasets import Dataset, collect
 from simgym.envs.humanoid.motions.clip import Clip
-from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.library.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.files import read_yaml
 from simgym.robustness.html import render

@@ -10,7 +10,7 @@ from .model.kinematics import link_positions
 from .model.robot import Robot
 from .model.scene import Scene
 from .motions.clip import FPS, Clip
-from .motions.sources import load_clips
+from .motions.library.sources import load_clips
 from .motions.variations import vary_clips
 from .settings import HumanoidSettings
 

@@ -14,11 +14,11 @@ from simgym.output.progress import console
 from .motions.archives import Arrays
 from .motions.bvh import MAX_BYTES
 from .motions.clip import Clip, save_clip
-from .motions.listing import Source, find_sources, tell_apart
-from .motions.notices import announce_bystanders, as_sentence
-from .motions.quality import measure
-from .motions.quality_table import table_row, update_table
-from .motions.workers import load_each
+from .motions.library.listing import Source, find_sources, tell_apart
+from .motions.library.notices import announce_bystanders, as_sentence
+from .motions.library.quality import measure
+from .motions.library.quality_table import table_row, update_table
+from .motions.library.workers import load_each
 from .rendering.comparison import KINDS, Comparison
 from .settings import HumanoidSettings
 

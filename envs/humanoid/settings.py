@@ -21,10 +21,10 @@ from .model.scene import scene_files
 from .motions.formats import SUFFIXES
 from .motions.generated import GENERATORS
 from .motions.hints import Axis, Hints
-from .motions.listing import ALL_BUILTIN
-from .motions.loader import Loader
-from .motions.skeleton import read_skeleton_map
-from .motions.sources import usable_files
+from .motions.library.listing import ALL_BUILTIN
+from .motions.library.loader import Loader
+from .motions.library.sources import usable_files
+from .motions.skeletons.skeleton import read_skeleton_map
 from .rewards import SIZED_REWARDS, HumanoidRewards
 from .terminations import SIZED_RULES, HumanoidTerminations
 

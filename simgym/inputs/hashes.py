@@ -1,7 +1,6 @@
 """The files that settings name, known by their content and not by their place."""
 
 import hashlib
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from simgym.config import Config
-from simgym.errors import SimgymWarning, UserError
+from simgym.errors import UserError, warn
 from simgym.files import Made
 
 Hashes = dict[str, str]
@@ -113,7 +112,7 @@ def require_same(
             if any(name != digest for name, digest in now.items()):
                 gone = ", ".join(old.entries)
                 message = f"{owner} holds no hash of {gone}, so {key} is taken to be the same."
-                warnings.warn(message, SimgymWarning, stacklevel=1)
+                warn(message)
                 return
     if change := _change(recorded, now):
         given = ", ".join(new.entries) or "none"

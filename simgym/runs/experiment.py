@@ -101,7 +101,7 @@ class Experiment(Config):
         return self.parse({"seed": self.seed, **sections})
 
     def comparable(self) -> Self:
-        """Return a copy that differs from another only where their settings mean other things."""
+        """Return a copy that equals another if their settings mean the same."""
         env = EnvSection(id=self.env.id, **comparable_settings(self.env.id, self.env.settings))
         return self.model_copy(update={"env": env})
 

@@ -22,8 +22,8 @@ from simgym.envs.driving.env import Drive
 from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.hints import Hints
-from simgym.envs.humanoid.motions.skeleton import read_skeleton_map
-from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.library.sources import load_clips
+from simgym.envs.humanoid.motions.skeletons.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
 from simgym.envs.humanoid.onboard.joints import JointMap
 from simgym.errors import UserError

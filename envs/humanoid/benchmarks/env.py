@@ -29,7 +29,7 @@ from ..model.robot import Fidelity, load_robot
 from ..motions.bvh import parse_bvh
 from ..motions.generated import GENERATORS, generate
 from ..motions.hints import Hints
-from ..motions.retarget import make_clip
+from ..motions.retargeting.retarget import make_clip
 from ..motions.synthetic import synthetic_bvh
 
 ENV_ID = "simgym/HumanoidTrack-v0"

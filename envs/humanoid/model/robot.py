@@ -228,8 +228,8 @@ def load_robot(name: str | Path = "g1") -> Robot:
     if (given := read_map(path := find_map(str(name)))).is_whole:
         return Robot(path, given)
     inferred = infer(path, given)
-    for guess in inferred.guesses:
-        warn(f"{path}: {guess}")
+    for message in inferred.warnings:
+        warn(f"{path}: {message}")
     return _announced(path, inferred)
 
 

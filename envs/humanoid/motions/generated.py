@@ -15,7 +15,7 @@ from simgym.utils.arrays import Array
 
 from ..model.robot import Robot
 from .clip import FPS, Clip
-from .retarget import solve_pose
+from .retargeting.retarget import solve_pose
 from .signals import smooth, smoothstep
 from .targets import Targets, transform, unit
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from .skeleton import SkeletonMap
+from .skeletons.skeleton import SkeletonMap
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 

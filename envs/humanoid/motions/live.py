@@ -12,13 +12,13 @@ from ..model.robot import Robot, load_robot
 from ..onboard.rotations import from_vector, matrix
 from . import smpl
 from .clip import FPS
-from .footing import STANCE_SPEED, SWING_CLEARANCE, TILTED, find_give, overreach
-from .human import splay
-from .limbs import fit_limbs
-from .settling import apply_changes, find_changes
+from .retargeting.footing import STANCE_SPEED, SWING_CLEARANCE, TILTED, find_give, overreach
+from .retargeting.human import splay
+from .retargeting.limbs import fit_limbs
+from .retargeting.settling import apply_changes, find_changes
+from .retargeting.touching import body_points, find_pins
 from .signals import smoothstep
 from .targets import Targets, flat_ground, frame_from, transform, unit
-from .touching import body_points, find_pins
 
 _FROM_Y_UP = np.eye(3)[[2, 0, 1]]
 """Takes SMPL's left, up and forward to forward, left and up."""

@@ -23,8 +23,8 @@ from ..motions.bvh import Bvh
 from ..motions.clip import FPS, Clip
 from ..motions.formats import max_bytes, read_motions
 from ..motions.hints import Hints
-from ..motions.listing import Source
-from ..motions.retarget import human_figure
+from ..motions.library.listing import Source
+from ..motions.retargeting.retarget import human_figure
 from ..motions.signals import smooth
 from .terrain import with_height_fields
 

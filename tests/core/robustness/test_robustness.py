@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageColor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from simgym.envs.humanoid.motions.loader import Loader
+from simgym.envs.humanoid.motions.library.loader import Loader
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import locked
 from simgym.robustness.charts import colour, draw_report

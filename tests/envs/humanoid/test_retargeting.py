@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from simgym.envs.humanoid import retargeting
-from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.library.sources import load_clips
 from tests.envs.humanoid.motions.libraries import BOX, write_bvh, write_phc, write_table
 from tests.envs.humanoid.poses import shifted
 from tests.helpers import files_in

@@ -39,7 +39,7 @@ class Inferred:
     """All of its map but `model`."""
     notes: tuple[str, ...]
     """Sentences on what was found, and on what is not as in the maker's file."""
-    guesses: tuple[str, ...]
+    warnings: tuple[str, ...]
     """Sentences on what the user should check."""
 
     def whole_map(self) -> RobotMap:
@@ -102,7 +102,7 @@ def _infer(source: Source, given: RobotMap, draft: Draft) -> Inferred:
         "no_contact": apart,
     } | given.given("mode_machine", "sides", "heel", "toe", "fast_pairs", "leg_length")
     notes = _notes(figure, rebuilt.origin, given, entries, changed)
-    return Inferred(rebuilt.text(), entries, tuple(notes), tuple(_guesses(figure, changed, draft)))
+    return Inferred(rebuilt.text(), entries, tuple(notes), tuple(_warnings(figure, changed, draft)))
 
 
 def _clear_stance(figure: Figure, neighbours: Pairs) -> tuple[Array, Pairs]:
@@ -178,11 +178,11 @@ def _notes(
         yield f"Took {DEFAULT_SPEED:g} rad/s as the speed limit of {_some(changed['speed'])}."
 
 
-def _guesses(figure: Figure, changed: dict[str, list[str]], draft: Draft) -> Iterator[str]:
+def _warnings(figure: Figure, changed: dict[str, list[str]], draft: Draft) -> Iterator[str]:
     if changed["torque"]:
         yield (
             f"The model has no likely torque limit for {_some(changed['torque'])}, so those are "
-            "guessed from its weight. Give them in a map, which `simgym robot-map` writes."
+            "estimated from its weight. Give them in a map, which `simgym robot-map` writes."
         )
     foot = figure.points(figure.legs[0, -1])
     if np.ptp(foot[foot[:, 2] < foot[:, 2].min() + soles.FLAT, 0]) < 0.3 * np.ptp(foot[:, 0]):

@@ -17,7 +17,7 @@ _LISTED = re.compile(r"[-+.\deE]+(,\s+[-+.\deE]+)+")
 
 
 def tidy_text(path: Path) -> tuple[str | None, Figures]:
-    """Return a model as one text, or `None` where MuJoCo's own parser is to judge the file."""
+    """Return a model as one text, or `None` where MuJoCo's own parser is to check the file."""
     try:
         root = _parse(path)
         figures = _tidy_urdf(root) if root.tag == "robot" else _tidy_mjcf(root, path)

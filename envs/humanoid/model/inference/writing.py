@@ -45,7 +45,7 @@ def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
         else:
             pieces.append(_entry(key, value))
     write_text(out, "".join(pieces).lstrip(), overwrite)
-    return [*inferred.notes, *inferred.guesses]
+    return [*inferred.notes, *inferred.warnings]
 
 
 def _entry(key: str, value: object) -> str:

@@ -170,6 +170,6 @@ def _gap_notes(arrays: Arrays) -> Notes:
     if frames.dtype.kind not in "iu" or not (gaps := np.flatnonzero(np.diff(frames) > 1)).size:
         return ()
     return (
-        f"The person was out of sight {len(gaps)} times, first after {gaps[0] + 1} frames, and the "
+        f"The person was out of view {len(gaps)} times, first after {gaps[0] + 1} frames, and the "
         "motion skips those parts. --start and --end choose a stretch between them.",
     )

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simgym.envs.humanoid.motions.bvh import Bvh, Joint
-from simgym.envs.humanoid.motions.skeleton import ROLES
+from simgym.envs.humanoid.motions.skeletons.skeleton import ROLES
 
 # In centimetres, in a T-pose. x is left, y up and z forward.
 PERSON = {

@@ -15,7 +15,7 @@ from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.formats import is_bystander
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.hints import Hints
-from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.library.sources import load_clips
 from tests.conftest import ROOT
 from tests.envs.humanoid.motions.writers import Command, joblib, npy, npz, read
 

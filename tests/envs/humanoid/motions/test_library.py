@@ -16,12 +16,12 @@ import pytest
 from simgym import SimgymWarning, UserError
 from simgym.adapters.making import hash_env
 from simgym.envs.humanoid.model.robot import load_robot
-from simgym.envs.humanoid.motions import loader, workers
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
 from simgym.envs.humanoid.motions.hints import Hints
-from simgym.envs.humanoid.motions.listing import find_sources
-from simgym.envs.humanoid.motions.notices import announce_clips
-from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.library import loader, workers
+from simgym.envs.humanoid.motions.library.listing import find_sources
+from simgym.envs.humanoid.motions.library.notices import announce_clips
+from simgym.envs.humanoid.motions.library.sources import load_clips
 from simgym.files import asset_path
 from tests.conftest import HUMANOID
 from tests.envs.humanoid.motions.libraries import BOX, write_bvh, write_phc, write_table

@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 
 from simgym.envs.humanoid.model.hull import Hull
 from simgym.envs.humanoid.model.scene import read_scene
-from simgym.envs.humanoid.motions.feasibility import find_problems
-from simgym.envs.humanoid.motions.quality import measure
+from simgym.envs.humanoid.motions.library.feasibility import find_problems
+from simgym.envs.humanoid.motions.library.quality import measure
 from tests.envs.humanoid.motions.libraries import BOX
 from tests.envs.humanoid.poses import shifted
 

@@ -10,10 +10,10 @@ from simgym import UserError
 from simgym.envs.humanoid.model.kinematics import local_poses
 from simgym.envs.humanoid.motions.bvh import parse_bvh
 from simgym.envs.humanoid.motions.clip import Clip
-from simgym.envs.humanoid.motions.feasibility import find_problems
 from simgym.envs.humanoid.motions.generated import GENERATORS, generate
 from simgym.envs.humanoid.motions.hints import Hints
-from simgym.envs.humanoid.motions.retarget import make_clip
+from simgym.envs.humanoid.motions.library.feasibility import find_problems
+from simgym.envs.humanoid.motions.retargeting.retarget import make_clip
 from simgym.envs.humanoid.motions.signals import envelope, limit_rate
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from tests.conftest import DATA, needs_data

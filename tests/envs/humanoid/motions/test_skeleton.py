@@ -8,9 +8,14 @@ import pytest
 from simgym import UserError
 from simgym.envs.humanoid.motions.bvh import MAX_JOINTS, parse_bvh
 from simgym.envs.humanoid.motions.hints import Hints
-from simgym.envs.humanoid.motions.skeleton import ROLES, SkeletonMap, find_roles, read_skeleton_map
+from simgym.envs.humanoid.motions.library.sources import load_clips
+from simgym.envs.humanoid.motions.skeletons.skeleton import (
+    ROLES,
+    SkeletonMap,
+    find_roles,
+    read_skeleton_map,
+)
 from simgym.envs.humanoid.motions.smpl import NAMES, Smpl
-from simgym.envs.humanoid.motions.sources import load_clips
 from tests.conftest import DATA, needs_data
 
 from .rigs import BARE, DOG, PERSON, RIGS, TRUNK, build, fingers, renamed, strand

@@ -8,8 +8,8 @@ from simgym import UserError, load_policy
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.envs.humanoid.motions import smpl
 from simgym.envs.humanoid.motions.hints import Hints
+from simgym.envs.humanoid.motions.library.sources import load_clips
 from simgym.envs.humanoid.motions.live import LiveRetargeter
-from simgym.envs.humanoid.motions.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from tests.envs.humanoid.motions.writers import npz, read
 

@@ -6,7 +6,7 @@ import pytest
 
 from simgym import UserError
 from simgym.envs.humanoid.motions.clip import save_clip
-from simgym.envs.humanoid.motions.sources import load_clips
+from simgym.envs.humanoid.motions.library.sources import load_clips
 from tests.helpers import files_in
 
 

@@ -15,7 +15,7 @@ from simgym.envs.humanoid.motions.conforming import Poses
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.hints import Hints
 from simgym.envs.humanoid.motions.live import LiveRetargeter
-from simgym.envs.humanoid.motions.retarget import human_figure, make_clip
+from simgym.envs.humanoid.motions.retargeting.retarget import human_figure, make_clip
 from simgym.envs.humanoid.motions.smpl import Smpl
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
 from tests.conftest import DATA, needs_data

@@ -8,12 +8,12 @@ from scipy.spatial.transform import Rotation
 
 from simgym.utils.arrays import Array
 
-from ..model.kinematics import ORIGIN, local_poses, rotate_vectors
-from ..model.robot import Robot
-from .conforming import continuous
+from ...model.kinematics import ORIGIN, local_poses, rotate_vectors
+from ...model.robot import Robot
+from ..conforming import continuous
+from ..targets import Targets, across, transform
 from .footing import sole_points
 from .ik import Goal, solve_chain
-from .targets import Targets, across, transform
 
 _ARM_WEIGHTS = (1.0, 1.0, 0.15)
 """Upper arm, forearm and hand. Captured hands are noisy, and must not steer the arm."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from simgym.errors import UserError, unknown
 from simgym.inputs.hashes import files_in
 
-from .formats import SUFFIXES, is_bystander
-from .generated import GENERATORS
+from ..formats import SUFFIXES, is_bystander
+from ..generated import GENERATORS
 from .quality_table import is_quality_table
 
 ALL_BUILTIN = "builtin"

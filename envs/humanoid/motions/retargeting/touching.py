@@ -6,13 +6,13 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from ..model.hull import Hull
-from ..model.kinematics import ORIGIN, link_positions, local_poses, to_world
-from ..model.robot import Robot
+from ...model.hull import Hull
+from ...model.kinematics import ORIGIN, link_positions, local_poses, to_world
+from ...model.robot import Robot
+from ..signals import smooth, smoothstep, speed
+from ..targets import Ground, unit
 from .footing import STANCE_SPEED, stop_sliding
 from .settling import Pins
-from .signals import smooth, smoothstep, speed
-from .targets import Ground, unit
 
 TOUCHING, CLEAR = 0.05, 0.11
 """At the G1's size, a part this near the ground in metres is on it, and one this far is left be."""

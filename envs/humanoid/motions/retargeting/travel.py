@@ -5,11 +5,11 @@ from scipy import ndimage
 
 from simgym.utils.arrays import Array
 
-from ..model.robot import Robot
-from .clip import FPS
+from ...model.robot import Robot
+from ..clip import FPS
+from ..signals import fill_gaps
+from ..targets import Targets
 from .footing import sole_points
-from .signals import fill_gaps
-from .targets import Targets
 
 _LEAST_SPEED = 0.15
 """In m/s at the G1's size. Feet that slide more slowly are merely badly captured."""

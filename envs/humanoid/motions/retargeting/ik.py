@@ -8,8 +8,8 @@ from simgym.jit import kernel
 from simgym.jit.spatial import add, cross, dot, put, quat, rotate, scale, sub, vec
 from simgym.utils.arrays import Array
 
-from ..model.kinematics import child_pose, put_pose
-from ..model.robot import Robot
+from ...model.kinematics import child_pose, put_pose
+from ...model.robot import Robot
 
 _ITERATIONS = 30
 _DAMPING = 1e-4

@@ -7,9 +7,9 @@ import numpy as np
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
-from .bvh import Bvh
+from ..bvh import Bvh
+from ..targets import unit
 from .chains import ARM, LEG, Figure, Proportion, norm
-from .targets import unit
 
 _ARM_OVER_LEG = Proportion(0.6, 0.16)
 _TRUNK_OVER_LEG = Proportion(0.57, 0.19)

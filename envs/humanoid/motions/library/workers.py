@@ -22,12 +22,12 @@ from simgym.files import cache_folder, locked
 from simgym.output.progress import track
 from simgym.utils.threads import available_threads
 
-from ..model.robot import load_robot
-from .clip import Clip
+from ...model.robot import load_robot
+from ..clip import Clip
 from .listing import Source
 from .loader import Loader
 
-_TRIAL_SECONDS, _WORTHWHILE_SECONDS = 1.0, 3.0
+_PROBE_SECONDS, _WORTHWHILE_SECONDS = 1.0, 3.0
 """Workers start once this much has been retargeted, if that much seems to be left."""
 _USUAL_WORKERS, _BYTES_A_WORKER = 2, 2**27
 """A process takes a quarter of a GB, so there are more only for a library that outweighs them."""
@@ -42,7 +42,7 @@ def load_each(
     with ExitStack() as stack:
         for done, source in enumerate(track(sources, description)):
             spent, left = loader.seconds_spent, len(sources) - done - 1
-            if spare and spent > _TRIAL_SECONDS and spent * left > _WORTHWHILE_SECONDS * done:
+            if spare and spent > _PROBE_SECONDS and spent * left > _WORTHWHILE_SECONDS * done:
                 # Without the lock, the cache is read-only or another load's workers have the cores.
                 with suppress(OSError, UserError):
                     stack.enter_context(locked(cache_folder() / "workers", "loading"))

@@ -8,10 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from simgym.utils.arrays import Array
 
-from ..model.robot import Robot
-from .clip import FPS
-from .signals import envelope, fill_gaps, runs, smooth, smoothstep, speed
-from .targets import Ground, Targets, flat_ground, transform
+from ...model.robot import Robot
+from ..clip import FPS
+from ..signals import envelope, fill_gaps, runs, smooth, smoothstep, speed
+from ..targets import Ground, Targets, flat_ground, transform
 
 STANCE_SPEED = 0.25
 """A heel or toe slower than this (m/s), plus a share of the pelvis's speed, may be standing."""

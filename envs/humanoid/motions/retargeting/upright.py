@@ -11,8 +11,8 @@ import numpy as np
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
-from .hints import Axis
-from .targets import across, unit
+from ..hints import Axis
+from ..targets import across, unit
 
 AXES: dict[str, Array] = {
     sign + name: np.eye(3)[index] * (-1 if sign else 1)

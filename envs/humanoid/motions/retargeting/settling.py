@@ -24,11 +24,11 @@ from simgym.jit.spatial import (
 )
 from simgym.utils.arrays import Array
 
-from ..model.hull import Hull, overlap, place_capsules
-from ..model.kinematics import pose_links, put_pose
-from ..model.robot import Robot
+from ...model.hull import Hull, overlap, place_capsules
+from ...model.kinematics import pose_links, put_pose
+from ...model.robot import Robot
+from ..signals import smooth
 from .ik import take_step
-from .signals import smooth
 
 SLACK = 0.003
 """Links may be this many metres under the ground, or inside each other."""

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from simgym.errors import UserError
 
-from ..model.robot import Robot
-from .clip import Clip
-from .hints import Hints
+from ...model.robot import Robot
+from ..clip import Clip
+from ..hints import Hints
 from .listing import Source, find_sources, tell_apart
 from .loader import Loader
 from .notices import announce_bystanders, announce_clips, announce_skipped

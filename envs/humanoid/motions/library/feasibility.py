@@ -7,12 +7,12 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from ..model.kinematics import link_positions
-from ..model.robot import Robot
-from ..model.scene import Scene
-from .clip import FPS
+from ...model.kinematics import link_positions
+from ...model.robot import Robot
+from ...model.scene import Scene
+from ..clip import FPS
+from ..targets import unit
 from .quality import clearance, floor_work, longest, root_speed
-from .targets import unit
 
 NEAR_GROUND = 0.08
 """This and the other lengths are metres on a robot of the G1's size."""
@@ -28,7 +28,7 @@ _CUT = "cut that part with `simgym retarget --start S --end S`"
 
 
 def find_problems(qpos: Array, robot: Robot, scene: Scene | None = None) -> tuple[str, ...]:
-    """Write a warning, with its remedy, for each thing that is amiss in poses [frames, nq]."""
+    """Write a warning, with its remedy, for each fault of poses [frames, nq]."""
     problems, gaps, speeds = [], clearance(qpos, robot, scene), root_speed(qpos) / robot.size
     lowest = gaps.links.min(axis=1) / robot.size
 

@@ -9,16 +9,16 @@ import numpy as np
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
-from ..model.robot import Robot
-from ..model.robot_map import SIDES
-from .bvh import Bvh
-from .clip import FPS, MIN_FRAMES
+from ...model.robot import Robot
+from ...model.robot_map import SIDES
+from ..bvh import Bvh
+from ..clip import FPS, MIN_FRAMES
+from ..hints import Hints
+from ..signals import SMOOTHING_SECONDS, remove_spikes, resample, smooth
+from ..skeletons.skeleton import LIMBS, ROLES, find_roles
+from ..smpl import Smpl
+from ..targets import Targets, frame_from, transform, unit
 from .extremities import foot_axes, hand_axes, palm_joint, tip
-from .hints import Hints
-from .signals import SMOOTHING_SECONDS, remove_spikes, resample, smooth
-from .skeleton import LIMBS, ROLES, find_roles
-from .smpl import Smpl
-from .targets import Targets, frame_from, transform, unit
 from .touching import body_points
 from .upright import AXES, Sample, find_up, given_up, nearest_axis
 

@@ -19,7 +19,7 @@ from simgym.files import (
 )
 from simgym.utils.text import as_cell
 
-from .clip import Clip
+from ..clip import Clip
 from .quality import Quality
 
 COLUMNS = ["file", "source", *Quality._fields, "warnings", "notes"]

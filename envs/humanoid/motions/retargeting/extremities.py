@@ -6,9 +6,9 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from .bvh import Bvh
-from .signals import SMOOTHING_SECONDS, smooth
-from .targets import across, transform, unit
+from ..bvh import Bvh
+from ..signals import SMOOTHING_SECONDS, smooth
+from ..targets import across, transform, unit
 
 _TOE_PITCH = 0.38
 """Radians by which the bone from the ankle to the toes points below a flat sole, in most rigs."""

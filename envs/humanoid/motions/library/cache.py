@@ -18,10 +18,10 @@ from simgym.errors import UserError
 from simgym.files import atomic, cache_folder
 from simgym.inputs.hashes import files_in, hash_files
 
-from ..model.robot import Robot
-from ..model.scene import scene_files
-from .clip import Clip
-from .hints import Hints
+from ...model.robot import Robot
+from ...model.scene import scene_files
+from ..clip import Clip
+from ..hints import Hints
 from .listing import Source
 
 Loaded = list[Clip | str]

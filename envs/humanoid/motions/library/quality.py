@@ -6,13 +6,13 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from ..model.hull import Hull
-from ..model.kinematics import link_positions
-from ..model.robot import Robot
-from ..model.scene import Scene
-from .clip import FPS
-from .signals import runs, smooth, speed
-from .targets import flat_ground
+from ...model.hull import Hull
+from ...model.kinematics import link_positions
+from ...model.robot import Robot
+from ...model.scene import Scene
+from ..clip import FPS
+from ..signals import runs, smooth, speed
+from ..targets import flat_ground
 
 TOUCHING = 0.03
 """A link this near the ground, in metres on a robot of the G1's size, is on it."""

@@ -12,9 +12,9 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from .bvh import Bvh
+from ..bvh import Bvh
+from ..targets import unit
 from .joint_names import meaning
-from .targets import unit
 
 SAMPLED_FRAMES = 16
 MAX_STEPS = 5

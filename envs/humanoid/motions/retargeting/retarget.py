@@ -8,19 +8,19 @@ from scipy.spatial.transform import Rotation
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
-from ..model.hull import Hull
-from ..model.robot import Robot
-from ..model.scene import read_scene
-from .bvh import Bvh
-from .clip import FPS, MIN_FRAMES, Clip
-from .conforming import Poses, conform
+from ...model.hull import Hull
+from ...model.robot import Robot
+from ...model.scene import read_scene
+from ..bvh import Bvh
+from ..clip import FPS, MIN_FRAMES, Clip
+from ..conforming import Poses, conform
+from ..hints import Hints
+from ..signals import envelope, limit_rate, speed
+from ..targets import Ground, Targets, flat_ground, transform
 from .footing import bring_within_reach, plant_feet
-from .hints import Hints
 from .human import Human
 from .limbs import fit_limbs, share_bend
 from .settling import SLACK, settle
-from .signals import envelope, limit_rate, speed
-from .targets import Ground, Targets, flat_ground, transform
 from .touching import find_pins
 from .travel import restore_travel
 

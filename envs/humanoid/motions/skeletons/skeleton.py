@@ -11,9 +11,9 @@ from simgym.config import Config
 from simgym.errors import UserError
 from simgym.files import read_yaml
 
-from ..model.robot_map import SIDES
+from ...model.robot_map import SIDES
+from ..bvh import Bvh
 from .anatomy import find_body
-from .bvh import Bvh
 from .joint_names import plain
 
 LIMBS = [

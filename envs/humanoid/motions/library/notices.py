@@ -8,7 +8,7 @@ from pathlib import Path
 from simgym.batched.cases import leave_out
 from simgym.errors import warn
 
-from .clip import Clip
+from ..clip import Clip
 from .listing import Source
 
 _FEW = 3

@@ -7,16 +7,16 @@ from simgym.errors import UserError
 from simgym.files import read_bytes
 from simgym.utils.sources import hash_sources
 
-from ..model.robot import Robot
-from ..model.scene import read_scene
+from ...model.robot import Robot
+from ...model.scene import read_scene
+from ..clip import Clip
+from ..formats import Found, max_bytes, read_motions
+from ..generated import generate
+from ..hints import Hints
+from ..retargeting.retarget import make_clip
 from .cache import Cache, Loaded
-from .clip import Clip
 from .feasibility import find_problems
-from .formats import Found, max_bytes, read_motions
-from .generated import generate
-from .hints import Hints
 from .listing import Source
-from .retarget import make_clip
 
 
 class Loader:

@@ -1,0 +1,1 @@
+"""Loading many motions: finding, caching and measuring them."""

@@ -1,0 +1,1 @@
+"""From a human's motion to the robot's."""

@@ -1,0 +1,1 @@
+"""Finding a capture's hips, knees, ankles, shoulders, elbows and wrists."""
