@@ -270,3 +270,12 @@ def test_unitrees_own_g1_comes_out_near_the_tuned_one(robot):
     np.testing.assert_allclose(mine.default_pose, robot.default_pose, atol=0.05)
     np.testing.assert_allclose(mine.kp, robot.kp, rtol=0.5)
     np.testing.assert_allclose(mine.arm_segments[1][1], robot.arm_segments[1][1], atol=0.01)
+
+
+@needs_data
+@pytest.mark.parametrize("suffix", ["xml", "urdf"])
+def test_boosters_own_t1_stands_on_its_legs(suffix):
+    """Its waist lies below its root, so its arms also point away from its other limbs."""
+    t1 = load_robot(DATA / f"robots/t1/T1_23dof.{suffix}")
+    assert [t1.joint_names[link - 1] for link in t1.feet] == ["Left_Ankle_Roll", "Right_Ankle_Roll"]
+    assert (t1.torso, t1.joint_names[t1.pelvis - 1], len(t1.joint_names)) == (0, "Waist", 23)

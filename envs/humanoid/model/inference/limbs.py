@@ -41,10 +41,11 @@ def find_limbs(source: Source, given: RobotMap) -> Limbs:
     `source.zero` upright."""
     twins = _twins(source)[:2]
     feet = [_chains_to(source, given, given.foot)] if given.foot else twins
-    hands = [*twins, np.empty((2, 0), int)]
     if given.hand and len(set(given.both(given.hand.body))) == 2:
-        hands = [_chains_to(source, given, given.hand.body)]
-    found = ((legs, arms) for arms, legs in product(hands, feet) if _stands(source, legs, arms))
+        pairs = [*product(feet, [_chains_to(source, given, given.hand.body)])]
+    else:  # The heavier limbs are tried as legs first, and having no arms comes last.
+        pairs = [*product(feet, twins), *product(feet, [np.empty((2, 0), int)])]
+    found = (pair for pair in pairs if _stands(source, *pair))
     legs, arms = next(found, (None, None))
     if legs is None or arms is None:
         raise UserError(
