@@ -70,8 +70,9 @@ def test_a_tracker_keeps_the_untwisted_wrists_that_it_learned(cli, robot, walk):
         entry.value = entry.value.replace('"wrists": false, ', "")
     assert "wrists" not in str(exported.metadata_props)
     onnx.save(exported, "old.onnx")
-    for source, angle in ((run, 0), ("old.onnx", 0), ("humanoid", 1)):
-        env = gym.make_vec(HUMANOID, 1, motions="twist.bvh", **load_policy(source).env_kwargs)
+    for source, angle in ((run, 0), ("old.onnx", 0), (None, 1)):
+        settings = load_policy(source).env_kwargs if source else {}
+        env = gym.make_vec(HUMANOID, 1, motions="twist.bvh", **settings)
         np.testing.assert_allclose(env.clips[0].qpos[:, roll], angle, atol=0.3)
     more = f"trainer.max_steps={Checkpoint.find(run).description.steps + 8}"
     assert cli("train", run / "config.yaml", "--resume", more)[0] == 0

@@ -120,7 +120,8 @@ class Actor(SteppedModel):
         """Undo `join_parts` without a copy. Columns beyond `input_size` are left out."""
         sizes = [math.prod(self._shapes[key]) for key in self.input_keys]
         columns = zip(self.input_keys, flat[..., : self.input_size].split(sizes, -1), strict=True)
-        return {key: part.reshape(flat.shape[:-1] + self._shapes[key]) for key, part in columns}
+        lead, own = flat.shape[:-1], self._shapes
+        return {k: part if len(own[k]) == 1 else part.reshape(lead + own[k]) for k, part in columns}
 
     def new_log_std(self, deviation: float, device: torch.device | None = None) -> nn.Parameter:
         """Make the log [action_size] of an exploration that starts at `deviation`."""

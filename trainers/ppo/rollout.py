@@ -60,7 +60,8 @@ class Collector:
 
     def advance(self, obs: Tensors) -> tuple[Tensor, Tensors]:
         """Call `Actor.advance` on the present observation, with new episodes' state reset."""
-        self.actor.clear_state(self.state, torch.from_numpy(self.loop.first))
+        if self.state:
+            self.actor.clear_state(self.state, torch.from_numpy(self.loop.first))
         return self.actor.advance(obs, self.state)
 
     @torch.no_grad()
