@@ -43,7 +43,7 @@ def takes(robot, walk, monkeypatch):
     """Five files, for which workers start after the first."""
     for number in range(5):
         write_bvh(f"takes/{number}.bvh", robot, walk.qpos[100 + 10 * number :][:20])
-    monkeypatch.setattr(workers, "_TRIAL_SECONDS", 0)
+    monkeypatch.setattr(workers, "_PROBE_SECONDS", 0)
     monkeypatch.setattr(workers, "_WORTHWHILE_SECONDS", 0)
     return find_sources(["takes"])[0]
 
