@@ -18,8 +18,11 @@ def accumulate_metrics(
     sums, counts = totals[0], totals[1]
     sums[GLOBAL_ERROR] += 1000 * errors.global_links
     sums[LOCAL_ERROR] += 1000 * errors.local_links
+    # Summed in an array, it would be vectorised or not by where the arrays lie in memory.
+    apart = 0.0
     for j in range(7, len(own.qpos)):
-        sums[JOINT_ERROR] += abs(own.qpos[j] - goal.qpos[j]) / (len(own.qpos) - 7)
+        apart += abs(own.qpos[j] - goal.qpos[j])
+    sums[JOINT_ERROR] += apart / (len(own.qpos) - 7)
     sums[FOOT_SLIDE] += 1000 * slide
     for metric in range(len(counts)):
         counts[metric] += touching if metric == FOOT_SLIDE else 1
