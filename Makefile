@@ -18,7 +18,7 @@ PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist wo
 
 # Arguments go in ARGS: make train ARGS="env.motions=walk.bvh"
 train: $(INSTALLED)
-	$(BIN)/python train.py humanoid-quick $(ARGS)
+	$(BIN)/python train.py humanoid-minute $(ARGS)
 
 test: $(VENV)/.smplx
 	$(BIN)/ruff check .

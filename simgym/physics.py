@@ -1,7 +1,7 @@
 """Many MuJoCo simulations of one model, stepped together, with divergence made visible."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import mujoco
@@ -62,6 +62,8 @@ class Physics:
         self.qvel: Array = self.batch.bind("qvel")
         self.ctrl: Array = self.batch.bind("ctrl")
         self.expanded: dict[str, Array] = {}
+        self.before_substep: Callable[[Array], None] | None = None
+        """If set, it is called with the ids of the simulations before each physics step."""
         self._blank_state = self.state[0].copy()
         self._wanted: Array | None = None
 
@@ -129,28 +131,34 @@ class Physics:
         MuJoCo answers NaN by resetting the simulation to finite values, so the state alone does
         not show it. The caller must end those episodes.
         """
-        diverged = np.zeros(len(live), bool)
-        ids, out = live.nonzero()[0], {} if readings is None else {"sensordata": readings}
-        try:
-            if self._wanted is not None and self._wanted.any():
-                self._roll_and_remember(ids, controls, out)
-            elif controls is None:
-                self.batch.step(ids, self.substeps)
-            else:
-                self.batch.rollout(self.substeps, controls, record=tuple(out), ids=ids, out=out)
-        except SimulationError as error:
-            diverged[error.ids] = True
+        diverged, ids = np.zeros(len(live), bool), live.nonzero()[0]
+        remembers = self._wanted is not None and bool(self._wanted.any())
+        history = self._history if remembers else {}
+        for name, values in history.items():
+            values[ids, 0] = getattr(self, name)[ids]
+        count = 1 if self.before_substep else self.substeps
+        names = (*["sensordata"] * (readings is not None), *history)
+        for first in range(0, self.substeps, count):
+            if self.before_substep:
+                self.before_substep(ids)
+            span, record = slice(first, first + count), {}
+            try:
+                if controls is None and not names:
+                    self.batch.step(ids, count)
+                else:
+                    given = None if controls is None else np.ascontiguousarray(controls[:, span])
+                    record = self.batch.rollout(count, given, record=names, ids=ids)
+            except SimulationError as error:
+                diverged[error.ids] = True
+            for name, values in record.items():
+                if name in history:
+                    history[name][ids, first + 1 : first + 1 + count] = values
+                elif readings is not None:
+                    readings[:, span] = values
+        if remembers:
+            self._has_history[ids] = True
         _flag_divergence(live, self.batch.warning, self.qvel, diverged)
         return diverged.nonzero()[0]
-
-    def _roll_and_remember(self, ids: Array, controls: Array | None, out: dict[str, Array]) -> None:
-        for name, values in self._history.items():
-            values[ids, 0] = getattr(self, name)[ids]
-        names = (*out, *_REMEMBERED)
-        record = self.batch.rollout(self.substeps, controls, record=names, ids=ids, out=out)
-        for name, values in self._history.items():
-            values[ids, 1:] = record[name]
-        self._has_history[ids] = True
 
 
 @kernel

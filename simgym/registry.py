@@ -27,8 +27,10 @@ TRAINERS = {
     "ppo": "simgym.trainers.ppo.trainer:PPO",
     "router": "simgym.trainers.router.trainer:RouterTrainer",
     "sb3": "simgym.trainers.sb3.trainer:SB3",
+    "world_model": "simgym.trainers.world_model.trainer:WorldModelTrainer",
 }
 MODELS = {
+    "history": "simgym.policies.history:HistoryPolicy",
     "mlp": "simgym.policies.mlp:MlpPolicy",
     "moe": "simgym.policies.moe:MoePolicy",
     "planner": "simgym.policies.planner.model:PlannerPolicy",
@@ -73,6 +75,7 @@ DISTURBANCES: dict[str, str | type] = {
     "mass": "simgym.disturbances.mechanics:Mass",
     "friction": "simgym.disturbances.mechanics:Friction",
     "motor_strength": "simgym.disturbances.mechanics:MotorStrength",
+    "motor_limits": "simgym.envs.humanoid.disturbances:MotorLimits",
     "joint_offset": "simgym.disturbances.mechanics:JointOffset",
 }
 _RESERVED = {

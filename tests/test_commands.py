@@ -70,7 +70,7 @@ def has_commands(page):
 def as_simgym(words):
     """The arguments that reach `simgym`. test_ranks.py runs them on several ranks."""
     if words[0] == "make":
-        return ["train", "humanoid-quick", *(word.removeprefix("ARGS=") for word in words[2:])]
+        return ["train", "humanoid-minute", *(word.removeprefix("ARGS=") for word in words[2:])]
     if "train.py" in words:
         return ["train", *words[words.index("train.py") + 1 :]]
     return words[words.index("simgym") + 1 :]

@@ -1,4 +1,4 @@
-"""The humanoid's own disturbances: of the reference's channel, and of the IMU and the encoders."""
+"""The humanoid's own disturbances: of the reference's channel, of its sensors and of its motors."""
 
 from typing import ClassVar
 
@@ -12,6 +12,7 @@ from simgym.disturbances.streams import normal_at
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
+from .model.motors import Motors, torque_range
 from .observations import observe_readings
 from .onboard.rotations import from_vector, mix, multiply
 from .sim.control import LEAD_FRAMES
@@ -206,3 +207,43 @@ class ImuNoise(_OnSensors):
         errors = self.radians[ids, None] * self.streams.normal(ids, 3)
         readings[:, 3:7] = multiply(readings[:, 3:7], from_vector(errors))
         self.show(readings, parts, ids)
+
+
+class MotorLimits(_OnHumanoid):
+    """The motors have their real peak torque, which falls with their speed."""
+
+    class Values(Config):
+        share: float = Field(0.0, ge=0, le=1)
+        """How far the limits go from the model's toward those of the map's `curve`."""
+
+    harsh: ClassVar = {"share": 1.0}
+    is_random = False
+
+    def setup(self) -> None:
+        self.share, physics = self.keep_size("share"), self.world.task.physics
+        self.ranges = self.state["actuator_forcerange"] = physics.expand("actuator_forcerange")
+        self._gains = physics.expand("actuator_gainprm")
+        physics.before_substep = self._limit
+
+    def _limit(self, ids: Array) -> None:
+        task = self.world.task
+        motors = task.robot.motors, task.robot.max_torque, self._gains
+        _limit_torques(*motors, self.share, ids, task.qvel, self.ranges)
+
+
+@kernel
+def _limit_torques(
+    motors: Motors,
+    ideal: Array,
+    gains: Array,
+    share: Array,
+    ids: Array,
+    qvel: Array,
+    ranges: Array,
+) -> None:
+    for env in ids:
+        for j in range(len(ideal)):
+            least, greatest = torque_range(motors, j, qvel[env, 6 + j])
+            strength = gains[env, j, 0] / motors.kp[j]  # as `motor_strength` has left it
+            ranges[env, j, 0] = strength * (share[env] * (least + ideal[j]) - ideal[j])
+            ranges[env, j, 1] = strength * (share[env] * (greatest - ideal[j]) + ideal[j])

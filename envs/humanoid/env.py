@@ -1,6 +1,6 @@
 """`simgym/HumanoidTrack-v0`: a humanoid follows motion clips."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from simgym.batched import BatchedEnv, Case, Demonstrator, Transition
 from simgym.errors import UserError, warn
 from simgym.physics import Physics
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Info
 
 from .deploying import controller_source, describe_deployment, require_sensed
 from .metrics import LOCAL_ERROR, METRICS
@@ -28,7 +28,9 @@ from .motions.generated import GENERATORS
 from .observations import Layout, observe
 from .playlist import load_playlist
 from .rendering.renderer import Renderer
+from .review import review
 from .rewards import REWARD_TERMS, RewardTable
+from .safety import SAFETY_METRICS, Watch, count_limits
 from .settings import HumanoidSettings
 from .sim.control import LEAD_FRAMES, aim, begin
 from .sim.live import LiveReference
@@ -43,6 +45,7 @@ _BENCHMARKS = {
     "tracker": ("runtimes", "sparsity", "cache", "endurance"),
     "live": ("streaming", "controller"),
     "library": ("library",),
+    "skills": ("skill",),
 }
 
 
@@ -72,7 +75,8 @@ class HumanoidTrack(BatchedEnv):
         "max_episode_steps": None,
     }
     episodes_per_case = 20
-    error_metrics = METRICS
+    error_metrics = headline_metrics = METRICS
+    optional_state = ("safety",)
     failure_names = FAILURES
     benchmarks: ClassVar = {
         f"humanoid-{name}": f"{__package__}.benchmarks.{module}:{name}"
@@ -93,6 +97,7 @@ class HumanoidTrack(BatchedEnv):
             "observation_noise": {"std": 0.03},
             "imu_noise": {"radians": 0.03},
             "sensor_delay": {"ms": 15},
+            "motor_limits": {"share": 1.0},
         }
     }
     control_dt = 1 / FPS
@@ -131,7 +136,9 @@ class HumanoidTrack(BatchedEnv):
         )
         self._reward_columns = {name: REWARD_TERMS.index(name) for name in settings.rewards.builtin}
         self._future_frames = np.array(settings.future_frames)
-        self._action_radians = settings.action_scale * robot.max_torque / robot.kp
+        self.action_radians = settings.action_scale * robot.max_torque / robot.kp
+        """[joints]: how far an action of 1 moves each motor's target."""
+        self.watch = Watch.of(robot, self.action_radians, self.num_envs)
         self.layout = Layout(robot, len(settings.future_frames))
         return self.layout.space(), joints
 
@@ -216,9 +223,10 @@ class HumanoidTrack(BatchedEnv):
         else:
             frames = self.sampler.sample(len(ids), self.np_random)
             longest = max(1, round(min(self.settings.episode_seconds * FPS, longest)))
-        shape = (len(ids), len(self._action_radians) + self.qvel.shape[1])
+        shape = (len(ids), len(self.action_radians) + self.qvel.shape[1])
         noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
         self.physics.reset(ids)
+        self.watch.totals[ids] = 0
         begin(self.state, self._hull, ids, frames, longest, noise, self.qpos, self.qvel)
 
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
@@ -243,15 +251,18 @@ class HumanoidTrack(BatchedEnv):
         return rows
 
     def _step(self, actions: Array, live: Array) -> Transition:
-        aim(self.state, actions, self._action_radians, self.physics.ctrl)
+        aim(self.state, actions, self.action_radians, self.physics.ctrl)
         if self._live:
             self._live.advance(live, self.episodes, self.channel)
+        motors = self.watch, live, self.qpos, self.qvel, self.physics.ctrl
+        count_limits(*motors)
         if len(diverged := self.physics.step(live, self._timed_targets(actions, live))):
             self._abandon(diverged)
+        count_limits(*motors)
 
         out, failure = Outcome.zeros(self.num_envs), self.episodes.failure
-        motion = self.physics.true_qpos(), self.qvel
-        advance(self.state, *self._rules, live, *motion, self.given_action, self.last_action, out)
+        motion = self.physics.true_qpos(), self.qvel, self.given_action, self.last_action
+        advance(self.state, *self._rules, self.watch, live, *motion, out)
         self._record_starts((out.failed | out.finished) & live, out.failed & live)
         info = {
             "is_success": out.success,
@@ -259,7 +270,9 @@ class HumanoidTrack(BatchedEnv):
             "failure": failure,
             "clip": out.clip,
             "frame": out.frame,
-            "metrics": {name: out.metrics[:, i] for i, name in enumerate(METRICS)},
+            "metrics": dict(
+                zip(METRICS + SAFETY_METRICS, (*out.metrics.T, *out.safety.T), strict=True)
+            ),
             "reward_terms": {name: out.terms[:, i] for name, i in self._reward_columns.items()},
         }
         if self._live:
@@ -281,7 +294,7 @@ class HumanoidTrack(BatchedEnv):
         if not self.schedule:
             return None
         offsets = self.schedule.shares(self.substeps) @ self.schedule.actions - mean[:, None]
-        return np.asarray((self.physics.ctrl[:, None] + offsets * self._action_radians)[live])
+        return np.asarray((self.physics.ctrl[:, None] + offsets * self.action_radians)[live])
 
     def _abandon(self, ids: Array) -> None:
         """End diverged episodes, and leave a finite state for their last observation."""
@@ -304,6 +317,7 @@ class HumanoidTrack(BatchedEnv):
         return self.episodes._asdict() | {
             "physics": self.physics.state,
             "sampler": self.sampler.counts,
+            "safety": self.watch.totals,
         }
 
     def _require_clips(self, purpose: str) -> None:
@@ -315,6 +329,7 @@ class HumanoidTrack(BatchedEnv):
         mirrors = self.layout.mirrors | self.user_terms.mirrors
         return {
             "mirror": {"observation": mirrors, "action": self.layout.joints},
+            "gyro": {"part": "proprio", "column": 3, "seconds": self.control_dt},
             "reference": {"shape": [len(self._future_frames), self.reference.features.shape[1]]},
         }
 
@@ -330,7 +345,7 @@ class HumanoidTrack(BatchedEnv):
         The teacher sees its own future frames, with no noise. Its actions are offsets from the
         clean reference, so the labels also undo the jitter that the student's are added to.
         """
-        reference, radians = self.reference, self._action_radians
+        reference, radians = self.reference, self.action_radians
         before = np.minimum(self.episodes.frame - 1, self.channel.lost_at)
         aimed = np.minimum(before + LEAD_FRAMES, reference.clip_end[self.episodes.frame])
         last_action = ((self.physics.ctrl - reference.qpos[aimed, 7:]) / radians).clip(-1, 1)
@@ -340,11 +355,20 @@ class HumanoidTrack(BatchedEnv):
         actions = teacher.act(seen) - self.channel.jitter / radians
         return np.asarray(actions.clip(-1, 1), np.float32)
 
+    def differentiable(self, parts: Sequence[str], device: Any) -> Any:
+        from .imagination.task import ImaginedTracking  # imports torch, which the env does not need
+
+        self._require_clips("Imagining")
+        return ImaginedTracking(self, parts, device)
+
+    def review(self, steps: Iterable[tuple[Array, Info]]) -> list[str]:
+        return review(self, steps)
+
     def deployment(self) -> dict[str, Any]:
         layout = {part: self.layout.field_sizes(part) for part in self.layout.fields}
         layout |= {part: [(part, size)] for part, size in self.user_terms.sizes.items()}
         return describe_deployment(self.robot) | {
-            "action_radians": self._action_radians.tolist(),
+            "action_radians": self.action_radians.tolist(),
             "future_frames": self._future_frames.tolist(),
             "observation_layout": layout,
         }

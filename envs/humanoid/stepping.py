@@ -15,6 +15,7 @@ from simgym.utils.arrays import Array
 from .metrics import METRICS, accumulate_metrics
 from .model.kinematics import pose_links
 from .rewards import REWARD_TERMS, RewardTable, squared_errors, weigh_terms
+from .safety import SAFETY_METRICS, Watch, report_safety, watch_step
 from .sim.heading import heading_frames
 from .sim.state import NO_FAILURE, TaskState
 from .sim.tracking import Frame, level_error, measure_errors, travel_error, update_kinematics
@@ -28,6 +29,8 @@ class Outcome(NamedTuple):
     """[envs, terms]: the reward, in the order of `REWARD_TERMS`."""
     metrics: Array
     """[envs, metrics]: each episode's means so far."""
+    safety: Array
+    """[envs, metrics]: its `SAFETY_METRICS`."""
     reward: Array
     clip: Array
     frame: Array
@@ -39,9 +42,11 @@ class Outcome(NamedTuple):
     @classmethod
     def zeros(cls, count: int) -> Self:
         """Allocate the arrays for `count` envs."""
-        tables = np.zeros((count, len(REWARD_TERMS))), np.zeros((count, len(METRICS)))
+        terms, means, safety = (
+            np.zeros((count, len(names))) for names in (REWARD_TERMS, METRICS, SAFETY_METRICS)
+        )
         indices, flags = np.zeros((2, count), np.int64), np.zeros((4, count), bool)
-        return cls(*tables, np.zeros(count), *indices, *flags)
+        return cls(terms, means, safety, np.zeros(count), *indices, *flags)
 
 
 @kernel
@@ -49,6 +54,7 @@ def advance(
     state: TaskState,
     table: RewardTable,
     limits: Limits,
+    watch: Watch,
     live: Array,
     qpos: Array,
     qvel: Array,
@@ -76,7 +82,10 @@ def advance(
                 limits, robot.size, errors, episodes.failure[env]
             )
             accumulate_metrics(totals, own, goal, errors, slide, touching)
+            both, failed = (actions[env], last_actions[env]), episodes.failure[env] > NO_FAILURE
+            watch_step(watch, robot, env, own, goal, both, failed)
 
+        report_safety(watch.totals[env], out.safety[env])
         for metric in range(totals.shape[1]):
             out.metrics[env, metric] = totals[0, metric] / max(totals[1, metric], 1.0)
         frame, failure = episodes.frame[env], episodes.failure[env]

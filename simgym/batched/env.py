@@ -64,6 +64,9 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
     per_env_attributes: ClassVar[tuple[str, ...]] = ("qpos", "qvel")
     """The attributes that have a row for each env. The single env shows its own row."""
 
+    optional_state: ClassVar[tuple[str, ...]] = ()
+    """The arrays of `_state` that only feed metrics. A snapshot without them restores zeros."""
+
     control_dt: float
     """Simulated seconds a step."""
     own_step_limit: int | None = None
@@ -358,7 +361,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
     def set_state(self, state: Mapping[str, Any]) -> Observation:
         """Restore a snapshot, and return its observation."""
         for name, array in self._restorable(state).items():
-            array[...] = state["arrays"][name]
+            array[...] = state["arrays"].get(name, 0)
         self.np_random.bit_generator.state = state["random"]
         if self.disturbance_suite:
             self.disturbance_suite.set_state(state["disturbances"])
@@ -370,7 +373,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
 
     def _restorable(self, state: Mapping[str, Any]) -> dict[str, Array]:
         renewed = self.disturbance_suite.renewed_arrays()
-        return snapshots.restorable(self._all_state(), state, renewed)
+        return snapshots.restorable(self._all_state(), state, renewed, self.optional_state)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """MuJoCo's batch cannot be copied, so such a task is made again and given a snapshot."""

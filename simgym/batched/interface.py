@@ -1,13 +1,18 @@
 """What a task tells the rest of simgym: how it is scored, taught, drawn and deployed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from simgym.batched.cases import Case
 from simgym.batched.settings import EnvSettings
 from simgym.errors import UserError
-from simgym.utils.arrays import Array
+from simgym.utils.arrays import Array, Info
+
+if TYPE_CHECKING:
+    import torch
+
+    from simgym.batched.differentiable import Differentiable
 
 
 class TaskInterface:
@@ -79,6 +84,21 @@ class TaskInterface:
         if "action" not in labels:
             raise UserError(f"{type(self).__name__} has no expert. Name a trained policy instead.")
         return labels["action"]
+
+    def differentiable(self, parts: Sequence[str], device: "torch.device") -> "Differentiable":
+        """Return the task as formulas on `device`, for a policy that reads `parts` of the
+        observation."""
+        raise UserError(
+            f"{type(self).__name__} has no `differentiable` formulas, which the world_model "
+            "trainer needs. Use another trainer.name."
+        )
+
+    def review(self, steps: Iterable[tuple[Array, Info]]) -> list[str]:
+        """Watch a batch of episodes, and return sentences on their worst moments and failures.
+
+        Each of `steps` is the mask of the envs that have just stepped, and that step's info.
+        """
+        return []
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         """Draw one env as bytes [height, width, 3], with its overlay. `size` is (width, height)."""

@@ -14,16 +14,20 @@ its delays are whole steps."""
 
 
 def restorable(
-    live: Mapping[str, Array], state: Mapping[str, Any], renewed: Collection[str]
+    live: Mapping[str, Array],
+    state: Mapping[str, Any],
+    renewed: Collection[str],
+    optional: Collection[str],
 ) -> dict[str, Array]:
     """Return those of the `live` arrays that `state` fills. One of version 1 leaves out the
-    `renewed`."""
+    `renewed`, and any may lack the `optional`."""
     if "version" not in state:
         live = {k: v for k, v in live.items() if not (k in renewed or k.startswith("timing/"))}
     elif state["version"] != VERSION:
         raise UserError(f"Snapshot version {state['version']} is unknown. Upgrade simgym.")
     for name, array in live.items():
-        if (shape := np.shape(state["arrays"].get(name))) != array.shape:
+        stored = state["arrays"].get(name, array if name in optional else None)
+        if (shape := np.shape(stored)) != array.shape:
             raise UserError(
                 f"The snapshot is of an env with other settings: its {name} has shape "
                 f"{shape}, not {array.shape}."

@@ -122,8 +122,7 @@ def export(
         raise UserError(_KEYS)
     if (checkpoint := find_checkpoint(policy, trust)) is None:
         raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
-    from simgym.export.standalone import plan_controller, write_controller
-    from simgym.export.writer import export_policy
+    from simgym.export.standalone import export_with_controller
 
     env = parse_settings(checkpoint.env_id, checkpoint.env_kwargs | moved, "env.", typed=moved)
     places = same_files(policy, checkpoint, env)
@@ -131,10 +130,6 @@ def export(
         raise UserError(_KEYS)
     runner = checkpoint.runner("cpu", settings)
     runner.env_kwargs |= places
-    used = [key for key, value in checkpoint.description.experiment.env.settings.items() if value]
-    program = plan_controller(runner, out, controller, overwrite, used)
-    size = export_policy(runner, out, int8, overwrite)
-    print(f"{out}: {size / 1e6:.1f} MB")
-    if program:
-        write_controller(*program, overwrite)
-        print(f"Controller: {program[0]}")
+    trained_with = checkpoint.description.experiment.env.settings
+    program = export_with_controller(runner, trained_with, out, controller, int8, overwrite)
+    print(f"{out}: {out.stat().st_size / 1e6:.1f} MB" + f"\nController: {program}" * bool(program))

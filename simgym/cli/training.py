@@ -46,7 +46,8 @@ def train(
         )
         if ranks.leads():
             print_evaluation(result)
-            print(f"Run: {folder.path}" + f"\nVideo: {folder.video}" * folder.video.exists())
+            files = {"Run": folder.path, "Video": folder.video, "Export": folder.export}
+            print(*(f"{name}: {path}" for name, path in files.items() if path.exists()), sep="\n")
 
 
 def sweep(

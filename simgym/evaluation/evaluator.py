@@ -19,6 +19,7 @@ from simgym.adapters.making import (
     task_in,
     with_own_terminations,
 )
+from simgym.batched import BatchedEnv
 from simgym.batched.cases import noting_left_out
 from simgym.errors import PolicyLostError, UserError
 from simgym.evaluation.cases import Cases, EpisodeSpec
@@ -225,6 +226,15 @@ class Evaluator:
             if scored := result or error.scored:
                 error.scored = scored | about | {"incomplete": str(error)}
             raise
+
+    def review(self, make_runner: RunnerFactory, seed: int) -> list[str]:
+        """Play one batch of the episodes of `score`, and return what the task says about them."""
+        specs = self.plan(seed, brief=True)
+        env = self._batch_of(len(wave := self._waves(specs)[0]))
+        if not isinstance(task := env.unwrapped, BatchedEnv):
+            return []
+        steps = play_episodes(env, make_runner(env), [specs[at] for at in wave])
+        return task.review((step.playing | step.ended, step.info) for step in steps if step.number)
 
     def time_decisions(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
         """Time consecutive decisions and their stages at a batch of one, in milliseconds."""

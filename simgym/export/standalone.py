@@ -1,16 +1,36 @@
 """The program that `simgym export` writes beside a model, to run it without simgym."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from simgym.adapters.making import make_envs, task_class
 from simgym.batched import BatchedEnv
 from simgym.errors import UserError, warn
+from simgym.export.writer import export_policy
 from simgym.files import check_writable, write_text
 from simgym.policies.runner import Runner
 from simgym.utils.spaces import shapes
+
+
+def export_with_controller(
+    runner: Runner,
+    trained_with: Mapping[str, Any],
+    model: Path,
+    asked: Path | None = None,
+    int8: bool = False,
+    overwrite: bool = False,
+) -> Path | None:
+    """Write the ONNX file `model`, and any controller, whose path it returns. `trained_with` are
+    the env's settings in training."""
+    used = [key for key, value in trained_with.items() if value]
+    program = plan_controller(runner, model, asked, overwrite, used)
+    export_policy(runner, model, int8, overwrite)
+    if program:
+        write_controller(*program, overwrite)
+    return program[0] if program else None
 
 
 def plan_controller(

@@ -61,13 +61,17 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
             scores = describe_success(case), *headline(case, result).values(), failures(case)
             cases.append([case["name"], *map(case.get, counts), *scores])
         print_table(["case", *counts, "success", *headline(result, result), "failures"], cases)
-    rows = [
-        *((count, result[count]) for count in counts),
-        ("success", describe_success(result, interval=True)),
-        ("failures", failures(result)),
-        ("mean_return", result["mean_return"]),
-        *((name, _describe_metric(result, name)) for name in result["metrics"]),
-    ]
+
+    def totals(score: Mapping[str, Any]) -> list[tuple[str, Any]]:
+        return [
+            *((count, score[count]) for count in counts if count in score),
+            ("success", describe_success(score, interval=True)),
+            ("failures", failures(score)),
+            ("mean_return", score["mean_return"]),
+            *((name, _describe_metric(score, name)) for name in score["metrics"]),
+        ]
+
+    rows = totals(result)
     if routing := result.get("routing"):
         rows += [
             ("expert_switches_per_second", routing["switches_per_second"]),
@@ -76,7 +80,9 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     in_loop = any(result.get("latency", {}).values())
     rows += latency_rows(result, in_loop) if "latency_ms" in result else []
     print_table([result["env"], ""], rows)
-    for note in notes_on(result):
+    if disturbed := result.get("disturbed"):
+        print_table(["Under disturbances", ""], totals(disturbed))
+    for note in [*notes_on(result), *result.get("review", ())]:
         print(note)
 
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from simgym.config import Config
 from simgym.errors import UserError
 from simgym.policies.layers import ActionRange, InputSettings, Normaliser, select_inputs
+from simgym.policies.losses import Losses
 from simgym.policies.stateful import SteppedModel, Tensors
 from simgym.utils.spaces import Space, shapes
 
@@ -90,6 +91,22 @@ class Actor(SteppedModel):
             means.append(mean)
         return torch.stack(means, 1), state
 
+    def repeat(self, obs: Tensors, states: Tensors, labels: Tensors) -> tuple[Tensor, Losses]:
+        """Return the means of segments that it has played, and further losses to learn from.
+
+        All tensors are [batch, time, ...], and no episode begins inside a segment. `states` are
+        those that it had before each step, and `labels` are the task's. By default it goes through
+        each segment again from its first state, so that the gradient reaches its memory.
+        """
+        first = torch.zeros(obs[self.input_keys[0]].shape[:2], dtype=torch.bool, device=self.device)
+        state = {
+            name: part[:, 0].movedim(0, self.batch_axes[name]) for name, part in states.items()
+        }
+        if self.learns_from_segments:
+            return unrolled(self.unroll(dict(obs), state, first))
+        rows = {name: part.flatten(0, 1) for name, part in obs.items()}
+        return self.action_mean(rows, state)[0].unflatten(0, first.shape), {}
+
     @cached_property
     def learns_from_segments(self) -> bool:
         """Whether training must keep steps in order, for a state or for an `unroll` of its own."""
@@ -145,3 +162,10 @@ class Actor(SteppedModel):
     def step(self, obs: Tensors, state: Tensors) -> Tensors:
         mean, details = self.advance(obs, state)
         return {"action": self.action_range(mean)[:, None]} | details
+
+
+def unrolled(result: Any) -> tuple[Tensor, Losses]:
+    """Pick the means and the losses out of what `Actor.unroll` returned. No state is a scalar."""
+    new_means, *rest = [result] if isinstance(result, Tensor) else result
+    named = (part if isinstance(part, Mapping) else {"further": part} for part in rest)
+    return new_means, {name: v for part in named for name, v in part.items() if v.ndim == 0}

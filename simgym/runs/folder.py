@@ -33,8 +33,11 @@ MAY_CHANGE_ON_RESUME = {
     "env.num_threads",
     "env.render_size",
     "trainer.checkpoint_seconds",
+    "trainer.disturbed_eval.episodes",
+    "trainer.disturbed_eval.stop_at_success",
     "trainer.eval_episodes",
     "trainer.eval_steps",
+    "trainer.export",
     "trainer.max_minutes",
     "trainer.max_steps",
     "trainer.stop_at_success",
@@ -85,6 +88,10 @@ class RunFolder:
     @property
     def video(self) -> Path:
         return self.path / "video.mp4"
+
+    @property
+    def export(self) -> Path:
+        return self.path / "policy.onnx"
 
     @property
     def checkpoints(self) -> Path:

@@ -18,7 +18,8 @@ _MAX_SCORE_BYTES = 2**28
 
 @dataclass
 class BestCheckpoint:
-    """Keeps in `folder` the weights with the highest success rate, and then the highest return."""
+    """Keeps in `folder` the weights with the highest success rate, and then the highest return. A
+    success rate under disturbances is added to the plain one."""
 
     folder: Path
     model: Model
@@ -69,7 +70,8 @@ class BestCheckpoint:
 
 
 def _merit(scores: Scores) -> tuple[float, float]:
-    return scores["success_rate"] or 0.0, scores["mean_return"]
+    rates = scores["success_rate"], scores.get("disturbed", {}).get("success_rate")
+    return sum(filter(None, rates)), scores["mean_return"]
 
 
 def _episodes(scores: Scores) -> list[tuple[str, int]]:

@@ -118,6 +118,12 @@ def prepare(
         scoring = evaluation_settings(env_id, env_settings)
         evaluator = Evaluator(env_id, scoring, settings.eval_episodes, sharded=True)
         stack.callback(evaluator.close)
+        disturbed = None
+        if second := settings.disturbed_eval:
+            with errors_prefixed("trainer.disturbed_eval"):
+                hostile = scoring | {"disturbances": second.disturbances}
+                disturbed = Evaluator(env_id, hostile, second.episodes, sharded=True)
+            stack.callback(disturbed.close)
         if threads := env_settings.get("num_threads"):
             stack.enter_context(torch_threads(threads))
         torch.manual_seed(experiment.seed)
@@ -136,7 +142,9 @@ def prepare(
         if not ranks.leads():  # every network has begun alike, and now the ranks' draws part
             torch.manual_seed(ranks.own_seed(experiment.seed))
         experiment = _with_hashes(experiment, folder if checkpoint else None)
-        training = Training(experiment, settings, trainer, model, evaluator, folder, started, env)
+        training = Training(
+            experiment, settings, trainer, model, evaluator, folder, started, env, disturbed
+        )
         if checkpoint:
             training.restore(checkpoint)
         yield training
@@ -171,16 +179,33 @@ def _finish(training: Training) -> dict[str, Any]:
     # The evaluator derives its env seeds from this one, so they differ from training's.
     result = evaluator.report(training.runner, training.experiment.seed)
     result |= {"steps": training.steps, "training_seconds": seconds}
+    if disturbed := training.disturbed:
+        result["disturbed"] = disturbed.score(training.runner, training.experiment.seed)
+        # What fails with no disturbance has a cause that one would hide.
+        sound = (result["success_rate"] or 0) >= (training.settings.stop_at_success or 0)
+        reviewer = disturbed if sound else evaluator
+        result["review"] = reviewer.review(training.runner, training.experiment.seed)
     if ranks.leads():
         write_json(folder.evaluation, result)
     training.best.finish(training.steps)
-    training.log_evaluation(result)
+    training.log_evaluation(result, last=True)
     if training.settings.video and ranks.leads() and (task := drawable(evaluator.single)):
         seed = training.experiment.seed + 1
         write_video(
             folder.video, *video_frames(task, training.runner(task), seed, seconds=VIDEO_SECONDS)
         )
+    if training.settings.export and ranks.leads():
+        _export(folder)
     return result
+
+
+def _export(folder: RunFolder) -> None:
+    """Write the last checkpoint as `simgym export` does, in place of an earlier end's files."""
+    from simgym.export.standalone import export_with_controller  # ONNX takes seconds to import
+
+    checkpoint = Checkpoint.find(folder.path, trust=True)
+    settings = checkpoint.description.experiment.env.settings
+    export_with_controller(checkpoint.runner("cpu"), settings, folder.export, overwrite=True)
 
 
 @contextmanager

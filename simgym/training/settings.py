@@ -1,11 +1,23 @@
 """The settings that every trainer has."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from simgym.config import Config
+from simgym.disturbances.choice import DisturbanceSetting
 from simgym.inputs.names import PolicyPath
+
+
+class DisturbedEvaluation(Config):
+    """A second score of each evaluation, under disturbances."""
+
+    disturbances: DisturbanceSetting = Field(min_length=1)
+    """A preset such as `realistic`, or names with levels."""
+    episodes: PositiveInt = 64
+    """How many episodes it plays."""
+    stop_at_success: float | None = Field(None, gt=0, le=1)
+    """Training stops only once this success rate is reached too."""
 
 
 class TrainerSettings(Config):
@@ -26,8 +38,13 @@ class TrainerSettings(Config):
     eval_episodes: PositiveInt | None = None
     """The episodes of an evaluation, raised so that every case has one. The default is the task's
     number, which is cut to 256 during training."""
-    video: bool = True
-    """Whether a video is recorded at each evaluation."""
+    disturbed_eval: DisturbedEvaluation | None = None
+    """Adds a score under disturbances. During training it is taken only once the plain one has
+    reached `stop_at_success`."""
+    video: bool | Literal["last"] = True
+    """Whether a video is recorded at each evaluation, or only at the `last`."""
+    export: bool = False
+    """Whether the run ends by writing `policy.onnx`, with any controller beside it."""
     stop_at_success: float | None = Field(None, gt=0, le=1)
     """Training stops once an evaluation during it reaches this success rate, from 0 to 1."""
     init_from: PolicyPath | None = None

@@ -89,6 +89,8 @@ class Training:
     folder: RunFolder
     _started: float
     _env: AnyVectorEnv
+    disturbed: Evaluator | None = None
+    """The evaluator of `trainer.disturbed_eval`."""
 
     def __post_init__(self) -> None:
         self.steps = 0
@@ -210,7 +212,7 @@ class Training:
         if period and self.steps // period > (self.steps - steps) // period and self.running:
             result = self.best.compete(self.steps)
             self.log_evaluation(result)
-            self._solved = (result["success_rate"] or 0) >= (self.settings.stop_at_success or 2)
+            self._solved = self._holds(result)
             # A run that holds only its best weights could not be resumed.
             due = due or not ranks.numbers(len(list_checkpoints(self.folder.checkpoints)))[0]
         if due:
@@ -229,7 +231,19 @@ class Training:
 
     def _evaluate(self) -> dict[str, Any]:
         """Score the model on other seeds than the reported ones."""
-        return self.evaluator.score(self.runner, self.experiment.seed + PROGRESS_SEED, brief=True)
+        seed = self.experiment.seed + PROGRESS_SEED
+        result = self.evaluator.score(self.runner, seed, brief=True)
+        if self.disturbed and (result["success_rate"] or 0) >= (self.settings.stop_at_success or 0):
+            result["disturbed"] = self.disturbed.score(self.runner, seed, brief=True)
+        return result
+
+    def _holds(self, result: Mapping[str, Any]) -> bool:
+        """Whether a result reaches every `stop_at_success`, and there is one."""
+        second = self.settings.disturbed_eval
+        goals = [(result, self.settings.stop_at_success)]
+        goals += [(result.get("disturbed", {}), second.stop_at_success)] if second else []
+        reached = [(score.get("success_rate") or 0) >= goal for score, goal in goals if goal]
+        return bool(reached) and all(reached)
 
     def _write(self, path: Path, state: Any, scores: Mapping[str, Any] | None = None) -> None:
         Checkpoint.write(
@@ -249,21 +263,26 @@ class Training:
         spaces = self.model.observation_space, self.model.action_space
         return Runner(self.model, *spaces, control_dt(env))
 
-    def log_evaluation(self, result: Mapping[str, Any]) -> None:
+    def log_evaluation(self, result: Mapping[str, Any], last: bool = False) -> None:
         """Show an evaluation's result in TensorBoard and on the console."""
-        scalars = {key: result[key] for key in ("success_rate", "mean_return", "mean_length")}
-        scalars |= result["metrics"]
-        scalars |= {f"failed/{k}": v for k, v in result.get("failed_metrics", {}).items()}
-        self.board.scalars(
-            {f"eval/{k}": v for k, v in scalars.items() if v is not None}, self.steps
-        )
-        if self.settings.video and ranks.leads() and (task := drawable(self.evaluator.single)):
+        disturbed = result.get("disturbed")
+        for prefix, score in (("eval", result), ("eval_disturbed", disturbed)):
+            if score:
+                scalars = {k: score[k] for k in ("success_rate", "mean_return", "mean_length")}
+                scalars |= score["metrics"]
+                scalars |= {f"failed/{k}": v for k, v in score.get("failed_metrics", {}).items()}
+                found = {f"{prefix}/{k}": v for k, v in scalars.items() if v is not None}
+                self.board.scalars(found, self.steps)
+        wanted = last if self.settings.video == "last" else self.settings.video
+        if wanted and ranks.leads() and (task := drawable(self.evaluator.single)):
             frames, fps = video_frames(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
             self.board.video("eval/video", list(frames), fps, self.steps)
         rate = result["success_rate"]
         self._note = (
             f", return {result['mean_return']:.1f}" if rate is None else f", success {rate:.0%}"
         )
+        if disturbed and disturbed["success_rate"] is not None:
+            self._note += f", disturbed {disturbed['success_rate']:.0%}"
         shown = headline(result, result).items()
         metrics = "".join(f", {name} {value:.3g}" for name, value in shown if value is not None)
         say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from simgym import ranks
 from simgym.config import OneOrMore
 from simgym.errors import UserError
-from simgym.policies.actor import Actor, Replayed
+from simgym.policies.actor import Actor, Replayed, unrolled
 from simgym.policies.layers import Normaliser, mlp
 from simgym.policies.losses import Losses, means
 from simgym.policies.model import Model
@@ -209,7 +209,7 @@ class PPO(Trainer):
         features = batch["inputs"][..., : self.critic.features]
         obs = Replayed(actor.split_parts(batch["observations"]), batch | {"features": features})
         if actor.learns_from_segments:
-            new_means, further = _unrolled(actor.unroll(obs, state, batch["first"]))
+            new_means, further = unrolled(actor.unroll(obs, state, batch["first"]))
         else:
             new_means, further = actor.action_mean(obs, state)[0], {}
         old_means, noise, estimates = (batch[k][valid] for k in ("means", "noise", "advantages"))
@@ -250,13 +250,6 @@ class PPO(Trainer):
         self.collector.set_state(state)
         if self.actor.log_std is None:
             self.log_std.detach().copy_(state["log_std"])
-
-
-def _unrolled(result: Any) -> tuple[Tensor, Losses]:
-    """Pick the means and the losses out of what `Actor.unroll` returned. No state is a scalar."""
-    new_means, *rest = [result] if isinstance(result, Tensor) else result
-    named = (part if isinstance(part, Mapping) else {"further": part} for part in rest)
-    return new_means, {name: v for part in named for name, v in part.items() if v.ndim == 0}
 
 
 @torch.no_grad()

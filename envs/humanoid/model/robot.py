@@ -17,6 +17,7 @@ from . import soles
 from .description import compile_spec, model_files, parse_model, read_description
 from .inference.inferring import Inferred, infer
 from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
+from .motors import Motors
 from .robot_map import RobotMap, Segment, Sided, builtin_robots, find_map, model_path, read_map
 from .world import add_sphere, keep_contacts, stand_on_floor
 
@@ -57,6 +58,7 @@ class Robot:
             self.description.add_exclude(bodyname1=first, bodyname2=second)
         values = [(motor.kp, motor.kd, motor.torque, motor.speed) for motor in self._motors]
         self.kp, self.kd, self.max_torque, self.max_speed = np.array(values).T.copy()
+        self.motors = Motors.of(self._motors)
         self.model = model = self.build_model("accurate")
         self.tree = Tree.from_model(model)
         self._zero, self._link_of = at_zero(model), links_of_bodies(model)
@@ -97,6 +99,13 @@ class Robot:
     def links(self, bodies: Sided) -> Array:
         """Find the left and right links of two bodies, or of a name with "{side}"."""
         return np.asarray(self._link_of[self._ids("body", self.map.both(bodies))])
+
+    def link_masses(self) -> tuple[Array, Array]:
+        """Return each link's share of the mass [links], and its centre [links, 3] in its frame."""
+        masses = (self._link_of == np.arange(len(self.link_names))[:, None]) * self.model.body_mass
+        totals = masses.sum(axis=1)
+        moments = masses @ self._zero.xipos - totals[:, None] * self._zero.xanchor
+        return totals / totals.sum(), moments / np.maximum(totals, 1e-9)[:, None]
 
     def soles(self, qpos: Array) -> Array:
         """Return `sole_points` in the world, [frames, side, point, 3], for poses [frames, nq]."""

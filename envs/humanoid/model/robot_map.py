@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from simgym.config import Config, OneOrMore
 from simgym.errors import UserError, unknown
@@ -21,6 +21,25 @@ Sided = str | tuple[str, str]
 Vector = tuple[float, float, float]
 
 
+class Curve(Config):
+    """A real motor's torque by its speed. It holds up to a knee, and then falls linearly to 0."""
+
+    driving: PositiveFloat
+    """The peak torque in the direction of motion, in N m."""
+    braking: PositiveFloat | None = None
+    """The peak torque against it. By default it is the same."""
+    knee_speed: NonNegativeFloat
+    """The highest speed with the whole torque, in rad/s."""
+    no_load_speed: PositiveFloat
+    """The speed at which no torque is left, in rad/s."""
+
+    @model_validator(mode="after")
+    def _fall(self) -> Self:
+        if self.knee_speed >= self.no_load_speed:
+            raise ValueError("`knee_speed` must be lower than `no_load_speed`")
+        return self
+
+
 class Motor(Config):
     """The motors of some joints, as PD controllers with limits."""
 
@@ -33,7 +52,10 @@ class Motor(Config):
     torque: PositiveFloat | None = None
     """The torque limit, in N m."""
     speed: PositiveFloat | None = None
-    """The speed limit, in rad/s. It binds the retargeter, and not the simulation."""
+    """The speed limit, in rad/s. It binds the retargeter, and under `motor_limits` the motor."""
+    curve: Curve | None = None
+    """The real motor, as the disturbance `motor_limits` has it. By default its torque falls from
+    two thirds of `speed` on."""
     armature: NonNegativeFloat | None = None
     """The rotor's inertia at the joint, in kg m^2, in place of the model's."""
     damping: NonNegativeFloat | None = None

@@ -54,7 +54,7 @@ def normalised(values: Array) -> Array:
     return np.asarray(values / np.sqrt(np.sum(values**2, axis=-1, keepdims=True) + 1e-300))
 
 
-def _tilt_kept(quat: Array, span: tuple[float, float]) -> Array:
+def tilt_kept(quat: Array, span: tuple[float, float]) -> Array:
     """Return factors [..., 4] that keep none of a quaternion's tilt while that of `quat` is short
     of `span`, and all of it past that."""
     share = (quat[..., 1:2] ** 2 + quat[..., 2:3] ** 2 - span[0]) / (span[1] - span[0])
@@ -68,14 +68,14 @@ def turn(own: Array, goal: Array) -> Array:
     changes as a lying body rolls, and has no meaning upside down. So for a `goal` that leans, it
     is that part of the rotation between the two, which is sound whenever they are alike.
     """
-    rotation = multiply(own * _tilt_kept(goal, LEANING), inverse(goal))
+    rotation = multiply(own * tilt_kept(goal, LEANING), inverse(goal))
     return normalised(rotation * [1, 0, 0, 1] + [1e-12, 0, 0, 0])
 
 
 def heading_frame(goal: Array) -> Array:
     """Return the frame that turns with `goal` about the vertical alone. No such frame is continuous
     at every tilt, so toward upside down it gives way to the body's own."""
-    return normalised(goal * _tilt_kept(goal, INVERTED))
+    return normalised(goal * tilt_kept(goal, INVERTED))
 
 
 def between(a: Array, b: Array) -> Array:

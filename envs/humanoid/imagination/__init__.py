@@ -1,0 +1,1 @@
+"""The task as differentiable formulas, for the trainer `world_model`."""
