@@ -24,10 +24,8 @@ LINKED = ("ankle", "waist_roll", "waist_pitch")
 
 
 def load_model(path, controller):
-    """The maker's model without its meshes, on a floor, and with the inertia of its rotors."""
+    """The maker's model with its own collisions, on a floor, and with its rotors' inertia."""
     spec = mujoco.MjSpec.from_file(str(path))
-    for element in [*(geom for geom in spec.geoms if geom.meshname), *spec.meshes]:
-        spec.delete(element)
     if not spec.worldbody.geoms:
         spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
     spec.option.timestep = 0.001
@@ -67,32 +65,38 @@ def run(model, controller, frames, decisions, delay_ms, noise, random):
 
 
 def links_of(model, poses):
-    """The links in the world and in the pelvis's frame, and the heading as a complex number."""
+    """The links in the world and in the pelvis's frame."""
     data, world, local = mujoco.MjData(model), [], []
     for data.qpos[:] in poses:
         mujoco.mj_kinematics(model, data)
         world.append(data.xpos[1:].copy())
         local.append((data.xpos[1:] - data.xpos[1]) @ data.xmat[1].reshape(3, 3))
-    return np.array(world), np.array(local), np.exp(2j * np.arctan2(poses[:, 6], poses[:, 3]))
+    return np.array(world), np.array(local)
+
+
+def turns(own, goal):
+    """The heading's error as a complex number, and the angle between the orientations. Where the
+    reference leans, a heading is the vertical part of the rotation from it."""
+    lean = ((goal[:, 1:2] ** 2 + goal[:, 2:3] ** 2 - 0.15) / 0.22).clip(0, 1)
+    kept = own * ([1, 0, 0, 1] + lean * [0, 1, 1, 0])
+    w, z = np.sum(kept * goal, 1), np.sum(kept[:, ::-1] * goal * [1, -1, 1, -1], 1)
+    apart = 2 * np.arccos(np.abs(np.sum(own * goal, 1)).clip(max=1))
+    return np.exp(2j * np.arctan2(z, w)), lean[:, 0] * apart
 
 
 def judge(model, poses, frames):
     """Success by the rule of docs/humanoid.md, the mean local error in millimetres, and how near
     the errors of height, pose, heading and travel came to their limits."""
-    (world, local, facing), (goal, goal_local, goal_facing) = (
-        links_of(model, one) for one in (poses, frames)
-    )
+    (world, local), (goal, goal_local) = (links_of(model, one) for one in (poses, frames))
+    turn, apart = turns(poses[:, 3:7], frames[:, 3:7])
     errors = np.linalg.norm(local - goal_local, axis=2).mean(1)
     earlier = (np.arange(len(poses)) - 100).clip(0)
-    travel, wanted = (
-        (one[:, :2] - one[earlier, :2]) @ [1, 1j] / turn[earlier]
-        for one, turn in ((poses, facing), (frames, goal_facing))
-    )
+    travel, wanted = ((one[:, :2] - one[earlier, :2]) @ [1, 1j] for one in (poses, frames))
     shares_of_limits = [
         np.abs(world - goal)[..., 2].max() / 0.25,
         errors.max() / 0.15,
-        np.abs(np.angle(facing / goal_facing)).max() / (np.pi / 4),
-        (np.abs(travel - wanted) / (0.3 + np.abs(wanted) / 4)).max(),
+        max(np.abs(np.angle(turn)).max(), apart.max() / 2) / (np.pi / 4),
+        (np.abs(travel / turn[earlier] - wanted) / (0.3 + np.abs(wanted) / 4)).max(),
     ]
     return max(shares_of_limits) <= 1, 1000 * errors.mean(), *shares_of_limits
 

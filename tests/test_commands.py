@@ -49,6 +49,7 @@ TEACHER = "[env.variations=0, trainer.num_envs=2, trainer.video=false, trainer.e
 FURTHER = {
     "humanoid": ["env.variations=0", f"trainer.teacher_recipe.overrides={TEACHER}"],
     "humanoid-teacher": ["env.variations=0"],
+    "humanoid-skill": ["trainer.disturbed_eval.episodes=1"],
     "arm": ["trainer.more_envs=[]"],
     "drive": ["trainer.more_envs=[]"],
 }

@@ -36,7 +36,7 @@ class Record(NamedTuple):
 
 def review(env: Any, steps: Iterable[tuple[Array, Info]]) -> list[str]:
     """Name the worst joint and second for torque, speed and impact, and explain the failures."""
-    rows, motors, info = [], env.robot.motors, {}
+    rows, motors, info = [], env.robot.motors, dict[str, Any]()
     for playing, info in steps:
         speeds, asked = env.qvel[:, 6:].copy(), np.empty(env.last_action.shape)
         demands(motors, env.physics.ctrl - env.qpos[:, 7:], speeds, asked)

@@ -48,10 +48,11 @@ class Program:
         )
 
     def __call__(self, inputs: Array) -> Array:
-        """Return float32 [rows, outputs] for contiguous float32 `inputs` [rows, columns]."""
+        """Return float32 [rows, outputs] for float32 `inputs` [rows, columns]."""
         out = np.empty((len(inputs), len(self._parts[3])), np.float32)
         registers = simd.empty(self._registers, _VECTORS)
-        _run(*self._parts, inputs, registers, registers.reshape(-1, _ROWS), out)
+        lanes = registers.reshape(-1, _ROWS)
+        _run(*self._parts, np.ascontiguousarray(inputs), registers, lanes, out)
         return out
 
 

@@ -152,7 +152,7 @@ class Traced:
     def __pow__(self, exponent: int) -> Any:
         return math.prod([self] * exponent)
 
-    def __abs__(self) -> "Traced":
+    def __abs__(self) -> Any:
         return self * (2 * self.apply(STEP) - 1)
 
     def sqrt(self) -> "Traced":

@@ -17,6 +17,7 @@ from simgym.utils.threads import available_threads
 from tests import planners, thinkers, trackers
 from tests.helpers import assert_same, toy_experiment, weights_of
 from tests.toys import REACH
+from tests.trainers.test_world_model import CART_POLE, copy_example
 
 
 def two_ranks(*commands):
@@ -57,12 +58,14 @@ def test_torch_gets_a_ranks_share_of_the_cores(monkeypatch, given, threads):
 def test_two_ranks_train_score_and_resume_as_one_job(cli, monkeypatch):
     for name in ("charts.draw_report", "html.sweep_svg", "sweep.record_failure"):
         monkeypatch.setattr(f"simgym.robustness.{name}", lambda *_: "")
+    copy_example()
     toy = ["train", toy_experiment(max_steps=1024)]
     quiet = ["trainer.video=false", "trainer.eval_episodes=2", "trainer.max_steps=192"]
     scoring = ["tests.toys:Homing", "--env", REACH, "--episodes", "130", "policy.gain=0.6"]
     sweeping = [*scoring, "--only", "action_noise,latency,observation_noise", "--levels", "0,1"]
     runs = {
         "ppo": toy,
+        "world_model": ["train", "cart_pole.yaml", *CART_POLE, *quiet],
         "router": ["train", "humanoid", *trackers.TINY, "trainer.teacher=humanoid-teacher", *quiet],
         "chunked": ["train", "arm-quick", *thinkers.TINY, *quiet],
         "diffusion": ["train", "drive-quick", *planners.TINY, *quiet],

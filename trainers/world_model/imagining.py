@@ -66,7 +66,7 @@ def imagine(
         found.memories.append(actor.batch_first(memory))
         mean, memory = actor.action_mean(view.observation, dict(memory))
         if mean.requires_grad:
-            mean.register_hook(_tame)  # type: ignore[no-untyped-call]
+            mean.register_hook(_tame)
         action = mean.clamp(-1, 1)
         state = task.advance(state, action, model(view.features, action) + draw, random)
         found.means.append(mean)

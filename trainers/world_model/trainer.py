@@ -171,11 +171,10 @@ class WorldModelTrainer(Trainer):
             return {}
         learner, critic, settings = self.learner, self.critic, self.settings
         own = [one for name, one in self.optimisers.items() if name in ("policy", "sparse")]
-        turns = [
-            (Replayed(obs, {"features": learner.features(obs)}), *rest)
-            for (obs, *rest), _ in halves
-        ]
-        for obs, memories, labels, targets in islice(cycle(turns), settings.policy_updates):
+        features = [learner.features(lesson.observations) for lesson, _ in halves]
+        for half in islice(cycle(range(2)), settings.policy_updates):
+            obs, memories, labels, targets = halves[half][0]
+            obs = Replayed(obs, {"features": features[half]})
             means, further = learner.repeat(obs, memories, labels)
             loss = nn.functional.mse_loss(means, targets)
             training.apply_gradients(sum(further.values(), loss), own, 1.0)

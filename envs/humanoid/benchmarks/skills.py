@@ -9,8 +9,10 @@ from statistics import median
 import numpy as np
 
 from simgym.benchmarks.measuring import Metrics, run_command
+from simgym.files import read_json
 from simgym.output.plots import figure_for, show_percent
 from simgym.output.tensorboard import read_scalars
+from simgym.runs.checkpoint import SCORES
 from simgym.utils.arrays import Array
 
 SOLVED = 0.9
@@ -31,7 +33,8 @@ def skill(
     PPO is stopped after `patience` times the world model's time. Its ratio is then a lower bound,
     and so may the median be. `plot` is a picture for the learning curves.
     """
-    metrics, ratios, curves = {}, [], {}
+    metrics: Metrics = {}
+    ratios, curves = [], {}
     for motion, seed in ((motion, seed) for motion in motions for seed in range(seeds)):
         limit, times = 900.0, []
         for side in _SIDES:
@@ -64,9 +67,6 @@ def _learn(side: str, motion: str, seed: int, threads: int, limit: float) -> Arr
 
 def _best_success(run: Path) -> float:
     """The run's final score, on other seeds, has replaced in its log the one that stopped it."""
-    from simgym.files import read_json
-    from simgym.runs.checkpoint import SCORES
-
     stored = (read_json(path, 2**24) for path in run.glob(f"checkpoints/best/*/{SCORES}"))
     return max((scores["success_rate"] for scores in stored), default=0.0)
 

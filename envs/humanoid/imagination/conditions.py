@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _IMAGINED = (
     *("sensor_delay", "imu_noise", "observation_noise", "push", "joint_offset"),
     *("friction", "motor_strength", "mass", "motor_limits", "action_noise"),
 )
-"""The first five have formulas. The model learns the others."""
+"""The model must learn the effect of those that have no formula."""
 _MORE_PUSHES = 3
 """Most failures follow a push, so this many times as many are imagined."""
 
@@ -57,6 +58,11 @@ class Conditions:
                 [read("observation_noise", "std"), read("imu_noise", "radians"), kick]
             ),
         }
+
+
+def context(state: SimpleNamespace) -> Array:
+    """Return a state's mechanical disturbances, at sizes of about 1."""
+    return np.concatenate([3 * (state.scales - 1), 20 * state.shift])
 
 
 def _require_formulas(env: Any, parts: Sequence[str]) -> None:

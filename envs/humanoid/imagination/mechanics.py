@@ -2,8 +2,8 @@
 
 It is the first guess that the learned model corrects. Motors, joint limits and contacts are
 linearised, and each Newton iteration is one pass of Featherstone's articulated-body algorithm. All
-is in the pelvis frame. A twist is an angular velocity, and then the velocity of the pelvis's origin.
-Forces are impulses over the step. The constants were fitted to MuJoCo's steps.
+is in the pelvis frame. A twist is an angular velocity, and then the velocity of that frame's
+origin. Forces are impulses over the step. The constants were fitted to MuJoCo's steps.
 """
 
 from typing import Any, NamedTuple

@@ -19,7 +19,7 @@ def reading(state: SimpleNamespace) -> Array:
 
 def sense(
     robot: Robot, state: SimpleNamespace, goal: SimpleNamespace, imu_noise: Array
-) -> dict[str, Array]:
+) -> tuple[Array, Array]:
     """Return the parts `proprio` and `error`, from late readings. `imu_noise` [3] is in radians."""
     now, joints = reading(state), len(state.angles)
     late = state.lateness @ np.concatenate([now, state.past]).reshape(-1, len(now))
@@ -35,4 +35,4 @@ def sense(
     proprio = [-matrix(quat)[2], spin, angles - robot.default_pose, speeds, state.action]
     error = [goal.angles - angles, chord(quat, goal.quat), goal.spin - spin]
     error += [goal.ankles - ankles.ravel(), goal.stride - stride]
-    return {"proprio": np.concatenate(proprio), "error": np.concatenate(error)}
+    return np.concatenate(proprio), np.concatenate(error)

@@ -21,6 +21,11 @@ class Columns:
         }
         self.size: int = ends[-1]
 
+    @classmethod
+    def of(cls, parts: Mapping[str, Array]) -> "Columns":
+        """Lay out arrays [rows, size] side by side."""
+        return cls({name: values.shape[1] for name, values in parts.items()})
+
     def split(self, row: Array) -> SimpleNamespace:
         """Give each run of `row` [..., size] as an attribute."""
         return SimpleNamespace(**{name: row[..., span] for name, span in self.spans.items()})

@@ -32,12 +32,13 @@ def trajectory(disturbances, steps=60, **settings):
 def test_level_0_changes_no_bit_and_level_1_changes_the_motion_or_its_view(physics):
     plain = trajectory({}, physics=physics)
     assert any(step[2].any() for step in plain[1:])  # resets are part of it
-    assert len(DISTURBANCES) == 15
+    assert len(DISTURBANCES) == 16
     for name in DISTURBANCES:
         assert_same(trajectory({name: 0}, physics=physics), plain)
         harsh = trajectory({name: 1}, physics=physics)
         assert name in harsh[-1][4]["disturbances"]
-        assert np.abs(harsh[-1][0]["proprio"] - plain[-1][0]["proprio"]).max() > 0.1, name
+        if name != "motor_limits":  # Mild actions stay within them. See test_motors.py.
+            assert np.abs(harsh[-1][0]["proprio"] - plain[-1][0]["proprio"]).max() > 0.1, name
 
 
 def test_the_scene_is_the_same_with_disturbances_on():
