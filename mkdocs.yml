@@ -34,6 +34,8 @@ nav:
       - traffic.md
       - driving-metrics.md
   - Policies:
+      - skills.md
+      - world-model.md
       - tracker.md
       - thinking.md
       - planner.md

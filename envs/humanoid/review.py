@@ -121,8 +121,11 @@ def _cause(env: Any, frame: int, saturated: Array, pushed: float) -> str:
             f"{robot.joint_names[saturated.argmax()]} is at its torque limit for "
             f"{saturated.max():.0%} of the second before. Slow the clip down, or cut that part."
         )
-    if pushed > 0.5:
-        return "a push in the second before, from which it does not recover. Train for longer."
+    if env.disturbance_suite:
+        return (
+            f"the disturbances, since no motor is at a limit. In the second before, {pushed:.0%} of "
+            "those episodes were pushed. Train for longer."
+        )
     return (
         "its balance, since no motor is at a limit. Train for longer, or look in the video for a "
         "reference that leans on something or slides."

@@ -72,6 +72,13 @@ def test_threads_change_no_bit_and_init_from_keeps_the_statistics(cli, train):
     )
 
 
+def test_the_manual_shows_the_examples_formulas():
+    page = (ROOT / "docs/world-model.md").read_text()
+    assert (
+        page.split("```python\n")[1].split("```")[0] in (ROOT / "examples/cart_pole.py").read_text()
+    )
+
+
 def test_no_float64_reaches_the_device(cli, train, moved):
     assert cli(*train, *CART_POLE, "--out", "run")[0] == 0
     assert moved & {torch.float32, torch.float64} == {torch.float32}

@@ -97,7 +97,8 @@ class Mechanics:
         self.mean_share = (substeps + 1) / (2 * substeps) + _EARLY_SHARE
         """The share of a step's change of velocity that the step's mean velocity has."""
         self._lag = (substeps - 1) / (2 * substeps) * _DT
-        self._loaded = {int(one) for link in links for one in robot.tree.path(0, link)}
+        paths = np.concatenate([robot.tree.path(0, link) for link in links])
+        self._bearing = np.isin(np.arange(1, len(robot.link_names)), paths)
 
     def step(
         self, moving: Moving, masses: Masses, angles: Array, speeds: Array, load: Load
@@ -114,7 +115,7 @@ class Mechanics:
         points = [self._point(moving, drift, index, load) for index in range(len(self.links))]
         twists: list[Array] | None = None
         changes = np.full(len(speeds), None)
-        for _ in range(_ITERATIONS):
+        for left in reversed(range(_ITERATIONS)):
             contacts = [
                 self._contact(
                     at, slip, None if twists is None else twists[link], masses.total, load
@@ -127,8 +128,11 @@ class Mechanics:
                 loaded[link] = Linear(
                     loaded[link][0] + wrench, loaded[link][1] + _about_origin(at, mass)
                 )
+            # Limbs that bear no weight meet their limits only in the last iteration. Until then
+            # their part of the work repeats, and is traced once.
+            known = np.where(self._bearing | (not left), changes, np.full(len(speeds), None))
             joints = [
-                self._joint(j, angles[j], speeds[j], load.targets[j], changes[j])
+                self._joint(j, angles[j], speeds[j], load.targets[j], known[j])
                 for j in range(len(speeds))
             ]
             twists, changes = self._articulate(hinges, loaded, joints)
@@ -205,13 +209,13 @@ class Mechanics:
         return Linear(stiffness * (pressed * up - sticking * sliding) + matrix @ change, matrix)
 
     def _joint(self, j: int, angle: Any, speed: Any, target: Any, change: Any) -> Linear:
-        """Linearise a joint's motor and limits at the last iteration's `change` of its speed. Only
-        a joint that bears weight comes near either limit."""
+        """Linearise a joint's motor and limits at the last iteration's `change` of its speed.
+        With `None`, it has no limits."""
         robot, share = self.robot, self.mean_share
         kp, kd, passive = robot.kp[j], robot.kd[j], robot.model.dof_damping[6 + j]
         impulse = _DT * (kp * (target - angle - self._lag * speed) - kd * speed)
         stiffness = _DT * share * (kd + kp * self._lag / 2)
-        if change is not None and j + 1 in self._loaded:
+        if change is not None:
             wanted = impulse - stiffness * change
             kept = 1 / np.sqrt(np.sqrt(1 + ((wanted / (_DT * self.torques[j])) ** 2) ** 2))
             mean, middle = speed + share * change, (robot.lower[j] + robot.upper[j]) / 2

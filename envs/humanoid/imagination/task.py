@@ -78,8 +78,8 @@ class ImaginedTracking(Differentiable):
         drift = (state.offset - state.anchor) @ matrix(state.quat)[:2] / (_DRIFT[0] * self._size)
         turn = chord(state.quat, goal.quat) / _TURN[0]
         cues = np.concatenate([*errors.values(), turn, drift, context(state), goal.outlook])
-        hidden = detach(cues), detach(errors["velocity"])
-        return [*sensed, self._inputs(described), *hidden, *self._formulas.judge(*described)]
+        given = map(detach, (self._inputs(described), cues, errors["velocity"]))
+        return [*sensed, *given, *self._formulas.judge(*described)]
 
     def _measure_formula(self, row: Array, goal_row: Array) -> list[Array]:
         state, own, _ = self._describe(row, goal_row)
@@ -137,7 +137,9 @@ class ImaginedTracking(Differentiable):
         return self._features(state, self._goals(state))[0]
 
     def model_inputs(self, features: Tensor, action: Tensor) -> Tensor:
-        return torch.addmm(features, action, self._drive)
+        # Under a policy, actions and states go together, so the model's slopes by either are biased
+        # and the policy drifts along them. Those of `Mechanics` are not, and they are enough.
+        return torch.addmm(features.detach(), action.detach(), self._drive)
 
 
 def _carried(state: SimpleNamespace, turn: Array) -> Quantities:

@@ -170,3 +170,12 @@ def test_a_mixture_of_experts_trains_with_a_rule_removed(cli):
     code, printed = cli("train", "humanoid-skill", *SMALL, *changes, "--out", "run")
     assert code == 0, printed
     assert read_scalars(Path("run"), ["loss/consistency"])["loss/consistency"][1].min() > 0
+
+
+@pytest.mark.slow
+def test_an_arm_that_bears_no_weight_stops_at_its_limit(robot):
+    _, task = imagined(1, motions="stand", start="first", action_scale=3)
+    elbow, state = robot.joint_names.index("left_elbow_joint"), task.read(None)
+    for _ in range(12):
+        state = task.advance(state, -torch.eye(29)[[elbow]], torch.zeros(1, task.change_size), None)
+    assert abs(state[0, task._state.spans["angles"]][elbow] - robot.lower[elbow]) < 0.15
