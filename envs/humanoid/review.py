@@ -123,8 +123,8 @@ def _cause(env: Any, frame: int, saturated: Array, pushed: float) -> str:
         )
     if env.disturbance_suite:
         return (
-            f"the disturbances, since no motor is at a limit. In the second before, {pushed:.0%} of "
-            "those episodes were pushed. Train for longer."
+            f"the disturbances, since no motor is at a limit. In the second before, {pushed:.0%} "
+            "of those episodes were pushed. Train for longer."
         )
     return (
         "its balance, since no motor is at a limit. Train for longer, or look in the video for a "

@@ -47,7 +47,8 @@ def skill(
     if plot:
         _draw(plot, motions, curves)
     unsolved = sum(rates[-1] < SOLVED for key, (_, rates) in curves.items() if key[1] == "ppo")
-    return {"times_ppo_to_equal_success": median(ratios), "ppo_runs_stopped": unsolved} | metrics
+    totals = {"times_ppo_to_equal_success": median(ratios), "ppo_runs_stopped": unsolved}
+    return {name: float(value) for name, value in (totals | metrics).items()}
 
 
 def _learn(side: str, motion: str, seed: int, threads: int, limit: float) -> Array:

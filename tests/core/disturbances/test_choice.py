@@ -22,7 +22,7 @@ def members(env_id, disturbances, **settings):
 
 
 @pytest.mark.parametrize(
-    ("env_id", "count"), [("simgym/ArmPick-v0", 6), ("simgym/Drive-v0", 7), (HUMANOID, 7)]
+    ("env_id", "count"), [("simgym/ArmPick-v0", 6), ("simgym/Drive-v0", 7), (HUMANOID, 8)]
 )
 def test_each_task_has_a_realistic_preset_that_needs_no_cameras(env_id, count):
     found = members(env_id, "realistic")

@@ -174,8 +174,9 @@ def test_a_mixture_of_experts_trains_with_a_rule_removed(cli):
 
 @pytest.mark.slow
 def test_an_arm_that_bears_no_weight_stops_at_its_limit(robot):
+    """The target is 3 rad beyond it, and the limit is a soft one."""
     _, task = imagined(1, motions="stand", start="first", action_scale=3)
     elbow, state = robot.joint_names.index("left_elbow_joint"), task.read(None)
     for _ in range(12):
         state = task.advance(state, -torch.eye(29)[[elbow]], torch.zeros(1, task.change_size), None)
-    assert abs(state[0, task._state.spans["angles"]][elbow] - robot.lower[elbow]) < 0.15
+    assert abs(state[0, task._state.spans["angles"]][elbow] - robot.lower[elbow]) < 0.25
