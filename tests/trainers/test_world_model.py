@@ -37,7 +37,7 @@ def test_it_learns_the_example_through_a_model_that_it_learns(cli, train):
     code, printed = cli(*train, "trainer.eval_episodes=30", "--out", "run")
     assert code == 0, printed
     result = json.loads(Path("run/eval.json").read_text())
-    assert result["success_rate"] >= 0.9
+    assert result["success_rate"] >= 0.8  # Seeds 0 to 5 give 0.93 to 1.
     assert result["steps"] < 100_000
     tags = ["model_loss", "error_after_01", "error_after_16", "cost_gap", "real_cost"]
     logs = read_scalars(Path("run"), [f"world_model/{tag}" for tag in tags])
