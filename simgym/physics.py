@@ -137,17 +137,19 @@ class Physics:
         for name, values in history.items():
             values[ids, 0] = getattr(self, name)[ids]
         count = 1 if self.before_substep else self.substeps
-        names = (*["sensordata"] * (readings is not None), *history)
+        # MuJoCo fills these for the sound simulations, also when it raises for another.
+        wanted = history if readings is None else {"sensordata": readings, **history}
+        record = {name: np.zeros((len(ids), count, one.shape[2])) for name, one in wanted.items()}
         for first in range(0, self.substeps, count):
             if self.before_substep:
                 self.before_substep(ids)
-            span, record = slice(first, first + count), {}
+            span = slice(first, first + count)
             try:
-                if controls is None and not names:
+                if controls is None and not record:
                     self.batch.step(ids, count)
                 else:
                     given = None if controls is None else np.ascontiguousarray(controls[:, span])
-                    record = self.batch.rollout(count, given, record=names, ids=ids)
+                    self.batch.rollout(count, given, record=tuple(record), ids=ids, out=record)
             except SimulationError as error:
                 diverged[error.ids] = True
             for name, values in record.items():

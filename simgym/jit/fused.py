@@ -14,8 +14,8 @@ from simgym.jit.tracing import Tape
 
 
 class Fused:
-    """Traces `formula` once. A call then costs about as much as five small torch operations, where
-    the same formula in torch would take thousands. It computes on the CPU, in float32.
+    """Traces `formula` once. A call is then one torch operation, where the same formula in torch
+    could take thousands. It computes on the CPU, in float32.
 
     Args:
         formula: Takes an object array for each input, and returns a sequence of outputs, each an
