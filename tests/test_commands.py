@@ -50,6 +50,7 @@ FURTHER = {
     "humanoid": ["env.variations=0", f"trainer.teacher_recipe.overrides={TEACHER}"],
     "humanoid-teacher": ["env.variations=0"],
     "humanoid-skill": ["trainer.disturbed_eval.episodes=1"],
+    "humanoid-general": ["trainer.eval_env.max_clips=1"],
     "arm": ["trainer.more_envs=[]"],
     "drive": ["trainer.more_envs=[]"],
 }

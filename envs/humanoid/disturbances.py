@@ -95,13 +95,28 @@ class ReferenceNoise(_OnHumanoid):
         self.ahead = np.array([*task.settings.future_frames, 0, LEAD_FRAMES])
 
     def observation(self, parts: Parts, ids: Array, first: Array) -> None:
+        errors = self._errors(self.origins()[ids], self.received_frames(ids))
+        _add_jitter(errors, self.radians, ids, parts["reference"], parts["error"], self.jitter)
+
+    def origins(self) -> Array:
+        """Return the place [envs] that the reference's row 0 has in each episode's stream."""
+        return np.asarray(self.streams.places - len(self.scales) * self.world.task.episodes.start)
+
+    def _errors(self, origins: Array, frames: Array) -> Array:
         # A frame's error must be the same when it is seen ahead and when it comes, so each frame
         # has its own place in the episode's stream.
         width = len(self.scales)
-        played = self.received_frames(ids) - self.world.task.episodes.start[ids]
-        places = self.streams.places[ids, None] + width * (played[:, None] + self.ahead)
-        errors = normal_at(places, width) * self.scales
-        _add_jitter(errors, self.radians, ids, parts["reference"], parts["error"], self.jitter)
+        places = origins[:, None] + width * (frames[:, None] + self.ahead)
+        return np.asarray(normal_at(places, width) * self.scales)
+
+    def offsets(self, origins: Array, frames: Array, radians: Array) -> tuple[Array, ...]:
+        """Return what it adds at `frames` to the parts `reference` and `error`, and to the motors'
+        targets, in episodes with these `origins` and sizes."""
+        sizes, count = self.world.task.layout.sizes, len(frames)
+        future, error = (np.zeros((count, sizes[k]), np.float32) for k in ("reference", "error"))
+        jitter = np.zeros((count, self.jitter.shape[1]))
+        _add_jitter(self._errors(origins, frames), radians, np.arange(count), future, error, jitter)
+        return future, error, jitter.astype(np.float32)
 
 
 @kernel

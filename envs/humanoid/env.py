@@ -15,6 +15,7 @@ from simgym.physics import Physics
 from simgym.utils.arrays import Array, Info
 
 from .deploying import controller_source, describe_deployment, require_sensed
+from .holomotion import HOLOMOTION
 from .metrics import LOCAL_ERROR, METRICS
 from .model.contacts import add_scene, add_shapes, links_near_floor
 from .model.description import compile_spec
@@ -25,6 +26,7 @@ from .model.robot import load_robot
 from .model.scene import read_scene
 from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
+from .motions.library.sources import load_clips
 from .observations import Layout, observe
 from .playlist import load_playlist
 from .rendering.renderer import Renderer
@@ -34,6 +36,7 @@ from .safety import SAFETY_METRICS, Watch, count_limits
 from .settings import HumanoidSettings
 from .sim.control import LEAD_FRAMES, aim, begin
 from .sim.live import LiveReference
+from .sim.reel import Reel
 from .sim.reference import build_reference
 from .sim.sampling import StartSampler
 from .sim.state import NO_FAILURE, UP, Channel, Episodes, RobotArrays, TaskState
@@ -72,11 +75,14 @@ class HumanoidTrack(BatchedEnv):
         "episode_seconds": 10.0,
         "mirror": False,
         "variations": 0,
+        "augment": False,
+        "rehearse": [],
         "max_episode_steps": None,
     }
     episodes_per_case = 20
     error_metrics = headline_metrics = METRICS
     optional_state = ("safety",)
+    other_rule = HOLOMOTION
     failure_names = FAILURES
     benchmarks: ClassVar = {
         f"humanoid-{name}": f"{__package__}.benchmarks.{module}:{name}"
@@ -112,13 +118,22 @@ class HumanoidTrack(BatchedEnv):
         arrays, ground = RobotArrays.of(robot), scene.ground if scene else Ground.of()
         self._hull, self.takes_snapshots = Hull.of(robot), not settings.live
         self._live: LiveReference | None = None
+        self.reel: Reel | None = None
         if settings.live:
             lookahead = max(*settings.future_frames, LEAD_FRAMES)
             self._live = LiveReference(robot, ground, self.num_envs, lookahead)
             self.clips, self.reference = self._live.clips, self._live.reference
         else:
-            self.clips, self._wholes = load_playlist(settings, robot, scene)
-            self.reference = build_reference(self.clips, arrays, ground, settings.num_threads)
+            self._playlist = load_playlist(settings, robot, scene)
+            self.clips = self._playlist.clips
+            library = load_clips(settings.rehearse, robot, settings.hints(), settings.num_threads)
+            if settings.augment:
+                self.clips, library = [], self.clips + library
+            if library:
+                self.reel = Reel(self.clips, library, robot, settings, self.num_envs)
+                self.reference = self.reel.reference
+            else:
+                self.reference = build_reference(self.clips, arrays, ground, settings.num_threads)
 
         self.model = self._build_model()
         self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
@@ -148,11 +163,16 @@ class HumanoidTrack(BatchedEnv):
         if settings.physics == "fast":
             links = np.ones(len(robot.link_names), bool)
             if not (settings.live or self.scene):
-                links = links_near_floor(robot, (clip.qpos for clip in self.clips))
+                links = links_near_floor(robot, (clip.qpos for clip in self.all_clips))
             add_shapes(spec, robot, links, in_scene=bool(self.scene))
         if self.scene:
             add_scene(spec, self.scene)
         return compile_spec(spec, settings.scene or robot.files[1])
+
+    @property
+    def all_clips(self) -> list[Clip]:
+        """`clips`, which it plays as they are, and then those that it plays stretches of."""
+        return [*self.clips, *(self.reel.stretches.clips if self.reel else ())]
 
     @property
     def reference_qpos(self) -> Array:
@@ -213,15 +233,17 @@ class HumanoidTrack(BatchedEnv):
 
     def _forget(self) -> None:
         self.sampler.counts[:] = 0
+        if self.reel:
+            self.reel.forget()
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
         longest = len(self.reference.qpos)
         if self._live:
             frames = self._live.begin(ids, options)
-        elif options or self.settings.start == "first":
+        elif options or (self.settings.start == "first" and not self.reel):
             frames = self._requested_frames(ids, options)
         else:
-            frames = self.sampler.sample(len(ids), self.np_random)
+            frames = self._sampled_frames(ids)
             longest = max(1, round(min(self.settings.episode_seconds * FPS, longest)))
         shape = (len(ids), len(self.action_radians) + self.qvel.shape[1])
         noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
@@ -229,12 +251,21 @@ class HumanoidTrack(BatchedEnv):
         self.watch.totals[ids] = 0
         begin(self.state, self._hull, ids, frames, longest, noise, self.qpos, self.qvel)
 
+    def _sampled_frames(self, ids: Array) -> Array:
+        if not self.reel:
+            return self.sampler.sample(len(ids), self.np_random)
+        frames, is_plain = self.reel.starts(ids, self.np_random), ids < self.reel.first_env
+        frames[is_plain] = self.sampler.sample(is_plain.sum(), self.np_random)
+        return self.reference.clip_start[frames] if self.settings.start == "first" else frames
+
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
         return not self.settings.start_noise and "clip" in options
 
     def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
         """Return the rows of the reference that the options `clip` and `frame` ask for."""
         given = self._options_by_env(ids, options, "index", "clip", "frame")
+        if not self.clips:
+            raise UserError("An env with augment=True plays no clip as it is. Give it no options.")
 
         def per_env(key: str, counts: Array | int, default: Array | int) -> Array:
             if key not in options:
@@ -264,6 +295,8 @@ class HumanoidTrack(BatchedEnv):
         motion = self.physics.true_qpos(), self.qvel, self.given_action, self.last_action
         advance(self.state, *self._rules, self.watch, live, *motion, out)
         self._record_starts((out.failed | out.finished) & live, out.failed & live)
+        if self.reel:
+            self.reel.tick(live, self.episodes, self.np_random)
         info = {
             "is_success": out.success,
             "is_partial": out.partial,
@@ -285,6 +318,11 @@ class HumanoidTrack(BatchedEnv):
         self._record_starts(failed & ~ended, failed)
 
     def _record_starts(self, ended: Array, failed: Array) -> None:
+        if self.reel:
+            self.reel.blame(failed, self.episodes)
+            ended, failed = (
+                m & (self.episodes.start < self.reel.first_row) for m in (ended, failed)
+            )
         if self.settings.start == "adaptive" and not self._live:
             self.sampler.record(ended, self.episodes.start, self.episodes.frame, failed)
 
@@ -303,6 +341,8 @@ class HumanoidTrack(BatchedEnv):
         self.qpos[ids] = self.reference_qpos[ids]
 
     def _observe(self) -> dict[str, Array]:
+        if self.reel:
+            self.reel.fill()
         return self._observe_with(self._future_frames, self.last_action)
 
     def _observe_with(self, future_frames: Array, last_action: Array) -> dict[str, Array]:
@@ -318,6 +358,7 @@ class HumanoidTrack(BatchedEnv):
             "physics": self.physics.state,
             "sampler": self.sampler.counts,
             "safety": self.watch.totals,
+            **(self.reel.state if self.reel else {}),
         }
 
     def _require_clips(self, purpose: str) -> None:
@@ -384,17 +425,7 @@ class HumanoidTrack(BatchedEnv):
     def cases(self) -> list[Case]:
         """Return each clip or window, from its first frame."""
         self._require_clips("Training, scoring or playing")
-        return [
-            Case(
-                clip.name,
-                {"clip": index, "frame": 0},
-                content=clip.content,
-                shares_batch=True,
-                steps=len(clip.qpos) - 1,
-                part_of=self._wholes[clip.content].content if clip.content in self._wholes else "",
-            )
-            for index, clip in enumerate(self.clips)
-        ]
+        return self._playlist.cases()
 
     @cached_property
     def _renderer(self) -> Renderer:
@@ -416,4 +447,8 @@ class HumanoidTrack(BatchedEnv):
 
     def _playing(self, row: int) -> tuple[Clip, int]:
         at = self.episodes.frame[row]
-        return self.clips[self.reference.clip[at]], int(at - self.reference.clip_start[at])
+        is_drawn = self.reel and at >= self.reel.first_row
+        clip = (
+            self.reel.clip_at(at) if self.reel and is_drawn else self.clips[self.reference.clip[at]]
+        )
+        return clip, int(at - self.reference.clip_start[at])

@@ -1,16 +1,21 @@
 """The clips that an env plays: its motions, their windows, mirror images and variations."""
 
+import math
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from simgym.batched import Case
 from simgym.errors import UserError
 
 from .model.kinematics import link_positions
 from .model.robot import Robot
 from .model.scene import Scene
 from .motions.clip import FPS, Clip
-from .motions.library.sources import load_clips
+from .motions.library.kinds import kinds_of
+from .motions.library.listing import Source
+from .motions.library.sources import load_sourced
 from .motions.variations import vary_clips
 from .settings import HumanoidSettings
 
@@ -19,16 +24,37 @@ _SAME_HEIGHT, _RARELY = 0.01, 0.001
 a clip's links and their mirror images."""
 
 
-def load_playlist(
-    settings: HumanoidSettings, robot: Robot, scene: Scene | None
-) -> tuple[list[Clip], dict[str, Clip]]:
-    """Return the clips, and for the content of each window its whole clip. Envs share a loaded
-    clip for as long as one of them holds it."""
-    clips = load_clips(settings.motions, robot, settings.hints(), settings.num_threads)
-    wholes: dict[str, Clip] = {}
-    if seconds := settings.window_seconds:
-        cut = [(window, clip) for clip in clips for window in windows(clip, seconds)]
-        clips, wholes = [window for window, _ in cut], {w.content: clip for w, clip in cut}
+class Playlist(NamedTuple):
+    """An env's clips, and where they come from."""
+
+    clips: list[Clip]
+    origins: list[tuple[Source, Clip]]
+    """The source and the whole clip of each, but for mirror images and variations, which come last.
+    Envs share a loaded clip for as long as one of them holds it."""
+
+    def cases(self) -> list[Case]:
+        """Return each clip or window, from its first frame."""
+        kinds = kinds_of({source for source, _ in self.origins})
+        cases = []
+        for index, clip in enumerate(self.clips):
+            source, whole = self.origins[index] if index < len(self.origins) else (None, clip)
+            about: dict[str, Any] = {
+                "steps": len(clip.qpos) - 1,
+                "kind": kinds[source] if source else "",
+            }
+            about |= {"content": clip.content, "part_of": "" if whole is clip else whole.content}
+            cases.append(Case(clip.name, {"clip": index, "frame": 0}, shares_batch=True, **about))
+        return cases
+
+
+def load_playlist(settings: HumanoidSettings, robot: Robot, scene: Scene | None) -> Playlist:
+    """Load the motions, and cut, thin out, mirror and vary them."""
+    loaded = load_sourced(settings.motions, robot, settings.hints(), settings.num_threads)
+    seconds = settings.window_seconds or math.inf
+    cut = [(window, origin) for origin in loaded for window in windows(origin[1], seconds)]
+    if (most := settings.max_clips) and len(cut) > most:
+        cut = [cut[number * len(cut) // most] for number in range(most)]
+    clips = [window for window, _ in cut]
     if settings.mirror:
         if scene and (odd := next((c for c in clips if not _mirrors(c, robot, scene)), None)):
             raise UserError(
@@ -38,7 +64,7 @@ def load_playlist(
         clips += [Clip(f"{clip.name}-mirrored", robot.mirror(clip.qpos)) for clip in clips]
     if settings.variations:
         clips += vary_clips(clips, robot, settings.variations)
-    return clips, wholes
+    return Playlist(clips, [origin for _, origin in cut])
 
 
 def windows(clip: Clip, seconds: float) -> Iterator[Clip]:

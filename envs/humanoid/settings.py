@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from simgym.batched import EnvSettings
 from simgym.config import Absolute, OneOrMore, merge
@@ -70,6 +70,8 @@ class HumanoidSettings(EnvSettings):
     window_seconds: float | None = Field(None, ge=0.1)
     """Cuts each clip into consecutive windows of these seconds, each of which is a case. A shorter
     clip is one window, and a shorter remainder is dropped."""
+    max_clips: PositiveInt | None = None
+    """Keeps at most this many of the clips or windows, evenly spread."""
     scene: File | None = None
     """An MJCF file of static surroundings, such as steps, in which the motions keep their
     heights."""
@@ -79,6 +81,12 @@ class HumanoidSettings(EnvSettings):
     """Whether to add each clip's mirror image, after the originals."""
     variations: int = Field(0, ge=0, le=10_000)
     """Adds this many random variations of the clips, up to 10,000. Scoring leaves them out."""
+    augment: bool = False
+    """Whether training plays ever new random stretches of `motions` in their place: mirrored,
+    spliced, retimed, and changed as other people and retargeters would. Scoring does not."""
+    rehearse: OneOrMore[Motion] = ()
+    """Further motions, which half of the envs play as under `augment`, so that a policy keeps what
+    it knows while it learns `motions`. Scoring leaves them out."""
     robot: RobotName = "g1"
     """The robot's built-in name, or the path of its MJCF or URDF file, or of its YAML map."""
     physics: Fidelity = "accurate"
@@ -114,11 +122,11 @@ class HumanoidSettings(EnvSettings):
 
     @model_validator(mode="after")
     def _keep_motions_in_their_scene(self) -> Self:
-        if self.scene and self.variations:
-            raise ValueError(
-                "variations move a clip's footsteps, which would then miss the scene. Set "
-                "variations=0"
-            )
+        for key, off in (("variations", "0"), ("augment", "false"), ("rehearse", "[]")):
+            if self.scene and getattr(self, key):
+                raise ValueError(
+                    f"with {key}, footsteps move, and would miss the scene. Set {key}={off}"
+                )
         return self
 
     @model_validator(mode="before")
@@ -159,8 +167,8 @@ class HumanoidSettings(EnvSettings):
     def files_of(self, key: str) -> Sequence[Path | str | Made]:
         # What there is to say about the files is said when they are loaded.
         with warnings.catch_warnings(action="ignore", category=SimgymWarning):
-            if key == "motions":
-                return usable_files(self.motions, self.loader, self.num_threads)
+            if key in ("motions", "rehearse"):
+                return usable_files(getattr(self, key), self.loader, self.num_threads)
             if key == "robot":
                 return robot_files(self.robot)
         if key == "scene" and self.scene:

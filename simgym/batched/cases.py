@@ -1,10 +1,12 @@
 """How a task describes what an evaluation plays, and what it has had to leave out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+from simgym.utils.arrays import Array, Info
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,19 @@ class Case:
     part_of: str = ""
     """What it is a part of, as a window is of a clip. The parts of one whole are alike, so an
     interval over several wholes counts them as one."""
+    kind: str = ""
+    """The group that it counts in, such as dances, where a score has several."""
+
+
+class OtherRule(NamedTuple):
+    """How others score a task. `simgym eval` gives that too, from episodes of its own."""
+
+    name: str
+    settings: Mapping[str, Any]
+    """The env's settings that differ under it."""
+    judge: Callable[[Any, Info], tuple[Array, dict[str, Array]]]
+    """Given the env and the info after a step, it returns the mask of the envs that keep the rule,
+    and errors [envs] by name, which are averaged over each episode."""
 
 
 class LeftOut(dict[str, str]):

@@ -41,6 +41,8 @@ class Differentiable(ABC):
     """How many values the dynamics model predicts. They should be about 1 in size."""
     moving_size: int | None = None
     """If only the first columns of a state change by degrees, how many those are."""
+    lifetime: int | None = None
+    """If a state loses its meaning after some steps of the env, how many those are."""
 
     @abstractmethod
     def read(self, before: Tensor | None) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from simgym.batched.cases import Case
+from simgym.batched.cases import Case, OtherRule
 from simgym.batched.settings import EnvSettings
 from simgym.errors import UserError
 from simgym.utils.arrays import Array, Info
@@ -39,6 +39,8 @@ class TaskInterface:
     """How many episodes a video gives each case by default."""
     pause_seconds: ClassVar[float] = 0.0
     """How long a video rests on an episode's last frame."""
+    other_rule: ClassVar[OtherRule | None] = None
+    """A rule by which others score the task, which `simgym eval` gives beside its own."""
     headline_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics that a line of a table or a log has room for. By default it shows all."""
     error_metrics: ClassVar[tuple[str, ...]] = ()

@@ -69,7 +69,7 @@ def evaluate(
         evaluator = Evaluator(setup.env_id, setup.env_settings, episodes, latency, sharded=True)
         try:
             with closing(evaluator):
-                deliver(evaluator.report(setup.runner, seed, routing, overwrite))
+                deliver(evaluator.report(setup.runner, seed, routing, overwrite, other_rule=True))
         except PolicyLostError as error:
             if not error.scored:
                 raise

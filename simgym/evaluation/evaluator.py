@@ -4,7 +4,9 @@ import math
 import pickle
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import astuple, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,9 +23,11 @@ from simgym.adapters.making import (
 )
 from simgym.batched import BatchedEnv
 from simgym.batched.cases import noting_left_out
+from simgym.config import merge
 from simgym.errors import PolicyLostError, UserError
 from simgym.evaluation.cases import Cases, EpisodeSpec
 from simgym.evaluation.episodes import play_episodes, put_in_loop
+from simgym.evaluation.other_rule import judge_wave
 from simgym.evaluation.routing import Routing, RoutingTape, write_routing
 from simgym.evaluation.scores import Episode, Scorer
 from simgym.latency.delays import DecisionLog, Latency
@@ -38,6 +42,7 @@ BRIEF_EPISODES = 4 * MAX_BATCH
 LATENCY_DECISIONS = 200
 
 RunnerFactory = Callable[[AnyVectorEnv], Runner]
+WaveRunner = Callable[[AnyVectorEnv, Runner, Sequence[EpisodeSpec]], Iterator[tuple[int, Episode]]]
 Played = dict[int, Episode]
 """By each episode's place in the plan."""
 
@@ -93,7 +98,7 @@ class Evaluator:
         log = put_in_loop(runner, env, self.latency)
         played, lost = {}, ""
         try:
-            for at, episode in self._play(env, runner, specs, waves):
+            for at, episode in self._play(env, runner, specs, waves, _run_wave):
                 if routing_file and not episode.routing:
                     raise UserError("This policy has no router, so there is no routing to write.")
                 played[at] = episode
@@ -141,12 +146,13 @@ class Evaluator:
         runner: Runner,
         specs: Sequence[EpisodeSpec],
         waves: list[list[int]],
+        run: WaveRunner,
     ) -> Iterator[tuple[int, Episode]]:
         waves = waves[ranks.index :: ranks.count] if self._sharded else waves
         with bar("Evaluating") as update:
             for done, wave in enumerate(waves):
                 update(done / len(waves), specs[wave[0]].case.name)
-                for row, episode in _run_wave(env, runner, [specs[at] for at in wave]):
+                for row, episode in run(env, runner, [specs[at] for at in wave]):
                     yield wave[row], episode
 
     def _result(self, played: Sequence[tuple[EpisodeSpec, Episode]], seed: int) -> dict[str, Any]:
@@ -216,16 +222,35 @@ class Evaluator:
         seed: int,
         routing_file: Path | None = None,
         overwrite: bool = False,
+        other_rule: bool = False,
     ) -> dict[str, Any]:
-        """Return the result of `score`, with those of `describe` and `time_decisions`."""
+        """Return the result of `score`, with those of `describe` and `time_decisions`, and if asked
+        that of `by_other_rule`."""
         about, result = self.describe(), None
         try:
             result = self.score(make_runner, seed, routing_file, overwrite=overwrite)
+            result |= self.by_other_rule(make_runner, seed) if other_rule else {}
             return result | about | self.time_decisions(make_runner, seed)
         except PolicyLostError as error:
             if scored := result or error.scored:
                 error.scored = scored | about | {"incomplete": str(error)}
             raise
+
+    def by_other_rule(self, make_runner: RunnerFactory, seed: int) -> dict[str, Any]:
+        """Return the score by the task's `other_rule` under that key, if it has one. It plays the
+        episodes of a brief `score` again."""
+        if not (self._task and self._bare and (rule := self._task.other_rule)):
+            return {}
+        waves = self._waves(specs := self.plan(seed, brief=True))
+        settings = merge(self.settings, rule.settings)
+        with closing(make_envs(self.env_id, max(map(len, waves)), settings, False)) as env:
+            log = put_in_loop(runner := make_runner(env), env, self.latency)
+            played = dict(self._play(env, runner, specs, waves, partial(judge_wave, rule)))
+        played = _pool(played, log, "")[0] if self._sharded else played
+        score = Scorer(self.cases).score((specs[at], played[at]) for at in sorted(played))
+        kept = "name", "episodes", "success_rate", "success_ci95", "metrics"
+        kinds = [{key: kind[key] for key in kept} for kind in score.get("kinds", ())]
+        return {"other_rule": {key: score.get(key, rule.name) for key in kept} | {"kinds": kinds}}
 
     def review(self, make_runner: RunnerFactory, seed: int) -> list[str]:
         """Play one batch of the episodes of `score`, and return what the task says about them."""

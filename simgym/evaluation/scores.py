@@ -53,11 +53,18 @@ class Scorer:
     """Whether something outside the env, such as a latency trace, sets episodes apart."""
 
     def score(self, played: Iterable[tuple[EpisodeSpec, Episode]]) -> dict[str, Any]:
-        """Return the totals as JSON, and under "cases" the same for each case."""
+        """Return the totals as JSON, and the same for each of "cases" and of any "kinds"."""
         by_case = _grouped(played, lambda pair: pair[0].case.name)
         entries = [self._weigh(by_case[c.name]) for c in self.cases.cases if c.name in by_case]
         rows = [self._row(some) for some in entries]
-        return self._summarise([entry for some in entries for entry in some]) | {"cases": rows}
+        every = [entry for some in entries for entry in some]
+        kinds = _grouped(every, lambda entry: entry.spec.case.kind or "other")
+        groups = [
+            {"name": kind, "cases": len({e.spec.case.name for e in some})} | self._summarise(some)
+            for kind, some in sorted(kinds.items())
+            if 1 < len(kinds) < len(rows)
+        ]
+        return self._summarise(every) | {"cases": rows} | ({"kinds": groups} if groups else {})
 
     def _weigh(self, played: Sequence[tuple[EpisodeSpec, Episode]]) -> list[_Entry]:
         """One case's episodes. However many a start has had, together they weigh the same."""

@@ -62,6 +62,16 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
             cases.append([case["name"], *map(case.get, counts), *scores])
         print_table(["case", *counts, "success", *headline(result, result), "failures"], cases)
 
+    other = result.get("other_rule", {})
+    if kinds := result.get("kinds"):
+        theirs = {kind["name"]: [describe_success(kind)] for kind in other.get("kinds", ())}
+        headers = ["kind", "cases", "success", *headline(result, result)]
+        groups = []
+        for kind in kinds:
+            scores = describe_success(kind), *headline(kind, result).values()
+            groups.append([kind["name"], kind["cases"], *scores, *theirs.get(kind["name"], ())])
+        print_table(headers + [f"by {other.get('name')}"] * bool(theirs), groups)
+
     def totals(score: Mapping[str, Any]) -> list[tuple[str, Any]]:
         return [
             *((count, score[count]) for count in counts if count in score),
@@ -82,6 +92,12 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     print_table([result["env"], ""], rows)
     if disturbed := result.get("disturbed"):
         print_table(["Under disturbances", ""], totals(disturbed))
+    if other:
+        rows = [
+            ("episodes", other["episodes"]),
+            ("success", describe_success(other, interval=True)),
+        ]
+        print_table([f"By {other['name']}", ""], [*rows, *other["metrics"].items()])
     for note in [*notes_on(result), *result.get("review", ())]:
         print(note)
 

@@ -15,6 +15,7 @@ from simgym.policies.attention import Cache, WindowAttention
 from simgym.policies.experts import Choice, Experts, SwiGlu
 from simgym.policies.layers import Normaliser
 from simgym.policies.losses import Losses
+from simgym.policies.recall import Recall, RecallSettings
 from simgym.policies.router import Router, RouterSettings
 from simgym.policies.routing_losses import (
     balance_loss,
@@ -28,12 +29,10 @@ from simgym.utils.spaces import Space
 
 _SUMMARY_FRAMES = 1.2
 """The standard deviation of the bell over the frames that each summary starts as."""
-_PPO_CONSISTENCY, _PPO_BALANCE = 0.1, 0.01
-"""The weights of the router's losses when it learns from rewards."""
 _USAGE_MEMORY = 0.9
 
 
-class MoeSettings(ActorSettings):
+class MoeSettings(RecallSettings, ActorSettings):
     """The settings of the policy `moe`, whose `inputs` must include `reference`."""
 
     initial_noise: PositiveFloat = 0.2
@@ -66,6 +65,8 @@ class MoeSettings(ActorSettings):
     sharp_frames: OneOrMore[NonNegativeInt] = ()
     """Places in `future_frames`, from 0. A token also holds how these frames depart from their
     neighbours, which lets the policy cancel their jitter."""
+    averaged: OneOrMore[str] = ()
+    """The parts of the observation, other than `reference`, whose moving average a token holds."""
     router: RouterSettings = RouterSettings()
     """The router, which chooses the experts for all layers."""
 
@@ -147,15 +148,19 @@ class MoePolicy(Actor):
             )
         self.blends = nn.Parameter(_first_blends(frames, settings.summaries, settings.sharp_frames))
         self.feature_size = len(self.blends) * features + sum(sizes.values())
+        columns = torch.arange(len(self.blends) * features, self.feature_size)
+        places = dict(zip(sizes, columns.split(list(sizes.values())), strict=True))
+        self.recall = Recall(settings, settings.averaged, places, label_spec)
+        read = self.feature_size + self.recall.size
         self.encoder = nn.Sequential(
-            nn.Linear(self.feature_size, settings.encoder_hidden),
+            nn.Linear(read, settings.encoder_hidden),
             nn.LayerNorm(settings.encoder_hidden, elementwise_affine=False),
             nn.SiLU(),
             nn.Linear(settings.encoder_hidden, settings.width),
         )
         self.layers = nn.ModuleList(Layer(settings) for _ in range(settings.layers))
         # It reads the features too: much of a tracker's action is a linear feedback on them.
-        self.head = nn.Linear(settings.width + self.feature_size, self.action_size)
+        self.head = nn.Linear(settings.width + read, self.action_size + self.recall.estimates)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
@@ -239,7 +244,7 @@ class MoePolicy(Actor):
             state["routing"] = self.blends.new_zeros(batch, self.settings.experts)
         for index, layer in enumerate(self.each_layer()):
             state[f"keys_{index}"], state[f"values_{index}"] = layer.attention.empty_cache(batch)
-        return state
+        return state | self.recall.empty(batch)
 
     def rings(self) -> list[str]:
         return [f"{part}_{index}" for index in range(len(self.layers)) for part in Cache._fields]
@@ -253,6 +258,18 @@ class MoePolicy(Actor):
 
     def advance(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         """Take one step on the caches. The details are the "experts" and "gates" that it used."""
+        means, details, recalled = self._step(obs, state)
+        for name, tensor in recalled.items():
+            state[name].copy_(tensor)
+        return means, details
+
+    def action_mean(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        state = {name: tensor.clone() for name, tensor in state.items()}
+        means, _, recalled = self._step(obs, state)
+        return means, state | recalled
+
+    def _step(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors, Tensors]:
+        """Change all of `state` in place but what it recalls, which is returned last."""
         inputs, choice = self.read(obs), None
         if self.router:
             # The average starts from zero, which scales all alike, and so changes no choice.
@@ -264,20 +281,45 @@ class MoePolicy(Actor):
             for layer, cache in zip(self.each_layer(), self._caches(state), strict=True)
         ]
         features = obs.recorded["features"] if isinstance(obs, Replayed) else self.blend(inputs)
-        means, _ = self._transform(features, attends, choice)
+        outputs, _ = self._transform(self.recall.extend(features, state), attends, choice)
         state["steps"].add_(1)
-        return means, choice._asdict() if choice else {}
+        means, velocity = self._split(outputs)
+        details = choice._asdict() if choice else {}
+        return means, details, self.recall.after(state, obs, features, velocity)
 
-    def action_mean(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
-        state = {name: tensor.clone() for name, tensor in state.items()}
-        return self.advance(obs, state)[0], state
+    def _split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the means, and the odometry's estimates."""
+        if not self.recall.estimates:
+            return outputs, outputs
+        return outputs[..., : self.action_size], outputs[..., self.action_size :]
 
     def unroll(self, obs: Tensors, state: Tensors, first: Tensor) -> tuple[Tensor, Losses]:
-        """Return the means of whole segments in one pass, and the router's weighted losses.
+        """Return the means of whole segments, and the router's weighted losses."""
+        recalled: dict[str, list[Tensor]] = {name: [] for name in self.recall.sizes}
+        if recalled:  # It depends on the outputs, so it takes a pass step by step.
+            with torch.no_grad():
+                now = {name: tensor.clone() for name, tensor in state.items()}
+                for time, starts in enumerate(first.unbind(1)):
+                    self.clear_state(now, starts)
+                    for name, values in recalled.items():
+                        values.append(now[name].clone())
+                    self.advance({name: part[:, time] for name, part in obs.items()}, now)
+        stacked = {name: torch.stack(values, 1) for name, values in recalled.items()}
+        outputs, losses = self._segments(obs, state, first, stacked)
+        return self._split(outputs)[0], losses
 
-        A segment attends to the cache as it was when the segment began. So the whole window is in
-        view, but no step outside the segment is computed again.
-        """
+    def repeat(self, obs: Tensors, states: Tensors, labels: Tensors) -> tuple[Tensor, Losses]:
+        first = torch.zeros_like(obs["reference"][..., 0], dtype=torch.bool)
+        state = {name: part[:, 0] for name, part in states.items()}
+        outputs, losses = self._segments(obs, state, first, states)
+        means, velocity = self._split(outputs)
+        return means, losses | self.recall.losses(velocity, labels)
+
+    def _segments(
+        self, obs: Tensors, state: Tensors, first: Tensor, recalled: Tensors
+    ) -> tuple[Tensor, Losses]:
+        """Take one pass, in which a segment attends to the cache as it was when the segment began.
+        So the whole window is in view, but no step outside the segment is computed again."""
         times = torch.arange(first.shape[1], device=first.device)
         steps = times - torch.where(first, times, -state["steps"]).cummax(1).values
         choice, losses = None, {}
@@ -287,11 +329,16 @@ class MoePolicy(Actor):
         else:
             features = self.blend(inputs := self.read(obs))
             if self.router:
-                probabilities = self.route(inputs).softmax(-1)
+                probabilities, router = self.route(inputs).softmax(-1), self.settings.router
                 choice = self._smoothed_choice(probabilities, state["routing"], first)
-                losses["consistency"] = _PPO_CONSISTENCY * consistency_loss(probabilities, first)
-                losses["balance"] = _PPO_BALANCE * balance_loss(probabilities)
-        return self(features, choice, steps, self.past(state))[0], losses
+                losses["consistency"] = router.consistency * consistency_loss(probabilities, first)
+                losses["balance"] = router.balance * balance_loss(probabilities)
+                if router.indecision:
+                    undecided = indecision_loss(probabilities, self.settings.active)
+                    losses["indecision"] = router.indecision * undecided
+        return self(self.recall.extend(features, recalled), choice, steps, self.past(state))[
+            0
+        ], losses
 
     def _smoothed_choice(self, probabilities: Tensor, average: Tensor, first: Tensor) -> Choice:
         kept, averages = self.settings.router.smoothing, []

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from simgym.config import Config, OneOrMore
@@ -30,6 +30,12 @@ class RouterSettings(Config):
     smoothing: float = Field(default=0.85, ge=0, lt=1)
     """At run time, experts are chosen from a moving average of the probabilities, which keeps this
     share at each step. 0 turns it off, also as an override in `eval`."""
+    consistency: NonNegativeFloat = 0.1
+    """The weight of the consistency loss under the trainers `ppo` and `world_model`."""
+    balance: NonNegativeFloat = 0.01
+    """The same for the balance loss."""
+    indecision: NonNegativeFloat = 0.0
+    """The same for the indecision loss."""
 
     @property
     def least_frames(self) -> int:

@@ -9,12 +9,12 @@ from pydantic.fields import FieldInfo
 
 from simgym.adapters.making import comparable_settings, resolve_settings
 from simgym.config import Config, leaves, merge, parse_overrides
-from simgym.errors import UserError, unknown
+from simgym.errors import UserError, errors_prefixed, unknown
 from simgym.files import read_yaml
 from simgym.inputs.hashes import Inputs
 from simgym.inputs.names import one_meaning, policy_name
 from simgym.inputs.trust import is_stored
-from simgym.registry import MODELS, TRAINERS, experiments, lookup
+from simgym.registry import MODELS, TRAINERS, experiments, lookup, shipped_policies
 from simgym.runs.kept import run_of, with_copies
 from simgym.utils.yaml_text import dump_yaml
 
@@ -22,6 +22,7 @@ CONFIG = "config.yaml"
 """What a run calls its experiment."""
 POLICY_KEYS = ("init_from", "teacher")
 """The settings of trainers that name a trained policy."""
+_INHERIT = "inherit"
 
 
 class Section(Config):
@@ -91,6 +92,11 @@ class Experiment(Config):
         env's keys that come straight from the user."""
         env = resolve_settings(self.env.id, self.env.settings, "env.", typed)
         trainer = self.trainer_settings()
+        if changes := trainer.eval_env:
+            scored = resolve_settings(
+                self.env.id, merge(env, changes), "trainer.eval_env.", changes
+            )
+            trainer = trainer.model_copy(update={"eval_env": {key: scored[key] for key in changes}})
         name, settings = trainer.adapt_policy(self.policy.name, self.policy.settings)
         policy = lookup("policy", name, MODELS).Settings.parse(settings, "policy.")
         sections = {
@@ -162,11 +168,33 @@ def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[s
     """`content`, with its section `fine_tuning` laid over the rest if the policy starts trained."""
     content = dict(content)
     overlay = content.pop("fine_tuning", {})
-    if not isinstance(overlay, dict) or overlay.keys() - Experiment.model_fields.keys():
+    if not isinstance(overlay, dict) or overlay.keys() - {*Experiment.model_fields, _INHERIT}:
         raise UserError("fine_tuning holds changes under the keys env, policy and trainer.")
     trainer = merge(content, changes).get("trainer")
-    starts_trained = isinstance(trainer, dict) and trainer.get("init_from")
-    return merge(content, overlay) if starts_trained else content
+    if not (source := isinstance(trainer, dict) and trainer.get("init_from")):
+        return content
+    if overlay.pop(_INHERIT, False):
+        content = _inheriting(content, policy_name(str(source)))
+    return merge(content, overlay)
+
+
+def _inheriting(content: dict[str, Any], source: str) -> dict[str, Any]:
+    """`content` with the network of a trained actor, and the numbers that shape what it sees and
+    does. An experiment is trusted and a stored file is not, so nothing that names code is taken."""
+    from simgym.policies.actor import Actor  # Both import torch, and the second this module.
+    from simgym.runs.checkpoint import Checkpoint
+
+    with errors_prefixed("trainer.init_from"):
+        checkpoint = Checkpoint.find(shipped_policies().get(source, Path(source)), trust=True)
+    policy = checkpoint.description.experiment.policy
+    if not (policy.name in MODELS and issubclass(lookup("policy", policy.name, MODELS), Actor)):
+        return content
+
+    def is_numbers(value: Any) -> bool:
+        return all(map(is_numbers, value)) if type(value) is list else type(value) in (int, float)
+
+    shaping = {key: value for key, value in checkpoint.env_kwargs.items() if is_numbers(value)}
+    return merge(content, {"env": shaping}) | {"policy": policy.model_dump()}
 
 
 def _with_changed_parts(content: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -19,8 +19,10 @@ def experiment_inputs(experiment: Experiment) -> dict[str, Input]:
         if isinstance(source := trainer.settings.get(key), str):
             place = shipped_policies().get(source, source)
             found[f"trainer.{key}"] = Input(source, partial(hash_policy, place), is_policy=True)
-    for index, changes in enumerate(trainer.settings.get("more_envs", ())):
-        prefix = f"trainer.more_envs.{index}."
+    others = {f"more_envs.{n}": one for n, one in enumerate(trainer.settings.get("more_envs", ()))}
+    others |= {"eval_env": scored} if (scored := trainer.settings.get("eval_env")) else {}
+    for name, changes in others.items():
+        prefix = f"trainer.{name}."
         own = {key: value for key, value in changes.items() if key not in ("id", "num_envs")}
         settings = parse_settings(changes.get("id", env.id), env.settings | own, prefix)
         named = inputs_of(settings, prefix)

@@ -17,6 +17,7 @@ import torch
 
 from simgym import ranks
 from simgym.adapters.making import evaluation_settings, make_envs
+from simgym.config import merge
 from simgym.devices import select_device, torch_threads
 from simgym.errors import UserError, errors_prefixed
 from simgym.evaluation.evaluator import Evaluator
@@ -115,7 +116,7 @@ def prepare(
     with ExitStack() as stack:
         env = make_envs(env_id, settings.num_envs, env_settings, trainer_class.autoreset)
         stack.callback(env.close)
-        scoring = evaluation_settings(env_id, env_settings)
+        scoring = merge(evaluation_settings(env_id, env_settings), settings.eval_env)
         evaluator = Evaluator(env_id, scoring, settings.eval_episodes, sharded=True)
         stack.callback(evaluator.close)
         disturbed = None

@@ -38,6 +38,8 @@ class TrainerSettings(Config):
     eval_episodes: PositiveInt | None = None
     """The episodes of an evaluation, raised so that every case has one. The default is the task's
     number, which is cut to 256 during training."""
+    eval_env: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Changes to the env's settings for evaluations, such as `motions` that training leaves out."""
     disturbed_eval: DisturbedEvaluation | None = None
     """Adds a score under disturbances. During training it is taken only once the plain one has
     reached `stop_at_success`."""

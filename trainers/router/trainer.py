@@ -105,6 +105,11 @@ class RouterTrainer(Trainer):
                 f"The router trainer needs the routing losses of the moe policy, which "
                 f"{type(model).__name__} lacks. Use trainer.name=ppo, or policy.name=moe."
             )
+        if settings.dagger_steps and cast(MoePolicy, model).recall.size:
+            raise UserError(
+                "DAgger cannot teach a policy that has policy.averaged or policy.odometry_seconds. "
+                "Leave out the teacher, or use the trainer world_model, as humanoid-general does."
+            )
         assert isinstance(env.unwrapped, BatchedEnv)  # the policy has read its `label_spec`
         self.settings, self.task, self.device = settings, env.unwrapped, str(model.device)
         self.student = student = cast(MoePolicy, model)

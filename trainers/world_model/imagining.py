@@ -40,6 +40,18 @@ class PolicyLesson(NamedTuple):
     labels: Tensors
     targets: Tensor
 
+    def split(self, count: int) -> list["PolicyLesson"]:
+        """Deal the rollouts out into `count` lessons."""
+
+        def some(parts: Tensors, first: int) -> Tensors:
+            return {name: part[first::count] for name, part in parts.items()}
+
+        obs, memories, labels, targets = self
+        return [
+            PolicyLesson(some(obs, n), some(memories, n), some(labels, n), targets[n::count])
+            for n in range(count)
+        ]
+
 
 class CriticLesson(NamedTuple):
     """What the critic should have said. Each tensor is [steps, rollouts, ...]."""

@@ -48,7 +48,9 @@ class WorldModelSettings(TrainerSettings):
     """How far an imagined action is moved along the return's gradient, on average. The policy is
     fitted to the results."""
     policy_updates: PositiveInt = 4
-    """The policy's gradient steps in an iteration, each on half of the rollouts."""
+    """The policy's gradient steps in an iteration."""
+    minibatches: int = Field(2, ge=2, multiple_of=2)
+    """The rollouts are cut into this many batches, which those steps take in turn."""
     critic_updates: PositiveInt = 2
     """The critic's gradient steps in an iteration."""
     learning_rate: PositiveFloat = 2e-3
@@ -82,4 +84,6 @@ class WorldModelSettings(TrainerSettings):
             raise ValueError(
                 f"recent_steps must be from {least} to replay_steps, to hold a rollout of each env"
             )
+        if self.batch < self.minibatches:
+            raise ValueError("batch must be at least minibatches")
         return self

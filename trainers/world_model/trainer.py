@@ -1,11 +1,12 @@
 """Learning a model of the dynamics, and a policy by backpropagation through it.
 
-An iteration has two phases, each of two jobs that share nothing that changes, and so can run on two
-threads. First each job imagines half of the rollouts. Then one fits the model, the policy and the
-critic, while the other steps the env. The result does not depend on the threads.
+An iteration has two phases, each of jobs that share nothing that changes, and so can run on two
+threads. First two jobs imagine half of the rollouts each. Then one fits the policy, one steps the
+env, and one fits the model and the critic. The result does not depend on the threads.
 """
 
 import copy
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle, islice
@@ -15,12 +16,14 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
+from simgym import ranks
 from simgym.batched import BatchedEnv
 from simgym.devices import in_shards, retain_freed_memory, torch_threads
 from simgym.envloop import EnvLoop
 from simgym.errors import UserError
-from simgym.policies.actor import Actor, Replayed
+from simgym.policies.actor import Actor
 from simgym.policies.layers import flatten
+from simgym.policies.losses import Losses
 from simgym.policies.model import Model
 from simgym.policies.stateful import Tensors
 from simgym.training import Trainer, Training
@@ -79,7 +82,10 @@ class WorldModelTrainer(Trainer):
         """One for each half of the rollouts, and the last for real steps."""
 
         state = task.read(None).to(model.device)
-        slots = (steps // env.num_envs for steps in (settings.replay_steps, settings.recent_steps))
+        kept, most = (settings.replay_steps, settings.recent_steps), task.lifetime or sys.maxsize
+        slots = (
+            min(steps // env.num_envs, max(2, most - settings.rollout_steps)) for steps in kept
+        )
         self.replay = Replay(state, model.action_size, model.batch_first(self.memory), *slots)
         view = task.view(state, Generator())
         inputs = task.model_inputs(view.features, self.replay.actions[0]).shape[1]
@@ -95,7 +101,7 @@ class WorldModelTrainer(Trainer):
             "policy": Soap(dense, settings.learning_rate),
         }
         if sparse:
-            self.optimisers["sparse"] = torch.optim.Adam(sparse, settings.learning_rate)
+            self.optimisers["sparse"] = torch.optim.Adam(sparse, settings.learning_rate, fused=True)
         self._rates = {name: one.defaults["lr"] for name, one in self.optimisers.items()}
 
     def run(self, training: Training) -> None:
@@ -120,7 +126,13 @@ class WorldModelTrainer(Trainer):
             ]
             imagining = self.randoms[:2] if self.iteration > settings.warm_up_iterations else []
             halves = _together([partial(self._imagine, one) for one in imagining], threads)
-            jobs.insert(0, lambda: self._fit_model(training, real) | self._teach(training, halves))
+            fits = (
+                partial(self._fit_policy, training, [lesson for lesson, _ in halves]),
+                lambda: self._fit_model(training, real) | self._fit_critic(training, halves),
+            )
+            # Ranks must meet for their gradients in one order.
+            together = [lambda: fits[0]() | fits[1]()] if ranks.count > 1 else fits
+            jobs = [together[0], *jobs, *together[1:]]
         logs = _together(jobs, threads)
         if self.is_new and self.iteration < _STATISTICS_ITERATIONS:
             self.learner.update_statistics(self.learner.split_parts(torch.cat(seen)))
@@ -163,31 +175,26 @@ class WorldModelTrainer(Trainer):
         plan = settings.horizon, settings.model_noise, random
         return lessons(imagine(self.actor, self.model, starts, *plan), self.critic, settings)
 
-    def _teach(
-        self, training: Training, halves: list[tuple[PolicyLesson, CriticLesson]]
-    ) -> Scalars:
-        """Fit the policy and the critic, to each half of the rollouts in turn."""
-        if not halves:
-            return {}
-        learner, critic, settings = self.learner, self.critic, self.settings
+    def _fit_policy(self, training: Training, halves: list[PolicyLesson]) -> Scalars:
+        settings, further = self.settings, Losses()
         own = [one for name, one in self.optimisers.items() if name in ("policy", "sparse")]
-        features = [learner.features(lesson.observations) for lesson, _ in halves]
-        for half in islice(cycle(range(2)), settings.policy_updates):
-            obs, memories, labels, targets = halves[half][0]
-            obs = Replayed(obs, {"features": features[half]})
-            means, further = learner.repeat(obs, memories, labels)
+        batches = [one for half in halves for one in half.split(settings.minibatches // 2)]
+        for obs, memories, labels, targets in islice(cycle(batches), settings.policy_updates):
+            means, further = self.learner.repeat(obs, memories, labels)
             loss = nn.functional.mse_loss(means, targets)
             training.apply_gradients(sum(further.values(), loss), own, 1.0)
-        for _, lesson in islice(cycle(halves), settings.critic_updates):
-            critic.update_sizes(lesson.slopes)
-            loss = critic.loss(*lesson)
+        return {f"loss/{name}": value.item() for name, value in further.items()}
+
+    def _fit_critic(
+        self, training: Training, halves: list[tuple[PolicyLesson, CriticLesson]]
+    ) -> Scalars:
+        found = {}
+        for _, lesson in islice(cycle(halves), self.settings.critic_updates):
+            self.critic.update_sizes(lesson.slopes)
+            loss = self.critic.loss(*lesson)
             training.apply_gradients(loss, self.optimisers["critic"], 1.0)
-        found = {f"loss/{name}": value for name, value in further.items()}
-        found |= {
-            "world_model/critic_loss": loss,
-            "world_model/imagined_return": lesson.returns[0].mean(),
-        }
-        return {tag: value.item() for tag, value in found.items()}
+            found = {"critic_loss": loss, "imagined_return": lesson.returns[0].mean()}
+        return {f"world_model/{tag}": value.item() for tag, value in found.items()}
 
     @torch.no_grad()
     def _check(self) -> Scalars:
@@ -228,16 +235,19 @@ class WorldModelTrainer(Trainer):
 
 
 def _together(jobs: Sequence[Callable[[], T]], threads: int) -> list[T]:
-    """Return the jobs' results. Each has a thread, as far as there are `threads`."""
+    """Return the jobs' results. Two threads, if there are that many, each take the next in turn."""
+    waiting, results = iter(enumerate(jobs)), {}
 
-    def work(which: Array) -> list[T]:
+    def work(_: Array) -> None:
         torch.set_flush_denormal(True)  # The gradients of failed rollouts fade into them.
         try:
-            return [jobs[index]() for index in which]
+            for index, job in waiting:
+                results[index] = job()
         finally:
             torch.set_flush_denormal(False)
 
-    return [result for some in in_shards(work, len(jobs), threads, least=1) for result in some]
+    in_shards(work, len(jobs), min(threads, 2), least=1)
+    return [results[index] for index in range(len(jobs))]
 
 
 @torch.no_grad()

@@ -22,13 +22,13 @@ _SIDES = {"world_model": ("humanoid-skill", 12_000), "ppo": ("humanoid-skill-ppo
 
 def skill(
     threads: int,
-    motions: Sequence[str] = ("run",),
+    motions: Sequence[str] = ("walk-fast",),
     seeds: int = 2,
-    patience: float = 5.0,
+    patience: float = 4.0,
     plot: Path | None = None,
 ) -> Metrics:
     """Measure the time to 90% success in `accurate` physics: humanoid-skill against
-    humanoid-skill-ppo, which has the same inputs and disturbances.
+    humanoid-skill-ppo, which has the same inputs, and raises the same disturbances by degrees.
 
     PPO is stopped after `patience` times the world model's time. Its ratio is then a lower bound,
     and so may the median be. `plot` is a picture for the learning curves.

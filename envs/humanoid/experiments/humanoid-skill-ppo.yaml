@@ -14,6 +14,7 @@ env:
     preset: realistic
     push: {interval: 1.2}
     sensor_delay: {ms: [0, 30]}
+  curriculum: {steps: 4_000_000}  # PPO barely learns under the whole disturbances from the start
 
 policy:
   name: history
@@ -31,6 +32,8 @@ trainer:
   disturbed_eval: {disturbances: realistic, stop_at_success: 0.8}
   video: last
   export: true
+  optimiser: soap
+  epochs: 1
   minibatches: 8
   discount: 0.96
   gae_lambda: 0.75

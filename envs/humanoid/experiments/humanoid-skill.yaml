@@ -31,3 +31,6 @@ trainer:
   target_step: 0.05
   action_rate: 6
   effort: 1
+
+fine_tuning:
+  inherit: true

@@ -40,5 +40,6 @@ trainer:
 
 # With trainer.init_from=humanoid, PPO teaches the trained policy the clips in env.motions.
 fine_tuning:
+  inherit: true
   env: {mirror: false, variations: 0, disturbances: null}
   trainer: {max_steps: 4_000_000, max_minutes: 9, eval_steps: 500_000}

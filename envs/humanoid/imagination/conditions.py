@@ -15,7 +15,7 @@ from ..onboard.body import SENSED_PARTS
 
 _IMAGINED = (
     *("sensor_delay", "imu_noise", "observation_noise", "push", "joint_offset"),
-    *("friction", "motor_strength", "mass", "motor_limits", "action_noise"),
+    *("friction", "motor_strength", "mass", "motor_limits", "action_noise", "reference_noise"),
 )
 """The model must learn the effect of those that have no formula."""
 _MORE_PUSHES = 3
@@ -32,6 +32,7 @@ class Conditions:
         self._joints = len(env.robot.joint_names)
         delay, push = self._members.get("sensor_delay"), self._members.get("push")
         self.past_readings = math.ceil(delay.values.ms * FPS / 1000) if delay else 0
+        self.jitter = self._members.get("reference_noise")
         is_limited = "motor_limits" in self._members
         self.torques: Array = env.robot.motors.driving if is_limited else env.robot.max_torque
         self.push_probability = (
@@ -49,7 +50,12 @@ class Conditions:
         scales = [read(name, "scale", 1.0) for name in ("friction", "motor_strength", "mass")]
         steps_late = read("sensor_delay", "ms") * FPS / 1000
         kick = read("push", "strength") * (push.values.speed if push else 0)
+        jitter = np.empty((self._count, 0))
+        if self.jitter:
+            words = self.jitter.origins().view(np.uint16).reshape(-1, 4)
+            jitter = np.column_stack([self.jitter.radians, words])
         return {
+            "jitter": jitter,
             "zeros": read("joint_offset", "radians", width=self._joints),
             "scales": np.hstack(scales),
             "shift": read("mass", "com_shift", width=3),
@@ -58,6 +64,12 @@ class Conditions:
                 [read("observation_noise", "std"), read("imu_noise", "radians"), kick]
             ),
         }
+
+    def reference_noise(self, state: SimpleNamespace) -> tuple[Array, ...]:
+        """Return the `offsets` of `reference_noise` for plain states [rows, size]."""
+        origins = state.jitter[:, 1:].astype(np.uint16, order="C").view(np.int64)[:, 0]
+        frames, radians = state.frame[:, 0].astype(np.int64), state.jitter[:, 0].astype(float)
+        return tuple(self.jitter.offsets(origins, frames, radians))
 
 
 def context(state: SimpleNamespace) -> Array:

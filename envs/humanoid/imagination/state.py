@@ -35,7 +35,7 @@ class Columns:
         return np.concatenate([parts[name] for name in self.spans], -1)
 
 
-def state_columns(joints: int, past_readings: int) -> Columns:
+def state_columns(joints: int, past_readings: int, jitters: bool) -> Columns:
     """Lay out a state. The centre of mass stands for the pelvis's place and velocity, since only
     the ground's forces move it, whatever the limbs do. Its orientation and its vectors are in a
     level frame that turns with the reference, so that a step looks alike at any heading."""
@@ -55,6 +55,7 @@ def state_columns(joints: int, past_readings: int) -> Columns:
         "shift": 3,  # of the heaviest body's centre of mass
         "lateness": past_readings + 1,  # the weight of each reading in what is sensed
         "noises": 3,  # of observations, of the IMU, and the speed of pushes
+        "jitter": 5 * jitters,  # the size of the reference's noise, and its origin in four words
     }
     return Columns(reading | moving | episode)
 

@@ -19,13 +19,15 @@ from ..terminations import Limits
 from .conditions import Conditions, context
 from .formulas import FORGETTING, SCALES, Formulas, Quantities, chord
 from .sensing import reading, sense
-from .state import Columns, state_columns, turned
+from .state import state_columns, turned
 from .table import Table
 
 _ACTION_SIZE = 0.25
 """The usual size of an action, by which the model's inputs divide it."""
 _TURN, _DRIFT = (0.2, 0.005), (0.15, 0.001)
 """The `SCALES` of the orientation and of the drift."""
+_SAMPLED_FRAMES = 32_768
+"""Of a larger library, about this many frames choose the contact spheres and give statistics."""
 
 Described = tuple[SimpleNamespace, Quantities, SimpleNamespace]
 
@@ -37,16 +39,19 @@ class ImaginedTracking(Differentiable):
         self._env, self._size, self._conditions = env, env.robot.size, Conditions(env, parts)
         physics = self._conditions.torques, env.substeps
         limits = Limits.of(env.settings.terminations, self._size)
-        self._formulas = formulas = Formulas(env.robot, env.reference.qpos, limits, *physics)
-        self._table, joints = Table(env, formulas), len(env.robot.joint_names)
-        columns = self._table.columns
-        self._state = state_columns(joints, self._conditions.past_readings)
-        self._goal = Columns.of(columns)
-        self._rows = torch.from_numpy(self._goal.join(columns)).float().to(device)
+        motions = [clip.qpos for clip in env.all_clips]
+        stride = -(-sum(map(len, motions)) // _SAMPLED_FRAMES)
+        poses = np.vstack([motion[::stride] for motion in motions])
+        self._formulas = formulas = Formulas(env.robot, poses, limits, *physics)
+        typical = [motion[: _SAMPLED_FRAMES // 8] for motion in motions[::stride]]
+        self._table, joints = Table(env, formulas, typical), len(env.robot.joint_names)
+        conditions, self._goal = self._conditions, self._table.columns
+        self._state = state_columns(joints, conditions.past_readings, bool(conditions.jitter))
         self.change_size, self.moving_size = formulas.change_size, self._state.spans["anchor"].stop
-        self._frame = self._state.spans["frame"].start
-        self._means = {name: columns[name].mean(0) for name in SCALES}
-        self._spreads = {name: columns[name].std(0) + formulas.usual[name] / 2 for name in SCALES}
+        self.lifetime = env.reel.steps if env.reel else None
+        self._frame, self._ahead = self._state.spans["frame"].start, env.settings.future_frames
+        self._means = self._table.means
+        self._spreads = {k: self._table.deviations[k] + formulas.usual[k] / 2 for k in SCALES}
         self._noise = np.concatenate([env.layout.noise_scales()[k] for k in ("proprio", "error")])
         self._draws = 3 + int(np.count_nonzero(self._noise))
 
@@ -100,17 +105,25 @@ class ImaginedTracking(Differentiable):
         new |= {"action": action, "frame": state.frame + is_positive(goal.last - state.frame)}
         return [self._state.join(vars(state) | new)]
 
+    def _frames(self, state: Tensor) -> Array:
+        return np.asarray(state.detach()[:, self._frame].long().cpu().numpy())
+
     def _goals(self, state: Tensor) -> Tensor:
-        return self._rows.index_select(0, state.detach()[:, self._frame].long())
+        return torch.from_numpy(self._table.rows.take(self._frames(state), 0)).to(state.device)
+
+    def _jitter(self, state: Tensor) -> list[Tensor]:
+        found = self._conditions.reference_noise(self._state.split(state.detach().cpu().numpy()))
+        return [torch.from_numpy(one).to(state.device) for one in found]
 
     def read(self, before: Tensor | None) -> Tensor:
         env, frames, now = self._env, self._env.episodes.frame, self._conditions.read()
+        self._table.refresh()
         now |= self._table.beside(frames, env.physics.true_qpos(), env.qvel, now["shift"])
         now["past"] = np.tile(reading(SimpleNamespace(**now)), self._conditions.past_readings)
         now |= {"anchor": now["offset"], "action": env.last_action, "frame": frames[:, None]}
         if before is not None:
             earlier, going = self._state.split(before.cpu().numpy()), env.episode_steps[:, None] > 0
-            carried = _carried(earlier, self._table.columns["turn"][frames - 1])
+            carried = _carried(earlier, self._table.rows[frames - 1, self._goal.spans["turn"]])
             now |= {name: np.where(going, values, now[name]) for name, values in carried.items()}
         return torch.from_numpy(self._state.join(now).astype(np.float32, order="C"))
 
@@ -118,7 +131,15 @@ class ImaginedTracking(Differentiable):
         goals, spans = self._goals(state), self._goal.spans
         draws = torch.randn(len(state), self._draws, generator=random).to(state.device)
         proprio, error, features, cues, velocity, loss, safety = self._view(state, goals, draws)
-        obs = {"proprio": proprio, "reference": goals[:, spans["reference"]], "error": error}
+        frames, reference = self._frames(state)[:, None], self._env.reference
+        ahead = reference.features.take(
+            np.minimum(frames + self._ahead, reference.clip_end[frames]), 0
+        )
+        future = torch.from_numpy(ahead).flatten(1).to(state.device)
+        if self._conditions.jitter:
+            on_future, on_error, _ = self._jitter(state)
+            future, error = future + on_future, error + on_error
+        obs = {"proprio": proprio, "reference": future, "error": error}
         final = state[:, self._frame] == goals[:, spans["last"].start]
         labels = {"velocity_error": velocity}
         return View(obs, features, loss.squeeze(1), cues, safety.squeeze(1), final, labels)
@@ -128,7 +149,10 @@ class ImaginedTracking(Differentiable):
     ) -> Tensor:
         shape = len(state), 3
         draws = torch.randn(shape, generator=random) if random else torch.zeros(shape)
-        return self._advance(state, action, change, self._goals(state), draws.to(state.device))[0]
+        goals = self._goals(state)
+        if self._conditions.jitter:
+            goals[:, self._goal.spans["aim"]] += self._jitter(state)[2]
+        return self._advance(state, action, change, goals, draws.to(state.device))[0]
 
     def measure(self, state: Tensor) -> Tensor:
         return self._measure(state, self._goals(state))[0]

@@ -38,7 +38,7 @@ def vary_clips(clips: Sequence[Clip], robot: Robot, count: int) -> list[Clip]:
     order, varied = random.permutation(len(clips)), []
     for number in track(range(count), "Varying motions"):
         clip, lender = clips[order[number % len(clips)]], clips[int(random.integers(len(clips)))]
-        qpos = _vary(_retime(clip.qpos, random), _retime(lender.qpos, random), robot, random)
+        qpos = vary(_retime(clip.qpos, random), _retime(lender.qpos, random), robot, random)
         varied.append(Clip(f"{clip.name}-varied-{number // len(clips) + 1}", qpos))
     return varied
 
@@ -54,7 +54,10 @@ def _retime(qpos: Array, random: np.random.Generator) -> Array:
     return retimed[::-1] if random.random() < REVERSED_SHARE else retimed
 
 
-def _vary(qpos: Array, lent: Array, robot: Robot, random: np.random.Generator) -> Array:
+def vary(qpos: Array, lent: Array, robot: Robot, random: np.random.Generator) -> Array:
+    """Change the stride, the stance and the posture of poses [frames, nq], with feet that stay
+    planted. The arms may be those of the motion `lent`."""
+
     def wander(limits: Sequence[float]) -> Array:
         knots = np.arange(0, len(qpos) + _WANDER_FRAMES, _WANDER_FRAMES)
         values = random.uniform(-1, 1, (len(knots), len(limits))) * limits

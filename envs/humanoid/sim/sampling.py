@@ -18,7 +18,7 @@ class StartSampler:
     """Draws rows of the reference, in proportion to each half second's recent failure rate."""
 
     def __init__(self, clip_lengths: list[int]) -> None:
-        lengths = np.array(clip_lengths)
+        lengths = np.array(clip_lengths, np.int64)
         self.clip_starts = lengths.cumsum() - lengths
         # An episode needs a frame to step to, so a clip's last frame is no start.
         spans = [
@@ -26,7 +26,7 @@ class StartSampler:
             for start, length in zip(self.clip_starts, lengths, strict=True)
             for offset in range(0, length - 1, BIN_FRAMES)
         ]
-        self._bins = np.array(spans)
+        self._bins = np.array(spans, np.int64).reshape(-1, 3)
         """[bins, 3]: first row, number of rows, and the clip's first row."""
         self._bin_of = self._bins[:, 0].searchsorted(np.arange(lengths.sum()), "right") - 1
         self.counts = np.zeros((2, len(spans)))

@@ -18,6 +18,7 @@ from tests.trackers import in_one_pass, play, stream, tracker
         {"layers": 3, "kv_heads": 2, "shared_hidden": 0},
         {"experts": 0},
         {"router": {"inputs": "proprio", "smoothing": 0}, "sharp_frames": 3},
+        {"averaged": "error"},
     ],
 )
 def test_cached_steps_equal_one_pass_over_several_wraps(settings):

@@ -1,3 +1,4 @@
+import inspect
 import json
 import runpy
 from pathlib import Path
@@ -8,9 +9,11 @@ import pytest
 import torch
 
 from simgym import load_policy
+from simgym.envs.humanoid.benchmarks.skills import skill
 from simgym.envs.humanoid.imagination.conditions import Conditions
 from simgym.envs.humanoid.imagination.state import half_angle, turned, yaws
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
+from simgym.envs.humanoid.motions.generated import GENERATORS
 from simgym.envs.humanoid.onboard.rotations import from_vector, multiply
 from simgym.errors import UserError
 from simgym.output.tensorboard import read_scalars
@@ -180,3 +183,7 @@ def test_an_arm_that_bears_no_weight_stops_at_its_limit(robot):
     for _ in range(12):
         state = task.advance(state, -torch.eye(29)[[elbow]], torch.zeros(1, task.change_size), None)
     assert abs(state[0, task._state.spans["angles"]][elbow] - robot.lower[elbow]) < 0.25
+
+
+def test_the_benchmarks_default_motions_exist():
+    assert {*inspect.signature(skill).parameters["motions"].default} <= GENERATORS.keys()

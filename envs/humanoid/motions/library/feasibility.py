@@ -11,6 +11,7 @@ from ...model.kinematics import link_positions
 from ...model.robot import Robot
 from ...model.scene import Scene
 from ..clip import FPS
+from ..signals import runs
 from ..targets import unit
 from .quality import clearance, floor_work, longest, root_speed
 
@@ -25,32 +26,32 @@ MAX_SPEED = 8.0
 _STILL = 0.3
 _SCENE = "give what it rests on with --scene or env.scene"
 _CUT = "cut that part with `simgym retarget --start S --end S`"
+_FAULTS = (
+    # For how long a fault is borne, and the warning.
+    (
+        MAX_FLIGHT_SECONDS,
+        "No link is near the ground for {}. If it is a jump, check the frame rate. "
+        f"Otherwise {_SCENE}, or {_CUT}.",
+    ),
+    (
+        MAX_SUNK_SECONDS,
+        "The robot is inside the ground for {}. Check that the motion is for this robot and this "
+        f"scene, or {_CUT}.",
+    ),
+    (
+        MAX_SEATED_SECONDS,
+        f"The robot sits or leans on nothing for {{}}. Either {_SCENE}, or {_CUT}.",
+    ),
+)
 
 
 def find_problems(qpos: Array, robot: Robot, scene: Scene | None = None) -> tuple[str, ...]:
     """Write a warning, with its remedy, for each fault of poses [frames, nq]."""
-    problems, gaps, speeds = [], clearance(qpos, robot, scene), root_speed(qpos) / robot.size
-    lowest = gaps.links.min(axis=1) / robot.size
-
-    start, seconds = longest(lowest > NEAR_GROUND)
-    if seconds > MAX_FLIGHT_SECONDS:
-        problems.append(
-            f"No link is near the ground for {seconds:.1f} s from {start:.1f} s. If it is a jump, "
-            f"check the frame rate. Otherwise {_SCENE}, or {_CUT}."
-        )
-    start, seconds = longest(lowest < -MAX_DEPTH)
-    if seconds > MAX_SUNK_SECONDS:
-        problems.append(
-            f"The robot is inside the ground for {seconds:.1f} s from {start:.1f} s. Check that "
-            f"the motion is for this robot and this scene, or {_CUT}."
-        )
-    standing = (lowest < NEAR_GROUND) & ~floor_work(gaps, robot) & (speeds < _STILL)
-    start, seconds = longest(standing & (_overhang(qpos, robot) > MAX_OVERHANG * robot.size))
-    if seconds > MAX_SEATED_SECONDS and scene is None:
-        problems.append(
-            f"The robot sits or leans on nothing for {seconds:.1f} s from {start:.1f} s. Either "
-            f"{_SCENE}, or {_CUT}."
-        )
+    problems, (masks, speeds) = [], _faulty(qpos, robot, scene)
+    for mask, (borne, warning) in zip(masks, _FAULTS, strict=True):
+        start, seconds = longest(mask)
+        if seconds > borne:
+            problems.append(warning.format(f"{seconds:.1f} s from {start:.1f} s"))
     if speeds.max() > MAX_SPEED:
         problems.append(
             f"The root moves faster than anyone runs: {speeds.max() * robot.size:.0f} m/s at "
@@ -58,6 +59,25 @@ def find_problems(qpos: Array, robot: Robot, scene: Scene | None = None) -> tupl
             f"jumps there, {_CUT}."
         )
     return tuple(problems)
+
+
+def impossible(qpos: Array, robot: Robot) -> Array:
+    """Mark the frames [frames] that `find_problems` would warn of on a flat floor."""
+    masks, speeds = _faulty(qpos, robot, None)
+    found: Array = speeds > MAX_SPEED
+    for mask, (borne, _) in zip(masks, _FAULTS, strict=True):
+        for run in runs(mask):
+            found[run] |= run.stop - run.start > borne * FPS
+    return found
+
+
+def _faulty(qpos: Array, robot: Robot, scene: Scene | None) -> tuple[list[Array], Array]:
+    """Return a mask [frames] for each of `_FAULTS`, and the root's speeds at the G1's size."""
+    gaps, speeds = clearance(qpos, robot, scene), root_speed(qpos) / robot.size
+    lowest = gaps.links.min(axis=1) / robot.size
+    standing = (lowest < NEAR_GROUND) & ~floor_work(gaps, robot) & (speeds < _STILL)
+    seated = standing & (_overhang(qpos, robot) > MAX_OVERHANG * robot.size) & (scene is None)
+    return [lowest > NEAR_GROUND, lowest < -MAX_DEPTH, seated], speeds
 
 
 def _overhang(qpos: Array, robot: Robot) -> Array:

@@ -31,14 +31,23 @@ def load_clips(
     A bad file in a folder is skipped, unless the folder has no other. That, and the clips' notes
     and warnings, are each a `SimgymWarning`.
     """
+    return [clip for _, clip in load_sourced(motions, robot, hints, threads)]
+
+
+def load_sourced(
+    motions: Iterable[str | Path], robot: Robot, hints: Hints, threads: int | None
+) -> list[tuple[Source, Clip]]:
+    """Do as `load_clips`, and give each clip's source with it."""
     sources, bystanders = find_sources(motions)
     sources = tell_apart(sources)
     loaded = _load_all(sources, Loader(robot, hints), threads)
-    found = [(source.place, one) for source in sources for one in loaded[source]]
-    clips = [one for _, one in found if isinstance(one, Clip)]
+    found = [(source, one) for source in sources for one in loaded[source]]
+    clips = [(source, one) for source, one in found if isinstance(one, Clip)]
     announce_bystanders(bystanders)
-    announce_skipped({str(one): file for file, one in found if isinstance(one, UserError)})
-    announce_clips(clips)
+    announce_skipped(
+        {str(one): source.place for source, one in found if isinstance(one, UserError)}
+    )
+    announce_clips([clip for _, clip in clips])
     return clips
 
 

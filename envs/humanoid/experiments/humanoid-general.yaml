@@ -1,0 +1,55 @@
+# One sparse tracker for any motion. Give it a wide library in env.motions.
+env:
+  id: simgym/HumanoidTrack-v0
+  motions: builtin
+  augment: true
+  episode_seconds: 5
+  future_frames: [1, 2, 3, 4, 6, 8, 12, 16]
+  action_scale: 1
+  disturbances:
+    preset: realistic
+    sensor_delay: {ms: [0, 30]}
+    reference_noise: {radians: 0.04, vary: true}
+
+policy:
+  name: moe
+  window: 16
+  width: 256
+  encoder_hidden: 256
+  heads: 2
+  shared_hidden: 128
+  experts: 16
+  expert_hidden: 64
+  sharp_frames: [3]  # the frame that the action is an offset from
+  averaged: [error]
+  odometry_seconds: 2
+  router: {channels: [16, 16], hidden: 64, consistency: 1e-3, balance: 1e-4, indecision: 2e-5}
+
+trainer:
+  name: world_model
+  num_envs: 512
+  max_steps: 60_000_000
+  max_minutes: 590
+  eval_steps: 2_000_000
+  eval_env: {window_seconds: 10, max_clips: 256}
+  eval_episodes: 256
+  checkpoint_seconds: 300
+  video: last
+  recent_steps: 16_384
+  replay_steps: 32_768
+  batch: 512
+  minibatches: 8
+  policy_updates: 8
+  model_hidden: [128, 128]
+  model_batch: 1024
+  critic_hidden: [256, 256]
+  learning_rate: 8e-4
+  noise: 0.02
+  warm_up_iterations: 1
+  model_updates: 1
+  target_step: 0.05
+  action_rate: 6
+  effort: 1
+
+fine_tuning:
+  inherit: true

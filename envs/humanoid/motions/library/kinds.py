@@ -1,0 +1,59 @@
+"""The kind of each motion, such as walk or dance, by which a score groups them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from simgym.errors import UserError
+from simgym.files import decode, read_bytes
+
+from .listing import Source
+
+INDEX = "index.csv"
+_MAX_BYTES = 2**26
+_LEVELS = 3
+"""An index is looked for in a file's folder and the ones above it, this many in all."""
+
+
+def kinds_of(sources: Iterable[Source]) -> dict[Source, str]:
+    """Take each kind from an index, or else from the file's first subfolder, or else from the
+    letters that its name begins with, as in "walk1_subject2"."""
+    index_in = cache(_read_index)
+
+    def kind_of(source: Source) -> str:
+        if not isinstance(source.place, Path):
+            return ""
+        file = source.place.absolute()
+        for folder in islice(file.parents, _LEVELS):
+            index, within = index_in(folder), file.relative_to(folder).with_suffix("").as_posix()
+            if kind := index.get(within.casefold()) or index.get(file.stem.casefold()):
+                return kind
+        folders = source.place.relative_to(source.folder).parts[:-1] if source.folder else ()
+        return folders[0] if folders else re.split(r"[\W\d_]", file.stem, maxsplit=1)[0].casefold()
+
+    return {source: kind_of(source) for source in sources}
+
+
+def _read_index(folder: Path) -> dict[str, str]:
+    """Return the kinds by file, without its suffix. Another program's index has none."""
+    if not (path := folder / INDEX).is_file():
+        return {}
+    text = decode(read_bytes(path, _MAX_BYTES))
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    try:
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        header = [cell.strip().casefold() for cell in next(rows, [])]
+        if not {"file", "kind"} <= set(header):
+            return {}
+        named = [dict(zip(header, map(str.strip, row), strict=False)) for row in rows]
+    except csv.Error as error:
+        raise UserError(f"{path}: {error}. Mend the table, or rename it.") from None
+    return {_key(row.get("file", "")): row.get("kind", "") for row in named}
+
+
+def _key(file: str) -> str:
+    return re.sub(r"^\./|\.[a-z]{3,6}$", "", file.replace("\\", "/").casefold())
