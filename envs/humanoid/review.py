@@ -18,7 +18,8 @@ _LEAD_UP = FPS
 _SATURATED_SHARE = 0.2
 """A motor that is at its limit for this share of those steps is a likely cause."""
 _FLYING_SHARE, _FLYING_METRES = 0.6, 0.08
-"""So is a reference that is this far above the ground for this share of them."""
+"""So is a reference that is this far above the ground for this share of them, or of as many
+after it."""
 
 
 class Record(NamedTuple):
@@ -105,8 +106,11 @@ def _cause(env: Any, frame: int, saturated: Array, pushed: float) -> str:
     robot, reference = env.robot, env.reference
     rows = slice(max(frame - _LEAD_UP, reference.clip_start[frame]), frame + 1)
     speeds = np.abs(reference.qvel[rows, 6:]).max(axis=0) / robot.motors.max_speed
-    lowest = Hull.of(robot).heights(reference.qpos[rows]).min(axis=1)
-    if not env.scene and np.mean(lowest > _FLYING_METRES * robot.size) > _FLYING_SHARE:
+    # A robot that cannot take off fails as the flight begins.
+    after = slice(frame, min(frame + _LEAD_UP, reference.clip_end[frame]) + 1)
+    lowest = (Hull.of(robot).heights(reference.qpos[one]).min(axis=1) for one in (rows, after))
+    flying = max(np.sum(heights > _FLYING_METRES * robot.size) for heights in lowest)
+    if not env.scene and flying > _FLYING_SHARE * _LEAD_UP:
         return (
             "the reference is in the air for longer than the robot can jump. Check the frame rate, "
             "or give what it stands on with env.scene."

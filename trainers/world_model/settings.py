@@ -71,8 +71,11 @@ class WorldModelSettings(TrainerSettings):
     critic_learning_rate: PositiveFloat = 4e-3
     """The critic's first learning rate."""
     steady_iterations: PositiveInt = 120
-    """After this many iterations, the learning rates fall with the count to the power of -3/4. So
-    a run needs no set length."""
+    """After this many iterations, the learning rates fall with the count. So a run needs no set
+    length."""
+    rate_power: NonNegativeFloat = 0.75
+    """They fall as the count to the minus this power. A steep fall suits one skill, whose errors
+    are soon set by the gradient's noise."""
     average: float = Field(0.95, ge=0, lt=1)
     """The policy that is scored and stored is a moving average of the weights, which keeps this
     share of itself at each iteration. It grows longer as the rates fall."""

@@ -42,8 +42,6 @@ Scalars = dict[str, float]
 
 _SURVIVED_STEPS = 5
 """A rollout starts only where the real episode went on this long, and so was not lost already."""
-_RATE_POWER = 0.75
-"""Late in a run the gradient's noise sets the policy's errors, so the rates fall steeply."""
 _CHECK_ITERATIONS = 32
 """The iterations between checks of the model against real rollouts."""
 _STATISTICS_ITERATIONS = 100
@@ -113,7 +111,7 @@ class WorldModelTrainer(Trainer):
 
     def _iterate(self, training: Training, threads: int) -> Scalars:
         settings = self.settings
-        share = min(1.0, settings.steady_iterations / (self.iteration + 1)) ** _RATE_POWER
+        share = min(1.0, settings.steady_iterations / (self.iteration + 1)) ** settings.rate_power
         for name, optimiser in self.optimisers.items():
             optimiser.param_groups[0]["lr"] = share * self._rates[name]
         _follow(self.actor, self.learner, 1.0)

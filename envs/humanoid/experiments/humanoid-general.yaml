@@ -15,7 +15,7 @@ policy:
   name: moe
   window: 16
   width: 256
-  encoder_hidden: 256
+  encoder_hidden: 384
   heads: 2
   shared_hidden: 128
   experts: 16
@@ -30,20 +30,23 @@ trainer:
   num_envs: 512
   max_steps: 60_000_000
   max_minutes: 590
-  eval_steps: 2_000_000
+  eval_steps: 1_000_000
   eval_env: {window_seconds: 10, max_clips: 256}
   eval_episodes: 256
   checkpoint_seconds: 300
   video: last
   recent_steps: 16_384
-  replay_steps: 32_768
-  batch: 512
-  minibatches: 8
-  policy_updates: 8
+  horizon: 20
+  batch: 384
+  minibatches: 6
+  policy_updates: 6
   model_hidden: [128, 128]
   model_batch: 1024
   critic_hidden: [256, 256]
   learning_rate: 8e-4
+  steady_iterations: 400
+  rate_power: 0.5
+  average: 0.97
   noise: 0.02
   warm_up_iterations: 1
   model_updates: 1

@@ -105,6 +105,7 @@ def test_a_snapshot_from_before_the_safety_metrics_restores():
     ("fault", "cause"),
     [
         ("flies", "in the air for longer"),
+        ("takes off", "in the air for longer"),
         ("flails", "turns left_elbow_joint at 1"),
         ("strains", "left_ankle_roll_joint is at its torque limit"),
         ("nothing", "its balance"),
@@ -114,6 +115,8 @@ def test_a_review_names_the_second_and_the_cause_of_a_failure(robot, fault, caus
     qpos, action = make().reference.qpos[:1].repeat(150, axis=0), np.zeros((2, 29))
     if fault == "flies":
         qpos[:, 2] += 0.5
+    if fault == "takes off":
+        qpos[:, 2] += np.linspace(-0.5, 7, 150).clip(0, 0.5)
     if fault == "flails":
         qpos[5:7, 7 + robot.joint_names.index("left_elbow_joint")] -= 1.6
     action[:, robot.joint_names.index("left_ankle_roll_joint")] = fault == "strains"
