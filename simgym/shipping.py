@@ -12,7 +12,7 @@ from simgym.errors import UserError
 from simgym.files import asset_path, check_writable, write_json
 from simgym.registry import shipped_policies
 from simgym.runs.checkpoint import DESCRIPTION, WEIGHTS, Checkpoint
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 
 CARD = "card.json"
 MAX_BYTES = 8_000_000

@@ -19,7 +19,7 @@ from simgym.envs.humanoid.motions.skeletons.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass
 from simgym.envs.humanoid.onboard.joints import JointMap
 from simgym.registry import DISTURBANCES
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from tests.conftest import HUMANOID, ROOT
 
 

@@ -20,7 +20,7 @@ from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
 from simgym.files import read_yaml
 from simgym.robustness.html import render
 from simgym.runs.checkpoint import WEIGHTS, Checkpoint
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.sweeps.ledger import Ledger
 from simgym.utils.serialise import load_tensors
 from tests.conftest import HUMANOID

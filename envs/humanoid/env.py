@@ -130,7 +130,8 @@ class HumanoidTrack(BatchedEnv):
             if settings.augment:
                 self.clips, library = [], self.clips + library
             if library:
-                self.reel = Reel(self.clips, library, robot, settings, self.num_envs)
+                manner = settings.episode_seconds, settings.start == "adaptive"
+                self.reel = Reel(self.clips, library, robot, self.num_envs, *manner)
                 self.reference = self.reel.reference
             else:
                 self.reference = build_reference(self.clips, arrays, ground, settings.num_threads)

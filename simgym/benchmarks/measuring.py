@@ -156,7 +156,7 @@ def sb3_ppo_rate(env: gym.Env[Any, Any], threads: int, updates: int = 4) -> floa
 def time_to_success(name: str, overrides: Sequence[str], seed: int) -> Metrics:
     """Train until `trainer.stop_at_success` or the budget's end, and say what was reached when."""
     from simgym.runs.checkpoint import SCORES, Checkpoint
-    from simgym.runs.experiment import load_experiment
+    from simgym.runs.experiment_files import load_experiment
     from simgym.runs.folder import RunFolder
     from simgym.training.launch import run_experiment
 

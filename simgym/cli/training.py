@@ -31,7 +31,7 @@ def train(
 ) -> None:
     """Train a policy, score it and record a video of it."""
     started = time.monotonic()
-    from simgym.runs.experiment import load_experiment
+    from simgym.runs.experiment_files import load_experiment
 
     resolved = load_experiment(experiment, overrides or (), seed)
     from simgym.inputs.names import BUILTIN

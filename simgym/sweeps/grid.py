@@ -14,7 +14,8 @@ from pathlib import Path
 
 from simgym.errors import UserError
 from simgym.inputs.hashes import Inputs, record, require_unchanged
-from simgym.runs.experiment import CONFIG, Experiment, find_experiment, load_experiment
+from simgym.runs.experiment import CONFIG, Experiment
+from simgym.runs.experiment_files import find_experiment, load_experiment
 from simgym.runs.inputs import experiment_inputs
 
 MAX_RUNS = 10_000

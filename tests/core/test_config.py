@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from simgym import UserError
 from simgym.config import merge, parse_overrides
 from simgym.files import atomic, decode, read_yaml
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.utils.yaml_text import dump_yaml, parse_yaml
 from tests.released import DATA
 

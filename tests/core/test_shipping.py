@@ -7,7 +7,7 @@ import pytest
 from simgym import UserError, load_policy
 from simgym.registry import shipped_policies
 from simgym.runs.checkpoint import Checkpoint
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.shipping import MAX_BYTES, ship
 
 

@@ -28,7 +28,7 @@ from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bv
 from simgym.envs.humanoid.onboard.joints import JointMap
 from simgym.errors import UserError
 from simgym.latency.delays import read_trace
-from simgym.runs.experiment import find_experiment, load_experiment
+from simgym.runs.experiment_files import find_experiment, load_experiment
 from tests.conftest import ROOT
 from tests.core.comparison.test_comparison import fake_run
 from tests.envs.driving import recordings

@@ -15,7 +15,7 @@ from simgym.envs.arm.language import decode
 from simgym.policies.thinkact.augmentation import add_plans, brief, older_plans, recolour, reword
 from simgym.policies.thinkact.plan import TARGET, Sizes, waypoints_of
 from simgym.runs.checkpoint import Checkpoint
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.training.launch import prepare
 from tests.conftest import ROOT

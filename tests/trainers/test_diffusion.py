@@ -11,7 +11,7 @@ from simgym.policies.planner.answer import SECTIONS, Layout
 from simgym.policies.planner.losses import draw_masks, joint_loss, spot_losses
 from simgym.policies.planner.settings import NoiseSchedules, SectionWeights
 from simgym.policies.planner.vision import Spots
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.trainers.shards import set_gradients
 from simgym.training.launch import prepare

@@ -12,7 +12,7 @@ from torch.distributions import Normal, kl_divergence
 from simgym import NonFiniteError, UserError, load_policy
 from simgym.policies.mlp import MlpPolicy, MlpSettings
 from simgym.runs.checkpoint import Checkpoint
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.trainers.ppo.rollout import advantages
 from simgym.trainers.ppo.trainer import PPO, PPOSettings

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from simgym import UserError, load_policy
 from simgym.policies.actor import Replayed
 from simgym.runs.checkpoint import Checkpoint
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.trainers.ppo.rollout import Collector
 from simgym.training.launch import prepare

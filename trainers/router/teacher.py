@@ -16,7 +16,8 @@ from simgym.output.progress import say
 from simgym.policies.fit import require_settings, same_files
 from simgym.policies.stateful import SteppedModel
 from simgym.registry import experiments, shipped_policies
-from simgym.runs.experiment import Experiment, load_experiment
+from simgym.runs.experiment import Experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.runs.loading import load_policy, open_trained
 from simgym.training import TrainerSettings

@@ -14,7 +14,6 @@ from simgym.utils.arrays import Array
 from ..model.ground import Ground
 from ..model.robot import Robot
 from ..motions.clip import FPS, MIN_FRAMES, Clip
-from ..settings import HumanoidSettings
 from .reference import lay_end_to_end
 from .sampling import BIN_FRAMES, LEAD_UP_FRAMES, UNIFORM_SHARE
 from .state import Episodes, Reference, RobotArrays
@@ -36,12 +35,18 @@ class Reel:
         plain: Sequence[Clip],
         library: Sequence[Clip],
         robot: Robot,
-        settings: HumanoidSettings,
         count: int,
+        seconds: float,
+        is_adaptive: bool,
     ) -> None:
-        self.stretches, self._settings, self._count = Stretches(library, robot), settings, count
+        """A stretch lasts `seconds`. With `is_adaptive`, those that often fail come more often."""
+        self.stretches, self._is_adaptive, self._count = (
+            Stretches(library, robot),
+            is_adaptive,
+            count,
+        )
         self._world = RobotArrays.of(robot), Ground.of()
-        self.steps = int(np.clip(settings.episode_seconds * FPS, *_STRETCH_FRAMES))
+        self.steps = int(np.clip(seconds * FPS, *_STRETCH_FRAMES))
         """The steps of a stretch. Rows stay as they are for this long after their last episode."""
         self.first_env, self._plain = (count + 1) // 2 * bool(plain), len(plain)
         self.first_row = sum(len(clip.qpos) for clip in plain)
@@ -100,7 +105,7 @@ class Reel:
 
     def _renew(self, random: np.random.Generator) -> None:
         counts, weights = self.state["reel_counts"], self.stretches.weights
-        if self._settings.start == "adaptive":
+        if self._is_adaptive:
             rates = ((counts[1] + _FIRST_RATE) / (counts[0] + counts[1] + 1)).clip(max=0.5)
             # What always fails teaches little, and may be beyond any robot.
             hard = weights * rates * (1 - 1.8 * rates)

@@ -7,7 +7,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from simgym import load_policy
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from tests.conftest import HUMANOID
 from tests.helpers import files_in, run_python, toy_experiment
 

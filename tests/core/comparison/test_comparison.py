@@ -16,7 +16,7 @@ from simgym.comparison.curves import mean_curve
 from simgym.comparison.table import estimate
 from simgym.files import read_yaml
 from simgym.output.tensorboard import Board
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.utils.intervals import wilson_interval
 from tests.helpers import files_in
 from tests.released import unpack

@@ -10,7 +10,7 @@ import simgym
 from simgym import UserError
 from simgym.config import Config
 from simgym.disturbances.choice import disturbance_class, fitting
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from tests.conftest import HUMANOID
 from tests.toys import REACH
 

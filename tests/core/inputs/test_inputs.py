@@ -19,7 +19,7 @@ from simgym.envs.humanoid.motions.generated import generate
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.files import asset_path
 from simgym.inputs.hashes import record, require_unchanged
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.runs.inputs import experiment_inputs
 from simgym.runs.kept import with_copies

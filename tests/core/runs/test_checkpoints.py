@@ -12,7 +12,7 @@ import torch
 
 from simgym import UserError, load_policy
 from simgym.runs.checkpoint import Checkpoint, list_checkpoints
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from simgym.training.launch import prepare
 from simgym.utils.serialise import load_tensors

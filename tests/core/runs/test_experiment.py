@@ -1,6 +1,6 @@
 from simgym.config import Config
 from simgym.policies.model import Model
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from tests.helpers import toy_experiment
 
 

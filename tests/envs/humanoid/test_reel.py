@@ -105,7 +105,7 @@ def test_half_of_the_envs_rehearse(robot):
     assert (clips[:, :2] == 0).all()
     assert {*clips[:, 2:].ravel()} == {1, 2}
     assert [case.name for case in env.cases()] == ["stand"]
-    np.testing.assert_allclose(env.reference.qpos[:20], generate("stand", robot)[:20])
+    np.testing.assert_allclose(env.reference.qpos[:20], generate("stand", robot).qpos[:20])
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from simgym.envs.humanoid.motions.clip import Clip, save_clip
 from simgym.envs.humanoid.settings import HumanoidSettings
 from simgym.envs.humanoid.sim.reference import lay_end_to_end
 from simgym.files import asset_path
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import RunFolder
 from tests.conftest import HUMANOID
 from tests.envs.humanoid.poses import carry, shifted

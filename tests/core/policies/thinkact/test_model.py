@@ -10,7 +10,7 @@ from simgym.export.runtime import open_model
 from simgym.export.writer import to_onnx
 from simgym.policies.thinkact.act import VIEW
 from simgym.policies.thinkact.pixels import CROP, crops
-from simgym.runs.experiment import load_experiment
+from simgym.runs.experiment_files import load_experiment
 from simgym.utils.arrays import take
 from tests.conftest import HUMANOID
 from tests.envs.arm.helpers import SORT, follow
