@@ -448,8 +448,8 @@ class HumanoidTrack(BatchedEnv):
 
     def _playing(self, row: int) -> tuple[Clip, int]:
         at = self.episodes.frame[row]
-        is_drawn = self.reel and at >= self.reel.first_row
-        clip = (
-            self.reel.clip_at(at) if self.reel and is_drawn else self.clips[self.reference.clip[at]]
-        )
+        if self.reel and at >= self.reel.first_row:
+            clip = self.reel.clip_at(at)
+        else:
+            clip = self.clips[self.reference.clip[at]]
         return clip, int(at - self.reference.clip_start[at])

@@ -53,7 +53,9 @@ def test_shipping_records_the_data_and_refuses_other_changes(cli, walk_bvh, monk
         "env: {id: simgym/HumanoidTrack-v0}\n"
         "trainer: {num_envs: 2, max_steps: 1, eval_episodes: 1, video: false}"
     )
-    monkeypatch.setattr("simgym.runs.experiment.experiments", lambda: {"tiny": Path("tiny.yaml")})
+    monkeypatch.setattr(
+        "simgym.runs.experiment_files.experiments", lambda: {"tiny": Path("tiny.yaml")}
+    )
     assert cli("train", "tiny", "env.motions=mine.bvh", "--out", "run", "--seed", 4)[0] == 0
     arguments = Path("run"), "tiny", "abc", [Path("run/eval.json")]
     with pytest.raises(UserError, match="--credit"):

@@ -40,11 +40,8 @@ class Reel:
         is_adaptive: bool,
     ) -> None:
         """A stretch lasts `seconds`. With `is_adaptive`, those that often fail come more often."""
-        self.stretches, self._is_adaptive, self._count = (
-            Stretches(library, robot),
-            is_adaptive,
-            count,
-        )
+        self.stretches = Stretches(library, robot)
+        self._is_adaptive, self._count = is_adaptive, count
         self._world = RobotArrays.of(robot), Ground.of()
         self.steps = int(np.clip(seconds * FPS, *_STRETCH_FRAMES))
         """The steps of a stretch. Rows stay as they are for this long after their last episode."""

@@ -53,13 +53,15 @@ def test_holomotions_rule_asks_only_for_the_pelvis_height(column, amount, succes
     "index",
     [
         b"file,kind\nset/a_1.bvh,dance\n",
+        b'sep=;\nMy takes, day 2\n\n;"file";"kind"\n;a_1;dance\x00\n',
         "\ufeffKind;Notes;File\r\ndance;x, y;.\\set\\A_1.bvh\r\n\r\n".encode(),
         "file\tkind\n a_1 \t dance\nshort\n".encode("utf-16"),
     ],
 )
 def test_a_kind_comes_from_an_index_a_subfolder_or_a_name(index):
     Path("index.csv").write_bytes(index)
-    folder = Path("set")
+    (folder := Path("set")).mkdir()
+    (folder / "index.csv").touch()
     files = ["a_1.npz", "jumps/b.bvh", "Walk1_subject2.csv", "02_01.bvh"]
     kinds = kinds_of([*(Source(folder / file, folder) for file in files), Source("walk")])
     assert list(kinds.values()) == ["dance", "jumps", "walk", "", ""]

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -39,20 +40,27 @@ def kinds_of(sources: Iterable[Source]) -> dict[Source, str]:
 
 
 def _read_index(folder: Path) -> dict[str, str]:
-    """Return the kinds by file, without its suffix. Another program's index has none."""
-    if not (path := folder / INDEX).is_file():
+    """Return the kinds by file, without its suffix. An index with no such columns is another
+    program's, and has none."""
+    path, lines = folder / INDEX, []
+    with suppress(UserError):
+        lines = io.StringIO(decode(read_bytes(path, _MAX_BYTES)), newline="").readlines()
+    cells = (set(re.split(r'\s*[,;\t"]\s*', line.strip().casefold())) for line in lines)
+    if (
+        first := next((n for n, some in enumerate(cells) if {"file", "kind"} <= some), None)
+    ) is None:
         return {}
-    text = decode(read_bytes(path, _MAX_BYTES))
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    rows = csv.reader(lines[first:], delimiter=max(",;\t", key=lines[first].count))
     try:
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-        header = [cell.strip().casefold() for cell in next(rows, [])]
-        if not {"file", "kind"} <= set(header):
-            return {}
+        header = [cell.strip().casefold() for cell in next(rows)]
         named = [dict(zip(header, map(str.strip, row), strict=False)) for row in rows]
     except csv.Error as error:
         raise UserError(f"{path}: {error}. Mend the table, or rename it.") from None
-    return {_key(row.get("file", "")): row.get("kind", "") for row in named}
+    return {_key(row.get("file", "")): _words(row.get("kind", "")) for row in named}
+
+
+def _words(text: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
 def _key(file: str) -> str:
