@@ -16,6 +16,8 @@ from simgym.runs.experiment_files import load_experiment
 
 CARD = "card.json"
 MAX_BYTES = 8_000_000
+_LEAVING_THE_WEIGHTS = ("trainer.eval_", "trainer.max_minutes")
+"""The keys that do not change what is learned in the steps that a card gives."""
 _SCORE_KEYS = (
     *("seed", "episodes", "sample_size", "success_rate", "success_ci95"),
     *("metrics", "failed_metrics"),
@@ -39,7 +41,8 @@ def ship(
     # A shipped teacher stands in for the one that the experiment would train, and has its own card.
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
-    for key in builtin.differences(about.experiment) - {"seed"} - reused:
+    differences = builtin.differences(about.experiment) - {"seed"} - reused
+    for key in (key for key in differences if not key.startswith(_LEAVING_THE_WEIGHTS)):
         hashes = about.inputs.get(key, {}).items()
         if not (found := {file: digest for file, digest in hashes if digest != file}):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")
