@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,12 +38,16 @@ class Playlist(NamedTuple):
         cases = []
         for index, clip in enumerate(self.clips):
             source, whole = self.origins[index] if index < len(self.origins) else (None, clip)
-            about: dict[str, Any] = {
-                "steps": len(clip.qpos) - 1,
-                "kind": kinds[source] if source else "",
-            }
-            about |= {"content": clip.content, "part_of": "" if whole is clip else whole.content}
-            cases.append(Case(clip.name, {"clip": index, "frame": 0}, shares_batch=True, **about))
+            case = Case(
+                clip.name,
+                {"clip": index, "frame": 0},
+                content=clip.content,
+                shares_batch=True,
+                steps=len(clip.qpos) - 1,
+                part_of="" if whole is clip else whole.content,
+                kind=kinds[source] if source else "",
+            )
+            cases.append(case)
         return cases
 
 

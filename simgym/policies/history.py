@@ -48,8 +48,7 @@ class HistoryPolicy(Actor):
 
     def _outputs(self, features: Tensor, state: Tensors) -> tuple[Tensor, Tensor]:
         """Return the mean action, and the estimate of the velocity's error."""
-        outputs = self.network(self.recall.extend(features, state))
-        return outputs[..., : self.action_size], outputs[..., self.action_size :]
+        return self.recall.split(self.network(self.recall.extend(features, state)))
 
     def action_mean(self, obs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         features = self.recorded_features(obs)

@@ -283,15 +283,9 @@ class MoePolicy(Actor):
         features = obs.recorded["features"] if isinstance(obs, Replayed) else self.blend(inputs)
         outputs, _ = self._transform(self.recall.extend(features, state), attends, choice)
         state["steps"].add_(1)
-        means, velocity = self._split(outputs)
+        means, velocity = self.recall.split(outputs)
         details = choice._asdict() if choice else {}
         return means, details, self.recall.after(state, obs, features, velocity)
-
-    def _split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the means, and the odometry's estimates."""
-        if not self.recall.estimates:
-            return outputs, outputs
-        return outputs[..., : self.action_size], outputs[..., self.action_size :]
 
     def unroll(self, obs: Tensors, state: Tensors, first: Tensor) -> tuple[Tensor, Losses]:
         """Return the means of whole segments, and the router's weighted losses."""
@@ -306,13 +300,13 @@ class MoePolicy(Actor):
                     self.advance({name: part[:, time] for name, part in obs.items()}, now)
         stacked = {name: torch.stack(values, 1) for name, values in recalled.items()}
         outputs, losses = self._segments(obs, state, first, stacked)
-        return self._split(outputs)[0], losses
+        return self.recall.split(outputs)[0], losses
 
     def repeat(self, obs: Tensors, states: Tensors, labels: Tensors) -> tuple[Tensor, Losses]:
         first = torch.zeros_like(obs["reference"][..., 0], dtype=torch.bool)
         state = {name: part[:, 0] for name, part in states.items()}
         outputs, losses = self._segments(obs, state, first, states)
-        means, velocity = self._split(outputs)
+        means, velocity = self.recall.split(outputs)
         return means, losses | self.recall.losses(velocity, labels)
 
     def _segments(
@@ -336,9 +330,8 @@ class MoePolicy(Actor):
                 if router.indecision:
                     undecided = indecision_loss(probabilities, self.settings.active)
                     losses["indecision"] = router.indecision * undecided
-        return self(self.recall.extend(features, recalled), choice, steps, self.past(state))[
-            0
-        ], losses
+        outputs, _ = self(self.recall.extend(features, recalled), choice, steps, self.past(state))
+        return outputs, losses
 
     def _smoothed_choice(self, probabilities: Tensor, average: Tensor, first: Tensor) -> Choice:
         kept, averages = self.settings.router.smoothing, []

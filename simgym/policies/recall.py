@@ -64,6 +64,13 @@ class Recall(nn.Module):
             else features
         )
 
+    def split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the means, and the odometry's estimates. With no odometry, those mean nothing."""
+        if not self.estimates:
+            return outputs, outputs
+        actions = outputs.shape[-1] - self.estimates
+        return outputs[..., :actions], outputs[..., actions:]
+
     def averaged(self, average: Tensor, features: Tensor) -> Tensor:
         """Return the average after a step with `features` [batch, size]."""
         return average.lerp(features.index_select(1, self.columns), 1 - self.settings.decay)

@@ -6,7 +6,7 @@ from simgym.utils.arrays import Array
 
 from ..model.hull import Hull
 from ..model.robot import Robot
-from ..onboard.rotations import from_vector, matrix, multiply, normalised
+from ..onboard.rotations import from_vector, inverse, matrix, multiply, normalised
 from ..onboard.transitions import ease
 from .clip import FPS
 from .library.quality import clearance, floor_work
@@ -48,7 +48,7 @@ def augment(qpos: Array, robot: Robot, random: np.random.Generator) -> Array:
 
 def splice(first: Array, second: Array) -> Array:
     """Let `second` go on from where `first` ends, and fade their difference out."""
-    w, _, _, z = multiply(first[-1, 3:7], second[0, 3:7] * [1, -1, -1, -1])
+    w, _, _, z = multiply(first[-1, 3:7], inverse(second[0, 3:7]))
     turn, moved = normalised(np.array([w, 0, 0, z])), second.copy()
     moved[:, :2] = (second[:, :2] - second[0, :2]) @ matrix(turn)[:2, :2].T + first[-1, :2]
     moved[:, 3:7] = multiply(turn, second[:, 3:7])
