@@ -14,8 +14,9 @@ from .dynamics import Dynamics
 from .replay import Runs
 from .settings import WorldModelSettings
 
-_LONGEST_GRADIENT = 10.0
-"""No rollout's gradient on an action is longer than this many times the batch's median."""
+_LONGEST_GRADIENT, _LONGEST_STEP = 10.0, 4.0
+"""No rollout's gradient on an action is longer than the first times the batch's median, as it goes
+back through the policy. No target is further from its action than the second times the median."""
 _LARGEST_CUE = 10.0
 _LEAST_WEIGHT = 0.02
 """A state's slope is its gradient over its weight in the return, which is at least this."""
@@ -87,10 +88,10 @@ def imagine(
     return found
 
 
-def _tame(gradient: Tensor) -> Tensor:
+def _tame(gradient: Tensor, longest: float = _LONGEST_GRADIENT) -> Tensor:
     """A few rollouts near a fall or an impact would otherwise drown all the others."""
     lengths = gradient.nan_to_num(0, 0, 0).square_().sum(1, keepdim=True).sqrt_()
-    shares = (_LONGEST_GRADIENT * lengths.median() / (lengths + 1e-20)).clamp_(max=1)
+    shares = (longest * lengths.median() / (lengths + 1e-20)).clamp_(max=1)
     return (gradient * shares).nan_to_num_(0, 0, 0)
 
 
@@ -136,7 +137,9 @@ def lessons(
     carried = (rates[0] * rates[1] * survival.detach()[: half - 1]).cumprod(0)
     weights = torch.cat([torch.ones_like(returns[:1]), carried.clamp(min=_LEAST_WEIGHT)])
     slopes = torch.stack(gradients[:half])[..., : len(critic.sizes)].nan_to_num(0, 0, 0)
-    steps = torch.stack(gradients[half:], 1)
+    # `grad` returns what the hooks were given. And a late step teaches as much as an early one.
+    steps = torch.stack([_tame(one, _LONGEST_STEP) for one in gradients[half:]], 1)
+    steps /= (rates[0] * rates[1]) ** torch.arange(len(outputs), device=steps.device)[:, None]
     steps *= settings.target_step / (steps.square().mean(2).sqrt().mean() + 1e-20)
     seen = [view.observation for view in views[:-1]], memories, [view.labels for view in views[:-1]]
     parts = (

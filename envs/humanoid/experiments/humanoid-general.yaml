@@ -18,7 +18,7 @@ policy:
   encoder_hidden: 384
   heads: 2
   shared_hidden: 128
-  experts: 16
+  experts: 24
   expert_hidden: 64
   sharp_frames: [3]  # the frame that the action is an offset from
   averaged: [error]
@@ -30,9 +30,9 @@ trainer:
   num_envs: 512
   max_steps: 60_000_000
   max_minutes: 590
-  eval_steps: 1_000_000
+  eval_steps: 1_500_000
   eval_env: {window_seconds: 10, max_clips: 256}
-  eval_episodes: 256
+  eval_episodes: 384
   checkpoint_seconds: 300
   video: last
   recent_steps: 16_384
@@ -46,10 +46,10 @@ trainer:
   learning_rate: 8e-4
   steady_iterations: 400
   rate_power: 0.5
-  average: 0.97
+  average: 0.98
   noise: 0.02
   warm_up_iterations: 1
-  model_updates: 1
+  model_updates: 2
   target_step: 0.05
   action_rate: 6
   effort: 1

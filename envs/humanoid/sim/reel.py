@@ -15,15 +15,20 @@ from ..model.ground import Ground
 from ..model.robot import Robot
 from ..motions.clip import FPS, MIN_FRAMES, Clip
 from .reference import lay_end_to_end
-from .sampling import BIN_FRAMES, LEAD_UP_FRAMES, UNIFORM_SHARE
+from .sampling import BIN_FRAMES, LEAD_UP_FRAMES
 from .state import Episodes, Reference, RobotArrays
 from .stretches import Stretches
 
 _STRETCH_FRAMES = (FPS, 10 * FPS)
 _REMEMBERED_VISITS = 12
 """Counts fade once the mean bin has had about this many visits."""
-_FIRST_RATE = 0.05
+_FIRST_RATE = 0.02
 """The failure rate of a bin that has had no visit."""
+_EVEN_SHARE = 0.3
+"""The share of stretches that are drawn with no regard to failures."""
+_REWOUND_SHARE = 0.7
+"""The share of episodes that start where their stretch does."""
+_NEAR_BINS, _FEW_FAILURES = 10, 1.0
 
 
 class Reel:
@@ -84,7 +89,9 @@ class Reel:
         self.fill()
         used = self.editions[self._newer][1]
         rows = random.integers(used.start, used.stop, len(ids))
-        rewound = (random.random(len(ids)) < 0.5) | (rows == self.reference.clip_end[rows])
+        rewound = (random.random(len(ids)) < _REWOUND_SHARE) | (
+            rows == self.reference.clip_end[rows]
+        )
         return np.where(rewound, self.reference.clip_start[rows], rows)
 
     def tick(self, live: Array, episodes: Episodes, random: np.random.Generator) -> None:
@@ -103,15 +110,23 @@ class Reel:
     def _renew(self, random: np.random.Generator) -> None:
         counts, weights = self.state["reel_counts"], self.stretches.weights
         if self._is_adaptive:
-            rates = ((counts[1] + _FIRST_RATE) / (counts[0] + counts[1] + 1)).clip(max=0.5)
-            # What always fails teaches little, and may be beyond any robot.
-            hard = weights * rates * (1 - 1.8 * rates)
-            weights = (
-                UNIFORM_SHARE * weights / weights.sum() + (1 - UNIFORM_SHARE) * hard / hard.sum()
-            )
+            hard = weights * self._worth((counts[1] + _FIRST_RATE) / (counts[0] + 1))
+            weights = _EVEN_SHARE * weights / weights.sum() + (1 - _EVEN_SHARE) * hard / hard.sum()
         counts *= min(1, _REMEMBERED_VISITS / (counts[0].mean() + 1e-9))
         self.state["reel_weights"][self._newer] = weights
         self.state["reel_seeds"][self._newer] = random.integers(2, 2**62)
+
+    def _worth(self, rates: Array) -> Array:
+        """Return what a start in each bin may teach, given the bins' failure `rates`.
+
+        Failures that are near each other in a clip share one weight. So the one leap that spoils a
+        clip comes often, and a clip that fails throughout does not crowd out the others.
+        """
+        rates, bins, (first, stop) = rates.clip(max=1), np.arange(len(rates)), self.stretches.parts
+        sums = np.r_[0, rates.cumsum()]
+        near = sums[(bins + _NEAR_BINS).clip(max=stop)] - sums[(bins - _NEAR_BINS).clip(min=first)]
+        # A start just before a failure may be too late to avoid it.
+        return np.asarray((rates + rates[(bins + 1).clip(max=stop - 1)]) / (near + _FEW_FAILURES))
 
     def fill(self) -> None:
         """Bring the rows into line with `state`, which a snapshot may have changed."""
