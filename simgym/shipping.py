@@ -13,11 +13,10 @@ from simgym.files import asset_path, check_writable, write_json
 from simgym.registry import shipped_policies
 from simgym.runs.checkpoint import DESCRIPTION, WEIGHTS, Checkpoint
 from simgym.runs.experiment_files import load_experiment
+from simgym.runs.folder import MAY_CHANGE_ON_RESUME
 
 CARD = "card.json"
 MAX_BYTES = 8_000_000
-_LEAVING_THE_WEIGHTS = ("trainer.eval_", "trainer.max_minutes")
-"""The keys that do not change what is learned in the steps that a card gives."""
 _SCORE_KEYS = (
     *("seed", "episodes", "sample_size", "success_rate", "success_ci95"),
     *("metrics", "failed_metrics"),
@@ -41,8 +40,9 @@ def ship(
     # A shipped teacher stands in for the one that the experiment would train, and has its own card.
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
-    differences = builtin.differences(about.experiment) - {"seed"} - reused
-    for key in (key for key in differences if not key.startswith(_LEAVING_THE_WEIGHTS)):
+    # A card gives the steps, and what a run was scored on changes no weight.
+    differences = builtin.differences(about.experiment) - {"seed", *reused, *MAY_CHANGE_ON_RESUME}
+    for key in (key for key in differences if not key.startswith("trainer.eval_env")):
         hashes = about.inputs.get(key, {}).items()
         if not (found := {file: digest for file, digest in hashes if digest != file}):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")

@@ -38,7 +38,7 @@ from .sim.control import LEAD_FRAMES, aim, begin
 from .sim.live import LiveReference
 from .sim.reel import Reel
 from .sim.reference import build_reference
-from .sim.sampling import StartSampler
+from .sim.starts import Starts
 from .sim.state import NO_FAILURE, UP, Channel, Episodes, RobotArrays, TaskState
 from .stepping import Outcome, advance
 from .terminations import DIVERGED, FAILURES, Limits
@@ -130,8 +130,8 @@ class HumanoidTrack(BatchedEnv):
             if settings.augment:
                 self.clips, library = [], self.clips + library
             if library:
-                manner = settings.episode_seconds, settings.start == "adaptive"
-                self.reel = Reel(self.clips, library, robot, self.num_envs, *manner)
+                drawing = settings.episode_seconds, settings.start == "adaptive"
+                self.reel = Reel(self.clips, library, robot, self.num_envs, *drawing)
                 self.reference = self.reel.reference
             else:
                 self.reference = build_reference(self.clips, arrays, ground, settings.num_threads)
@@ -140,7 +140,8 @@ class HumanoidTrack(BatchedEnv):
         self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.substeps = self.physics.substeps
-        self.sampler = StartSampler([len(clip.qpos) for clip in self.clips])
+        manner = "first" if settings.live else settings.start
+        self.starts = Starts(self.clips, self.reference, self.reel, manner)
         joints = len(robot.joint_names)
         self.episodes = Episodes.empty(self.num_envs, robot, len(METRICS))
         self.channel = Channel(np.full(self.num_envs, UP), np.zeros((self.num_envs, joints)))
@@ -233,18 +234,18 @@ class HumanoidTrack(BatchedEnv):
         return self.layout.noise_scales()
 
     def _forget(self) -> None:
-        self.sampler.counts[:] = 0
-        if self.reel:
-            self.reel.forget()
+        self.starts.forget()
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
         longest = len(self.reference.qpos)
         if self._live:
             frames = self._live.begin(ids, options)
         elif options or (self.settings.start == "first" and not self.reel):
-            frames = self._requested_frames(ids, options)
+            by_env = self._options_by_env(ids, options, "index", "clip", "frame")
+            given = {key: by_env[key] for key in options}
+            frames = self.starts.requested(len(ids), given, self.np_random)
         else:
-            frames = self._sampled_frames(ids)
+            frames = self.starts.sampled(ids, self.np_random)
             longest = max(1, round(min(self.settings.episode_seconds * FPS, longest)))
         shape = (len(ids), len(self.action_radians) + self.qvel.shape[1])
         noise = self.np_random.normal(0.0, self.settings.start_noise, shape)
@@ -252,35 +253,8 @@ class HumanoidTrack(BatchedEnv):
         self.watch.totals[ids] = 0
         begin(self.state, self._hull, ids, frames, longest, noise, self.qpos, self.qvel)
 
-    def _sampled_frames(self, ids: Array) -> Array:
-        if not self.reel:
-            return self.sampler.sample(len(ids), self.np_random)
-        frames, is_plain = self.reel.starts(ids, self.np_random), ids < self.reel.first_env
-        frames[is_plain] = self.sampler.sample(is_plain.sum(), self.np_random)
-        return self.reference.clip_start[frames] if self.settings.start == "first" else frames
-
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
         return not self.settings.start_noise and "clip" in options
-
-    def _requested_frames(self, ids: Array, options: Mapping[str, Any]) -> Array:
-        """Return the rows of the reference that the options `clip` and `frame` ask for."""
-        given = self._options_by_env(ids, options, "index", "clip", "frame")
-        if not self.clips:
-            raise UserError("An env with augment=True plays no clip as it is. Give it no options.")
-
-        def per_env(key: str, counts: Array | int, default: Array | int) -> Array:
-            if key not in options:
-                return np.broadcast_to(default, len(ids))
-            if (values := np.array(given[key])).dtype.kind not in "iu":
-                raise UserError(f"The reset option {key!r} must be one index, or one an env.")
-            if ((values < 0) | (values >= counts)).any():
-                raise UserError(f"The reset option {key!r} must be from 0 to {np.min(counts) - 1}.")
-            return values.astype(np.int64)
-
-        any_clip = self.np_random.integers(len(self.clips), size=len(ids))
-        first = self.sampler.clip_starts[per_env("clip", len(self.clips), any_clip)]
-        rows: Array = first + per_env("frame", self.reference.clip_end[first] - first, 0)
-        return rows
 
     def _step(self, actions: Array, live: Array) -> Transition:
         aim(self.state, actions, self.action_radians, self.physics.ctrl)
@@ -295,7 +269,7 @@ class HumanoidTrack(BatchedEnv):
         out, failure = Outcome.zeros(self.num_envs), self.episodes.failure
         motion = self.physics.true_qpos(), self.qvel, self.given_action, self.last_action
         advance(self.state, *self._rules, self.watch, live, *motion, out)
-        self._record_starts((out.failed | out.finished) & live, out.failed & live)
+        self.starts.record(self.episodes, (out.failed | out.finished) & live, out.failed & live)
         if self.reel:
             self.reel.tick(live, self.episodes, self.np_random)
         info = {
@@ -316,16 +290,7 @@ class HumanoidTrack(BatchedEnv):
         return Transition(out.reward, out.failed, out.finished, info)
 
     def _record_failures(self, failed: Array, ended: Array) -> None:
-        self._record_starts(failed & ~ended, failed)
-
-    def _record_starts(self, ended: Array, failed: Array) -> None:
-        if self.reel:
-            self.reel.blame(failed, self.episodes)
-            ended, failed = (
-                m & (self.episodes.start < self.reel.first_row) for m in (ended, failed)
-            )
-        if self.settings.start == "adaptive" and not self._live:
-            self.sampler.record(ended, self.episodes.start, self.episodes.frame, failed)
+        self.starts.record(self.episodes, failed & ~ended, failed)
 
     def _timed_targets(self, mean: Array, live: Array) -> Array | None:
         """Return the motors' targets [live, substeps, joints], if actions arrive inside the step.
@@ -357,7 +322,7 @@ class HumanoidTrack(BatchedEnv):
         self._require_clips("A snapshot")
         return self.episodes._asdict() | {
             "physics": self.physics.state,
-            "sampler": self.sampler.counts,
+            "sampler": self.starts.sampler.counts,
             "safety": self.watch.totals,
             **(self.reel.state if self.reel else {}),
         }

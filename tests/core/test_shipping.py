@@ -21,7 +21,7 @@ def test_the_trackers_follow_the_built_in_motions(cli, name):
     assert result["metrics"]["local_error_mm"] < 30
 
 
-def test_the_student_reads_only_what_a_robot_senses():
+def test_the_tracker_reads_only_what_a_robot_senses():
     assert set(load_policy("humanoid").observation_space) == {"proprio", "reference", "error"}
 
 
@@ -35,9 +35,10 @@ def test_the_teacher_fails_under_latency(cli):
 @pytest.mark.parametrize("name", shipped_policies())
 def test_a_shipped_policy_is_its_experiments_and_says_where_it_came_from(name):
     folder = shipped_policies()[name]
-    assert load_experiment(name) == Checkpoint.find(folder).description.experiment.resolved()
     assert sum(path.stat().st_size for path in folder.iterdir()) < MAX_BYTES
     card = json.loads((folder / "card.json").read_text())
+    experiment = Checkpoint.find(folder).description.experiment
+    assert load_experiment(card["experiment"]) == experiment.resolved()
     assert len(card["commit"]) == 40
     realistic = {key for key in card["scores"] if key.endswith("-realistic")}
     assert realistic

@@ -136,5 +136,16 @@ def test_lessons_have_the_gradients_of_a_linear_system():
         Imagined(states, views, [{}] * 4, means), Critic(1, (4,), 1), settings
     )
     torch.testing.assert_close(for_critic.slopes[:, 0, 0], -torch.tensor([15 / 16, 7 / 8 + 1]))
-    steps = torch.tensor([15.0, 7, 3, 1])
+    steps = torch.tensor([15.0, 14, 12, 8])
     torch.testing.assert_close(for_policy.targets[0, :, 0], -0.1 * steps / steps.mean())
+
+
+def test_one_rollout_with_a_huge_gradient_does_not_drown_the_others():
+    states, means = [torch.zeros(9, 1, requires_grad=True)], []
+    for _ in range(2):
+        means.append(torch.zeros(9, 1, requires_grad=True))
+        states.append(states[-1] + means[-1])
+    views = [View({"": one}, one, one[:, 0] * torch.tensor([1e4] + [1] * 8)) for one in states]
+    imagined = Imagined(states, views, [{}] * 2, means)
+    targets = lessons(imagined, Critic(1, (4,), 1), WorldModelSettings(trace_decay=1))[0].targets
+    assert (targets[0] / targets[1]).max() == pytest.approx(4, rel=0.2)

@@ -157,7 +157,7 @@ def test_the_env_feeds_its_failures_to_the_sampler():
     env.reset(seed=0)
     falls = sum(env.step(np.ones((8, 29)))[2].sum() for _ in range(30))
     assert falls > 8
-    assert env.sampler.counts[1].sum() == pytest.approx(falls, rel=0.1)
+    assert env.starts.sampler.counts[1].sum() == pytest.approx(falls, rel=0.1)
 
 
 def test_the_picture_shows_the_robot_and_its_ghost_beside_it():

@@ -88,14 +88,26 @@ def test_the_reel_renews_itself_and_a_snapshot_replays_across_that():
         env.reset(options={"clip": 0})
 
 
-def test_stretches_favour_what_often_fails_but_not_what_always_does():
-    env = gym.make_vec(HUMANOID, 1, **LIBRARY | {"motions": "walk"})
+def test_stretches_favour_a_lone_failure_over_a_clip_that_fails_throughout():
+    env = gym.make_vec(HUMANOID, 1, **LIBRARY)
     env.reset(seed=0)
-    counts = env.reel.state["reel_counts"]
-    counts[0], counts[:, 3], counts[:, 6] = 1000, (700, 300), (100, 900)
+    counts, (first, _) = env.reel.state["reel_counts"], env.reel.stretches.parts
+    counts[0], counts[1], counts[1, 6] = 1000, 1000 * (first > 0), 1000
     idle(env, 100)
     weights = env.reel.state["reel_weights"][1]
-    assert weights[3] > 2 * weights[6] > 2 * weights[0]
+    assert min(weights[5:7]) > 2 * weights[first > 0].max()
+    assert weights[first > 0].min() > 2 * weights[0]
+
+
+def test_a_run_that_is_cut_off_goes_on_in_its_stride(robot):
+    whole = generate("walk-fast", robot).qpos
+    whole = np.hstack([1.2 * whole[:, :2], whole[:, 2:]])
+    brief = Stretches([Clip("brief", whole[80:140])], robot)
+    qpos, bins = brief._looped(*brief._cut(0, 130, 1.0), 130, 1.0)
+    assert len(qpos) == len(bins) == 130
+    np.testing.assert_allclose(qpos[:100], whole[80:180], atol=0.06)
+    halting = Stretches([Clip("halting", whole[240:])], robot)
+    assert len(halting._looped(*halting._cut(0, 130, 1.0), 130, 1.0)[0]) == len(whole) - 240
 
 
 def test_half_of_the_envs_rehearse(robot):

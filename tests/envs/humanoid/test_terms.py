@@ -180,7 +180,7 @@ def test_the_sampler_and_the_caption_know_of_a_users_termination(monkeypatch):
     env = started(8, terminations=second_step, autoreset_mode="Disabled")
     *_, info = play(env, 4)
     assert list(info["failure"]) == ["early"] * 8
-    visits, failures = env.sampler.counts.sum(axis=1)
+    visits, failures = env.starts.sampler.counts.sum(axis=1)
     assert failures == pytest.approx(8, rel=0.05)
     assert failures <= visits < 2 * failures
     monkeypatch.setattr(renderer, "add_caption", lambda image, caption: caption)

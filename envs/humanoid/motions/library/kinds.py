@@ -4,12 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from simgym.errors import UserError
+from simgym.errors import UserError, warn
 from simgym.files import decode, read_bytes
 
 from .listing import Source
@@ -43,8 +42,11 @@ def _read_index(folder: Path) -> dict[str, str]:
     """Return the kinds by file, without its suffix. An index with no such columns is another
     program's, and has none."""
     path, lines = folder / INDEX, []
-    with suppress(UserError):
-        lines = io.StringIO(decode(read_bytes(path, _MAX_BYTES)), newline="").readlines()
+    try:
+        if path.is_file() and path.stat().st_size:
+            lines = io.StringIO(decode(read_bytes(path, _MAX_BYTES)), newline="").readlines()
+    except UserError as error:
+        warn(f"{error} No kinds of motion are taken from it.")
     cells = (set(re.split(r'\s*[,;\t"]\s*', line.strip().casefold())) for line in lines)
     if (
         first := next((n for n, some in enumerate(cells) if {"file", "kind"} <= some), None)
