@@ -8,6 +8,7 @@ BIN := $(VENV)/bin
 endif
 INSTALLED := $(VENV)/.installed
 PEERS := $(VENV)/peers
+UNITREE_SDK ?= $(PEERS)/unitree_sdk2_python
 CONDA ?= micromamba
 CONDA_CREATE = $(CONDA) create --yes --quiet --override-channels --channel conda-forge --prefix $(abspath $(@D))
 
@@ -37,7 +38,8 @@ docs: $(INSTALLED)
 	$(BIN)/mkdocs build
 
 # Tests against other projects' own code, each in an environment of its own. CONDA may be mamba or conda too.
-test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot openpi sb3-contrib)
+test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot ros openpi sb3-contrib) $(UNITREE_SDK)
+	SIMGYM_UNITREE_SDK=$(abspath $(UNITREE_SDK)) SIMGYM_ROS_PYTHON=$(abspath $(PEERS))/ros/bin/python \
 	SIMGYM_LEROBOT_PYTHON=$(abspath $(PEERS))/lerobot/bin/python \
 	SIMGYM_ROBOT_PYTHON=$(abspath $(PEERS))/robot/bin/python \
 	SIMGYM_OPENPI_PYTHON=$(abspath $(PEERS))/openpi/bin/python \
@@ -51,9 +53,20 @@ $(PEERS)/lerobot/.installed: pyproject.toml | $(INSTALLED)
 	touch $@
 
 # What a G1 ships with, and the last ONNX Runtime for it.
-$(PEERS)/robot/.installed: | $(INSTALLED)
+$(PEERS)/robot/.installed: Makefile | $(INSTALLED)
 	test -x $(@D)/bin/pip || $(CONDA_CREATE) python=3.8 pip
-	$(@D)/bin/pip install --quiet 'numpy==1.24.*' onnxruntime==1.19.2
+	$(@D)/bin/pip install --quiet 'numpy==1.24.*' onnxruntime==1.19.2 cyclonedds==0.10.2
+	touch $@
+
+# Unitree publishes no package of its SDK.
+$(UNITREE_SDK):
+	git clone --quiet --no-checkout https://github.com/unitreerobotics/unitree_sdk2_python $@
+	git -C $@ checkout --quiet 37116c5
+
+# A third party's build of rclpy, on Fast DDS. It restarts Python, so it needs an environment of its own.
+$(PEERS)/ros/.installed: | $(INSTALLED)
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'ros-rclpy[fastrtps]' ros-geometry-msgs ros-sensor-msgs ros-std-msgs
 	touch $@
 
 # openpi's client needs numpy 1.

@@ -19,6 +19,7 @@ nav:
       - how-to/mocap.md
       - how-to/reward.md
       - how-to/robot.md
+      - how-to/g1.md
       - how-to/dataset.md
       - how-to/network.md
   - Tasks:
@@ -41,6 +42,7 @@ nav:
       - planner.md
       - export.md
       - deploying.md
+      - node.md
       - remote.md
   - Experiments:
       - experiments.md

@@ -97,6 +97,9 @@ BENCHMARKS = {
 LEROBOT_ENV = "simgym/LeRobot-v0"
 """Any task as LeRobot reads it. Its workers import only `simgym`, and must find it then."""
 ROBOT_MAPPER = "simgym.envs.humanoid.model.inference.writing:write_map"
+ROBOT_NODE = "simgym.envs.humanoid.onboard.node.program:main"
+SIMULATED_ROBOT = "simgym.envs.humanoid.rehearsal.serving:serve"
+LOG_PLOTTER = "simgym.envs.humanoid.rehearsal.plots:plot_log"
 RETARGETER = "simgym.envs.humanoid.retargeting:retarget_files"
 
 

@@ -26,15 +26,17 @@ from simgym import load_policy
 from simgym.config import leaves, parse_overrides
 from simgym.datasets import Dataset
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
+from simgym.envs.humanoid.onboard.node.log import Log
 from simgym.registry import ENVS, experiments
 from simgym.serving.server import PolicyServer
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.driving.recordings import commonroad
+from tests.envs.humanoid.onboard.lockstep import Lockstep
 from tests.helpers import BRIEF_TRAINING
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/own_policy.py"]
 OTHER_PROGRAMS = ("make test", "source ", "pip install", "python3 -m ", "tensorboard")
-OTHER_PROGRAMS += ("lerobot-eval",)
+OTHER_PROGRAMS += ("lerobot-eval", "simgym sim-robot")  # test_processes.py runs the second
 OTHER_PROGRAMS += ("python -m simgym.shipping",)  # test_shipping.py runs it, outside the checkout
 
 BRIEF = ["--episodes=1", "env.max_episode_steps=2"]
@@ -189,6 +191,23 @@ def check_sweep(arguments, printed):
     check_compare(arguments, printed, "report")
 
 
+def check_plot_log(arguments, printed):
+    assert option(arguments, "--out").read_bytes().startswith(b"\x89PNG")
+    assert "moving" in printed
+
+
+def rehearse(arguments):
+    """Run the node of these arguments on the simulated robot's clock, with no DDS."""
+    pytest.importorskip("cyclonedds")
+    from simgym.envs.humanoid.onboard.node.program import parse
+
+    given = parse(arguments, "deploy")
+    rig = Lockstep(given.export, given.clip, given.skill).run(seconds=1.1)
+    with closing(Log(given.log, rig.node, print)) as log:
+        rig.run("1", 0.1, lambda: log.add(rig.robot.data.time))
+    assert len(rig.node.repertoire.clips) == 2
+
+
 def check_list(arguments, printed):
     assert {*ENVS, *experiments(), "wave"} <= set(printed.split())
 
@@ -209,8 +228,8 @@ GUIDES = {
 
 
 @pytest.fixture
-def users_files(robot, walk, tmp_path, monkeypatch):
-    stride = replace(walk, qpos=walk.qpos[100:125])
+def users_files(page, robot, walk, tmp_path, monkeypatch):
+    stride, second = (replace(walk, qpos=walk.qpos[100:end]) for end in (125, 155))
     for name in [
         "walk",
         "my_walk",
@@ -223,7 +242,7 @@ def users_files(robot, walk, tmp_path, monkeypatch):
         "CMU_CLIPS/c",
     ]:
         (path := Path(f"{name}.bvh")).parent.mkdir(exist_ok=True)
-        path.write_text(synthetic_bvh(stride, robot, 30))
+        path.write_text(synthetic_bvh(second if page.name == "g1.md" else stride, robot, 30))
     for folder in ("amass", "my_traffic", "my_recordings"):
         Path(folder).mkdir()
     np.savez("amass/stroll.npz", **synthetic_amass(stride, robot, 30))
@@ -251,6 +270,8 @@ def shell(cli, capsys, monkeypatch):
         if words[0] == "python" and words[1] != "train.py":
             run_example(monkeypatch, *words[1:])
             assert re.search(SCRIPTS[Path(words[1]).name], capsys.readouterr().out), line
+        elif words[1] == "deploy":
+            rehearse(words[2:])
         elif words[1] == "serve":
             servers.append(stack.enter_context(closing(PolicyServer.of(words[2], port=0))))
             threading.Thread(target=servers[-1].serve_forever, daemon=True).start()

@@ -17,6 +17,7 @@ from simgym.datasets import Dataset, collect
 from simgym.envs.humanoid.motions.clip import Clip
 from simgym.envs.humanoid.motions.library.sources import load_clips
 from simgym.envs.humanoid.motions.synthetic import synthetic_bvh
+from simgym.envs.humanoid.rehearsal.plots import read_log
 from simgym.files import read_yaml
 from simgym.robustness.html import render
 from simgym.runs.checkpoint import WEIGHTS, Checkpoint
@@ -124,6 +125,16 @@ def test_a_dataset_with_tables_as_labels_opens_whole_and_grows():
     assert_same(grown[0].columns, before)
     added = grown[2].columns
     assert [added[name].shape for name in before] == [one.shape for one in before.values()]
+
+
+def test_a_deployments_log_opens_whole():
+    head, rows = read_log(DATA / "deploy-format-1.log")
+    assert [head.modes[mode] for mode in rows["mode"]] == ["moving"] * 5 + ["damping"]
+    assert (head.causes[rows["cause"][-1]], len(head.joint_names)) == ("stop", 29)
+    np.testing.assert_allclose(np.diff(rows["time"]), 0.002)
+    np.testing.assert_allclose(rows["target"][:5], rows["position"][:5], atol=0.05)
+    np.testing.assert_allclose(np.linalg.norm(rows["quaternion"], axis=1), 1, atol=1e-6)
+    np.testing.assert_allclose(rows["reference"][:, 2:4], [[0.78, 1]] * 6, atol=0.02)
 
 
 def test_a_ledger_opens_whole():

@@ -1,21 +1,33 @@
 """What `simgym export` gives a real robot: its description, and the controller as one file."""
 
 import ast
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from simgym.errors import UserError
 
 from .model.robot import Robot
+from .motions.library.listing import ALL_BUILTIN
+from .motions.strides import describe_gait
 from .onboard.body import CONTROLLER_VERSION, SENSED_PARTS
 from .sim.control import LEAD_FRAMES
 from .sim.live import describe_body
 
-MODULES = (
-    *("rotations", "attitude", "body", "transitions"),
-    *("stream", "joints", "spline", "controller"),
+_CONTROLLER = (
+    *("rotations", "attitude", "body", "transitions", "gait"),
+    *("stream", "joints", "spline", "network", "controller"),
 )
+_NODE = ("messages", "dds", "faults", "repertoire", "machine", "watchdog", "log", "ros", "program")
+_NODE_HEAD = '''"""The program that drives a Unitree G1, written by `simgym export`.
+
+It needs Python 3.8, numpy 1.24, ONNX Runtime 1.19 and cyclonedds 0.10.2, or later ones. It takes
+the arguments of `simgym deploy`, which --help lists. Rehearse on `simgym sim-robot` first.
+
+It comes from simgym, under the Apache License 2.0.
+"""
+'''
 _HEAD = '''"""A robot's controller, written by `simgym export`.
 
 It needs Python 3.8, numpy 1.24 and ONNX Runtime 1.19, or later ones.
@@ -40,6 +52,7 @@ def describe_deployment(robot: Robot) -> dict[str, Any]:
         "lead_frames": LEAD_FRAMES,
         "controller_version": CONTROLLER_VERSION,
         "body": describe_body(robot),
+        "gait": describe_gait(robot),
     }
 
 
@@ -68,14 +81,32 @@ def require_sensed(parts: Mapping[str, tuple[int, ...] | None], sizes: Mapping[s
 
 
 def controller_source() -> str:
-    """Join the modules of `onboard/` into the source of one file."""
+    """Return the source of the controller, as one file."""
+    return _joined(_HEAD, _CONTROLLER)
+
+
+def node_source() -> str:
+    """Return the source of the node with its controller, as one program."""
+    source = _joined(_NODE_HEAD, [*_CONTROLLER, *(f"node/{name}" for name in _NODE)])
+    return source + '\n\nif __name__ == "__main__":\n    main()\n'
+
+
+def can_stand(trained_with: Mapping[str, Any]) -> bool:
+    """Tell from the env's settings in training whether a policy knows more than its own clips."""
+    is_wide = any(map(trained_with.get, ("augment", "rehearse", "variations")))
+    stands = not {"stand", ALL_BUILTIN}.isdisjoint(trained_with.get("motions", ()))
+    return is_wide or stands or trained_with.get("command") == "velocity"
+
+
+def _joined(head: str, modules: Iterable[str]) -> str:
     imports, bodies = set(), []
-    for name in MODULES:
+    for name in modules:
         source = (Path(__file__).parent / "onboard" / f"{name}.py").read_text(encoding="utf-8")
         module = ast.parse(source)
         found = [node for node in module.body if isinstance(node, ast.Import | ast.ImportFrom)]
         imports |= {ast.unparse(node) for node in found if not getattr(node, "level", 0)}
         code = "\n".join(source.splitlines()[found[-1].end_lineno :]).strip()
-        bodies.append(f"# {ast.get_docstring(module)}\n\n{code}\n")
+        about = textwrap.indent(ast.get_docstring(module) or "", "# ", lambda _: True)
+        bodies.append(f"{about}\n\n{code}\n")
     lines = sorted(imports, key=lambda line: ("__future__" in line, line), reverse=True)
-    return "\n\n".join([_HEAD + "\n" + "\n".join(lines) + "\n", *bodies])
+    return "\n\n".join([head + "\n" + "\n".join(lines) + "\n", *bodies])

@@ -14,7 +14,13 @@ from simgym.errors import UserError, warn
 from simgym.physics import Physics
 from simgym.utils.arrays import Array, Info
 
-from .deploying import controller_source, describe_deployment, require_sensed
+from .deploying import (
+    can_stand,
+    controller_source,
+    describe_deployment,
+    node_source,
+    require_sensed,
+)
 from .holomotion import HOLOMOTION
 from .metrics import LOCAL_ERROR, METRICS
 from .model.contacts import add_scene, add_shapes, links_near_floor
@@ -28,6 +34,7 @@ from .motions.clip import FPS, Clip
 from .motions.generated import GENERATORS
 from .motions.library.sources import load_clips
 from .observations import Layout, observe
+from .onboard.node.messages import G1_JOINTS
 from .playlist import load_playlist
 from .rendering.renderer import Renderer
 from .review import review
@@ -46,7 +53,8 @@ from .terminations import DIVERGED, FAILURES, Limits
 _BENCHMARKS = {
     "env": ("stepping", "terms", "disturbances", "training", "learning", "retargeting"),
     "tracker": ("runtimes", "sparsity", "cache", "endurance"),
-    "live": ("streaming", "controller"),
+    "live": ("streaming", "controller", "steering"),
+    "node": ("deploy",),
     "library": ("library",),
     "skills": ("skill",),
 }
@@ -230,6 +238,13 @@ class HumanoidTrack(BatchedEnv):
             raise UserError("Make the env with live=True to push a reference into it.")
         return self._live.push(env, frame, time)
 
+    def steer(self, forward: float, left: float = 0.0, turn: float = 0.0, env: int = 0) -> None:
+        """Ask an env's robot for a velocity, in m/s and rad/s. It holds for half a second. This
+        needs `live=True`."""
+        if self._live is None:
+            raise UserError("Make the env with live=True to steer it.")
+        self._live.steer(env, forward, left, turn)
+
     def _noise_scales(self) -> Mapping[str, Array]:
         return self.layout.noise_scales()
 
@@ -383,6 +398,13 @@ class HumanoidTrack(BatchedEnv):
     def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str:
         require_sensed(parts, self.layout.sizes)
         return controller_source()
+
+    def standalone_programs(self) -> dict[str, str]:
+        return {"node": node_source()} if set(self.robot.joint_names) <= set(G1_JOINTS) else {}
+
+    @staticmethod
+    def deployment_of_training(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {"stands": can_stand(settings)}
 
     @property
     def draws_starts(self) -> bool:

@@ -16,6 +16,7 @@ from .motions.clip import FPS, Clip
 from .motions.library.kinds import kinds_of
 from .motions.library.listing import Source
 from .motions.library.sources import load_sourced
+from .motions.steered import steered_clips
 from .motions.variations import vary_clips
 from .settings import HumanoidSettings
 
@@ -53,7 +54,10 @@ class Playlist(NamedTuple):
 
 def load_playlist(settings: HumanoidSettings, robot: Robot, scene: Scene | None) -> Playlist:
     """Load the motions, and cut, thin out, mirror and vary them."""
-    loaded = load_sourced(settings.motions, robot, settings.hints(), settings.num_threads)
+    if settings.command == "velocity":
+        loaded = [(Source(clip.name), clip) for clip in steered_clips(robot, settings.velocities)]
+    else:
+        loaded = load_sourced(settings.motions, robot, settings.hints(), settings.num_threads)
     seconds = settings.window_seconds or math.inf
     cut = [(window, origin) for origin in loaded for window in windows(origin[1], seconds)]
     if (most := settings.max_clips) and len(cut) > most:

@@ -6,7 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from simgym.batched import EnvSettings
 from simgym.config import Absolute, OneOrMore, merge
@@ -77,6 +84,13 @@ class HumanoidSettings(EnvSettings):
     heights."""
     live: bool = False
     """Whether to follow the frames given to `push_reference`, in place of `motions`."""
+    command: Literal["motion", "velocity"] = "motion"
+    """With `velocity`, a gait that follows `velocities` is the reference, in place of `motions`."""
+    velocities: tuple[tuple[FiniteFloat, FiniteFloat, FiniteFloat], ...] = Field(
+        (), max_length=1000
+    )
+    """A case of 10 s for each [forward, left, turn], in m/s and rad/s. By default there are 20
+    cases of 20 s, with random velocities that change."""
     mirror: bool = False
     """Whether to add each clip's mirror image, after the originals."""
     variations: int = Field(0, ge=0, le=10_000)
@@ -127,6 +141,17 @@ class HumanoidSettings(EnvSettings):
                 raise ValueError(
                     f"with {key}, footsteps move, and would miss the scene. Set {key}={off}"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _follow_one_kind_of_command(self) -> Self:
+        if self.command == "motion" and self.velocities:
+            raise ValueError("velocities need command=velocity")
+        has_files = any(name not in (*GENERATORS, ALL_BUILTIN) for name in self.motions)
+        if self.command == "velocity" and has_files:
+            raise ValueError(
+                "command=velocity plays no files. Set motions=stand, or for them command=motion"
+            )
         return self
 
     @model_validator(mode="before")

@@ -119,6 +119,15 @@ class TaskInterface:
         """Return what a program that runs an exported policy must know, as JSON values by name."""
         return {}
 
+    @staticmethod
+    def deployment_of_training(settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return more of the same, which follows from the env's `settings` in training."""
+        return {}
+
+    def standalone_programs(self) -> dict[str, str]:
+        """Return the sources of further programs that go with a controller, by their role."""
+        return {}
+
     def standalone_controller(self, parts: Mapping[str, tuple[int, ...] | None]) -> str | None:
         """Return the Python source that runs an exported policy on the real robot, if there is one.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from simgym.cli.deploying import PASSED_ON, deploy, plot_log, sim_robot
 from simgym.cli.making import collect, export, retarget, robot_map
 from simgym.cli.playing import play, serve
 from simgym.cli.reference import bench, list_everything
@@ -26,9 +27,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich's panels slow --help down
 )
 _COMMANDS: list[Callable[..., None]] = [train, sweep, compare, list_everything, evaluate, play]
-_COMMANDS += [robustness, serve, retarget, robot_map, collect, export, bench]
-_RENAMED = {"list_everything": "list", "evaluate": "eval", "robot_map": "robot-map"}
-"""Every other command has its function's name. Two of these would hide Python's built-ins."""
+_COMMANDS += [robustness, serve, retarget, robot_map, collect, export, sim_robot, deploy, plot_log]
+_COMMANDS += [bench]
+_RENAMED = {"list_everything": "list", "evaluate": "eval"}
+"""Every other command has its function's name. These would hide Python's built-ins."""
 _SCORE_LESS = "Score fewer or shorter motions or scenes at a time, or smaller images."
 _MEMORY_REMEDIES = {
     "train": "Lower trainer.num_envs or the networks' sizes.",
@@ -37,7 +39,8 @@ _MEMORY_REMEDIES = {
 }
 for _command in _COMMANDS:
     # Without `short_help`, the list of commands would cut these lines short.
-    app.command(_RENAMED.get(_command.__name__), short_help=summary_of(_command))(_command)
+    _more = PASSED_ON if _command is deploy else {}
+    app.command(_RENAMED.get(_command.__name__), short_help=summary_of(_command), **_more)(_command)
 app.command(hidden=True)(sweep_run)
 
 

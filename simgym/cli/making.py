@@ -107,7 +107,7 @@ def export(
     overwrite: Overwrite = False,
     trust: Trust = False,
 ) -> None:
-    """Write a policy as one ONNX file, and for the humanoid a controller for the robot."""
+    """Write a policy as one ONNX file, and for the humanoid programs for the robot."""
     from simgym.adapters.making import parse_settings
     from simgym.config import parse_overrides
     from simgym.policies.fit import same_files
@@ -122,7 +122,7 @@ def export(
         raise UserError(_KEYS)
     if (checkpoint := find_checkpoint(policy, trust)) is None:
         raise UserError(f"Cannot export {policy!r}. Give a shipped name, a run or a checkpoint.")
-    from simgym.export.standalone import export_with_controller
+    from simgym.export.standalone import export_with_programs
 
     env = parse_settings(checkpoint.env_id, checkpoint.env_kwargs | moved, "env.", typed=moved)
     places = same_files(policy, checkpoint, env)
@@ -131,5 +131,6 @@ def export(
     runner = checkpoint.runner("cpu", settings)
     runner.env_kwargs |= places
     trained_with = checkpoint.description.experiment.env.settings
-    program = export_with_controller(runner, trained_with, out, controller, int8, overwrite)
-    print(f"{out}: {out.stat().st_size / 1e6:.1f} MB" + f"\nController: {program}" * bool(program))
+    programs = export_with_programs(runner, trained_with, out, controller, int8, overwrite)
+    written = (f"{role.capitalize()}: {path}" for role, path in programs.items())
+    print(f"{out}: {out.stat().st_size / 1e6:.1f} MB", *written, sep="\n")

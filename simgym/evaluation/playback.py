@@ -1,18 +1,16 @@
 """Watching a policy: as frames for a video, or live in MuJoCo's viewer."""
 
-import sys
-import threading
 import time
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import count, islice
 
 from simgym.batched import BatchedEnv
-from simgym.errors import PolicyLostError, UserError
+from simgym.errors import PolicyLostError
 from simgym.evaluation.cases import Cases
 from simgym.evaluation.episodes import PlayedStep, play_episodes
 from simgym.output.progress import bar
+from simgym.output.viewer import open_viewer
 from simgym.policies.base import ChunkedPolicy
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array
@@ -89,39 +87,13 @@ def until_lost(frames: Iterator[Array]) -> Iterator[Iterator[Array]]:
         raise errors[0]
 
 
-def _display_opens() -> bool:
-    """Asked beforehand, since the viewer ends the process if it cannot."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            import glfw
-        except ImportError:
-            return False
-        return bool(glfw.init())
-
-
 def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = None) -> None:
     """Play in real time in MuJoCo's viewer, until `episodes` are over or its window is closed."""
-    if sys.platform == "linux" and not _display_opens():
-        raise UserError(
-            "--viewer needs a display, and none opens. Set DISPLAY, or use --video FILE."
-        )
     import mujoco
-    import mujoco.viewer
 
     model, pose = env.viewer_scene()
     data = mujoco.MjData(model)
-    other_threads = set(threading.enumerate())
-    try:
-        window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
-    except RuntimeError as error:  # on macOS, it asks for `mjpython`
-        raise UserError(f"MuJoCo's viewer did not open: {error}. Or use --video FILE.") from None
-    with ExitStack() as stack:
-        # The window closes on its own thread, and exiting before it has done so can crash.
-        for thread in set(threading.enumerate()) - other_threads:
-            stack.callback(thread.join, timeout=5)
-        stack.enter_context(window)
-        window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
-        window.cam.distance, window.cam.azimuth, window.cam.elevation = 3.0, 135, -12
+    with open_viewer(model, data, "--video FILE") as window:
         for _ in _play_cases(env, runner, seed, episodes):
             deadline = time.perf_counter() + env.control_dt
             with window.lock():

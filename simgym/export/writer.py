@@ -29,13 +29,21 @@ MAX_BYTES = 2**31 - 2**24
 """One ONNX file is one protobuf message, which must be under 2 GiB."""
 
 
-def export_policy(runner: Runner, path: Path, int8: bool = False, overwrite: bool = True) -> int:
-    """Write the policy of `runner`, with what its task says about deploying it. Return its size."""
+def export_policy(
+    runner: Runner,
+    path: Path,
+    int8: bool = False,
+    overwrite: bool = True,
+    trained_with: Mapping[str, Any] | None = None,
+) -> int:
+    """Write the policy of `runner`, with what its task says about deploying it, and return its
+    size. `trained_with` are the env's settings in training."""
     task: dict[str, Any] = {}
-    if runner.env_id and task_class(runner.env_id):
+    if runner.env_id and (kind := task_class(runner.env_id)):
         with closing(make_envs(runner.env_id, 1, runner.env_kwargs)) as env:
             require_fit("The policy", runner, env)
             task = env.unwrapped.deployment()  # type: ignore[attr-defined]
+        task |= kind.deployment_of_training(trained_with) if trained_with else {}
         task |= {"inputs": hash_env(runner.env_id, runner.env_kwargs)}
     task |= {"env_kwargs": made_relative(runner.env_kwargs, path)}
     data = to_onnx(runner, int8, task)

@@ -202,11 +202,11 @@ def _finish(training: Training) -> dict[str, Any]:
 
 def _export(folder: RunFolder) -> None:
     """Write the last checkpoint as `simgym export` does, in place of an earlier end's files."""
-    from simgym.export.standalone import export_with_controller  # ONNX takes seconds to import
+    from simgym.export.standalone import export_with_programs  # ONNX takes seconds to import
 
     checkpoint = Checkpoint.find(folder.path, trust=True)
     settings = checkpoint.description.experiment.env.settings
-    export_with_controller(checkpoint.runner("cpu"), settings, folder.export, overwrite=True)
+    export_with_programs(checkpoint.runner("cpu"), settings, folder.export, overwrite=True)
 
 
 @contextmanager

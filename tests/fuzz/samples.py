@@ -26,6 +26,7 @@ from simgym.envs.humanoid.motions.library.sources import load_clips
 from simgym.envs.humanoid.motions.skeletons.skeleton import read_skeleton_map
 from simgym.envs.humanoid.motions.synthetic import synthetic_amass, synthetic_bvh
 from simgym.envs.humanoid.onboard.joints import JointMap
+from simgym.envs.humanoid.rehearsal.plots import read_log
 from simgym.errors import UserError
 from simgym.latency.delays import read_trace
 from simgym.runs.experiment_files import find_experiment, load_experiment
@@ -228,6 +229,12 @@ def argoverse_map():
 def experiment():
     path = written("mine.yaml", find_experiment("humanoid").read_bytes())
     return path, lambda: len(load_experiment(str(path)).to_yaml())
+
+
+@sample
+def deployment_log():
+    path = Path(shutil.copy(ROOT / "tests/data/deploy-format-1.log", "deploy.log"))
+    return path, lambda: np.array(read_log(path)[1]["time"])
 
 
 @sample

@@ -19,10 +19,10 @@ from .retargeting.retarget import solve_pose
 from .signals import smooth, smoothstep
 from .targets import Targets, transform, unit
 
-SECONDS = 6.0
+SECONDS, FIRST_STEP_SECONDS = 6.0, 0.5
 _TIME = np.arange(round(SECONDS * FPS) + 1) / FPS
 _SIDE = np.array([1.0, -1.0])
-_GRAVITY = 9.81
+GRAVITY = 9.81
 _STANCE_WIDTH = 0.85
 """The feet's distance apart, as a share of the hips'."""
 _SWING_SHARE = 0.8
@@ -73,7 +73,7 @@ def _stand(robot: Robot) -> Targets:
     )
 
 
-def _gait(
+def plan_gait(
     robot: Robot,
     forward: float = 0.0,
     left: float = 0.0,
@@ -84,7 +84,7 @@ def _gait(
 ) -> Targets:
     """Step off from standing at a velocity in m/s and rad/s, and come to a stand again."""
     # As a pendulum's, a longer leg's swing takes longer, by the square root of its length.
-    start, size, slower = 0.5, robot.size, robot.size**0.5
+    start, size, slower = FIRST_STEP_SECONDS, robot.size, robot.size**0.5
     forward, left, step_seconds = forward * slower, left * slower, step_seconds * slower
     steps = int((SECONDS - 2 * start) / step_seconds)
     end = start + steps * step_seconds
@@ -129,7 +129,7 @@ def _gait(
 
 def _balance_over(support: Array, height: float) -> Array:
     """Solve x - x'' h/g = p for the path x of an inverted pendulum, whose p is `support`."""
-    stiffness = height / _GRAVITY * FPS**2
+    stiffness = height / GRAVITY * FPS**2
     bands = np.tile([[-stiffness], [1 + 2 * stiffness], [-stiffness]], len(support))
     bands[1, [0, -1]] -= stiffness  # at rest at both ends
     return np.asarray(solve_banded((1, 1), bands, support))
@@ -184,7 +184,7 @@ class Generator(NamedTuple):
 
 
 def _stepping(about: str, **gait: float) -> Generator:
-    return Generator(about, lambda robot: _gait(robot, **gait))
+    return Generator(about, lambda robot: plan_gait(robot, **gait))
 
 
 GENERATORS = {

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import ArrayLike
 
 from .attitude import Attitude
-from .body import CONTROLLER_VERSION, FPS, SENSED_PARTS, Body
+from .body import FPS, Body
+from .gait import Gait
 from .joints import JointMap
+from .network import Network
 from .rotations import Array, multiply, turn
 from .spline import Spline
 from .stream import Stream
 
 RISE_SECONDS = 0.01
 """A target is reached this long after its decision. A slower rise topples the policy."""
-OLDEST_RUNTIME = (1, 19)
-"""ONNX Runtime 1.17 refuses the file, and 1.18 aborts the process on its INT8 products."""
 
 
 class Controller:
@@ -37,22 +35,8 @@ class Controller:
         if not imu_seconds >= 0:
             raise ValueError(f"imu_seconds must be 0 or more, not {imu_seconds}.")
         self._imu_seconds = imu_seconds
-        if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < OLDEST_RUNTIME:
-            raise RuntimeError(
-                f"The controller needs ONNX Runtime 1.19 or later, not {onnxruntime.__version__}. "
-                "Run: python3 -m pip install --upgrade pip 'onnxruntime>=1.19'"
-            )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(
-            Path(model).read_bytes(), options, ["CPUExecutionProvider"]
-        )
-        entries = self._session.get_modelmeta().custom_metadata_map
-        if entries.get("controller_version") != str(CONTROLLER_VERSION):
-            raise ValueError(f"{model} is not this controller's model. Export both again.")
-        self._about = about = {key: json.loads(value) for key, value in entries.items()}
-        if others := sorted(set(about["observation_space"]["parts"]) - set(SENSED_PARTS)):
-            raise ValueError(f"{model} reads {', '.join(others)}, which no controller computes.")
+        self.network = Network(model)
+        about = self.network.about
         self.mode_machine: int | None = about.get("mode_machine")
         """Unitree's number for the variant that the policy was trained on, if the file has it."""
         self.joint_names: list[str] = about["joint_names"]
@@ -61,34 +45,48 @@ class Controller:
             self.motors.spread(about[key]) for key in ("kp", "kd", "max_torque", "armature")
         )
         """In the motors' order, and per radian whatever their unit."""
-        self._future = np.array(about["future_frames"])
-        self._radians = np.array(about["action_radians"])
-        self.stream = Stream(self.body, max(*self._future, about["lead_frames"]))
-        self.push = self.stream.push
+        gait = Gait(about["gait"], self.body.stance) if "gait" in about else None
+        self.stream = Stream(self.body, max(*self.network.future, about["lead_frames"]), gait)
+        self.push, self.steer = self.stream.push, self.stream.steer
         self.reset()
 
     def reset(self, frames: ArrayLike = ()) -> None:
         """Begin anew in the stance, or in the first of `frames`. The robot must be in that pose."""
         self.stream.reset(frames)
-        self._memory = {
-            one.name: np.zeros((1, *one.shape[1:]), np.int64 if "int64" in one.type else np.float32)
-            for one in self._session.get_inputs()
-            if one.name in self._about["state"]
-        }
-        self._action = np.zeros(len(self.joint_names))
+        self.network.reset()
+        self._acting = self._skill = self.network
         self._attitude = Attitude(self._imu_seconds)
         self._spline: Spline | None = None
-        self._first = self.stream.window()[1]
+        self.window = self.stream.window()
+        """The stream's, at the last decision."""
 
     def read_clip(self, path: str | Path) -> Array:
         """Read the poses [frames, 7 + joints] of a file from `simgym retarget`."""
-        with np.load(path) as clip:
-            names = clip["joint_names"].tolist() if "format_version" in clip else []
-            if sorted(names) != sorted(self.joint_names) or clip["fps"] != FPS:
-                raise ValueError(f"{path} is not a clip of this robot from `simgym retarget`.")
-            return np.asarray(clip["qpos"])[
-                :, [*range(7), *(7 + names.index(n) for n in self.joint_names)]
-            ]
+        with Path(path).open("rb") as file:
+            try:
+                clip = np.load(file)
+                names, qpos = clip["joint_names"].tolist(), clip["qpos"].astype(float)
+                is_ours = "format_version" in clip and clip["fps"] == FPS
+                if is_ours and sorted(names) == sorted(self.joint_names):
+                    columns = [*range(7), *(7 + names.index(name) for name in self.joint_names)]
+                    return np.asarray(qpos[:, columns])
+            except Exception:  # A damaged archive fails in many ways, which all mean the same.
+                pass
+        raise ValueError(f"{path} is not a clip of this robot from `simgym retarget`.")
+
+    def read_skill(self, model: str | Path) -> Network:
+        """Load another export for the same robot, which `play` can give a clip to."""
+        skill = Network(model)
+        if any(skill.about[key] != self.network.about[key] for key in ("joint_names", "kp", "kd")):
+            raise ValueError(f"{model} is for other joints or gains than the tracker is.")
+        if skill.future.max() > self.stream.lookahead:
+            raise ValueError(f"{model} looks further ahead than the tracker does.")
+        return skill
+
+    def play(self, frames: ArrayLike, skill: Network | None = None) -> None:
+        """Come to the stance, and then follow `frames`. A `skill` takes over between the blends."""
+        self.stream.play(frames)
+        self._skill = skill or self.network
 
     def decide(
         self,
@@ -120,28 +118,24 @@ class Controller:
             )
         pelvis = self._attitude.update(time, pelvis, rates)
         if self._spline is None:
-            self._north = turn(self._first[3:7], pelvis)
+            self._north = turn(self.window[1, 3:7], pelvis)
             self._spline = Spline(angles, time, RISE_SECONDS, 1 / FPS)
         else:
             self.stream.advance()
 
         pose = np.concatenate([np.zeros(3), multiply(self._north, pelvis), angles])
-        window = self.stream.window()
-        features = self.body.describe(window)
-        obs = self.body.observe(pose, rates, speeds, self._action, window[1], features[0])
-        obs["reference"] = features[self._future].ravel()
-        parts = self._about["observation_space"]["parts"]
-        action, *memory = self._session.run(
-            ["action", *(f"next_{name}" for name in self._memory)],
-            {**{part: obs[part][None].astype(np.float32) for part in parts}, **self._memory},
-        )
-        self._memory = dict(zip(self._memory, memory))
-        self._action = action[0, 0].clip(-1, 1)
-        before, aimed, after = window[self._about["lead_frames"] :][:3, 7:]
-        self._spline.aim(aimed + self._action * self._radians, (after - before) * FPS / 2, time)
+        self.window = window = self.stream.window()
+        network = self._skill if self.stream.is_in_clip else self.network
+        if network is not self._acting:
+            network.reset()
+        self._acting, features = network, self.body.describe(window)
+        obs = self.body.observe(pose, rates, speeds, network.action, window[1], features[0])
+        offsets = network.step({**obs, "reference": features[network.future].ravel()})
+        before, aimed, after = window[network.about["lead_frames"] :][:3, 7:]
+        self._spline.aim(aimed + offsets, (after - before) * FPS / 2, time)
 
     def targets(self, time: float) -> Array:
         """Return the motors' position targets, within the joints' ranges. Until the first decision,
         they are the pose that the robot must begin in."""
-        angles = self._first[7:] if self._spline is None else self._spline.at(time)
+        angles = self.window[1, 7:] if self._spline is None else self._spline.at(time)
         return self.motors.positions(angles.clip(self.body.lower, self.body.upper))

@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .body import FPS, Body
+from .gait import Gait
 from .rotations import Array, between, mix, normalised, to_vector
 from .transitions import HISTORY_FRAMES, START_FRAMES, ease, fade, moved, stop
 
 MAX_GAP = 0.25
 """Seconds without a sound frame that are still bridged."""
+LAPSE_FRAMES = FPS // 2
+"""How long a velocity holds, and how long after the last frame it is not followed."""
 MAX_WAITING = 2 * 3600 * FPS
 _RANGE_SLACK, _MAX_TRAVEL, _MAX_ANGULAR_SPEED, _MOVING = 0.3, 10.0, 20.0, 0.5
 _LOW = 0.3
@@ -26,11 +29,11 @@ _COMMITTED = 5
 class Stream:
     """`push` takes frames in, from any thread. `advance` moves on by one, 50 times a second.
 
-    `state` is "standing", "starting", "following" or "stopping".
+    `state` is "standing", "starting", "following", "stopping", or with a `gait` "steering".
     """
 
-    def __init__(self, body: Body, lookahead: int) -> None:
-        self.body, self.lookahead = body, max(lookahead, _COMMITTED)
+    def __init__(self, body: Body, lookahead: int, gait: Gait | None = None) -> None:
+        self.body, self.lookahead, self.gait = body, max(lookahead, _COMMITTED), gait
         self._lock = threading.Lock()
         self.reset()
 
@@ -44,6 +47,13 @@ class Stream:
             self._was_moving = self._joined = False
             self.rejected = 0
             """How many frames were nonsense."""
+            self.command = np.zeros(3)
+            """The velocity that is asked for."""
+            self._since_command = self._since_frame = LAPSE_FRAMES
+            self._next_clip: Array | None = None
+            self._has_clip = False
+        if self.gait:
+            self.gait.halt()
         for frame in np.asarray(frames):
             self.push(frame)
         self._source = self._rest = self.body.stance
@@ -84,7 +94,31 @@ class Stream:
                 self._due += 1 / FPS
             self._was_moving = last is not None and np.abs(pose - last).max() > _MOVING * gap
             self._last, self._last_time, self._joined = pose, time, True
+            self._since_frame = 0
             return True
+
+    def steer(self, forward: float, left: float, turn: float) -> None:
+        """Ask for a velocity, in m/s and rad/s. It is clipped to the gait's, and lapses unless it
+        is given again. Frames and clips go before it."""
+        if self.gait is None:
+            raise ValueError("This export has no gait. Export the policy again.")
+        if not np.isfinite(wanted := np.array([forward, left, turn], float)).all():
+            raise ValueError("A velocity must be three finite numbers.")
+        with self._lock:
+            self.command, self._since_command = wanted.clip(self.gait.slowest, self.gait.fastest), 0
+
+    def play(self, frames: ArrayLike) -> None:
+        """End what is being followed. From the stance, follow sound `frames` at 50 Hz, if any."""
+        with self._lock:
+            self._inbox.clear()
+            self._next_clip = np.asarray(frames, float) if np.size(frames) else None
+            self._joined = self._has_clip = False
+
+    @property
+    def is_in_clip(self) -> bool:
+        """Whether the whole window is of a clip from `play`, with no blend."""
+        is_whole = self.state == "following" and self._stop is None
+        return self._has_clip and is_whole and self._taken > START_FRAMES + self.lookahead + 2
 
     def _is_sound(self, pose: Array, last: Array | None, gap: float) -> bool:
         body, joints = self.body, pose[7:]
@@ -115,9 +149,13 @@ class Stream:
         self._past.append(self._ahead[0])
         if len(self._ahead) > 1:
             self._ahead.popleft()
-        elif self.state == "stopping":
-            self.state = "standing"
+        elif self.state in ("stopping", "steering"):
+            self.state, self._has_clip = "standing", False
         self._fill()
+        with self._lock:
+            self._since_command, self._since_frame = self._since_command + 1, self._since_frame + 1
+            if self._since_command >= LAPSE_FRAMES:
+                self.command = np.zeros(3)
 
     def window(self) -> Array:
         """Return the frame before the present one, the present one, and `lookahead` + 1 more."""
@@ -130,8 +168,10 @@ class Stream:
     def _fill(self) -> None:
         wanted = self.lookahead + 2
         with self._lock:
-            if self.state in ("standing", "stopping"):
+            if self.state in ("standing", "stopping", "steering"):
                 self._wait(wanted)
+            if self.gait and self.state in ("standing", "steering"):
+                self._walk(self.gait, wanted)
             while self.state in ("starting", "following") and len(self._ahead) < wanted:
                 if not (self._inbox and self._inbox[0][1]):
                     break
@@ -147,16 +187,27 @@ class Stream:
                 self.state, self._stop = "stopping", None
 
     def _wait(self, wanted: int) -> None:
-        """Drop what arrives during a stop. Start again on an unbroken look-ahead's worth."""
-        if self.state == "stopping":
+        """Drop what arrives until it stands. Then start on an unbroken look-ahead's worth."""
+        if self.state != "standing":
             self._inbox.clear()
             return
+        if self._next_clip is not None:
+            self._inbox = deque((frame, True) for frame in self._next_clip)
+            self._next_clip, self._joined, self._has_clip = None, False, True
         while len(self._inbox) >= wanted:
             if all(joined for _, joined in islice(self._inbox, 1, wanted)):
                 self.state, self._source, self._taken = "starting", self._inbox.popleft()[0], 0
                 self._rest = self._ahead[-1]
                 return
             self._inbox.popleft()
+
+    def _walk(self, gait: Gait, wanted: int) -> None:
+        is_free = self._next_clip is None and self._since_frame >= LAPSE_FRAMES
+        velocity = self.command * is_free
+        if gait.is_moving or (velocity.any() and self.body.is_on_its_feet(self._ahead[-1])):
+            self.state = "steering"
+            while len(self._ahead) < wanted and (gait.is_moving or velocity.any()):
+                self._ahead.append(gait.step(self._ahead[-1], velocity))
 
     def _take(self, pose: Array) -> None:
         self._taken, self._stop = self._taken + 1, None

@@ -15,7 +15,9 @@ from ..model.robot import Robot
 from ..motions.clip import Clip
 from ..motions.generated import generate
 from ..motions.live import LiveRetargeter
+from ..motions.strides import describe_gait
 from ..onboard.body import Body
+from ..onboard.gait import Gait
 from ..onboard.stream import Stream
 from .reference import lay_end_to_end
 from .state import TRAVEL_FRAMES, UP, Channel, Episodes, RobotArrays
@@ -62,16 +64,29 @@ class LiveReference:
             self._write(env, self._first[env])
         return np.asarray(self._first[ids])
 
-    def push(self, env: int, frame: ArrayLike | Mapping[str, Any], time: float | None) -> bool:
-        """Add a frame to the stream of `env`, and return whether it was sound."""
+    def _stream(self, env: int) -> Stream:
         if not 0 <= env < len(self.streams):
             raise UserError(f"env must be from 0 to {len(self.streams) - 1}, not {env}.")
+        return self.streams[env]
+
+    def steer(self, env: int, *velocity: float) -> None:
+        """Ask the stream of `env` for a velocity."""
+        stream = self._stream(env)
+        stream.gait = stream.gait or Gait(describe_gait(self.robot), stream.body.stance)
+        try:
+            stream.steer(*velocity)
+        except (ValueError, TypeError) as error:
+            raise UserError(str(error)) from None
+
+    def push(self, env: int, frame: ArrayLike | Mapping[str, Any], time: float | None) -> bool:
+        """Add a frame to the stream of `env`, and return whether it was sound."""
+        stream = self._stream(env)
         if isinstance(frame, Mapping):
             if env not in self._retargeters:
                 self._retargeters[env] = LiveRetargeter(self.robot)
             frame = self._retargeters[env](frame, time)
         try:
-            return self.streams[env].push(frame, time)
+            return stream.push(frame, time)
         except (ValueError, TypeError) as error:
             raise UserError(str(error)) from None
 

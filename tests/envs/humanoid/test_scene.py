@@ -12,7 +12,7 @@ from simgym import SimgymWarning, UserError
 from simgym.adapters.making import hash_env
 from simgym.envs.humanoid.model.scene import read_scene
 from simgym.envs.humanoid.motions.clip import Clip, save_clip
-from simgym.export.standalone import plan_controller
+from simgym.export.standalone import plan_programs
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.humanoid.onboard.test_controller import _reading
 from tests.envs.humanoid.poses import carry, deepest_contact, shifted
@@ -188,7 +188,7 @@ def test_what_would_not_fit_the_scene_is_refused(raised):
         == 2
     )
     with pytest.raises(UserError, match=r"trained with env\.scene"):
-        plan_controller(_reading(proprio=93), Path("a.onnx"), Path("a.py"), trained_with=["scene"])
+        plan_programs(_reading(proprio=93), Path("a.onnx"), Path("a.py"), trained_with=["scene"])
 
 
 @pytest.mark.slow

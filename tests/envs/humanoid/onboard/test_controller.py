@@ -10,23 +10,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from simgym import SimgymWarning, UserError, load_policy
-from simgym.cli import main
 from simgym.envs.humanoid.env import HumanoidTrack
 from simgym.envs.humanoid.motions.clip import save_clip
 from simgym.envs.humanoid.onboard.attitude import Attitude
 from simgym.envs.humanoid.onboard.joints import JointMap
-from simgym.export.standalone import plan_controller, write_controller
+from simgym.export.standalone import plan_programs, write_program
 from simgym.files import asset_path
 from tests.conftest import HUMANOID, ROOT
 from tests.helpers import run_python
-
-
-@pytest.fixture(scope="module")
-def exported(tmp_path_factory):
-    path = tmp_path_factory.mktemp("export") / "policy.onnx"
-    with pytest.raises(SystemExit, match="0"):
-        main(["export", "humanoid", "--out", str(path), "--int8"])
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -161,14 +152,14 @@ def _reading(**sizes):
 
 def test_a_part_that_a_subclass_adds_is_named_and_gets_no_controller():
     with pytest.warns(SimgymWarning, match="No controller.*`height`"):
-        assert plan_controller(_reading(proprio=93, height=1), Path("a.onnx"), None) is None
+        assert plan_programs(_reading(proprio=93, height=1), Path("a.onnx"), None) == {}
     with pytest.raises(UserError, match="`height`"):
-        plan_controller(_reading(proprio=93, height=1), Path("a.onnx"), Path("a.py"))
+        plan_programs(_reading(proprio=93, height=1), Path("a.onnx"), Path("a.py"))
 
 
 def test_a_part_that_a_subclass_resizes_gets_no_controller():
     with pytest.raises(UserError, match=r"`proprio` with the shape \(94,\)"):
-        plan_controller(_reading(proprio=94), Path("a.onnx"), Path("a.py"))
+        plan_programs(_reading(proprio=94), Path("a.onnx"), Path("a.py"))
 
 
 @pytest.mark.slow
@@ -178,21 +169,22 @@ def test_the_export_names_the_variant_of_the_robot(make):
 
 def test_only_a_controller_with_other_content_needs_overwrite():
     runner, model = _reading(proprio=93), Path("a.onnx")
-    path, source = plan_controller(runner, model, None)
-    write_controller(path, source)
+    path, source = plan_programs(runner, model, None)["controller"]
+    write_program(path, source)
     assert path.read_bytes() == source.encode()
     path.write_text(source, "utf-8", newline="\r\n")
-    write_controller(*plan_controller(runner, model, None))
+    write_program(*plan_programs(runner, model, None)["controller"])
     path.write_text("# mine")
     with pytest.raises(UserError, match=r"a_controller\.py exists.*--overwrite"):
-        plan_controller(runner, model, None)
-    write_controller(*plan_controller(runner, model, None, overwrite=True), overwrite=True)
+        plan_programs(runner, model, None)
+    write_program(*plan_programs(runner, model, None, True)["controller"], overwrite=True)
     assert path.read_bytes() == source.encode()
 
 
 @pytest.mark.slow
-def test_an_edited_controller_is_kept_and_no_model_is_put_beside_it(cli):
-    Path("a_controller.py").write_text("# mine")
+@pytest.mark.parametrize("name", ["a_controller.py", "a_node.py"])
+def test_an_edited_program_is_kept_and_no_model_is_put_beside_it(cli, name):
+    Path(name).write_text("# mine")
     code, output = cli("export", "humanoid", "--out", "a.onnx")
     assert (code, "--overwrite" in output, Path("a.onnx").exists()) == (2, True, False)
-    assert Path("a_controller.py").read_text() == "# mine"
+    assert Path(name).read_text() == "# mine"

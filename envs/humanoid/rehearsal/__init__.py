@@ -1,0 +1,1 @@
+"""`simgym sim-robot`: a simulated G1 to rehearse on, and the plots of a deployment's log."""
