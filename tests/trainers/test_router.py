@@ -84,7 +84,7 @@ def test_resuming_in_either_stage_equals_a_run_left_alone(cli):
 
 @pytest.mark.slow
 def test_a_teacher_with_a_state_resumes_exactly(cli):
-    common = ["train", "humanoid", *TINY, "trainer.teacher=humanoid"]
+    common = ["train", "humanoid", *TINY, "trainer.teacher=humanoid", "env.action_scale=1"]
     assert cli(*common, "trainer.max_steps=48", "--out", "whole")[0] == 0
     assert cli(*common, "trainer.max_steps=24", "--out", "parts")[0] == 0
     assert cli(*common, "trainer.max_steps=48", "--out", "parts", "--resume")[0] == 0

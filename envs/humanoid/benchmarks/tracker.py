@@ -113,11 +113,11 @@ def endurance(threads: int, steps: int = 2_000_000) -> Metrics:
         actions.extend(decide(number)[0, 0] for number in range(start, start + block))
         memory.append(process.memory_info().rss / 1e6)
         metrics["steps"] = float(start + block)
-    # The pass starts early enough for the window and the moving average to forget its start.
-    rows = np.arange(start + block - 2 * checked, start + block) % len(stream["reference"])
+    # The pass starts early enough for the window and the odometry to forget its start.
+    rows = np.arange(max(start + block - 12 * checked, 0), start + block) % len(stream["reference"])
     whole = model.run_episodes({k: torch.from_numpy(v[None, rows]) for k, v in stream.items()})
     return metrics | {
-        "largest_error": float(np.abs(whole[0, checked:].numpy() - np.array(actions)).max()),
+        "largest_error": float(np.abs(whole[0, -checked:].numpy() - np.array(actions)).max()),
         "first_memory_mb": memory[0],
         "memory_growth_mb": max(memory) - memory[0],
     }

@@ -118,7 +118,8 @@ def test_the_metadata_is_enough_to_drive_the_robot_without_simgym(shipped, robot
         action, *rest = session.run(["action", *(f"next_{name}" for name in state)], seen | state)
         state = dict(zip(state, rest, strict=True))
         np.testing.assert_allclose(ours.act(obs), action[0, 0], atol=1e-5)
-        aimed = obs["reference"].reshape(16, -1)[about["future_frames"].index(about["lead_frames"])]
+        ahead = about["future_frames"]
+        aimed = obs["reference"].reshape(len(ahead), -1)[ahead.index(about["lead_frames"])]
         target = aimed[:29] + about["default_pose"] + action[0, 0] * about["action_radians"]
         obs, _, terminated, truncated, info = env.step(action[0, 0])
         np.testing.assert_allclose(env.unwrapped.physics.ctrl[0], target, atol=1e-5)
@@ -135,7 +136,7 @@ def test_an_exported_file_is_a_policy_that_needs_no_torch(shipped, cli):
     )
     assert run_python("-c", script).strip() == "False"
     code, printed = cli("eval", shipped, "env.action_scale=0.3")
-    assert (code, "action_scale=0.5" in printed) == (2, True)
+    assert (code, "action_scale=1" in printed) == (2, True)
     policy = load_policy(shipped)
     obs = gym.make(HUMANOID, **policy.env_kwargs).reset()[0]
     with pytest.raises(NonFiniteError, match="observation"):

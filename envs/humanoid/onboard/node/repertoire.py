@@ -42,7 +42,7 @@ class Repertoire:
             self._add(path, None)
         for export, path in skills:
             self._add(path, controller.read_skill(export))
-        self.chosen = next(iter(self.clips), "")
+        self.chosen, self._was_steered = next(iter(self.clips), ""), False
 
     def _add(self, path: Path, skill: Network | None) -> None:
         body, frames = self.controller.body, self.controller.read_clip(path)
@@ -71,9 +71,10 @@ class Repertoire:
         self.controller.play(*self.clips.get(name, ((), None)))
 
     def steer(self, remote: Array) -> None:
-        """Follow the remote's sticks, unless they are centred."""
+        """Follow the remote's sticks. Once they rest at the centre, others may steer."""
         sticks = np.nan_to_num([remote["ly"], -remote["lx"], -remote["rx"]]).clip(-1, 1)
         shares = np.sign(sticks) * (np.abs(sticks) - _DEAD_ZONE).clip(0) / (1 - _DEAD_ZONE)
         gait = self.controller.stream.gait
-        if gait and shares.any():
+        if gait and (shares.any() or self._was_steered):
             self.controller.steer(*shares * np.where(shares > 0, gait.fastest, -gait.slowest))
+        self._was_steered = bool(shares.any())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +37,12 @@ JointState = idl_struct(
 )
 
 
+def _taken(reader: Any) -> list[Any]:
+    with suppress(Exception):  # A malformed message fails in many ways, and must fell no robot.
+        return [one for one in reader.take(_KEPT_FRAMES) if one.sample_info.valid_data]
+    return []
+
+
 class Ros:
     """Connects a node to the ROS 2 programs of a domain."""
 
@@ -47,8 +52,8 @@ class Ros:
         def reader(name: str, kind: Any, kept: int = 1) -> Any:
             return DataReader(own, Topic(own, name, kind), Qos(Policy.History.KeepLast(kept)))
 
+        self._stops = reader("rt/simgym/stop", Empty)
         self._readers = (
-            (reader("rt/simgym/stop", Empty), self._stop),
             (reader("rt/cmd_vel", Twist), self._steer),
             (reader("rt/simgym/clip", String), self._play),
             (reader("rt/simgym/reference", JointState, _KEPT_FRAMES), self._follow),
@@ -63,12 +68,12 @@ class Ros:
         if now < self._due:
             return
         self._due, node = max(self._due + 1 / FPS, now), self._node
+        if _taken(self._stops):
+            node.damp(Fault("stop", "a ROS program asked for a stop"))
         for reader, handle in self._readers:
-            with suppress(ValueError, struct.error):  # A malformed message must fell no robot.
-                for message in reader.take(_KEPT_FRAMES):
-                    is_wanted = node.mode == "running" or handle == self._stop
-                    if is_wanted and message.sample_info.valid_data:
-                        handle(message)
+            for message in _taken(reader):
+                if node.mode == "running":
+                    handle(message)
         if node.reading:
             header, motors = Header(Stamp(*divmod(time.time_ns(), 10**9)), ""), node.reading.motors
             values = (motors[name].tolist() for name in ("q", "dq", "tau_est"))
@@ -84,11 +89,11 @@ class Ros:
             self._say(f"Warning: {warning}")
         self._warned = warning
 
-    def _stop(self, _: Any) -> None:
-        self._node.damp(Fault("stop", "a ROS program asked for a stop"))
-
     def _steer(self, twist: Any) -> None:
-        self._node.controller.steer(twist.linear.x, twist.linear.y, twist.angular.z)
+        try:
+            self._node.controller.steer(twist.linear.x, twist.linear.y, twist.angular.z)
+        except ValueError:
+            self._warn("a Twist is not finite, and is passed over.")
 
     def _play(self, text: Any) -> None:
         repertoire = self._node.repertoire

@@ -48,7 +48,8 @@ def test_it_stands_up_walks_by_the_stick_plays_a_clip_and_logs_it(cli, exported,
     log, qpos = Log(Path("a.log"), rig.node, print), rig.robot.data.qpos
     rig.run("wwww", 2.5, lambda: log.add(rig.robot.data.time))
     assert qpos[0] > 1.2
-    rig.run("x", 2.3).run("0", 3)
+    assert not rig.run("0").node.controller.stream.command.any()
+    rig.run("x", 5.3)
     assert rig.node.controller.stream.state == "following"
     assert min(pose[2] for pose in rig.rehearsal.poses) < 0.62
     rig.run("y", 2)

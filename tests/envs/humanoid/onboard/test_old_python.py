@@ -9,7 +9,7 @@ from simgym.envs.humanoid.deploying import controller_source, node_source
 _IMPORTS = {"json", "math", "threading", "numpy", "onnxruntime", "annotations", "Any", "Path"}
 _IMPORTS |= {"deque", "islice", "Mapping", "Sequence", "ArrayLike", "NDArray"}
 _IMPORTS |= {"argparse", "gc", "multiprocessing", "os", "queue", "select", "signal", "socket"}
-_IMPORTS |= {"struct", "sys", "time", "zlib", "lru_cache", "quoteattr", "Callable", "NamedTuple"}
+_IMPORTS |= {"sys", "time", "zlib", "lru_cache", "quoteattr", "Callable", "NamedTuple"}
 _IMPORTS |= {"ExitStack", "closing", "suppress"}
 _LATER_METHODS = {"removeprefix", "removesuffix", "with_stem", "is_relative_to", "bit_count", "lcm"}
 _NOT_GENERIC = {"dict", "list", "tuple", "set", "type", "deque", "Mapping", "Sequence"}
