@@ -41,7 +41,11 @@ def ship(
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
     # A card gives the steps, and what a run was scored on changes no weight.
-    differences = builtin.differences(about.experiment) - {"seed", *reused, *MAY_CHANGE_ON_RESUME}
+    differences = builtin.differences(about.experiment.resolved()) - {
+        "seed",
+        *reused,
+        *MAY_CHANGE_ON_RESUME,
+    }
     for key in (key for key in differences if not key.startswith("trainer.eval_env")):
         hashes = about.inputs.get(key, {}).items()
         if not (found := {file: digest for file, digest in hashes if digest != file}):
