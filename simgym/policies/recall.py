@@ -15,6 +15,8 @@ from simgym.policies.stateful import Tensors
 _DRIFT_SECONDS = 0.5
 """The drift is kept in units of the distance that a velocity of 1 covers in this time."""
 _ODOMETRY_WEIGHT = 0.003
+_LARGEST = 50.0
+"""The odometry feeds itself, and a fast spin makes it grow. This is far beyond any sound value."""
 
 
 class RecallSettings(Config):
@@ -83,7 +85,8 @@ class Recall(nn.Module):
             gyro, drift = self._gyro, state["drift"]
             spin, step = obs[gyro["part"]].detach().narrow(1, gyro["column"], 3), gyro["seconds"]
             kept = drift.lerp(torch.linalg.cross(drift, spin) * seconds, step / seconds)
-            new |= {"velocity": velocity, "drift": kept.add(velocity, alpha=step / _DRIFT_SECONDS)}
+            found = {"velocity": velocity, "drift": kept.add(velocity, alpha=step / _DRIFT_SECONDS)}
+            new |= {name: part.clamp(-_LARGEST, _LARGEST) for name, part in found.items()}
         return new
 
     def losses(self, velocity: Tensor, labels: Tensors) -> Losses:

@@ -2,6 +2,8 @@ import hashlib
 import json
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
 
 from simgym import UserError, load_policy
@@ -73,3 +75,10 @@ def test_shipping_records_the_data_and_refuses_other_changes(cli, walk_bvh, monk
     assert cli("train", "tiny", "trainer.clip=0.5", "--out", "other")[0] == 0
     with pytest.raises(UserError, match=r"trainer\.clip"):
         ship(Path("other"), "tiny", "abc", [], out=Path("out"))
+
+
+def test_the_trackers_odometry_stays_finite_when_a_spinning_gyro_freezes():
+    policy = load_policy("humanoid")
+    obs = gym.make(policy.env_id, **policy.env_kwargs).reset(seed=0)[0]
+    obs["proprio"][3:6] = 60
+    assert np.isfinite([policy.act(obs) for _ in range(150)]).all()

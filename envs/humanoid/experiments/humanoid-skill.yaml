@@ -34,3 +34,5 @@ trainer:
 
 fine_tuning:
   inherit: true
+  # The critic and the model are new, and large steps would undo what the policy knows.
+  trainer: {learning_rate: 4e-4, warm_up_iterations: 10, eval_steps: 12_000}
