@@ -20,7 +20,8 @@ _RAMP_FRAMES = 25
 def harmonics(phase: Any, count: int) -> Array:
     """Return the `count` terms [..., count] of a Fourier series, at `phase` in strides."""
     terms = np.arange(count)
-    return np.cos(np.pi * (2 * np.multiply.outer(phase, (terms + 1) // 2) - terms % 2 / 2))
+    turns = np.multiply.outer(phase, (terms + 1) // 2) - terms % 2 / 4
+    return np.asarray(np.cos(2 * np.pi * turns))
 
 
 class Gait:

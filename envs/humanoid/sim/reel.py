@@ -89,9 +89,8 @@ class Reel:
         self.fill()
         used = self.editions[self._newer][1]
         rows = random.integers(used.start, used.stop, len(ids))
-        rewound = (random.random(len(ids)) < _REWOUND_SHARE) | (
-            rows == self.reference.clip_end[rows]
-        )
+        is_last = rows == self.reference.clip_end[rows]
+        rewound = (random.random(len(ids)) < _REWOUND_SHARE) | is_last
         return np.where(rewound, self.reference.clip_start[rows], rows)
 
     def tick(self, live: Array, episodes: Episodes, random: np.random.Generator) -> None:

@@ -150,7 +150,8 @@ def _loop(node: Node, link: Link, watchdog: Watchdog, log: Log, ros: Ros | None)
 def main(arguments: Sequence[str] | None = None, name: str | None = None) -> None:
     """Run the node. A refusal ends with a message and exit code 2."""
     given = parse(arguments, name)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
+        signal.signal(number, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             deploy(given)
