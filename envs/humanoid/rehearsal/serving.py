@@ -16,7 +16,6 @@ import numpy as np
 from simgym.errors import UserError
 from simgym.files import check_writable
 from simgym.output.viewer import open_viewer
-from simgym.utils.arrays import Array
 
 from ..model.robot import load_robot
 from ..motions.clip import Clip, save_clip
@@ -41,14 +40,12 @@ class Server:
         self._commands = Channel(own, COMMAND_TOPIC, COMMAND).receiver()
         self.rehearsal, self._due = rehearsal, 0.0
 
-    def tick(self) -> list[Array]:
-        """Wait for the next step's time, take it, and return the commands that had come."""
+    def tick(self) -> None:
+        """Wait for the next step's time, and take it."""
         self._due = max(self._due + STEP_SECONDS, time.monotonic() - _MOST_BEHIND)
         time.sleep(max(self._due - time.monotonic(), 0))
-        commands: list[Array] = self._commands()
-        for state in self.rehearsal.tick(commands):
+        for state in self.rehearsal.tick(self._commands()):
             self._send(state)
-        return commands
 
 
 @contextmanager

@@ -48,9 +48,8 @@ def _read_index(folder: Path) -> dict[str, str]:
     except UserError as error:
         warn(f"{error} No kinds of motion are taken from it.")
     cells = (set(re.split(r'\s*[,;\t"]\s*', line.strip().casefold())) for line in lines)
-    if (
-        first := next((n for n, some in enumerate(cells) if {"file", "kind"} <= some), None)
-    ) is None:
+    first = next((n for n, some in enumerate(cells) if {"file", "kind"} <= some), None)
+    if first is None:
         return {}
     rows = csv.reader(lines[first:], delimiter=max(",;\t", key=lines[first].count))
     try:
