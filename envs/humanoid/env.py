@@ -124,10 +124,10 @@ class HumanoidTrack(BatchedEnv):
         for message in scene.warnings if scene else ():
             warn(message)
         arrays, ground = RobotArrays.of(robot), scene.ground if scene else Ground.of()
-        self._hull, self.takes_snapshots = Hull.of(robot), not settings.live
+        self._hull, self.takes_snapshots = Hull.of(robot), not settings.is_streamed
         self._live: LiveReference | None = None
         self.reel: Reel | None = None
-        if settings.live:
+        if settings.is_streamed:
             lookahead = max(*settings.future_frames, LEAD_FRAMES)
             self._live = LiveReference(robot, ground, self.num_envs, lookahead)
             self.clips, self.reference = self._live.clips, self._live.reference
@@ -148,7 +148,7 @@ class HumanoidTrack(BatchedEnv):
         self.physics = Physics(self.model, self.num_envs, self.control_dt, settings.num_threads)
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self.substeps = self.physics.substeps
-        manner = "first" if settings.live else settings.start
+        manner = "first" if settings.is_streamed else settings.start
         self.starts = Starts(self.clips, self.reference, self.reel, manner)
         joints = len(robot.joint_names)
         self.episodes = Episodes.empty(self.num_envs, robot, len(METRICS))
@@ -172,7 +172,7 @@ class HumanoidTrack(BatchedEnv):
         spec = robot.build_spec(settings.physics, settings.physics_dt)
         if settings.physics == "fast":
             links = np.ones(len(robot.link_names), bool)
-            if not (settings.live or self.scene):
+            if not (settings.is_streamed or self.scene):
                 links = links_near_floor(robot, (clip.qpos for clip in self.all_clips))
             add_shapes(spec, robot, links, in_scene=bool(self.scene))
         if self.scene:
@@ -238,12 +238,17 @@ class HumanoidTrack(BatchedEnv):
             raise UserError("Make the env with live=True to push a reference into it.")
         return self._live.push(env, frame, time)
 
-    def steer(self, forward: float, left: float = 0.0, turn: float = 0.0, env: int = 0) -> None:
-        """Ask an env's robot for a velocity, in m/s and rad/s. It holds for half a second. This
-        needs `live=True`."""
+    def set_command(self, velocity: ArrayLike) -> None:
+        """Ask for a velocity [3] of all envs, or [envs, 3] of each: forward and leftward in m/s,
+        and turning left in rad/s. It holds for half a second."""
         if self._live is None:
-            raise UserError("Make the env with live=True to steer it.")
-        self._live.steer(env, forward, left, turn)
+            raise UserError("To steer the env, make it with command='velocity' and no velocities.")
+        self._live.steer(velocity)
+
+    @staticmethod
+    def unattended(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        waits = settings.get("command") == "velocity" and not settings.get("velocities")
+        return {**settings, "velocities": "changing"} if waits else settings
 
     def _noise_scales(self) -> Mapping[str, Array]:
         return self.layout.noise_scales()
@@ -344,7 +349,8 @@ class HumanoidTrack(BatchedEnv):
 
     def _require_clips(self, purpose: str) -> None:
         if self._live:
-            raise UserError(f"{purpose} needs motions that are known beforehand. Set live=False.")
+            remedy = "Set live=False" if self.settings.live else "Give velocities='changing'"
+            raise UserError(f"{purpose} needs motions that are known beforehand. {remedy}.")
 
     @property
     def label_spec(self) -> dict[str, Any]:

@@ -55,7 +55,8 @@ class Playlist(NamedTuple):
 def load_playlist(settings: HumanoidSettings, robot: Robot, scene: Scene | None) -> Playlist:
     """Load the motions, and cut, thin out, mirror and vary them."""
     if settings.command == "velocity":
-        loaded = [(Source(clip.name), clip) for clip in steered_clips(robot, settings.velocities)]
+        steady = () if settings.velocities == "changing" else settings.velocities
+        loaded = [(Source(clip.name), clip) for clip in steered_clips(robot, steady)]
     else:
         loaded = load_sourced(settings.motions, robot, settings.hints(), settings.num_threads)
     seconds = settings.window_seconds or math.inf

@@ -52,6 +52,9 @@ _FORMER_CSV_FPS = 30.0
 """The default that version 0.1.0 wrote into every run and dataset."""
 
 
+Velocity = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+
+
 class HumanoidSettings(EnvSettings):
     """The settings of `simgym/HumanoidTrack-v0`."""
 
@@ -85,12 +88,11 @@ class HumanoidSettings(EnvSettings):
     live: bool = False
     """Whether to follow the frames given to `push_reference`, in place of `motions`."""
     command: Literal["motion", "velocity"] = "motion"
-    """With `velocity`, a gait that follows `velocities` is the reference, in place of `motions`."""
-    velocities: tuple[tuple[FiniteFloat, FiniteFloat, FiniteFloat], ...] = Field(
-        (), max_length=1000
-    )
-    """A case of 10 s for each [forward, left, turn], in m/s and rad/s. By default there are 20
-    cases of 20 s, with random velocities that change."""
+    """With `velocity`, a gait is the reference, in place of `motions`. It follows `velocities`, or
+    with none what `set_command` is given."""
+    velocities: Literal["changing"] | Annotated[tuple[Velocity, ...], Field(max_length=1000)] = ()
+    """A case of 10 s for each [forward, left, turn], in m/s and rad/s. `changing` is 20 cases of
+    20 s with random ones, and is the default of simgym's own commands."""
     mirror: bool = False
     """Whether to add each clip's mirror image, after the originals."""
     variations: int = Field(0, ge=0, le=10_000)
@@ -125,6 +127,11 @@ class HumanoidSettings(EnvSettings):
     """The reward terms by name: changes to the built-in ones, and functions of yours."""
     terminations: HumanoidTerminations = HumanoidTerminations()
     """The rules that end an episode as a failure, by name. Scoring always has the defaults."""
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the reference comes from the caller, as the episode goes."""
+        return self.live or (self.command == "velocity" and not self.velocities)
 
     @model_validator(mode="after")
     def _keep_accurate_accurate(self) -> Self:

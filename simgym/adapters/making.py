@@ -142,9 +142,10 @@ def make_envs(
     """Call `gym.make_vec`. Another library's env is given its `disturbances` by a wrapper, and its
     complaints about its settings become `UserError`s."""
     mode: dict[str, Any] = {} if autoreset else {"autoreset_mode": AutoresetMode.DISABLED}
-    if parse_settings(env_id, settings):  # so that no stray key reaches Gymnasium as its own
+    if task := task_class(env_id):
+        parse_settings(env_id, settings)  # so that no stray key reaches Gymnasium as its own
         with only_typed(()):
-            return gym.make_vec(_spec(env_id), num_envs, **settings, **mode)
+            return gym.make_vec(_spec(env_id), num_envs, **task.unattended(settings), **mode)
     own = _undisturbed(settings)
     if mode:
         own |= {"vectorization_mode": "sync", "vector_kwargs": mode}

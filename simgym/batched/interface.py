@@ -61,6 +61,11 @@ class TaskInterface:
         has_terms = cls.Settings.default_terms("observations") is not None
         return (*cls.policy_settings, *["observations"] * has_terms)
 
+    @staticmethod
+    def unattended(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the `settings` for simgym's own commands, in which no caller feeds the env."""
+        return settings
+
     def cases(self) -> list[Case]:
         """Return what an evaluation plays."""
         return [Case("all")]

@@ -69,14 +69,22 @@ class LiveReference:
             raise UserError(f"env must be from 0 to {len(self.streams) - 1}, not {env}.")
         return self.streams[env]
 
-    def steer(self, env: int, *velocity: float) -> None:
-        """Ask the stream of `env` for a velocity."""
-        stream = self._stream(env)
-        stream.gait = stream.gait or Gait(describe_gait(self.robot), stream.body.stance)
+    def steer(self, velocity: ArrayLike) -> None:
+        """Ask the streams for one velocity [3], or for one each."""
         try:
-            stream.steer(*velocity)
-        except (ValueError, TypeError) as error:
-            raise UserError(str(error)) from None
+            wanted = np.array(velocity, float)
+        except (ValueError, TypeError):
+            wanted = np.empty(0)
+        if wanted.shape not in ((3,), (len(self.streams), 3)) or not np.isfinite(wanted).all():
+            raise UserError(
+                "A command is three finite numbers, [forward, left, turn], or a row of them for "
+                f"each env. This one is {velocity!r:.80}."
+            )
+        for stream, own in zip(
+            self.streams, np.resize(wanted, (len(self.streams), 3)), strict=True
+        ):
+            stream.gait = stream.gait or Gait(describe_gait(self.robot), stream.body.stance)
+            stream.steer(*own)
 
     def push(self, env: int, frame: ArrayLike | Mapping[str, Any], time: float | None) -> bool:
         """Add a frame to the stream of `env`, and return whether it was sound."""

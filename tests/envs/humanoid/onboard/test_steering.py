@@ -69,20 +69,30 @@ def test_frames_go_before_a_velocity_which_returns_after_them(stream, walk, is_l
     assert np.abs(np.diff(poses, axis=0)).max() < 0.25
 
 
-def test_a_live_env_is_steered():
+def test_an_env_is_steered_for_as_long_as_its_caller_likes():
     policy = load_policy("humanoid")
-    env = gym.make(HUMANOID, live=True, **policy.env_kwargs)
+    env = gym.make(HUMANOID, command="velocity", **policy.env_kwargs)
     obs, poses = env.reset(seed=0)[0], []
-    for _ in range(200):
-        env.unwrapped.steer(0.6, turn=-0.5)
-        obs, _, failed, _, info = env.step(policy.act(obs))
+    for _ in range(1100):
+        env.unwrapped.set_command([0.6, 0, -0.5])
+        obs, _, failed, over, info = env.step(policy.act(obs))
+        assert not (failed or over)
         poses.append(env.unwrapped.qpos.ravel().copy())
-    assert (failed, info["stream"]) == (False, "steering")
+    assert info["stream"] == "steering"
     np.testing.assert_allclose(mean_velocity(np.array(poses[70:])), [0.6, 0, -0.5], atol=0.15)
-    with pytest.raises(UserError, match="finite"):
-        env.unwrapped.steer(np.nan)
-    with pytest.raises(UserError, match="live=True"):
-        gym.make(HUMANOID).unwrapped.steer(1)
+    for bad in ([np.nan, 0, 0], 1, [1, 2], "fast", np.ones((2, 3))):
+        with pytest.raises(UserError, match="three finite numbers"):
+            env.unwrapped.set_command(bad)
+    with pytest.raises(UserError, match="command='velocity'"):
+        gym.make(HUMANOID).unwrapped.set_command([1, 0, 0])
+
+
+def test_each_env_of_a_batch_has_its_own_command():
+    env = gym.make_vec(HUMANOID, 2, command="velocity", start_noise=0)
+    env.reset(seed=0)
+    env.set_command([[0, 0, 0], [1, 0, 0]])
+    states = env.step(env.hold_action())[4]["stream"]
+    assert states.tolist() == ["standing", "steering"]
 
 
 def test_velocities_are_scored_as_cases(cli, walk_bvh):
@@ -91,5 +101,7 @@ def test_velocities_are_scored_as_cases(cli, walk_bvh):
     assert cli(*asked, "env.command=velocity", "env.max_episode_steps=9", "--json", "a")[0] == 0
     cases = json.loads(Path("a").read_text())["cases"]
     assert [case["name"] for case in cases] == ["-0.5,0,0", "0,0.3,1"]
+    briefly = ["env.command=velocity", "env.max_episode_steps=2", "--episodes", 1]
+    assert "changing-20" in cli("eval", "humanoid", *briefly)[1]
     Path("a.bvh").write_text(walk_bvh)
     assert "no files" in cli(*asked, "env.command=velocity", "env.motions=a.bvh")[1]
