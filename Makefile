@@ -13,9 +13,9 @@ CONDA ?= micromamba
 CONDA_CREATE = $(CONDA) create --yes --quiet --override-channels --channel conda-forge --prefix $(abspath $(@D))
 
 # Each worker has one core, so torch gets one thread. Where a test asks for more, idle ones must sleep.
-PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal --ignore tests/peers
+PYTEST := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -n 2 --dist worksteal --ignore tests/peers --ignore tests/browser
 
-.PHONY: train test test-fast test-peers docs install format bench
+.PHONY: train test test-fast test-peers test-browser docs install format bench
 
 # Arguments go in ARGS: make train ARGS="env.motions=walk.bvh"
 train: $(INSTALLED)
@@ -36,6 +36,11 @@ test-fast: $(VENV)/.smplx
 docs: $(INSTALLED)
 	$(BIN)/python -m scripts.write_manual
 	$(BIN)/mkdocs build
+
+# Drives the browser view. It needs Chromium and its driver: `apt install chromium chromium-driver`.
+test-browser: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt selenium
+	$(BIN)/pytest tests/browser $(ARGS)
 
 # Tests against other projects' own code, each in an environment of its own. CONDA may be mamba or conda too.
 test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot ros openpi sb3-contrib) $(UNITREE_SDK)

@@ -11,6 +11,7 @@ from simgym.errors import NonFiniteError, SimgymWarning, UserError
 from simgym.registry import register_builtin_envs, register_disturbance, register_env
 
 if TYPE_CHECKING:
+    from simgym.adapters.cameras import AddCameras as AddCameras
     from simgym.adapters.disturb import Disturb as Disturb
     from simgym.adapters.numeric_info import NumericInfo as NumericInfo
     from simgym.adapters.sb3 import make_sb3_env as make_sb3_env
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _LAZY = {
+    "AddCameras": "simgym.adapters.cameras",
     "BatchedEnv": "simgym.batched",
     "Disturb": "simgym.adapters.disturb",
     "Disturbance": "simgym.disturbances.base",

@@ -15,12 +15,14 @@ from pydantic import Field
 from simgym.batched import BatchedEnv, EnvSettings, Transition
 from simgym.camera import Camera, Lighting, Shapes, render, render_views, shapes_from_mujoco
 from simgym.camera.rig import Rig
+from simgym.camera.sight import Sight
 from simgym.errors import UserError, unknown
 from simgym.latency.schedule import LookBack, Rewind
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
 
 _VELOCITY_STAGE = int(mujoco.mjtStage.mjSTAGE_VEL)
+_OVERVIEW = np.array([1, -1, 0.8])
 
 
 class MujocoSettings(EnvSettings):
@@ -256,18 +258,23 @@ class MujocoTask(BatchedEnv):
         actions = self.expert()
         return {} if actions is None else {"action": np.clip(actions, -1, 1).astype(np.float32)}
 
-    def draw(self, row: int, size: tuple[int, int]) -> Array:
-        rows, stat = slice(row, row + 1), self.model.stat
+    def _video_view(self, row: int) -> Camera:
         if self.video_camera or self.model.ncam:
             index = self._camera_id(self.video_camera) if self.video_camera else 0
-            camera = self._camera(index, rows)
-        else:
-            camera = Camera.look_at(stat.center + stat.extent * np.array([1, -1, 0.8]), stat.center)
-        threads = self.settings.num_threads
+            return self._camera(index, slice(row, row + 1))
+        stat = self.model.stat
+        return Camera.look_at(stat.center + stat.extent * _OVERVIEW, stat.center)
+
+    def draw(self, row: int, size: tuple[int, int]) -> Array:
+        shapes, threads = self._shapes(slice(row, row + 1)), self.settings.num_threads
         seen = render(
-            self._shapes(rows), camera, size, self.lighting, samples=2, num_threads=threads
+            shapes, self._video_view(row), size, self.lighting, samples=2, num_threads=threads
         )
         return np.asarray(seen.rgb[0])
+
+    def sights(self, row: int, count: int) -> list[Sight]:
+        shapes, stat = self._shapes(slice(row, row + 1)), self.model.stat
+        return [Sight(shapes, stat.center, stat.extent * _OVERVIEW)] * count
 
     def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
         def pose(data: mujoco.MjData) -> None:

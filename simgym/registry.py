@@ -90,6 +90,7 @@ BENCHMARKS = {
     "core-ranks": "simgym.benchmarks.commands:two_ranks",
     "core-serving": "simgym.benchmarks.commands:serving",
     "core-scoring": "simgym.benchmarks.commands:scoring",
+    "core-cameras": "simgym.benchmarks.cameras:cameras",
     "stress-steps": "simgym.benchmarks.stress:endurance",
     "stress-envs": "simgym.benchmarks.stress:many_envs",
 }

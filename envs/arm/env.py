@@ -1,6 +1,6 @@
 """The arm's three tasks, and the batched env that they share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from random import Random
 from typing import Any, ClassVar
 
@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from simgym.batched import BatchedEnv, Transition
+from simgym.camera.sight import Sight
 from simgym.disturbances.choice import chosen_values
 from simgym.latency.schedule import LookBack, Rewind
 from simgym.output import captions
@@ -43,6 +44,7 @@ class ArmTask(BatchedEnv):
     """
 
     Settings = ArmSettings
+    typed_option = "instruction"
     policy_settings = ("obs", "action", "image_size", "depth", "segmentation")
     evaluation_settings: ClassVar = {"episode_seconds": None, "max_episode_steps": None}
     failure_names = (*FAILURES, "")  # `FORFEITED` takes the last, since it is no failure yet
@@ -56,7 +58,7 @@ class ArmTask(BatchedEnv):
     benchmarks: ClassVar = {
         f"arm-{name}": f"{__package__}.benchmarks.{module}:{name}"
         for module, names in {
-            "env": ("stepping", "rendering"),
+            "env": ("stepping", "jittering", "rendering"),
             "policy": ("thinking", "techniques", "drafts", "latency", "cache"),
         }.items()
         for name in names
@@ -320,21 +322,29 @@ class ArmTask(BatchedEnv):
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         return self.draw_step(row, size, 1)[0]
 
-    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
-        cell, steps, now = self.cell, self.episode_steps[row], self.physics.true_qpos()
-        seen, frames = take(self._sense(NO_ROWS, NO_ROWS), row), []
-        sun = self.rig.sun[row] if self.cameras else LIGHTING.sun
+    def _moments(self, row: int, count: int) -> Iterator[tuple[Array, captions.Status]]:
+        """Yield `qpos` and the status at moments through the last step. The belt follows."""
+        steps, now = self.episode_steps[row], self.physics.true_qpos()
         failure = self.user_terms.failures[row] or self.failure_names[self.statistics.failure[row]]
         ending = self.statistics.success[row], failure
         for early in np.arange(count)[::-1] / count * bool(steps):
-            qpos = now + early * (self._before - now)
-            with cell.slats_rewound(np.array([row]), early):
-                image = picture.render_cell(cell, row, qpos, sun, size, self.settings.num_threads)
-            picture.draw_plan(image, **self.policy_overlay)
             status = captions.status((steps - early) * self.control_dt, *() if early else ending)
-            picture.annotate(image, cell.texts[row], status, seen)
+            with self.cell.slats_rewound(np.array([row]), early):
+                yield now + early * (self._before - now), status
+
+    def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
+        seen, frames = take(self._sense(NO_ROWS, NO_ROWS), row), []
+        sun = self.rig.sun[row] if self.cameras else LIGHTING.sun
+        for qpos, status in self._moments(row, count):
+            image = picture.render_cell(self.cell, row, qpos, sun, size, self.settings.num_threads)
+            picture.draw_plan(image, **self.policy_overlay)
+            picture.annotate(image, self.cell.texts[row], status, seen)
             frames.append(np.array(image))
         return frames
+
+    def sights(self, row: int, count: int) -> list[Sight]:
+        moments = self._moments(row, count)
+        return [picture.sight(self.cell, row, qpos, **self.policy_overlay) for qpos, _ in moments]
 
     def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
         model = self.model

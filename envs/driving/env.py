@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from simgym.batched import BatchedEnv, Case, Transition
+from simgym.camera.sight import Sight
 from simgym.errors import UserError
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.utils.threads import share_out
@@ -20,7 +21,7 @@ from .observations.delayed import EarlierScene
 from .observations.logged import write_logged_past
 from .observations.vectors import BOUND, NOISE, part_names, sense
 from .rendering.cameras import Cameras
-from .rendering.video import draw_frames
+from .rendering.video import draw_frames, sight
 from .rewards import VALUES, DriveRewards, amounts_of
 from .settings import DriveSettings
 from .sim import stepping, tracking
@@ -248,6 +249,14 @@ class Drive(DriveState, BatchedEnv):
         return self.draw_step(row, size, 1)[0]
 
     def draw_step(self, row: int, size: tuple[int, int], count: int) -> list[Array]:
+        return draw_frames(self.scenes, row, size, *self._to_show(row, count))
+
+    def sights(self, row: int, count: int) -> list[Sight]:
+        agos, _, paths, notes = self._to_show(row, count)
+        return [sight(self.scenes, row, ago, paths, notes) for ago in agos]
+
+    def _to_show(self, row: int, count: int) -> tuple[Array, Array, Array, dict[str, Any]]:
+        """Return the last four arguments of `draw_frames`."""
         sensed: Any = self._sense(NO_ROWS, NO_ROWS)
         parts: Any = take(self._observe() | sensed, row)  # The user may have removed some.
         height = self.settings.image_size[1]
@@ -263,4 +272,4 @@ class Drive(DriveState, BatchedEnv):
         plans = np.array([*self.policy_overlay.get("samples", ()), answer["trajectory"]])
         paths = (np.pad(plans @ [1, 1j], ((0, 0), (1, 0))) * np.exp(1j * place[2]))[..., None]
         notes |= answer | {"speaker": speaker}
-        return draw_frames(self.scenes, row, size, agos, seen, paths.view(float) + place[:2], notes)
+        return agos, seen, paths.view(float) + place[:2], notes

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.batched import BatchedEnv, Case, Demonstrator, Transition
+from simgym.batched.interface import Steering
+from simgym.camera.sight import Sight
 from simgym.errors import UserError, warn
 from simgym.physics import Physics
 from simgym.utils.arrays import Array, Info
@@ -91,6 +93,9 @@ class HumanoidTrack(BatchedEnv):
     error_metrics = headline_metrics = METRICS
     optional_state = ("safety",)
     other_rule = HOLOMOTION
+    steered_by = Steering(
+        {"live": True}, {"forward": (-0.5, 1.2), "left": (-0.3, 0.3), "turn": (-1, 1)}
+    )
     failure_names = FAILURES
     benchmarks: ClassVar = {
         f"humanoid-{name}": f"{__package__}.benchmarks.{module}:{name}"
@@ -423,9 +428,12 @@ class HumanoidTrack(BatchedEnv):
 
     @cached_property
     def _renderer(self) -> Renderer:
-        return Renderer(self.robot, self.settings.num_threads, self.scene)
+        shown = load_robot(path) if (path := self.settings.looks) else self.robot
+        if shown.joint_names != self.robot.joint_names:
+            raise UserError(f"looks: {path} does not have the joints of the robot, in their order.")
+        return Renderer(shown, self.settings.num_threads, self.scene)
 
-    def draw(self, row: int, size: tuple[int, int]) -> Array:
+    def _caption(self, row: int) -> str:
         clip, frame = self._playing(row)
         caption = f"{clip.name}   {(self.episode_steps[row] if self._live else frame) / FPS:.1f} s"
         total, steps = self.episodes.totals[row, :, LOCAL_ERROR]
@@ -433,11 +441,20 @@ class HumanoidTrack(BatchedEnv):
             caption += f"   local error {total / steps:.0f} mm"
         if failure := self.user_terms.failures[row] or FAILURES[self.episodes.failure[row]]:
             caption += f"   failed: {failure}"
-        return self._renderer.draw(self.physics.true_qpos()[row], clip, frame, size, caption)
+        return caption
+
+    def draw(self, row: int, size: tuple[int, int]) -> Array:
+        qpos = self.physics.true_qpos()[row]
+        return self._renderer.draw(qpos, *self._playing(row), size, self._caption(row))
+
+    def sights(self, row: int, count: int) -> list[Sight]:
+        qpos = self.physics.true_qpos()[row]
+        notes = {"Motion": self._caption(row), "Place": "x {:z.2f} m, y {:z.2f} m".format(*qpos)}
+        return [self._renderer.sight(qpos, *self._playing(row), notes)] * count
 
     def viewer_scene(self) -> tuple[mujoco.MjModel, Callable[[mujoco.MjData], None]]:
-        renderer, qpos = self._renderer, self.physics.true_qpos
-        return renderer.model, lambda data: renderer.pose(data, qpos()[0], *self._playing(0))
+        drawer, qpos = self._renderer, self.physics.true_qpos
+        return drawer.viewer_model(), lambda data: drawer.pose(qpos()[0], *self._playing(0), data)
 
     def _playing(self, row: int) -> tuple[Clip, int]:
         at = self.episodes.frame[row]

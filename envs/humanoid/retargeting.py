@@ -9,11 +9,13 @@ from typing import Any
 
 from simgym.errors import UserError, unknown, warn
 from simgym.files import check_writable, numbered_paths, read_bytes
+from simgym.output.browser.page import Page
+from simgym.output.browser.server import require_viser
 from simgym.output.progress import console
 
 from .motions.archives import Arrays
 from .motions.bvh import MAX_BYTES
-from .motions.clip import Clip, save_clip
+from .motions.clip import FPS, Clip, save_clip
 from .motions.library.listing import Source, find_sources, tell_apart
 from .motions.library.notices import announce_bystanders, as_sentence
 from .motions.library.quality import measure
@@ -31,6 +33,7 @@ def retarget_files(
     end: float | None = None,
     draw: str | None = None,
     overwrite: bool = False,
+    port: int | None = None,
 ) -> int:
     """Write each clip of `motions` into the folder `out`, and print what became of it. A bad file
     does not stop the rest. Return the number of failures.
@@ -39,7 +42,10 @@ def retarget_files(
         options: Those of the env's settings that the command has too, as they were typed.
         start: With `end`, the part of each source to keep, in its seconds.
         draw: The suffix of a picture to write beside each clip.
+        port: If given, the clips are then shown in the browser, until Ctrl-C.
     """
+    if port is not None:
+        require_viser()
     if draw is not None and draw not in KINDS:
         raise unknown("kind of picture for --draw:", draw, KINDS)
     if not 0 <= start < (math.inf if end is None else end):
@@ -50,7 +56,8 @@ def retarget_files(
     sources, bystanders = find_sources(motions)
     announce_bystanders(bystanders)
     outputs = _Outputs(sources, out, draw, overwrite)
-    comparison = Comparison(loader.robot, loader.hints, loader.scene) if draw else None
+    shows = draw or port is not None
+    comparison = Comparison(loader.robot, loader.hints, loader.scene) if shows else None
 
     def write(source: Source, clip: Clip) -> None:
         path = outputs.claim(source, clip)
@@ -61,10 +68,13 @@ def retarget_files(
         for label, texts in (("Note", clip.notes), ("Warning", clip.warnings)):
             for text in texts:
                 console.print(f"{label}: {path.stem}: {as_sentence(text)}")
-        if comparison:
+        if port is not None:
+            written[path.stem] = clip, source
+        if comparison and draw:
             comparison.write(picture := path.with_suffix(f".{draw}"), clip, source, overwrite)
             print(f"Picture: {picture}")
 
+    written: dict[str, tuple[Clip, Source]] = {}
     rows, failures = list[list[str]](), 0
     try:
         with closing(load_each(outputs.sources, loader, None, "Retargeting")) as results:
@@ -79,6 +89,11 @@ def retarget_files(
     finally:
         if rows:  # also after Ctrl-C, so that every clip that was written has its row
             print(f"Quality: {update_table(out, rows)}")
+    if comparison and port is not None and written:
+        with Page.served("simgym retarget", port) as page:
+            choice = page.gui.add_dropdown("Clip", list(written))
+            page.restart_on(choice)
+            page.run(lambda: comparison.sights(*written[choice.value]), 1 / FPS)
     return failures
 
 

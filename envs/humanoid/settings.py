@@ -105,6 +105,9 @@ class HumanoidSettings(EnvSettings):
     it knows while it learns `motions`. Scoring leaves them out."""
     robot: RobotName = "g1"
     """The robot's built-in name, or the path of its MJCF or URDF file, or of its YAML map."""
+    looks: File | None = None
+    """A maker's MJCF or URDF file of the same robot, whose meshes videos show. Physics stays
+    that of `robot`."""
     physics: Fidelity = "accurate"
     """Scores are taken in `accurate`. For training, `fast` has a longer step, and contact only at
     the soles, between the legs, and where a clip needs it."""
@@ -169,6 +172,11 @@ class HumanoidSettings(EnvSettings):
         if not isinstance(given, dict) or not (nulls := _null_lengths(given)):
             return given
         return merge(nulls, {k: v for k, v in given.items() if k not in nulls or v is not None})
+
+    @classmethod
+    def file_settings(cls) -> tuple[str, ...]:
+        """No result depends on `looks`, so that file may change or go."""
+        return tuple(key for key in super().file_settings() if key != "looks")
 
     @classmethod
     def own_terminations(cls, values: Mapping[str, Any]) -> dict[str, Any] | None:

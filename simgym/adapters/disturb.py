@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from pydantic import PositiveFloat
 
+from simgym.adapters.cameras import rig_of
 from simgym.batched import BatchedEnv
 from simgym.batched.env import seeded_rows
 from simgym.config import Config
@@ -81,8 +82,8 @@ def world_of(env: AnyEnv, dt: float | None = None) -> World:
     dt = dt or control_dt(env)
     # The task's own disturbances come first, and would be missing from a look back into its step.
     splits = splits_steps(env) and not task.disturbance_suite and dt == task.control_dt
-    spaces = observation_space, action_space
-    return World(count, dt, *spaces, task, simulator, scales, wrapped=True, splits_steps=splits)
+    reached = observation_space, action_space, task, simulator, scales
+    return World(count, dt, *reached, wrapped=True, splits_steps=splits, rig=rig_of(env))
 
 
 class _Arguments(Config):
@@ -99,9 +100,18 @@ def _suite(env: AnyEnv, **arguments: Any) -> Suite:
     return Suite(given.disturbances, world_of(env, given.dt), given.curriculum)
 
 
-def _before_reset(suite: Suite, ids: Array) -> None:
+def _before_reset(suite: Suite, ids: Array, seed: Any = None) -> None:
     if isinstance(suite.world.simulator, SeparateSimulations):
         suite.world.simulator.restore(ids)
+    _begin(suite, ids, seed, moves_rig=True)
+
+
+def _begin(suite: Suite, begun: Array, seed: Any = None, moves_rig: bool = False) -> None:
+    for ids, own_seed in seeded_rows(seed, begun, suite.world.num_envs):
+        if own_seed is not None:
+            suite.seed(own_seed, moves_rig)
+        if len(ids):
+            suite.reset(ids, moves_rig)
 
 
 def _act(suite: Suite, actions: Any, ids: Array, late: Array | None) -> tuple[Any, Array | None]:
@@ -143,13 +153,11 @@ class Disturb(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        _before_reset(self.disturbance_suite, _ONLY_ROW)
+        _before_reset(self.disturbance_suite, _ONLY_ROW, seed)
         observation, info = self.env.reset(seed=seed, options=options)
         if not self.disturbance_suite:
             return observation, info
-        if seed is not None:
-            self.disturbance_suite.seed(seed)
-        self.disturbance_suite.reset(_ONLY_ROW)
+        _begin(self.disturbance_suite, _ONLY_ROW, seed)
         return self._observe(observation, NO_ROWS, _ONLY_ROW), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, Info]:
@@ -195,13 +203,10 @@ class DisturbVector(VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
         begun = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs)))
-        _before_reset(self.disturbance_suite, begun)
+        _before_reset(self.disturbance_suite, begun, seed)
         observation, info = self.env.reset(seed=seed, options=options)
         self._ended[begun] = False
-        for ids, own_seed in seeded_rows(seed, begun, self.num_envs):
-            if own_seed is not None:
-                self.disturbance_suite.seed(own_seed)
-            self.disturbance_suite.reset(ids)
+        _begin(self.disturbance_suite, begun, seed)
         return self.disturbance_suite.observe(observation, NO_ROWS, begun), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
@@ -214,8 +219,7 @@ class DisturbVector(VectorWrapper):
         actions, late = _act(suite, actions, stepped, lateness_of(actions))
         actions = actions if late is None else with_lateness(actions, late)
         observation, reward, terminated, truncated, info = self.env.step(actions)
-        if len(begun):
-            suite.reset(begun)
+        _begin(suite, begun)
         observation = suite.observe(observation, stepped, begun)
         self._ended = terminated | truncated
         report = suite.record(len(stepped), terminated, self._ended & live, info)

@@ -9,6 +9,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
+from simgym.adapters.cameras import ADD_CAMERAS, AddCamerasVector, camera_settings
 from simgym.adapters.disturb import DisturbVector
 from simgym.batched import BatchedEnv, EnvSettings
 from simgym.config import merge
@@ -71,6 +72,11 @@ def parse_settings(
     """
     if (task := task_class(env_id)) is None:
         return None
+    if ADD_CAMERAS in settings and ADD_CAMERAS not in task.Settings.model_fields:
+        raise UserError(
+            f"{prefix}{ADD_CAMERAS} is for other libraries' envs. Use this task's own cameras, or "
+            "wrap it in simgym.AddCameras in your own code."
+        )
     with only_typed(typed):
         return task.Settings.parse(settings, prefix)
 
@@ -147,12 +153,15 @@ def make_envs(
         with only_typed(()):
             return gym.make_vec(_spec(env_id), num_envs, **task.unattended(settings), **mode)
     own = _undisturbed(settings)
-    if mode:
+    cameras = None if (given := own.pop(ADD_CAMERAS, None)) is None else camera_settings(given)
+    if mode or cameras:
         own |= {"vectorization_mode": "sync", "vector_kwargs": mode}
     try:
         env = gym.make_vec(_spec(env_id), num_envs, **own)
     except (TypeError, gym.error.Error) as error:
         raise UserError(f"Cannot make {env_id}: {error}") from None
+    if cameras:
+        env = AddCamerasVector(env, **dict(cameras))
     if "disturbances" not in settings:
         return env
     return DisturbVector(env, settings["disturbances"], settings.get("curriculum"))

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from simgym.batched import snapshots
 from simgym.batched.interface import TaskInterface
+from simgym.camera.rig import Rig
 from simgym.disturbances.base import World
 from simgym.disturbances.suite import Suite
 from simgym.errors import UserError, require_finite, unknown, warn
@@ -139,6 +140,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
             simulator=physics if hasattr(physics, "expand") else None,
             noise_scales=self._noise_scales(),
             splits_steps=True,
+            rig=rig if isinstance(rig := getattr(self, "rig", None), Rig) else None,
         )
 
     @abstractmethod

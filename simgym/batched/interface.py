@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from simgym.batched.cases import Case, OtherRule
 from simgym.batched.settings import EnvSettings
@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     import torch
 
     from simgym.batched.differentiable import Differentiable
+    from simgym.camera.sight import Sight
+
+
+class Steering(NamedTuple):
+    """How a person can steer a task, through its method `set_command`."""
+
+    settings: Mapping[str, Any]
+    """Those with which the env takes commands."""
+    ranges: Mapping[str, tuple[float, float]]
+    """The name and the range of each value of a command."""
 
 
 class TaskInterface:
@@ -52,6 +62,10 @@ class TaskInterface:
     """What else `simgym list` shows of the task: a title, then names with a line about each."""
     presets: ClassVar[Mapping[str, Mapping[str, Mapping[str, Any]]]] = {}
     """Named sets of disturbances, such as "realistic"."""
+    typed_option: ClassVar[str] = ""
+    """The option of `reset` that a person may type in the browser view, such as an instruction."""
+    steered_by: ClassVar[Steering | None] = None
+    """What the browser view needs to offer sliders that steer."""
     policy_overlay: Mapping[str, Any] = MappingProxyType({})
     """During `draw`, what the policy would have shown. See `ChunkedPolicy.overlay`."""
 
@@ -115,6 +129,10 @@ class TaskInterface:
         """Draw `count` frames that lead through the last step to `draw`'s, for a task whose steps
         are longer than a video's frames. By default that frame repeats."""
         return [self.draw(row, size)] * count
+
+    def sights(self, row: int, count: int) -> list["Sight"]:
+        """Return what the browser view shows in place of `draw_step`'s frames."""
+        raise UserError(f"{type(self).__name__} has no `sights` to show. Use --video instead.")
 
     def viewer_scene(self) -> tuple[Any, Callable[[Any], None]]:
         """Return an `MjModel` for MuJoCo's viewer, and a function that poses its data as env 0."""

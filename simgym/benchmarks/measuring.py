@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import os
 import platform
+import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from ctypes.util import find_library
 from functools import partial
 from importlib.metadata import version
 from itertools import cycle, islice
@@ -20,7 +23,7 @@ import psutil
 
 from simgym.errors import UserError, unknown
 from simgym.latency.delays import percentiles
-from simgym.output.progress import bar, track
+from simgym.output.progress import bar, say, track
 from simgym.registry import BENCHMARKS, ENVS, resolve
 from simgym.utils.arrays import Array
 from simgym.utils.threads import available_threads
@@ -112,6 +115,27 @@ def time_calls(
         for name, taken in times.items()
         for key, value in percentiles(taken[10:]).items()
     }
+
+
+def with_osmesa(measure: Callable[[int], Metrics], threads: int) -> Metrics | None:
+    """Call `measure` in a new process whose MuJoCo draws on OSMesa, which it chooses as it is
+    imported. Return `None` if that is not installed."""
+    if not find_library("OSMesa"):
+        say("OSMesa is not installed, so there is nothing to compare simgym's camera with.")
+        return None
+    call = f"json.dumps(module.{measure.__name__}({threads}))"
+    code = f"import json, {measure.__module__} as module; print({call})"
+    options = {"MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "osmesa", "LP_NUM_THREADS": str(threads)}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | options, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise UserError(
+            "MuJoCo's renderer failed. It needs OSMesa: on Debian, `apt install libosmesa6`.\n"
+            + done.stderr.strip().rpartition("\n")[2]
+        )
+    metrics: Metrics = json.loads(done.stdout.splitlines()[-1])
+    return metrics
 
 
 def gymnasium_rate(env_id: str, count: int, processes: bool = False, seconds: float = 3.0) -> float:

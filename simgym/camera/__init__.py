@@ -1,10 +1,10 @@
-"""A batched ray caster for MuJoCo's primitive shapes and convex hulls, which needs no OpenGL."""
+"""A batched renderer for MuJoCo's shapes, meshes and textures, which needs no OpenGL."""
 
 from simgym.camera.images import Images, render, render_views
-from simgym.camera.scene import HULL, Camera, Lighting, Shape, Shapes, shapes_from_mujoco
+from simgym.camera.models.looks import shapes_from_mujoco
+from simgym.camera.scene import Camera, Lighting, Shape, Shapes
 
 __all__ = [
-    "HULL",
     "Camera",
     "Images",
     "Lighting",

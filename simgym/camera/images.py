@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgym.camera.gather import gather, gather_planes
-from simgym.camera.raycast import Options, Scratch, draw
-from simgym.camera.scene import Camera, Lighting, Shapes
-from simgym.camera.stage import Scenes
+from simgym.camera.gather import gather, looks_of
+from simgym.camera.raycast import Options, draw, new_scratch
+from simgym.camera.scene import Camera, Lighting, Looks, Shapes
+from simgym.camera.stage import Scenes, Scratch
 from simgym.errors import UserError
-from simgym.jit import kernel
 from simgym.jit.simd import SIDE
 from simgym.utils.arrays import Array
 from simgym.utils.threads import available_threads, run_on_threads
@@ -60,27 +59,38 @@ def render_views(
     if min(*size, samples) < 1:
         raise UserError(f"Image size and samples must be 1 or more, not {size} and {samples}.")
     scenes = gather(shapes, cameras, lighting)
-    batch, planes = len(scenes.views), gather_planes(shapes, scenes)
-    options = Options(int(size[0]), int(size[1]), int(samples), bool(shadows))
-    bands, squares = -(-options.height // SIDE), -(-options.width // SIDE)
+    options = Options(int(size[0]), int(size[1]), int(samples), bool(shadows), False)
+    images = draw_scenes(scenes, looks_of(shapes, scenes), options, colour_only, num_threads)
+    each = len(scenes.views) // len(cameras)
+    return [Images(*(array[n * each :][:each] for array in images)) for n in range(len(cameras))]
+
+
+def draw_scenes(
+    scenes: Scenes,
+    looks: Looks,
+    options: Options,
+    colour_only: bool,
+    num_threads: int | None,
+    scratch: Scratch | None = None,
+) -> Images:
+    """Draw all views of scenes that are laid out for the kernels. With a `scratch`, this thread
+    draws them alone."""
+    batch, width, height = len(scenes.views), options.width, options.height
+    bands, squares = -(-height // SIDE), -(-width // SIDE)
     padded = batch, SIDE * bands, SIDE * squares
     extra = (batch, 0, 0) if colour_only else padded
-    images = Images(
-        np.empty((*padded, 3), np.uint8), np.empty(extra, np.float32), np.empty(extra, np.int32)
-    )
-    worthwhile = 1 + math.prod(padded) * samples**2 // _RAYS_A_THREAD
-    threads = min(num_threads or available_threads(), worthwhile)
+    images = np.empty((*padded, 3), np.uint8), np.empty(extra, "f4"), np.empty(extra, np.int32)
+    worthwhile = 1 + math.prod(padded) * options.samples**2 // _RAYS_A_THREAD
+    threads = 1 if scratch else min(num_threads or available_threads(), worthwhile)
     jobs = iter(_jobs(batch, threads))
 
     def work(_: int) -> None:
-        scratch = Scratch.empty(planes, squares)
+        own = scratch or new_scratch(looks, scenes.lamps.shape[1], squares)
         for job in jobs:
-            _draw_share(scenes, options, *job, scratch, images)
+            draw(scenes, looks, options, *job, own, images)
 
     run_on_threads(work, range(threads))
-    cropped = [np.ascontiguousarray(array[:, : size[1], : size[0]]) for array in images]
-    each = batch // len(cameras)
-    return [Images(*(array[n * each :][:each] for array in cropped)) for n in range(len(cameras))]
+    return Images(*(np.ascontiguousarray(array[:, :height, :width]) for array in images))
 
 
 def _jobs(batch: int, threads: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
@@ -90,16 +100,3 @@ def _jobs(batch: int, threads: int) -> list[tuple[tuple[int, int], tuple[int, in
         return [((0, batch), (thread, threads)) for thread in range(threads)]
     cuts = sorted({round(batch * (1 - left**2)) for left in np.linspace(0, 1, 6 * threads)})
     return [(span, (0, 1)) for span in pairwise(cuts)]
-
-
-@kernel
-def _draw_share(
-    scenes: Scenes,
-    options: Options,
-    span: tuple[int, int],
-    bands: tuple[int, int],
-    scratch: Scratch,
-    images: Images,
-) -> None:
-    for i in range(span[0], span[1]):
-        draw(scenes, i, options, bands, scratch, images.rgb[i], images.depth[i], images.ids[i])

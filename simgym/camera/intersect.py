@@ -5,14 +5,13 @@ starts inside a shape misses it, so a camera within a link sees out.
 """
 
 from simgym.jit import kernel
-from simgym.jit.simd import SimdFloat, any_of, broadcast, maximum, minimum, sqrt, where
-from simgym.jit.spatial import Vec, add, dot, scale, vec
-from simgym.utils.arrays import Array
+from simgym.jit.simd import SimdFloat, broadcast, maximum, minimum, sqrt, where
+from simgym.jit.spatial import Vec, add, dot, scale
 
 SimdVec = tuple[SimdFloat, SimdFloat, SimdFloat]
 
 MISS = 1e30
-PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, HULL = 0, 2, 3, 4, 5, 6, 7
+PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = 0, 2, 3, 4, 5, 6, 7
 FACE = 0.25
 """A hit is labelled with its shape's index plus its face, which is less than 1."""
 _TINY = 1e-12
@@ -58,37 +57,21 @@ def _divide(v: SimdVec, by: Vec) -> SimdVec:
 
 
 @kernel
-def _hull(planes: Array, origin: SimdVec, direction: SimdVec) -> SimdFloat:
-    enter, leave = broadcast(-MISS), broadcast(MISS)
-    for at in range(1, 1 + 4 * int(planes[0]), 4):
-        towards = dot(direction, vec(planes, at))
-        t = (planes[at + 3] - dot(origin, vec(planes, at))) / (abs(towards) + _TINY)
-        enter = maximum(enter, where(towards < 0.0, -t, -MISS))
-        leave = minimum(leave, where(towards < 0.0, MISS, t))
-        if not any_of(enter <= leave):
-            break
-    return where(enter <= leave, enter, MISS)
-
-
-@kernel
-def hull_normal(planes: Array, point: SimdVec) -> SimdVec:
-    """Return the normals of the faces on which points of a hull's surface lie."""
-    height, x, y, z = broadcast(-MISS), broadcast(0.0), broadcast(0.0), broadcast(1.0)
-    for at in range(1, 1 + 4 * int(planes[0]), 4):
-        above = dot(point, vec(planes, at)) - planes[at + 3]
-        on, (a, b, c) = above > height, vec(planes, at)
-        height, x, y, z = maximum(above, height), where(on, a, x), where(on, b, y), where(on, c, z)
-    return x, y, z
+def _plane(size: Vec, origin: SimdVec, direction: SimdVec) -> SimdFloat:
+    """A half side of 0 is endless."""
+    t = where(direction[2] < -_TINY, -origin[2] / direction[2], MISS)
+    if size[0] > 0.0:
+        t = where(abs(origin[0] + t * direction[0]) <= size[0], t, MISS)
+    if size[1] > 0.0:
+        t = where(abs(origin[1] + t * direction[1]) <= size[1], t, MISS)
+    return t
 
 
 @kernel
 def intersect(
-    kind: int, size: Vec, planes: Array, origin: SimdVec, direction: SimdVec
+    kind: int, size: Vec, origin: SimdVec, direction: SimdVec
 ) -> tuple[SimdFloat, SimdFloat]:
-    """Return each ray's `t`, and the face of a box or a plane as its normal's axis times `FACE`.
-
-    A hull's `planes` are their number, and then four values for each.
-    """
+    """Return each ray's `t`, and the face of a box or a plane as its normal's axis times `FACE`."""
     face = broadcast(2 * FACE)
     if kind == BOX:
         x = _slab_span(origin[0], direction[0], size[0])
@@ -103,13 +86,11 @@ def intersect(
         t = maximum(side[0], ends[0])
         t = where(t <= minimum(side[1], ends[1]), t, MISS)
     elif kind == PLANE:
-        t = where(direction[2] < -_TINY, -origin[2] / direction[2], MISS)
+        t = _plane(size, origin, direction)
     elif kind == CAPSULE:
         t = _capsule(origin, direction, size[0], size[1])
     elif kind == SPHERE:
         t = _sphere_span(origin, direction, size[0])[0]
-    elif kind == HULL:
-        t = _hull(planes, origin, direction)
     else:
         t = _sphere_span(_divide(origin, size), _divide(direction, size), 1.0)[0]
     return where(t > 0.0, t, MISS), face

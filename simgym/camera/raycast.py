@@ -1,13 +1,20 @@
 """The kernels that draw one image, a band at a time."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from simgym.camera import lamps
 from simgym.camera import stage as s
 from simgym.camera.intersect import MISS, SimdVec
-from simgym.camera.shading import broadcast_vec, fade, flat_colours, light_faces, shade
-from simgym.camera.tracing import DISTANCE, LABEL, Band, rays_of, trace
-from simgym.jit import kernel
+from simgym.camera.raster import WORK_ROWS, load_vec, store_vec
+from simgym.camera.scene import Looks
+from simgym.camera.shading import fade, flat_colours, light_faces, shade
+from simgym.camera.stage import DISTANCE, LABEL, Band
+from simgym.camera.textures import sky_colours
+from simgym.camera.tracing import rays_of, trace
+from simgym.jit import called, kernel
 from simgym.jit.simd import (
     SIDE,
     WIDTH,
@@ -28,26 +35,17 @@ from simgym.utils.arrays import Array
 
 _BAND_ROWS = 8
 """As many as fit the CPU's first cache, for a small image."""
-_SOLID, _CLEAR = 0, 1
+_SOLID = 0
 
 
-class Scratch(NamedTuple):
-    """One thread's working memory."""
-
-    shapes: Array
-    hits: Array
-    """[2, rows, columns, 2, 16]: the distance to the nearest solid shape and its label, or -1,
-    and then the same for see-through shapes."""
-    sums: Array
-    """[rows, columns, 3, 16]: the colours of a pixel's samples so far."""
-
-    @classmethod
-    def empty(cls, planes: Array, columns: int) -> Self:
-        """Allocate for `columns` squares, given each shape's hull `planes` [shapes, values]."""
-        (shapes, values), vectors = planes.shape, -(-(s.PLANES + planes.shape[1]) // WIDTH)
-        staged = empty(shapes, vectors).reshape(shapes, vectors * WIDTH)
-        staged[:, s.PLANES : s.PLANES + values] = planes
-        return cls(staged, empty(2, _BAND_ROWS, columns, 2), empty(_BAND_ROWS, columns, 3))
+def new_scratch(looks: Looks, lamp_count: int, columns: int) -> s.Scratch:
+    """Allocate one thread's working memory, for images that are `columns` squares wide."""
+    shapes = empty(len(looks.table), s.COLUMNS // WIDTH).reshape(-1, s.COLUMNS)
+    shapes[:, s.LOOK :] = looks.table
+    staged_lamps = np.empty((lamp_count, lamps.COLUMNS), np.float32)
+    hits, sums = empty(2, _BAND_ROWS, columns, s.HIT_ROWS), empty(_BAND_ROWS, columns, 3)
+    stack = np.empty(8 * WIDTH, np.int64)
+    return s.Scratch(shapes, staged_lamps, hits, sums, stack, empty(WORK_ROWS), hits[:0])
 
 
 class Options(NamedTuple):
@@ -57,21 +55,40 @@ class Options(NamedTuple):
     height: int
     samples: int
     shadows: bool
+    keeps_still: bool
+    """Whether to write the scratch's still picture, in place of reading it."""
+
+
+@called
+def _sky(looks: Looks, view: Array, rays: SimdVec, pitch: float) -> SimdVec:
+    return sky_colours(looks.atlas, looks.sky, s.transform(view, s.AXES, rays), pitch)
 
 
 @kernel
 def _blend(
-    shapes: Array, light: s.Light, rays: SimdVec, hits: Array, shadows: bool, pitch: float
+    scratch: s.Scratch,
+    looks: Looks,
+    colour: SimdVec,
+    light: s.Light,
+    rays: SimdVec,
+    hits: Array,
+    shadows: bool,
+    pitch: float,
 ) -> Any:
-    """The colours of one square: its layers of `hits` over the sky."""
-    colour = broadcast_vec(light.sky)
+    """The colours of one square: its layers of `hits` over the `colour` behind them."""
     for layer in range(len(hits)):
-        t = load(hits[layer, DISTANCE])
-        labels = where(t <= load(hits[_SOLID, DISTANCE]), load(hits[layer, LABEL]), -1.0)
+        labels = _unhidden(hits, layer)
         if any_of(labels >= 0.0):
-            lit, alpha = shade(shapes, light, rays, t, labels, shadows, pitch)
+            lit, alpha = shade(scratch, looks, light, rays, hits[layer], labels, shadows, pitch)
             colour = add(colour, scale(sub(lit, colour), alpha))
     return colour
+
+
+@kernel
+def _unhidden(hits: Array, layer: int) -> SimdFloat:
+    """A layer's labels in one square, and -1 where a solid shape is nearer."""
+    in_front = load(hits[layer, DISTANCE]) <= load(hits[_SOLID, DISTANCE])
+    return where(in_front, load(hits[layer, LABEL]), -1.0)
 
 
 @kernel
@@ -79,16 +96,25 @@ def _level(total: SimdFloat, gain: float) -> SimdFloat:
     return minimum(maximum(total * gain + 0.5, 0.0), 255.0)
 
 
-@kernel
+@called
 def _paint(
-    scratch: Scratch, light: s.Light, band: Band, options: Options, sample: int, rgb: Array
+    scratch: s.Scratch,
+    looks: Looks,
+    view: Array,
+    band: Band,
+    options: Options,
+    sample: int,
+    layers: int,
+    still: Array,
+    rgb: Array,
 ) -> None:
     """Colour the hits. The last sample writes the mean of them all to `rgb`."""
-    (shapes, hits, sums), pitch, count = scratch, band.pixel / options.samples, options.samples**2
-    plain = len(hits) == 1 and not options.shadows
+    shapes, hits, sums, light = scratch.shapes, scratch.hits, scratch.sums, s.light_of(view)
+    pitch, count = band.height / options.samples, options.samples**2
+    plain = layers == 1 and not options.shadows and not len(scratch.lamps)
     for row in range(band.rows):
         for column in range(band.columns):
-            square, total = hits[:, row, column], sums[row, column]
+            square, total = hits[:layers, row, column], sums[row, column]
             # Most squares show only faces of boxes, which without shadows have one colour each.
             labels = square[_SOLID, LABEL]
             colour, flat = flat_colours(shapes, load(labels), labels[0] if plain else -1.0)
@@ -96,7 +122,16 @@ def _paint(
                 colour = fade(light, colour, load(square[_SOLID, DISTANCE]))
             else:
                 rays = rays_of(band, row, column)
-                colour = _blend(shapes, light, rays, square, options.shadows, pitch)
+                colour = s.broadcast_vec(light.sky)
+                if len(still) and not options.keeps_still:
+                    colour = load_vec(still[row, column], s.COLOUR)
+                elif looks.sky and any_of(load(labels) < 0.0):
+                    colour = _sky(looks, view, rays, pitch)
+                colour = _blend(scratch, looks, colour, light, rays, square, options.shadows, pitch)
+            if options.keeps_still:
+                store(still[row, column, DISTANCE], load(square[_SOLID, DISTANCE]))
+                store(still[row, column, LABEL], load(labels))
+                store_vec(still[row, column], s.COLOUR, colour)
             if sample:
                 colour = add(colour, (load(total[0]), load(total[1]), load(total[2])))
             red, green, blue = colour
@@ -111,44 +146,61 @@ def _paint(
 
 
 @kernel
-def _record(hits: Array, band: Band, depth: Array, ids: Array) -> None:
+def _record(hits: Array, still: Array, band: Band, depth: Array, ids: Array) -> None:
+    """Write the nearest of the layers of `hits`."""
     for row in range(band.rows):
         for column in range(band.columns):
-            t, corner = load(hits[row, column, DISTANCE]), (band.y + SIDE * row, SIDE * column)
+            square, corner = hits[:, row, column], (band.y + SIDE * row, SIDE * column)
+            t = minimum(load(square[_SOLID, DISTANCE]), load(square[-1, DISTANCE]))
+            labels = _unhidden(square, len(square) - 1)
             store_floats(depth, corner, where(t < MISS, t, math.inf))
-            store_integers(ids, corner, load(hits[row, column, LABEL]))
+            labels = where(labels < 0.0, load(square[_SOLID, LABEL]), labels)
+            if len(still):
+                labels = where(labels < 0.0, load(still[row, column, LABEL]), labels)
+            store_integers(ids, corner, labels)
 
 
 @kernel
 def draw(
     scenes: s.Scenes,
-    image: int,
+    looks: Looks,
     options: Options,
+    span: tuple[int, int],
     bands: tuple[int, int],
-    scratch: Scratch,
-    rgb: Array,
-    depth: Array,
-    ids: Array,
+    scratch: s.Scratch,
+    images: tuple[Array, Array, Array],
 ) -> None:
-    """Draw every `bands[1]`th band, from `bands[0]` on. The outputs are padded to whole squares,
-    or for `depth` and `ids` may be empty."""
-    view, (shapes, hits, sums) = scenes.views[image], scratch
-    light, samples, last_layer = s.light_of(view), options.samples, _SOLID
-    s.stage(scenes, image, light, options.shadows, shapes)
-    light_faces(shapes, light)
-    for index in range(len(shapes)):
-        last_layer = _CLEAR if 0.0 < shapes[index, s.ALPHA] < 1.0 else last_layer
-    used = Scratch(shapes, hits[: last_layer + 1], sums)
-    pixel = 2.0 * math.tan(math.radians(view[s.FOVY]) / 2) / options.height
+    """Draw the images in `span`: of each, every `bands[1]`th band from `bands[0]` on. The colours,
+    depths and ids are padded to whole squares, and the last two may be empty."""
+    (rgb, depth, ids), shapes, samples = images, scratch.shapes, options.samples
+    for image in range(span[0], span[1]):
+        view, layers = scenes.views[image], 1
+        light = s.light_of(view)
+        s.stage(scenes, image, light, options.shadows, shapes)
+        lamps.stage_lamps(scenes.lamps[s.row_of(scenes.lamps, image)], view, scratch.lamps)
+        light_faces(shapes, light)
+        for index in range(len(shapes)):
+            layers = 2 if 0.0 < shapes[index, s.ALPHA] < 1.0 else layers
+        height = 2.0 * math.tan(math.radians(view[s.FOVY]) / 2) / options.height
+        width, columns = height * view[s.ASPECT], scratch.sums.shape[1]
+        recorded = scratch.hits[: layers if len(scratch.lamps) else 1]
 
-    for y in range(SIDE * _BAND_ROWS * bands[0], len(rgb), SIDE * _BAND_ROWS * bands[1]):
-        rows = min(_BAND_ROWS, (len(rgb) - y) // SIDE)
-        for sample in range(samples * samples):
-            left = (sample % samples + 0.5) / samples - options.width / 2
-            top = (sample // samples + 0.5) / samples + y - options.height / 2
-            band = Band(y, rows, sums.shape[1], left * pixel, top * pixel, pixel)
-            for layer in range(last_layer + 1):
-                trace(shapes, band, layer, hits[layer])
-            _paint(used, light, band, options, sample, rgb)
-            if len(depth) and sample == samples // 2 * (samples + 1):
-                _record(hits[_SOLID], band, depth, ids)
+        for y in range(SIDE * _BAND_ROWS * bands[0], rgb.shape[1], SIDE * _BAND_ROWS * bands[1]):
+            rows = min(_BAND_ROWS, (rgb.shape[1] - y) // SIDE)
+            still = scratch.still[image, y // SIDE :] if len(scratch.still) else recorded[0, :0]
+            for sample in range(samples * samples):
+                left = ((sample % samples + 0.5) / samples - options.width / 2) * width
+                top = ((sample // samples + 0.5) / samples + y - options.height / 2) * height
+                left, top = left + view[s.MIDDLE], top + view[s.MIDDLE + 1]
+                band = Band(y, rows, columns, left, top, width, height, view[s.NEAR])
+                for layer in range(layers):
+                    trace(
+                        scratch,
+                        looks.forest,
+                        band,
+                        layer,
+                        still[: 0 if options.keeps_still else rows],
+                    )
+                _paint(scratch, looks, view, band, options, sample, layers, still, rgb[image])
+                if depth.shape[1] and sample == samples // 2 * (samples + 1):
+                    _record(recorded, still, band, depth[image], ids[image])

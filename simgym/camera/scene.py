@@ -5,15 +5,14 @@ Every array may have a leading batch axis. One that has none is shared by the wh
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from simgym.camera.meshes import Forest
+from simgym.camera.textures import Atlas
 from simgym.utils.arrays import Array
-
-MAX_FACES = 128
 
 
 class Shape(IntEnum):
@@ -26,10 +25,19 @@ class Shape(IntEnum):
     ELLIPSOID = 4
     CYLINDER = 5
     BOX = 6
+    MESH = 7
+    """Triangles from `Shapes.looks`. Its size is that of a box around them."""
 
 
-HULL = 7
-"""A further kind, for MuJoCo's meshes: the part of a box that lies within its `Shapes.planes`."""
+class Looks(NamedTuple):
+    """What is the same in every image of a batch, and so is shared."""
+
+    table: Array
+    """[shapes, 16]: each shape's columns from `stage.LOOK` on. Zeros are a plain shape."""
+    forest: Forest
+    atlas: Atlas
+    sky: int
+    """The skybox's first level in the atlas, or 0 for none."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Shapes:
     """The shapes of a scene, in metres and in the world frame."""
 
     kind: ArrayLike
-    """[shapes]: values of `Shape`, or `HULL`."""
+    """[shapes]: values of `Shape`."""
     size: ArrayLike
     """[shapes, 3]: radii and half-lengths, as in MuJoCo."""
     position: ArrayLike
@@ -46,9 +54,8 @@ class Shapes:
     """[shapes, 3, 3]: columns are the shape's axes in the world."""
     rgba: ArrayLike
     """[shapes, 4] from 0 to 1. Alpha 0 hides a shape. Below 1, it is seen through."""
-    planes: ArrayLike | None = None
-    """[shapes, planes, 4], with no batch axis: for a `HULL`, each face's outward unit normal and
-    its distance along that from the shape's origin. Rows of zeros fill up."""
+    looks: Looks | None = None
+    """The meshes and textures, as `shapes_from_mujoco` gives them."""
 
 
 @dataclass(frozen=True)
@@ -95,61 +102,3 @@ class Lighting:
     """The distance in metres at which shapes have half faded."""
     tile: ArrayLike = 0.5
     """The side of a plane's squares in metres, or 0 for a plain one."""
-
-
-def shapes_from_mujoco(model: Any, geom_xpos: Array, geom_xmat: Array) -> Shapes:
-    """Return a model's visible geoms, posed by the arrays of an `MjData` or of a `Batch`.
-
-    Shape `i` is geom `i`. As in MuJoCo's viewer, groups 3 and up are hidden. A mesh becomes its
-    convex hull.
-    """
-    rgba = model.geom_rgba.copy()
-    has_material = (model.geom_matid >= 0) & (rgba == [0.5, 0.5, 0.5, 1]).all(axis=1)
-    rgba[has_material] = model.mat_rgba[model.geom_matid[has_material]]
-    drawable = np.isin(model.geom_type, [*Shape, HULL])
-    rgba[~drawable | (model.geom_group > 2), 3] = 0
-    kind = np.where(np.isin(model.geom_type, list(Shape)), model.geom_type, Shape.BOX)
-    size, planes = model.geom_size, None
-    if len(meshes := np.flatnonzero((model.geom_type == HULL) & (rgba[:, 3] > 0))):
-        kind[meshes] = HULL
-        size, planes = size.copy(), np.zeros((len(kind), MAX_FACES, 4))
-        for geom, mesh in zip(meshes, model.geom_dataid[meshes], strict=True):
-            points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-            faces = hull_planes(points)
-            size[geom], planes[geom, : len(faces)] = np.abs(points).max(0), faces
-    return Shapes(kind, size, geom_xpos, geom_xmat.reshape(*geom_xpos.shape, 3), rgba, planes)
-
-
-def hull_planes(points: Array) -> Array:
-    """Return the outward normals and distances [faces, 4] of the hull of `points` [n, 3].
-
-    A hull with over `MAX_FACES` keeps the largest face in each of that many directions, and so
-    grows a little.
-    """
-    return _hull_planes(np.ascontiguousarray(points, np.float32).tobytes())
-
-
-@lru_cache(128)
-def _hull_planes(data: bytes) -> Array:
-    from scipy.spatial import ConvexHull, QhullError  # only models with meshes wait for it
-
-    points = np.frombuffer(data, np.float32).reshape(-1, 3)
-    try:
-        hull = ConvexHull(points)
-    except QhullError:
-        return np.zeros((0, 4))  # a flat mesh is drawn as its box
-    a, b, c = points[hull.simplices.T]
-    largest_first = np.linalg.norm(np.cross(b - a, c - a), axis=1).argsort()[::-1]
-    planes = hull.equations[largest_first] * [1, 1, 1, -1]
-    kept = np.unique(planes[:, :3].round(3) + 0.0, axis=0, return_index=True)[1]
-    if len(kept) > MAX_FACES:
-        kept = np.unique((planes[:, :3] @ _directions().T).argmax(1), return_index=True)[1]
-    return np.asarray(planes[np.sort(kept)])
-
-
-def _directions() -> Array:
-    """Unit vectors that a Fibonacci spiral spreads evenly."""
-    z, angle = np.linspace(-1, 1, MAX_FACES), np.pi * (3 - 5**0.5) * np.arange(MAX_FACES)
-    return np.column_stack(
-        [np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z]
-    )

@@ -5,38 +5,30 @@ from typing import Any
 import numpy as np
 
 from simgym.camera import stage as s
-from simgym.camera.intersect import (
-    BOX,
-    HULL,
-    MISS,
-    PLANE,
-    SimdVec,
-    face_axis,
-    hull_normal,
-    intersect,
-    normal,
-)
-from simgym.jit import kernel
+from simgym.camera.intersect import BOX, MESH, PLANE, SimdVec, face_axis, normal
+from simgym.camera.lamps import lamplight
+from simgym.camera.meshes import COORDINATES, NORMALS
+from simgym.camera.scene import Looks
+from simgym.camera.shadows import cast_shadows
+from simgym.camera.stage import broadcast_vec
+from simgym.camera.textures import GIVEN, texture_colours
+from simgym.jit import called, kernel
 from simgym.jit.simd import (
     SimdFloat,
     SimdMask,
     any_of,
     broadcast,
     floor,
+    gather_rows,
+    load,
     maximum,
     minimum,
     reduce_max,
-    reduce_min,
     sqrt,
     where,
 )
 from simgym.jit.spatial import Vec, add, dot, scale, sub, vec
 from simgym.utils.arrays import Array
-
-
-@kernel
-def broadcast_vec(v: Any) -> SimdVec:
-    return broadcast(v[0]), broadcast(v[1]), broadcast(v[2])
 
 
 @kernel
@@ -73,10 +65,12 @@ def light_faces(shapes: Array, light: s.Light) -> None:
 @kernel
 def flat_colours(shapes: Array, labels: SimdFloat, first: float) -> tuple[SimdVec, bool]:
     """Return the colours of unshadowed hits, and whether they hold, which needs all hits to be on
-    boxes. `first` is any one of the labels."""
+    plain boxes. `first` is any one of the labels."""
     colour, label = broadcast_vec((0.0, 0.0, 0.0)), first
     while label >= 0.0 and shapes[int(label), s.KIND] == BOX:
         shape, here = shapes[int(label)], labels == label
+        if shape[s.TEXTURE]:
+            break
         brightness = shape[s.FACES + face_axis(label)]
         colour = _where_vec(here, scale(vec(shape, s.RGB), brightness), colour)
         labels = where(here, -2.0, labels)
@@ -93,48 +87,107 @@ def fade(light: s.Light, colour: SimdVec, t: SimdFloat) -> SimdVec:
 
 
 @kernel
+def _corner_mean(
+    corners: Array, at: int, step: int, triangles: SimdFloat, hits: Array
+) -> SimdFloat:
+    """Blend a value of the triangles' corners, which lies in the columns `at`, `step` apart."""
+    first = gather_rows(corners[0, at:], triangles)
+    second = gather_rows(corners[0, at + step :], triangles) - first
+    third = gather_rows(corners[0, at + 2 * step :], triangles) - first
+    return first + load(hits[s.WEIGHTS]) * second + load(hits[s.WEIGHTS + 1]) * third
+
+
+@called
+def _mesh_normal(corners: Array, triangles: SimdFloat, hits: Array) -> SimdVec:
+    x = _corner_mean(corners, NORMALS, 3, triangles, hits)
+    y = _corner_mean(corners, NORMALS + 1, 3, triangles, hits)
+    z = _corner_mean(corners, NORMALS + 2, 3, triangles, hits)
+    return scale((x, y, z), 1.0 / sqrt(x * x + y * y + z * z + 1e-30))
+
+
+@called
+def _texture(
+    looks: Looks,
+    shape: Array,
+    label: float,
+    local: SimdVec,
+    footprint: SimdFloat,
+    here: SimdMask,
+    hits: Array,
+) -> SimdVec:
+    u = v = broadcast(0.0)
+    if shape[s.MAPPING] == GIVEN:
+        triangles = where(here, load(hits[s.TRIANGLE]), 0.0)
+        u = _corner_mean(looks.forest.corners, COORDINATES, 2, triangles, hits)
+        v = _corner_mean(looks.forest.corners, COORDINATES + 1, 2, triangles, hits)
+    return texture_colours(looks.atlas, shape, face_axis(label), local, (u, v), footprint, here)
+
+
+@kernel
+def _times(a: SimdVec, b: SimdVec) -> SimdVec:
+    return a[0] * b[0], a[1] * b[1], a[2] * b[2]
+
+
+@kernel
 def shade(
-    shapes: Array,
+    scratch: s.Scratch,
+    looks: Looks,
     light: s.Light,
     rays: SimdVec,
-    t: SimdFloat,
+    hits: Array,
     labels: SimdFloat,
     shadows: bool,
     pitch: float,
 ) -> tuple[SimdVec, SimdFloat]:
-    """Return the colour and the alpha at `t` along `rays`, which are `pitch` apart at a depth of 1.
-
-    Where `labels` is -1, the alpha is 0. Curved shapes have a specular highlight.
-    """
-    t, zero = where(labels >= 0.0, minimum(t, 1e9), 0.0), broadcast(0.0)
+    """Return the colour and the alpha of `hits` along `rays`, which are `pitch` apart at a depth
+    of 1. Where `labels` is -1, the alpha is 0."""
+    t, zero = where(labels >= 0.0, minimum(load(hits[s.DISTANCE]), 1e9), 0.0), broadcast(0.0)
     point, facing, surface = scale(rays, t), (zero, zero, zero), (zero, zero, zero)
-    alpha, gloss, left = zero, zero, labels
+    pattern, by_lamps = broadcast_vec((1.0, 1.0, 1.0)), len(scratch.lamps) > 0
+    alpha, gloss, shininess, emission, left = zero, zero, zero, zero, labels
     while any_of(left >= 0.0):
         label = reduce_max(left)
-        shape, here = shapes[int(label)], left == label
+        shape, here = scratch.shapes[int(label)], left == label
         left, kind = where(here, -1.0, left), int(shape[s.KIND])
         colour, outward = broadcast_vec(vec(shape, s.RGB)), face_normal(shape, label)
-        if kind != BOX:
+        if kind != BOX or shape[s.TEXTURE]:
             local = add(vec(shape, s.ORIGIN), s.transform(shape, s.ROTATION, point))
-            if kind == HULL:
-                outward = s.transform_back(shape, s.ROTATION, hull_normal(shape[s.PLANES :], local))
-            elif kind != PLANE:
-                local_normal = normal(kind, vec(shape, s.SIZE), local)
-                outward = s.transform_back(shape, s.ROTATION, local_normal)
+            if kind != BOX and kind != PLANE:
+                if kind == MESH:
+                    triangles = where(here, load(hits[s.TRIANGLE]), 0.0)
+                    outward = _mesh_normal(looks.forest.corners, triangles, hits)
+                else:
+                    outward = normal(kind, vec(shape, s.SIZE), local)
+                outward = s.transform_back(shape, s.ROTATION, outward)
                 gloss = where(here, 1.0, gloss)
-            elif light.tile > 0.0:
+            if shape[s.TEXTURE] or (kind == PLANE and light.tile > 0.0):
                 # A sample covers a long patch at a grazing angle.
                 footprint = t * pitch / maximum(abs(dot(outward, rays)), 1e-6)
-                colour = scale(colour, _checker(local, footprint, 1.0 / light.tile))
+                if shape[s.TEXTURE]:
+                    found = _texture(looks, shape, label, local, footprint, here, hits)
+                    pattern = _where_vec(here, found, pattern)
+                else:
+                    colour = scale(colour, _checker(local, footprint, 1.0 / light.tile))
         facing, surface = _where_vec(here, outward, facing), _where_vec(here, colour, surface)
         alpha = where(here, shape[s.ALPHA], alpha)
+        if by_lamps:
+            gloss = where(here, shape[s.SPECULAR], gloss)
+            shininess = where(here, shape[s.SHININESS], shininess)
+            emission = where(here, shape[s.EMISSION], emission)
 
     sunlit = maximum(dot(facing, light.sun), 0.0)
     if shadows and any_of(sunlit > 0.0):
         lifted = add(point, scale(facing, 1e-4))
-        sunlit = _cast_shadows(shapes, light, lifted, floor(labels), sunlit)
-    colour = scale(surface, _brightness(light, facing, sunlit))
-    if any_of(gloss > 0.0):
+        sunlit = cast_shadows(scratch, looks.forest, light, lifted, floor(labels), sunlit)
+    if by_lamps:
+        to_eye, in_sun = scale(rays, -1.0 / sqrt(dot(rays, rays))), where(sunlit > 0.0, 1.0, 0.0)
+        matt, shine = lamplight(scratch.lamps, point, facing, to_eye, shininess, in_sun)
+        r, g, b = add(
+            _times(surface, add(matt, (emission, emission, emission))), scale(shine, gloss)
+        )
+        return _times((minimum(r, 1.0), minimum(g, 1.0), minimum(b, 1.0)), pattern), alpha
+    colour = scale(_times(surface, pattern), _brightness(light, facing, sunlit))
+    if any_of(gloss > 0.0):  # In the sun's light, all curved shapes have a highlight.
         specular = where(sunlit > 0.0, gloss * _specular(light, facing, rays), 0.0)
         colour = add(colour, (specular, specular, specular))
     return fade(light, colour, t), alpha
@@ -153,25 +206,6 @@ def _checker(local: SimdVec, footprint: SimdFloat, per_tile: float) -> SimdFloat
     sharpness = 2.0 / (footprint * per_tile)
     across = _stripe(local[0] * per_tile, sharpness)
     return 1.0 + 0.1 * across * _stripe(local[1] * per_tile, sharpness)
-
-
-@kernel
-def _cast_shadows(
-    shapes: Array, light: s.Light, point: SimdVec, ids: SimdFloat, sunlit: SimdFloat
-) -> SimdFloat:
-    u, v, lit = dot(point, light.across), dot(point, light.along), sunlit > 0.0
-    left, right = reduce_min(where(lit, u, MISS)), reduce_max(where(lit, u, -MISS))
-    top, bottom = reduce_min(where(lit, v, MISS)), reduce_max(where(lit, v, -MISS))
-    for index in range(len(shapes)):
-        shape = shapes[index]
-        beside = shape[s.SHADOW] > right or shape[s.SHADOW + 1] < left
-        if not (beside or shape[s.SHADOW + 2] > bottom or shape[s.SHADOW + 3] < top):
-            origin = add(vec(shape, s.ORIGIN), s.transform(shape, s.ROTATION, point))
-            towards = broadcast_vec(s.transform(shape, s.ROTATION, light.sun))
-            kind, size = int(shape[s.KIND]), vec(shape, s.SIZE)
-            t = intersect(kind, size, shape[s.PLANES :], origin, towards)[0]
-            sunlit = where((t >= MISS) | (ids == index), sunlit, 0.0)
-    return sunlit
 
 
 @kernel

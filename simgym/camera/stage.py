@@ -13,9 +13,11 @@ import numpy as np
 from simgym.camera.intersect import MISS, PLANE, SimdVec, half_extents
 from simgym.jit import kernel
 from simgym.jit.simd import (
+    SIDE,
     WIDTH,
     SimdFloat,
     any_of,
+    broadcast,
     load,
     maximum,
     minimum,
@@ -27,15 +29,27 @@ from simgym.jit.simd import (
 from simgym.jit.spatial import Vec, add, cross, dot, put, scale, sub, vec
 from simgym.utils.arrays import Array
 
-# Columns of a view, and of a staged shape. ORIGIN is the eye in the shape's frame, ROTATION takes
-# directions from the camera's frame to the shape's, and FACES holds a box's three brightnesses. If
-# all of the shape's box is IN_FRONT of the camera, the last four are its edges on the screen. A
-# hull's PLANES follow, and are the same in every image.
+# Columns of a view. A pixel is ASPECT times as wide as it is high, and the picture's MIDDLE lies
+# that many focal lengths right of the axis and below it. Nothing closer than NEAR is seen.
 EYE, AXES, FOVY, SUN, AMBIENT, DIFFUSE, SKY, VISIBILITY, TILE = 0, 3, 12, 13, 16, 17, 18, 21, 22
+ASPECT, MIDDLE, NEAR, VIEW_COLUMNS = 23, 24, 26, 27
+# Columns of a staged shape. ORIGIN is the eye in the shape's frame, ROTATION takes directions from
+# the camera's frame to the shape's, and FACES holds a box's three brightnesses. If all of the
+# shape's box is IN_FRONT of the camera, the next four are its edges on the screen.
 KIND, SIZE, ORIGIN, ROTATION, RGB, ALPHA, SCREEN, SHADOW = 0, 1, 4, 7, 16, 19, 20, 24
 FACES, IN_FRONT = 28, 31
-_TOPS, _BOTTOMS, _STARTS, _SLOPES, PLANES = range(2 * WIDTH, 7 * WIDTH, WIDTH)
-VIEW_COLUMNS = 23
+_TOPS, _BOTTOMS, _STARTS, _SLOPES, LOOK, COLUMNS = range(2 * WIDTH, 8 * WIDTH, WIDTH)
+# Its LOOK is the same in every image: a mesh's ROOT node, a plane's EXTENT, a material, and a
+# TEXTURE's first level, or 0 for none. A point times ZOOM gives a place in that by the MAPPING,
+# which is multiplied by REPEAT and moved by SHIFT. A metre spans about DENSITY of its sides.
+ROOT, EXTENT, SPECULAR, SHININESS, EMISSION, TEXTURE = (LOOK + at for at in (0, 1, 3, 4, 5, 6))
+MAPPING, ZOOM, REPEAT, SHIFT, DENSITY = (LOOK + at for at in (7, 8, 11, 13, 15))
+# Rows of a square's hits. On a mesh, the WEIGHTS are those of the TRIANGLE's last two corners.
+DISTANCE, LABEL, TRIANGLE, WEIGHTS, HIT_ROWS = 0, 1, 2, 3, 5
+COLOUR = 2
+"""In a still picture, three rows from this one on take the place of the triangle's."""
+DOWN, RIGHT = np.indices((SIDE, SIDE), np.float32).reshape(2, WIDTH).copy()
+"""Where each ray lies in its square, in pixels."""
 _NEAR = 1e-3
 _NOWHERE, _EVERYWHERE = (MISS, -MISS, MISS, -MISS), (-MISS, MISS, -MISS, MISS)
 
@@ -46,7 +60,8 @@ _EDGES = np.resize(_PAIRS, (WIDTH, 2, 3)).transpose(1, 2, 0).copy()
 
 
 class Scenes(NamedTuple):
-    """`Shapes` as arrays [rows, shapes, values], and the views as [images, columns].
+    """`Shapes` as arrays [rows, shapes, values], and the views as [images, columns]. The
+    lamps [rows, lamps, columns] are a MuJoCo model's own lights, and with none the sun shines.
 
     An array with fewer rows than there are images repeats.
     """
@@ -57,6 +72,40 @@ class Scenes(NamedTuple):
     rotation: Array
     rgba: Array
     views: Array
+    lamps: Array
+
+
+class Band(NamedTuple):
+    """A horizontal strip of an image: `rows` by `columns` squares of 4 by 4 pixels."""
+
+    y: int
+    """Its first row of pixels."""
+    rows: int
+    columns: int
+    left: float
+    """This, `top`, and a pixel's `width` and `height` are in units of the focal length."""
+    top: float
+    width: float
+    height: float
+    near: float
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    shapes: Array
+    lamps: Array
+    hits: Array
+    """[2, rows, columns, values, 16]: those of the nearest solid shape, whose label is -1 if there
+    is none, and then the same for see-through shapes."""
+    sums: Array
+    """[rows, columns, 3, 16]: the colours of a pixel's samples so far."""
+    stack: Array
+    """The nodes of a BVH that are still to be visited."""
+    work: Array
+    still: Array
+    """[images, rows, columns, values, 16], or empty: the distance, the label and the colour of the
+    shapes that stand still, which are then not drawn anew."""
 
 
 class Light(NamedTuple):
@@ -74,8 +123,14 @@ class Light(NamedTuple):
 
 
 @kernel
-def _row_of(array: Array, image: int) -> int:
+def row_of(array: Array, image: int) -> int:
+    """Return the row of one of the `Scenes`' arrays that an image has."""
     return image % len(array)
+
+
+@kernel
+def broadcast_vec(v: Any) -> SimdVec:
+    return broadcast(v[0]), broadcast(v[1]), broadcast(v[2])
 
 
 @kernel
@@ -99,27 +154,28 @@ def light_of(view: Array) -> Light:
     up = vec(view, AXES + 6)
     across = cross(sun, vec(view, AXES) if abs(dot(sun, up)) > 0.99 else up)
     across = scale(across, 1.0 / math.sqrt(dot(across, across)))
-    ambient, diffuse, haze = _single((view[AMBIENT], view[DIFFUSE], view[VISIBILITY] ** 2 + 1e-12))
-    along = _single(cross(sun, across))
-    sky = _single(vec(view, SKY))
+    ambient, diffuse, haze = single((view[AMBIENT], view[DIFFUSE], view[VISIBILITY] ** 2 + 1e-12))
+    along = single(cross(sun, across))
+    sky = single(vec(view, SKY))
     return Light(
-        _single(sun), _single(across), along, _single(up), sky, ambient, diffuse, haze, view[TILE]
+        single(sun), single(across), along, single(up), sky, ambient, diffuse, haze, view[TILE]
     )
 
 
 @kernel
-def _single(v: Vec) -> Any:
+def single(v: Vec) -> Any:
+    """Round a vector to 32 bits."""
     return np.float32(v[0]), np.float32(v[1]), np.float32(v[2])
 
 
 @kernel
 def stage(scenes: Scenes, image: int, light: Light, shadows: bool, staged: Array) -> None:
     """Fill `staged` [shapes, columns]. The screen is measured in focal lengths."""
-    view, kinds = scenes.views[image], scenes.kind[_row_of(scenes.kind, image)]
-    sizes = scenes.size[_row_of(scenes.size, image)]
-    colours = scenes.rgba[_row_of(scenes.rgba, image)]
-    positions = scenes.position[_row_of(scenes.position, image)]
-    rotations = scenes.rotation[_row_of(scenes.rotation, image)]
+    view, kinds = scenes.views[image], scenes.kind[row_of(scenes.kind, image)]
+    sizes = scenes.size[row_of(scenes.size, image)]
+    colours = scenes.rgba[row_of(scenes.rgba, image)]
+    positions = scenes.position[row_of(scenes.position, image)]
+    rotations = scenes.rotation[row_of(scenes.rotation, image)]
     for index in range(len(staged)):
         shape, rgba = staged[index], colours[index]
         shape[KIND], shape[ALPHA] = kinds[index, 0], min(rgba[3], 1.0)
@@ -136,6 +192,7 @@ def stage(scenes: Scenes, image: int, light: Light, shadows: bool, staged: Array
             in_world = rotation[axis], rotation[3 + axis], rotation[6 + axis]
             put(shape, ROTATION + 3 * axis, transform_back(view, AXES, in_world))
         if shape[KIND] == PLANE:
+            shape[SIZE], shape[SIZE + 1] = shape[EXTENT], shape[EXTENT + 1]
             _set_rectangle(shape, SCREEN, _EVERYWHERE)
             shape[IN_FRONT] = False
             continue

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from simgym import registry
-from simgym.cli.options import Overrides, Overwrite, Seed, Trust
+from simgym.cli.options import Browser, Overrides, Overwrite, Port, Seed, Trust
 from simgym.errors import UserError
 from simgym.files import check_writable
 
@@ -35,11 +35,14 @@ def retarget(
     draw: Annotated[
         str | None, typer.Option(help="Draw each source beside the robot: png, mp4 or gif.")
     ] = None,
+    browser: Browser = False,
+    port: Port = 8080,
 ) -> None:
     """Turn motion capture into the robot's joint angles."""
     files = {"robot": robot, "skeleton": skeleton, "body_model": body_model, "scene": scene}
     options = files | {"fps": fps, "csv_fps": csv_fps, "up": up}
-    if registry.resolve(registry.RETARGETER)(motions, out, options, start, end, draw, overwrite):
+    shown = draw, overwrite, port if browser else None
+    if registry.resolve(registry.RETARGETER)(motions, out, options, start, end, *shown):
         raise typer.Exit(2)
 
 

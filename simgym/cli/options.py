@@ -36,6 +36,10 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that
 Trust = Annotated[
     bool, typer.Option("--trust", help="Let stored files name any code, or be unpickled.")
 ]
+Browser = Annotated[bool, typer.Option("--browser", help="Show it live, on a local web page.")]
+Port = Annotated[
+    int, typer.Option(min=0, max=65535, help="That page's port, or the next free one. 0 is any.")
+]
 
 
 def read_latency(ms: float, trace: Path | None, factor: float) -> "Latency":

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from simgym.cli.options import (
+    Browser,
     Device,
     EnvId,
     LatencyFactor,
@@ -16,6 +17,7 @@ from simgym.cli.options import (
     Overrides,
     Overwrite,
     PolicySource,
+    Port,
     Runtime,
     Seed,
     Trust,
@@ -34,6 +36,8 @@ def play(
         Path | None, typer.Option(help="An .mp4 or .gif file. By default, a new play.mp4.")
     ] = None,
     viewer: Annotated[bool, typer.Option("--viewer", help="Open MuJoCo's viewer.")] = False,
+    browser: Browser = False,
+    port: Port = 8080,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="By default, the task's choice, such as one a clip.")
     ] = None,
@@ -44,17 +48,26 @@ def play(
     overwrite: Overwrite = False,
     trust: Trust = False,
 ) -> None:
-    """Watch a policy, in a video or in MuJoCo's viewer."""
+    """Watch a policy, in a video, in the browser or in MuJoCo's viewer."""
     from simgym.adapters.making import make_envs
     from simgym.evaluation.episodes import put_in_loop
+    from simgym.evaluation.live import play_in_browser
     from simgym.evaluation.playback import drawable, until_lost, video_frames, watch
     from simgym.evaluation.setup import EvaluationSetup
+    from simgym.output.browser.server import require_viser
     from simgym.output.video import check_video_path, write_new_video, write_video
 
+    if browser and (video or viewer or episodes):
+        raise UserError("--browser plays until Ctrl-C. Leave out --video, --viewer and --episodes.")
+    if browser:
+        require_viser()
     if video:
         check_video_path(video, overwrite)
     latency = read_latency(latency_ms, latency_trace, latency_factor)
     setup = EvaluationSetup.of(policy, env, overrides or (), trust=trust)
+    if browser:
+        play_in_browser(setup, latency, seed, port)
+        return
     with closing(make_envs(setup.env_id, 1, setup.env_settings)) as envs:
         if (task := drawable(envs)) is None:
             raise UserError(f"simgym cannot draw {setup.env_id}. Use `simgym eval` for it.")

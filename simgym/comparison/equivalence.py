@@ -9,7 +9,7 @@ from simgym.comparison.runs import Run
 from simgym.config import leaves
 from simgym.registry import ENVS
 
-_NO_PART_OF_A_TEST = ("num_threads", "render_size", "rewards")
+_NO_PART_OF_A_TEST = ("looks", "num_threads", "render_size", "rewards")
 
 
 class Fingerprint(NamedTuple):

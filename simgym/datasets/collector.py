@@ -28,7 +28,7 @@ from simgym.inputs.names import BUILTIN
 from simgym.output.progress import track
 from simgym.runs.inputs import hash_policy
 
-_MAY_CHANGE_ON_RESUME = ("num_threads", "render_size")
+_MAY_CHANGE_ON_RESUME = ("looks", "num_threads", "render_size")
 
 
 def collect(

@@ -1,6 +1,7 @@
 """Between arrays [frames, ...] and the columns of Parquet files."""
 
 import io
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,9 @@ from simgym.utils.arrays import Array
 _IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-def describe(name: str, values: Array) -> tuple[str, dict[str, Any]]:
+def describe(name: str, values: Array, others: Collection[str]) -> tuple[str, dict[str, Any]]:
     """Return a column's name and entry among the features of `info.json`."""
-    column, stored = for_lerobot(name, values)
+    column, stored = for_lerobot(name, values, others)
     shape = list(stored.shape[1:]) or [1]
     if is_image(values):
         return column, {"dtype": "image", "shape": shape, "names": ["height", "width", "channels"]}

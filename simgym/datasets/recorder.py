@@ -11,7 +11,7 @@ from simgym.batched import BatchedEnv
 from simgym.errors import UserError, require_finite
 from simgym.evaluation.cases import EpisodeSpec
 from simgym.evaluation.episodes import play_episodes
-from simgym.lerobot.names import ACTION, LABEL, STATE, column_of
+from simgym.lerobot.names import ACTION, LABEL, STATE, STATE_PART, column_of
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyVectorEnv, control_dt
@@ -67,6 +67,8 @@ class Recorder:
             if not isinstance(values, np.ndarray):
                 raise UserError("Only observations of arrays, and Dicts of them, can be recorded.")
             row[column_of(name, values)] = _stored(values)
+        if STATE_PART in row and self.columns and STATE_PART not in self.columns:
+            row.setdefault(STATE, row.pop(STATE_PART))  # as simgym 0.1.0 began this dataset
         labels = self._task.labels() if self._task else {}
         named = ((LABEL + name, values) for name, values in labels.items())
         return row | {k: _stored(v) for k, v in named if self.columns is None or k in self.columns}

@@ -121,7 +121,7 @@ class Writer:
 
     def _describe(self, columns: Mapping[str, Array]) -> None:
         for name, values in columns.items():
-            column, feature = describe(name, values)
+            column, feature = describe(name, values, columns)
             if name in self._names:
                 feature["names"] = list(self._names[name])
             self._columns[column], self._features[column] = name, feature

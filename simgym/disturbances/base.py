@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from simgym.camera.rig import Rig
 from simgym.config import Config
 from simgym.disturbances.streams import Streams
 from simgym.utils.arrays import Array
@@ -52,6 +53,8 @@ class World:
     """Whether a wrapper disturbs the env, and so meets its observations only once they are made."""
     splits_steps: bool = False
     """Whether `task` is simgym's and is reached directly, so that delays can end inside a step."""
+    rig: Rig | None = None
+    """The cameras and the sun, where they can be moved."""
 
     def steps(self, seconds: ArrayLike) -> Any:
         """Return the nearest whole number of steps, and one at least."""
@@ -83,6 +86,9 @@ class Disturbance:
     reads_ranges: ClassVar[bool] = False
     """Whether the hooks read values through `value_of` and `size_of`. If not, a range makes them
     run for one env at a time."""
+    moves_rig: ClassVar[bool] = False
+    """Whether `reset` changes `world.rig`. A wrapper then calls it before the env's own reset,
+    which draws the first images."""
 
     def __init__(self, values: Any, world: World) -> None:
         self.values, self.world = values, world

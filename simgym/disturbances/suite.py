@@ -57,9 +57,13 @@ class Suite:
     def __bool__(self) -> bool:
         return bool(self.members)
 
-    def seed(self, seed: int) -> None:
-        """Give each member a stream that neither the scene nor another member draws from."""
-        for name, member in self.members.items():
+    def _chosen(self, moves_rig: bool | None) -> list[tuple[str, Disturbance]]:
+        return [pair for pair in self.members.items() if moves_rig in (None, pair[1].moves_rig)]
+
+    def seed(self, seed: int, moves_rig: bool | None = None) -> None:
+        """Give each member a stream that neither the scene nor another member draws from.
+        `moves_rig` chooses only the members that do so, or only the others."""
+        for name, member in self._chosen(moves_rig):
             key = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(name.encode()),))
             member.random = np.random.default_rng(key)
         self.strength = self._first_strength
@@ -68,8 +72,8 @@ class Suite:
         """Put the curriculum where an earlier run left it. Seeded resets then return there."""
         self.strength = self._first_strength = strength
 
-    def reset(self, ids: Array) -> None:
-        for name, member in self.members.items():
+    def reset(self, ids: Array, moves_rig: bool | None = None) -> None:
+        for name, member in self._chosen(moves_rig):
             choice = self._choices[name]
             share = member.random.random(len(ids)) if choice.vary else 1.0
             member.strength[ids] = self.strength * share
@@ -78,7 +82,8 @@ class Suite:
                 sizes[ids] = member.size_of(value, ids)
             member.streams.begin(ids, member.random)
             self._hooks[name].reset(ids)
-        self._commit(ids)
+        if not moves_rig:
+            self._commit(ids)
 
     def act(self, actions: Array, ids: Array, late: Array | None) -> tuple[Array, Array | None]:
         """Ready the envs `ids` for a step. Return every env's action as it reaches them, and how

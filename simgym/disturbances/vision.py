@@ -7,10 +7,8 @@ from gymnasium import spaces
 from pydantic import Field, PositiveFloat
 from scipy.spatial.transform import Rotation
 
-from simgym.camera.rig import Rig
 from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
-from simgym.disturbances.channels import OnTask
 from simgym.disturbances.events import directions
 from simgym.disturbances.rows import Noiser, paint, tint
 from simgym.disturbances.signals import Noisy
@@ -49,7 +47,7 @@ class _OnImages(Disturbance):
         return bool(_images(world))
 
 
-class CameraShift(OnTask):
+class CameraShift(Disturbance):
     """The scene camera has been knocked out of place."""
 
     class Values(Images):
@@ -59,13 +57,20 @@ class CameraShift(OnTask):
         """How far it turns about a random axis, in degrees."""
 
     harsh: ClassVar = {"metres": 0.06, "degrees": 6.0}
-    needs = "a simgym task with cameras, as its `disturbances` setting"
-    reaches = "rig", Rig
+    needs = "the cameras of `AddCameras`, or a simgym task's as its own `disturbances` setting"
+    reads_ranges = moves_rig = True
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        return world.rig is not None
 
     def setup(self) -> None:
-        self.rig = rig = self.world.task.rig
+        assert self.world.rig
+        self.rig = rig = self.world.rig
         self.names = list(_images(self.world, self.values.parts or (next(iter(rig.shift)),)))
         for name in self.names:
+            if name not in rig.shift:
+                raise unknown("camera that can be moved", name, rig.shift)
             self.state |= {f"shift/{name}": rig.shift[name], f"turn/{name}": rig.rotation[name]}
         self.metres = self.keep_size("metres")
         self.degrees = self.keep_size("degrees")
@@ -86,13 +91,14 @@ class LightingChange(_OnImages):
         tint: float = Field(0.0, ge=0, le=1)
         """Each colour channel is multiplied by a factor within this far of 1."""
         degrees: float = Field(0.0, ge=0, le=90)
-        """How far the sun moves in a simgym task, in degrees."""
+        """How far the sun moves in a simgym task, or the lights under `AddCameras`, in degrees."""
 
     harsh: ClassVar = {"brightness": 0.6, "tint": 0.25, "degrees": 45.0}
+    moves_rig = True
 
     def setup(self) -> None:
         self.names, self.gain = list(_images(self.world)), self.keep("gain", 3, report=True)
-        self.rig = self.world.task.rig if CameraShift.fits(self.world) else None
+        self.rig = self.world.rig
         if self.rig:
             self.state["sun"] = self.rig.sun
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, islice
 
+from simgym.adapters.simulations import simulations_of
 from simgym.batched import BatchedEnv
-from simgym.errors import PolicyLostError
+from simgym.errors import PolicyLostError, UserError, warn
 from simgym.evaluation.cases import Cases
 from simgym.evaluation.episodes import PlayedStep, play_episodes
+from simgym.evaluation.filming import Filmed
 from simgym.output.progress import bar
 from simgym.output.viewer import open_viewer
 from simgym.policies.base import ChunkedPolicy
@@ -19,14 +21,38 @@ from simgym.utils.envs import AnyVectorEnv
 VIDEO_FPS = 25
 
 
-def drawable(env: AnyVectorEnv) -> BatchedEnv | None:
-    """Return the task inside `env`, if it is one that can draw itself."""
+Drawable = BatchedEnv | Filmed
+
+
+def drawable(env: AnyVectorEnv) -> Drawable | None:
+    """Return the task inside `env` if it can draw itself, or else `env` with pictures of its
+    MuJoCo model, if it has one."""
     task = env.unwrapped
-    return task if isinstance(task, BatchedEnv) and type(task).draw is not BatchedEnv.draw else None
+    if isinstance(task, BatchedEnv):
+        return task if type(task).draw is not BatchedEnv.draw else None
+    try:
+        return next((Filmed(env, simulation) for simulation in simulations_of(env)), None)
+    except UserError as error:
+        warn(f"There will be no video. {error}")
+        return None
+
+
+def frames_a_step(control_dt: float, fps: float = VIDEO_FPS) -> int:
+    """Return how many frames show a step, for a task whose steps are longer than a frame."""
+    return max(1, int(fps * control_dt + 0.5))
+
+
+@contextmanager
+def with_overlay(env: Drawable, runner: Runner) -> Iterator[None]:
+    """For a while, let `env` draw what the policy has in mind."""
+    if isinstance(runner.policy, ChunkedPolicy) and env.episode_steps[0]:
+        env.policy_overlay = runner.policy.overlay(0)
+    yield
+    env.policy_overlay = {}
 
 
 def _play_cases(
-    env: BatchedEnv, runner: Runner, seed: int, episodes: int | None
+    env: Drawable, runner: Runner, seed: int, episodes: int | None
 ) -> Iterator[PlayedStep]:
     cases = Cases.of(env)
     for index in islice(count(), episodes):
@@ -34,7 +60,7 @@ def _play_cases(
 
 
 def video_frames(
-    env: BatchedEnv,
+    env: Drawable,
     runner: Runner,
     seed: int,
     *,
@@ -49,7 +75,7 @@ def video_frames(
     time. `size` is (width, height).
     """
     stride = max(1, round(1 / (fps * env.control_dt)))
-    per_step = max(1, int(fps * env.control_dt + 0.5))
+    per_step = frames_a_step(env.control_dt, fps)
     rate = per_step / (stride * env.control_dt)
     episodes = episodes or env.episodes_per_video * len(Cases.of(env).cases)
     limit = None if seconds is None else max(1, round(seconds / env.control_dt))
@@ -62,10 +88,8 @@ def video_frames(
                 if last or step % stride == 0:
                     share = max(finished / episodes, step / limit if limit else 0)
                     update(share, f"{step * env.control_dt:.1f} s")
-                    if isinstance(runner.policy, ChunkedPolicy) and env.episode_steps[0]:
-                        env.policy_overlay = runner.policy.overlay(0)
-                    drawn = env.draw_step(0, size or env.settings.render_size, per_step)
-                    env.policy_overlay = {}
+                    with with_overlay(env, runner):
+                        drawn = env.draw_step(0, size or env.settings.render_size, per_step)
                     yield from drawn + drawn[-1:] * round(last * env.pause_seconds * rate)
 
     return frames(), rate
@@ -87,7 +111,7 @@ def until_lost(frames: Iterator[Array]) -> Iterator[Iterator[Array]]:
         raise errors[0]
 
 
-def watch(env: BatchedEnv, runner: Runner, seed: int, episodes: int | None = None) -> None:
+def watch(env: Drawable, runner: Runner, seed: int, episodes: int | None = None) -> None:
     """Play in real time in MuJoCo's viewer, until `episodes` are over or its window is closed."""
     import mujoco
 

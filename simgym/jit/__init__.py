@@ -1,5 +1,5 @@
 """Compiled kernels, and the vector and SIMD maths that they share."""
 
-from .compiling import inlined, kernel
+from .compiling import called, inlined, kernel
 
-__all__ = ["inlined", "kernel"]
+__all__ = ["called", "inlined", "kernel"]

@@ -61,13 +61,18 @@ def inlined(function: F) -> F:
     return _compiled(function, inline="always")
 
 
-def _compiled(function: F, **more: str) -> F:
+def called(function: F) -> F:
+    """Compile a long part of a kernel once, and not again inside each kernel that uses it."""
+    return _compiled(function, forceinline=False)
+
+
+def _compiled(function: F, **more: Any) -> F:
     # Numba refreshes its cache when the kernel's own file changes, but not when an imported kernel
     # or constant does. It files the cache by qualified name, so the sources' hash goes in there.
     function.__qualname__ += f"_{hash_sources(function.__module__)[:8]}"
     try:
-        dispatcher = numba.njit(**_OPTIONS, **more)(function)
+        dispatcher = numba.njit(**_OPTIONS | more)(function)
     except RuntimeError:  # no folder can be written to, so there is no cache
-        dispatcher = numba.njit(**_OPTIONS | {"cache": False}, **more)(function)
+        dispatcher = numba.njit(**_OPTIONS | more | {"cache": False})(function)
     _notice.kernels.add(dispatcher)
     return cast(F, dispatcher)

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from simgym.jit import kernel
 from simgym.utils.arrays import Array
@@ -101,6 +101,7 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "
 _define(operator.neg, [_FloatType], _FLOAT, ir.IRBuilder.fneg)
 _define(abs, [_FloatType], _FLOAT, lambda builder, a: _llvm(builder, "fabs", _FLOATS, a))
 _define(operator.and_, [_MaskType] * 2, _MASK, ir.IRBuilder.and_)
+_define(operator.iand, [_MaskType] * 2, _MASK, ir.IRBuilder.and_)
 _define(operator.or_, [_MaskType] * 2, _MASK, ir.IRBuilder.or_)
 
 
@@ -155,6 +156,59 @@ def any_of(builder: Any, mask: Any) -> Any:
     """Return whether any element of `mask` is set."""
     bits = ir.IntType(WIDTH)
     return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+
+
+@_primitive(types.int64, _MaskType)
+def lanes_of(builder: Any, mask: Any) -> Any:
+    """Return `mask` as the bits of a whole number. `lanes &= lanes - 1` clears the lowest."""
+    return builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64))
+
+
+def _lowest_lane(context: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), build
+
+
+lowest_lane: Callable[[int], int] = intrinsic(_lowest_lane)
+"""Return the place of the lowest bit that is set. There must be one."""
+
+
+def _gather(builder: Any, array: Any, places: Any, kind: Any, stride: int = 1) -> Any:
+    values, places = kind(None), builder.fptosi(places, _WORDS)
+    for lane in map(_INT, range(WIDTH)):
+        at = builder.zext(builder.extract_element(places, lane), ir.IntType(64))
+        pointer = builder.gep(array.data, [builder.mul(at, at.type(stride))])
+        pointer = builder.bitcast(pointer, kind.element.as_pointer())
+        value = builder.load(pointer, align=4, typ=kind.element)
+        values = builder.insert_element(values, value, lane)
+    return values
+
+
+@_primitive(_FLOAT, types.Array, _FloatType)
+def gather_values(builder: Any, array: Any, places: Any) -> Any:
+    """Read float32 values at `places` from the array's start."""
+    return _gather(builder, array, places, _FLOATS)
+
+
+@_primitive(_FLOAT, types.Array, _FloatType)
+def gather_rows(builder: Any, array: Any, rows: Any) -> Any:
+    """Read float32 values at sixteen times `rows`, which a float could not hold exactly."""
+    return _gather(builder, array, rows, _FLOATS, WIDTH)
+
+
+@_primitive(types.UniTuple(_FLOAT, 6), types.Array, _FloatType)
+def gather_colours(builder: Any, array: Any, places: Any) -> Any:
+    """Read a uint32 array at `places` and just after them. Return the three lowest bytes of the
+    first words, and then of the second."""
+    pairs = _gather(builder, array, places, ir.VectorType(ir.IntType(64), WIDTH))
+    words, levels = builder.bitcast(pairs, ir.VectorType(_INT, 2 * WIDTH)), []
+    for word, channel in product(range(2), range(3)):
+        own = _shuffle(builder, words, range(word, 2 * WIDTH, 2))
+        level = builder.lshr(own, _WORDS([8 * channel] * WIDTH))
+        levels.append(builder.sitofp(builder.and_(level, _WORDS([255] * WIDTH)), _FLOATS))
+    return cgutils.pack_array(builder, levels)
 
 
 @_primitive(_FLOAT, types.Array)

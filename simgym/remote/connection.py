@@ -7,7 +7,7 @@ import sys
 import time
 import weakref
 from contextlib import ExitStack
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from urllib.parse import urlsplit
 
 from websockets.exceptions import WebSocketException
@@ -78,7 +78,7 @@ def _wait_for_server(address: str, timeout: float, stack: ExitStack) -> ClientCo
                 close_timeout=1,
                 ping_interval=None,  # openpi's server answers no ping while its model runs
             )
-            return stack.enter_context(opening)
+            return cast(ClientConnection, stack.enter_context(opening))
         except ConnectionRefusedError:
             if time.monotonic() > deadline:
                 raise OSError(f"nothing listened for {timeout:g} s (policy.timeout)") from None

@@ -42,7 +42,7 @@ def record_failure(
     env: AnyVectorEnv, runner: Runner, latency: Latency, specs: Sequence[EpisodeSpec], level: float
 ) -> Failure | None:
     """Record the last seconds of the first of `specs` that fails, if the env can be drawn."""
-    if (task := drawable(env)) is None:
+    if not isinstance(task := env.unwrapped, BatchedEnv) or not drawable(env):
         return None
     put_in_loop(runner, env, latency)
     # Alone, an episode may go otherwise than in its batch: a network rounds differently there.

@@ -30,6 +30,7 @@ from simgym.runs.kept import keep_files
 
 ROOT, INPUTS = Path("runs"), "inputs.json"
 MAY_CHANGE_ON_RESUME = {
+    "env.looks",
     "env.num_threads",
     "env.render_size",
     "trainer.checkpoint_seconds",

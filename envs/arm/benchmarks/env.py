@@ -1,19 +1,12 @@
 """The benchmarks of the arm's envs. docs/benchmarks.md gives their methods and results."""
 
-import json
-import os
-import subprocess
-import sys
 from contextlib import closing
-from ctypes.util import find_library
 from functools import partial
 
 import numpy as np
 from mujoco.batch import Batch
 
-from simgym.benchmarks.measuring import Metrics, Stopwatch
-from simgym.errors import UserError
-from simgym.output.progress import say
+from simgym.benchmarks.measuring import Metrics, Stopwatch, with_osmesa
 
 from ..env import ArmConveyor, ArmPick, ArmSort, ArmTask
 from ..rendering.cameras import NAMES
@@ -30,6 +23,25 @@ def stepping(threads: int) -> Metrics:
         rates = step_rates(task, threads)
         metrics |= {f"{name}_{kind}_steps_per_second": rate for kind, rate in rates.items()}
         metrics[f"{name}_state_share_of_bare"] = rates["state"] / rates["bare"]
+        metrics[f"{name}_pixels_share_of_state"] = rates["pixels"] / rates["state"]
+    return metrics
+
+
+def jittering(threads: int, envs: int = 64, steps: int = 400) -> Metrics:
+    """Time the pixel env against the state env where physics is cheapest: under small random
+    actions, which touch nothing."""
+    metrics: Metrics = {"num_envs": envs}
+    for name, task in TASKS.items():
+        sides = {obs: task(envs, obs=obs, num_threads=threads) for obs in ("state", "pixels")}
+        watch, random = Stopwatch(), np.random.default_rng(0)
+        for env in sides.values():
+            env.reset(seed=0)
+        for _ in watch.turns(_WARM_UP + steps, _WARM_UP, f"Stepping {task.__name__}"):
+            actions = random.uniform(-0.1, 0.1, sides["state"].last_action.shape)
+            for obs, env in sides.items():
+                watch.step(obs, env, actions)
+        rates = watch.rates()
+        metrics |= {f"{name}_{obs}_steps_per_second": rate for obs, rate in rates.items()}
         metrics[f"{name}_pixels_share_of_state"] = rates["pixels"] / rates["state"]
     return metrics
 
@@ -60,21 +72,8 @@ def step_rates(
 
 def rendering(threads: int) -> Metrics:
     """Time the ray caster against MuJoCo's renderer on OSMesa, where that is installed."""
-    if not find_library("OSMesa"):
-        say("OSMesa is not installed, so there is nothing to compare the ray caster with.")
+    if (metrics := with_osmesa(image_rates, threads)) is None:
         return image_rates(threads, ("raycast",))
-    # MuJoCo chooses its OpenGL as it is imported, so this needs a new process.
-    code = f"import json, {__name__} as b; print(json.dumps(b.image_rates({threads})))"
-    options = {"MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "osmesa", "LP_NUM_THREADS": str(threads)}
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | options, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise UserError(
-            "MuJoCo's renderer failed. It needs OSMesa: on Debian, `apt install libosmesa6`.\n"
-            + done.stderr.strip().rpartition("\n")[2]
-        )
-    metrics: Metrics = json.loads(done.stdout.splitlines()[-1])
     ratio = metrics["raycast_images_per_second"] / metrics["mujoco_images_per_second"]
     return metrics | {"times_mujoco": ratio}
 

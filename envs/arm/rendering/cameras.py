@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from simgym.camera import Camera, Images, Lighting, Shapes, render_views
-from simgym.camera.opengl import OpenGlCameras
+from simgym.camera.models.opengl import OpenGlCameras
 from simgym.camera.rig import Rig
 from simgym.utils.arrays import Array
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from simgym.camera import Camera, render
+from simgym.camera.sight import Sight
 from simgym.output import captions
 from simgym.output.captions import Status
 from simgym.utils.arrays import Array
@@ -15,7 +16,8 @@ from simgym.utils.arrays import Array
 from ..sim.cell import Cell
 from .cameras import LIGHTING, NAMES
 
-VIEW = Camera.look_at((1.9, 0.5, 0.92), (0.4, 0.12, 0.215), fovy=33.5)
+_EYE, _FOCUS = np.array([(1.9, 0.5, 0.92), (0.4, 0.12, 0.215)])
+VIEW = Camera.look_at(_EYE, _FOCUS, fovy=33.5)
 _ROUTE, _NOTE = (255, 64, 190), (42, 104, 210)
 
 
@@ -28,6 +30,22 @@ def render_cell(
     """
     shapes, light = cell.pose_all(np.array([env]), qpos)[0], replace(LIGHTING, sun=sun)
     return Image.fromarray(render(shapes, VIEW, size, light, samples=2, num_threads=threads).rgb[0])
+
+
+def sight(
+    cell: Cell,
+    env: int,
+    qpos: Array,
+    waypoints: Array | None = None,
+    notes: Sequence[str] = (),
+    **_: Any,
+) -> Sight:
+    """Return one env for the browser view. The arguments are those of `render_cell` and
+    `draw_plan`."""
+    objects = ", ".join(f"{item.colour} {item.shape}" for item in cell.items(env))
+    texts = {"Instruction": cell.texts[env], "Objects": objects, "Policy": ", ".join(notes)}
+    paths = () if waypoints is None else (np.array(waypoints),)
+    return Sight(cell.pose_all(np.array([env]), qpos)[0], _FOCUS, _EYE - _FOCUS, texts, paths)
 
 
 def draw_plan(

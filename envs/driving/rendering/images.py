@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from simgym.camera import Camera, Lighting, Shape, Shapes, render_views
+from simgym.camera import Camera, Lighting, render_views
 from simgym.jit import kernel
 from simgym.jit.splitmix import mix, to_fraction
 from simgym.utils.arrays import Array
@@ -68,12 +68,10 @@ def render(
     # A tilted camera sees a little more of the ground to its sides.
     lens = 0.57 * pixel * size[0], pixel / samples, ago
     fill(scenes, envs, eyes, lights, lens, int(not with_ego), boxes)
-    most = boxes.counts[:count].max()
-    shapes = Shapes(np.full(most, Shape.BOX), *(array[:count, :most] for array in boxes[:4]))
     sun = (about_z(scenes.status["azimuth"][envs]) @ sun[..., None])[..., 0]
     lighting = Lighting(sun, lights[:, 0], lights[:, 1], lights[:, 3:], lights[:, 2], 0.0)
     images = render_views(
-        shapes,
+        boxes.shapes(count),
         [camera],
         size,
         lighting,

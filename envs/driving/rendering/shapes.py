@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from simgym.camera import Shape, Shapes
 from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, put, scale, sub, vec
 from simgym.utils.arrays import Array
@@ -41,6 +42,12 @@ class Boxes(NamedTuple):
         rotation[..., 2, 2] = 1
         size, position = np.zeros((2, views, boxes, 3))
         return cls(size, position, rotation, np.zeros((views, boxes, 4)), np.zeros(views, np.int64))
+
+    def shapes(self, views: int) -> Shapes:
+        """Return those of the first `views`."""
+        most = self.counts[:views].max()
+        size, position, rotation, rgba = (array[:views, :most] for array in self[:4])
+        return Shapes(np.full(most, Shape.BOX), size, position, rotation, rgba)
 
 
 class _View(NamedTuple):

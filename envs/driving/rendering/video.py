@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from simgym.camera import Camera
+from simgym.camera.sight import Sight
 from simgym.output import captions
 from simgym.utils.arrays import Array
 
@@ -14,7 +15,7 @@ from ..model.scene import DT, EGO, Scene
 from .cameras import LIGHTING
 from .images import MOST_BOXES, render
 from .overhead import draw_overhead, draw_paths
-from .shapes import Boxes
+from .shapes import Boxes, fill, light
 
 _STRIP, _CHASE, _OVERHEAD = 0.3, 0.46, 0.24
 """The cameras' share of the height, and the views' shares of the width."""
@@ -80,25 +81,44 @@ def _chase(
     return image
 
 
+def sight(scenes: Scene, env: int, ago: float, paths: Array, notes: Mapping[str, Any]) -> Sight:
+    """Return one env for the browser view, `ago` seconds before now. The rest is as for
+    `draw_frames`."""
+    ego, envs = scenes.users[env, EGO], np.array([env])
+    here = np.array([ego["x"] - ago * ego["vx"], ego["y"] - ago * ego["vy"], 0.0])
+    ahead = np.array([ego["cos"], ego["sin"], 0.0])
+    boxes, lights = Boxes.empty(1, MOST_BOXES), np.empty((1, 6))
+    light(scenes, envs, lights)
+    # Only what lies before a viewpoint is listed, so this one is well behind and very wide.
+    eyes = np.array([[*(here - 25 * ahead)[:2], *ahead[:2]]])
+    fill(scenes, envs, eyes, lights, (1e3, 1e-3, float(ago)), 0, boxes)
+    texts = {"speed": f"{3.6 * ego['speed']:.0f} km/h"} | _sections(notes)
+    lines = list(np.pad(paths, ((0, 0), (0, 0), (0, 1)), constant_values=0.15))
+    return Sight(boxes.shapes(1), here, (0, 0, 14.0) - 28 * ahead, texts, lines, lights[0, 3:])
+
+
 def _status(scene: Scene, failure: str, ago: float) -> tuple[str, tuple[int, ...]]:
     seconds = max(scene.status["tick"] * DT - ago, 0.0)
     speed = f"   {3.6 * scene.users['speed'][EGO]:.0f} km/h"
     return captions.status(seconds, scene.episode["finished"] and not ago, failure, speed)
 
 
-def _write(image: Image.Image, left: int, top: int, notes: Mapping[str, Any]) -> None:
+def _sections(notes: Mapping[str, Any]) -> dict[str, str]:
     behaviour = notes["future_meta_behavior"]
     flags = [name for name, answer in notes["critical_objects"].items() if answer == "yes"]
-    sections = {
+    return {
         notes["scene"]: f"command: {notes['command']}",
         f"the {notes['speaker']} sees": ", ".join(flags).replace("_", " ") or "nothing of note",
         "and explains": notes["explanation"],
         "it will": f"{behaviour['longitudinal']}, {behaviour['lateral']}".replace("_", " "),
         "by way of": " ".join(f"({x:z.1f},{y:z.1f})" for x, y in notes["trajectory"]),
     }
+
+
+def _write(image: Image.Image, left: int, top: int, notes: Mapping[str, Any]) -> None:
     unit = captions.text_height(image.height * 2 // 3)
     pen, font, y = ImageDraw.Draw(image), captions.font(unit), top + unit * 0.7
-    for title, text in sections.items():
+    for title, text in _sections(notes).items():
         lines = captions.wrap(text, font, image.width - left - 3 * unit // 2)
         for number, line in enumerate([title, *lines]):
             pen.text((left + 0.75 * unit, y), line, captions.INK if number else _FAINT, font)

@@ -24,9 +24,7 @@ def read_description(path: Path) -> mujoco.MjSpec:
     for actuator in list(spec.actuators):
         spec.delete(actuator)
     _float(isolate(spec, path), path)
-    folder = path.parent / spec.texturedir
-    if not all((folder / texture.file).is_file() for texture in spec.textures if texture.file):
-        drop_textures(spec)  # a run's copy of a robot has none
+    drop_missing_textures(spec, path)  # a run's copy of a robot has none
     if left_out := find_meshes(spec, path):
         message = f"{path}: {len(left_out)} visual meshes, such as {left_out[0]}, are not drawn."
         warn(f"{message} They are missing, or not STL or OBJ.")
@@ -57,6 +55,13 @@ def drop_textures(spec: mujoco.MjSpec) -> None:
         spec.delete(texture)
     for material in spec.materials:
         material.textures = [""] * len(material.textures)
+
+
+def drop_missing_textures(spec: mujoco.MjSpec, path: Path) -> None:
+    """Drop the textures of the model at `path`, unless all their files are there."""
+    folder = path.parent / spec.texturedir
+    if not all((folder / texture.file).is_file() for texture in spec.textures if texture.file):
+        drop_textures(spec)
 
 
 def model_files(model: Path) -> list[Path]:

@@ -37,6 +37,7 @@ class Robot:
         self.files = (path, model_path(path, given))
         """The user's map, or the model if it has none, and the model."""
         self.map = inferred.whole_map() if inferred else given
+        self.likeness = inferred.likeness if inferred else None
         self.description = (
             parse_model(path, inferred.model) if inferred else read_description(self.files[1])
         )

@@ -19,16 +19,7 @@ def stand_on_floor(robot: mujoco.MjSpec, motors: Sequence[Motor], timestep: floa
     spec.option = _PLAIN.option
     spec.option.timestep = timestep
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    spec.worldbody.add_light(
-        pos=[0, 0, 4], dir=[-0.3, 0.4, -1], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-    )
-    spec.worldbody.add_geom(
-        _PLAIN.default,
-        name="floor",
-        type=mujoco.mjtGeom.mjGEOM_PLANE,
-        size=[0, 0, 1],
-        rgba=[0.5, 0.56, 0.62, 1],
-    )
+    add_floor(spec)
     for joint, motor in zip(spec.joints[1:], motors, strict=True):
         joint.armature = joint.armature if motor.armature is None else motor.armature
         joint.damping[0] = joint.damping[0] if motor.damping is None else motor.damping
@@ -42,6 +33,20 @@ def stand_on_floor(robot: mujoco.MjSpec, motors: Sequence[Motor], timestep: floa
         )
         actuator.set_to_position(kp=motor.kp, kv=motor.kd)
     return spec
+
+
+def add_floor(spec: mujoco.MjSpec) -> None:
+    """Add an endless floor, and a light above it."""
+    spec.worldbody.add_light(
+        pos=[0, 0, 4], dir=[-0.3, 0.4, -1], type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+    )
+    spec.worldbody.add_geom(
+        _PLAIN.default,
+        name="floor",
+        type=mujoco.mjtGeom.mjGEOM_PLANE,
+        size=[0, 0, 1],
+        rgba=[0.5, 0.56, 0.62, 1],
+    )
 
 
 def add_sphere(body: mujoco.MjsBody, name: str, position: Array, radius: float) -> None:

@@ -1,21 +1,21 @@
 """Pictures of a clip beside its source, which is drawn as a stick figure of the robot's size."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-import mujoco
 import numpy as np
 from PIL import Image
 
-from simgym.camera import Camera, Shape, Shapes, render, shapes_from_mujoco
+from simgym.camera import Camera, Shape, Shapes, render
+from simgym.camera.sight import Sight
 from simgym.files import atomic, read_bytes
 from simgym.output.captions import add_caption
 from simgym.output.progress import track
 from simgym.output.video import write_video
 from simgym.utils.arrays import Array
 
-from ..model.contacts import add_scene
 from ..model.kinematics import link_positions
 from ..model.robot import Robot
 from ..model.scene import Scene
@@ -24,14 +24,16 @@ from ..motions.clip import FPS, Clip
 from ..motions.formats import max_bytes, read_motions
 from ..motions.hints import Hints
 from ..motions.library.listing import Source
+from ..motions.library.notices import as_sentence
 from ..motions.retargeting.retarget import human_figure
 from ..motions.signals import smooth
-from .terrain import with_height_fields
+from .appearance import Appearance
 
 KINDS = ("png", "mp4", "gif")
 _STRIP_FRAMES, _VIDEO_STRIDE = 8, 2
 _STRIP_SIZE, _VIDEO_SIZE = (280, 320), (384, 400)
 _EYE_OFFSET = np.array([1.9, -2.1, 0.55])
+_ASIDE = np.array([-0.75, -0.65, 0.0])
 _BONE_RADIUS = 0.022
 """These lengths are metres beside a robot of the G1's size."""
 _BONE_RGBA = (0.95, 0.45, 0.1, 1.0)
@@ -42,24 +44,15 @@ class Comparison:
 
     def __init__(self, robot: Robot, hints: Hints, scene: Scene | None) -> None:
         self._robot, self._hints = robot, hints
-        spec = robot.build_spec("accurate")
-        if scene:
-            add_scene(spec, scene)
-        self._model = model = spec.compile()
-        self._data = data = mujoco.MjData(model)
-        self._world = shapes_from_mujoco(model, data.geom_xpos, data.geom_xmat)
-        """Its poses are views of `_data`."""
+        self._appearance = Appearance(robot, scene, with_ghost=False)
+        model = self._appearance.model
         self._robot_geoms = np.flatnonzero(model.body_weldid[model.geom_bodyid])
         self._humans = lru_cache(1)(self._read_humans)
 
     def write(self, path: Path, clip: Clip, source: Source, overwrite: bool) -> None:
         """Write a strip of frames with the source above the robot if `path` is a PNG file, and
         otherwise a video with the source on the left. A robot's motion is drawn alone."""
-        human = self._humans(source).get(clip.name)
-        bones = self._bones(human, str(source.place)) if human else None
-        links = link_positions(self._robot.tree, clip.qpos)
-        focus = smooth((links.min(axis=1) + links.max(axis=1)) / 2, 0.15)
-        focus[:, 2] += 0.1 * self._robot.size  # the head is above the highest joint
+        bones, focus = self._figure(clip, source)
 
         def panels(frame: int, size: tuple[int, int]) -> list[Array]:
             figure = None if bones is None else bones[min(frame, len(bones) - 1)]
@@ -75,6 +68,28 @@ class Comparison:
             shown = track(range(0, len(clip.qpos), _VIDEO_STRIDE), f"Drawing {path.name}")
             pictures = (np.hstack(panels(frame, _VIDEO_SIZE)) for frame in shown)
             write_video(path, pictures, FPS / _VIDEO_STRIDE, overwrite)
+
+    def sights(self, clip: Clip, source: Source) -> Iterator[Sight]:
+        """Yield each frame of the robot, with the source beside it."""
+        (bones, focus), scale = self._figure(clip, source), self._robot.size
+        aside = scale * _ASIDE * (bones is not None)
+        notes = {"Warnings": " ".join(map(as_sentence, clip.warnings))} if clip.warnings else {}
+        for frame, qpos in enumerate(clip.qpos):
+            self._appearance.pose(qpos)
+            shapes = self._appearance.shapes
+            if bones is not None:
+                figure = bones[min(frame, len(bones) - 1)] + aside
+                shapes = _with_bones(shapes, figure, _BONE_RADIUS * scale)
+            about = {"Clip": f"{clip.name}   {frame / FPS:.1f} s"} | notes
+            yield Sight(shapes, focus[frame] + aside / 2, scale * _EYE_OFFSET, about)
+
+    def _figure(self, clip: Clip, source: Source) -> tuple[Array | None, Array]:
+        """Return the source's bones, if it is a human, and the point [frames, 3] to look at."""
+        human = self._humans(source).get(clip.name)
+        links = link_positions(self._robot.tree, clip.qpos)
+        focus = smooth((links.min(axis=1) + links.max(axis=1)) / 2, 0.15)
+        focus[:, 2] += 0.1 * self._robot.size  # the head is above the highest joint
+        return self._bones(human, str(source.place)) if human else None, focus
 
     def _read_humans(self, source: Source) -> dict[str, Bvh]:
         if isinstance(path := source.place, str):
@@ -93,12 +108,8 @@ class Comparison:
     def _draw(
         self, qpos: Array, bones: Array | None, focus: Array, size: tuple[int, int]
     ) -> list[Array]:
-        self._data.qpos[:] = qpos
-        mujoco.mj_kinematics(self._model, self._data)
-        scale, world = (
-            self._robot.size,
-            with_height_fields(self._world, self._model, self._data, focus),
-        )
+        self._appearance.pose(qpos)
+        scale, world = self._robot.size, self._appearance.shapes
         views = [world]
         if bones is not None:
             rgba = np.array(world.rgba)
@@ -121,5 +132,5 @@ def _with_bones(shapes: Shapes, bones: Array, radius: float) -> Shapes:
         np.r_[shapes.position, bones.mean(axis=1)],
         np.r_[shapes.rotation, rotations],
         np.r_[shapes.rgba, [_BONE_RGBA] * count],
-        None if shapes.planes is None else np.pad(shapes.planes, [(0, count), (0, 0), (0, 0)]),
+        shapes.looks,
     )

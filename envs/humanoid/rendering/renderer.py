@@ -1,19 +1,20 @@
 """The picture of an episode: the robot, and its reference as a ghost beside it."""
 
+from collections.abc import Mapping
+
 import mujoco
 import numpy as np
 
-from simgym.camera import Camera, Lighting, render, shapes_from_mujoco
+from simgym.camera import Camera, Lighting, render
+from simgym.camera.sight import Sight
 from simgym.output.captions import add_caption
 from simgym.utils.arrays import Array
 
-from ..model.contacts import add_scene
 from ..model.robot import Robot
 from ..model.scene import Scene
 from ..motions.clip import FPS, Clip
-from .terrain import with_height_fields
+from .appearance import Appearance
 
-GHOST_RGBA = (0.15, 0.75, 0.55, 0.55)
 GHOST_OFFSET = np.array([0.55, 0.75, 0.0])
 """Where the ghost stands, from the reference: to the robot's right in the picture. In a scene,
 it stands in the reference's own place, where the steps are."""
@@ -23,39 +24,29 @@ _FOCUS_HEIGHT = 0.68
 
 
 class Renderer:
-    """Draws a model with two copies of the robot, which is posed and never simulated."""
+    """Draws the robot in a pose `qpos` [nq], and its ghost in a `frame` of a `clip`."""
 
     def __init__(
         self, robot: Robot, num_threads: int | None = None, scene: Scene | None = None
     ) -> None:
-        spec, ghost = robot.build_spec("accurate"), robot.description.copy()
-        for geom in ghost.geoms:
-            geom.material, geom.rgba = "", GHOST_RGBA
-            geom.contype = geom.conaffinity = 0
-        spec.worldbody.add_frame().attach_body(ghost.worldbody.first_body(), "ghost_", "")
-        if scene:
-            add_scene(spec, scene)
-        _dress_for_viewer(spec)
-        self.model = spec.compile()
-        self._data = mujoco.MjData(self.model)
-        self._shapes = shapes_from_mujoco(self.model, self._data.geom_xpos, self._data.geom_xmat)
-        """Its poses are views of `_data`."""
+        self._appearance = Appearance(robot, scene, with_ghost=True)
         self._robot, self._scene, self._num_threads = robot, scene, num_threads
         self._offset = np.zeros(3) if scene else robot.size * GHOST_OFFSET
 
-    def pose(self, data: mujoco.MjData, qpos: Array, clip: Clip, frame: int) -> None:
-        """Put the robot of `data` in the pose `qpos` [nq], and its ghost in a frame of `clip`."""
+    def viewer_model(self) -> mujoco.MjModel:
+        """Compile a model for MuJoCo's viewer, whose data `pose` takes."""
+        _dress_for_viewer(spec := self._appearance.spec.copy())
+        return spec.compile()
+
+    def pose(self, qpos: Array, clip: Clip, frame: int, data: mujoco.MjData | None = None) -> None:
+        """Pose the shapes that are drawn, or else `data`."""
         ghost = clip.qpos[frame].copy()
         ghost[:3] += self._offset
-        data.qpos[:] = np.concatenate([qpos, ghost])
-        mujoco.mj_kinematics(self.model, data)
-        mujoco.mj_comPos(self.model, data)  # the viewer's camera follows the centre of mass
+        self._appearance.pose(qpos, ghost, data=data)
 
-    def draw(
-        self, qpos: Array, clip: Clip, frame: int, size: tuple[int, int], caption: str = ""
-    ) -> Array:
-        """Render that pose as RGB bytes [height, width, 3]. `size` is the width and height."""
-        self.pose(self._data, qpos, clip, frame)
+    def sight(self, qpos: Array, clip: Clip, frame: int, notes: Mapping[str, str]) -> Sight:
+        """Return the posed shapes, and where to look at them from."""
+        self.pose(qpos, clip, frame)
         # Follow the reference's mean path, not the pelvis itself, which sways with every step.
         nearby = np.clip(frame + np.arange(-FPS // 2, FPS // 2 + 1), 0, len(clip.qpos) - 1)
         drift = qpos[:3] - clip.qpos[frame, :3]
@@ -63,9 +54,15 @@ class Renderer:
         focus[2] = self._robot.size * _FOCUS_HEIGHT
         if self._scene:
             focus[2] += self._scene.heights(self._robot.soles(clip.qpos[nearby])).mean()
-        camera = Camera.look_at(focus + self._robot.size * _EYE_OFFSET, focus, fovy=38)
-        shapes = with_height_fields(self._shapes, self.model, self._data, focus)
-        image = render(shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
+        return Sight(self._appearance.shapes, focus, self._robot.size * _EYE_OFFSET, notes)
+
+    def draw(
+        self, qpos: Array, clip: Clip, frame: int, size: tuple[int, int], caption: str = ""
+    ) -> Array:
+        """Render RGB bytes [height, width, 3]. `size` is the width and height."""
+        seen = self.sight(qpos, clip, frame, {})
+        camera = Camera.look_at(np.add(seen.focus, seen.eye), seen.focus, fovy=38)
+        image = render(seen.shapes, camera, size, samples=2, num_threads=self._num_threads).rgb[0]
         return add_caption(image, caption)
 
 

@@ -17,7 +17,7 @@ def random_scene(seed):
     rng = np.random.default_rng(seed)
     spec = mujoco.MjSpec()
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], pos=[0, 0, -1])
-    for kind in list(Shape)[1:] * 2:
+    for kind in list(Shape)[1:-1] * 2:
         spec.worldbody.add_geom(
             type=mujoco.mjtGeom(int(kind)),
             size=rng.uniform(0.1, 0.4, 3),
@@ -149,29 +149,10 @@ def test_a_shape_that_reaches_behind_the_camera_is_drawn():
     assert (ids[5, 0], ids[5, -1]) == (0, -1)
 
 
-@pytest.mark.parametrize(("count", "tolerance"), [(12, 1e-3), (3000, 0.03)])
-def test_a_mesh_is_drawn_as_its_hull(count, tolerance):
-    points = np.random.default_rng(0).normal(size=(count, 3))
-    points *= [0.5, 0.3, 0.2] / np.linalg.norm(points, axis=1, keepdims=True)
-    spec = mujoco.MjSpec()
-    spec.add_mesh(name="lump", uservert=points.ravel())
-    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="lump", euler=[20, 30, 40])
-    data = mujoco.MjData(model := spec.compile())
-    mujoco.mj_forward(model, data)
-    camera = Camera.look_at([0, -2, 0.5], [0, 0, 0], fovy=30)
-    images = render(shapes_from_mujoco(model, data.geom_xpos, data.geom_xmat), camera, (32, 32))
-    across = (np.arange(32) - 15.5) / 16 * np.tan(np.radians(15))
-    rays = np.stack(np.broadcast_arrays(across, -across[:, None], -1), 2) @ camera.rotation.T
-    eye = np.array(camera.position, float)
-    depth = np.array([[mujoco.mj_rayMesh(model, data, 0, eye, ray) for ray in row] for row in rays])
-    assert (depth > 0).sum() > 100
-    assert ((images.ids[0] == 0) != (depth > 0)).mean() < tolerance
-    assert np.median(np.abs(images.depth[0] - depth)[depth > 0]) < tolerance / 3
-    assert len(np.unique(images.rgb[0][depth > 0])) > 3
-
-
 def test_bad_scenes_are_refused():
     with pytest.raises(UserError, match="draws only"):
-        render(replace(ball_over_floor(), kind=[0, 7]), OVERHEAD, (4, 4))
+        render(replace(ball_over_floor(), kind=[0, 8]), OVERHEAD, (4, 4))
+    with pytest.raises(UserError, match="MESH needs"):
+        render(replace(ball_over_floor(), kind=[0, Shape.MESH]), OVERHEAD, (4, 4))
     with pytest.raises(UserError, match="NaN"):
         render(replace(ball_over_floor(), size=[np.nan] * 3), OVERHEAD, (4, 4))

@@ -20,7 +20,7 @@ from .figure import Figure
 from .joints import choose_joints, stated_torques
 from .limbs import find_limbs
 from .motors import DEFAULT_SPEED, Stated, infer_motors
-from .rebuilding import Rebuilt
+from .rebuilding import Likeness, Rebuilt
 from .source import Draft, Source
 
 _SPLAYS = (0.25, 0.35, 0.5)
@@ -41,6 +41,7 @@ class Inferred:
     """Sentences on what was found, and on what is not as in the maker's file."""
     warnings: tuple[str, ...]
     """Sentences on what the user should check."""
+    likeness: Likeness
 
     def whole_map(self) -> RobotMap:
         """Return the map of the rebuilt model, which lies beside it as `robot.xml`."""
@@ -102,7 +103,8 @@ def _infer(source: Source, given: RobotMap, draft: Draft) -> Inferred:
         "no_contact": apart,
     } | given.given("mode_machine", "sides", "heel", "toe", "fast_pairs", "leg_length")
     notes = _notes(figure, rebuilt.origin, given, entries, changed)
-    return Inferred(rebuilt.text(), entries, tuple(notes), tuple(_warnings(figure, changed, draft)))
+    warnings = tuple(_warnings(figure, changed, draft))
+    return Inferred(rebuilt.text(), entries, tuple(notes), warnings, rebuilt.likeness)
 
 
 def _clear_stance(figure: Figure, neighbours: Pairs) -> tuple[Array, Pairs]:

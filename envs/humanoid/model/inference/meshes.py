@@ -1,4 +1,4 @@
-"""Meshes as small convex hulls, which is all that physics and videos use of them."""
+"""A maker's meshes: as small convex hulls for physics, and whole for pictures."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ _LEAST_VOLUME = 1e-8
 """In cubic metres. A smaller shape is a sticker or a screw."""
 _VERTEX = re.compile(rb"(?m)^[ \t]*v(?:ertex)?[ \t]+(\S+)[ \t]+(\S+)[ \t]+(\S+)")
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("colour", "<u2")])
-_STL_HEADER = 84
+_STL_HEADER, _MUJOCO_TRIANGLES = 84, 200_000
 
 
 def corners(points: Array) -> Array:
@@ -48,6 +48,20 @@ def shrink_meshes(spec: mujoco.MjSpec) -> None:
         else:
             for element in (*users, mesh):
                 spec.delete(element)
+
+
+def unpack_meshes(spec: mujoco.MjSpec) -> None:
+    """Put its triangles in the place of each STL file that MuJoCo refuses: one that is text, is
+    very large or has bytes to spare."""
+    for mesh in spec.meshes:
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # so that it may be flat
+        if mesh.file.lower().endswith(".stl"):
+            points, size = _vertices(Path(mesh.file)), Path(mesh.file).stat().st_size
+            count = len(points) // 3
+            if count > _MUJOCO_TRIANGLES or size != _STL_HEADER + count * _TRIANGLE.itemsize:
+                points, faces = np.unique(points[: 3 * count], axis=0, return_inverse=True)
+                mesh.file, mesh.content_type = "", ""
+                mesh.uservert, mesh.userface = points.ravel(), faces.ravel()
 
 
 def _vertices(path: Path) -> Array:

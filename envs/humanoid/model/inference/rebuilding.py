@@ -1,5 +1,6 @@
 """A maker's robot as plain MJCF that needs no other file: a body for each link, and only hinges."""
 
+from dataclasses import dataclass
 from xml.etree import ElementTree as ET
 
 import mujoco
@@ -41,6 +42,25 @@ def _origin(legs: Array) -> Array:
     return hips if hips[2] > -ankles[2] else np.zeros(3)
 
 
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """How the maker's model follows the rebuilt one."""
+
+    rest: Array
+    """The maker's `qpos`, when the rebuilt root is at the origin and its joints are at zero."""
+    places: Array
+    """Where each of the rebuilt joints is in that."""
+    owners: Array
+    """[bodies]: the body that each of the maker's has become part of."""
+
+    def pose(self, qpos: Array) -> Array:
+        """Return the maker's `qpos` for one of the rebuilt model."""
+        pose = self.rest.copy()
+        mujoco.mju_mulPose(pose[:3], pose[3:7], qpos[:3], qpos[3:7], self.rest[:3], self.rest[3:7])
+        pose[self.places] = qpos[7:]
+        return pose
+
+
 class Rebuilt:
     """The new model. Bodies keep their names and frames, but the root's is turned upright. Joints
     keep their names, their order and the meaning of their angles."""
@@ -68,6 +88,9 @@ class Rebuilt:
         self.axes = pose.xmat.reshape(-1, 3, 3).copy()
         """[bodies, 3, 3]: the new frames, in the root's."""
         self.axes[limbs.root] = np.eye(3)
+
+        rest = np.r_[pose.qpos[:3] - self.origin, pose.qpos[3:]]
+        self.likeness = Likeness(rest, model.jnt_qposadr[kept], self.owner)
 
         self.xml = ET.Element("mujoco", model="robot")
         ET.SubElement(self.xml, "compiler", angle="radian")

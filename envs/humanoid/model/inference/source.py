@@ -11,7 +11,14 @@ import numpy as np
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
 
-from ..description import compile_spec, drop_textures, find_meshes, isolate, parse_model
+from ..description import (
+    compile_spec,
+    drop_missing_textures,
+    drop_textures,
+    find_meshes,
+    isolate,
+    parse_model,
+)
 from ..kinematics import Tree, at_zero, links_of_bodies
 from .markup import tidy_text
 from .meshes import shrink_meshes
@@ -31,7 +38,7 @@ class Draft:
     """The files of the meshes that it does without."""
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, with_textures: bool = False) -> Self:
         """Parse the robot alone, with one free joint at its top and names for all its parts."""
         text, figures = tidy_text(path)
         spec = parse_model(path, text)
@@ -46,7 +53,10 @@ class Draft:
         for element in (*idle, *spec.pairs, *spec.cameras, *spec.lights):
             spec.delete(element)
         top.add_freejoint()
-        drop_textures(spec)
+        if with_textures:
+            drop_missing_textures(spec, path)
+        else:
+            drop_textures(spec)
         unread = {mesh.name for mesh in spec.meshes if mesh.file.lower().endswith(_UNREAD_MESHES)}
         for geom in spec.geoms:
             if geom.meshname in unread:

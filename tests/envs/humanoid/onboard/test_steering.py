@@ -76,7 +76,7 @@ def test_an_env_is_steered_for_as_long_as_its_caller_likes():
     for _ in range(1100):
         env.unwrapped.set_command([0.6, 0, -0.5])
         obs, _, failed, over, info = env.step(policy.act(obs))
-        assert not (failed or over)
+        assert (failed, over) == (False, False)
         poses.append(env.unwrapped.qpos.ravel().copy())
     assert info["stream"] == "steering"
     np.testing.assert_allclose(mean_velocity(np.array(poses[70:])), [0.6, 0, -0.5], atol=0.15)

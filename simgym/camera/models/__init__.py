@@ -1,0 +1,1 @@
+"""Drawing a compiled MuJoCo model."""
