@@ -47,6 +47,8 @@ nav:
   - Experiments:
       - experiments.md
       - evaluation.md
+      - browser.md
+      - cameras.md
       - disturbances.md
       - latency.md
       - robustness.md

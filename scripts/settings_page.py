@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from simgym.adapters.cameras import ADD_CAMERAS, CameraSettings
 from simgym.batched import EnvSettings
 from simgym.disturbances.choice import disturbance_class
 from simgym.envs.humanoid.model.robot_map import RobotMap
@@ -45,6 +46,7 @@ def settings_page() -> str:
     for title, task in tasks.items():
         parts.append(_section(title, "env", task.Settings, ("every task", EnvSettings)))
     parts.append(_section("MujocoTask", "env", MujocoSettings, ("every task", EnvSettings)))
+    parts.append(_section("Added cameras", f"env.{ADD_CAMERAS}", CameraSettings))
     parts.append(_section("Every trainer", "trainer", TrainerSettings))
     for name, trainer in TRAINERS.items():
         base = "every trainer", TrainerSettings

@@ -90,8 +90,8 @@ def shrunk(arguments):
         arguments += ["trainer.max_steps=8"] * ("--resume" in arguments)
     if verb == "eval" and "--json" not in arguments:
         arguments = [*arguments, "--json", "scores.json", "--overwrite"]
-    # The viewer needs a display, so that command writes a video here.
-    return [word for word in arguments if word != "--viewer"] + SMALL.get(verb, [])
+    # The live views run until they are closed, so those commands write a video here.
+    return [w for w in arguments if w not in ("--viewer", "--browser")] + SMALL.get(verb, [])
 
 
 def option(arguments, name):

@@ -33,6 +33,12 @@ def test_the_python_examples_run(copy_quick_run):
     names = {}
     exec("\n".join(blocks("python.md", "python")), names)
     assert names["done"]
+
+
+def test_the_examples_of_cameras_run():
+    names = {}
+    exec("\n".join(blocks("cameras.md", "python")), names)
+    assert names["obs"]["above_depth"].shape == (96, 96)
     assert names["rgb"].shape == (2, 96, 96, 3)
 
 

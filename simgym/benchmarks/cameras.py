@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from simgym.camera.models.view import ModelView
 from simgym.output.progress import say
 from simgym.utils.arrays import Array
 
-SIDE, _STEPS, _WARM_UP, _COMPARED = 96, 200, 10, 5
+SIDE, _TURNS, _STEPS = 96, 8, 50
 _META_WORLD = ("reach-v3", "window-close-v3", "drawer-open-v3")
 _G1 = "robots/g1/g1_29dof_rev_1_0.xml"
 
@@ -38,27 +39,31 @@ def _g1_file() -> Path | None:
     return path if path.is_file() else None
 
 
-def _scenes() -> Iterator[tuple[str, Any, Callable[[], object], str]]:
-    """Yield each scene's name, its `MjData`, what moves that on, and its camera."""
-    random = np.random.default_rng(0)
+def _stepped(make: Callable[[], gym.Env[Any, Any]]) -> Iterator[Any]:
+    with closing(make()) as env:
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        while True:
+            yield env.unwrapped.data  # type: ignore[attr-defined]
+            env.step(0.5 * env.action_space.sample())
+
+
+def _swayed(path: Path) -> Iterator[Any]:
+    spec, random = mujoco.MjSpec.from_file(str(path)), np.random.default_rng(0)
+    spec.worldbody.add_camera(name="front", pos=[1.3, -1.1, 1.2], xyaxes=[11, 13, 0, -2, 1.7, 10])
+    data = mujoco.MjData(spec.compile())
+    while True:
+        data.qpos[7:] += random.normal(0, 0.02, len(data.qpos) - 7)
+        mujoco.mj_forward(data.model, data)
+        yield data
+
+
+def _scenes() -> Iterator[tuple[str, Callable[[], Iterator[Any]], str]]:
+    """Yield each scene's name, what plays its `MjData` through the same states, and its camera."""
     for name, make, camera in _envs():
-        with closing(make()) as env:
-            env.reset(seed=0)
-            env.action_space.seed(0)
-            data = env.unwrapped.data  # type: ignore[attr-defined]
-            yield name, data, lambda env=env: env.step(0.5 * env.action_space.sample()), camera  # type: ignore[misc]
+        yield name, partial(_stepped, make), camera
     if path := _g1_file():
-        spec = mujoco.MjSpec.from_file(str(path))
-        spec.worldbody.add_camera(
-            name="front", pos=[1.3, -1.1, 1.2], xyaxes=[11, 13, 0, -2, 1.7, 10]
-        )
-        data = mujoco.MjData(spec.compile())
-
-        def sway() -> None:
-            data.qpos[7:] += random.normal(0, 0.02, len(data.qpos) - 7)
-            mujoco.mj_forward(data.model, data)
-
-        yield "g1", data, sway, "front"
+        yield "g1", partial(_swayed, path), "front"
 
 
 def ray_depths(data: Any, camera: str, side: int, far: float) -> Array:
@@ -84,37 +89,46 @@ def _mujocos_ids(renderer: Any) -> Array:
     return np.asarray(ids + renderer.model.ngeom * (kinds == int(mujoco.mjtObj.mjOBJ_SITE)))
 
 
-def _compare(data: Any, move: Callable[[], object], camera: str, with_opengl: bool) -> Metrics:
-    model, start = data.model, time.perf_counter()
-    view, shaken = (ModelView(model, [camera], (SIDE, SIDE)) for _ in range(2))
-    metrics, watch, renderer = {"build_seconds": time.perf_counter() - start}, Stopwatch(), None
-    if with_opengl:
-        model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
-        renderer = mujoco.Renderer(model, SIDE, SIDE)
-        for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
-            renderer.scene.flags[flag] = False
+def _draw(view: ModelView, data: Any, metres: float) -> None:
+    view.pose(data)
+    if metres:
+        view.knock(0, np.full(3, metres), np.eye(3))
+    view.observe(colour_only=True)
 
-    def draw(own: ModelView, metres: float = 0.0) -> None:
-        own.pose(data)
-        if metres:
-            own.knock(0, np.full(3, metres), np.eye(3))
-        own.observe(colour_only=True)
 
-    def draw_with_opengl(own: Any) -> None:
-        own.update_scene(data, camera)
-        own.render()
+def _draw_with_opengl(renderer: Any, data: Any, camera: str) -> None:
+    renderer.update_scene(data, camera)
+    renderer.render()
 
-    depths, ids = [], []
-    for turn in watch.turns(_WARM_UP + _STEPS, _WARM_UP, "Drawing"):
-        move()
-        watch.time("frames", 1, draw, view)
-        watch.time("moving_camera_frames", 1, draw, shaken, 1e-6 * (turn + 1))
+
+def _plain_renderer(model: Any) -> Any:
+    model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
+    renderer = mujoco.Renderer(model, SIDE, SIDE)
+    for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+        renderer.scene.flags[flag] = False
+    return renderer
+
+
+def _compare(play: Callable[[], Iterator[Any]], camera: str, with_opengl: bool) -> Metrics:
+    """Each side has a simulation of its own, and draws after each step of it, as in training."""
+    plays = play(), play(), play()
+    own, other, theirs = (next(states) for states in plays)
+    start = time.perf_counter()
+    view = ModelView(own.model, [camera], (SIDE, SIDE))
+    metrics, watch = {"build_seconds": time.perf_counter() - start}, Stopwatch()
+    shaken = ModelView(other.model, [camera], (SIDE, SIDE))
+    renderer, depths, ids = _plain_renderer(theirs.model) if with_opengl else None, [], []
+    for _ in watch.turns(1 + _TURNS, 1, "Drawing"):
+        for data in islice(plays[0], _STEPS):
+            watch.time("frames", 1, _draw, view, data, 0.0)
+        for step, data in enumerate(islice(plays[1], _STEPS), 1):
+            watch.time("moving_camera_frames", 1, _draw, shaken, data, 1e-6 * step)
+        seen = view.observe()
+        depths.append(np.abs(seen.depth - ray_depths(own, camera, SIDE, view.far)) <= 2e-3)
         if renderer:
-            watch.time("mujoco_frames", 1, draw_with_opengl, renderer)
-        if turn % (_STEPS // _COMPARED) == _WARM_UP:
-            seen = view.observe()
-            depths.append(np.abs(seen.depth - ray_depths(data, camera, SIDE, view.far)) <= 2e-3)
-            ids += [seen.ids == _mujocos_ids(renderer)] if renderer else []
+            for data in islice(plays[2], _STEPS):
+                watch.time("mujoco_frames", 1, _draw_with_opengl, renderer, data, camera)
+            ids.append(seen.ids == _mujocos_ids(renderer))
     rates = watch.rates()
     metrics |= {f"{side}_per_second": rate for side, rate in rates.items()}
     metrics["depth_agreement"] = float(min(map(np.mean, depths)))
@@ -134,7 +148,7 @@ def _step_rates(make: Callable[[], gym.Env[Any, Any]], camera: str) -> Metrics:
     for env in envs.values():
         env.reset(seed=0)
     (space := envs["bare"].action_space).seed(0)
-    for _ in watch.turns(_WARM_UP + 2 * _STEPS, _WARM_UP, "Stepping"):
+    for _ in watch.turns((1 + _TURNS) * _STEPS, _STEPS, "Stepping"):
         action = space.sample()
         for side, env in envs.items():
             watch.time(side, 1, env.step, action)
@@ -147,8 +161,8 @@ def measure(threads: int, with_opengl: bool = True) -> Metrics:
     """Measure every scene that there is. simgym draws on one thread."""
     metrics: Metrics = {}
     with warnings.catch_warnings(action="ignore"):  # Meta-World's observations leave their space
-        for name, data, move, camera in _scenes():
-            found = _compare(data, move, camera, with_opengl)
+        for name, play, camera in _scenes():
+            found = _compare(play, camera, with_opengl)
             metrics |= {f"{name}_{key}": value for key, value in found.items()}
         for name, make, camera in _envs():
             metrics |= {f"{name}_{key}": value for key, value in _step_rates(make, camera).items()}

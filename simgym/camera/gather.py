@@ -8,9 +8,10 @@ import numpy as np
 from simgym.camera import lamps
 from simgym.camera.meshes import plant
 from simgym.camera.scene import Camera, Lighting, Looks, Shape, Shapes
-from simgym.camera.stage import ASPECT, LOOK, ROOT, SUN, VIEW_COLUMNS, Scenes
+from simgym.camera.stage import ASPECT, SUN, VIEW_COLUMNS, Scenes
 from simgym.camera.textures import pack
 from simgym.errors import UserError, require_finite
+from simgym.jit import kernel
 from simgym.jit.simd import WIDTH
 from simgym.utils.arrays import Array
 
@@ -18,7 +19,7 @@ from simgym.utils.arrays import Array
 _SHAPES = {"kind": (), "size": (3,), "position": (3,), "rotation": (3, 3), "rgba": (4,)}
 _CAMERA = {"position": (3,), "rotation": (3, 3), "fovy": ()}
 _LIGHTING = {"sun": (3,), "ambient": (), "diffuse": (), "sky": (3,), "visibility": (), "tile": ()}
-_KINDS = np.array(list(Shape), float)[:, None, None, None]
+_KINDS = tuple(map(float, Shape))
 _PLAIN = Looks(np.zeros((0, WIDTH)), plant([])[0], pack([])[0], 0)
 _NO_LAMPS = np.zeros((1, 0, lamps.COLUMNS))
 
@@ -31,6 +32,14 @@ def _fields(owner: object, shapes: dict[str, tuple[int, ...]]) -> list[Field]:
     return [(array, array.shape[: array.ndim - len(own)], own) for array, own in arrays]
 
 
+@kernel
+def _are_known(kinds: Array) -> bool:
+    known = True
+    for at in range(len(kinds)):
+        known &= kinds[at] in _KINDS
+    return known
+
+
 def gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Scenes:
     """Validate and pack the scenes. Images are ordered by camera, and then by batch row."""
     fields, arrays = _fields(shapes, _SHAPES), []
@@ -41,7 +50,7 @@ def gather(shapes: Shapes, cameras: Sequence[Camera], lighting: Lighting) -> Sce
             array = np.broadcast_to(array, (rows, count, *own)).copy()
         require_finite(array, "camera's shapes")
         arrays.append(array.reshape(rows, count, math.prod(own)))
-    if not (arrays[0] == _KINDS).any(0).all():
+    if not _are_known(arrays[0].ravel()):
         raise UserError(f"The camera draws only {', '.join(kind.name for kind in Shape)}.")
 
     light = _fields(lighting, _LIGHTING)
@@ -66,7 +75,6 @@ def looks_of(shapes: Shapes, scenes: Scenes) -> Looks:
     """Return the shapes' looks, with plain ones for those that `Shapes.looks` does not reach."""
     looks, table = shapes.looks or _PLAIN, np.zeros((scenes.kind.shape[1], WIDTH), np.float32)
     table[: len(looks.table)] = looks.table[: len(table)]
-    roots = table[(scenes.kind == Shape.MESH).any(axis=(0, 2)), ROOT - LOOK]
-    if (roots >= len(looks.forest.nodes)).any():
+    if not len(looks.forest.nodes) and scenes.kind.max(initial=0) == Shape.MESH:
         raise UserError("A MESH needs the `looks` that `shapes_from_mujoco` gives.")
     return Looks(table, *looks[1:])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -93,6 +94,7 @@ def draw_scenes(
     return Images(*(np.ascontiguousarray(array[:, :height, :width]) for array in images))
 
 
+@lru_cache(64)
 def _jobs(batch: int, threads: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
     """Spans of whole images when there are plenty, and otherwise bands of each. Threads take the
     jobs as they come free, so the spans get shorter towards the end."""

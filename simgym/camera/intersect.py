@@ -4,6 +4,10 @@ A ray is `origin + t * direction`. Each function gives the `t` of entry, or `MIS
 starts inside a shape misses it, so a camera within a link sees out.
 """
 
+from typing import Any
+
+import numpy as np
+
 from simgym.jit import kernel
 from simgym.jit.simd import SimdFloat, broadcast, maximum, minimum, sqrt, where
 from simgym.jit.spatial import Vec, add, dot, scale
@@ -94,6 +98,33 @@ def intersect(
     else:
         t = _sphere_span(_divide(origin, size), _divide(direction, size), 1.0)[0]
     return where(t > 0.0, t, MISS), face
+
+
+@kernel
+def box_side(origin: float, half: float) -> tuple[Any, Any, Any, Any]:
+    """Prepare one axis of a box for `enter_box`. One over the `t` at which a ray meets a plane is
+    its direction times a constant. Return that of the face that it may enter by, an offset that
+    rules that face out, and those of the faces that it may leave by."""
+    low, high = (
+        np.float32(-1.0 / (half + origin + _TINY)),
+        np.float32(1.0 / (half - origin + _TINY)),
+    )
+    if abs(origin) <= half:
+        return np.float32(0.0), np.float32(MISS), low, high
+    near, far = (high, low) if origin > 0.0 else (low, high)
+    return near, np.float32(0.0), far, far
+
+
+@kernel
+def enter_box(sides: Any, direction: SimdVec) -> tuple[SimdFloat, SimdFloat]:
+    """Do what `intersect` does for a box, with one division, for rays from one point outside."""
+    (a, b, c), (x, y, z) = sides, direction
+    on_x, on_y = x * a[0] + a[1], y * b[0] + b[1]
+    enter = minimum(minimum(on_x, on_y), z * c[0] + c[1])
+    leave = maximum(maximum(x * a[2], x * a[3]), maximum(y * b[2], y * b[3]))
+    leave = maximum(maximum(leave, _TINY), maximum(z * c[2], z * c[3]))
+    face = where(enter == on_x, 0.0, where(enter == on_y, FACE, 2 * FACE))
+    return where(enter >= leave, 1.0 / enter, MISS), face
 
 
 @kernel

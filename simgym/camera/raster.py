@@ -27,6 +27,7 @@ from simgym.jit.simd import (
     lowest_lane,
     maximum,
     minimum,
+    prefetch,
     reduce_max,
     store,
     where,
@@ -260,7 +261,11 @@ def rasterise(
             depths = where(seen, dot(frame[2], load_vec(node, CENTRE)), -MISS)
             depth = _push_nearest_last(first, depths, stack, depth)
             continue
-        lanes = lanes_of(seen)
+        lanes = coming = lanes_of(seen)
+        while coming:
+            for row in range(9):
+                prefetch(forest.leaves[lowest_lane(coming) - 1 - first, row])
+            coming &= coming - 1
         while lanes:
             at = lowest_lane(lanes) - 1 - first
             lanes &= lanes - 1

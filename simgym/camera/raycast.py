@@ -44,8 +44,8 @@ def new_scratch(looks: Looks, lamp_count: int, columns: int) -> s.Scratch:
     shapes[:, s.LOOK :] = looks.table
     staged_lamps = np.empty((lamp_count, lamps.COLUMNS), np.float32)
     hits, sums = empty(2, _BAND_ROWS, columns, s.HIT_ROWS), empty(_BAND_ROWS, columns, 3)
-    stack = np.empty(8 * WIDTH, np.int64)
-    return s.Scratch(shapes, staged_lamps, hits, sums, stack, empty(WORK_ROWS), hits[:0])
+    stack, squares = np.empty(8 * WIDTH, np.int64), np.empty((_BAND_ROWS * columns, 2), np.int64)
+    return s.Scratch(shapes, staged_lamps, hits, sums, squares, stack, empty(WORK_ROWS), hits[:0])
 
 
 class Options(NamedTuple):
@@ -96,6 +96,34 @@ def _level(total: SimdFloat, gain: float) -> SimdFloat:
     return minimum(maximum(total * gain + 0.5, 0.0), 255.0)
 
 
+@kernel
+def _store(rgb: Array, band: Band, row: int, column: int, colour: SimdVec, gain: float) -> None:
+    levels = _level(colour[0], gain), _level(colour[1], gain), _level(colour[2], gain)
+    store_colours(rgb, (band.y + SIDE * row, SIDE * column), levels)
+
+
+@called
+def _paint_flat(
+    shapes: Array, hits: Array, light: s.Light, band: Band, rgb: Array, left: Array
+) -> int:
+    """Paint the squares that show only faces of boxes, as most do. Without shadows those have one
+    colour each. List the other squares in `left`, and return their number."""
+    count, known, colour = 0, np.float32(-1.0), s.broadcast_vec((0.0, 0.0, 0.0))
+    for row in range(band.rows):
+        for column in range(band.columns):
+            labels, flat = hits[row, column, LABEL], True
+            if known < 0.0 or any_of(load(labels) != known):
+                colour, flat = flat_colours(shapes, load(labels), labels[0])
+                is_one_face = flat and not any_of(load(labels) != labels[0])
+                known = labels[0] if is_one_face else np.float32(-1.0)
+            if flat:
+                faded = fade(light, colour, load(hits[row, column, DISTANCE]))
+                _store(rgb, band, row, column, faded, 255.0)
+            else:
+                left[count, 0], left[count, 1], count = row, column, count + 1
+    return count
+
+
 @called
 def _paint(
     scratch: s.Scratch,
@@ -111,38 +139,33 @@ def _paint(
     """Colour the hits. The last sample writes the mean of them all to `rgb`."""
     shapes, hits, sums, light = scratch.shapes, scratch.hits, scratch.sums, s.light_of(view)
     pitch, count = band.height / options.samples, options.samples**2
-    plain = layers == 1 and not options.shadows and not len(scratch.lamps)
-    for row in range(band.rows):
-        for column in range(band.columns):
-            square, total = hits[:layers, row, column], sums[row, column]
-            # Most squares show only faces of boxes, which without shadows have one colour each.
-            labels = square[_SOLID, LABEL]
-            colour, flat = flat_colours(shapes, load(labels), labels[0] if plain else -1.0)
-            if flat:
-                colour = fade(light, colour, load(square[_SOLID, DISTANCE]))
-            else:
-                rays = rays_of(band, row, column)
-                colour = s.broadcast_vec(light.sky)
-                if len(still) and not options.keeps_still:
-                    colour = load_vec(still[row, column], s.COLOUR)
-                elif looks.sky and any_of(load(labels) < 0.0):
-                    colour = _sky(looks, view, rays, pitch)
-                colour = _blend(scratch, looks, colour, light, rays, square, options.shadows, pitch)
-            if options.keeps_still:
-                store(still[row, column, DISTANCE], load(square[_SOLID, DISTANCE]))
-                store(still[row, column, LABEL], load(labels))
-                store_vec(still[row, column], s.COLOUR, colour)
-            if sample:
-                colour = add(colour, (load(total[0]), load(total[1]), load(total[2])))
-            red, green, blue = colour
-            if sample < count - 1:
-                store(total[0], red)
-                store(total[1], green)
-                store(total[2], blue)
-            else:
-                gain = 255 / count
-                levels = _level(red, gain), _level(green, gain), _level(blue, gain)
-                store_colours(rgb, (band.y + SIDE * row, SIDE * column), levels)
+    squares = band.rows * band.columns
+    sifted = layers == count == 1 and not options.shadows and not len(scratch.lamps)
+    if sifted:
+        squares = _paint_flat(shapes, hits[_SOLID], light, band, rgb, scratch.squares)
+    row, column = 0, -1
+    for number in range(squares):
+        if sifted:
+            row, column = scratch.squares[number, 0], scratch.squares[number, 1]
+        else:
+            row, column = (row, column + 1) if column + 1 < band.columns else (row + 1, 0)
+        square, rays = hits[:layers, row, column], rays_of(band, row, column)
+        colour, labels = s.broadcast_vec(light.sky), load(square[_SOLID, LABEL])
+        if len(still) and not options.keeps_still:
+            colour = load_vec(still[row, column], s.COLOUR)
+        elif looks.sky and any_of(labels < 0.0):
+            colour = _sky(looks, view, rays, pitch)
+        colour = _blend(scratch, looks, colour, light, rays, square, options.shadows, pitch)
+        if options.keeps_still:
+            store(still[row, column, DISTANCE], load(square[_SOLID, DISTANCE]))
+            store(still[row, column, LABEL], labels)
+            store_vec(still[row, column], s.COLOUR, colour)
+        if sample:
+            colour = add(colour, load_vec(sums[row, column], 0))
+        if sample < count - 1:
+            store_vec(sums[row, column], 0, colour)
+        else:
+            _store(rgb, band, row, column, colour, 255 / count)
 
 
 @kernel

@@ -21,6 +21,6 @@ class Rig:
 
     def mounted(self, name: str, camera: Camera, ids: np.ndarray | slice | int) -> Camera:
         """Return `camera` with the mounting errors of the envs `ids`."""
-        rotation = np.asarray(camera.rotation)
+        rotation = np.ascontiguousarray(camera.rotation)
         position = camera.position + (rotation @ self.shift[name][ids, :, None])[..., 0]
         return Camera(position, rotation @ self.rotation[name][ids], camera.fovy)

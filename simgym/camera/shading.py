@@ -20,6 +20,7 @@ from simgym.jit.simd import (
     broadcast,
     floor,
     gather_rows,
+    gather_values,
     load,
     maximum,
     minimum,
@@ -67,10 +68,8 @@ def flat_colours(shapes: Array, labels: SimdFloat, first: float) -> tuple[SimdVe
     """Return the colours of unshadowed hits, and whether they hold, which needs all hits to be on
     plain boxes. `first` is any one of the labels."""
     colour, label = broadcast_vec((0.0, 0.0, 0.0)), first
-    while label >= 0.0 and shapes[int(label), s.KIND] == BOX:
+    while label >= 0.0 and shapes[int(label), s.KIND] == BOX and not shapes[int(label), s.TEXTURE]:
         shape, here = shapes[int(label)], labels == label
-        if shape[s.TEXTURE]:
-            break
         brightness = shape[s.FACES + face_axis(label)]
         colour = _where_vec(here, scale(vec(shape, s.RGB), brightness), colour)
         labels = where(here, -2.0, labels)
@@ -98,7 +97,13 @@ def _corner_mean(
 
 
 @called
-def _mesh_normal(corners: Array, triangles: SimdFloat, hits: Array) -> SimdVec:
+def _mesh_normals(shapes: Array, corners: Array, labels: SimdFloat, hits: Array) -> SimdVec:
+    """Those of the hits that are on meshes, each in its mesh's frame."""
+    kinds = gather_values(shapes[0, s.KIND :], floor(maximum(labels, 0.0)) * s.COLUMNS)
+    on_mesh = (kinds == MESH) & (labels >= 0.0)
+    if not any_of(on_mesh):
+        return broadcast_vec((0.0, 0.0, 0.0))
+    triangles = where(on_mesh, load(hits[s.TRIANGLE]), 0.0)
     x = _corner_mean(corners, NORMALS, 3, triangles, hits)
     y = _corner_mean(corners, NORMALS + 1, 3, triangles, hits)
     z = _corner_mean(corners, NORMALS + 2, 3, triangles, hits)
@@ -145,6 +150,9 @@ def shade(
     point, facing, surface = scale(rays, t), (zero, zero, zero), (zero, zero, zero)
     pattern, by_lamps = broadcast_vec((1.0, 1.0, 1.0)), len(scratch.lamps) > 0
     alpha, gloss, shininess, emission, left = zero, zero, zero, zero, labels
+    mesh_normals = facing
+    if len(looks.forest.corners):
+        mesh_normals = _mesh_normals(scratch.shapes, looks.forest.corners, labels, hits)
     while any_of(left >= 0.0):
         label = reduce_max(left)
         shape, here = scratch.shapes[int(label)], left == label
@@ -154,8 +162,7 @@ def shade(
             local = add(vec(shape, s.ORIGIN), s.transform(shape, s.ROTATION, point))
             if kind != BOX and kind != PLANE:
                 if kind == MESH:
-                    triangles = where(here, load(hits[s.TRIANGLE]), 0.0)
-                    outward = _mesh_normal(looks.forest.corners, triangles, hits)
+                    outward = mesh_normals
                 else:
                     outward = normal(kind, vec(shape, s.SIZE), local)
                 outward = s.transform_back(shape, s.ROTATION, outward)

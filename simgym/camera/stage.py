@@ -100,6 +100,8 @@ class Scratch(NamedTuple):
     is none, and then the same for see-through shapes."""
     sums: Array
     """[rows, columns, 3, 16]: the colours of a pixel's samples so far."""
+    squares: Array
+    """The rows and columns of those that are still to be painted."""
     stack: Array
     """The nodes of a BVH that are still to be visited."""
     work: Array

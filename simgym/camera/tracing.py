@@ -1,7 +1,17 @@
 """Finding what the rays of a band hit."""
 
 from simgym.camera import stage as s
-from simgym.camera.intersect import BOX, MESH, MISS, PLANE, SimdVec, face_axis, intersect
+from simgym.camera.intersect import (
+    BOX,
+    MESH,
+    MISS,
+    PLANE,
+    SimdVec,
+    box_side,
+    enter_box,
+    face_axis,
+    intersect,
+)
 from simgym.camera.meshes import Forest
 from simgym.camera.raster import rasterise
 from simgym.camera.shading import face_normal
@@ -13,7 +23,6 @@ from simgym.jit.simd import (
     any_of,
     broadcast,
     load,
-    minimum,
     reduce_max,
     store,
     where,
@@ -77,6 +86,14 @@ def _lay_backdrop(shapes: Array, band: Band, grid: SimdVec, layer: int, hits: Ar
     return nearest
 
 
+@kernel
+def _enter(square: Array, t: SimdFloat, labels: SimdFloat, band: Band) -> None:
+    nearest = load(square[DISTANCE])
+    won = (t < nearest) & (t > band.near)
+    store(square[LABEL], where(won, labels, load(square[LABEL])))
+    store(square[DISTANCE], where(won, t, nearest))
+
+
 @called
 def trace(scratch: Scratch, forest: Forest, band: Band, layer: int, still: Array) -> None:
     """Fill `hits` with each ray's nearest shape of one layer: 0 is solid, and 1 translucent. If
@@ -111,6 +128,10 @@ def trace(scratch: Scratch, forest: Forest, band: Band, layer: int, still: Array
                 continue
         kind, size = int(shape[s.KIND]), vec(shape, s.SIZE)
         origin = broadcast_vec(vec(shape, s.ORIGIN))
+        x, y, z = vec(shape, s.ORIGIN)
+        if kind == BOX and abs(x) <= size[0] and abs(y) <= size[1] and abs(z) <= size[2]:
+            continue
+        sides = box_side(x, size[0]), box_side(y, size[1]), box_side(z, size[2])
         step = broadcast_vec(s.transform(shape, s.ROTATION, (SIDE * band.width, 0.0, 0.0)))
         # A long shape that lies aslant fills little of its rectangle.
         narrow = shape[s.IN_FRONT] > 0.0 and last - first > _WIDE
@@ -120,10 +141,12 @@ def trace(scratch: Scratch, forest: Forest, band: Band, layer: int, still: Array
                 low, high = s.width_between(shape, y, y + (SIDE - 0.9) * band.height)
                 first, last = _squares(low - band.left, high - band.left, band.width, band.columns)
             start = s.transform(shape, s.ROTATION, rays_of(band, row, 0))
-            for column in range(first, last):
-                rays = add(start, scale(step, broadcast(column)))
-                t, face = intersect(kind, size, origin, rays)
-                t = where(t > band.near, t, MISS)
-                distance, label = hits[row, column, DISTANCE], hits[row, column, LABEL]
-                store(label, where(t < load(distance), face + index, load(label)))
-                store(distance, minimum(t, load(distance)))
+            if kind == BOX:
+                for column in range(first, last):
+                    t, face = enter_box(sides, add(start, scale(step, broadcast(column))))
+                    _enter(hits[row, column], t, face + index, band)
+            else:
+                for column in range(first, last):
+                    rays = add(start, scale(step, broadcast(column)))
+                    t, face = intersect(kind, size, origin, rays)
+                    _enter(hits[row, column], t, face + index, band)

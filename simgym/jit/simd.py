@@ -211,6 +211,15 @@ def gather_colours(builder: Any, array: Any, places: Any) -> Any:
     return cgutils.pack_array(builder, levels)
 
 
+@_primitive(types.none, types.Array)
+def prefetch(builder: Any, array: Any) -> Any:
+    """Begin to bring the array's first values into the CPU's cache."""
+    pointer = builder.bitcast(array.data, cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])
+
+
 @_primitive(_FLOAT, types.Array)
 def load(builder: Any, array: Any) -> Any:
     """Read the first sixteen values of a contiguous float32 array."""

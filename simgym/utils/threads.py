@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -35,6 +36,15 @@ def run_on_threads(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Call `work` on all `items` at once: the first on this thread, and each other on its own."""
     if len(items) == 1:
         return [work(items[0])]
-    with ThreadPoolExecutor(len(items) - 1) as pool:
-        others = pool.map(work, items[1:])
-        return [work(items[0]), *others]
+    others = [_helpers(os.getpid()).submit(work, item) for item in items[1:]]
+    try:
+        return [work(items[0]), *(other.result() for other in others)]
+    finally:
+        wait(others)
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """They are kept, since to start one takes as long as to draw several images. A forked process
+    has none of its parent's."""
+    return ThreadPoolExecutor(4096)

@@ -149,6 +149,12 @@ def test_a_shape_that_reaches_behind_the_camera_is_drawn():
     assert (ids[5, 0], ids[5, -1]) == (0, -1)
 
 
+@pytest.mark.parametrize("kind", list(Shape)[1:-1])
+def test_a_camera_sees_out_of_a_shape_that_it_is_in(kind):
+    around = Shapes([kind], [1, 1, 1], [0.1, 0, 4.2], np.eye(3), [1, 1, 1, 1])
+    assert (render(around, OVERHEAD, (9, 9)).ids == -1).all()
+
+
 def test_bad_scenes_are_refused():
     with pytest.raises(UserError, match="draws only"):
         render(replace(ball_over_floor(), kind=[0, 8]), OVERHEAD, (4, 4))
