@@ -161,10 +161,7 @@ def shade(
         if kind != BOX or shape[s.TEXTURE]:
             local = add(vec(shape, s.ORIGIN), s.transform(shape, s.ROTATION, point))
             if kind != BOX and kind != PLANE:
-                if kind == MESH:
-                    outward = mesh_normals
-                else:
-                    outward = normal(kind, vec(shape, s.SIZE), local)
+                outward = mesh_normals if kind == MESH else normal(kind, vec(shape, s.SIZE), local)
                 outward = s.transform_back(shape, s.ROTATION, outward)
                 gloss = where(here, 1.0, gloss)
             if shape[s.TEXTURE] or (kind == PLANE and light.tile > 0.0):

@@ -43,6 +43,7 @@ class Session:
         """Which episode of the case is played, and what has been typed for it."""
         self._settings: dict[str, Any] | None = None
         self._ending = ""
+        self._choices: tuple[Any, ...] = ()
         self._build()
         self.cases = Cases.of(self.env).cases
         self.case = self.cases[0].name
@@ -85,6 +86,9 @@ class Session:
         )
         if text:
             case = replace(case, options={**case.options, env.typed_option: text})
+        choices = case, self.number, self.latency, self._settings
+        if choices != self._choices:
+            self._choices, self._ending = choices, ""
         self._runner.set_latency(self.latency, env=env)
         self.text = ""  # so that a text that is refused is not tried again
         spec = Cases([case]).spec(self.number, self._seed)
@@ -129,9 +133,7 @@ def _add_episodes(page: Page, session: Session) -> None:
         choice = page.gui.add_dropdown("Case", [case.name for case in session.cases])
         page.restart_on(choice, lambda: setattr(session, "case", choice.value))
     if option := session.env.typed_option:
-        with page.gui.add_form(None) as form:
-            text = page.gui.add_text(option.capitalize(), "", hint="Enter sends it.")
-        page.restart_on(form, lambda: setattr(session, "text", text.value.strip()))
+        page.restart_on_line(option.capitalize(), partial(setattr, session, "text"))
 
 
 def _add_steering(page: Page, session: Session) -> None:

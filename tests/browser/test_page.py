@@ -42,7 +42,8 @@ class Tab:
 
     def control(self, label):
         name = self.driver.find_element("xpath", f"//label[normalize-space()='{label}']")
-        return name.find_element("xpath", "ancestor::*[.//input][1]//input[not(@type='hidden')]")
+        box = "*[self::textarea or self::input[not(@type='hidden')]]"
+        return name.find_element("xpath", f"ancestor::*[.//{box}][1]//{box}")
 
     def type(self, label, text):
         self.control(label).send_keys(Keys.CONTROL, "a", Keys.NULL, str(text), Keys.ENTER)
@@ -160,10 +161,9 @@ def test_the_arm_carries_out_what_is_typed_until_it_is_blinded():
         tab.until(lambda: tab.note("Refused"))
         given = tab.note("Instruction")
         other = next(one for one in tab.note("Objects").split(", ") if one.split()[0] not in given)
-        ending = tab.ending("success.*")[0]
         tab.type("Instruction", text := f"put the {other} in the black bin")
-        tab.until(lambda: tab.note("Instruction") == text and tab.note("Last ending") != ending)
-        assert tab.note("Last ending").startswith("success")
+        tab.until(lambda: tab.note("Instruction") == text)
+        tab.ending("success")
         tab.scene("arm-typed")
         tab.type("occlusion", 1)
         tab.type("camera_shift", 1)

@@ -71,8 +71,7 @@ class Page:
             if event.client:  # and not when the program has set its value
                 self._requests.put(lambda: action(event))
 
-        names = ("on_submit", "on_click", "on_update")
-        next(getattr(control, name) for name in names if hasattr(control, name))(request)
+        (control.on_click if hasattr(control, "on_click") else control.on_update)(request)
 
     def restart_on(self, control: Any, first: Callable[[], object] = lambda: None) -> None:
         """Begin again whenever a person uses `control`, after a call of `first`."""
@@ -82,6 +81,19 @@ class Page:
             self._is_due, self._error.content = True, ""
 
         self.on(control, restart)
+
+    def restart_on_line(self, label: str, take: Callable[[str], object]) -> None:
+        """Add a box for a line of text. Enter hands that to `take`, and begins again."""
+        # A viser form drops the last letters if Enter comes soon after them. Here it is a letter.
+        box = self.gui.add_text(label, "", multiline=True, hint="Enter sends it.")
+
+        def read(_: Any) -> None:
+            if "\n" in box.value:
+                box.value = box.value.replace("\n", "").strip()
+                take(box.value)
+                self._is_due, self._error.content = True, ""
+
+        self.on(box, read)
 
     def run(self, begin: Callable[[], Iterator[Sight]], seconds: float) -> None:
         """Play the sights of `begin`, which are `seconds` apart, again and again. It waits while no
