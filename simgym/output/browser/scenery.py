@@ -94,6 +94,23 @@ def _copies(sight: Sight) -> dict[tuple[Hashable, bool], _Copies]:
     return copies
 
 
+def simplified(triangles: Array, most: int = 3000) -> tuple[Array, Array]:
+    """Return the points and the faces of a mesh [triangles, 3, 3], whose near corners are merged
+    until `most` faces are left. A maker's robot has too many for a browser with no GPU."""
+    corners, owners = np.unique(triangles.reshape(-1, 3), axis=0, return_inverse=True)
+    points, faces, cells = corners, owners.reshape(-1, 3), 256.0
+    while len(faces) > most:
+        cells *= 0.8
+        places = ((corners - corners.min(0)) * (cells / np.ptp(corners, axis=0).max())).astype(int)
+        _, merged, counts = np.unique(
+            places @ [1 << 16, 1 << 8, 1], return_inverse=True, return_counts=True
+        )
+        points = np.column_stack([np.bincount(merged, axis) / counts for axis in corners.T])
+        faces = merged[owners].reshape(-1, 3)
+        faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
+    return points, faces
+
+
 class Scenery:
     """Keeps viser's scene like the last sight that it was shown."""
 
@@ -144,8 +161,7 @@ class Scenery:
             }[solid]()
             points, faces = made.vertices, made.faces
         else:
-            points = triangles_of(self._forest, solid[1]).reshape(-1, 3)
-            faces = np.arange(len(points)).reshape(-1, 3)
+            points, faces = simplified(triangles_of(self._forest, solid[1]))
         return self._scene.add_batched_meshes_simple(
             f"/solid{len(self._solids)}",
             points,

@@ -13,7 +13,7 @@ from simgym.evaluation.live import Session
 from simgym.evaluation.setup import EvaluationSetup
 from simgym.latency import Latency
 from simgym.output.browser.page import Page, as_html
-from simgym.output.browser.scenery import Scenery
+from simgym.output.browser.scenery import Scenery, simplified
 from tests.conftest import HUMANOID
 
 pytestmark = pytest.mark.slow
@@ -55,6 +55,16 @@ def test_only_this_machines_own_page_gets_in(server):
 def test_no_public_address_is_given_out(server, monkeypatch):
     monkeypatch.delattr("viser._viser.ViserTunnel")
     assert server.request_share_url() is None
+
+
+def test_a_fine_mesh_is_sent_with_few_faces_and_keeps_its_form():
+    ball = pytest.importorskip("trimesh").creation.icosphere(5)
+    points, faces = simplified(ball.triangles)
+    assert 1500 < len(faces) <= 3000 < len(ball.faces)
+    volume = np.linalg.det(points[faces]).sum() / 6
+    assert volume == pytest.approx(ball.volume, rel=0.02)
+    points, faces = simplified(ball.triangles[:100])
+    np.testing.assert_array_equal(points[faces], ball.triangles[:100])
 
 
 def test_text_stays_text():
