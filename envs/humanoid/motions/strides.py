@@ -17,7 +17,9 @@ from .retargeting.retarget import solve_pose
 
 FORWARD, LEFT, TURN = (-0.5, 0.0, 0.6, 1.2), (-0.3, 0.0, 0.3), (-1.0, 0.0, 1.0)
 """The velocities that a stride is planned for, in m/s at the G1's size and in rad/s."""
-_STEP_SECONDS = (0.42, 0.42, 0.42, 0.38)
+_STEP_SECONDS = (0.42, 0.42, 0.39, 0.32)
+"""Slower steps at full speed are so long and wide that the robot crouches, and may stumble.
+Quicker ones make it rock under a delay."""
 _STEPS_TO_SETTLE, _MARGIN_FRAMES, _TERMS = 4, 10, 15
 
 
