@@ -39,7 +39,7 @@ docs: $(INSTALLED)
 
 # Drives the browser view. It needs Chromium and its driver: `apt install chromium chromium-driver`.
 test-browser: $(INSTALLED)
-	$(BIN)/pip install --quiet --constraint constraints.txt selenium
+	$(BIN)/pip install --quiet --constraint constraints.txt 'selenium>=4.51,<5'
 	$(BIN)/pytest tests/browser $(ARGS)
 
 # Tests against other projects' own code, each in an environment of its own. CONDA may be mamba or conda too.

@@ -90,6 +90,8 @@ def shrunk(arguments):
         arguments += ["trainer.max_steps=8"] * ("--resume" in arguments)
     if verb == "eval" and "--json" not in arguments:
         arguments = [*arguments, "--json", "scores.json", "--overwrite"]
+    if verb == "play" and "Ant-v5" in arguments:
+        return [*arguments, *BRIEF, "env.width=96", "env.height=54"]
     # The live views run until they are closed, so those commands write a video here.
     return [w for w in arguments if w not in ("--viewer", "--browser")] + SMALL.get(verb, [])
 

@@ -118,6 +118,14 @@ def test_the_example_of_a_live_reference_runs(robot, walk):
 
 
 @pytest.mark.slow
+def test_the_example_of_steering_runs():
+    names = {}
+    exec(blocks("deploying.md", "python")[1], names)
+    assert not names["fell"]
+    assert names["info"]["stream"] == "steering"
+
+
+@pytest.mark.slow
 def test_the_example_of_the_controller_runs(cli, monkeypatch, tmp_path):
     assert cli("export", "humanoid", "--out", "humanoid.onnx")[0] == 0
     assert cli("retarget", "stand", "walk", "--out", "clips")[0] == 0
@@ -128,7 +136,7 @@ def test_the_example_of_the_controller_runs(cli, monkeypatch, tmp_path):
     robot = SimpleNamespace(quaternion=[1, 0, 0, 0], gyro=[0, 0, 0], positions=stance)
     robot.velocities, robot.send, robot.move_slowly_to = 0 * stance, sent.append, lambda *_: None
     robot.wait_for_tick = lambda: len(sent) / 1000
-    exec(blocks("deploying.md", "python")[1], {"robot": robot})
+    exec(blocks("deploying.md", "python")[2], {"robot": robot})
     del sys.modules["humanoid_controller"]
     assert np.ptp(sent, axis=0).max() > 0.3
 

@@ -27,6 +27,8 @@ class Filmed(TaskInterface, VectorWrapper):
     def __init__(self, env: AnyVectorEnv, simulation: Simulation) -> None:
         super().__init__(env)
         self.control_dt, self.settings = control_dt(env), EnvSettings()
+        if hasattr(inner := innermost(env), "mujoco_renderer"):  # Gymnasium's `MujocoEnv`
+            self.settings = EnvSettings(render_size=(inner.width, inner.height))
         self.episode_steps = np.zeros(env.num_envs, int)
         self._simulation = simulation
         self._seen: Any = {}

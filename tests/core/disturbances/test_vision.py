@@ -53,7 +53,7 @@ def test_image_noise_has_its_deviation():
 def test_they_need_images_and_camera_shift_a_camera():
     with pytest.raises(simgym.UserError, match="holds images"):
         simgym.Disturb(gym.make("Pendulum-v1"), {"occlusion": 1})
-    with pytest.raises(simgym.UserError, match="task with cameras"):
+    with pytest.raises(simgym.UserError, match="needs the cameras of `AddCameras`"):
         simgym.Disturb(Grey(), {"camera_shift": 1})
 
 
