@@ -49,15 +49,17 @@ def run(model, controller, frames, decisions, delay_ms, noise, random):
     mujoco.mj_differentiatePos(model, data.qvel, 0.02, frames[0], frames[1])
     ahead = controller.stream.lookahead + 2
     controller.reset(frames[:ahead])
-    on_the_way = deque([data.qpos[7:].copy()] * delay_ms)
+    on_the_way = deque([(data.qpos[7:].copy(), 0)] * delay_ms)
     for decision in range(decisions):
         poses.append(data.qpos.copy())
         controller.decide(data.time, *sense(data, noise, random))
         if ahead + decision < len(frames):
             controller.push(frames[ahead + decision])
         for _ in range(STEPS):
-            on_the_way.append(controller.targets(data.time))
-            torque = controller.kp * (on_the_way.popleft() - data.qpos[7:])
+            now, read = data.time, sense(data, noise, random)[2]
+            on_the_way.append((controller.targets(now), controller.torques(now, read)))
+            targets, torque = on_the_way.popleft()
+            torque += controller.kp * (targets - data.qpos[7:])
             torque -= controller.kd * data.qvel[6:]
             data.qfrc_applied[6:] = torque.clip(-controller.max_torque, controller.max_torque)
             mujoco.mj_step(model, data)

@@ -134,7 +134,8 @@ def test_the_example_of_the_controller_runs(cli, monkeypatch, tmp_path):
     Path("joints.json").write_text(json.dumps(list(controller.joint_names)))
     stance, sent = controller.targets(0.0), []
     robot = SimpleNamespace(quaternion=[1, 0, 0, 0], gyro=[0, 0, 0], positions=stance)
-    robot.velocities, robot.send, robot.move_slowly_to = 0 * stance, sent.append, lambda *_: None
+    robot.velocities, robot.move_slowly_to = 0 * stance, lambda *_: None
+    robot.send = lambda targets, torques: sent.append(targets)
     robot.wait_for_tick = lambda: len(sent) / 1000
     exec(blocks("deploying.md", "python")[2], {"robot": robot})
     del sys.modules["humanoid_controller"]

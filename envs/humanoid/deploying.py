@@ -35,7 +35,7 @@ It needs Python 3.8, numpy 1.24 and ONNX Runtime 1.19, or later ones.
 controller = Controller("policy.onnx", "joints.json")
 controller.push(frame)  # as reference frames arrive
 controller.decide(time, quaternion, gyro, positions, velocities)  # at 50 Hz
-targets = controller.targets(time)  # at 1 kHz
+targets, torques = controller.targets(time), controller.torques(time, positions)  # at 1 kHz
 
 It comes from simgym, under the Apache License 2.0.
 """

@@ -35,7 +35,7 @@ def on_the_robot(program, *arguments):
             return np.array(json.loads(process.stdout.readline()))
 
         about = {key: np.array(v) for key, v in json.loads(process.stdout.readline()).items()}
-        methods = ("reset", "push", "decide", "targets", "read_clip")
+        methods = ("reset", "push", "decide", "targets", "torques", "read_clip")
         yield SimpleNamespace(
             stream=SimpleNamespace(lookahead=int(about["lookahead"])),
             body=SimpleNamespace(stance=about["stance"]),

@@ -18,10 +18,12 @@ from .stream import Stream
 
 RISE_SECONDS = 0.01
 """A target is reached this long after its decision. A slower rise topples the policy."""
+_STOP_MARGIN = 0.1
+"""Over this many radians before a joint's stop, the torque that is fed forward fades out."""
 
 
 class Controller:
-    """Call `decide` 50 times a second, and `targets` as often as the motors take them.
+    """Call `decide` 50 times a second, and `targets` and `torques` at the motors' rate.
 
     Args:
         model: The ONNX file that `simgym export` wrote.
@@ -137,5 +139,20 @@ class Controller:
     def targets(self, time: float) -> Array:
         """Return the motors' position targets, within the joints' ranges. Until the first decision,
         they are the pose that the robot must begin in."""
-        angles = self.window[1, 7:] if self._spline is None else self._spline.at(time)
-        return self.motors.positions(angles.clip(self.body.lower, self.body.upper))
+        return self.motors.positions(self._aim(time).clip(self.body.lower, self.body.upper))
+
+    def torques(self, time: float, positions: ArrayLike) -> Array:
+        """Return the torques, in N m, that the motors add to their PD loops'.
+
+        A policy pushes hard by aiming past a joint's range. These make up for what `targets` cuts
+        off, but not where the motors' readings `positions` are at that stop.
+        """
+        aim = self._aim(time)
+        within = aim.clip(self.body.lower, self.body.upper)
+        room = np.sign(aim - within) * (within - self.motors.angles(positions))
+        share = np.nan_to_num(room / _STOP_MARGIN).clip(0, 1) * np.sign(self.motors.radians)
+        torques = self.kp * self.motors.spread(share * (aim - within))
+        return np.asarray(torques.clip(-self.max_torque, self.max_torque))
+
+    def _aim(self, time: float) -> Array:
+        return self.window[1, 7:] if self._spline is None else self._spline.at(time)

@@ -145,8 +145,9 @@ class Node:
                 self._enter("holding")
         if not np.isfinite(targets).all():
             raise Fault("nan", "the policy gave NaN")
-        self.targets, gains = targets, (controller.kp, controller.kd)
-        self._link.send(motor_command(self._variant, self.repertoire.slots, targets, *gains))
+        self.targets, torques = targets, controller.torques(now, reading.motors["q"])
+        wanted = targets, controller.kp, controller.kd, torques
+        self._link.send(motor_command(self._variant, self.repertoire.slots, *wanted))
         if now >= self._due:  # After the command, so that the decision does not hold that up.
             self._due += 1 / FPS
             if self.mode == "running":

@@ -98,11 +98,11 @@ class Wire:
 
 
 def motor_command(
-    mode_machine: int, slots: Array, targets: Any = 0, kp: Any = 0, kd: Any = DAMPING_KD
+    mode_machine: int, slots: Array, q: Any = 0, kp: Any = 0, kd: Any = DAMPING_KD, tau: Any = 0
 ) -> Array:
     """Return a command for the motors in `slots`. By default it damps them."""
     message = np.zeros((), COMMAND)
-    for name, values in (("mode", 1), ("q", targets), ("kp", kp), ("kd", kd)):
+    for name, values in (("mode", 1), ("q", q), ("kp", kp), ("kd", kd), ("tau", tau)):
         message["motor_cmd"][name][slots] = values
     message["mode_machine"] = mode_machine
     message["crc"] = crc(message)

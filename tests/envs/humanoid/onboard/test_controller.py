@@ -56,6 +56,23 @@ def test_it_aims_where_the_env_does_whatever_the_motors_and_the_imus_conventions
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("way", [1, -1])
+def test_torques_make_up_for_a_clamped_target_until_the_joint_is_at_its_stop(make, robot, way):
+    entries = [{"name": name, "sign": -1, "unit": "deg"} for name in robot.joint_names[::-1]]
+    Path("joints.json").write_text(json.dumps(entries))
+    controller = make("joints.json")
+    stance = controller.targets(0)
+    assert not controller.torques(0, stance).any()
+    stop, middle = robot.upper if way > 0 else robot.lower, (robot.lower + robot.upper) / 2
+    controller.network.step = lambda _: stop + way * 0.2 - controller.window[1, 7:]
+    controller.decide(0, [1, 0, 0, 0], [0, 0, 0], stance, 0 * stance)
+    np.testing.assert_allclose(controller.targets(1), -np.degrees(stop[::-1]))
+    for angles, share in (middle, 1), (stop - way * 0.05, 0.5), (stop, 0), (stop + way * 0.1, 0):
+        torques = controller.torques(1, -np.degrees(angles[::-1]))
+        np.testing.assert_allclose(torques, -way * share * 0.2 * robot.kp[::-1], atol=1e-9)
+
+
+@pytest.mark.slow
 def test_it_walks_and_stops_in_a_plain_loop_without_simgym(exported, robot, walk):
     save_clip(walk, robot, Path("walk.npz"))
     arguments = [str(exported), str(asset_path("robots", "g1.xml")), "walk.npz", "--runs", "1"]

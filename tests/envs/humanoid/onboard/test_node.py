@@ -42,6 +42,15 @@ def running(export):
     return rig
 
 
+def test_a_target_past_a_joints_range_is_sent_as_a_torque(exported, robot):
+    rig = running(exported)
+    rig.node.controller.network.step = lambda _: 2.0 * (np.arange(29) == 4)
+    ankle = np.array([rig.run(seconds=0.002).sent[-1]["motor_cmd"][4] for _ in range(15)])
+    assert ankle["q"].max() == pytest.approx(robot.upper[4])
+    assert ankle["tau"].max() > 1
+    assert not rig.run(" ").sent[-1]["motor_cmd"]["tau"].any()
+
+
 def test_it_stands_up_walks_by_the_stick_plays_a_clip_and_logs_it(cli, exported, robot):
     save_clip(generate("squat", robot), robot, Path("squat.npz"))
     rig = Lockstep(exported, [Path("squat.npz")], delay_ms=4, jitter_ms=4, loss=0.1).stand_up()
