@@ -59,8 +59,9 @@ class Controller:
         self._acting = self._skill = self.network
         self._attitude = Attitude(self._imu_seconds)
         self._spline: Spline | None = None
+        self._features: Array | None = None
         self.window = self.stream.window()
-        """The stream's, at the last decision."""
+        """The stream's, as last prepared."""
 
     def read_clip(self, path: str | Path) -> Array:
         """Read the poses [frames, 7 + joints] of a file from `simgym retarget`."""
@@ -90,6 +91,16 @@ class Controller:
         self.stream.play(frames)
         self._skill = skill or self.network
 
+    def prepare(self) -> Array:
+        """Do the part of the next decision that needs no readings, unless it is done. Return the
+        reference's features."""
+        if self._features is None:
+            if self._spline is not None:
+                self.stream.advance()
+            self.window = self.stream.window()
+            self._features = self.body.describe(self.window)
+        return self._features
+
     def decide(
         self,
         time: float,
@@ -118,19 +129,17 @@ class Controller:
                 f"{self.joint_names[sound.argmin()]} reads {angles[sound.argmin()]:.2f} rad, which "
                 "is out of its range. Check its encoder, and its entry in the joint map."
             )
-        pelvis = self._attitude.update(time, pelvis, rates)
+        pelvis, features = self._attitude.update(time, pelvis, rates), self.prepare()
+        window, self._features = self.window, None
         if self._spline is None:
-            self._north = turn(self.window[1, 3:7], pelvis)
+            self._north = turn(window[1, 3:7], pelvis)
             self._spline = Spline(angles, time, RISE_SECONDS, 1 / FPS)
-        else:
-            self.stream.advance()
 
         pose = np.concatenate([np.zeros(3), multiply(self._north, pelvis), angles])
-        self.window = window = self.stream.window()
         network = self._skill if self.stream.is_in_clip else self.network
         if network is not self._acting:
             network.reset()
-        self._acting, features = network, self.body.describe(window)
+        self._acting = network
         obs = self.body.observe(pose, rates, speeds, network.action, window[1], features[0])
         offsets = network.step({**obs, "reference": features[network.future].ravel()})
         before, aimed, after = window[network.about["lead_frames"] :][:3, 7:]

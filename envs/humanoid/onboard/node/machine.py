@@ -18,6 +18,8 @@ MODES = ("passive", "moving", "holding", "running", "damping")
 MOVE_SECONDS, LISTEN_SECONDS, PATIENCE = 3.0, 1.0, 0.03
 """How long the move to the stance takes, how long the node first listens for another controller,
 and how late a state or a decision may be."""
+_PREPARING_SECONDS = 0.005
+"""A decision is prepared this long before it is due, so that commands go out between its parts."""
 _HINTS = {
     "passive": "Press start to move to the stance. Select or B damps at any time.",
     "moving": "Keep clear.",
@@ -55,6 +57,7 @@ class Node:
         self.reading: Reading | None = None
         self.targets = np.full(len(repertoire.slots), np.nan)
         self._since = self._ticked = self._due = 0.0
+        self._is_prepared = False
         self._held = 2**16 - 1  # A button that is down from the beginning has not been pressed.
 
     @property
@@ -92,6 +95,7 @@ class Node:
 
     def _enter(self, mode: str, why: str = "") -> None:
         self.mode, self._since, self._due = mode, self._ticked, self._ticked
+        self._is_prepared = False
         self._say(f"{mode}: {why}{_HINTS[mode]}")
 
     def _receive(self, state: Array, now: float) -> None:
@@ -148,16 +152,24 @@ class Node:
         self.targets, torques = targets, controller.torques(now, reading.motors["q"])
         wanted = targets, controller.kp, controller.kd, torques
         self._link.send(motor_command(self._variant, self.repertoire.slots, *wanted))
-        if now >= self._due:  # After the command, so that the decision does not hold that up.
+        # After the command, so that the decision does not hold that up.
+        if self.mode == "running" and not self._is_prepared:
+            if now >= self._due - _PREPARING_SECONDS:
+                self._prepare(reading)
+        elif now >= self._due:
             self._due += 1 / FPS
             if self.mode == "running":
                 self._decide(reading, now)
 
-    def _decide(self, reading: Reading, now: float) -> None:
+    def _prepare(self, reading: Reading) -> None:
         self.repertoire.steer(reading.remote)
-        motors = reading.motors["q"], reading.motors["dq"]
+        self.controller.prepare()
+        self._guard.expect(self.controller.window)
+        self._is_prepared = True
+
+    def _decide(self, reading: Reading, now: float) -> None:
+        motors, self._is_prepared = (reading.motors["q"], reading.motors["dq"]), False
         try:
             self.controller.decide(now, reading.quaternion, reading.gyro, *motors)
         except ValueError as error:
             raise Fault("nan", str(error).rstrip(".")) from None
-        self._guard.expect(self.controller.window)
