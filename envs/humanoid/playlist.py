@@ -17,7 +17,7 @@ from .motions.library.kinds import kinds_of
 from .motions.library.listing import Source
 from .motions.library.sources import load_sourced
 from .motions.steered import steered_clips
-from .motions.variations import vary_clips
+from .motions.varying.variations import vary_clips
 from .settings import HumanoidSettings
 
 _SAME_HEIGHT, _RARELY = 0.01, 0.001

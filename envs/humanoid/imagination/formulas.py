@@ -18,6 +18,7 @@ from ..safety import PENDULUM_SECONDS
 from ..sim.state import TRAVEL_FRAMES
 from ..terminations import Limits
 from .body import Masses, contact_spheres, momentum, move
+from .crowding import crowding
 from .mechanics import Load, Mechanics
 
 Quantities = dict[str, Array]
@@ -123,6 +124,19 @@ class Formulas:
             "link_heights": moving.places @ up + pelvis_height,
         }
 
+    def capture_error(
+        self, state: SimpleNamespace, own: Quantities, goal: SimpleNamespace
+    ) -> Array:
+        """Return how far [2] the capture point is from a balanced one, each taken from its feet."""
+
+        def beyond_feet(quat: Array, velocity: Array, supports: Array) -> Array:
+            stance = goal.bearing @ supports[:18].reshape(2, 3, 3).mean(1)
+            seconds = PENDULUM_SECONDS * self.robot.size**0.5
+            return np.asarray(matrix(quat)[:2] @ (seconds * velocity - stance))
+
+        wanted = beyond_feet(goal.quat, goal.velocity, goal.supports) + goal.lean
+        return np.asarray(beyond_feet(state.quat, own["velocity"], own["supports"]) - wanted)
+
     def judge(
         self, state: SimpleNamespace, own: Quantities, goal: SimpleNamespace
     ) -> tuple[Any, Any]:
@@ -135,14 +149,15 @@ class Formulas:
         size, limits, turn = self.robot.size, self.limits, chord(state.quat, goal.quat)
         local, worst = 3 * squares("links").mean(), largest(squares("link_heights"))
         drift = ((state.offset - state.anchor + own["overhang"] - goal.overhang) ** 2).sum()
-        stance = (own["supports"] - goal.supports).reshape(-1, 3)[:6].mean(0)
-        capture = PENDULUM_SECONDS * size**0.5 * (own["velocity"] - goal.velocity) - stance
+        capture, on_one_leg = self.capture_error(state, own, goal), np.diff(goal.bearing)[0] ** 2
+        moving = move(self.robot, state.angles, state.spin, state.speeds)
         terms = (  # The weight, the error from which the cost grows linearly, and the square.
             (0.15, 0.06 * size, local),
             (0.05, 0.08 * size, 3 * squares("supports").mean()),
             (0.1, 0.05 * size, squares("clearances").mean()),
             (0.15, 0.06 * size, worst),
-            (0.3, 0.05 * size, capture @ capture - (capture @ own["up"]) ** 2),
+            (0.3 + 0.5 * on_one_leg, 0.05 * size, capture @ capture),
+            (0.3, 0.02 * size, crowding(self.robot, moving)),
             (0.1, 0.25, squares("angles").mean()),
             (0.15, 0.2, turn @ turn),
             (0.05, 2.5, squares("spin").sum()),

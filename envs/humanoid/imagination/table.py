@@ -14,6 +14,7 @@ from ..onboard.rotations import LEANING, between, heading_frame, matrix, rotate,
 from ..sim.control import LEAD_FRAMES
 from ..sim.reference import lay_end_to_end
 from ..sim.state import TRAVEL_FRAMES, Reference
+from .balance import balance
 from .body import Masses, momentum, move
 from .formulas import Formulas, Quantities
 from .state import Columns, half_angle, turned, yaws
@@ -73,6 +74,14 @@ class Table:
         ground = np.empty(points.shape[:2])
         heights_under(self._env.state.ground, points.reshape(-1, 3), ground.reshape(-1))
         found = self._quantities(motion, ground) | _travel(reference, world["offset"], yaw)
+        soles = points[:, : self._env.robot.sole_points[..., 0].size, :2].reshape(
+            len(qpos), 2, -1, 2
+        )
+        size = self._env.robot.size
+        lean, found["bearing"] = balance(
+            reference, world["offset"], soles, found["clearances"], size
+        )
+        found["lean"] = turned({"offset": lean}, *half_angle(-yaw))["offset"]
         level = {"ground": ground, "place": world["offset"], "level": np.hstack(half_angle(-yaw))}
         return found | _sensed(reference, motion["quat"]) | level
 

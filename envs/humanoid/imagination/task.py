@@ -26,6 +26,8 @@ _ACTION_SIZE = 0.25
 """The usual size of an action, by which the model's inputs divide it."""
 _TURN, _DRIFT = (0.2, 0.005), (0.15, 0.001)
 """The `SCALES` of the orientation and of the drift."""
+_CAPTURE = 0.05
+"""The usual error of the capture point, in metres at the G1's size."""
 _SAMPLED_FRAMES = 32_768
 """Of a larger library, about this many frames choose the contact spheres and give statistics."""
 
@@ -82,7 +84,9 @@ class ImaginedTracking(Differentiable):
         errors = {k: (own[k] - getattr(goal, k)) / self._formulas.usual[k] for k in SCALES}
         drift = (state.offset - state.anchor) @ matrix(state.quat)[:2] / (_DRIFT[0] * self._size)
         turn = chord(state.quat, goal.quat) / _TURN[0]
-        cues = np.concatenate([*errors.values(), turn, drift, context(state), goal.outlook])
+        capture = self._formulas.capture_error(*described) / (_CAPTURE * self._size)
+        others = turn, drift, capture, goal.bearing, context(state), goal.outlook
+        cues = np.concatenate([*errors.values(), *others])
         given = map(detach, (self._inputs(described), cues, errors["velocity"]))
         return [*sensed, *given, *self._formulas.judge(*described)]
 

@@ -9,10 +9,11 @@ from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
 from ..model.robot import Robot
-from ..motions.augmenting import augment, splice
 from ..motions.clip import FPS, MIN_FRAMES, Clip
 from ..motions.library.feasibility import impossible
 from ..motions.signals import runs
+from ..motions.varying.augmenting import augment, splice
+from ..motions.varying.pacing import pace
 from ..onboard.rotations import inverse, mix, rotate
 from .sampling import BIN_FRAMES
 
@@ -74,6 +75,9 @@ class Stretches:
         if is_spliced and (other := self._sequel(qpos, random)) is not None:
             more, more_bins = self._cut(other, frames - len(qpos) + 1, speed)
             qpos, bins = splice(qpos, more), np.r_[bins, more_bins[1:]]
+        if not is_plain:
+            qpos, sources = (part[:frames] for part in pace(qpos, self._robot, random))
+            bins = bins[sources]
         if not is_plain and random.random() < _REVERSED_SHARE:
             qpos, bins = qpos[::-1].copy(), bins[::-1]
         qpos = qpos if is_plain else augment(qpos, self._robot, random)
@@ -99,8 +103,7 @@ class Stretches:
     def _looped(self, qpos: Array, bins: Array, frames: int, speed: float) -> tuple[Array, Array]:
         """Carry a run on to `frames` poses, from where it or its mirror image was most as it ends.
         People cross a capture's floor in a second, so runs would otherwise have few frames."""
-        pace = np.linalg.norm(qpos[-1, :2] - qpos[-2, :2]) * FPS / self._robot.size
-        if pace < _RUNNING:
+        if np.linalg.norm(qpos[-1, :2] - qpos[-2, :2]) * FPS < _RUNNING * self._robot.size:
             return qpos, bins
         first, stop = (bounds[bins[-1]] for bounds in self.parts)
         own, own_bins = self._cut(max(first, stop - _LOOP_BINS), _LOOP_BINS * FPS, speed)

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from simgym.envs.humanoid.model.hull import Hull
-from simgym.envs.humanoid.motions.augmenting import augment, free_arms, splice
 from simgym.envs.humanoid.motions.clip import Clip
 from simgym.envs.humanoid.motions.generated import generate
+from simgym.envs.humanoid.motions.varying.augmenting import augment, free_arms, splice
 from simgym.envs.humanoid.sim.stretches import Stretches
 from simgym.errors import UserError
 from tests.conftest import HUMANOID

@@ -7,7 +7,7 @@ from simgym.adapters.making import evaluation_settings
 from simgym.envs.humanoid.motions import variations
 from simgym.envs.humanoid.motions.clip import FPS, MIN_FRAMES, Clip
 from simgym.envs.humanoid.motions.generated import generate
-from simgym.envs.humanoid.motions.variations import MAX_FRAMES, vary_clips
+from simgym.envs.humanoid.motions.varying.variations import MAX_FRAMES, vary_clips
 from tests.conftest import HUMANOID
 
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from ..model.hull import Hull
-from ..model.robot import Robot
-from ..onboard.rotations import from_vector, inverse, matrix, multiply, normalised
-from ..onboard.transitions import ease
-from .clip import FPS
-from .library.quality import clearance, floor_work
-from .signals import smooth
+from ...model.hull import Hull
+from ...model.robot import Robot
+from ...onboard.rotations import from_vector, inverse, matrix, multiply, normalised
+from ...onboard.transitions import ease
+from ..clip import FPS
+from ..library.quality import clearance, floor_work
+from ..signals import smooth
 from .variations import vary
 
 _BUILD_SHARE, _POSTURE_SHARE, _SLIDE_SHARE, _JITTER_SHARE = 0.3, 0.6, 0.5, 0.25

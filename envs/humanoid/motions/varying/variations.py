@@ -10,14 +10,14 @@ from scipy.spatial.transform import Rotation
 from simgym.output.progress import track
 from simgym.utils.arrays import Array
 
-from ..model.kinematics import local_poses, to_world
-from ..model.robot import Robot
-from ..onboard.rotations import mix
-from .clip import FPS, MIN_FRAMES, Clip
-from .retargeting.limbs import thumb_axes
-from .retargeting.retarget import solve_pose
-from .retargeting.touching import part_points
-from .targets import Targets, transform
+from ...model.kinematics import local_poses, to_world
+from ...model.robot import Robot
+from ...onboard.rotations import mix
+from ..clip import FPS, MIN_FRAMES, Clip
+from ..retargeting.limbs import thumb_axes
+from ..retargeting.retarget import solve_pose
+from ..retargeting.touching import part_points
+from ..targets import Targets, transform
 
 MAX_FRAMES = 6 * FPS
 REVERSED_SHARE, BORROWED_ARMS_SHARE = 0.2, 0.5

@@ -1,0 +1,1 @@
+"""Random changes to motions, so that a policy cannot learn its clips by heart."""
