@@ -33,16 +33,24 @@ def ship(
     out: Annotated[Path | None, typer.Option(help="By default, assets/policies/NAME.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace its files.")] = False,
 ) -> None:
-    """Copy the weights, and describe them with no path of the machine that trained them."""
+    """Copy the weights, and describe them with no path of the machine that trained them. A run that
+    began from a shipped policy of the same experiment is a further stage of that."""
     checkpoint, builtin = Checkpoint.find(run), load_experiment(name)
-    about = checkpoint.description
+    about, expected = checkpoint.description, builtin
+    took = {"steps": about.steps, "training_seconds": round(about.seconds)}
+    stages: list[dict[str, Any]] = [{"commit": commit, **took, "machine": describe_machine()}]
     files: dict[str, str] = {}
+    if source := about.experiment.trainer.settings.get("init_from"):
+        earlier = _card_of(source, name)
+        stages = (earlier.get("stages") or [{key: earlier[key] for key in stages[0]}]) + stages
+        files |= earlier["data"]["sha256"] if earlier["data"] else {}
+        expected = load_experiment(name, [f"trainer.init_from={json.dumps(source)}"])
     # A shipped teacher stands in for the one that the experiment would train, and has its own card.
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()
     # A card gives the steps, and what a run was scored on changes no weight.
-    differences = builtin.differences(about.experiment.resolved()) - {
-        "seed",
+    differences = expected.differences(about.experiment.resolved()) - {
+        *("seed", "trainer.init_from"),
         *reused,
         *MAY_CHANGE_ON_RESUME,
     }
@@ -57,24 +65,31 @@ def ship(
         raise UserError(f"The weights are over the limit of {MAX_BYTES / 1e6:g} MB.")
 
     seed = about.experiment.seed
-    card = {
+    card: dict[str, Any] = {
         "experiment": name,
         "seed": seed,
-        "commit": commit,
         **({"teacher": teacher} if reused else {}),
-        "steps": about.steps,
-        "training_seconds": round(about.seconds),
-        "machine": describe_machine(),
+        **stages[-1],
+        **{key: sum(stage[key] for stage in stages) for key in ("steps", "training_seconds")},
+        **({"stages": stages} if len(stages) > 1 else {}),
         "data": {"name": data, "credit": credit, "sha256": files} if files else None,
         "scores": {path.stem: _brief(json.loads(path.read_text())) for path in scores},
     }
     out = out or asset_path("policies", name)
     check_writable(out / WEIGHTS, overwrite)
     experiment = builtin.model_copy(update={"seed": seed})
-    shipped = about.model_copy(update={"experiment": experiment, "inputs": {}})
+    spent = {"steps": card["steps"], "seconds": card["training_seconds"]}
+    shipped = about.model_copy(update={"experiment": experiment, "inputs": {}, **spent})
     write_json(out / CARD, card)
     write_json(out / DESCRIPTION, shipped.model_dump(mode="json"))
     shutil.copyfile(checkpoint.folder / WEIGHTS, out / WEIGHTS)
+
+
+def _card_of(source: str, name: str) -> dict[str, Any]:
+    path = shipped_policies().get(source, Path(source)) / CARD
+    if not path.exists() or (card := json.loads(path.read_text()))["experiment"] != name:
+        raise UserError(f"The run began from {source}, which is no shipped policy of {name}.")
+    return dict(card)
 
 
 def _brief(score: dict[str, Any]) -> dict[str, Any]:

@@ -72,6 +72,13 @@ def test_shipping_records_the_data_and_refuses_other_changes(cli, walk_bvh, monk
     with pytest.raises(UserError, match="--overwrite"):
         ship(*arguments, "A walk", "Us", Path("out"))
 
+    assert cli("train", "tiny", "trainer.init_from=out", "--out", "more")[0] == 0
+    ship(Path("more"), "tiny", "def", [], "A walk", "Us", Path("second"))
+    staged = json.loads(Path("second/card.json").read_text())
+    assert [stage["commit"] for stage in staged["stages"]] == ["abc", "def"]
+    assert (staged["commit"], staged["steps"]) == ("def", 2 * card["steps"])
+    assert staged["data"]["sha256"] == card["data"]["sha256"]
+
     assert cli("train", "tiny", "trainer.clip=0.5", "--out", "other")[0] == 0
     with pytest.raises(UserError, match=r"trainer\.clip"):
         ship(Path("other"), "tiny", "abc", [], out=Path("out"))

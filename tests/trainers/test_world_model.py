@@ -72,6 +72,20 @@ def test_threads_change_no_bit_and_init_from_keeps_the_statistics(cli, train):
     )
 
 
+@pytest.mark.slow
+def test_a_stage_starts_from_the_averaged_weights_at_its_own_rate_and_resumes(cli, train):
+    stage = (
+        "trainer.stages=[{{from_steps: 64, learning_rate: {}, steady_iterations: 1, average: 0}}]"
+    )
+    assert cli(*train, *CART_POLE, "trainer.max_steps=64", "--out", "first")[0] == 0
+    assert cli(*train, *CART_POLE, stage.format(1e-9), "--out", "still")[0] == 0
+    first, still = (weights_of(run)["network.0.weight"] for run in ("first", "still"))
+    torch.testing.assert_close(still, first)
+    train = [*train, *CART_POLE, stage.format(1e-3)]
+    assert_resumes_as_if_left_alone(cli, train, after=70, before=128)
+    assert (weights_of("whole")["network.0.weight"] - first).abs().max() > 1e-4
+
+
 def test_the_manual_shows_the_examples_formulas():
     page = (ROOT / "docs/world-model.md").read_text()
     assert (

@@ -1,5 +1,6 @@
 """The settings of the world-model trainer."""
 
+from itertools import pairwise
 from typing import Self
 
 from pydantic import (
@@ -11,8 +12,23 @@ from pydantic import (
     model_validator,
 )
 
-from simgym.config import OneOrMore
+from simgym.config import Config, OneOrMore
 from simgym.training import TrainerSettings
+
+_SCHEDULE = ("learning_rate", "steady_iterations", "average")
+
+
+class Stage(Config):
+    """A later part of a run. It starts from the averaged weights, and its rates fall anew."""
+
+    from_steps: NonNegativeInt
+    """The env steps after which it begins."""
+    learning_rate: PositiveFloat
+    """The policy's first learning rate in it."""
+    steady_iterations: PositiveInt
+    """After this many of its iterations, the rates fall."""
+    average: float = Field(ge=0, lt=1)
+    """The share of itself that the moving average of the weights keeps at each iteration."""
 
 
 class WorldModelSettings(TrainerSettings):
@@ -79,6 +95,20 @@ class WorldModelSettings(TrainerSettings):
     average: float = Field(0.95, ge=0, lt=1)
     """The policy that is scored and stored is a moving average of the weights, which keeps this
     share of itself at each iteration. It grows longer as the rates fall."""
+    stages: tuple[Stage, ...] = ()
+    """Later stages, in the order of their steps. Each has `from_steps`, and its own
+    `learning_rate`, `steady_iterations` and `average`."""
+
+    def stage_at(self, steps: int) -> Stage:
+        """Return the stage that a run is in after `steps` env steps."""
+        first = Stage(from_steps=0, **{key: getattr(self, key) for key in _SCHEDULE})
+        return [first, *(stage for stage in self.stages if stage.from_steps <= steps)][-1]
+
+    @model_validator(mode="after")
+    def _keep_stages_in_order(self) -> Self:
+        if any(one.from_steps >= then.from_steps for one, then in pairwise(self.stages)):
+            raise ValueError("each of stages must have more from_steps than the one before")
+        return self
 
     @model_validator(mode="after")
     def _hold_a_rollout(self) -> Self:

@@ -6,6 +6,7 @@ env, and one fits the model and the critic. The result does not depend on the th
 """
 
 import copy
+import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -75,6 +76,8 @@ class WorldModelTrainer(Trainer):
         self.actor.requires_grad_(False)
         self.memory = model.new_state(env.num_envs)
         self.iteration, self.is_new = 0, settings.init_from is None
+        self.began = 0, 0
+        """The present stage's `from_steps`, and its first iteration."""
         seeds = np.random.SeedSequence(seed).generate_state(3).tolist()
         self.randoms = [Generator().manual_seed(one) for one in seeds]
         """One for each half of the rollouts, and the last for real steps."""
@@ -100,7 +103,6 @@ class WorldModelTrainer(Trainer):
         }
         if sparse:
             self.optimisers["sparse"] = torch.optim.Adam(sparse, settings.learning_rate, fused=True)
-        self._rates = {name: one.defaults["lr"] for name, one in self.optimisers.items()}
 
     def run(self, training: Training) -> None:
         threads = torch.get_num_threads()
@@ -110,10 +112,7 @@ class WorldModelTrainer(Trainer):
                 training.advance(self.settings.rollout_steps * self.settings.num_envs, scalars)
 
     def _iterate(self, training: Training, threads: int) -> Scalars:
-        settings = self.settings
-        share = min(1.0, settings.steady_iterations / (self.iteration + 1)) ** settings.rate_power
-        for name, optimiser in self.optimisers.items():
-            optimiser.param_groups[0]["lr"] = share * self._rates[name]
+        settings, following = self.settings, self._schedule(training.steps)
         _follow(self.actor, self.learner, 1.0)
         seen: list[Tensor] = []
         jobs: list[Callable[[], Scalars]] = [partial(self._collect, seen)]
@@ -134,10 +133,24 @@ class WorldModelTrainer(Trainer):
         logs = _together(jobs, threads)
         if self.is_new and self.iteration < _STATISTICS_ITERATIONS:
             self.learner.update_statistics(self.learner.split_parts(torch.cat(seen)))
-        _follow(self.averaged, self.learner, share**0.5 * (1 - settings.average))
+        _follow(self.averaged, self.learner, following)
         self.iteration += 1
         logs += [] if self.iteration % _CHECK_ITERATIONS else [self._check()]
         return {tag: value for log in logs for tag, value in log.items()}
+
+    def _schedule(self, steps: int) -> float:
+        """Set the learning rates after `steps` env steps, and return the share by which the
+        averaged weights are to follow."""
+        settings, stage = self.settings, self.settings.stage_at(steps)
+        if stage.from_steps != self.began[0]:
+            self.began = stage.from_steps, self.iteration
+            _follow(self.learner, self.averaged, 1.0)
+        age = self.iteration - self.began[1]
+        share: float = min(1.0, stage.steady_iterations / (age + 1)) ** settings.rate_power
+        rates = {"model": settings.model_learning_rate, "critic": settings.critic_learning_rate}
+        for name, optimiser in self.optimisers.items():
+            optimiser.param_groups[0]["lr"] = share * rates.get(name, stage.learning_rate)
+        return math.sqrt(share) * (1 - stage.average)
 
     def _collect(self, seen: list[Tensor]) -> Scalars:
         """Take real steps, and add their observations to `seen`."""
@@ -218,6 +231,7 @@ class WorldModelTrainer(Trainer):
             "loop": self.loop.get_state(),
             "memory": self.memory,
             "iteration": self.iteration,
+            "began": list(self.began),
             "random": [random.get_state() for random in self.randoms],
         }
 
@@ -227,7 +241,7 @@ class WorldModelTrainer(Trainer):
         self.loop.set_state(state["loop"])
         memory: Tensors = state["memory"]
         self.memory = {name: part.to(self.actor.device) for name, part in memory.items()}
-        self.iteration = state["iteration"]
+        self.iteration, self.began = state["iteration"], tuple(state.get("began", (0, 0)))
         for random, stored in zip(self.randoms, state["random"], strict=True):
             random.set_state(stored)
 

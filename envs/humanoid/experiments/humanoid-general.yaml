@@ -53,6 +53,11 @@ trainer:
   target_step: 0.05
   action_rate: 6
   effort: 1
+  stages:
+    - {from_steps: 6_852_608, learning_rate: 5e-4, steady_iterations: 800, average: 0.99}
 
 fine_tuning:
   inherit: true
+  # A run from trained weights is a later stage.
+  trainer:
+    {learning_rate: 5e-4, steady_iterations: 800, average: 0.99, warm_up_iterations: 10, stages: []}

@@ -15,7 +15,7 @@ from ..model.hull import Hull
 from ..model.robot import Robot
 from .body import Moving
 
-_MARGIN = 0.025
+MARGIN = 0.025
 """The gap that the legs should keep, in metres at the G1's size."""
 
 
@@ -28,7 +28,7 @@ def crowding(robot: Robot, moving: Moving) -> Any:
             np.array([moving.point(link, end)[0] for end in capsule[:6].reshape(2, 3)])
             for link, capsule in zip(hull.capsule_link[pair], hull.capsules[pair], strict=True)
         )
-        lack = hull.capsules[pair, 6].sum() + _MARGIN * robot.size - _distance(first, second)
+        lack = hull.capsules[pair, 6].sum() + MARGIN * robot.size - _distance(first, second)
         total += lack * lack * is_positive(lack)
     return total
 

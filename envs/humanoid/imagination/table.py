@@ -69,18 +69,14 @@ class Table:
         motion = turned(world, *half_angle(-yaw))
         motion["quat"] = np.vstack([_unflipped(one) for one in np.split(motion["quat"], firsts)])
 
-        poses, formulas = local_poses(self._env.robot.tree, qpos, qpos[:, :7]), self._formulas
+        robot, formulas = self._env.robot, self._formulas
+        poses = local_poses(robot.tree, qpos, qpos[:, :7])
         points = to_world(poses[:, formulas.links], formulas.spheres[:, :3])
         ground = np.empty(points.shape[:2])
         heights_under(self._env.state.ground, points.reshape(-1, 3), ground.reshape(-1))
         found = self._quantities(motion, ground) | _travel(reference, world["offset"], yaw)
-        soles = points[:, : self._env.robot.sole_points[..., 0].size, :2].reshape(
-            len(qpos), 2, -1, 2
-        )
-        size = self._env.robot.size
-        lean, found["bearing"] = balance(
-            reference, world["offset"], soles, found["clearances"], size
-        )
+        footing = robot.soles(qpos)[..., :2], found["clearances"]
+        lean, found["bearing"] = balance(reference, world["offset"], *footing, robot.size)
         found["lean"] = turned({"offset": lean}, *half_angle(-yaw))["offset"]
         level = {"ground": ground, "place": world["offset"], "level": np.hstack(half_angle(-yaw))}
         return found | _sensed(reference, motion["quat"]) | level

@@ -37,9 +37,8 @@ def pace(qpos: Array, robot: Robot, random: np.random.Generator) -> tuple[Array,
     is_slow = speed(qpos[:, :3]) < _SLOW * robot.size
     stands = frames[is_upright & ~is_flying & is_slow & (heights.max(axis=1) > _LIFTED)]
     if len(stands) and random.random() < _LINGER_SHARE:
-        bell = np.exp(
-            -0.5 * ((frames - random.choice(stands)) / random.uniform(*_LINGER_SPREAD)) ** 2
-        )
+        distances = (frames - random.choice(stands)) / random.uniform(*_LINGER_SPREAD)
+        bell = np.exp(-0.5 * distances**2)
         return _slowed(qpos, random.uniform(*_LINGER_SECONDS) * FPS * bell / bell.sum())
     if flights and random.random() < _LEAP_SHARE:
         flight = flights[random.integers(len(flights))]

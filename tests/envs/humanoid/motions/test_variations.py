@@ -4,9 +4,9 @@ import pytest
 
 from simgym import UserError
 from simgym.adapters.making import evaluation_settings
-from simgym.envs.humanoid.motions import variations
 from simgym.envs.humanoid.motions.clip import FPS, MIN_FRAMES, Clip
 from simgym.envs.humanoid.motions.generated import generate
+from simgym.envs.humanoid.motions.varying import variations
 from simgym.envs.humanoid.motions.varying.variations import MAX_FRAMES, vary_clips
 from tests.conftest import HUMANOID
 
