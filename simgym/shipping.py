@@ -44,7 +44,7 @@ def ship(
         earlier = _card_of(source, name)
         stages = (earlier.get("stages") or [{key: earlier[key] for key in stages[0]}]) + stages
         files |= earlier["data"]["sha256"] if earlier["data"] else {}
-        expected = load_experiment(name, [f"trainer.init_from={json.dumps(source)}"])
+        expected = load_experiment(name, [f"trainer.init_from={source}"])
     # A shipped teacher stands in for the one that the experiment would train, and has its own card.
     teacher = about.experiment.trainer.settings.get("teacher")
     reused = {"trainer.teacher"} if teacher in shipped_policies() else set()

@@ -8,6 +8,9 @@ env:
   action_scale: 1
   disturbances:
     preset: realistic
+    # The preset's own pushes and slippery floors make a policy too wary for hard motions.
+    push: {speed: 0.5, interval: 5, vary: true}
+    friction: {scale: 0.45}
     sensor_delay: {ms: [0, 30]}
     reference_noise: {radians: 0.04, vary: true}
 
@@ -55,9 +58,10 @@ trainer:
   effort: 1
   stages:
     - {from_steps: 6_852_608, learning_rate: 5e-4, steady_iterations: 800, average: 0.99}
+    - {from_steps: 9_293_824, learning_rate: 4e-4, steady_iterations: 300, average: 0.99}
 
 fine_tuning:
   inherit: true
   # A run from trained weights is a later stage.
   trainer:
-    {learning_rate: 5e-4, steady_iterations: 800, average: 0.99, warm_up_iterations: 10, stages: []}
+    {learning_rate: 4e-4, steady_iterations: 300, average: 0.99, warm_up_iterations: 10, stages: []}
