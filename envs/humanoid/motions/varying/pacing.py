@@ -2,12 +2,12 @@
 lifted leg, and a leap of a running step."""
 
 import numpy as np
+from scipy import constants
 
 from simgym.utils.arrays import Array
 
 from ...model.robot import Robot
 from ...onboard.rotations import mix
-from ...safety import GRAVITY
 from ..clip import FPS
 from ..library.quality import clearance, floor_work
 from ..signals import runs, smooth, speed
@@ -62,6 +62,6 @@ def leap(qpos: Array, flight: slice, frames: int) -> tuple[Array, Array]:
     steps = np.diff(qpos[:, :2], axis=0)[sources[:-1]]
     leaping[1:, :2] = qpos[0, :2] + steps.cumsum(axis=0)
     shares = ((np.arange(len(leaping)) - flight.start) / frames).clip(0, 1)
-    rise = GRAVITY / 2 * (frames**2 - old**2) / FPS**2 * shares * (1 - shares)
+    rise = constants.g / 2 * (frames**2 - old**2) / FPS**2 * shares * (1 - shares)
     leaping[:, 2] += smooth(rise, 0.02)
     return leaping, sources
