@@ -241,7 +241,7 @@ class WorldModelTrainer(Trainer):
         self.loop.set_state(state["loop"])
         memory: Tensors = state["memory"]
         self.memory = {name: part.to(self.actor.device) for name, part in memory.items()}
-        self.iteration, self.began = state["iteration"], tuple(state.get("began", (0, 0)))
+        self.iteration, self.began = state["iteration"], tuple(state["began"])
         for random, stored in zip(self.randoms, state["random"], strict=True):
             random.set_state(stored)
 

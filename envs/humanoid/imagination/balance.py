@@ -5,12 +5,15 @@ stands on one leg with its centre of mass a hand's width beside that foot. A pol
 to that place can only put the other foot down again.
 """
 
+from functools import partial
+
 import numpy as np
 
 from simgym.utils.arrays import Array
 
 from ..motions.clip import FPS
 from ..safety import PENDULUM_SECONDS
+from ..sim.reference import rows_after
 from ..sim.state import Reference
 
 _LIFTED = (0.04, 0.07)
@@ -32,11 +35,7 @@ def balance(
     `centres` [frames, 2] are those of mass and `soles` [frames, 2, points, 2] the feet's points, in
     the world. `clearances` [frames, spheres] begin with those of the soles.
     """
-
-    def at(frames: int | Array) -> Array:
-        rows = np.add.outer(frames, np.arange(len(centres)))
-        return np.asarray(rows.clip(reference.clip_start, reference.clip_end))
-
+    at = partial(rows_after, reference)
     seconds, count = PENDULUM_SECONDS * size**0.5, 2 * soles.shape[2]
     before, after = at(-_DIFFERENCE_FRAMES), at(_DIFFERENCE_FRAMES)
     early, late = (

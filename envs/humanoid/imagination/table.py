@@ -1,6 +1,7 @@
 """All that the formulas need of each reference frame, and poses as states beside their frames."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..model.ground import heights_under
 from ..model.kinematics import local_poses, to_world
 from ..onboard.rotations import LEANING, between, heading_frame, matrix, rotate, tilt_kept
 from ..sim.control import LEAD_FRAMES
-from ..sim.reference import lay_end_to_end
+from ..sim.reference import lay_end_to_end, rows_after
 from ..sim.state import TRAVEL_FRAMES, Reference
 from .balance import balance
 from .body import Masses, momentum, move
@@ -123,11 +124,7 @@ def _unflipped(quats: Array) -> Array:
 
 
 def _travel(reference: Reference, centres: Array, yaw: Array) -> Quantities:
-    def at(frames: int) -> Array:
-        rows = np.arange(len(centres)) + frames
-        return np.asarray(rows.clip(reference.clip_start, reference.clip_end))
-
-    features = reference.features
+    at, features = partial(rows_after, reference), reference.features
     return {
         "aim": reference.qpos[at(LEAD_FRAMES), 7:],
         "move": turned({"offset": centres[at(1)] - centres}, *half_angle(-yaw))["offset"],

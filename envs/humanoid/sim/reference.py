@@ -23,6 +23,12 @@ _CLIPS_A_THREAD = 16
 _in_use: WeakValueDictionary[tuple[bytes, str], Array] = WeakValueDictionary()
 
 
+def rows_after(reference: Reference, frames: int | Array) -> Array:
+    """Return the rows [..., rows] that lie `frames` after each, or at the end of its clip."""
+    rows = np.add.outer(frames, np.arange(len(reference.qpos)))
+    return np.asarray(rows.clip(reference.clip_start, reference.clip_end))
+
+
 def build_reference(
     clips: list[Clip], robot: RobotArrays, ground: Ground, threads: int | None
 ) -> Reference:

@@ -13,8 +13,8 @@ from ..motions.clip import FPS, MIN_FRAMES, Clip
 from ..motions.library.feasibility import impossible
 from ..motions.signals import runs
 from ..motions.varying.augmenting import augment, splice
-from ..motions.varying.pacing import pace
-from ..onboard.rotations import inverse, mix, rotate
+from ..motions.varying.pacing import pace, poses_at
+from ..onboard.rotations import inverse, rotate
 from .sampling import BIN_FRAMES
 
 _PLAIN_SHARE, _SPLICED_SHARE, _REVERSED_SHARE, _SPEED = 0.3, 0.25, 0.1, 0.15
@@ -92,11 +92,7 @@ class Stretches:
         room = min(BIN_FRAMES, stop - start - 2 * MIN_FRAMES)
         late = random.integers(room) if random and not is_first else 0
         times = np.arange(late, stop - start - 1 + 1e-9, speed)[:frames]
-        source, before = (
-            self.clips[clip].qpos[start:stop],
-            times.astype(int).clip(max=stop - start - 2),
-        )
-        qpos = mix(source[before], source[before + 1], (times - before)[:, None])
+        qpos, before = poses_at(self.clips[clip].qpos[start:stop], times)
         last = (stop - start - 2 * MIN_FRAMES - 1) // BIN_FRAMES
         return qpos, place + (before // BIN_FRAMES).clip(max=last)
 

@@ -49,7 +49,11 @@ def pace(qpos: Array, robot: Robot, random: np.random.Generator) -> tuple[Array,
 def _slowed(qpos: Array, added: Array) -> tuple[Array, Array]:
     """Let the step that follows each frame last `added` [frames] frames longer."""
     clock = np.r_[0, (1 + added[:-1]).cumsum()]
-    times = np.interp(np.arange(clock[-1] + 1e-6), clock, np.arange(len(qpos)))
+    return poses_at(qpos, np.interp(np.arange(clock[-1] + 1e-6), clock, np.arange(len(qpos))))
+
+
+def poses_at(qpos: Array, times: Array) -> tuple[Array, Array]:
+    """Return the poses at `times`, in frames, and the frame that each lies after."""
     before = times.astype(int).clip(max=len(qpos) - 2)
     return mix(qpos[before], qpos[before + 1], (times - before)[:, None]), before
 

@@ -12,12 +12,12 @@ from simgym.utils.arrays import Array
 
 from ...model.kinematics import local_poses, to_world
 from ...model.robot import Robot
-from ...onboard.rotations import mix
 from ..clip import FPS, MIN_FRAMES, Clip
 from ..retargeting.limbs import thumb_axes
 from ..retargeting.retarget import solve_pose
 from ..retargeting.touching import part_points
 from ..targets import Targets, transform
+from .pacing import poses_at
 
 MAX_FRAMES = 6 * FPS
 REVERSED_SHARE, BORROWED_ARMS_SHARE = 0.2, 0.5
@@ -48,9 +48,7 @@ def _retime(qpos: Array, random: np.random.Generator) -> Array:
     last = len(qpos) - 1
     count = max(MIN_FRAMES, round(last / random.uniform(1 - SPEED, 1 + SPEED)) + 1)
     first = random.integers(max(count - MAX_FRAMES, 0) + 1)
-    times = np.linspace(0, last, count)[first : first + MAX_FRAMES]
-    before = np.minimum(times.astype(int), last - 1)
-    retimed = mix(qpos[before], qpos[before + 1], (times - before)[:, None])
+    retimed, _ = poses_at(qpos, np.linspace(0, last, count)[first : first + MAX_FRAMES])
     return retimed[::-1] if random.random() < REVERSED_SHARE else retimed
 
 
