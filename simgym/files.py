@@ -42,7 +42,7 @@ def asset_path(*parts: str) -> Path:
 
 
 def package_path(folder: str, *parts: str) -> Path:
-    """Return a path under `assets/` or `envs/`, which in a checkout lie beside the package."""
+    """Return a path under a folder such as `envs/`, which in a checkout lies beside the package."""
     core = Path(__file__).parent
     return (core if (core / folder).is_dir() else core.parent).joinpath(folder, *parts)
 

@@ -30,6 +30,8 @@ TRAINERS = {
     "world_model": "simgym.trainers.world_model.trainer:WorldModelTrainer",
 }
 MODELS = {
+    "act": "simgym.policies.chunking.act:ActPolicy",
+    "diffusion_policy": "simgym.policies.chunking.diffusion:DiffusionPolicy",
     "history": "simgym.policies.history:HistoryPolicy",
     "mlp": "simgym.policies.mlp:MlpPolicy",
     "moe": "simgym.policies.moe:MoePolicy",
@@ -39,6 +41,8 @@ MODELS = {
     "visuomotor": "simgym.policies.visuomotor:VisuomotorPolicy",
 }
 CONTROLLERS = {
+    "act": "simgym.policies.chunking.control:ActController",
+    "diffusion_policy": "simgym.policies.chunking.control:DiffusionController",
     "planner": "simgym.policies.planner.control:Controller",
     "thinkact": "simgym.policies.thinkact.control:Controller",
 }
@@ -130,8 +134,9 @@ def lookup(kind: str, name: str, known: Mapping[str, str]) -> Any:
 
 
 def experiments() -> dict[str, Path]:
-    """Return the built-in experiment files, which lie beside their tasks."""
-    return {path.stem: path for path in sorted(package_path("envs").glob("*/experiments/*.yaml"))}
+    """Return the built-in experiment files, which lie beside their tasks or their trainers."""
+    found = (package_path(top).glob("*/experiments/*.yaml") for top in ("envs", "trainers"))
+    return {path.stem: path for paths in found for path in sorted(paths)}
 
 
 def shipped_policies() -> dict[str, Path]:

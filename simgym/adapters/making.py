@@ -54,7 +54,9 @@ def _attribute_spec(reference: str) -> EnvSpec:
 
 
 def task_class(env_id: str) -> type[BatchedEnv] | None:
-    """Return the class behind a simgym task's id, or `None` for another Gymnasium env."""
+    """Return the class behind a simgym task's id, or `None` for another Gymnasium env or none."""
+    if not env_id:
+        return None
     spec = _spec(env_id)
     if spec.vector_entry_point != "simgym.batched.env:make_batched":
         return None

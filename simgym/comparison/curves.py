@@ -17,6 +17,7 @@ PANELS = {
     "eval/success_rate": "Success in evaluations",
     "eval/mean_return": "Return in evaluations",
     "episode/return": "Return in training",
+    "validation/action_error": "Action error on held-out episodes",
 }
 FILES = ("curves.png", "curves.pdf")
 MOST_TESTS = 20

@@ -45,8 +45,8 @@ class Scores(_Read):
 
     success_rate: float | None = Field(ge=0, le=1)
     """The share of episodes that succeeded, or null if the env defines no success."""
-    mean_return: float
-    """The mean of the episodes' returns."""
+    mean_return: float | None
+    """The mean of the episodes' returns, or null for a run with no env."""
     metrics: dict[str, float | None]
     """The task's metrics, by name."""
     steps: int

@@ -1,4 +1,4 @@
-"""Demonstrations in the LeRobot v3.0 format: recording them, and reading them for training."""
+"""Demonstrations: recording them in LeRobot's format, and reading that and robomimic's."""
 
 from simgym.datasets.collector import collect
 from simgym.datasets.reader import Dataset, Frames

@@ -61,7 +61,8 @@ def to_numpy(column: Any, shape: tuple[int, ...]) -> Array:
     return np.array(values.to_numpy(zero_copy_only=False)).reshape(len(column), *shape)
 
 
-def _fit_image(image: Image.Image, size: tuple[int, int]) -> Array:
+def fit_image(image: Image.Image, size: tuple[int, int]) -> Array:
+    """Return its RGB bytes, stretched to `size` (width, height)."""
     image = image.convert("RGB")
     return np.asarray(image if image.size == size else image.resize(size, Image.Resampling.BOX))
 
@@ -71,7 +72,7 @@ def to_images(column: Any, size: tuple[int, int]) -> Array:
     height)."""
     frames = np.empty((len(column), size[1], size[0], 3), np.uint8)
     for frame, entry in zip(frames, column.to_pylist(), strict=True):
-        frame[:] = _fit_image(Image.open(io.BytesIO(entry["bytes"]), formats=["PNG", "JPEG"]), size)
+        frame[:] = fit_image(Image.open(io.BytesIO(entry["bytes"]), formats=["PNG", "JPEG"]), size)
     return frames
 
 
@@ -82,14 +83,15 @@ def write_table(table: Any, path: Path, root: Path) -> None:
         pq.write_table(table, file, compression="zstd", write_statistics=False)
 
 
-def read_table(path: Path, statistics: bool = False) -> Any:
-    """Read a Parquet file. Each episode's statistics are left out unless they are asked for."""
+def read_table(path: Path, statistics: bool = False, columns: Collection[str] | None = None) -> Any:
+    """Read a Parquet file, or those of `columns` that it has. Each episode's statistics are left
+    out unless they are asked for."""
     require_no_pointer(path)
     try:
         # Arrow's threads may let go of a Python file while Python exits, which aborts the process.
         with pa.OSFile(str(path)) as file:
             parquet = pq.ParquetFile(file)
-            names = parquet.schema_arrow.names
+            names = [n for n in parquet.schema_arrow.names if columns is None or n in columns]
             names = [name for name in names if statistics or not name.startswith(STATS_PREFIX)]
             (table := parquet.read(names)).validate(full=True)
             return table

@@ -1,4 +1,4 @@
-"""Where a LeRobot v3.0 dataset keeps its files."""
+"""Where a LeRobot dataset keeps its files."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Any
 
 from simgym.errors import UserError
 
-VERSION = "v3.0"
+VERSION, OLDER_VERSIONS = "v3.0", ("v2.0", "v2.1")
+V2_TASKS, V2_EPISODES = "meta/tasks.jsonl", "meta/episodes.jsonl"
 INFO, STATS, TASKS = "meta/info.json", "meta/stats.json", "meta/tasks.parquet"
 EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

@@ -6,26 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, NonNegativeInt, PositiveFloat
+from pydantic import ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
 from simgym.config import Config
 from simgym.datasets import layout
 from simgym.datasets.columns import read_table
 from simgym.errors import UserError
-from simgym.files import read_json
+from simgym.files import decode, read_bytes, read_json
 from simgym.inputs.versions import MAX_JSON_BYTES, parse_versioned, read_versioned
-
-_CONVERSIONS = {
-    "v2.1": (
-        "LeRobot 0.7 converts it in place: python -m lerobot.scripts.convert_dataset_v21_to_v30 "
-        "--repo-id=my/dataset --root=FOLDER --push-to-hub=false"
-    ),
-    "v2.0": (
-        "LeRobot 0.7 cannot convert it. LeRobot 0.3.3 makes v2.1 of it with "
-        "lerobot.datasets.v21.convert_dataset_v20_to_v21, which needs a copy that you own on the "
-        "Hugging Face Hub, and changes it there. LeRobot 0.7 can convert that result."
-    ),
-}
 
 
 class _Lenient(Config):
@@ -75,6 +63,8 @@ class Feature(_Lenient):
 class Info(_Lenient):
     """What simgym needs of `info.json`. Other keys are ignored."""
 
+    codebase_version: str = layout.VERSION
+    """The version of LeRobot's format."""
     fps: PositiveFloat
     """The frames a second."""
     features: dict[str, Feature]
@@ -85,6 +75,12 @@ class Info(_Lenient):
     """The template of the Parquet files' paths."""
     video_path: str | None = None
     """The template of the videos' paths."""
+    chunks_size: PositiveInt = layout.FILES_A_CHUNK
+    """In v2, the episodes in a chunk's folder."""
+
+    @property
+    def is_v2(self) -> bool:
+        return self.codebase_version in layout.OLDER_VERSIONS
 
     @property
     def names(self) -> dict[str, str]:
@@ -130,7 +126,8 @@ def read_info(root: Path) -> Info:
             f"{root} is not a LeRobot dataset with an episode: it has no {layout.INFO}."
         )
     content = read_json(path, MAX_JSON_BYTES)
-    info = parse_versioned(content, path, Info, [layout.VERSION], "codebase_version", _CONVERSIONS)
+    versions = [*layout.OLDER_VERSIONS, layout.VERSION]
+    info = parse_versioned(content, path, Info, versions, "codebase_version")
     for name, feature in info.features.items():
         if feature.is_picture and (len(feature.shape) != 3 or not all(feature.shape)):
             raise UserError(f"{path}: the image {name} has the shape {list(feature.shape)}.")
@@ -150,9 +147,22 @@ def read_source(root: Path) -> Source | None:
     return read_versioned(path, Source, versions) if path.exists() else None
 
 
-def read_tasks(root: Path) -> dict[int, str]:
+def _read_lines(path: Path, *keys: str) -> dict[str, list[Any]]:
+    """Return the columns `keys` of a file of JSON lines, with `None` in their gaps."""
+    lines = decode(read_bytes(path, MAX_JSON_BYTES)).split("\n")
+    try:
+        rows = [dict(json.loads(line)) for line in lines if line.strip()]
+    except (RecursionError, TypeError, ValueError) as error:
+        raise UserError(f"{path}: each line must be a JSON object ({error!s:.120}).") from None
+    return {key: [row.get(key) for row in rows] for key in keys}
+
+
+def read_tasks(root: Path, info: Info) -> dict[int, str]:
     """Read the instructions by their `task_index`."""
-    columns = read_table(path := root / layout.TASKS).to_pydict()
+    if info.is_v2:
+        columns = _read_lines(path := root / layout.V2_TASKS, "task", "task_index")
+    else:
+        columns = read_table(path := root / layout.TASKS).to_pydict()
     texts = columns.get("task", columns.get("__index_level_0__"))
     if texts is None or "task_index" not in columns:
         raise UserError(f"{path}: expected the columns task and task_index, not {list(columns)}.")
@@ -167,29 +177,44 @@ def _all_are(kind: Any, values: list[Any]) -> bool:
 
 def read_episodes(root: Path, info: Info) -> list[dict[str, Any]]:
     """Read the table of episodes. Rows past `total_episodes` are of a stopped writer's last."""
+    place = root / (layout.V2_EPISODES if info.is_v2 else "meta/episodes")
+    rows = _v2_episodes(place) if info.is_v2 else _v3_episodes(place, info)
+    by_index = {row["episode_index"]: row for row in rows}
+    if len(by_index) < info.total_episodes:
+        raise UserError(
+            f"{place} describes {len(by_index)} of {info.total_episodes} episodes. Copy it again."
+        )
+    return [by_index[index] for index in sorted(by_index)[: info.total_episodes]]
+
+
+def _v2_episodes(path: Path) -> list[dict[str, Any]]:
+    columns = _read_lines(path, "episode_index", "length", "tasks")
+    for name in ("episode_index", "length"):
+        _require_counts(path, name, columns[name])
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _v3_episodes(folder: Path, info: Info) -> list[dict[str, Any]]:
     needed = {"episode_index", "length", "data/chunk_index", "data/file_index"}
     for name in (name for name, feature in info.features.items() if feature.dtype == "video"):
         needed |= {
             f"videos/{name}/{key}" for key in ("chunk_index", "file_index", "from_timestamp")
         }
-    folder, rows = root / "meta" / "episodes", []
+    rows = []
     for path in sorted(folder.glob("chunk-*/file-*[0-9].parquet")):
         table = read_table(path)
         for name in sorted(needed):
             if name not in table.column_names or table[name].null_count:
                 raise UserError(f"{path}: the column {name!r} is missing or has gaps.")
-            values, is_time = table[name].to_pylist(), name.endswith("timestamp")
-            if not _all_are(int | float if is_time else int, values) or not all(
-                0 <= value < 2**31 for value in values
-            ):
-                raise UserError(f"{path}: the column {name!r} must hold counts or seconds.")
+            _require_counts(path, name, table[name].to_pylist())
         rows += [_with_options(row, path) for row in table.to_pylist()]
-    by_index = {row["episode_index"]: row for row in rows}
-    if len(by_index) < info.total_episodes:
-        raise UserError(
-            f"{folder} describes {len(by_index)} of {info.total_episodes} episodes. Copy it again."
-        )
-    return [by_index[index] for index in sorted(by_index)[: info.total_episodes]]
+    return rows
+
+
+def _require_counts(path: Path, name: str, values: list[Any]) -> None:
+    kind = int | float if name.endswith("timestamp") else int
+    if not _all_are(kind, values) or not all(0 <= value < 2**31 for value in values):
+        raise UserError(f"{path}: the column {name!r} must hold counts or seconds.")
 
 
 def _with_options(row: dict[str, Any], path: Path) -> dict[str, Any]:

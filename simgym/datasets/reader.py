@@ -1,23 +1,22 @@
-"""Reading a LeRobot v3.0 dataset, whoever wrote it."""
+"""Reading a dataset, whoever wrote it."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from simgym.datasets import layout, metadata
-from simgym.datasets.columns import read_table, to_images, to_numpy
+from simgym.datasets.lerobot_folder import LeRobotFolder
+from simgym.datasets.robomimic_file import SUFFIXES, RobomimicFile
 from simgym.errors import UserError, unknown, warn
-from simgym.files import require_no_pointer
 from simgym.inputs.trust import require_trusted
 from simgym.lerobot.names import ACTION, LABEL, OBSERVATION, part_of
 from simgym.output.progress import track
-from simgym.output.video import read_video
 from simgym.utils.arrays import Array
 
 MAX_EPISODE_BYTES = 2**33
@@ -64,7 +63,7 @@ class Dataset:
     """A sequence of episodes, each of which is decoded when it is asked for.
 
     Args:
-        path: The folder that holds `meta` and `data`.
+        path: LeRobot's folder, which holds `meta` and `data`, or robomimic's `.hdf5` file.
         rename: New names for columns, by their old ones. `None` leaves a column out.
         image_size: Every image is stretched to a square of this side.
         trust: Whether `source` may name any code.
@@ -78,19 +77,29 @@ class Dataset:
         *,
         trust: bool = False,
     ) -> None:
-        self.root = root = Path(path).expanduser()
-        self._info = info = metadata.read_info(root)
-        self.fps = info.fps
-        self._source, self._trust = metadata.read_source(root), trust
-        self.tasks = metadata.read_tasks(root)
-        self.episodes = metadata.read_episodes(root, info)
+        self.root = Path(path).expanduser()
+        self._store, self._trust = open_store(self.root), trust
+        self.fps, self.tasks = self._store.info.fps, self._store.tasks
+        self.episodes = self._store.episodes
         """Each one's `length` and `tasks`, and from `simgym collect` its `case`, its `success`,
         and the `seed` and `options` of its `reset`."""
         if image_size is not None and image_size < 1:
             raise UserError(f"image_size must be 1 or more, not {image_size}.")
-        self._names = _renamed(root, info, rename or {})
-        self._image_size = image_size
-        self._last_file: tuple[Path, Any] | None = None
+        self.stored_names = {new: old for old, new in _renamed(self._store, rename or {}).items()}
+        """What the files call each column."""
+        self.features = {k: self._store.info.features[v] for k, v in self.stored_names.items()}
+        self.shapes = {name: _shape(name, one, image_size) for name, one in self.features.items()}
+        """The shape of a frame of each column that is read."""
+
+    def only(self, names: Iterable[str], **shapes: tuple[int, ...]) -> Self:
+        """Return a view that reads no other columns. Pictures are stretched to their `shapes`."""
+        view = copy.copy(self)
+        view.shapes = {name: shapes.get(name, self.shapes[name]) for name in names}
+        return view
+
+    def require_files(self) -> None:
+        """Refuse a dataset that lacks a file which would be read."""
+        self._store.require_files(self.stored_names[name] for name in self.shapes)
 
     @property
     def source(self) -> metadata.Source | None:
@@ -98,7 +107,7 @@ class Dataset:
 
         Making that env imports what they name, so they are held to the rule for stored files.
         """
-        if source := self._source:
+        if source := self._store.source:
             names = [{"id": source.env}, source.settings]
             require_trusted(names, self.root / layout.SOURCE, self._trust)
         return source
@@ -110,34 +119,19 @@ class Dataset:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Frames:
-        episode = self.episodes[index]
-        shapes = (self._shape(name) for name in self._names)
-        if episode["length"] * sum(map(math.prod, shapes)) > MAX_EPISODE_BYTES:
+        frame_bytes = sum(map(math.prod, self.shapes.values()))
+        if self.episodes[index]["length"] * frame_bytes > MAX_EPISODE_BYTES:
             raise UserError(
                 f"{self.root}: episode {index} is over the limit of {MAX_EPISODE_BYTES >> 30} GiB. "
                 "Give a smaller image_size."
             )
-        path = self._path(self._info.data_path, episode, "data")
-        if not self._last_file or self._last_file[0] != path:
-            self._last_file = path, read_table(path)
-        table, name = self._last_file[1], "episode_index"
-        try:
-            table = table.filter(to_numpy(table[name], ()) == episode[name])
-            if len(table) != episode["length"]:
-                raise UserError(
-                    f"{path}: episode {index} has {len(table)} of its {episode['length']} frames."
-                )
-            columns = {}
-            for name, new in self._names.items():
-                columns[new] = self._column(name, table, episode)
-            name = "task_index"
-            texts = [self.tasks[task] for task in table[name].to_pylist()]
-        except UserError:
-            raise
-        except (pa.ArrowException, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
-            raise UserError(f"{path}: {name} is not as the folder meta says ({error}).") from None
+        names = self.stored_names
+        index = range(len(self))[index]
+        stored, texts = self._store.read(index, {names[k]: v for k, v in self.shapes.items()})
+        columns = {name: stored[names[name]] for name in self.shapes}
         if not np.isfinite(columns.get(ACTION, 0)).all():
-            raise UserError(f"{path}: episode {index} has NaN or infinity among its actions.")
+            file = self._store.file_of(index)
+            raise UserError(f"{file}: episode {index} has NaN or infinity among its actions.")
         return Frames(columns, np.array(texts, object))
 
     def load(self, episodes: Iterable[int] | None = None) -> Frames:
@@ -160,45 +154,35 @@ class Dataset:
         assert whole is not None
         return whole
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        feature = self._info.features[name]
-        if feature.is_picture:
-            width, height = (self._image_size,) * 2 if self._image_size else feature.picture_size
-            return height, width, 3
-        if feature.simgym:
-            return feature.simgym.shape
-        # The format gives a number the shape [1]. An observation or an action keeps that axis.
-        vectors = OBSERVATION, ACTION, LABEL + ACTION
-        vector = self._names[name].startswith(vectors)
-        return (
-            feature.shape if feature.shape != (1,) or (vector and "float" in feature.dtype) else ()
-        )
 
-    def _column(self, name: str, table: Any, episode: Mapping[str, Any]) -> Array:
-        shape, kind = self._shape(name), self._info.features[name].dtype
-        if kind == "image":
-            return to_images(table[name], (shape[1], shape[0]))
-        if kind != "video":
-            return to_numpy(table[name], shape)
-        template, prefix = self._info.video_path or layout.VIDEOS, f"videos/{name}"
-        path = self._path(template, episode, prefix, video_key=name)
-        require_no_pointer(path)
-        start = episode[f"{prefix}/from_timestamp"] - 0.5 / self.fps
-        return read_video(path, max(start, 0.0), episode["length"], (shape[1], shape[0]))
-
-    def _path(self, template: str, episode: Mapping[str, Any], prefix: str, **more: str) -> Path:
-        indices = {key: int(episode[f"{prefix}/{key}"]) for key in ("chunk_index", "file_index")}
-        return layout.fill_path(self.root, template, **indices, **more)
+def open_store(path: Path) -> LeRobotFolder | RobomimicFile:
+    """Read the description of a dataset of either format."""
+    is_file = path.suffix.lower() in SUFFIXES and not path.is_dir()
+    return RobomimicFile(path) if is_file else LeRobotFolder(path)
 
 
-def _renamed(root: Path, info: metadata.Info, rename: Mapping[str, str | None]) -> dict[str, str]:
+def _shape(name: str, feature: metadata.Feature, image_size: int | None) -> tuple[int, ...]:
+    if feature.is_picture:
+        width, height = (image_size,) * 2 if image_size else feature.picture_size
+        return height, width, 3
+    if feature.simgym:
+        return feature.simgym.shape
+    # The format gives a number the shape [1]. An observation or an action keeps that axis.
+    vector = name.startswith((OBSERVATION, ACTION, LABEL + ACTION))
+    return feature.shape if feature.shape != (1,) or (vector and "float" in feature.dtype) else ()
+
+
+def _renamed(
+    store: LeRobotFolder | RobomimicFile, rename: Mapping[str, str | None]
+) -> dict[str, str]:
     """The name under which each stored column is read."""
+    root, info = store.root, store.info
     for name in rename.keys() - {*info.names, *info.names.values()}:
         raise unknown(f"column of {root}:", name, info.names.values())
     names = {}
     for column, new in info.renamed(rename).items():
         if new == ACTION and not info.features[column].is_numeric:
-            raise UserError(f"{root / layout.INFO}: the actions, {column!r}, must hold numbers.")
+            raise UserError(f"{store.described_in}: the actions, {column!r}, must hold numbers.")
         if _is_readable(info.features[column]):
             names[column] = new
         else:
@@ -207,7 +191,7 @@ def _renamed(root: Path, info: metadata.Info, rename: Mapping[str, str | None]) 
         raise UserError(f"rename gives two columns of {root} one name.")
     if ACTION not in (*names.values(), *rename):
         raise UserError(
-            f"{root / layout.INFO}: the feature 'action' is missing. Give that name to one of "
+            f"{store.described_in}: the feature 'action' is missing. Give that name to one of "
             f"{', '.join(names.values()):.300} with rename, or in training with trainer.rename."
         )
     return names

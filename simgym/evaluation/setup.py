@@ -51,10 +51,12 @@ class EvaluationSetup:
         runtime: str = "torch",
         trust: Trust = False,
         shares_env: bool = False,
+        needs_env: bool = True,
     ) -> Self:
         """Start from what the policy was trained on, apply the task's settings for scoring, and
         then the user's overrides. A file that has changed since training is refused, unless the
-        policy `shares_env` with another, whose files it then plays on."""
+        policy `shares_env` with another, whose files it then plays on. Unless it `needs_env`, a
+        policy that learned from a dataset alone gets an empty `env_id`."""
         changes = _Overrides.parse(parse_overrides(overrides))
         for key in changes.policy.keys() & {"env", "source", "trust"}:
             raise UserError(f"policy.{key} is not a setting of a policy.")
@@ -74,8 +76,8 @@ class EvaluationSetup:
             from simgym.remote.client import served_env
 
             own_id, trained_on = served_env(source, changes.policy, trust)
-        env_id = env_id or own_id
-        if env_id is None:
+        env_id = env_id or own_id or ""
+        if not env_id and (needs_env or env_changes or not trained):
             raise UserError(f"Name the env for {source!r} with --env, such as {', '.join(ENVS)}.")
         if own_id and env_id.rpartition(":")[2] != own_id.rpartition(":")[2]:
             # Sibling tasks, such as the arm's, can be made to give the same observations.
@@ -116,7 +118,7 @@ class EvaluationSetup:
             setups.append(replace(setup, env_settings=first.env_settings | own))
         return setups
 
-    def runner(self, env: AnyVectorEnv, device: str = "cpu") -> Runner:
+    def runner(self, env: AnyVectorEnv | None, device: str = "cpu") -> Runner:
         """Load the policy, and check that it fits `env`."""
         arguments = {"runtime": self.runtime, "env": env, "device": device, **self.policy_overrides}
         return load_policy(self.source, trust=self.trust, **arguments)

@@ -18,11 +18,6 @@ NEXT = "next_"
 """Begins the name of the output that replaces a state input."""
 
 
-def input_name(part: str) -> str:
-    """Name the graph's input for a part of the observation."""
-    return part or "observation"
-
-
 class Metadata(TrainedOn):
     """Each field is one entry of the file's `metadata_props`, as JSON."""
 

@@ -8,14 +8,14 @@ import numpy as np
 import onnxruntime as ort
 
 from simgym.errors import UserError, require_finite, unknown
-from simgym.export.layout import NEXT, STAGED_VERSION, Metadata, found_beside, input_name
+from simgym.export.layout import NEXT, STAGED_VERSION, Metadata, found_beside
 from simgym.files import read_bytes
 from simgym.inputs.trust import Trust, require_trusted
 from simgym.policies.base import Policy
 from simgym.policies.runner import Runner
 from simgym.registry import CONTROLLERS, resolve
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.spaces import as_parts, shapes, space_from_json
+from simgym.utils.spaces import as_parts, input_name, shapes, space_from_json
 
 MAX_FILE_BYTES = 2**31
 

@@ -14,11 +14,11 @@ from onnx.utils import Extractor
 from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 
-from simgym.export.layout import NEXT, input_name
+from simgym.export.layout import NEXT
 from simgym.policies.experts import Experts
 from simgym.policies.staged import StagedModel
 from simgym.policies.stateful import SteppedModel
-from simgym.utils.spaces import shapes
+from simgym.utils.spaces import as_parts, input_name, shapes
 
 OPSET = 21
 _BATCH = 3
@@ -74,9 +74,9 @@ def trace_stages(model: StagedModel) -> dict[str, onnx.ModelProto]:
     They are traced as one function and then cut apart, since each call of the exporter spends
     seconds on building its tables of operators.
     """
-    parts = model.observation_space.items()  # type: ignore[attr-defined]
     known = {
-        name: torch.from_numpy(np.ones((_BATCH, *box.shape), box.dtype)) for name, box in parts
+        input_name(part): torch.from_numpy(np.ones((_BATCH, *box.shape), box.dtype))
+        for part, box in as_parts(model.observation_space).items()
     }
     inputs: dict[str, torch.Tensor] = {}
     axes, ends = [], {}

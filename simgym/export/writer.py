@@ -57,8 +57,8 @@ def to_onnx(runner: Runner, int8: bool = False, task: Mapping[str, Any] | None =
     model = runner.policy
     if not isinstance(model, SteppedModel | StagedModel):
         raise UserError(
-            f"A {type(model).__name__} cannot be exported. The mlp, moe, visuomotor, thinkact and "
-            "planner policies can, and any other `Actor`, `SteppedModel` or `StagedModel`."
+            f"A {type(model).__name__} cannot be exported. Every built-in policy but sb3 can, and "
+            "any other `Actor`, `SteppedModel` or `StagedModel`."
         )
     size = sum(weights.numel() for weights in model.parameters()) * (1 if int8 else 4)
     if size > MAX_BYTES:

@@ -1,6 +1,6 @@
 """Reading the JSON that describes a checkpoint, a run, a dataset, an export or a sweep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,20 +23,17 @@ def parse_versioned(
     model: type[C],
     versions: Sequence[object],
     key: str = "format_version",
-    remedies: Mapping[str, str] | None = None,
 ) -> C:
     """Check the version of JSON `content`, and then all the rest of it against `model`.
 
     Args:
         source: The file, for errors.
         key: Where `content` has its version.
-        remedies: What to advise for particular versions that cannot be read.
     """
     if (found := content.get(key) if isinstance(content, dict) else None) not in versions:
-        remedy = (remedies or {}).get(str(found), "If the file is newer, upgrade simgym.")
         raise UserError(
             f"{source}: {key.replace('_', ' ')} {found!r:.40} is unknown. This simgym reads "
-            f"{' and '.join(map(str, versions))}. {remedy}"
+            f"{' and '.join(map(str, versions))}. If the file is newer, upgrade simgym."
         )
     try:
         return model.parse(content)

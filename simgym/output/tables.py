@@ -54,6 +54,10 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     def failures(row: Mapping[str, Any]) -> str:
         return ", ".join(f"{count} {cause}" for cause, count in row["failures"].items()) or "none"
 
+    if errors := result.get("validation"):
+        print_table(["On held-out episodes", ""], errors.items())
+    if not result["env"]:
+        return
     counts = ["episodes", *(["struck_episodes"] * ("struck_episodes" in result))]
     if len(result["cases"]) > 1:
         cases = []

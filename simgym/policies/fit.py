@@ -75,7 +75,8 @@ def require_fit(source: str | Path, trained: Trained, env: AnyEnv) -> None:
         require_spaces(trained, env)
     except UserError as error:
         env_id = env.spec.id if env.spec else trained.env_id
-        task = f" It is for {trained.env_id}, not {env_id}." if env_id != trained.env_id else ""
+        is_other = trained.env_id and env_id != trained.env_id
+        task = f" It is for {trained.env_id}, not {env_id}." if is_other else ""
         raise UserError(f"{source}:{task} {error}") from None
     if settings:
         require_settings(source, trained, settings, but=files)

@@ -7,6 +7,7 @@ its own way also names a subclass of `ImitationHooks` as its `imitation_hooks`.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -121,6 +122,10 @@ class ImitationHooks:
     """A dataset's labels of either kind must be finite, and have the task's shapes."""
     switches: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """The model's settings that turn false if a dataset lacks one of the labels given here."""
+    reads_labels = True
+    """If not, a dataset's labels stay unread, but for those that hold the expert's actions."""
+    image_shapes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
+    """The shapes in which the model takes a dataset's images, where not those of its space."""
     reset_frames = 0
     """How many first frames of extra episodes a round adds for each env. The label "fresh" marks
     them."""

@@ -35,6 +35,12 @@ def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str]
     return keys, space
 
 
+def is_picture(part: Space) -> bool:
+    """Return whether a part is bytes [height, width, channels] that are worth a convolution."""
+    shape = part.shape or ()
+    return part.dtype == "uint8" and len(shape) == 3 and min(shape[:2]) >= 8 and shape[2] <= 4
+
+
 def flatten(obs: Observation, keys: Sequence[str]) -> Array:
     """Put the parts `keys` of a batch of observations side by side, as float32 [batch, values]."""
     parts = as_parts(obs)
@@ -72,6 +78,10 @@ class ActionRange(nn.Module):
         if self._is_unit:
             return unit
         return self.centre + self.half_range * unit.reshape(unit.shape[:-1] + self.centre.shape)
+
+    def to_unit(self, actions: Tensor) -> Tensor:
+        """Map an env's actions to [-1, 1]. One whose bounds are equal becomes 0."""
+        return ((actions - self.centre) / self.half_range.clamp(min=1e-12)).clamp(-1, 1)
 
 
 class Normaliser(nn.Module):

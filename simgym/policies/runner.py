@@ -15,6 +15,7 @@ from simgym.policies.base import ChunkedPolicy, Policy, ask
 from simgym.policies.queue import ActionQueue
 from simgym.utils.arrays import Array, Observation, take
 from simgym.utils.spaces import Space, as_parts, rest_action, shapes
+from simgym.utils.text import tokens_of
 
 _NO_DELAY = np.zeros(1)
 
@@ -89,6 +90,7 @@ class Runner:
     def act(self, obs: Observation) -> Array:
         """Return the next action for one observation, or the next actions [batch, ...] for a
         batch."""
+        obs = self._with_tokens(obs)
         batch = self._batch_size(obs)
         if batch is None:
             single = self.act(take(obs, None))
@@ -108,6 +110,14 @@ class Runner:
             self._log_waits(self.log, ready, self._late if late is None else late)
         self._steps += 1
         return with_lateness(actions, late)
+
+    def _with_tokens(self, obs: Observation) -> Observation:
+        """One observation's `instruction` may be text, for a policy that has its words."""
+        text: object = as_parts(obs).get("instruction")
+        if not (isinstance(text, str) and (shape := self._shapes.get("instruction"))):
+            return obs
+        words = getattr(self.policy, "label_spec", {}).get("instruction", {}).get("vocabulary")
+        return {**as_parts(obs), "instruction": tokens_of(text, words, shape[0])} if words else obs
 
     def _log_waits(self, log: DecisionLog, ready: Array, late: Array) -> None:
         # A stall begins and ends as far into a step as the actions on either side of it do.

@@ -11,7 +11,14 @@ from torch import Tensor, nn
 from simgym.config import OneOrMore
 from simgym.errors import UserError
 from simgym.policies.imitation import Batch
-from simgym.policies.layers import ActionRange, InputSettings, Normaliser, mlp, select_inputs
+from simgym.policies.layers import (
+    ActionRange,
+    InputSettings,
+    Normaliser,
+    is_picture,
+    mlp,
+    select_inputs,
+)
 from simgym.policies.losses import Losses, smooth_l1
 from simgym.policies.stateful import SteppedModel, Tensors
 from simgym.utils.spaces import Space, as_parts
@@ -71,7 +78,7 @@ class VisuomotorPolicy(SteppedModel):
         self.horizon, parts = settings.horizon, dict(as_parts(read))
         words = "instruction" in parts and label_spec.get("instruction", {}).get("vocabulary")
         self.words = nn.Embedding(len(words), _WORD_WIDTH, padding_idx=0) if words else None
-        self.images = [key for key, part in parts.items() if _is_image(part)]
+        self.images = [key for key, part in parts.items() if is_picture(part)]
         self.vectors = [
             k for k in keys if k not in self.images and not (words and k == "instruction")
         ]
@@ -93,8 +100,7 @@ class VisuomotorPolicy(SteppedModel):
 
     def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         """Return the chunks' mean error, with the action range as [-1, 1]."""
-        wanted = (batch.action - self.range.centre) / self.range.half_range
-        loss = smooth_l1(self(batch.obs) - wanted, 0.1).mean()
+        loss = smooth_l1(self(batch.obs) - self.range.to_unit(batch.action), 0.1).mean()
         return loss, {"loss/act/chunk": loss}
 
     def _vector(self, obs: Tensors) -> Tensor:
@@ -113,8 +119,3 @@ class VisuomotorPolicy(SteppedModel):
 
     def step(self, obs: Tensors, state: Tensors) -> Tensors:
         return {"action": self.range(self(obs))}
-
-
-def _is_image(part: Space) -> bool:
-    shape = part.shape or ()
-    return part.dtype == "uint8" and len(shape) == 3 and min(shape[:2]) >= 8 and shape[2] <= 4

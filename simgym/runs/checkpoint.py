@@ -181,7 +181,7 @@ class Checkpoint:
             )
         self.load_weights(model)
         about = about.model_copy(update={"env_kwargs": self.env_kwargs})
-        return about.runner(model.to(select_device(device)).eval(), self.env_id)
+        return about.runner(model.to(select_device(device)).eval(), self.env_id or None)
 
 
 def checkpoint_name(steps: int) -> str:

@@ -32,8 +32,9 @@ class Section(Config):
 class EnvSection(Section):
     """The section `env` of an experiment. Its other keys are the env's settings."""
 
-    id: str
-    """A registered Gymnasium id, "module:id" or "module:attribute"."""
+    id: str = ""
+    """A registered Gymnasium id, "module:id" or "module:attribute". A run on `trainer.dataset`
+    needs none."""
 
 
 class PolicySection(Section):
@@ -55,7 +56,7 @@ class Experiment(Config):
 
     seed: int = Field(0, ge=0, lt=2**31)
     """It seeds the first weights, the envs and the evaluations."""
-    env: EnvSection
+    env: EnvSection = EnvSection()
     """The env to train in, and its settings."""
     policy: PolicySection = PolicySection()
     """The model to train, and its settings."""
@@ -86,6 +87,8 @@ class Experiment(Config):
         env's keys that come straight from the user."""
         env = resolve_settings(self.env.id, self.env.settings, "env.", typed)
         trainer = self.trainer_settings()
+        if not self.env.id:
+            trainer.require_no_need_of_env(self.env.settings)
         if changes := trainer.eval_env:
             scored = resolve_settings(
                 self.env.id, merge(env, changes), "trainer.eval_env.", changes

@@ -58,7 +58,8 @@ class PolicyServer:
         self._idle.put(runner)
         self._seats, self._loading = Seats(timeout), threading.Lock()
         self._footprint, self._actions = Footprint(runner, max_batch), actions
-        self._vocabulary = (label_spec or {}).get("instruction", {}).get("vocabulary", [])
+        label_spec = label_spec or getattr(runner.policy, "label_spec", {})
+        self._vocabulary = label_spec.get("instruction", {}).get("vocabulary", [])
         self._metadata = pack({EXTENSION: _describe(runner)})
         try:
             listener = create_server((host, port), family=AF_INET6 if ":" in host else AF_INET)
@@ -95,16 +96,16 @@ class PolicyServer:
         """Make a server of any `POLICY` but the expert."""
         if policy_name(source) == "expert":
             raise UserError("The expert reads the simulator, so it cannot be served.")
-        setup = EvaluationSetup.of(source, env_id, overrides, runtime, trust)
-        env = make_envs(setup.env_id, 1, setup.env_settings)
+        setup = EvaluationSetup.of(source, env_id, overrides, runtime, trust, needs_env=False)
+        env = make_envs(setup.env_id, 1, setup.env_settings) if setup.env_id else None
 
         def load() -> Runner:
             runner = setup.runner(env, device)
-            runner.env_id = setup.env_id
+            runner.env_id = setup.env_id or None
             runner.env_kwargs = policy_settings(setup.env_id, setup.env_settings)
             return runner
 
-        return cls(load, label_spec=getattr(env.unwrapped, "label_spec", {}), **options)
+        return cls(load, label_spec=getattr(env and env.unwrapped, "label_spec", {}), **options)
 
     def serve_forever(self) -> None:
         self._server.serve_forever()

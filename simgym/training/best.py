@@ -19,7 +19,8 @@ _MAX_SCORE_BYTES = 2**28
 @dataclass
 class BestCheckpoint:
     """Keeps in `folder` the weights with the highest success rate, and then the highest return. A
-    success rate under disturbances is added to the plain one."""
+    success rate under disturbances is added to the plain one. With no env, the lowest validation
+    error wins."""
 
     folder: Path
     model: Model
@@ -71,7 +72,9 @@ class BestCheckpoint:
 
 def _merit(scores: Scores) -> tuple[float, float]:
     rates = scores["success_rate"], scores.get("disturbed", {}).get("success_rate")
-    return sum(filter(None, rates)), scores["mean_return"]
+    if (mean_return := scores["mean_return"]) is None:
+        return 0, -next(iter(scores["metrics"].values()), 0)
+    return sum(filter(None, rates)), mean_return
 
 
 def _episodes(scores: Scores) -> list[tuple[str, int]]:

@@ -21,7 +21,7 @@ from simgym.config import merge
 from simgym.devices import select_device, torch_threads
 from simgym.errors import UserError, errors_prefixed
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.playback import drawable, video_frames
+from simgym.evaluation.playback import video_frames
 from simgym.files import write_json
 from simgym.inputs.hashes import record
 from simgym.inputs.trust import Trust, trusting, with_typed
@@ -114,12 +114,15 @@ def prepare(
         raise UserError(f"The trainer {experiment.trainer.name} needs one process. Drop torchrun.")
     place = select_device(device)
     with ExitStack() as stack:
-        env = make_envs(env_id, settings.num_envs, env_settings, trainer_class.autoreset)
-        stack.callback(env.close)
+        evaluator = disturbed = None
         scoring = merge(evaluation_settings(env_id, env_settings), settings.eval_env)
-        evaluator = Evaluator(env_id, scoring, settings.eval_episodes, sharded=True)
-        stack.callback(evaluator.close)
-        disturbed = None
+        if env_id:
+            env = make_envs(env_id, settings.num_envs, env_settings, trainer_class.autoreset)
+            stack.callback(env.close)
+            evaluator = Evaluator(env_id, scoring, settings.eval_episodes, sharded=True)
+            stack.callback(evaluator.close)
+        else:
+            env = settings.in_place_of_env()
         if second := settings.disturbed_eval:
             with errors_prefixed("trainer.disturbed_eval"):
                 hostile = scoring | {"disturbances": second.disturbances}
@@ -178,9 +181,10 @@ def _finish(training: Training) -> dict[str, Any]:
     evaluator, folder = training.evaluator, training.folder
     seconds = training.seconds
     # The evaluator derives its env seeds from this one, so they differ from training's.
-    result = evaluator.report(training.runner, training.experiment.seed)
+    played = evaluator.report(training.runner, training.experiment.seed) if evaluator else None
+    result = training.with_validation(played)
     result |= {"steps": training.steps, "training_seconds": seconds}
-    if disturbed := training.disturbed:
+    if evaluator and (disturbed := training.disturbed):
         result["disturbed"] = disturbed.score(training.runner, training.experiment.seed)
         # What fails with no disturbance has a cause that one would hide.
         sound = (result["success_rate"] or 0) >= (training.settings.stop_at_success or 0)
@@ -190,7 +194,7 @@ def _finish(training: Training) -> dict[str, Any]:
         write_json(folder.evaluation, result)
     training.best.finish(training.steps)
     training.log_evaluation(result, last=True)
-    if training.settings.video and ranks.leads() and (task := drawable(evaluator.single)):
+    if training.settings.video and (task := training.drawable()):
         seed = training.experiment.seed + 1
         write_video(
             folder.video, *video_frames(task, training.runner(task), seed, seconds=VIDEO_SECONDS)

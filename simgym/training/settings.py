@@ -1,12 +1,15 @@
 """The settings that every trainer has."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from simgym.config import Config
 from simgym.disturbances.choice import DisturbanceSetting
+from simgym.errors import UserError
 from simgym.inputs.names import PolicyPath
+from simgym.utils.envs import AnyVectorEnv
 
 
 class DisturbedEvaluation(Config):
@@ -53,6 +56,14 @@ class TrainerSettings(Config):
     """A shipped policy, a run folder or a checkpoint. The policy starts from its weights and input
     statistics, and must have its sizes, its inputs and its `env_kwargs`. The optimiser and any
     critic start afresh."""
+
+    def require_no_need_of_env(self, env_settings: Mapping[str, Any]) -> None:
+        """Refuse an experiment that names no env, unless the trainer has `in_place_of_env`."""
+        raise UserError("env.id: this key is required.")
+
+    def in_place_of_env(self) -> AnyVectorEnv:
+        """Return what has the spaces and the rate of a run with no env. It is never stepped."""
+        raise NotImplementedError
 
     def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """Return the name and the settings of the model to train, given the experiment's."""

@@ -18,7 +18,7 @@ from torch.optim import Optimizer
 from simgym import ranks
 from simgym.errors import NonFiniteError, warn
 from simgym.evaluation.evaluator import Evaluator
-from simgym.evaluation.playback import drawable, video_frames
+from simgym.evaluation.playback import Drawable, drawable, video_frames
 from simgym.output.progress import bar, say
 from simgym.output.tables import headline
 from simgym.output.tensorboard import Board
@@ -69,6 +69,14 @@ class Trainer(ABC):
     def run(self, training: "Training") -> None:
         """Loop while `training.running`, and call `training.advance` after each update."""
 
+    def validate(self) -> dict[str, float]:
+        """Return the errors on any data that training leaves out. The first is the one that counts
+        in a run with no env."""
+        return {}
+
+    def show_validation(self, training: "Training") -> None:  # noqa: B027
+        """Draw what `validate` measures."""
+
     @abstractmethod
     def get_state(self) -> dict[str, Any]:
         """Return all that resuming needs beside the model: tensors, arrays and JSON values."""
@@ -85,7 +93,8 @@ class Training:
     settings: TrainerSettings
     trainer: Trainer
     model: Model
-    evaluator: Evaluator
+    evaluator: Evaluator | None
+    """A run with no env has none."""
     folder: RunFolder
     _started: float
     _env: AnyVectorEnv
@@ -94,7 +103,8 @@ class Training:
 
     def __post_init__(self) -> None:
         self.steps = 0
-        """Env steps so far. Schedules count these, and never time."""
+        """Env steps so far."""
+        self._restored_seconds = self._set_up_seconds = 0.0
         self.interrupted = False
         self._agreed_seconds, self._agreed_stop = 0.0, False
         """What the ranks last told each other. Each one's own clock would stop it out of step."""
@@ -115,6 +125,16 @@ class Training:
         minutes = self.settings.max_minutes
         seconds = self._agreed_seconds if ranks.count > 1 else self.seconds
         return max(self.steps / self.settings.max_steps, seconds / 60 / minutes if minutes else 0)
+
+    @property
+    def planned_steps(self) -> int:
+        """The steps that the run will have taken at its end: `max_steps`, or at its pace so far
+        fewer, if `max_minutes` ends it first. So a run with time to spare repeats exactly."""
+        most, minutes = self.settings.max_steps, self.settings.max_minutes
+        seconds = self._agreed_seconds if ranks.count > 1 else self.seconds
+        if not (minutes and self.steps and (spent := seconds - self._set_up_seconds) > 0):
+            return most
+        return min(most, self.steps + round(self.steps / spent * max(0, 60 * minutes - seconds)))
 
     @property
     def stopped(self) -> bool:
@@ -140,7 +160,7 @@ class Training:
             self._raised.resume_at(state["strength"])
         self.steps = checkpoint.description.steps
         self._started -= checkpoint.description.seconds
-        self._agreed_seconds = checkpoint.description.seconds
+        self._agreed_seconds = self._restored_seconds = checkpoint.description.seconds
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -156,6 +176,8 @@ class Training:
     def run(self) -> None:
         """Train until a budget is spent, and write the last checkpoint."""
         spent = self.seconds
+        # A resumed run's stored seconds hold a set-up too, which this one stands for.
+        self._set_up_seconds = ranks.gather(spent - self._restored_seconds)[0]
         with torch.random.fork_rng(devices=[]):
             self.trainer.prelude(self)
         self._last_update = self._last_checkpoint = time.monotonic()
@@ -232,10 +254,22 @@ class Training:
     def _evaluate(self) -> dict[str, Any]:
         """Score the model on other seeds than the reported ones."""
         seed = self.experiment.seed + PROGRESS_SEED
-        result = self.evaluator.score(self.runner, seed, brief=True)
+        played = self.evaluator.score(self.runner, seed, brief=True) if self.evaluator else None
+        result = self.with_validation(played)
         if self.disturbed and (result["success_rate"] or 0) >= (self.settings.stop_at_success or 0):
             result["disturbed"] = self.disturbed.score(self.runner, seed, brief=True)
         return result
+
+    def with_validation(self, played: dict[str, Any] | None) -> dict[str, Any]:
+        """Add the trainer's validation to the score of episodes. With no env, that is all."""
+        errors = self.trainer.validate()
+        unplayed = dict.fromkeys(("success_rate", "mean_return", "mean_length"))
+        result = played or unplayed | {"env": "", "cases": [], "metrics": errors}
+        return result | ({"validation": errors} if errors else {})
+
+    def drawable(self) -> Drawable | None:
+        """Return the env to film, on the rank that does so."""
+        return drawable(self.evaluator.single) if self.evaluator and ranks.leads() else None
 
     def _holds(self, result: Mapping[str, Any]) -> bool:
         """Whether a result reaches every `stop_at_success`, and there is one."""
@@ -251,7 +285,7 @@ class Training:
             self.model,
             self.experiment,
             state,
-            control_dt=control_dt(self.evaluator.single),
+            control_dt=control_dt(self.evaluator.single if self.evaluator else self._env),
             steps=self.steps,
             seconds=self.seconds,
             scores=scores,
@@ -273,17 +307,22 @@ class Training:
                 scalars |= {f"failed/{k}": v for k, v in score.get("failed_metrics", {}).items()}
                 found = {f"{prefix}/{k}": v for k, v in scalars.items() if v is not None}
                 self.board.scalars(found, self.steps)
+        errors = result.get("validation", {})
+        self.board.scalars({f"validation/{k}": v for k, v in errors.items()}, self.steps)
+        if errors and ranks.leads():
+            self.trainer.show_validation(self)
         wanted = last if self.settings.video == "last" else self.settings.video
-        if wanted and ranks.leads() and (task := drawable(self.evaluator.single)):
+        if wanted and (task := self.drawable()):
             frames, fps = video_frames(task, self.runner(task), result["seed"], **_CLIP)  # type: ignore[arg-type]
             self.board.video("eval/video", list(frames), fps, self.steps)
         rate = result["success_rate"]
-        self._note = (
-            f", return {result['mean_return']:.1f}" if rate is None else f", success {rate:.0%}"
-        )
+        if rate is not None:
+            self._note = f", success {rate:.0%}"
+        elif self.evaluator:
+            self._note = f", return {result['mean_return']:.1f}"
         if disturbed and disturbed["success_rate"] is not None:
             self._note += f", disturbed {disturbed['success_rate']:.0%}"
-        shown = headline(result, result).items()
+        shown = (headline(result, result) | errors).items()
         metrics = "".join(f", {name} {value:.3g}" for name, value in shown if value is not None)
         say(f"{self.seconds:4.0f} s, {self.steps:,} steps{self._note}{metrics}")
 

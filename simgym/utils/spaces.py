@@ -97,6 +97,11 @@ def shapes(space: Space) -> dict[str, tuple[int, ...] | None]:
     return {key: part.shape for key, part in as_parts(space).items()}
 
 
+def input_name(part: str) -> str:
+    """Name a network's input for a part of the observation."""
+    return part or "observation"
+
+
 def rest_action(space: Space) -> np.ndarray[Any, Any]:
     """Return the action nearest to zero, which holds until an episode's first one arrives."""
     if isinstance(space, spaces.Box):

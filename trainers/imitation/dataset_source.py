@@ -1,7 +1,7 @@
-"""Frames from a dataset folder."""
+"""Frames from a dataset."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,11 @@ import torch
 
 from simgym.adapters.making import task_in
 from simgym.datasets import Dataset, Frames
+from simgym.datasets.frame_cache import mapped_pictures
 from simgym.datasets.metadata import read_source
-from simgym.errors import UserError, errors_prefixed
+from simgym.errors import UserError, errors_prefixed, warn
 from simgym.inputs.hashes import inputs_of, record, require_unchanged
+from simgym.lerobot.names import ACTION, LABEL, part_of
 from simgym.policies.fit import unmet
 from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.utils.arrays import Array, Columns
@@ -19,15 +21,21 @@ from simgym.utils.envs import AnyEnv, AnyVectorEnv
 from simgym.utils.spaces import split
 from simgym.utils.text import tokens_of
 
+from .held_out import HeldOut, choose_held_out
+from .recorded import TARGETS, Recorded, open_dataset, part_columns
 from .settings import ImitationSettings
 from .source import Source, with_chunks
 
+_HELD_OUT = 0.1
 _IGNORED_SETTINGS = ("image_size", "obs", "depth", "segmentation")
 """These decide which parts there are and their shapes, which are checked part by part."""
 
 
 class DatasetSource(Source):
-    """Holds the whole dataset in memory. Square images are stretched to the model's size."""
+    """Holds a dataset's numbers in memory, and maps its images from the cache of decoded frames.
+
+    Only the columns that the model reads are opened. Images are stretched to the model's size.
+    """
 
     def __init__(
         self, settings: ImitationSettings, env: AnyVectorEnv, hooks: ImitationHooks
@@ -36,8 +44,7 @@ class DatasetSource(Source):
         self.hooks, self.model, space = hooks, hooks.model, hooks.model.observation_space
         self.parts = split(space, space)
         images = [part.shape for part in self.parts.values() if len(part.shape) == 3]
-        side = next((height for height, width, _ in images if height == width), None)
-        self.dataset = dataset = Dataset(settings.dataset, settings.rename, side)
+        self.dataset = dataset = open_dataset(settings.dataset, settings.rename)
         if hooks.horizon and abs(dataset.fps * hooks.control_dt - 1) > 0.01:
             raise UserError(
                 f"{dataset.root} has {dataset.fps:g} frames a second, but the env takes "
@@ -48,29 +55,70 @@ class DatasetSource(Source):
             require_same_settings(dataset.root, env, but=ignored)
         if not len(dataset):
             raise UserError(f"{dataset.root}: there is no episode to learn from.")
-        self._checked(dataset[0])  # a mistake shows before the long wait
-        self.frames = self._checked(dataset.load())
+        self._columns = self._find_columns()
+        reader, lengths = self._reader(), [episode["length"] for episode in dataset.episodes]
+        reader.require_files()
+        self._checked(reader[0], lengths[:1])  # a mistake shows before the long wait
+        pictures = [name for name in reader.shapes if dataset.features[name].is_picture]
+        numbers = reader.only(name for name in reader.shapes if name not in pictures).load()
+        numbers.columns.update(mapped_pictures(reader, pictures))
+        self.frames = self._checked(numbers, lengths)
         hooks.check_labels(self.frames.labels, dataset.root)
         self._size = settings.num_envs * settings.rollout_steps
 
-    def round(self, expert_share: float) -> tuple[Batch[Array], Array]:
-        return self.frames, torch.randint(len(self.frames.action), (self._size,)).numpy()
+        usual = _HELD_OUT if isinstance(env, Recorded) else 0
+        share = usual if settings.held_out is None else settings.held_out
+        is_held_out = choose_held_out(len(dataset), share * bool(hooks.horizon)).repeat(lengths)
+        self._rows = np.flatnonzero(~is_held_out)
+        if not len(self._rows):
+            raise UserError(f"{dataset.root}: there is no frame to learn from.")
+        if is_held_out.any():
+            self.held_out = HeldOut(self.frames, np.flatnonzero(is_held_out))
+        elif share:
+            warn(f"{dataset.root} has no episode to spare, so nothing is validated.")
 
-    def _checked(self, episodes: Frames) -> Batch[Array]:
-        """Return whole episodes as the model takes them, or refuse them."""
-        hooks, found, spec = self.hooks, episodes.observation, self.model.label_spec
-        if "instruction" in self.parts and self._reads_texts(found):
-            found["instruction"] = self._tokens(episodes.instruction)
-        obs = {}
+    def round(self, expert_share: float) -> tuple[Batch[Array], Array]:
+        return self.frames, self._rows[torch.randint(len(self._rows), (self._size,)).numpy()]
+
+    def _find_columns(self) -> dict[str, str]:
+        """Return the column of each part that the model reads, but for one that is made of text."""
+        found, columns = part_columns(self.dataset), {}
         for name, part in self.parts.items():
-            column = name or ("image" if len(part.shape) == 3 else "proprio")
-            obs[name] = self._column(found, column, part.shape).astype(part.dtype, copy=False)
+            if not (name == "instruction" and self._reads_texts(found)):
+                wanted = name or ("image" if len(part.shape) == 3 else "proprio")
+                self._require(found, wanted)
+                columns[name] = found[wanted]
+        return columns
+
+    def _reader(self) -> Dataset:
+        dataset, hooks = self.dataset, self.hooks
+        self._require(dataset.shapes, ACTION)
+        shapes = {
+            column: (*hooks.image_shapes.get(name, self.parts[name].shape)[:2], 3)
+            for name, column in self._columns.items()
+            if dataset.features[column].is_picture and len(self.parts[name].shape) == 3
+        }
+        labels = [name for name in dataset.shapes if name.startswith(LABEL) and hooks.reads_labels]
+        targets = [name for name in TARGETS if name in dataset.shapes]
+        return dataset.only([*self._columns.values(), *targets, *labels], **shapes)
+
+    def _checked(self, episodes: Frames, lengths: Sequence[int]) -> Batch[Array]:
+        """Return whole episodes of these `lengths` as the model takes them, or refuse them."""
+        hooks, spec, obs = self.hooks, self.model.label_spec, {}
+        for name, part in self.parts.items():
+            if column := self._columns.get(name):
+                is_picture = self.dataset.features[column].is_picture
+                shape = hooks.image_shapes.get(name, part.shape) if is_picture else part.shape
+                values = self._column(episodes.observation, part_of(column), shape)
+            else:
+                values = self._tokens(episodes.instruction)
+            obs[name] = values.astype(part.dtype, copy=False)
         space = self.model.action_space
         self._column(episodes.columns, "action", space.shape if hooks.horizon else None)
         labels = episodes.labels
         for name in (*hooks.required_labels, *labels.keys() & set(hooks.optional_labels)):
             labels[name] = self._column(labels, name, tuple(spec[name]["shape"]))
-        age = episodes.columns["frame_index"]
+        age = np.concatenate([np.arange(length) for length in lengths])
         labels |= {"age": age, "fresh": age == 0}
         frames = with_chunks(obs, labels, np.ones(len(age), bool), hooks.horizon)
         low, high = space.low - 1e-3, space.high + 1e-3
@@ -81,13 +129,16 @@ class DatasetSource(Source):
             )
         return frames
 
-    def _column(self, found: Columns, name: str, shape: tuple[int, ...] | None) -> Array:
-        root = self.dataset.root
+    def _require(self, found: Collection[str], name: str) -> None:
         if name not in found:
             raise UserError(
-                f"{root} has no {name}, only {', '.join(found)}. Collect it from this env, or give "
-                "its columns other names with trainer.rename."
+                f"{self.dataset.root} has no {name}, only {', '.join(found)}. Collect it from this "
+                "env, or give its columns other names with trainer.rename."
             )
+
+    def _column(self, found: Columns, name: str, shape: tuple[int, ...] | None) -> Array:
+        root = self.dataset.root
+        self._require(found, name)
         column, stored = found[name], found[name].shape[1:]
         if shape is not None and (stored or (1,)) != (shape or (1,)):
             raise UserError(f"{root}: {name} has shape {stored}, and not {shape}.")
@@ -95,7 +146,7 @@ class DatasetSource(Source):
             raise UserError(f"{root}: NaN or infinity in {name}.")
         return column if shape is None else column.reshape(len(column), *shape)
 
-    def _reads_texts(self, found: Columns) -> bool:
+    def _reads_texts(self, found: Collection[str]) -> bool:
         """The tasks' text wins over recorded tokens, since LeRobot rewords only the text. An env
         that states no instruction has its id there."""
         source = read_source(self.dataset.root)

@@ -1,22 +1,25 @@
 """The imitation trainer's settings, and their presets `chunked` and `diffusion`."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from simgym.config import AbsolutePath, OneOrMore
-from simgym.datasets.metadata import read_info
-from simgym.errors import warn
+from simgym.datasets.reader import open_store
+from simgym.errors import UserError, warn
 from simgym.lerobot.names import LABEL
 from simgym.policies.imitation import hooks_of
 from simgym.policies.planner.settings import PlannerTraining
 from simgym.policies.thinkact.settings import ThinkActTraining
 from simgym.registry import MODELS, lookup
 from simgym.training import TrainerSettings
+from simgym.utils.envs import AnyVectorEnv
 
 from ..optim.schedules import Schedule
+from .recorded import Recorded, open_dataset
 
 
 class ImitationSettings(TrainerSettings):
@@ -32,13 +35,17 @@ class ImitationSettings(TrainerSettings):
     num_envs: PositiveInt = 64
     """The number of envs of the section `env`."""
     max_steps: PositiveInt = 150_000
-    """Stop after this many frames. The learning rate and the expert's share fall over them, so a
-    run that `max_minutes` ends has not settled."""
+    """Stop after this many frames. The learning rate and the expert's share fall over them, or over
+    as many as `max_minutes` leaves time for."""
     more_envs: tuple[dict[str, Any], ...] = ()
     """Further envs to learn in. Each entry changes the section `env`, and may give its own
     `num_envs`. Evaluations use `env` alone."""
     dataset: AbsolutePath | None = None
-    """A dataset folder to learn from, in place of the envs' expert. It is held in memory."""
+    """A LeRobot folder or a robomimic file to learn from, in place of the envs' expert. With it, an
+    experiment needs no env."""
+    held_out: float | None = Field(None, ge=0, lt=1)
+    """The share of the dataset's episodes that are left out, for validation. By default it is a
+    tenth, or none if there is an env to score in."""
     rename: dict[str, str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """New names for the dataset's columns, by their old ones. `null` leaves a column out."""
     rollout_steps: int = Field(32, ge=2)
@@ -59,12 +66,24 @@ class ImitationSettings(TrainerSettings):
         """Return the changes to the section `env` that give each further kind of env."""
         return list(self.more_envs)
 
+    def require_no_need_of_env(self, env_settings: Mapping[str, Any]) -> None:
+        if not self.dataset:
+            raise UserError("Give trainer.dataset to learn from, or an env.id that has an expert.")
+        scoring = ("eval_env", "disturbed_eval", "stop_at_success")
+        keys = [f"env.{key}" for key in env_settings]
+        for key in keys + [f"trainer.{key}" for key in scoring if getattr(self, key)]:
+            raise UserError(f"{key} needs an env. Give env.id, or leave it out.")
+
+    def in_place_of_env(self) -> AnyVectorEnv:
+        assert self.dataset
+        return Recorded(open_dataset(self.dataset, self.rename))
+
     def adapt_policy(self, name: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """Replace the default, mlp. Switch off the parts of a new model that have no labels."""
         name = self.default_policy if name == "mlp" else name
         for key, labels in hooks_of(lookup("policy", name, MODELS)).switches.items():
             if self.dataset and not self.init_from and settings.get(key, True):
-                columns = read_info(Path(self.dataset)).renamed(self.rename).values()
+                columns = open_store(Path(self.dataset)).info.renamed(self.rename).values()
                 if missing := [one for one in labels if LABEL + one not in columns]:
                     warn(f"{self.dataset} has no label {missing[0]}, so policy.{key} is false.")
                     settings = settings | {key: False}
@@ -86,8 +105,8 @@ class DiffusionSettings(PlannerTraining, ImitationSettings):
     num_envs: PositiveInt = 256
     """The number of envs of the section `env`."""
     max_steps: PositiveInt = 400_000
-    """Stop after this many frames. The learning rates and the expert's share fall over them, so a
-    run that `max_minutes` ends has not settled."""
+    """Stop after this many frames. The learning rates and the expert's share fall over them, or
+    over as many as `max_minutes` leaves time for."""
     rollout_steps: int = Field(8, ge=2)
     """The steps of every env in a round. From a dataset, a round draws as many frames."""
     noise: NonNegativeFloat = 1.0

@@ -8,9 +8,13 @@ import numpy as np
 from simgym.policies.imitation import Batch
 from simgym.utils.arrays import Array, Columns
 
+from .held_out import HeldOut
+
 
 class Source:
     """The trainer sees one round at a time, so a source may hold its frames or stream them."""
+
+    held_out: HeldOut | None = None
 
     def round(self, expert_share: float) -> tuple[Batch[Array], Array]:
         """Return frames, with each episode's in their order, and the rows to learn from."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from simgym.devices import retain_freed_memory, torch_threads
@@ -109,13 +110,23 @@ class ImitationTrainer(Trainer):
         settings = self.settings
         expert_share = Schedule(1, 0, *settings.handover, last=settings.expert_share)
         parts = self.source, self.hooks, self.optimisers
-        loop = ImitationLoop(*parts, settings.max_steps, settings.max_gradient_norm)
         retain_freed_memory()
         self.model.eval()
         with torch_threads(1 if self.hooks.shards else torch.get_num_threads()):
             while training.running:
-                data = loop.round(training, expert_share.at(training.steps / settings.max_steps))
+                loop = ImitationLoop(*parts, training.planned_steps, settings.max_gradient_norm)
+                data = loop.round(training, expert_share.at(training.steps / loop.steps))
                 training.advance(len(data.rows), data.scalars)
+
+    def validate(self) -> dict[str, float]:
+        return self.source.held_out.errors(self.hooks.policy()) if self.source.held_out else {}
+
+    def show_validation(self, training: Training) -> None:
+        assert self.source.held_out
+        path = training.folder.path / "validation.png"
+        self.source.held_out.draw(self.hooks.policy(), path, self.hooks.control_dt)
+        with Image.open(path) as picture:
+            training.board.image("validation/chunks", np.array(picture)[..., :3], training.steps)
 
     def _stateful(self) -> dict[str, Any]:
         return {name: one.optimiser for name, (one,) in self.optimisers.items()} | self.hooks.extras

@@ -136,8 +136,8 @@ def test_a_damaged_file_is_named(root, name, damage):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"codebase_version": "v2.1"}, "'v2.1'.*v21_to_v30.* --push-to-hub=false"),
-        ({"codebase_version": "v2.0"}, "'v2.0'.*0.7 cannot convert it.*v20_to_v21"),
+        ({"codebase_version": "v1.6"}, "'v1.6' is unknown.*v2.0 and v2.1 and v3.0"),
+        ({"codebase_version": "v2.1"}, "tasks.jsonl"),
         ({"fps": 0}, "fps"),
         ({"total_episodes": 4}, "3 of 4 episodes"),
         ({"data_path": "../{chunk_index}.parquet"}, "path in the dataset"),

@@ -1,0 +1,104 @@
+"""What ACT and Diffusion Policy share as models, and how the imitation trainer batches for them."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from simgym.errors import UserError
+from simgym.policies.imitation import Batch, ImitationHooks
+from simgym.policies.layers import ActionRange, select_inputs
+from simgym.policies.staged import Stage, StagedModel
+from simgym.policies.stateful import Tensors
+from simgym.utils.arrays import Array
+from simgym.utils.spaces import Space, input_name, shapes
+
+from .control import READS
+from .senses import Senses
+from .settings import ChunkSettings
+
+
+def shifted(images: Array, rows: Array, share: float) -> Array:
+    """Return the `rows` of `images` [frames, height, width, channels], each moved at random by up
+    to `share` of its sides. Their edges are drawn out into the gap."""
+    sides = images.shape[1:3]
+    down, right = margins = [round(share * side) for side in sides]
+    padded = np.pad(images[rows], [(0, 0), (down, down), (right, right), (0, 0)], "edge")
+    corners = [torch.randint(2 * margin + 1, rows.shape).tolist() for margin in margins]
+    crops = zip(padded, *corners, strict=True)
+    return np.stack([one[y : y + sides[0], x : x + sides[1]] for one, y, x in crops])
+
+
+class ChunkHooks(ImitationHooks):
+    """Images stay bytes. All that is random is drawn here, so that threads can share a batch."""
+
+    reads_labels = False
+
+    def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
+        super().__init__(model, settings, control_dt)
+        self.shards = torch.get_num_threads() if model.device.type == "cpu" else 1
+        cameras = model.senses.each_camera()
+        self.image_shapes = {name: camera.shrinking.shape for name, camera in cameras.items()}
+        model.label_spec[READS]["seconds"] = control_dt
+
+    def batches(self, frames: Batch[Array], rows: Array, count: int) -> Iterator[Batch[Tensor]]:
+        model = self.model
+        for some in np.array_split(rows, count):
+            obs = {
+                name: frames.obs[name][some]
+                for name in model.senses.kinds.keys() - self.image_shapes
+            }
+            obs |= {
+                k: shifted(frames.obs[k], some, model.settings.shift) for k in self.image_shapes
+            }
+            drawn = {name: values.numpy() for name, values in model.draw(len(some)).items()}
+            yield Batch(obs, frames.action[some], frames.valid[some], drawn).to(model.device)
+
+
+class ChunkModel(StagedModel):
+    """It works with the action range as [-1, 1], and answers in the actions' own units."""
+
+    imitation_hooks = ChunkHooks
+    keep_float = ("senses",)
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        label_spec: dict[str, Any],
+        settings: ChunkSettings,
+    ) -> None:
+        flat = len(action_space.shape or ()) == 1
+        if not (flat and isinstance(action_space, gym.spaces.Box) and action_space.is_bounded()):
+            raise UserError(
+                f"{self.controller} needs a vector of bounded actions, not {action_space}."
+            )
+        _, read = select_inputs(observation_space, settings.inputs)
+        super().__init__(read, action_space, label_spec, settings)
+        self.horizon, self.action_size = settings.horizon, action_space.shape[0]
+        self.senses, self.range = Senses(read, label_spec, settings), ActionRange(action_space)
+        own = {"parts": self.senses.kinds, "actions": self.action_size}
+        self.label_spec = label_spec | {READS: label_spec.get(READS, {}) | own}
+
+    @abstractmethod
+    def draw(self, count: int) -> Tensors:
+        """Return the random numbers of the loss of `count` frames, which it gets as labels."""
+
+    def update_statistics(self, obs: Tensors) -> None:
+        self.senses.update_statistics(obs)
+
+    def reading_stage(self, read: Callable[[Tensors], Tensor], output: str) -> Stage:
+        """Make a stage that takes the observation's parts."""
+
+        def run(*parts: Tensor) -> tuple[Tensor]:
+            return (read(dict(zip(self.senses.kinds, parts, strict=True))),)
+
+        return Stage(run, list(map(input_name, self.senses.kinds)), [output], {})
+
+    def example_inputs(self, stage: str, known: Tensors) -> Tensors:
+        kinds = {k: getattr(torch, self.senses.kinds[k]) for k in shapes(self.observation_space)}
+        return known | {input_name(k): known[input_name(k)].to(kind) for k, kind in kinds.items()}

@@ -1,0 +1,117 @@
+"""Reading any observation: its images, its vectors and its instruction."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from simgym.policies.layers import Normaliser, convolution, is_picture
+from simgym.policies.stateful import Tensors
+from simgym.utils.spaces import Space, as_parts
+
+from .settings import ChunkSettings
+
+_WORD_WIDTH = 16
+_PATCH = 4
+
+
+def _area_weights(new: int, old: int) -> Tensor:
+    """Return how much [new, old] of each new pixel an old one covers."""
+    edges, starts = torch.linspace(0, old, new + 1)[:, None], torch.arange(old)
+    return (edges - starts).clamp(0, 1).diff(dim=0) * new / old
+
+
+class Shrinking(nn.Module):
+    """Averages images [batch, height, width, channels] down to `shape`, unless they have it."""
+
+    def __init__(self, given: tuple[int, ...], longest: int) -> None:
+        super().__init__()
+        scale = min(1, longest / max(given[:2]))
+        self.shape = *(max(_PATCH, round(scale * side)) for side in given[:2]), given[2]
+        self.rows = nn.Buffer(_area_weights(self.shape[0], given[0]), persistent=False)
+        self.columns = nn.Buffer(_area_weights(self.shape[1], given[1]), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[1:] == self.shape:
+            return images.float()
+        lines: Tensor = (self.rows @ images.flatten(2).float()).unflatten(2, images.shape[2:])
+        return self.columns @ lines
+
+
+class Residual(nn.Module):
+    """Two convolutions beside the identity. The second starts at zero, so it needs no norm."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (convolution(channels, channels, 3, 1, 1) for _ in range(2))
+        nn.init.zeros_(self.second.weight)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        summed: Tensor = maps + self.second(self.first(maps.relu()).relu_())
+        return summed
+
+
+class Camera(nn.Module):
+    """A residual network, from one camera's images to maps [batch, channels, *grid]."""
+
+    def __init__(self, shape: tuple[int, ...], settings: ChunkSettings) -> None:
+        super().__init__()
+        self.shrinking, channels = Shrinking(shape, settings.image_size), settings.channels
+        entries = [convolution(shape[2], channels[0], _PATCH, _PATCH)]
+        entries += [convolution(*pair, 3, 2, 1) for pair in pairwise(channels)]
+        self.layers = nn.Sequential()
+        for entry in entries:
+            self.layers.extend(
+                [entry, *(Residual(entry.out_channels) for _ in range(settings.blocks))]
+            )
+            self.layers.append(nn.ReLU())
+        halvings = 2 ** (len(channels) - 1)
+        self.grid = [math.ceil(side // _PATCH / halvings) for side in self.shrinking.shape[:2]]
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps: Tensor = self.layers((self.shrinking(images) / 64 - 2).permute(0, 3, 1, 2))
+        return maps
+
+
+class Senses(nn.Module):
+    """Has a `Camera` for each image. All other parts become one vector of `size` values."""
+
+    def __init__(self, space: Space, label_spec: Mapping[str, Any], settings: ChunkSettings):
+        super().__init__()
+        parts = as_parts(space)
+        words = "instruction" in parts and label_spec.get("instruction", {}).get("vocabulary")
+        self.words = nn.Embedding(len(words), _WORD_WIDTH, padding_idx=0) if words else None
+        self.kinds = {k: "uint8" if is_picture(part) else "float32" for k, part in parts.items()}
+        self.kinds |= {"instruction": "int64"} if words else {}
+        self.images, self.vectors = (
+            [key for key, kind in self.kinds.items() if kind == one] for one in ("uint8", "float32")
+        )
+        self.cameras = nn.ModuleList(Camera(parts[key].shape, settings) for key in self.images)
+        self.normaliser = Normaliser(sum(math.prod(parts[key].shape) for key in self.vectors))
+        self.size = len(self.normaliser.mean)
+        self.size += _WORD_WIDTH * math.prod(parts["instruction"].shape) if words else 0
+
+    def each_camera(self) -> dict[str, Camera]:
+        """Return the cameras by their parts' names."""
+        cameras = (one for one in self.cameras if isinstance(one, Camera))
+        return dict(zip(self.images, cameras, strict=True))
+
+    def update_statistics(self, obs: Tensors) -> None:
+        """Set the statistics of the vectors, unless they have been set before."""
+        if self.vectors and not self.normaliser.count:
+            self.normaliser.update(self._joined(obs))
+
+    def _joined(self, obs: Tensors) -> Tensor:
+        return torch.cat([obs[k].reshape(obs[k].shape[0], -1).float() for k in self.vectors], 1)
+
+    def vector(self, obs: Tensors) -> list[Tensor]:
+        """Return the pieces [batch, ...] of the vector, of which there may be none."""
+        pieces = [self.normaliser(self._joined(obs))] if self.vectors else []
+        return pieces + ([self.words(obs["instruction"].long()).flatten(1)] if self.words else [])
+
+    def maps(self, obs: Tensors) -> list[Tensor]:
+        """Return each camera's."""
+        return [camera(obs[name]) for name, camera in self.each_camera().items()]

@@ -1,0 +1,118 @@
+"""The parts of ACT and of Diffusion Policy."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from simgym.policies.chunking.act import ActPolicy
+from simgym.policies.chunking.control import Ensemble, sample
+from simgym.policies.chunking.diffusion import DiffusionPolicy
+from simgym.policies.chunking.model import shifted
+from simgym.policies.chunking.senses import Shrinking
+from simgym.policies.imitation import Batch
+from simgym.policies.runner import Runner
+
+ACTIONS = gym.spaces.Box(0, 512, (2,))
+STATE = gym.spaces.Box(-1, 1, (3,), np.float64)
+
+
+def picture(*shape):
+    return gym.spaces.Box(0, 255, shape, np.uint8)
+
+
+def made(kind, space, **settings):
+    torch.manual_seed(0)
+    sizes = {"channels": [4, 4], "width": 8, "image_size": 16} | settings
+    model = kind(space, ACTIONS, {"network": {"seconds": 0.1}}, kind.Settings(**sizes))
+    for weights in model.parameters():
+        weights.data += 0.1 * torch.randn_like(weights)
+    return model
+
+
+@pytest.mark.parametrize("kind", [ActPolicy, DiffusionPolicy])
+@pytest.mark.parametrize("horizon", [1, 7])
+@pytest.mark.parametrize(
+    "space",
+    [
+        STATE,
+        picture(9, 100, 1),
+        gym.spaces.Dict(a=picture(30, 41, 3), b=picture(8, 8, 3), c=gym.spaces.Discrete(3)),
+    ],
+)
+def test_any_observation_gives_a_chunk_that_is_the_same_in_any_batch(kind, horizon, space):
+    model, batched = made(kind, space, horizon=horizon), gym.vector.utils.batch_space(space, 3)
+    batched.seed(0)
+    chunks = model.decide(obs := batched.sample(), np.zeros(3))
+    assert chunks.shape == (3, horizon, 2)
+    assert 0 <= chunks.min() < chunks.max() <= 512
+    assert not np.array_equal(chunks[0], chunks[1])
+    model.reset(np.ones(3, bool))
+    alone = model.decide_for(np.array([False, True, False]), obs, np.zeros(3))
+    np.testing.assert_allclose(alone[1], chunks[1], atol=0.01)
+
+
+def test_act_learns_nothing_from_the_steps_past_an_episodes_end():
+    model, actions = made(ActPolicy, STATE, horizon=4), 512 * torch.rand(5, 4, 2)
+    batch = Batch({"": torch.rand(5, 3)}, actions, torch.arange(4).expand(5, 4) < 2, model.draw(5))
+    before = model.compute_loss(batch)[0].item()
+    actions[:, 2:] = 0
+    assert model.compute_loss(batch)[0].item() == pytest.approx(before)
+    actions[:, 1] = 0
+    assert model.compute_loss(batch)[0].item() != pytest.approx(before)
+
+
+@given(st.floats(-0.5, 0.5), st.lists(st.integers(1, 6), min_size=1, max_size=6))
+def test_an_ensemble_is_the_weighted_mean_with_the_oldest_first(decay, gaps):
+    steps, ensemble = np.cumsum(gaps), Ensemble((5, 2), decay)
+    chunks = np.random.default_rng(0).normal(size=(len(steps), 5, 2))
+    for chunk, step in zip(chunks, steps, strict=True):
+        means = ensemble.add(chunk, step)
+    covering = [one[age] for one, age in zip(chunks, steps[-1] - steps, strict=True) if age < 5]
+    weights = np.exp(-decay * np.arange(len(covering)))
+    np.testing.assert_allclose(means[0], np.average(covering, 0, weights))
+
+
+def test_with_ensembling_act_decides_at_every_step_and_forgets_at_a_reset():
+    plain, averaging = (made(ActPolicy, STATE, ensembling=decay) for decay in (None, 0))
+    obs = np.random.default_rng(0).normal(size=(2, 3))
+    chunks, runner = plain.decide(obs, np.zeros(2)), Runner(averaging, STATE, ACTIONS, 0.1)
+    for _ in range(2):
+        runner.reset()
+        wanted = [chunks[0, 0], (chunks[0, 1] + chunks[1, 0]) / 2]
+        np.testing.assert_allclose([runner.act(one) for one in obs], wanted, rtol=1e-4)
+
+
+def test_both_samplers_approach_the_exact_flow_and_the_second_order_sooner():
+    """Gaussian data has a known best estimate, and its flow only scales and shifts the noise."""
+    noise, mean, spread = np.linspace(-2, 2, 9), 0.3, 0.5
+
+    def denoise(noisy, level):
+        signal, rest = np.cos(level * np.pi / 2), np.sin(level * np.pi / 2)
+        gain = signal * spread**2 / ((signal * spread) ** 2 + rest**2)
+        return mean + gain * (noisy - signal * mean)
+
+    def error(*how):
+        return np.abs(sample(denoise, noise, *how) - mean - spread * noise).max()
+
+    assert error(200, False) < 0.01
+    assert error(10, True) < 0.5 * error(10, False)
+    assert error(1, True) == pytest.approx(2 * spread)
+
+
+@given(st.integers(8, 40), st.integers(8, 40))
+def test_shrinking_keeps_each_channels_mean(height, width):
+    images = torch.from_numpy(np.random.default_rng(0).integers(256, size=(2, height, width, 3)))
+    small = Shrinking((height, width, 3), 16)(images)
+    assert max(small.shape[1:3]) == min(16, max(height, width))
+    torch.testing.assert_close(small.mean((1, 2)), images.float().mean((1, 2)), atol=0.01, rtol=0)
+
+
+def test_images_are_shifted_by_every_offset_within_the_margin():
+    torch.manual_seed(0)
+    images = np.zeros((2, 10, 20, 1), np.uint8)
+    images[1, 5, 10] = 1
+    _, down, right, _ = shifted(images, np.ones(300, int), 0.1).nonzero()
+    assert (set(down - 5), set(right - 10)) == ({-1, 0, 1}, {-2, -1, 0, 1, 2})
