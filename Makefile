@@ -43,13 +43,13 @@ test-browser: $(INSTALLED)
 	$(BIN)/pytest tests/browser $(ARGS)
 
 # Tests against other projects' own code, each in an environment of its own. CONDA may be mamba or conda too.
-test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot ros openpi sb3-contrib) $(UNITREE_SDK)
+test-peers: $(INSTALLED) $(patsubst %,$(PEERS)/%/.installed,lerobot robot ros openpi sb3-contrib tasks) $(UNITREE_SDK)
 	SIMGYM_UNITREE_SDK=$(abspath $(UNITREE_SDK)) SIMGYM_ROS_PYTHON=$(abspath $(PEERS))/ros/bin/python \
 	SIMGYM_LEROBOT_PYTHON=$(abspath $(PEERS))/lerobot/bin/python \
 	SIMGYM_ROBOT_PYTHON=$(abspath $(PEERS))/robot/bin/python \
 	SIMGYM_OPENPI_PYTHON=$(abspath $(PEERS))/openpi/bin/python \
 	SIMGYM_SB3_CONTRIB_PYTHON=$(abspath $(PEERS))/sb3-contrib/bin/python \
-	$(BIN)/pytest tests/peers $(ARGS)
+	PYTHONPATH=$(abspath $(PEERS))/tasks $(BIN)/pytest tests/peers $(ARGS)
 
 # LeRobot needs Python 3.12, and a torchvision that fits its torch.
 $(PEERS)/lerobot/.installed: pyproject.toml | $(INSTALLED)
@@ -86,6 +86,12 @@ $(PEERS)/sb3-contrib/.installed: | $(INSTALLED)
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/simgym.pth"
 	$(@D)/bin/pip install --quiet --constraint constraints.txt sb3-contrib
+	touch $@
+
+# Meta-World would replace MuJoCo with an older one, so what the two tasks need is named here.
+$(PEERS)/tasks/.installed: | $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --target $(@D) metaworld==3.1.2 gym-pusht==0.1.8 \
+		'pymunk<7' pygame opencv-python-headless cffi pycparser
 	touch $@
 
 install: $(INSTALLED)

@@ -39,6 +39,7 @@ nav:
       - world-model.md
       - tracker.md
       - thinking.md
+      - chunking.md
       - planner.md
       - export.md
       - deploying.md

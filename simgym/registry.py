@@ -94,6 +94,7 @@ BENCHMARKS = {
     "core-ranks": "simgym.benchmarks.commands:two_ranks",
     "core-serving": "simgym.benchmarks.commands:serving",
     "core-scoring": "simgym.benchmarks.commands:scoring",
+    "core-dataset": "simgym.benchmarks.datasets:dataset",
     "core-cameras": "simgym.benchmarks.cameras:cameras",
     "stress-steps": "simgym.benchmarks.stress:endurance",
     "stress-envs": "simgym.benchmarks.stress:many_envs",
@@ -101,6 +102,7 @@ BENCHMARKS = {
 """Those that belong to no task."""
 LEROBOT_ENV = "simgym/LeRobot-v0"
 """Any task as LeRobot reads it. Its workers import only `simgym`, and must find it then."""
+METAWORLD_ENV = "simgym/MetaWorld-v0"
 ROBOT_MAPPER = "simgym.envs.humanoid.model.inference.writing:write_map"
 ROBOT_NODE = "simgym.envs.humanoid.onboard.node.program:main"
 SIMULATED_ROBOT = "simgym.envs.humanoid.rehearsal.serving:serve"
@@ -180,6 +182,7 @@ def register_builtin_envs() -> None:
     """Register simgym's tasks with Gymnasium, without importing any."""
     for env_id, task in ENVS.items():
         register_env(env_id, task)
+    gym.register(METAWORLD_ENV, "simgym.adapters.metaworld:MetaWorld", disable_env_checker=True)
     # LeRobot reads the instruction off the outermost env, and wrappers forward no attributes.
     view = "simgym.lerobot.view:LeRobotView"
     gym.register(LEROBOT_ENV, view, order_enforce=False, disable_env_checker=True)

@@ -30,6 +30,7 @@ from simgym.envs.humanoid.onboard.node.log import Log
 from simgym.registry import ENVS, experiments
 from simgym.serving.server import PolicyServer
 from tests.conftest import HUMANOID, ROOT
+from tests.demonstrations import write_v2
 from tests.envs.driving.recordings import commonroad
 from tests.envs.humanoid.onboard.lockstep import Lockstep
 from tests.helpers import BRIEF_TRAINING
@@ -38,6 +39,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "example
 OTHER_PROGRAMS = ("make test", "source ", "pip install", "python3 -m ", "tensorboard")
 OTHER_PROGRAMS += ("lerobot-eval", "simgym sim-robot")  # test_processes.py runs the second
 OTHER_PROGRAMS += ("python -m simgym.shipping",)  # test_shipping.py runs it, outside the checkout
+# These need other projects' tasks. tests/peers/test_metaworld.py does the same with them.
+OTHER_PROGRAMS += ("simgym collect simgym/MetaWorld", "simgym train metaworld")
+OTHER_PROGRAMS += ("python examples/pusht_dataset.py", "simgym train pusht")
 
 BRIEF = ["--episodes=1", "env.max_episode_steps=2"]
 SMALL = {
@@ -55,6 +59,7 @@ FURTHER = {
     "humanoid-general": ["trainer.eval_env.max_clips=1"],
     "arm": ["trainer.more_envs=[]"],
     "drive": ["trainer.more_envs=[]"],
+    "act": ["policy.channels=[4]", "policy.blocks=0", "policy.encoder_layers=0"],
 }
 FURTHER["humanoid"] += ["trainer.dagger.batches=1", "trainer.ppo.minibatches=1"]
 
@@ -86,7 +91,9 @@ def shrunk(arguments):
         return arguments
     if verb in ("train", "sweep"):
         arguments = [re.sub(r"=(\w+-\d),.*", r"=\1", word) for word in arguments]
-        arguments += [*BRIEF_TRAINING, *FURTHER.get(arguments[1], [])]
+        has_env = "trainer.dataset=my_recording" not in arguments
+        arguments += [word for word in BRIEF_TRAINING if has_env or not word.startswith("env.")]
+        arguments += FURTHER.get(arguments[1], [])
         arguments += ["trainer.max_steps=8"] * ("--resume" in arguments)
     if verb == "eval" and "--json" not in arguments:
         arguments = [*arguments, "--json", "scores.json", "--overwrite"]
@@ -124,7 +131,8 @@ def check_train(arguments, printed):
     result = read_json(run / "eval.json")
     assert result["steps"] >= config["trainer"]["max_steps"]
     assert (run / f"checkpoints/step-{result['steps']:012}/policy.safetensors").is_file()
-    assert re.search(rf"(?m)^episodes +{result['episodes']} *$", printed)
+    shown = rf"episodes +{result['episodes']}" if result["env"] else r"action_error +[\d.]+"
+    assert re.search(rf"(?m)^{shown} *$", printed)
 
 
 def check_eval(arguments, printed):
@@ -224,6 +232,7 @@ GUIDES = {
         names["info"]["reward_terms"]["low"], names["obs"]["height"][:, 0] - 0.9, atol=1e-5
     ),
     "plugins.md": lambda _: read_json(Path("runs/slide/eval.json"))["success_rate"] == 1,
+    "chunking.md": lambda names: names["action"][-1] == -50,
     "dataset.md": lambda names: names["episode"].observation["image"].shape == (2, 96, 96, 3),
 }
 """What must hold once a guide's Python has run. test_docs.py runs the Python of the other pages."""
@@ -250,6 +259,8 @@ def users_files(page, robot, walk, tmp_path, monkeypatch):
     np.savez("amass/stroll.npz", **synthetic_amass(stride, robot, 30))
     for name in ("my_traffic/a", "my_recordings/b", "USA_Lanker-1_1_T-1"):
         commonroad(f"{name}.xml")
+    if page.name == "chunking.md":
+        write_v2("my_recording")
     shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
 

@@ -76,7 +76,10 @@ def world_of(env: AnyEnv, dt: float | None = None) -> World:
         scales = own.noise_scales if observation_space == own.observation_space else {}
     else:
         members = [member.unwrapped for member in getattr(inner, "envs", [inner])]
-        if all(type(getattr(member, "data", None)).__name__ == "MjData" for member in members):
+        kinds = {
+            type(getattr(one, key, None)).__name__ for one in members for key in ("model", "data")
+        }
+        if kinds == {"MjModel", "MjData"}:
             simulator = SeparateSimulations(members)
     count = env.num_envs if isinstance(env, VectorEnv) else 1
     dt = dt or control_dt(env)

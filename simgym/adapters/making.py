@@ -11,6 +11,8 @@ from gymnasium.vector import AutoresetMode
 
 from simgym.adapters.cameras import ADD_CAMERAS, AddCamerasVector, camera_settings
 from simgym.adapters.disturb import DisturbVector
+from simgym.adapters.metaworld import SeededStarts, is_metaworld
+from simgym.adapters.outcomes import Outcomes
 from simgym.batched import BatchedEnv, EnvSettings
 from simgym.config import merge
 from simgym.errors import UserError, unknown
@@ -158,8 +160,11 @@ def make_envs(
     cameras = None if (given := own.pop(ADD_CAMERAS, None)) is None else camera_settings(given)
     if mode or cameras:
         own |= {"vectorization_mode": "sync", "vector_kwargs": mode}
+    spec = _spec(env_id)
+    if own.get("vectorization_mode") in ("sync", "async") or not spec.vector_entry_point:
+        own["wrappers"] = [*own.get("wrappers", ()), _in_our_terms]
     try:
-        env = gym.make_vec(_spec(env_id), num_envs, **own)
+        env = gym.make_vec(spec, num_envs, **own)
     except (TypeError, gym.error.Error) as error:
         raise UserError(f"Cannot make {env_id}: {error}") from None
     if cameras:
@@ -167,6 +172,10 @@ def make_envs(
     if "disturbances" not in settings:
         return env
     return DisturbVector(env, settings["disturbances"], settings.get("curriculum"))
+
+
+def _in_our_terms(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    return Outcomes(SeededStarts(env) if is_metaworld(env) else env)
 
 
 def takes_snapshots(env: AnyVectorEnv) -> bool:

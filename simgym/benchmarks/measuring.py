@@ -208,16 +208,20 @@ def time_experiment(
     return float(np.ptp(steps) / np.ptp(seconds)), peak / 1e9
 
 
-def run_command(arguments: list[str], launcher: Sequence[str] = (), children: bool = False) -> int:
+def run_command(
+    arguments: list[str], launcher: Sequence[str] = (), children: bool = False, mapped: bool = True
+) -> int:
     """Run `simgym` in a new process, and return its peak memory in bytes, with that of its
-    `children` if asked."""
+    `children` if asked. Without `mapped`, files that it has mapped do not count, on Linux."""
     command, peak = [sys.executable, *launcher, "-m", "simgym", *arguments], 0
     with bar(f"Running {arguments[0]} {arguments[1]}"), tempfile.TemporaryFile("w+") as log:
         with psutil.Popen(command, stdout=log, stderr=log) as process:
             while process.poll() is None:
                 with contextlib.suppress(psutil.Error):
                     family = [process, *(process.children(recursive=True) if children else ())]
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                    uses = [member.memory_info() for member in family]
+                    files = 0 if mapped else sum(getattr(one, "shared", 0) for one in uses)
+                    peak = max(peak, sum(one.rss for one in uses) - files)
                 time.sleep(0.25 if children else 0.01)  # listing the children takes processor time
         if process.returncode:
             log.seek(0)

@@ -47,7 +47,14 @@ class Recorder:
 
         def act(observation: Observation) -> Array:
             rows.append(self._columns(observation))
-            rows[-1][ACTION] = self._with_noise(self._runner.act(observation), random)
+            meant = self._runner.act(observation)
+            rows[-1][ACTION] = self._with_noise(meant, random)
+            if (
+                self._noise
+                and not self._task
+                and LABEL + ACTION in (self.columns or [LABEL + ACTION])
+            ):
+                rows[-1][LABEL + ACTION] = self._with_noise(meant, None)
             return rows[-1][ACTION].copy()
 
         played = play_episodes(self._env, self._runner, [spec], act)
@@ -73,11 +80,11 @@ class Recorder:
         named = ((LABEL + name, values) for name, values in labels.items())
         return row | {k: _stored(v) for k, v in named if self.columns is None or k in self.columns}
 
-    def _with_noise(self, actions: Array, random: np.random.Generator) -> Array:
+    def _with_noise(self, actions: Array, random: np.random.Generator | None) -> Array:
         space = self._env.single_action_space
         require_finite(actions, "policy's action")
         if isinstance(space, gym.spaces.Box):
-            if self._noise:
+            if self._noise and random:
                 actions = actions + random.normal(0, self._noise * (space.high - space.low) / 2)
             actions = np.clip(actions, space.low, space.high)
         return _stored(actions)

@@ -30,10 +30,15 @@ class ExpertPolicy(Policy):
         """`env` is a task, any env with an `expert_action()`, or a `SyncVectorEnv` of those."""
         self._batched = not isinstance(env, gym.Env | SyncVectorEnv)
         members = env.envs if isinstance(env, SyncVectorEnv) else [env]
-        self._envs: list[Any] = [getattr(member, "unwrapped", member) for member in members]
-        if not hasattr(self._envs[0], "expert_action"):
-            raise UserError("This env has no expert. Name a trained policy instead.")
+        try:
+            self._experts = [_expert_of(member) for member in members]
+        except AttributeError:
+            raise UserError("This env has no expert. Name a trained policy instead.") from None
 
     def decide(self, obs: Observation, time: Array) -> Array:
-        actions = [env.expert_action() for env in self._envs]
+        actions = [expert() for expert in self._experts]
         return np.asarray(actions[0] if self._batched else actions)[:, None]
+
+
+def _expert_of(env: Any) -> Any:
+    return env.get_wrapper_attr("expert_action") if isinstance(env, gym.Env) else env.expert_action

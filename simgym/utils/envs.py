@@ -25,6 +25,9 @@ def innermost(env: AnyEnv) -> Any:
 
 def control_dt(env: AnyEnv) -> float:
     """Return the simulated seconds a step. An env that states none is taken to render each step."""
-    stated = (getattr(innermost(env), name, None) for name in ("control_dt", "dt"))
+    inner = innermost(env)
+    # Where there is a `control_hz`, as in PushT, `dt` is the physics' own.
+    rate = getattr(inner, "control_hz", None)
+    stated = getattr(inner, "control_dt", None), rate and 1 / rate, getattr(inner, "dt", None)
     seconds = next((value for value in stated if isinstance(value, int | float)), None)
     return float(seconds or 1 / (env.metadata.get("render_fps") or 50))

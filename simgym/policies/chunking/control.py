@@ -19,35 +19,67 @@ _KINDS = {"uint8": np.uint8, "int64": np.int64, "float32": np.float32}
 
 
 class ChunkController(ChunkedPolicy):
-    """Runs the networks only on the rows that ask, and counts each row's decisions."""
+    """Runs the networks only on the rows that ask. It remembers each row's last chunk, and for how
+    many steps the robot went on with the one before while that was computed."""
 
     def __init__(self, run: RunStage, label_spec: Mapping[str, Any], settings: ChunkSettings):
-        self._run, self.label_spec = run, dict(label_spec)
+        self._run, self.label_spec, self._real_time = run, dict(label_spec), settings.real_time
         self._kinds = {name: _KINDS[kind] for name, kind in label_spec[READS]["parts"].items()}
         self._chunk_shape = settings.horizon, int(label_spec[READS]["actions"])
-        self.execute = min(settings.execute, settings.horizon)
-        self.has_memory = False
-        self._decisions: Array = np.zeros(0, np.int64)
+        self.execute, self.has_memory = min(settings.execute, settings.horizon), False
+        self._begin(0)
+
+    def _begin(self, batch: int) -> None:
+        self._decisions, self._asked_at, self._delays = np.zeros((3, batch), np.int64)
+        self._chunks, self._cleans = np.zeros((2, batch, *self._chunk_shape), np.float32)
+        """The second has the first with the action range as [-1, 1], for a policy that needs it."""
 
     def reset(self, mask: Array) -> None:
         if len(mask) != len(self._decisions):
-            self._decisions = np.zeros(len(mask), np.int64)
-        self._decisions[mask] = 0
+            self._begin(len(mask))
+        self._decisions[mask] = self._delays[mask] = 0
 
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
         if len(asking) != len(self._decisions):
-            self.reset(np.ones(len(asking), bool))
-        chunks = np.zeros((len(asking), *self._chunk_shape), np.float32)
+            self._begin(len(asking))
         if len(rows := np.flatnonzero(asking)):
             given, kinds = as_parts(obs), self._kinds.items()
             parts = [checked_part(np.asarray(given[k])[rows], k, kind) for k, kind in kinds]
-            chunks[rows] = self._plan(parts, rows, time[rows])
+            steps = np.rint(time[rows] / self.label_spec[READS]["seconds"]).astype(np.int64)
+            overlap = Overlap(
+                steps - self._asked_at[rows], self._delays[rows], self._chunk_shape[0]
+            )
+            self._asked_at[rows] = steps
+            chunks = self._plan(parts, rows, overlap)
+            self._chunks[rows] = overlap.blend(chunks, self._chunks[rows])
             self._decisions[rows] += 1
-        return chunks
+        return self._chunks.copy()
+
+    def join(self, taken: Array, chunk: Array) -> Array:
+        self._delays[(self._chunks == chunk).all((1, 2))] = len(taken) * self._real_time
+        return super().join(taken, chunk)
 
     @abstractmethod
-    def _plan(self, parts: list[Array], rows: Array, time: Array) -> Array:
+    def _plan(self, parts: list[Array], rows: Array, overlap: "Overlap") -> Array:
         """Return the chunks of the batch's `rows`, whose observations `parts` are."""
+
+
+class Overlap:
+    """The soft mask of real-time chunking, for rows whose last chunks began `elapsed` steps ago.
+
+    A new chunk keeps the last one's actions for `delays` steps, and then less and less of them
+    until that ends. With no delay it keeps none.
+    """
+
+    def __init__(self, elapsed: Array, delays: Array, horizon: int) -> None:
+        places, left, delays = np.arange(horizon), horizon - elapsed[:, None], delays[:, None]
+        shares = ((left - places) / np.maximum(left - delays + 1, 1)).clip(0, 1)
+        self._weights = ((delays > 0) * shares * np.expm1(shares) / np.expm1(1))[..., None]
+        self._sources = (elapsed[:, None] + places).clip(0, horizon - 1)[..., None]
+
+    def blend(self, new: Array, last: Array) -> Array:
+        """Draw chunks [rows, horizon, action] toward the `last` ones."""
+        return np.asarray(new + self._weights * (np.take_along_axis(last, self._sources, 1) - new))
 
 
 class ActController(ChunkController):
@@ -55,20 +87,19 @@ class ActController(ChunkController):
 
     def __init__(self, run: RunStage, label_spec: Mapping[str, Any], settings: Mapping[str, Any]):
         super().__init__(run, label_spec, own := ActSettings.parse(settings, "policy."))
-        self._decay, self.has_memory = own.ensembling, own.ensembling is not None
-        self.execute = 1 if self.has_memory else self.execute
+        self._decay = own.ensembling
         self._ensembles: dict[int, Ensemble] = {}
+        if self._decay is not None:
+            self.execute, self.has_memory, self._real_time = 1, True, False
 
-    def _plan(self, parts: list[Array], rows: Array, time: Array) -> Array:
+    def _plan(self, parts: list[Array], rows: Array, overlap: Overlap) -> Array:
         with self.stage("plan"):
             (chunks,) = self._run("plan", *parts)
-        if self._decay is None:
-            return chunks
-        steps = np.rint(time / self.label_spec[READS]["seconds"]).astype(int)
-        for row, chunk, step in zip(rows.tolist(), chunks, steps, strict=True):
-            if not self._decisions[row]:
-                self._ensembles[row] = Ensemble(chunk.shape, self._decay)
-            chunk[:] = self._ensembles[row].add(chunk, step)
+        if self._decay is not None:
+            for row, chunk in zip(rows.tolist(), chunks, strict=True):
+                if not self._decisions[row]:
+                    self._ensembles[row] = Ensemble(chunk.shape, self._decay)
+                chunk[:] = self._ensembles[row].add(chunk, self._asked_at[row])
         return chunks
 
 
@@ -96,7 +127,7 @@ class DiffusionController(ChunkController):
         super().__init__(run, label_spec, own := DiffusionPolicySettings.parse(settings, "policy."))
         self._sampling = own.sampling_steps, own.sampler == "dpm"
 
-    def _plan(self, parts: list[Array], rows: Array, time: Array) -> Array:
+    def _plan(self, parts: list[Array], rows: Array, overlap: Overlap) -> Array:
         with self.stage("see"):
             (condition,) = self._run("see", *parts)
         actions = []
@@ -105,15 +136,12 @@ class DiffusionController(ChunkController):
             levels = np.full((len(rows), 1), level, np.float32)
             clean, action = self._run("denoise", condition, noisy.astype(np.float32), levels)
             actions.append(action)
-            return clean
+            return overlap.blend(clean, self._cleans[rows])
 
         with self.stage("denoise"):
             randoms = map(np.random.default_rng, self._decisions[rows])
-            sample(
-                denoise,
-                np.stack([one.normal(size=self._chunk_shape) for one in randoms]),
-                *self._sampling,
-            )
+            noise = np.stack([one.normal(size=self._chunk_shape) for one in randoms])
+            self._cleans[rows] = sample(denoise, noise, *self._sampling)
         return actions[-1]
 
 

@@ -20,6 +20,9 @@ class ChunkSettings(Config):
     execute: PositiveInt = 8
     """How many of them are taken before it decides again, and at most all. It may be changed after
     training."""
+    real_time: bool = True
+    """Under latency, a new chunk begins with the actions that are taken while it is computed, and
+    parts from the last one by degrees. It may be changed after training."""
     image_size: int = Field(96, ge=8)
     """A larger image is shrunk until its longer side has this many pixels."""
     channels: OneOrMore[PositiveInt] = Field((24, 48, 64), min_length=1)

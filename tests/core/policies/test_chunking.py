@@ -116,3 +116,14 @@ def test_images_are_shifted_by_every_offset_within_the_margin():
     images[1, 5, 10] = 1
     _, down, right, _ = shifted(images, np.ones(300, int), 0.1).nonzero()
     assert (set(down - 5), set(right - 10)) == ({-1, 0, 1}, {-2, -1, 0, 1, 2})
+
+
+@pytest.mark.parametrize("kind", [ActPolicy, DiffusionPolicy])
+@pytest.mark.parametrize("real_time", [True, False])
+def test_under_latency_a_chunk_begins_with_what_is_taken_meanwhile(kind, real_time):
+    model = made(kind, STATE, horizon=8, execute=3, real_time=real_time)
+    first, second = np.random.default_rng(0).normal(size=(2, 2, 3))
+    last = model.decide(first, np.zeros(2))
+    np.testing.assert_array_equal(model.join(np.zeros((2, 2)), last[1]), last[1, 2:])
+    kept = np.abs(model.decide(second, np.full(2, 0.3))[:, :5] - last[:, 3:]).max(2) < 1e-3
+    assert kept.tolist() == [[False] * 5, [real_time] * 2 + [False] * 3]
