@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simgym.datasets import layout, metadata
+from simgym.datasets.hub import locate
 from simgym.datasets.lerobot_folder import LeRobotFolder
 from simgym.datasets.robomimic_file import SUFFIXES, RobomimicFile
 from simgym.errors import UserError, unknown, warn
@@ -63,7 +64,7 @@ class Dataset:
     """A sequence of episodes, each of which is decoded when it is asked for.
 
     Args:
-        path: LeRobot's folder, which holds `meta` and `data`, or robomimic's `.hdf5` file.
+        path: LeRobot's folder, which holds `meta` and `data`, its Hub id, or robomimic's file.
         rename: New names for columns, by their old ones. `None` leaves a column out.
         image_size: Every image is stretched to a square of this side.
         trust: Whether `source` may name any code.
@@ -77,7 +78,7 @@ class Dataset:
         *,
         trust: bool = False,
     ) -> None:
-        self.root = Path(path).expanduser()
+        self.root = locate(path)
         self._store, self._trust = open_store(self.root), trust
         self.fps, self.tasks = self._store.info.fps, self._store.tasks
         self.episodes = self._store.episodes

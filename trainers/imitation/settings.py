@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from simgym.config import AbsolutePath, OneOrMore
+from simgym.datasets.hub import locate
 from simgym.datasets.reader import open_store
 from simgym.errors import UserError, warn
 from simgym.lerobot.names import LABEL
@@ -41,8 +42,8 @@ class ImitationSettings(TrainerSettings):
     """Further envs to learn in. Each entry changes the section `env`, and may give its own
     `num_envs`. Evaluations use `env` alone."""
     dataset: AbsolutePath | None = None
-    """A LeRobot folder or a robomimic file to learn from, in place of the envs' expert. With it, an
-    experiment needs no env."""
+    """A LeRobot folder, its Hub id or a robomimic file to learn from, in place of the envs' expert.
+    With it, an experiment needs no env."""
     held_out: float | None = Field(None, ge=0, lt=1)
     """The share of the dataset's episodes that are left out, for validation. By default it is a
     tenth, or none if there is an env to score in."""
@@ -61,6 +62,12 @@ class ImitationSettings(TrainerSettings):
     """The highest learning rate of the optimiser, which is SOAP."""
     max_gradient_norm: PositiveFloat = 10.0
     """A gradient with a larger norm is scaled down to this."""
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _download(cls, name: Any) -> Any:
+        """A run then stores the folder of one commit."""
+        return str(locate(name)) if name and isinstance(name, str) else name
 
     def further_envs(self) -> list[dict[str, Any]]:
         """Return the changes to the section `env` that give each further kind of env."""

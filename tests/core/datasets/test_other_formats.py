@@ -1,6 +1,7 @@
 """LeRobot's v2, robomimic's files, and the cache of decoded frames."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
@@ -10,6 +11,7 @@ import pytest
 from simgym import UserError
 from simgym.datasets import Dataset, frame_cache
 from simgym.datasets.frame_cache import mapped_pictures
+from simgym.datasets.hub import locate
 from tests.conftest import DATA
 from tests.demonstrations import LENGTHS, SHAPE, episode, write_robomimic, write_v2
 from tests.helpers import assert_same
@@ -104,3 +106,12 @@ def test_a_cache_that_would_not_fit_is_refused_before_it_is_begun(empty_cache, m
     with pytest.raises(UserError, match=r"57 frames take 0\.3 MB.*268 MB free.*SIMGYM_CACHE"):
         mapped_pictures(Dataset(write_v2("data")), [FRONT, WRIST])
     assert not list(empty_cache.glob("frames/*/[!.]*"))
+
+
+@pytest.mark.parametrize("name", ["data/typo", "./lab/waving", "lab/lift.hdf5", Path("lab/waving")])
+def test_only_a_name_that_can_be_no_path_here_is_a_hub_id(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    Path("data").mkdir()
+    assert locate(name) == Path(name)
+    with pytest.raises(UserError, match=r"no folder lab/waving.*\[hub\]"):
+        locate("lab/waving")
