@@ -85,9 +85,10 @@ def test_it_learns_from_a_dataset_and_names_what_one_lacks(cli, moved):
     assert moved & {torch.float32, torch.float64} == {torch.float32}
     assert falls("run", "encoder_loss/path", 0.8)
     assert "encoder_loss/spots" in events_of("run").Tags()["scalars"]
+    common += ["trainer.max_steps=1"]
+    assert cli(*common, "env.image_size=[16, 8]", "--out", "shrunk")[0] == 0
     for change, message in [
         ("trainer.rename={label.lateral: null}", "has no lateral"),
-        ("env.image_size=[16, 8]", "image has shape"),
         ("env.cameras=[rear_left, rear, rear_right]", 'with env.cameras=["front_left",'),
         ("trainer.rename={label.lateral: null, label.road: label.lateral}", "lateral has shape"),
     ]:
