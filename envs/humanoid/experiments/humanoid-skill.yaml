@@ -34,12 +34,5 @@ trainer:
 
 fine_tuning:
   inherit: true
-  trainer:
-    # The critic and the model are new, and large steps would undo what the policy knows.
-    learning_rate: 4e-4
-    warm_up_iterations: 10
-    # The tracker is large, so many light iterations teach it sooner than few full ones.
-    batch: 64
-    policy_updates: 2
-    average: 0.9
-    eval_steps: 12_000
+  # The critic and the model are new, and large steps would undo what the policy knows.
+  trainer: {learning_rate: 4e-4, warm_up_iterations: 10, eval_steps: 12_000}
