@@ -20,7 +20,9 @@ SOLES = np.array([[[x, y] for x in (-0.1, -0.1, 0.1, 0.1)] for y in (0.1, -0.1)]
 def balanced(centres, left_heights, knee_height=0.3):
     """The feet stay at y = 0.1 and -0.1, and the left one rises to `left_heights`."""
     clip = SimpleNamespace(
-        qpos=centres, clip_start=np.zeros(FRAMES, int), clip_end=np.full(FRAMES, FRAMES - 1)
+        qpos=np.zeros(FRAMES),
+        clip_start=np.zeros(FRAMES, int),
+        clip_end=np.full(FRAMES, FRAMES - 1),
     )
     clearances = np.zeros((FRAMES, 9))
     clearances[:, :4], clearances[:, 8] = np.reshape(left_heights, (-1, 1)), knee_height
