@@ -35,7 +35,6 @@ def mapped_pictures(dataset: Dataset, names: Sequence[str]) -> Columns:
                 leftover.unlink()
             sizes = {name: math.prod(shape) for name, shape in shapes.items()}
             if due := [name for name, path in paths.items() if _size_of(path) != sizes[name]]:
-                dataset.only(due).require_files()
                 _announce(frames, sum(sizes[name] for name in due), folder)
             for name in due:
                 _decode(dataset.only([name]), name, paths[name])

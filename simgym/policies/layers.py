@@ -35,12 +35,6 @@ def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str]
     return keys, space
 
 
-def is_picture(part: Space) -> bool:
-    """Return whether a part is bytes [height, width, channels] that are worth a convolution."""
-    shape = part.shape or ()
-    return part.dtype == "uint8" and len(shape) == 3 and min(shape[:2]) >= 8 and shape[2] <= 4
-
-
 def flatten(obs: Observation, keys: Sequence[str]) -> Array:
     """Put the parts `keys` of a batch of observations side by side, as float32 [batch, values]."""
     parts = as_parts(obs)

@@ -120,10 +120,14 @@ class Training:
         return time.monotonic() - self._started
 
     @property
+    def _budget_seconds(self) -> float:
+        return self._agreed_seconds if ranks.count > 1 else self.seconds
+
+    @property
     def progress(self) -> float:
         """The share that is spent of whichever budget ends first."""
         minutes = self.settings.max_minutes
-        seconds = self._agreed_seconds if ranks.count > 1 else self.seconds
+        seconds = self._budget_seconds
         return max(self.steps / self.settings.max_steps, seconds / 60 / minutes if minutes else 0)
 
     @property
@@ -131,7 +135,7 @@ class Training:
         """The steps that the run will have taken at its end: `max_steps`, or at its pace so far
         fewer, if `max_minutes` ends it first. So a run with time to spare repeats exactly."""
         most, minutes = self.settings.max_steps, self.settings.max_minutes
-        seconds = self._agreed_seconds if ranks.count > 1 else self.seconds
+        seconds = self._budget_seconds
         if not (minutes and self.steps and (spent := seconds - self._set_up_seconds) > 0):
             return most
         return min(most, self.steps + round(self.steps / spent * max(0, 60 * minutes - seconds)))

@@ -68,6 +68,7 @@ def test_it_is_served_and_takes_its_instruction_as_text(cli):
     write_v2("data", tasks=("Wave left.", "wave to the right"))
     assert cli(*train("act", "policy.inputs=[proprio, instruction]"), "--out", "run")[0] == 0
     own, state = load_policy("run"), episode(0)["state"][0]
+    assert own.policy.senses.words.num_embeddings == 6
     obs = {"proprio": state, "instruction": np.array([5, 1, 0, 0])}
     action = own.act(obs | {"instruction": "wave LEFT"})
     own.reset()
@@ -133,5 +134,5 @@ def test_some_episodes_are_held_out_and_some_are_not(episodes, share, count):
 def test_the_schedules_end_with_the_budget_that_ends_first(minutes, seconds, planned):
     """A set-up of 10 s is no part of the pace."""
     settings = SimpleNamespace(max_steps=1000, max_minutes=minutes)
-    run = SimpleNamespace(settings=settings, steps=100, seconds=seconds, _set_up_seconds=10)
+    run = SimpleNamespace(settings=settings, steps=100, _budget_seconds=seconds, _set_up_seconds=10)
     assert Training.planned_steps.fget(run) == planned

@@ -98,7 +98,9 @@ class ActPolicy(ChunkModel, ActController):
         super().__init__(observation_space, action_space, label_spec, settings)
         ActController.__init__(self, self.run_stage, self.label_spec, settings.model_dump())
         width, cameras = settings.width, self.senses.each_camera().values()
-        self.from_vector = nn.Linear(self.senses.size, width) if self.senses.size else None
+        self.from_vector = (
+            nn.Linear(self.senses.vector_size, width) if self.senses.vector_size else None
+        )
         self.from_maps = nn.Linear(settings.channels[-1], width) if cameras else None
         self.from_latent = nn.Linear(settings.latent, width, False) if settings.latent else None
         self.style = StyleEncoder(self.action_size, settings) if settings.latent else None

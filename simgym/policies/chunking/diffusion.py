@@ -110,7 +110,9 @@ class DiffusionPolicy(ChunkModel, DiffusionController):
             SpatialSoftmax(settings.channels[-1], camera.grid, count)
             for camera in self.senses.each_camera().values()
         )
-        self.encoder = mlp([self.senses.size + 2 * count * len(self.points), *[width] * 3], 1.0)
+        self.encoder = mlp(
+            [self.senses.vector_size + 2 * count * len(self.points), *[width] * 3], 1.0
+        )
         self.from_level = nn.Linear(2 * _WAVES, width)
         self.unet = Unet(self.action_size, settings)
 

@@ -4,14 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.errors import UserError
 from simgym.policies.imitation import Batch, ImitationHooks
 from simgym.policies.layers import ActionRange, select_inputs
+from simgym.policies.parts import action_vector
 from simgym.policies.staged import Stage, StagedModel
 from simgym.policies.stateful import Tensors
 from simgym.utils.arrays import Array
@@ -72,15 +71,11 @@ class ChunkModel(StagedModel):
         label_spec: dict[str, Any],
         settings: ChunkSettings,
     ) -> None:
-        flat = len(action_space.shape or ()) == 1
-        if not (flat and isinstance(action_space, gym.spaces.Box) and action_space.is_bounded()):
-            raise UserError(
-                f"{self.controller} needs a vector of bounded actions, not {action_space}."
-            )
+        actions = action_vector(action_space, self.controller)
         _, read = select_inputs(observation_space, settings.inputs)
         super().__init__(read, action_space, label_spec, settings)
-        self.horizon, self.action_size = settings.horizon, action_space.shape[0]
-        self.senses, self.range = Senses(read, label_spec, settings), ActionRange(action_space)
+        self.horizon, self.action_size = settings.horizon, actions.shape[0]
+        self.senses, self.range = Senses(read, label_spec, settings), ActionRange(actions)
         own = {"parts": self.senses.kinds, "actions": self.action_size}
         self.label_spec = label_spec | {READS: label_spec.get(READS, {}) | own}
 

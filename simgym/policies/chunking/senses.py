@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from simgym.policies.layers import Normaliser, convolution, is_picture
+from simgym.policies.layers import convolution
+from simgym.policies.parts import PartReader
 from simgym.policies.stateful import Tensors
 from simgym.utils.spaces import Space, as_parts
 
 from .settings import ChunkSettings
 
-_WORD_WIDTH = 16
 _PATCH = 4
 
 
@@ -76,41 +76,19 @@ class Camera(nn.Module):
         return maps
 
 
-class Senses(nn.Module):
-    """Has a `Camera` for each image. All other parts become one vector of `size` values."""
+class Senses(PartReader):
+    """Has a `Camera` for each image. All other parts become one vector."""
 
     def __init__(self, space: Space, label_spec: Mapping[str, Any], settings: ChunkSettings):
         super().__init__()
         parts = as_parts(space)
-        words = "instruction" in parts and label_spec.get("instruction", {}).get("vocabulary")
-        self.words = nn.Embedding(len(words), _WORD_WIDTH, padding_idx=0) if words else None
-        self.kinds = {k: "uint8" if is_picture(part) else "float32" for k, part in parts.items()}
-        self.kinds |= {"instruction": "int64"} if words else {}
-        self.images, self.vectors = (
-            [key for key, kind in self.kinds.items() if kind == one] for one in ("uint8", "float32")
-        )
+        self.sort_parts(space, label_spec)
         self.cameras = nn.ModuleList(Camera(parts[key].shape, settings) for key in self.images)
-        self.normaliser = Normaliser(sum(math.prod(parts[key].shape) for key in self.vectors))
-        self.size = len(self.normaliser.mean)
-        self.size += _WORD_WIDTH * math.prod(parts["instruction"].shape) if words else 0
 
     def each_camera(self) -> dict[str, Camera]:
         """Return the cameras by their parts' names."""
         cameras = (one for one in self.cameras if isinstance(one, Camera))
         return dict(zip(self.images, cameras, strict=True))
-
-    def update_statistics(self, obs: Tensors) -> None:
-        """Set the statistics of the vectors, unless they have been set before."""
-        if self.vectors and not self.normaliser.count:
-            self.normaliser.update(self._joined(obs))
-
-    def _joined(self, obs: Tensors) -> Tensor:
-        return torch.cat([obs[k].reshape(obs[k].shape[0], -1).float() for k in self.vectors], 1)
-
-    def vector(self, obs: Tensors) -> list[Tensor]:
-        """Return the pieces [batch, ...] of the vector, of which there may be none."""
-        pieces = [self.normaliser(self._joined(obs))] if self.vectors else []
-        return pieces + ([self.words(obs["instruction"].long()).flatten(1)] if self.words else [])
 
     def maps(self, obs: Tensors) -> list[Tensor]:
         """Return each camera's."""
