@@ -92,7 +92,6 @@ $(PEERS)/sb3-contrib/.installed: | $(INSTALLED)
 $(PEERS)/tasks/.installed: | $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps --target $(@D) metaworld==3.1.2 gym-pusht==0.1.8 \
 		'pymunk<7' pygame opencv-python-headless cffi pycparser
-	$(BIN)/pip install --quiet --constraint constraints.txt --target $(@D) huggingface-hub
 	touch $@
 
 install: $(INSTALLED)

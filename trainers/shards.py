@@ -22,7 +22,7 @@ def set_gradients(
     `losses_of` gives the mean loss of some rows, and their means to log. It must draw no random
     numbers, since the shards run in any order.
     """
-    parameters = list(module.parameters())
+    parameters = [weights for weights in module.parameters() if weights.requires_grad]
 
     def work(some: Array) -> tuple[Sequence[Tensor], Losses]:
         (loss, logs), share = losses_of(rows[some]), len(some) / len(rows)

@@ -21,6 +21,7 @@ from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array, Columns
 
 T = TypeVar("T", Array, Tensor)
+FEATURES = "features/"
 _WHOLE_MODEL = "optimiser"
 
 
@@ -96,6 +97,16 @@ class Round(NamedTuple):
     """Hooks may add to these, which are logged when the round ends."""
 
 
+class Encoder(NamedTuple):
+    """A frozen network that reads pictures."""
+
+    key: str
+    """What tells it from any other."""
+    shape: tuple[int, ...]
+    """That of one picture's features."""
+    run: Callable[[Array], Array]
+
+
 class Group(NamedTuple):
     """Weights that have an optimiser of their own."""
 
@@ -126,6 +137,9 @@ class ImitationHooks:
     """If not, a dataset's labels stay unread, but for those that hold the expert's actions."""
     image_shapes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
     """The shapes in which the model takes a dataset's images, where not those of its space."""
+    encoders: Mapping[str, Encoder] = MappingProxyType({})
+    """The frozen networks that read images first. A dataset's frames then have their cached
+    outputs, as the labels `FEATURES` plus the part's name."""
     reset_frames = 0
     """How many first frames of extra episodes a round adds for each env. The label "fresh" marks
     them."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from simgym.errors import UserError
 from simgym.policies.layers import Normaliser
 from simgym.policies.stateful import Tensors
-from simgym.utils.spaces import Space, as_parts
+from simgym.utils.spaces import Space, as_parts, is_image
 
 _WORD_WIDTH = 16
 
@@ -23,11 +23,6 @@ def action_vector(space: Space, policy: str) -> gym.spaces.Box:
     return space
 
 
-def _is_image(part: Space) -> bool:
-    shape = part.shape or ()
-    return part.dtype == "uint8" and len(shape) == 3 and min(shape[:2]) >= 8 and shape[2] <= 4
-
-
 class PartReader(nn.Module):
     """A base that makes one vector of all parts but the `images`, which its subclass reads."""
 
@@ -36,7 +31,7 @@ class PartReader(nn.Module):
         parts = dict(as_parts(space))  # `in` would ask a Dict space about a value
         words = "instruction" in parts and label_spec.get("instruction", {}).get("vocabulary")
         self.words = nn.Embedding(len(words), _WORD_WIDTH, padding_idx=0) if words else None
-        self.kinds = {k: "uint8" if _is_image(part) else "float32" for k, part in parts.items()}
+        self.kinds = {k: "uint8" if is_image(part) else "float32" for k, part in parts.items()}
         self.kinds |= {"instruction": "int64"} if words else {}
         self.images, self.vectors = (
             [key for key, kind in self.kinds.items() if kind == one] for one in ("uint8", "float32")
@@ -49,12 +44,13 @@ class PartReader(nn.Module):
     def update_statistics(self, obs: Tensors) -> None:
         """Set the statistics of the vectors, unless the model has been trained before."""
         if self.vectors and not self.normaliser.count:
-            self.normaliser.update(self._joined(obs))
+            self.normaliser.update(self.joined(obs))
 
-    def _joined(self, obs: Tensors) -> Tensor:
+    def joined(self, obs: Tensors) -> Tensor:
+        """Return the values [batch, size] of all `vectors`, in their own units."""
         return torch.cat([obs[k].reshape(obs[k].shape[0], -1).float() for k in self.vectors], 1)
 
     def vector(self, obs: Tensors) -> list[Tensor]:
         """Return the pieces [batch, ...] of the vector, of which there may be none."""
-        pieces = [self.normaliser(self._joined(obs))] if self.vectors else []
+        pieces = [self.normaliser(self.joined(obs))] if self.vectors else []
         return pieces + ([self.words(obs["instruction"].long()).flatten(1)] if self.words else [])

@@ -143,3 +143,9 @@ def join(space: Space, value: Any, parts: Mapping[str, Any], path: str = "") -> 
         key: join(part, value[key], parts, name) for key, part, name in _branches(space, path)
     }
     return members if isinstance(space, spaces.Dict) else tuple(members.values())
+
+
+def is_image(part: Space) -> bool:
+    """Return whether a part of an observation is a picture [height, width, channels] of bytes."""
+    shape = part.shape or ()
+    return part.dtype == "uint8" and len(shape) == 3 and min(shape[:2]) >= 8 and shape[2] <= 4

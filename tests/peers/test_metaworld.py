@@ -55,6 +55,14 @@ def test_the_experiment_with_cameras_takes_its_own_demonstrations(cli):
         "train", "metaworld", "trainer.dataset=data", *settings, *BRIEF, "--out", "run"
     )
     assert (code, Path("run/video.mp4").exists()) == (0, True), printed
+    thinking = "train", "metaworld", "trainer.dataset=data", "policy.name=thinkact"
+    for command in (
+        (*thinking, *settings, *BRIEF, "trainer.video=false", "--out", "thinkact"),
+        ("export", "thinkact", "--out", "thinkact.onnx"),
+        ("eval", "thinkact.onnx", *settings, cameras, "--episodes", 2),
+    ):
+        code, printed = cli(*command)
+        assert code == 0, printed
 
 
 def test_pushts_images_are_drawn_from_states_as_the_env_shows_them(cli, monkeypatch):

@@ -136,3 +136,14 @@ def test_the_schedules_end_with_the_budget_that_ends_first(minutes, seconds, pla
     settings = SimpleNamespace(max_steps=1000, max_minutes=minutes)
     run = SimpleNamespace(settings=settings, steps=100, _budget_seconds=seconds, _set_up_seconds=10)
     assert Training.planned_steps.fget(run) == planned
+
+
+@pytest.mark.slow
+def test_thinkact_learns_another_robots_actions_in_their_units(cli):
+    write_v2("data")
+    changes = [*SMALL[:2], "trainer.max_steps=1500", "policy.name=thinkact", "policy.act_width=32"]
+    code, printed = cli("train", "act", "trainer.dataset=data", *changes, "--out", "run")
+    assert (code, "policy.think is false" in printed) == (0, True), printed
+    errors = json.loads(Path("run/eval.json").read_text())["validation"]
+    assert errors["action_error"] < errors["hold_still_error"]
+    assert load_policy("run").act(observation(0))[-1] == -50

@@ -9,13 +9,13 @@ import torch
 
 from simgym.adapters.making import task_in
 from simgym.datasets import Dataset, Frames
-from simgym.datasets.frame_cache import mapped_pictures
+from simgym.datasets.frame_cache import mapped_features, mapped_pictures
 from simgym.datasets.metadata import read_source
 from simgym.errors import UserError, errors_prefixed, warn
 from simgym.inputs.hashes import inputs_of, record, require_unchanged
 from simgym.lerobot.names import ACTION, LABEL, part_of
 from simgym.policies.fit import unmet
-from simgym.policies.imitation import Batch, ImitationHooks
+from simgym.policies.imitation import FEATURES, Batch, ImitationHooks
 from simgym.utils.arrays import Array, Columns
 from simgym.utils.envs import AnyEnv, AnyVectorEnv
 from simgym.utils.spaces import split
@@ -63,6 +63,10 @@ class DatasetSource(Source):
         numbers = reader.only(name for name in reader.shapes if name not in pictures).load()
         numbers.columns.update(mapped_pictures(reader, pictures))
         self.frames = self._checked(numbers, lengths)
+        for name, encoder in hooks.encoders.items():
+            if (column := self._columns[name]) in pictures:
+                features = mapped_features(reader, column, numbers.columns[column], *encoder)
+                self.frames.labels[FEATURES + name] = features
         hooks.check_labels(self.frames.labels, dataset.root)
         self._size = settings.num_envs * settings.rollout_steps
 

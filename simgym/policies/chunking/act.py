@@ -136,7 +136,8 @@ class ActPolicy(ChunkModel, ActController):
 
     def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         """Return the chunks' mean absolute error, plus the latent's weighted divergence."""
-        tokens, wanted = self._tokens(batch.obs), self.range.to_unit(batch.action)
+        tokens = self._tokens(batch.obs)
+        wanted = self.targets.outputs(batch.action, self.anchors(batch.obs))
         divergence = tokens.new_zeros(())
         if self.style and self.from_latent:
             mean, log_variance = self.style(tokens[:, :1].detach(), wanted, batch.valid)
@@ -152,5 +153,8 @@ class ActPolicy(ChunkModel, ActController):
     @cached_property
     def stages(self) -> dict[str, Stage]:
         """At run time the latent is its prior's mean, which is zero."""
-        plan = self.reading_stage(lambda obs: self.range(self._chunk(self._tokens(obs))), "action")
-        return {"plan": plan}
+
+        def plan(obs: Tensors) -> tuple[Tensor]:
+            return (self.targets.actions(self._chunk(self._tokens(obs)), self.anchors(obs)),)
+
+        return {"plan": self.reading_stage(plan, "action")}

@@ -32,7 +32,7 @@ class ChunkController(ChunkedPolicy):
     def _begin(self, batch: int) -> None:
         self._decisions, self._asked_at, self._delays = np.zeros((3, batch), np.int64)
         self._chunks, self._cleans = np.zeros((2, batch, *self._chunk_shape), np.float32)
-        """The second has the first with the action range as [-1, 1], for a policy that needs it."""
+        """The second has the first in the units of the network, for a policy that needs it."""
 
     def reset(self, mask: Array) -> None:
         if len(mask) != len(self._decisions):
@@ -129,19 +129,20 @@ class DiffusionController(ChunkController):
 
     def _plan(self, parts: list[Array], rows: Array, overlap: Overlap) -> Array:
         with self.stage("see"):
-            (condition,) = self._run("see", *parts)
+            condition, anchors = self._run("see", *parts)
         actions = []
 
         def denoise(noisy: Array, level: float) -> Array:
             levels = np.full((len(rows), 1), level, np.float32)
-            clean, action = self._run("denoise", condition, noisy.astype(np.float32), levels)
+            inputs = anchors, condition, noisy.astype(np.float32), levels
+            clean, action = self._run("denoise", *inputs)
             actions.append(action)
-            return overlap.blend(clean, self._cleans[rows])
+            return np.asarray(overlap.blend(anchors + clean, self._cleans[rows]) - anchors)
 
         with self.stage("denoise"):
             randoms = map(np.random.default_rng, self._decisions[rows])
             noise = np.stack([one.normal(size=self._chunk_shape) for one in randoms])
-            self._cleans[rows] = sample(denoise, noise, *self._sampling)
+            self._cleans[rows] = anchors + sample(denoise, noise, *self._sampling)
         return actions[-1]
 
 

@@ -134,7 +134,8 @@ class DiffusionPolicy(ChunkModel, DiffusionController):
 
     def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         """Return the mean squared error of the chunks that it finds in noisy ones."""
-        wanted, level = self.range.to_unit(batch.action), batch.labels["level"]
+        wanted = self.targets.outputs(batch.action, self.anchors(batch.obs))
+        level = batch.labels["level"]
         angle = level[..., None] * math.pi / 2
         noisy = angle.cos() * wanted + angle.sin() * batch.labels["noise"]
         errors = self._clean(self._condition(batch.obs), noisy, level) - wanted
@@ -143,13 +144,17 @@ class DiffusionPolicy(ChunkModel, DiffusionController):
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
-        def denoise(*inputs: Tensor) -> tuple[Tensor, Tensor]:
-            clean = self._clean(*inputs).clamp(-1, 1)
-            return clean, self.range.centre + self.range.half_range * clean
+        def see(obs: Tensors) -> tuple[Tensor, Tensor]:
+            return self._condition(obs), self.anchors(obs)
 
+        def denoise(anchors: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+            clean = self.targets.bounded(self._clean(*inputs), anchors)
+            return clean, self.targets.actions(clean, anchors)
+
+        inputs = ["anchors", "condition", "noisy", "level"]
         return {
-            "see": self.reading_stage(self._condition, "condition"),
-            "denoise": Stage(denoise, ["condition", "noisy", "level"], ["clean", "action"], {}),
+            "see": self.reading_stage(see, "condition", "anchors"),
+            "denoise": Stage(denoise, inputs, ["clean", "action"], {}),
         }
 
     def example_inputs(self, stage: str, known: Tensors) -> Tensors:

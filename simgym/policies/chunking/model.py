@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simgym.policies.imitation import Batch, ImitationHooks
-from simgym.policies.layers import ActionRange, select_inputs
+from simgym.policies.imitation import FEATURES, Batch, Encoder, ImitationHooks, Round, Update
+from simgym.policies.layers import select_inputs
 from simgym.policies.parts import action_vector
 from simgym.policies.staged import Stage, StagedModel
 from simgym.policies.stateful import Tensors
@@ -17,8 +17,9 @@ from simgym.utils.arrays import Array
 from simgym.utils.spaces import Space, input_name, shapes
 
 from .control import READS
-from .senses import Senses
+from .senses import BACKBONE, Senses
 from .settings import ChunkSettings
+from .targets import Targets
 
 
 def shifted(images: Array, rows: Array, share: float) -> Array:
@@ -43,23 +44,37 @@ class ChunkHooks(ImitationHooks):
         cameras = model.senses.each_camera()
         self.image_shapes = {name: camera.shrinking.shape for name, camera in cameras.items()}
         model.label_spec[READS]["seconds"] = control_dt
+        if backbone := model.senses.backbone:
+            key = backbone.identity["sha256"]
+            self.encoders = {k: Encoder(key, v.features, self._encode) for k, v in cameras.items()}
+
+    @torch.inference_mode()
+    def _encode(self, images: Array) -> Array:
+        maps: Tensor = self.model.senses.backbone(torch.tensor(images, device=self.model.device))
+        return maps.cpu().numpy()
+
+    def updates(self, data: Round) -> Iterator[Update]:
+        model, senses = self.model, self.model.senses
+        if model.settings.relative and senses.vectors and not senses.normaliser.count:
+            first = data.frames.take(data.rows).to(model.device)
+            model.targets.fit(senses.joined(first.obs), first.action)
+        return super().updates(data)
+
+    def _part(self, frames: Batch[Array], name: str, rows: Array) -> Array:
+        if name in self.encoders or name not in self.image_shapes:
+            return np.asarray(frames.labels.get(FEATURES + name, frames.obs[name])[rows])
+        return shifted(frames.obs[name], rows, self.model.settings.shift)
 
     def batches(self, frames: Batch[Array], rows: Array, count: int) -> Iterator[Batch[Tensor]]:
         model = self.model
         for some in np.array_split(rows, count):
-            obs = {
-                name: frames.obs[name][some]
-                for name in model.senses.kinds.keys() - self.image_shapes
-            }
-            obs |= {
-                k: shifted(frames.obs[k], some, model.settings.shift) for k in self.image_shapes
-            }
+            obs = {name: self._part(frames, name, some) for name in model.senses.kinds}
             drawn = {name: values.numpy() for name, values in model.draw(len(some)).items()}
             yield Batch(obs, frames.action[some], frames.valid[some], drawn).to(model.device)
 
 
 class ChunkModel(StagedModel):
-    """It works with the action range as [-1, 1], and answers in the actions' own units."""
+    """It learns in the units of its `targets`, and answers in the actions' own units."""
 
     imitation_hooks = ChunkHooks
     keep_float = ("senses",)
@@ -75,9 +90,11 @@ class ChunkModel(StagedModel):
         _, read = select_inputs(observation_space, settings.inputs)
         super().__init__(read, action_space, label_spec, settings)
         self.horizon, self.action_size = settings.horizon, actions.shape[0]
-        self.senses, self.range = Senses(read, label_spec, settings), ActionRange(actions)
+        self.senses, self.targets = Senses(read, label_spec, settings), Targets(actions)
         own = {"parts": self.senses.kinds, "actions": self.action_size}
         self.label_spec = label_spec | {READS: label_spec.get(READS, {}) | own}
+        if self.senses.backbone:
+            self.label_spec[BACKBONE] = self.senses.backbone.identity
 
     @abstractmethod
     def draw(self, count: int) -> Tensors:
@@ -86,13 +103,19 @@ class ChunkModel(StagedModel):
     def update_statistics(self, obs: Tensors) -> None:
         self.senses.update_statistics(obs)
 
-    def reading_stage(self, read: Callable[[Tensors], Tensor], output: str) -> Stage:
+    def anchors(self, obs: Tensors) -> Tensor:
+        """Return the values [batch, 1, action] that the network's outputs are offsets from."""
+        if self.senses.vectors:
+            return self.targets.anchors(self.senses.joined(obs))
+        return self.targets.spread.expand(next(iter(obs.values())).shape[0], 1, -1) * 0
+
+    def reading_stage(self, read: Callable[[Tensors], tuple[Tensor, ...]], *outputs: str) -> Stage:
         """Make a stage that takes the observation's parts."""
 
-        def run(*parts: Tensor) -> tuple[Tensor]:
-            return (read(dict(zip(self.senses.kinds, parts, strict=True))),)
+        def run(*parts: Tensor) -> tuple[Tensor, ...]:
+            return read(dict(zip(self.senses.kinds, parts, strict=True)))
 
-        return Stage(run, list(map(input_name, self.senses.kinds)), [output], {})
+        return Stage(run, list(map(input_name, self.senses.kinds)), list(outputs), {})
 
     def example_inputs(self, stage: str, known: Tensors) -> Tensors:
         kinds = {k: getattr(torch, self.senses.kinds[k]) for k in shapes(self.observation_space)}

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from simgym.errors import UserError
+from simgym.policies.backbones import VisionBackbone
 from simgym.policies.layers import convolution
 from simgym.policies.parts import PartReader
 from simgym.policies.stateful import Tensors
@@ -15,6 +17,8 @@ from simgym.utils.spaces import Space, as_parts
 
 from .settings import ChunkSettings
 
+BACKBONE = "backbone"
+"""The entry of a policy's `label_spec` that has its backbone's `identity`."""
 _PATCH = 4
 
 
@@ -76,20 +80,56 @@ class Camera(nn.Module):
         return maps
 
 
+class Projection(nn.Module):
+    """Takes a `Camera`'s place behind a frozen backbone, whose maps it standardises and narrows."""
+
+    def __init__(self, shape: tuple[int, ...], backbone: nn.Module, settings: ChunkSettings):
+        super().__init__()
+        self.shrinking = Shrinking(shape, settings.image_size)
+        try:
+            self.features = tuple(backbone(torch.zeros(1, *self.shrinking.shape)).shape[1:])
+        except (RuntimeError, ValueError) as error:
+            raise UserError(
+                f"policy.backbone cannot read images of shape {self.shrinking.shape}: {error}"
+            ) from None
+        channels, *self.grid = self.features
+        self.narrow = nn.Linear(channels, settings.channels[-1])
+
+    def forward(self, maps: Tensor) -> Tensor:
+        cells = nn.functional.layer_norm(maps.permute(0, 2, 3, 1).float(), self.features[:1])
+        narrowed: Tensor = self.narrow(cells)
+        return narrowed.permute(0, 3, 1, 2)
+
+
 class Senses(PartReader):
-    """Has a `Camera` for each image. All other parts become one vector."""
+    """Has a `Camera` for each image, or one backbone and a `Projection` each. All other parts
+    become one vector."""
 
     def __init__(self, space: Space, label_spec: Mapping[str, Any], settings: ChunkSettings):
         super().__init__()
-        parts = as_parts(space)
         self.sort_parts(space, label_spec)
-        self.cameras = nn.ModuleList(Camera(parts[key].shape, settings) for key in self.images)
+        shapes = [as_parts(space)[key].shape for key in self.images]
+        self.backbone: VisionBackbone | None = None
+        if settings.backbone:
+            if not shapes:
+                raise UserError("policy.backbone is given, but the policy reads no image.")
+            self.backbone = VisionBackbone(settings.backbone, label_spec.get(BACKBONE, {}))
+        self.cameras = nn.ModuleList(
+            Projection(one, self.backbone, settings) if self.backbone else Camera(one, settings)
+            for one in shapes
+        )
 
-    def each_camera(self) -> dict[str, Camera]:
+    def each_camera(self) -> dict[str, Camera | Projection]:
         """Return the cameras by their parts' names."""
-        cameras = (one for one in self.cameras if isinstance(one, Camera))
+        cameras = (one for one in self.cameras if isinstance(one, Camera | Projection))
         return dict(zip(self.images, cameras, strict=True))
 
     def maps(self, obs: Tensors) -> list[Tensor]:
-        """Return each camera's."""
-        return [camera(obs[name]) for name, camera in self.each_camera().items()]
+        """Return each camera's. With a backbone, a part may hold its features in place of bytes."""
+        found = []
+        for name, camera in self.each_camera().items():
+            if self.backbone and obs[name].dtype == torch.uint8:
+                found.append(camera(self.backbone(camera.shrinking(obs[name]))))
+            else:
+                found.append(camera(obs[name]))
+        return found

@@ -1,8 +1,16 @@
 """The settings of the policies `act` and `diffusion_policy`. Nothing here imports torch."""
 
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from simgym.config import Config, OneOrMore
 
@@ -23,6 +31,9 @@ class ChunkSettings(Config):
     real_time: bool = True
     """Under latency, a new chunk begins with the actions that are taken while it is computed, and
     parts from the last one by degrees. It may be changed after training."""
+    relative: bool = True
+    """An action that stays near one of the observation's values, as a joint's target stays near its
+    angle, is learned as an offset from that value."""
     image_size: int = Field(96, ge=8)
     """A larger image is shrunk until its longer side has this many pixels."""
     channels: OneOrMore[PositiveInt] = Field((24, 48, 64), min_length=1)
@@ -32,6 +43,15 @@ class ChunkSettings(Config):
     """The residual blocks of each stage."""
     shift: float = Field(0.04, ge=0, le=0.5)
     """In training, each image is moved at random by up to this share of its sides."""
+    backbone: str | None = Field(None, min_length=1)
+    """The Hub name or the folder of a pretrained vision network, which reads the images in place of
+    the residual ones. It stays frozen, so `blocks` and `shift` do not apply."""
+
+    @field_validator("backbone")
+    @classmethod
+    def _find_the_folder(cls, name: str | None) -> str | None:
+        is_folder = name and (path := Path(name).expanduser()).is_dir()
+        return str(path.absolute()) if is_folder else name
 
 
 class ActSettings(ChunkSettings):

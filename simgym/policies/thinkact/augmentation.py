@@ -112,7 +112,7 @@ def reword(obs: Tensors, spec: Mapping[str, Any]) -> None:
     """Cut off the instructions' padding, and swap some filler words for others."""
     words = obs["instruction"]
     words = words[:, : max(2, int((words > 0).sum(1).max()))]
-    fillers = words.new_tensor(spec["instruction"].get("fillers", [0]))
+    fillers = words.new_tensor(spec.get("instruction", {}).get("fillers", [0]))
     chosen = (torch.rand(words.shape) < _SWAPPED_FILLERS).to(words.device)
     others = fillers[torch.randint(len(fillers), words.shape)]
     obs["instruction"] = torch.where(chosen & torch.isin(words, fillers), others, words)

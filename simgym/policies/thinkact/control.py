@@ -10,10 +10,12 @@ from simgym.policies.base import ChunkedPolicy, RunStage, checked_part
 from simgym.policies.joining import join
 from simgym.policies.speculation import Text, TokenReader, write
 from simgym.utils.arrays import Array, Columns, Observation
+from simgym.utils.spaces import as_parts
 
 from .cache import ActionCache
 from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
 from .settings import CHUNK_STEPS, ThinkActSettings
+from .wiring import Wiring
 
 PARTS = {"image": np.uint8, "instruction": np.int64, "proprio": np.float32, "wrist_image": np.uint8}
 EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
@@ -29,7 +31,8 @@ class Controller(ChunkedPolicy):
     def __init__(
         self, run: RunStage, label_spec: Mapping[str, Any], settings: Mapping[str, Any]
     ) -> None:
-        self._run, self.sizes = run, Sizes.of(label_spec)
+        self._run, self.wiring = run, Wiring.of(label_spec)
+        self.sizes = self.wiring.sizes(label_spec) if self.wiring else Sizes.of(label_spec)
         self._settings = ThinkActSettings.parse(settings, "policy.").in_effect()
         self.execute = self._settings.execute
         self._start(0)
@@ -53,10 +56,14 @@ class Controller(ChunkedPolicy):
         self._orders[mask], self._holding[mask], self._begun[mask] = -1, False, self._clock[mask]
 
     def join(self, taken: Array, chunk: Array) -> Array:
-        """All of an action but its last value, the gripper's, is a displacement."""
+        """All of the arm's action but its last value, the gripper's, is a displacement."""
+        if self.wiring:
+            return super().join(taken, chunk)
         return join(taken, chunk, self.sizes.actions - 1, self._settings.blend_steps)
 
     def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:
+        if self.wiring:
+            return super().join_after(ending, share, taken, chunk)
         rest = np.append(share * ending[:-1], ending[-1])
         return self.join(np.vstack([rest, taken]), chunk)
 
@@ -72,7 +79,7 @@ class Controller(ChunkedPolicy):
             self._decide(self._inputs(obs, rows), chunks, events, hits)
         waypoints = waypoints_of(self._present(np.arange(batch)))
         self.details = {"event": events, "cache_hit": hits, "waypoints": waypoints}
-        return chunks
+        return self.wiring.from_unit(chunks) if self.wiring else chunks
 
     def _decide(self, seen: Columns, chunks: Array, events: Array, hits: Array) -> None:
         """`seen` holds the rows that ask, and the other arrays are filled in for them."""
@@ -91,6 +98,7 @@ class Controller(ChunkedPolicy):
 
     def _inputs(self, obs: Observation, rows: Array) -> Columns:
         seen = {"row": rows}
+        obs = self.wiring.parts(as_parts(obs)) if self.wiring else obs
         for name, kind in PARTS.items():
             seen[name] = checked_part(np.asarray(obs[name])[rows], name, kind)
         if not 0 <= seen["instruction"].min() <= seen["instruction"].max() < self.sizes.words:

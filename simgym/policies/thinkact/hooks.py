@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -30,7 +31,11 @@ class ThinkActHooks(ImitationHooks):
     def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
         super().__init__(model, settings, control_dt)
         self.own = ThinkActTraining.model_validate(settings, from_attributes=True)
-        self.reset_frames = self.own.fresh_scenes
+        if wiring := model.wiring:
+            self.image_shapes = dict.fromkeys(wiring.images, (wiring.side, wiring.side, 3))
+            self.reads_labels = False
+        else:
+            self.reset_frames = self.own.fresh_scenes
 
     def policy(self, **changes: Any) -> Controller:
         """Return a controller with no memory, whose settings have `changes`."""
@@ -44,7 +49,11 @@ class ThinkActHooks(ImitationHooks):
 
     def updates(self, data: Round) -> Iterator[Update]:
         labels = data.frames.labels
-        if all(name in labels for name in PLAN_LABELS) and "plan" not in labels:
+        if wiring := self.model.wiring:
+            some = data.frames.take(data.rows)
+            wired = replace(some, obs=wiring.parts(some.obs), action=wiring.to_unit(some.action))
+            data = data._replace(frames=wired, rows=np.arange(len(data.rows)))
+        elif all(name in labels for name in PLAN_LABELS) and "plan" not in labels:
             add_plans(labels, self.model.sizes)
         yield from super().updates(data)
         if self.model.settings.think and "reasoning" in labels:

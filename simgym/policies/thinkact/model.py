@@ -10,21 +10,23 @@ from torch import Tensor
 from simgym.errors import UserError
 from simgym.policies.decoder import Decoder, Memory
 from simgym.policies.imitation import Batch
-from simgym.policies.layers import Normaliser
+from simgym.policies.layers import Normaliser, select_inputs
 from simgym.policies.losses import Losses
+from simgym.policies.parts import action_vector
 from simgym.policies.staged import Stage, StagedModel, read_parts
 from simgym.policies.stateful import Tensors
-from simgym.utils.spaces import Space
+from simgym.utils.spaces import Space, as_parts, input_name
 
 from .act import Act, Location
 from .augmentation import brief
 from .control import PARTS, Controller
 from .hooks import ThinkActHooks
 from .losses import chunk_loss, location_losses, reflex_losses, think_losses
-from .plan import Sizes
+from .plan import ARM_LABELS
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, ThinkActSettings
 from .think import Survey, Think
+from .wiring import WIRING, Wiring
 
 MIN_SIDE = 16
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)}
@@ -48,13 +50,24 @@ class ThinkActPolicy(StagedModel, Controller):
         label_spec: dict[str, Any],
         settings: ThinkActSettings,
     ) -> None:
-        sizes = Sizes.of(label_spec)
-        read = read_parts(observation_space, PARTS, "The thinkact policy", "env.obs=pixels")
-        side = (read["image"].shape or (0,))[0]
+        if missing := [name for name in ARM_LABELS if name not in label_spec]:
+            _, read = select_inputs(observation_space, None)
+            has_words = "vocabulary" in label_spec.get("instruction", {})
+            found = Wiring.find(read, action_vector(action_space, "thinkact"), has_words)
+            label_spec, side = label_spec | {WIRING: found}, found["side"]
+            if settings.think:
+                raise UserError(
+                    f"Think needs a task whose label_spec has {', '.join(missing)}, such as "
+                    "simgym/ArmPick-v0. Give policy.think=false to learn from the actions alone."
+                )
+        else:
+            read = read_parts(observation_space, PARTS, "The thinkact policy", "env.obs=pixels")
+            side = (read["image"].shape or (0,))[0]
         if side < MIN_SIDE:
             raise UserError(f"The thinkact policy needs an env.image_size of {MIN_SIDE} or more.")
         super().__init__(read, action_space, label_spec, settings)
         Controller.__init__(self, self.run_stage, label_spec, settings.model_dump())
+        sizes = self.sizes
         self.normaliser = Normaliser(sizes.proprio)
         self.act = Act(sizes, side, settings)
         if settings.think:
@@ -95,6 +108,9 @@ class ThinkActPolicy(StagedModel, Controller):
         return stages
 
     def example_inputs(self, stage: str, known: dict[str, Tensor]) -> dict[str, Tensor]:
+        if self.wiring and "view" not in known:
+            given = {k: known[input_name(k)].numpy() for k in as_parts(self.observation_space)}
+            known |= {k: torch.from_numpy(v) for k, v in self.wiring.parts(given).items()}
         like = known["proprio"]
         made = {
             "plan": like.new_zeros(len(like), self.sizes.plan),

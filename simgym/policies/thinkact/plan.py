@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
-from simgym.errors import UserError
-
 T = TypeVar("T", bound=Any)
 
 POINTS, TARGET, PLACE = 5, 1, 4
@@ -18,6 +16,7 @@ PLAN_LABELS = (
     *("waypoints", "drift", "image_drift", "wrist_target", "things", "image_things"),
     *("traits", "goals", "pending", "focus", "held"),
 )
+ARM_LABELS = ("instruction", "proprio", "action", "reasoning", *PLAN_LABELS)
 START, END = 0, 1
 """The tokens that reasoning starts from and ends with."""
 
@@ -55,13 +54,7 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(cls, spec: Mapping[str, Any]) -> Self:
-        """Read the sizes, or refuse a task that lacks a label."""
-        wanted = ("instruction", "proprio", "action", "reasoning", *PLAN_LABELS)
-        if missing := [name for name in wanted if name not in spec]:
-            raise UserError(
-                f"The thinkact policy needs a task whose label_spec has {', '.join(missing)}, "
-                "such as simgym/ArmPick-v0. The policy visuomotor suits any task."
-            )
+        """Read the sizes of a task that has the `ARM_LABELS`."""
         names = spec["proprio"]["names"]
         return cls(
             len(names),

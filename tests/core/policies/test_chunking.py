@@ -12,6 +12,7 @@ from simgym.policies.chunking.control import Ensemble, sample
 from simgym.policies.chunking.diffusion import DiffusionPolicy
 from simgym.policies.chunking.model import shifted
 from simgym.policies.chunking.senses import Shrinking
+from simgym.policies.chunking.targets import Targets
 from simgym.policies.imitation import Batch
 from simgym.policies.runner import Runner
 
@@ -122,8 +123,27 @@ def test_images_are_shifted_by_every_offset_within_the_margin():
 @pytest.mark.parametrize("real_time", [True, False])
 def test_under_latency_a_chunk_begins_with_what_is_taken_meanwhile(kind, real_time):
     model = made(kind, STATE, horizon=8, execute=3, real_time=real_time)
+    model.targets.spread[0] = 300  # so one action's anchor moves between the chunks
     first, second = np.random.default_rng(0).normal(size=(2, 2, 3))
     last = model.decide(first, np.zeros(2))
     np.testing.assert_array_equal(model.join(np.zeros((2, 2)), last[1]), last[1, 2:])
-    kept = np.abs(model.decide(second, np.full(2, 0.3))[:, :5] - last[:, 3:]).max(2) < 1e-3
+    kept = np.abs(model.decide(second, np.full(2, 0.3))[:, :5] - last[:, 3:]).max(2) < 1e-2
     assert kept.tolist() == [[False] * 5, [real_time] * 2 + [False] * 3]
+
+
+@given(st.integers(0, 99))
+def test_only_an_action_that_follows_a_value_is_anchored_and_all_come_back(seed):
+    """The actions follow the last value, mirror the first, and stand still."""
+    random = torch.Generator().manual_seed(seed)
+    values = 100 * torch.rand(200, 3, generator=random)
+    chunks = torch.stack([values[:, 2], 100 - values[:, 0], 7 + 0 * values[:, 0]], 1)[:, None]
+    chunks = chunks + torch.randn(200, 4, 1, generator=random) * torch.tensor([1, 1, 0])
+    targets = Targets(gym.spaces.Box(chunks.amin((0, 1)).numpy(), chunks.amax((0, 1)).numpy()))
+    targets.fit(values, chunks)
+    assert (targets.followed[0], (targets.spread > 0).tolist()) == (2, [True, False, False])
+    outputs = targets.outputs(chunks, anchors := targets.anchors(values))
+    assert outputs[..., 0].std() == pytest.approx(0.5, abs=0.01)
+    torch.testing.assert_close(targets.actions(outputs, anchors), chunks, atol=1e-3, rtol=0)
+    far = targets.bounded(outputs + 1e3, anchors)
+    highest = targets.outputs(chunks.amax((0, 1)), anchors).expand_as(far)
+    torch.testing.assert_close(far, highest, atol=1e-3, rtol=0)

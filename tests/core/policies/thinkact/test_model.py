@@ -102,7 +102,7 @@ def test_a_bad_setting_is_named(override, message):
 
 
 def test_an_env_that_does_not_fit_is_refused():
-    with pytest.raises(UserError, match="needs a task whose label_spec has"):
+    with pytest.raises(UserError, match="one or two colour images, and got none"):
         untrained(gym.make_vec(HUMANOID))
     with pytest.raises(UserError, match=r"Use env\.obs=pixels"):
         untrained(gym.make_vec(SORT, obs="state"))

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 import yaml
+from huggingface_hub import constants
 
 from simgym import UserError
 from simgym.datasets import Dataset
 from tests.demonstrations import write_v2
 
-constants = pytest.importorskip("huggingface_hub.constants")
 
-
+@pytest.mark.slow
 def test_a_run_records_the_commit_of_a_hub_dataset(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
