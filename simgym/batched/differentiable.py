@@ -43,6 +43,8 @@ class Differentiable(ABC):
     """If only the first columns of a state change by degrees, how many those are."""
     lifetime: int | None = None
     """If a state loses its meaning after some steps of the env, how many those are."""
+    first_rehearsing: int = 0
+    """If not 0, the envs from this one on play what a trained policy is only to keep doing."""
 
     @abstractmethod
     def read(self, before: Tensor | None) -> Tensor:

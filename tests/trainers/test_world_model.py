@@ -5,13 +5,15 @@ from pathlib import Path
 import pytest
 import torch
 
-from simgym.batched.differentiable import View
+from simgym import load_policy
+from simgym.batched.differentiable import Differentiable, View
 from simgym.devices import torch_threads
 from simgym.output.tensorboard import read_scalars
 from simgym.trainers.world_model.critic import Critic
 from simgym.trainers.world_model.imagining import Imagined, lambda_returns, lessons
 from simgym.trainers.world_model.replay import Replay
 from simgym.trainers.world_model.settings import WorldModelSettings
+from simgym.trainers.world_model.trainer import WorldModelTrainer
 from tests.conftest import ROOT
 from tests.helpers import assert_resumes_as_if_left_alone, assert_same, toy_experiment, weights_of
 
@@ -163,3 +165,21 @@ def test_one_rollout_with_a_huge_gradient_does_not_drown_the_others():
     imagined = Imagined(states, views, [{}] * 2, means)
     targets = lessons(imagined, Critic(1, (4,), 1), WorldModelSettings(trace_decay=1))[0].targets
     assert (targets[0] / targets[1]).max() == pytest.approx(4, rel=0.2)
+
+
+@pytest.mark.slow
+def test_in_envs_that_rehearse_it_is_taught_what_the_first_policy_does(cli, train, monkeypatch):
+    assert cli(*train, *CART_POLE, "--out", "first")[0] == 0
+    taught, fit = [], WorldModelTrainer._fit_policy
+
+    def noting(trainer, training, halves):
+        taught.extend(halves)
+        return fit(trainer, training, halves)
+
+    monkeypatch.setattr(Differentiable, "first_rehearsing", 3)
+    monkeypatch.setattr(WorldModelTrainer, "_fit_policy", noting)
+    again = [*train, *CART_POLE, "trainer.init_from=first"]
+    assert_resumes_as_if_left_alone(cli, again, after=70, before=128)
+    obs, memories, labels, targets = taught[-1]
+    errors = (load_policy("first").policy.repeat(obs, memories, labels)[0] - targets).abs()
+    assert (errors.amax((1, 2)) < 1e-5).tolist() == [False] * 4 + [True] * 4

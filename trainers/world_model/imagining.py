@@ -41,6 +41,24 @@ class PolicyLesson(NamedTuple):
     labels: Tensors
     targets: Tensor
 
+    @classmethod
+    def of(cls, imagined: Imagined, steps: Tensor | float = 0) -> "PolicyLesson":
+        """Teach the actions that were taken, each moved by `steps`."""
+        views = imagined.views[:-1]
+        seen = [one.observation for one in views], imagined.memories, [one.labels for one in views]
+        obs, memories, labels = (
+            {k: torch.stack([one[k].detach() for one in rows], 1) for k in rows[0]} for rows in seen
+        )
+        return cls(obs, memories, labels, torch.stack(imagined.means, 1).detach() + steps)
+
+    def beside(self, other: "PolicyLesson") -> "PolicyLesson":
+        """Return one lesson with the rollouts of both."""
+        obs, memories, labels = (
+            {name: torch.cat([part, theirs[name]]) for name, part in own.items()}
+            for own, theirs in zip(self[:3], other[:3], strict=True)
+        )
+        return PolicyLesson(obs, memories, labels, torch.cat([self.targets, other.targets]))
+
     def split(self, count: int) -> list["PolicyLesson"]:
         """Deal the rollouts out into `count` lessons."""
 
@@ -117,7 +135,7 @@ def lessons(
 ) -> tuple[PolicyLesson, CriticLesson]:
     """Send the return's gradient back through the rollouts. A step's reward is 1 less its loss and
     its action's costs."""
-    states, views, memories, outputs = imagined
+    states, views, _, outputs = imagined
     means, losses = torch.stack(outputs), torch.stack([view.loss for view in views[1:]])
     changes = means.diff(dim=0, prepend=means[:1])
     costs = (settings.action_rate * changes.square() + settings.effort * means.square()).mean(2)
@@ -141,11 +159,7 @@ def lessons(
     steps = torch.stack([_tame(one, _LONGEST_STEP) for one in gradients[half:]], 1)
     steps /= (rates[0] * rates[1]) ** torch.arange(len(outputs), device=steps.device)[:, None]
     steps *= settings.target_step / (steps.square().mean(2).sqrt().mean() + 1e-20)
-    seen = [view.observation for view in views[:-1]], memories, [view.labels for view in views[:-1]]
-    parts = (
-        {k: torch.stack([one[k].detach() for one in rows], 1) for k in rows[0]} for rows in seen
-    )
     return (
-        PolicyLesson(next(parts), next(parts), next(parts), means.detach().transpose(0, 1) + steps),
+        PolicyLesson.of(imagined, steps),
         CriticLesson(cues[:half], returns.detach()[:half], slopes / weights[..., None]),
     )

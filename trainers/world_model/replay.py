@@ -7,6 +7,8 @@ from torch import Generator, Tensor
 
 from simgym.policies.stateful import Tensors
 
+_ALL = slice(None)
+
 
 class Runs(NamedTuple):
     """Consecutive steps, each within one episode."""
@@ -46,16 +48,20 @@ class Replay:
         self.ages[then] = (self.ages[now] + 1) * ~first
         self.steps += 1
 
-    def draw(self, count: int, length: int, random: Generator, recent: bool = False) -> Runs:
-        """Draw `count` runs of `length` steps, or shorter ones if no episode is that long yet."""
-        slots, envs = self.ages.shape
+    def draw(
+        self, count: int, length: int, random: Generator, recent: bool = False, envs: slice = _ALL
+    ) -> Runs:
+        """Draw `count` runs of `length` steps from `envs`, or shorter ones if no episode is that
+        long yet."""
+        slots, ids = len(self.ages), torch.arange(self.ages.shape[1])[envs]
         oldest = max(0, self.steps + 1 - (self._recent if recent else slots))
-        ages = self.ages[torch.arange(oldest, self.steps + 1) % slots]
+        ages = self.ages[torch.arange(oldest, self.steps + 1) % slots, envs]
         lengths = ages.minimum(torch.arange(len(ages))[:, None]).flatten()
         length = min(length, int(lengths.max()))
         ends = (lengths >= length).nonzero()[:, 0]
         ends = ends[torch.randint(len(ends), (count,), generator=random)]
-        times, env = oldest + ends // envs + torch.arange(-length, 1)[:, None], ends % envs
+        times = oldest + ends // len(ids) + torch.arange(-length, 1)[:, None]
+        env = ids[ends % len(ids)]
         memory = {k: v[times[0] % self._recent, env] for k, v in self.memory.items() if recent}
         return Runs(self.states[times % slots, env], self.actions[times[:-1] % slots, env], memory)
 

@@ -71,6 +71,8 @@ class WorldModelSettings(TrainerSettings):
     """The critic's gradient steps in an iteration."""
     learning_rate: PositiveFloat = 2e-3
     """The policy's first learning rate."""
+    freeze_sparse: bool = False
+    """Whether the router and the routed experts of a policy such as `moe` stay as they are."""
     model_noise: NonNegativeFloat = 0.07
     """The deviation of the noise on the model's outputs, so that the policy cannot rely on them."""
     action_rate: NonNegativeFloat = 0.0

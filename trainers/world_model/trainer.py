@@ -34,7 +34,7 @@ from simgym.utils.envs import AnyVectorEnv
 from ..optim.soap import Soap
 from .critic import Critic
 from .dynamics import Dynamics
-from .imagining import CriticLesson, PolicyLesson, cues_of, imagine, lessons
+from .imagining import CriticLesson, Imagined, PolicyLesson, cues_of, imagine, lessons
 from .replay import Replay, Runs
 from .settings import WorldModelSettings
 
@@ -76,6 +76,11 @@ class WorldModelTrainer(Trainer):
         self.actor.requires_grad_(False)
         self.memory = model.new_state(env.num_envs)
         self.iteration, self.is_new = 0, settings.init_from is None
+        keeps = not self.is_new and 0 < task.first_rehearsing < env.num_envs
+        self.original = copy.deepcopy(self.actor) if keeps else None
+        """The policy that the run began with. In envs that rehearse, the learner imitates it."""
+        self.learning = slice(task.first_rehearsing if keeps else None)
+        """The envs in whose states it learns from the return."""
         self.began = 0, 0
         """The present stage's `from_steps`, and its first iteration."""
         seeds = np.random.SeedSequence(seed).generate_state(3).tolist()
@@ -101,7 +106,10 @@ class WorldModelTrainer(Trainer):
             "critic": Soap(self.critic.parameters(), settings.critic_learning_rate),
             "policy": Soap(dense, settings.learning_rate),
         }
-        if sparse:
+        if settings.freeze_sparse:
+            for weights in sparse:
+                weights.requires_grad_(False)
+        elif sparse:
             self.optimisers["sparse"] = torch.optim.Adam(sparse, settings.learning_rate, fused=True)
 
     def run(self, training: Training) -> None:
@@ -182,9 +190,18 @@ class WorldModelTrainer(Trainer):
 
     def _imagine(self, random: Generator) -> tuple[PolicyLesson, CriticLesson]:
         settings = self.settings
-        starts = self.replay.draw(settings.batch // 2, _SURVIVED_STEPS, random, recent=True)
         plan = settings.horizon, settings.model_noise, random
-        return lessons(imagine(self.actor, self.model, starts, *plan), self.critic, settings)
+
+        def roll_out(actor: Actor, envs: slice) -> Imagined:
+            starts = self.replay.draw(settings.batch // 2, _SURVIVED_STEPS, random, True, envs)
+            return imagine(actor, self.model, starts, *plan)
+
+        for_policy, for_critic = lessons(roll_out(self.actor, self.learning), self.critic, settings)
+        if self.original:
+            with torch.no_grad():
+                kept = roll_out(self.original, slice(self.learning.stop, None))
+            for_policy = for_policy.beside(PolicyLesson.of(kept))
+        return for_policy, for_critic
 
     def _fit_policy(self, training: Training, halves: list[PolicyLesson]) -> Scalars:
         settings, further = self.settings, Losses()
@@ -224,6 +241,7 @@ class WorldModelTrainer(Trainer):
     def _parts(self) -> dict[str, Any]:
         optimisers = {f"{name}_optimiser": one for name, one in self.optimisers.items()}
         networks = {"learner": self.learner, "model": self.model, "critic": self.critic}
+        networks |= {"original": self.original} if self.original else {}
         return networks | optimisers | {"replay": self.replay}
 
     def get_state(self) -> dict[str, Any]:

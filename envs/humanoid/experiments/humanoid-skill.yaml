@@ -34,5 +34,15 @@ trainer:
 
 fine_tuning:
   inherit: true
-  # The critic and the model are new, and large steps would undo what the policy knows.
-  trainer: {learning_rate: 4e-4, warm_up_iterations: 10, eval_steps: 12_000}
+  trainer:
+    eval_steps: 16_000
+    # Large steps would undo what the policy knows, and each expert sees too few of the rollouts.
+    learning_rate: 3e-4
+    target_step: 0.025
+    average: 0.92
+    freeze_sparse: true
+    # The critic and the model are new. They catch up on one core while the policy learns on the other.
+    warm_up_iterations: 5
+    rollout_steps: 8
+    critic_updates: 12
+    model_updates: 3

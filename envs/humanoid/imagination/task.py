@@ -51,6 +51,7 @@ class ImaginedTracking(Differentiable):
         self._state = state_columns(joints, conditions.past_readings, bool(conditions.jitter))
         self.change_size, self.moving_size = formulas.change_size, self._state.spans["anchor"].stop
         self.lifetime = env.reel.steps if env.reel else None
+        self.first_rehearsing = env.reel.first_env if env.reel else 0
         self._frame, self._ahead = self._state.spans["frame"].start, env.settings.future_frames
         self._means = self._table.means
         self._spreads = {k: self._table.deviations[k] + formulas.usual[k] / 2 for k in SCALES}

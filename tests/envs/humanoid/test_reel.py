@@ -14,7 +14,7 @@ from simgym.envs.humanoid.sim.stretches import Stretches
 from simgym.errors import UserError
 from tests.conftest import HUMANOID
 from tests.envs.humanoid.poses import turned
-from tests.helpers import assert_resumes_as_if_left_alone
+from tests.helpers import assert_resumes_as_if_left_alone, weights_of
 from tests.trainers.test_world_model import SMALL
 
 LIBRARY = {"motions": ["walk", "stand"], "augment": True, "episode_seconds": 1, "num_threads": 1}
@@ -146,7 +146,12 @@ def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_ski
     assert [case["name"] for case in result["cases"]] == ["stand"]
 
     skill = ["train", "humanoid-skill", *small, "trainer.init_from=whole", "env.rehearse=stand"]
-    skill += ["trainer.max_steps=64", "trainer.disturbed_eval=null", "trainer.export=false"]
+    skill += ["trainer.max_steps=96", "trainer.disturbed_eval=null", "trainer.export=false"]
+    skill += ["trainer.rollout_steps=4"]
     code, printed = cli(*skill, "--out", "skill")
     assert code == 0, printed
     assert "routing" in json.loads(Path("skill/eval.json").read_text())
+    before, after = weights_of("whole"), weights_of("skill")
+    moved = [name for name in before if not torch.equal(before[name], after[name])]
+    assert "head.weight" in moved
+    assert not [name for name in moved if "router" in name or "experts" in name]
