@@ -86,8 +86,8 @@ def test_a_robomimic_file_that_is_cut_short_is_named():
 
 
 def test_frames_are_decoded_once_for_each_size_until_the_dataset_changes(empty_cache, monkeypatch):
-    root, decoded, decode = write_v2("data"), [], frame_cache._decode
-    monkeypatch.setattr(frame_cache, "_decode", lambda *a: decoded.append(a[1]) or decode(*a))
+    root, decoded, track = write_v2("data"), [], frame_cache.track
+    monkeypatch.setattr(frame_cache, "track", lambda *a: decoded.append(a[1]) or track(*a))
     for _ in range(2):
         assert_same(mapped_pictures(Dataset(root), [WRIST])[WRIST], WHOLE["image"])
     assert len(decoded) == 1
