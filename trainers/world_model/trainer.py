@@ -257,6 +257,7 @@ class WorldModelTrainer(Trainer):
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.loop.set_state(state["loop"])
+        self.task.read(None)  # The formulas may keep tables of the env, which has just changed.
         memory: Tensors = state["memory"]
         self.memory = {name: part.to(self.actor.device) for name, part in memory.items()}
         self.iteration, self.began = state["iteration"], tuple(state["began"])

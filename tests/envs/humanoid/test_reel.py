@@ -140,8 +140,9 @@ def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_ski
     small = [*SMALL, "trainer.minibatches=4", "trainer.critic_hidden=8", "trainer.model_hidden=8"]
     train = ["train", "humanoid-general", *small, "env.motions=walk", "env.episode_seconds=1"]
     train += ["policy={width: 16, encoder_hidden: 16, experts: 4, expert_hidden: 4}"]
-    train += ["trainer.eval_env.motions=stand", "trainer.max_steps=96"]
-    assert_resumes_as_if_left_alone(cli, train, after=50, before=96)
+    train += ["trainer.eval_env.motions=stand", "trainer.max_steps=480"]
+    # The reel is first renewed after 400 steps.
+    assert_resumes_as_if_left_alone(cli, train, after=430, before=480)
     result = json.loads(Path("whole/eval.json").read_text())
     assert [case["name"] for case in result["cases"]] == ["stand"]
 
