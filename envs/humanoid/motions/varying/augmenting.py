@@ -14,7 +14,7 @@ from ..signals import smooth
 from .variations import vary
 
 _BUILD_SHARE, _POSTURE_SHARE, _SLIDE_SHARE, _JITTER_SHARE = 0.3, 0.6, 0.5, 0.25
-_ARMS_SHARE, _WRISTS_SHARE = 0.4, 0.6
+_ARMS_SHARE, _WRISTS_SHARE = 0.7, 0.6
 """The shares of motions that get each change."""
 
 # The range of each draw, as a share or in metres at the G1's size and radians.
