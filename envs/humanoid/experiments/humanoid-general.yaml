@@ -59,6 +59,7 @@ trainer:
   stages:
     - {from_steps: 6_852_608, learning_rate: 5e-4, steady_iterations: 800, average: 0.99}
     - {from_steps: 9_293_824, learning_rate: 4e-4, steady_iterations: 300, average: 0.99}
+    - {from_steps: 12_296_192, learning_rate: 4e-4, steady_iterations: 300, average: 0.99}
 
 fine_tuning:
   inherit: true

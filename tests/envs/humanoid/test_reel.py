@@ -136,13 +136,14 @@ def test_imagination_follows_the_reel_and_the_references_noise():
 
 
 @pytest.mark.slow
-def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_skill(cli):
+def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_skill(cli, monkeypatch):
+    monkeypatch.setattr("simgym.envs.humanoid.sim.reel._STRETCH_FRAMES", (12, 12))
     small = [*SMALL, "trainer.minibatches=4", "trainer.critic_hidden=8", "trainer.model_hidden=8"]
     train = ["train", "humanoid-general", *small, "env.motions=walk", "env.episode_seconds=1"]
     train += ["policy={width: 16, encoder_hidden: 16, experts: 4, expert_hidden: 4}"]
-    train += ["trainer.eval_env.motions=stand", "trainer.max_steps=480"]
-    # The reel is first renewed after 400 steps.
-    assert_resumes_as_if_left_alone(cli, train, after=430, before=480)
+    train += ["trainer.eval_env.motions=stand", "trainer.max_steps=208"]
+    # The reel is first renewed after 96 steps, and 48 later all episodes are in its new half.
+    assert_resumes_as_if_left_alone(cli, train, after=150, before=208)
     result = json.loads(Path("whole/eval.json").read_text())
     assert [case["name"] for case in result["cases"]] == ["stand"]
 

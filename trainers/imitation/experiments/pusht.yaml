@@ -5,6 +5,7 @@ env:
 
 policy:
   name: diffusion_policy
+  channels: [16, 32, 64]
 
 trainer:
   name: chunked
