@@ -91,6 +91,7 @@ class EvaluationSetup:
             checked = same_files(name, trained, parsed)
             # A file that the user names now is another test. One that the policy brings is not.
             brought = trained_on.keys() - env_changes.keys() - checked.keys()
+            brought -= {key for key in brought if settings.get(key) == []}  # scoring leaves it out
             for key, files in inputs_of(None if shares_env else parsed).items():
                 if key in brought and (recorded := trained.inputs.get(key := f"env.{key}")):
                     remedy = f"Restore it, or give {key}=PATH to use it as it is now."

@@ -136,7 +136,9 @@ def test_imagination_follows_the_reel_and_the_references_noise():
 
 
 @pytest.mark.slow
-def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_skill(cli, monkeypatch):
+def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_skill(
+    cli, monkeypatch
+):
     monkeypatch.setattr("simgym.envs.humanoid.sim.reel._STRETCH_FRAMES", (12, 12))
     small = [*SMALL, "trainer.minibatches=4", "trainer.critic_hidden=8", "trainer.model_hidden=8"]
     train = ["train", "humanoid-general", *small, "env.motions=walk", "env.episode_seconds=1"]
@@ -153,6 +155,8 @@ def test_the_general_tracker_resumes_is_scored_on_other_motions_and_starts_a_ski
     code, printed = cli(*skill, "--out", "skill")
     assert code == 0, printed
     assert "routing" in json.loads(Path("skill/eval.json").read_text())
+    code, printed = cli("eval", "skill", "--episodes", 1)
+    assert code == 0, printed
     before, after = weights_of("whole"), weights_of("skill")
     moved = [name for name in before if not torch.equal(before[name], after[name])]
     assert "head.weight" in moved
