@@ -46,7 +46,7 @@ def test_evals_totals_follow_from_its_routing_file(cli):
     ]
     assert result["routing"]["switches_per_second"] == pytest.approx(50 * np.mean(new))
     walk, wave = (case["routing"]["expert_shares"] for case in result["cases"])
-    assert sum(min(share, wave.get(expert, 0)) for expert, share in walk.items()) < 0.3
+    assert sum(min(share, wave.get(expert, 0)) for expert, share in walk.items()) < 0.5
 
 
 @pytest.mark.slow

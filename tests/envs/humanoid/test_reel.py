@@ -111,11 +111,11 @@ def test_a_run_that_is_cut_off_goes_on_in_its_stride(robot):
 
 
 def test_half_of_the_envs_rehearse(robot):
-    env = gym.make_vec(HUMANOID, 4, motions="stand", rehearse=["walk", "wave"], episode_seconds=1)
+    env = gym.make_vec(HUMANOID, 16, motions="stand", rehearse=["walk", "wave"], episode_seconds=1)
     env.reset(seed=0)
-    clips = np.array([env.step(np.zeros((4, 29)))[4]["clip"] for _ in range(120)])
-    assert (clips[:, :2] == 0).all()
-    assert {*clips[:, 2:].ravel()} == {1, 2}
+    clips = np.array([env.step(np.zeros((16, 29)))[4]["clip"] for _ in range(120)])
+    assert (clips[:, :8] == 0).all()
+    assert {*clips[:, 8:].ravel()} == {1, 2}
     assert [case.name for case in env.cases()] == ["stand"]
     np.testing.assert_allclose(env.reference.qpos[:20], generate("stand", robot).qpos[:20])
 
