@@ -211,8 +211,12 @@ class AddCamerasVector(VectorWrapper):
         more |= {"cameras": cameras, "size": size, "depth": depth, "segmentation": segmentation}
         self.eyes, self.single_observation_space = _open_eyes(env, **more)
         self.observation_space = batch_of(self.single_observation_space, env.num_envs)
+        self.skipped: Array = np.zeros(env.num_envs, bool)
+        """The envs that keep their images in the next step."""
+        self._seen: list[dict[str, Array]] = [{} for _ in self.eyes]
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        self.skipped[:] = False
         observation, info = self.env.reset(seed=seed, options=options)
         return self._observe(observation), info
 
@@ -221,11 +225,16 @@ class AddCamerasVector(VectorWrapper):
         return self._observe(observation), reward, terminated, truncated, info
 
     def _observe(self, observation: Any) -> dict[str, Any]:
-        for eyes in self.eyes:
-            eyes.pose()
-        everyone = np.arange(self.num_envs)
-        shares = share_out(lambda ids: [self.eyes[n].see() for n in ids], everyone, None, least=4)
-        seen = [one for share in shares for one in share]
+        rows, seen = np.flatnonzero(~self.skipped), self._seen
+        self.skipped[:] = False
+
+        def draw(share: Array) -> None:
+            for row in share:
+                seen[row] = self.eyes[row].see()
+
+        for row in rows:
+            self.eyes[row].pose()
+        share_out(draw, rows, None, least=4)
         return _with_parts(observation, {k: np.stack([one[k] for one in seen]) for k in seen[0]})
 
     def render(self) -> Any:

@@ -13,6 +13,7 @@ from simgym.adapters.cameras import ADD_CAMERAS, AddCamerasVector, camera_settin
 from simgym.adapters.disturb import DisturbVector
 from simgym.adapters.metaworld import SeededStarts, is_metaworld
 from simgym.adapters.outcomes import Outcomes
+from simgym.adapters.sparing import Resting
 from simgym.batched import BatchedEnv, EnvSettings
 from simgym.config import merge
 from simgym.errors import UserError, unknown
@@ -175,7 +176,7 @@ def make_envs(
 
 
 def _in_our_terms(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    return Outcomes(SeededStarts(env) if is_metaworld(env) else env)
+    return Resting(Outcomes(SeededStarts(env) if is_metaworld(env) else env))
 
 
 def takes_snapshots(env: AnyVectorEnv) -> bool:

@@ -86,6 +86,9 @@ class Disturbance:
     reads_ranges: ClassVar[bool] = False
     """Whether the hooks read values through `value_of` and `size_of`. If not, a range makes them
     run for one env at a time."""
+    remembers: ClassVar[bool] = True
+    """False if what it makes of an observation owes nothing to earlier ones. Scoring may then leave
+    out the images of steps at which the policy does not look."""
     moves_rig: ClassVar[bool] = False
     """Whether `reset` changes `world.rig`. A wrapper then calls it before the env's own reset,
     which draws the first images."""

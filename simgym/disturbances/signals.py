@@ -38,6 +38,8 @@ def _is_measured(space: Space) -> bool:
 class Noisy(Disturbance):
     """Adds Gaussian noise of `values.std` to parts of the observation."""
 
+    remembers = False
+
     def make_noisers(self) -> dict[str, Noiser]:
         raise NotImplementedError
 

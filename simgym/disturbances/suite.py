@@ -38,6 +38,10 @@ class Suite:
         self._delays = {k: v for k, v in self.members.items() if isinstance(v, Delayed)}
         self.delays_actions = any(isinstance(one, ActionDelay) for one in self._actors)
         observed = self._observers or self._sensors
+        self.remembers_observations = any(
+            member.remembers and self._hooks[name] in (*self._observers, *self._sensors)
+            for name, member in self.members.items()
+        )
         spaces = split(world.observation_space, world.observation_space) if observed else {}
         self._seen = {
             name: np.zeros((world.num_envs, *space.shape), space.dtype)

@@ -41,6 +41,7 @@ def _images(world: World, names: tuple[str, ...] | None = None) -> dict[str, spa
 class _OnImages(Disturbance):
     needs = "an observation that holds images"
     reads_ranges = True
+    remembers = False
 
     @classmethod
     def fits(cls, world: World) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
+from simgym.adapters.sparing import spare
 from simgym.batched import BatchedEnv
 from simgym.evaluation.cases import EpisodeSpec, options_of
 from simgym.latency.delays import DecisionLog, Latency, place_in_trace
@@ -72,6 +73,21 @@ def play_episodes(
         if not step.number:
             runner.reset(places=[place_in_trace(spec.phase, spec.round) for spec in padded])
         runner.retire(~step.playing)
+        yield step
+
+
+def play_sparingly(
+    env: AnyVectorEnv, runner: Runner, specs: Sequence[EpisodeSpec]
+) -> Iterator[PlayedStep]:
+    """Do as `play_episodes`, for a score. Images that the policy does not read may be old ones."""
+
+    def act(obs: Observation) -> Array:
+        actions = runner.act(obs)
+        spare(env, step.playing, runner.will_look())
+        return actions
+
+    is_task = isinstance(env.unwrapped, BatchedEnv)
+    for step in play_episodes(env, runner, specs, None if is_task else act):
         yield step
 
 

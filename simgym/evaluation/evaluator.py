@@ -26,7 +26,7 @@ from simgym.batched.cases import noting_left_out
 from simgym.config import merge
 from simgym.errors import PolicyLostError, UserError
 from simgym.evaluation.cases import Cases, EpisodeSpec
-from simgym.evaluation.episodes import play_episodes, put_in_loop
+from simgym.evaluation.episodes import play_episodes, play_sparingly, put_in_loop
 from simgym.evaluation.other_rule import judge_wave
 from simgym.evaluation.routing import Routing, RoutingTape, write_routing
 from simgym.evaluation.scores import Episode, Scorer
@@ -266,7 +266,7 @@ class Evaluator:
         env, runner = self.single, make_runner(self.single)
         log = runner.log = DecisionLog()
         specs = (self.cases.spec(index, seed) for index in count())
-        steps = (step for spec in specs for step in play_episodes(env, runner, [spec]))
+        steps = (step for spec in specs for step in play_sparingly(env, runner, [spec]))
         while len(log.measured) < LATENCY_DECISIONS:
             next(steps)
         return log.timing()
@@ -285,7 +285,7 @@ def _run_wave(
     env: AnyVectorEnv, runner: Runner, specs: Sequence[EpisodeSpec]
 ) -> Iterator[tuple[int, Episode]]:
     """Yield each env's row and episode, as they end."""
-    steps, tape = play_episodes(env, runner, specs), RoutingTape(runner.control_dt)
+    steps, tape = play_sparingly(env, runner, specs), RoutingTape(runner.control_dt)
     first, returns = next(steps).obs, np.zeros(env.num_envs)
     signatures = [_checksum(first, row, 0) for row in range(len(specs))]
     for length, obs, reward, info, ended, _ in steps:

@@ -87,6 +87,10 @@ class Runner:
             self._start(len(mask))
         self._retired |= mask
 
+    def will_look(self) -> Array:
+        """Return the mask of the rows whose observations the next `act` reads."""
+        return self._queue.asking() | (not isinstance(self.policy, ChunkedPolicy))
+
     def act(self, obs: Observation) -> Array:
         """Return the next action for one observation, or the next actions [batch, ...] for a
         batch."""

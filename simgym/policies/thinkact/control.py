@@ -9,7 +9,7 @@ from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy, RunStage, checked_part
 from simgym.policies.joining import join
 from simgym.policies.speculation import Text, TokenReader, write
-from simgym.utils.arrays import Array, Columns, Observation
+from simgym.utils.arrays import Array, Columns, Observation, take
 from simgym.utils.spaces import as_parts
 
 from .cache import ActionCache
@@ -98,7 +98,8 @@ class Controller(ChunkedPolicy):
 
     def _inputs(self, obs: Observation, rows: Array) -> Columns:
         seen = {"row": rows}
-        obs = self.wiring.parts(as_parts(obs)) if self.wiring else obs
+        if self.wiring:
+            obs, rows = self.wiring.parts(as_parts(take(obs, rows))), np.arange(len(rows))
         for name, kind in PARTS.items():
             seen[name] = checked_part(np.asarray(obs[name])[rows], name, kind)
         if not 0 <= seen["instruction"].min() <= seen["instruction"].max() < self.sizes.words:

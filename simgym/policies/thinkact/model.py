@@ -26,9 +26,8 @@ from .plan import ARM_LABELS
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, ThinkActSettings
 from .think import Survey, Think
-from .wiring import WIRING, Wiring
+from .wiring import MIN_SIDE, WIRING, Wiring
 
-MIN_SIDE = 16
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)}
 _AXES |= dict.fromkeys(("instruction", "memory", "prior", "tokens"), (1,))
 

@@ -17,7 +17,7 @@ from .plan import Sizes
 
 WIRING = "wiring"
 """The entry of a policy's `label_spec` that has the arguments of its `Wiring`."""
-_SIDES = 16, 96
+MIN_SIDE, _MAX_SIDE = 16, 96
 _TOOL = 5
 """The task does not say where its tool is. So zeros stand for the pose and the opening, and the
 plan's waypoints are whatever helps Act."""
@@ -54,7 +54,7 @@ class Wiring:
                 f"The thinkact policy needs one or two colour images, and got {images or 'none'}. "
                 "The policies act and diffusion_policy take any parts."
             )
-        side = int(np.clip(min(parts[images[0]].shape[:2]), *_SIDES))
+        side = int(np.clip(min(parts[images[0]].shape[:2]), MIN_SIDE, _MAX_SIDE))
         others = (name for name in parts if name not in [*images, *["instruction"] * has_words])
         vectors = {name: math.prod(parts[name].shape) for name in others}
         bounds = {"low": actions.low.tolist(), "high": actions.high.tolist()}
