@@ -4,6 +4,7 @@ A model needs only `horizon` and `compute_loss(batch)`. One that gathers or batc
 its own way also names a subclass of `ImitationHooks` as its `imitation_hooks`.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -143,6 +144,8 @@ class ImitationHooks:
     reset_frames = 0
     """How many first frames of extra episodes a round adds for each env. The label "fresh" marks
     them."""
+    longest_side = math.inf
+    """SOAP does not rotate a longer side of a matrix."""
     shards = 0
     """If not 0, this many threads share a batch, whose loss may then draw no random numbers."""
 

@@ -191,6 +191,8 @@ class Runner:
         leading = set()
         for key, wanted in self._shapes.items():
             name = f"The observation's {key!r}" if key else "The observation"
+            if key == "instruction" and key not in parts:
+                raise UserError(f"{name} is missing. Give it as the task's text, or as its tokens.")
             if key not in parts:
                 raise UserError(f"{name} is missing, or is not of the kind that the policy reads.")
             shape, wanted = np.shape(parts[key]), wanted or ()

@@ -9,10 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from simgym import load_policy
+from simgym import UserError, load_policy
+from simgym.datasets import Dataset
 from simgym.serving.server import PolicyServer
 from simgym.trainers.imitation.held_out import choose_held_out
 from simgym.training import Training
+from tests.conftest import ROOT
 from tests.demonstrations import OPENPI, episode, write_robomimic, write_v2
 from tests.helpers import assert_resumes_as_if_left_alone
 from tests.trainers.test_router import curve
@@ -92,6 +94,21 @@ def test_others_names_need_no_renaming_and_runs_compare(cli):
         assert load_policy(f"runs/{place}").observation_space.keys() == names
     code, printed = cli("compare", "runs", "--out", "report")
     assert (code, "hold_still_error" in printed) == (0, True), printed
+
+
+@pytest.mark.slow
+def test_a_dataset_that_lerobot_wrote_trains_and_exports(cli):
+    recorded = Dataset(place := ROOT / "tests/data/lerobot-0.7.1")[0]
+    code, printed = cli(*train("diffusion-policy", f"trainer.dataset={place}"), "--out", "run")
+    assert code == 0, printed
+    assert cli("export", "run", "--out", "policy.onnx")[0] == 0
+    obs = {name: part[0] for name, part in recorded.observation.items()}
+    with pytest.raises(UserError, match="Give it as the task's text"):
+        load_policy("policy.onnx").act(obs)
+    obs["instruction"] = recorded.instruction[0]
+    action = load_policy("policy.onnx").act(obs)
+    np.testing.assert_allclose(action, load_policy("run").act(obs), atol=1e-3)
+    assert action.shape == recorded.action[0].shape
 
 
 @pytest.mark.slow

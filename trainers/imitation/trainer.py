@@ -94,8 +94,9 @@ class ImitationTrainer(Trainer):
         self.settings, self.env, self.model = settings, env, model
         self.hooks = hooks = hooks_of(model)(model, settings, control_dt(env))
         self.optimisers, usual = {}, settings.learning_schedule
+        longest = min(settings.longest_side, hooks.longest_side)
         for name, (module, rate, decay_from) in hooks.groups.items():
-            soap = Soap(module.parameters(), rate, True, settings.longest_side, hooks.shards or 1)
+            soap = Soap(module.parameters(), rate, True, longest, hooks.shards or 1)
             schedule = usual._replace(decay_from=decay_from or usual.decay_from)
             self.optimisers[name] = [ScheduledOptimiser(soap, rate, schedule)]
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from simgym.policies.imitation import Batch
+from simgym.policies.layers import mlp
 from simgym.policies.losses import Losses, masked_mean
 from simgym.policies.staged import Stage
 from simgym.policies.stateful import Tensors
@@ -98,13 +99,11 @@ class ActPolicy(ChunkModel, ActController):
         super().__init__(observation_space, action_space, label_spec, settings)
         ActController.__init__(self, self.run_stage, self.label_spec, settings.model_dump())
         width, cameras = settings.width, self.senses.each_camera().values()
-        self.from_vector = (
-            nn.Linear(self.senses.vector_size, width) if self.senses.vector_size else None
-        )
+        self.from_vector = mlp([self.senses.size, settings.feedforward, width], 1.0)
         self.from_maps = nn.Linear(settings.channels[-1], width) if cameras else None
         self.from_latent = nn.Linear(settings.latent, width, False) if settings.latent else None
         self.style = StyleEncoder(self.action_size, settings) if settings.latent else None
-        self.places = _places(1 + sum(math.prod(camera.grid) for camera in cameras), width)
+        self.places = _places(1 + sum(math.prod(one.shapes[-1][1:]) for one in cameras), width)
         self.queries = _places(settings.horizon, width)
         self.encoder = nn.ModuleList(Layer(settings) for _ in range(settings.encoder_layers))
         self.decoder = nn.ModuleList(Layer(settings, True) for _ in range(settings.decoder_layers))
@@ -114,13 +113,10 @@ class ActPolicy(ChunkModel, ActController):
 
     def _tokens(self, obs: Tensors) -> Tensor:
         """The first token has the vector, and each other one a cell of a camera's maps."""
-        cells = [maps.flatten(2).transpose(1, 2) for maps in self.senses.maps(obs)]
+        vector, maps = self.senses.read(obs)
+        cells = [one.flatten(2).transpose(1, 2) for one in maps]
         seen = [self.from_maps(torch.cat(cells, 1))] if self.from_maps else []
-        if self.from_vector:
-            first = self.from_vector(torch.cat(self.senses.vector(obs), 1))[:, None]
-        else:
-            first = torch.zeros_like(seen[0][:, :1])
-        return torch.cat([first, *seen], 1) + self.places
+        return torch.cat([self.from_vector(vector)[:, None], *seen], 1) + self.places
 
     def _chunk(self, tokens: Tensor) -> Tensor:
         for layer in self.encoder:

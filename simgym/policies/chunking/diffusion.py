@@ -1,7 +1,6 @@
 """Diffusion Policy: a U-Net over a chunk's steps denoises it. NOTICE credits the method."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -21,20 +20,6 @@ from .model import ChunkModel
 from .settings import GROUPS, DiffusionPolicySettings
 
 _WAVES = 8
-
-
-class SpatialSoftmax(nn.Module):
-    """Says where in a camera's maps each of `count` learned features is."""
-
-    def __init__(self, channels: int, grid: Sequence[int], count: int) -> None:
-        super().__init__()
-        self.score = nn.Conv2d(channels, count, 1)
-        places = torch.cartesian_prod(*(torch.linspace(-2, 2, side) for side in grid))
-        self.places = nn.Buffer(places, persistent=False)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        scores: Tensor = self.score(maps)
-        return (scores.flatten(2).softmax(2) @ self.places).flatten(1)
 
 
 class Block(nn.Module):
@@ -105,20 +90,13 @@ class DiffusionPolicy(ChunkModel, DiffusionController):
     ) -> None:
         super().__init__(observation_space, action_space, label_spec, settings)
         DiffusionController.__init__(self, self.run_stage, self.label_spec, settings.model_dump())
-        width, count = settings.width, settings.key_points
-        self.points = nn.ModuleList(
-            SpatialSoftmax(settings.channels[-1], camera.grid, count)
-            for camera in self.senses.each_camera().values()
-        )
-        self.encoder = mlp(
-            [self.senses.vector_size + 2 * count * len(self.points), *[width] * 3], 1.0
-        )
+        width = settings.width
+        self.encoder = mlp([self.senses.size, *[width] * 3], 1.0)
         self.from_level = nn.Linear(2 * _WAVES, width)
         self.unet = Unet(self.action_size, settings)
 
     def _condition(self, obs: Tensors) -> Tensor:
-        points = (find(maps) for find, maps in zip(self.points, self.senses.maps(obs), strict=True))
-        condition: Tensor = self.encoder(torch.cat([*self.senses.vector(obs), *points], 1))
+        condition: Tensor = self.encoder(self.senses.read(obs)[0])
         return condition
 
     def _clean(self, condition: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
@@ -129,8 +107,9 @@ class DiffusionPolicy(ChunkModel, DiffusionController):
         return clean
 
     def draw(self, count: int) -> Tensors:
+        """High levels are drawn more often, since only there does it need the observation."""
         noise = torch.randn(count, self.horizon, self.action_size)
-        return {"noise": noise, "level": torch.rand(count, 1)}
+        return {"noise": noise, "level": torch.rand(count, 1).sqrt()}
 
     def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         """Return the mean squared error of the chunks that it finds in noisy ones."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ from .control import READS
 from .senses import BACKBONE, Senses
 from .settings import ChunkSettings
 from .targets import Targets
+
+_SIDE_PER_FRAME = 5
+"""SOAP rotates a matrix's side if it is at most this many times the batch. A longer one would cost
+more than a fraction of the gradient's time."""
 
 
 def shifted(images: Array, rows: Array, share: float) -> Array:
@@ -41,6 +46,7 @@ class ChunkHooks(ImitationHooks):
     def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
         super().__init__(model, settings, control_dt)
         self.shards = torch.get_num_threads() if model.device.type == "cpu" else 1
+        self.longest_side = _SIDE_PER_FRAME * settings.batch_size
         cameras = model.senses.each_camera()
         self.image_shapes = {name: camera.shrinking.shape for name, camera in cameras.items()}
         model.label_spec[READS]["seconds"] = control_dt
@@ -55,9 +61,12 @@ class ChunkHooks(ImitationHooks):
 
     def updates(self, data: Round) -> Iterator[Update]:
         model, senses = self.model, self.model.senses
-        if model.settings.relative and senses.vectors and not senses.normaliser.count:
-            first = data.frames.take(data.rows).to(model.device)
-            model.targets.fit(senses.joined(first.obs), first.action)
+        if senses.vectors and not senses.normaliser.count:
+            vectors = {name: data.frames.obs[name] for name in senses.vectors}
+            first = replace(data.frames, obs=vectors, labels={}).take(data.rows).to(model.device)
+            senses.update_statistics(first.obs)
+            if model.settings.relative:
+                model.targets.fit(senses.joined(first.obs), first.action)
         return super().updates(data)
 
     def _part(self, frames: Batch[Array], name: str, rows: Array) -> Array:
@@ -99,9 +108,6 @@ class ChunkModel(StagedModel):
     @abstractmethod
     def draw(self, count: int) -> Tensors:
         """Return the random numbers of the loss of `count` frames, which it gets as labels."""
-
-    def update_statistics(self, obs: Tensors) -> None:
-        self.senses.update_statistics(obs)
 
     def anchors(self, obs: Tensors) -> Tensor:
         """Return the values [batch, 1, action] that the network's outputs are offsets from."""

@@ -1,8 +1,8 @@
 """Reading any observation: its images, its vectors and its instruction."""
 
 import math
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import torch
@@ -20,6 +20,8 @@ from .settings import ChunkSettings
 BACKBONE = "backbone"
 """The entry of a policy's `label_spec` that has its backbone's `identity`."""
 _PATCH = 4
+_SHARPNESS = 4.0
+"""Scales the scores of key points, so that a few steps let one cell outweigh hundreds."""
 
 
 def _area_weights(new: int, old: int) -> Tensor:
@@ -58,26 +60,45 @@ class Residual(nn.Module):
         return summed
 
 
+class KeyPoints(nn.Module):
+    """A spatial softmax, which says where in some maps each of `count` learned features is."""
+
+    def __init__(self, channels: int, grid: Sequence[int], count: int) -> None:
+        super().__init__()
+        self.features = nn.Parameter(torch.randn(count, channels) / channels**0.5 / _SHARPNESS)
+        places = torch.cartesian_prod(*(torch.linspace(-2, 2, side) for side in grid))
+        self.places = nn.Buffer(places, persistent=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        scores = maps.permute(0, 2, 3, 1).flatten(1, 2) @ (_SHARPNESS * self.features.T)
+        return (scores.transpose(1, 2).softmax(2) @ self.places).flatten(1)
+
+
 class Camera(nn.Module):
-    """A residual network, from one camera's images to maps [batch, channels, *grid]."""
+    """A residual network, from a camera's images to each stage's maps [batch, channels, *grid]."""
 
     def __init__(self, shape: tuple[int, ...], settings: ChunkSettings) -> None:
         super().__init__()
         self.shrinking, channels = Shrinking(shape, settings.image_size), settings.channels
-        entries = [convolution(shape[2], channels[0], _PATCH, _PATCH)]
-        entries += [convolution(*pair, 3, 2, 1) for pair in pairwise(channels)]
-        self.layers = nn.Sequential()
-        for entry in entries:
-            self.layers.extend(
-                [entry, *(Residual(entry.out_channels) for _ in range(settings.blocks))]
-            )
-            self.layers.append(nn.ReLU())
-        halvings = 2 ** (len(channels) - 1)
-        self.grid = [math.ceil(side // _PATCH / halvings) for side in self.shrinking.shape[:2]]
+        self.patches = convolution(shape[2], channels[0], _PATCH, _PATCH)
+        entries = [nn.Identity(), *(convolution(*pair, 3, 2, 1) for pair in pairwise(channels))]
+        self.stages = nn.ModuleList(
+            nn.Sequential(entry, *(Residual(size) for _ in range(count)), nn.ReLU(inplace=True))
+            for entry, size, count in zip(entries, channels, settings.stage_blocks, strict=True)
+        )
+        self.shapes = [
+            (size, *(math.ceil(side // _PATCH / 2**at) for side in self.shrinking.shape[:2]))
+            for at, size in enumerate(channels)
+        ]
 
-    def forward(self, images: Tensor) -> Tensor:
-        maps: Tensor = self.layers((self.shrinking(images) / 64 - 2).permute(0, 3, 1, 2))
-        return maps
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """The first layer reads `images / 64 - 2`, which it is cheaper to do to its weights."""
+        weights, pixels = self.patches.weight, self.shrinking(images).permute(0, 3, 1, 2)
+        biases = self.patches.bias - 2 * weights.sum((1, 2, 3))
+        maps = [nn.functional.conv2d(pixels, weights / 64, biases, _PATCH)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
 
 
 class Projection(nn.Module):
@@ -92,18 +113,18 @@ class Projection(nn.Module):
             raise UserError(
                 f"policy.backbone cannot read images of shape {self.shrinking.shape}: {error}"
             ) from None
-        channels, *self.grid = self.features
+        channels, *grid = self.features
+        self.shapes = [(settings.channels[-1], *grid)]
         self.narrow = nn.Linear(channels, settings.channels[-1])
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def forward(self, maps: Tensor) -> list[Tensor]:
         cells = nn.functional.layer_norm(maps.permute(0, 2, 3, 1).float(), self.features[:1])
-        narrowed: Tensor = self.narrow(cells)
-        return narrowed.permute(0, 3, 1, 2)
+        return [self.narrow(cells).permute(0, 3, 1, 2)]
 
 
 class Senses(PartReader):
-    """Has a `Camera` for each image, or one backbone and a `Projection` each. All other parts
-    become one vector."""
+    """Has a `Camera` for each image, or one backbone and a `Projection` each. Their key points
+    and all other parts become one vector."""
 
     def __init__(self, space: Space, label_spec: Mapping[str, Any], settings: ChunkSettings):
         super().__init__()
@@ -118,18 +139,24 @@ class Senses(PartReader):
             Projection(one, self.backbone, settings) if self.backbone else Camera(one, settings)
             for one in shapes
         )
+        self.points = nn.ModuleList(
+            KeyPoints(channels, grid, settings.key_points)
+            for camera in self.each_camera().values()
+            for channels, *grid in camera.shapes
+        )
+        self.size = self.vector_size + 2 * settings.key_points * len(self.points)
 
     def each_camera(self) -> dict[str, Camera | Projection]:
         """Return the cameras by their parts' names."""
         cameras = (one for one in self.cameras if isinstance(one, Camera | Projection))
         return dict(zip(self.images, cameras, strict=True))
 
-    def maps(self, obs: Tensors) -> list[Tensor]:
-        """Return each camera's. With a backbone, a part may hold its features in place of bytes."""
+    def read(self, obs: Tensors) -> tuple[Tensor, list[Tensor]]:
+        """Return the vector [batch, size], which has the key points, and each camera's last maps.
+        With a backbone, a part may hold its features in place of bytes."""
         found = []
         for name, camera in self.each_camera().items():
-            if self.backbone and obs[name].dtype == torch.uint8:
-                found.append(camera(self.backbone(camera.shrinking(obs[name]))))
-            else:
-                found.append(camera(obs[name]))
-        return found
+            encodes = self.backbone if obs[name].dtype == torch.uint8 else None
+            found.append(camera(encodes(camera.shrinking(obs[name])) if encodes else obs[name]))
+        points = (find(maps) for find, maps in zip(self.points, chain(*found), strict=True))
+        return torch.cat([*self.vector(obs), *points], 1), [maps[-1] for maps in found]

@@ -36,16 +36,23 @@ class ChunkSettings(Config):
     angle, is learned as an offset from that value."""
     image_size: int = Field(96, ge=8)
     """A larger image is shrunk until its longer side has this many pixels."""
-    channels: OneOrMore[PositiveInt] = Field((24, 48, 64), min_length=1)
+    channels: OneOrMore[PositiveInt] = Field((16, 32, 64), min_length=1)
     """The channels of each stage of a camera's residual network. The first stage has a quarter of
     the image's side, and each later one half of the one before."""
-    blocks: NonNegativeInt = 1
-    """The residual blocks of each stage."""
+    blocks: OneOrMore[NonNegativeInt] = Field((0, 1, 0), min_length=1)
+    """The residual blocks of each stage. The last number also holds for any further stages."""
+    key_points: PositiveInt = 16
+    """The number of key points that it finds in each stage's maps."""
     shift: float = Field(0.04, ge=0, le=0.5)
     """In training, each image is moved at random by up to this share of its sides."""
     backbone: str | None = Field(None, min_length=1)
     """The Hub name or the folder of a pretrained vision network, which reads the images in place of
     the residual ones. It stays frozen, so `blocks` and `shift` do not apply."""
+
+    @property
+    def stage_blocks(self) -> list[int]:
+        """The blocks of each of the stages that `channels` has."""
+        return [self.blocks[min(at, len(self.blocks) - 1)] for at in range(len(self.channels))]
 
     @field_validator("backbone")
     @classmethod
@@ -63,7 +70,7 @@ class ActSettings(ChunkSettings):
     """The heads of each attention."""
     feedforward: PositiveInt = 256
     """The hidden width of each layer's MLP."""
-    encoder_layers: NonNegativeInt = 2
+    encoder_layers: NonNegativeInt = 1
     """The layers over the observation's tokens."""
     decoder_layers: PositiveInt = 1
     """The layers over the chunk's steps."""
@@ -87,8 +94,6 @@ class ActSettings(ChunkSettings):
 class DiffusionPolicySettings(ChunkSettings):
     """The policy `diffusion_policy`."""
 
-    key_points: PositiveInt = 32
-    """The number of key points that it finds in each image."""
     width: PositiveInt = 256
     """The width of the MLP that makes the U-Net's condition from the observation."""
     unet: OneOrMore[PositiveInt] = Field((32, 64), min_length=1, max_length=8)

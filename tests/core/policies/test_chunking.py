@@ -11,7 +11,7 @@ from simgym.policies.chunking.act import ActPolicy
 from simgym.policies.chunking.control import Ensemble, sample
 from simgym.policies.chunking.diffusion import DiffusionPolicy
 from simgym.policies.chunking.model import shifted
-from simgym.policies.chunking.senses import Shrinking
+from simgym.policies.chunking.senses import Camera, KeyPoints, Shrinking
 from simgym.policies.chunking.targets import Targets
 from simgym.policies.imitation import Batch
 from simgym.policies.runner import Runner
@@ -53,6 +53,22 @@ def test_any_observation_gives_a_chunk_that_is_the_same_in_any_batch(kind, horiz
     model.reset(np.ones(3, bool))
     alone = model.decide_for(np.array([False, True, False]), obs, np.zeros(3))
     np.testing.assert_allclose(alone[1], chunks[1], atol=0.01)
+
+
+def test_a_key_point_is_where_its_feature_is():
+    points, maps = KeyPoints(2, (5, 3), 2), torch.zeros(1, 2, 5, 3)
+    points.features.data = torch.eye(2)
+    maps[0, 0, 1, 2] = maps[0, 1, 4, :2] = 10
+    torch.testing.assert_close(points(maps), torch.tensor([[-1.0, 2, 2, -1]]))
+
+
+def test_a_camera_has_each_stages_blocks_and_reads_centred_pixels():
+    camera = Camera((20, 12, 3), ActPolicy.Settings(channels=[4, 5, 6], blocks=[0, 2]))
+    maps = camera(images := torch.randint(256, (2, 20, 12, 3), dtype=torch.uint8))
+    assert [one.shape[1:] for one in maps] == camera.shapes == [(4, 5, 3), (5, 3, 2), (6, 2, 1)]
+    assert [len(stage) - 2 for stage in camera.stages] == [0, 2, 2]
+    plain = camera.patches((images / 64 - 2).permute(0, 3, 1, 2)).relu()
+    torch.testing.assert_close(maps[0], plain, atol=1e-4, rtol=0)
 
 
 def test_act_learns_nothing_from_the_steps_past_an_episodes_end():

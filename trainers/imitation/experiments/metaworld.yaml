@@ -6,7 +6,7 @@ env:
   add_cameras: {image: corner2, wrist_image: behindGripper, size: 96}
 
 policy:
-  name: act
+  name: diffusion_policy
 
 trainer:
   name: chunked

@@ -5,7 +5,7 @@ env:
 
 policy:
   name: diffusion_policy
-  channels: [16, 32, 64]
+  blocks: [0, 1, 1]
 
 trainer:
   name: chunked
