@@ -16,7 +16,7 @@ import simgym
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     "errors utils files config registry inputs jit",
-    "ranks devices latency physics camera output",
+    "ranks devices latency physics camera robots output",
     "disturbances terms batched mujoco_task",
     "adapters lerobot",
     "policies envloop dagger",

@@ -14,6 +14,7 @@ from simgym.batched.interface import Steering
 from simgym.camera.sight import Sight
 from simgym.errors import UserError, warn
 from simgym.physics import Physics
+from simgym.robots.description import compile_spec
 from simgym.utils.arrays import Array, Info
 
 from .deploying import (
@@ -26,7 +27,6 @@ from .deploying import (
 from .holomotion import HOLOMOTION
 from .metrics import LOCAL_ERROR, METRICS
 from .model.contacts import add_scene, add_shapes, links_near_floor
-from .model.description import compile_spec
 from .model.ground import Ground
 from .model.hull import Hull
 from .model.kinematics import link_positions

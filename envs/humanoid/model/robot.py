@@ -11,10 +11,11 @@ import numpy as np
 from simgym.errors import UserError, errors_prefixed, unknown, warn
 from simgym.files import Made
 from simgym.output.progress import say
+from simgym.robots.description import compile_spec, parse_model
 from simgym.utils.arrays import Array
 
 from . import soles
-from .description import compile_spec, model_files, parse_model, read_description
+from .description import model_files, read_description
 from .inference.inferring import Inferred, infer
 from .kinematics import Tree, at_zero, links_of_bodies, local_poses, to_world
 from .motors import Motors

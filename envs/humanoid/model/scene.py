@@ -10,9 +10,9 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from simgym.errors import UserError
+from simgym.robots.description import compile_spec, included_files, parse_model
 from simgym.utils.arrays import Array
 
-from .description import compile_spec, included_files, parse_model
 from .ground import CONVEX, FIELD, PLANE, Ground, Solid, heights_under
 
 MAX_GEOMS = 5000

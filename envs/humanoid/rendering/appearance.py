@@ -8,10 +8,10 @@ import numpy as np
 
 from simgym.camera import shapes_from_mujoco
 from simgym.errors import UserError, warn
+from simgym.robots.description import compile_spec
 from simgym.utils.arrays import Array
 
 from ..model.contacts import add_scene
-from ..model.description import compile_spec
 from ..model.inference.meshes import unpack_meshes
 from ..model.inference.rebuilding import HIDDEN, Likeness
 from ..model.inference.source import Draft

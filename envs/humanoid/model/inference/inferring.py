@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from simgym.errors import errors_prefixed
+from simgym.robots.description import compile_spec, included_files, parse_model
 from simgym.utils.arrays import Array
 from simgym.utils.yaml_text import dump_yaml
 
 from .. import soles
-from ..description import compile_spec, included_files, parse_model
 from ..robot_map import FOR_INFERENCE, RobotMap, Segment, model_path
 from . import contacts
 from .contacts import Pairs

@@ -5,30 +5,19 @@ from pathlib import Path
 
 import mujoco
 import numpy as np
-from scipy.spatial import ConvexHull, QhullError
+from scipy.spatial import ConvexHull
 
 from simgym.errors import UserError
 from simgym.files import read_bytes
+from simgym.robots.bodies import corners
 from simgym.utils.arrays import Array
 
 MAX_BYTES = 2**28
-MAX_CORNERS = 80
 _LEAST_VOLUME = 1e-8
 """In cubic metres. A smaller shape is a sticker or a screw."""
 _VERTEX = re.compile(rb"(?m)^[ \t]*v(?:ertex)?[ \t]+(\S+)[ \t]+(\S+)[ \t]+(\S+)")
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("colour", "<u2")])
 _STL_HEADER, _MUJOCO_TRIANGLES = 84, 200_000
-
-
-def corners(points: Array) -> Array:
-    """Return at most `MAX_CORNERS` of `points` [n, 3] that span most of their convex hull. Flat
-    ones give none."""
-    try:
-        # Qhull adds the furthest point of all to its first four, and stops after so many.
-        hull = ConvexHull(points, qhull_options=f"Q9 TA{MAX_CORNERS - 4}")
-    except (QhullError, ValueError):
-        return np.empty((0, 3))
-    return np.asarray(points[hull.vertices])
 
 
 def shrink_meshes(spec: mujoco.MjSpec) -> None:

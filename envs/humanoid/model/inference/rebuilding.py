@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from simgym.robots.bodies import combined_inertia, corners
 from simgym.utils.arrays import Array
 
 from .limbs import Limbs
-from .meshes import corners
 from .source import Source
 
 HIDDEN = 3
@@ -138,21 +138,15 @@ class Rebuilt:
         )
 
     def _add_inertia(self, body: int) -> None:
-        model, parts = self.source.model, np.flatnonzero(self.owner[1:] == body) + 1
-        masses = model.body_mass[parts]
-        points = (self.pose.xipos[parts] - self.pose.xpos[body]) @ self.axes[body]
-        centre = np.average(points, 0, masses)
-        turns = self.axes[body].T @ self.pose.ximat[parts].reshape(-1, 3, 3)
-        spread = (points - centre).T * masses @ (points - centre)
-        tensor = np.sum(turns * model.body_inertia[parts, None] @ turns.mT, axis=0)
-        # The last term keeps a thin rod's rounded tensor a possible one.
-        tensor += (spread.trace() + 1e-9) * np.eye(3) - spread
+        parts = np.flatnonzero(self.owner[1:] == body) + 1
+        frame = self.pose.xpos[body], self.axes[body]
+        mass, centre, moments = combined_inertia(self.source.model, self.pose, parts, *frame)
         ET.SubElement(
             self.bodies[body],
             "inertial",
             pos=numbers(centre),
-            mass=numbers(masses.sum()),
-            fullinertia=numbers(tensor[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]], 10),
+            mass=numbers(mass),
+            fullinertia=numbers(moments, 10),
         )
 
     def _add_shapes(self, body: int, is_foot: bool) -> None:

@@ -9,9 +9,7 @@ import mujoco
 import numpy as np
 
 from simgym.errors import unknown
-from simgym.utils.arrays import Array
-
-from ..description import (
+from simgym.robots.description import (
     compile_spec,
     drop_missing_textures,
     drop_textures,
@@ -19,8 +17,10 @@ from ..description import (
     isolate,
     parse_model,
 )
+from simgym.robots.markup import tidy_text
+from simgym.utils.arrays import Array
+
 from ..kinematics import Tree, at_zero, links_of_bodies
-from .markup import tidy_text
 from .meshes import shrink_meshes
 
 _UNREAD_MESHES = (".dae", ".glb", ".gltf", ".ply", ".fbx")

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree as ET
 from xml.parsers import expat
 
-from ..description import included_files, read_model_text
+from simgym.robots.description import included_files, read_model_text
 
 Figures = dict[str, dict[str, float]]
 """What a URDF file says and MuJoCo drops: `velocity` and `armature`, by joint."""

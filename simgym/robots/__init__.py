@@ -1,0 +1,1 @@
+"""Reading makers' MJCF and URDF files, for any task."""
