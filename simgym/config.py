@@ -84,6 +84,15 @@ class Config(BaseModel):
         fields = cls.model_fields.items()
         return tuple(key for key, f in fields if _has_path([f.annotation, *f.metadata]))
 
+    def file_values(self) -> dict[str, Any]:
+        """Return the values of `file_settings` as JSON. A key within a section has dots."""
+        return self.model_dump(mode="json", include=set(self.file_settings()))
+
+    @classmethod
+    def binding(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return that of an env's settings `values` in which it must agree with a policy's."""
+        return dict(values)
+
     def files_of(self, key: str) -> Sequence[Path | str | Made]:
         """Return the paths that one of `file_settings` names. Built-in names stay text."""
         return [Path(name).expanduser() for name in _as_sequence(getattr(self, key)) if name]

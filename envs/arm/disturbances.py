@@ -13,7 +13,6 @@ from simgym.disturbances.channels import OnTask
 from simgym.disturbances.events import Timer
 from simgym.utils.arrays import Array
 
-from .model import geometry as g
 from .model.objects import EMPTY, MAX_OBJECTS, PEBBLE, ROD
 from .sim.cell import Cell
 
@@ -36,12 +35,14 @@ class _InCell(OnTask):
     def put_where_free(self, envs: Array, slots: Array, points: Array, yaws: Any = None) -> None:
         """Put objects at the first of their `points` [envs, tries, 2] that has room, or else at the
         freest. By default, their `yaws` are drawn."""
-        cell, rows = self.cell, np.arange(len(envs))
+        cell, dims, rows = self.cell, self.cell.design.dims, np.arange(len(envs))
         others = cell.poses[envs, :, :2]
         tool = self.world.task.assess().tool[envs]
-        others[rows, slots] = np.where(tool[:, 2:3] < 0.085, tool[:, :2], np.inf)
+        others[rows, slots] = np.where(
+            tool[:, 2:3] < 0.085 * dims.fine + dims.raised, tool[:, :2], np.inf
+        )
         room = np.linalg.norm(points[:, :, None] - others[:, None], axis=-1).min(-1)
-        x, y = points[rows, np.minimum(room, g.SPACING - 0.01).argmax(1)].T
+        x, y = points[rows, np.minimum(room, cell.design.widest_spacing - 0.01).argmax(1)].T
         yaws = self.streams.uniform(envs, -np.pi, np.pi) if yaws is None else yaws
         cell.put(envs, slots, x, y, yaws)
 
@@ -59,17 +60,21 @@ class Distractors(_InCell):
         self.count = self.keep("count", dtype=int, report=True)
 
     def reset(self, ids: Array) -> None:
-        most, random = self.value_of("count", ids).round(), self.random
+        most, random, dims = self.value_of("count", ids).round(), self.random, self.cell.design.dims
         self.count[ids] = np.minimum(self.strength[ids] * (most + 1), most).astype(int)
         for number in range(self.count[ids].max()):
             envs = ids[self.count[ids] > number]
             count, slots = len(envs), np.full(len(envs), MAX_OBJECTS + number)
             shapes, radii = random.choice([ROD, PEBBLE], count), random.uniform(0.022, 0.027, count)
             rgb = _colours(random, count, saturation=(0.3, 0.9))
-            self.cell.fill(envs, slots, shapes, radii, np.full(count, 0.03), rgb)
+            self.cell.fill(
+                envs, slots, shapes, radii * dims.fine, np.full(count, 0.03 * dims.fine**3), rgb
+            )
             points = self.anywhere(envs)
             if self.cell.conveyor:  # the objects fill their stretch of the belt
-                points[..., 1] = random.uniform(-0.4, 0.3, (count, _TRIES))
+                points[..., 1] = random.uniform(-0.4, 0.3, (count, _TRIES)) * (
+                    dims.belt_reach / 0.33
+                )
             self.put_where_free(envs, slots, points)
 
 
@@ -146,7 +151,10 @@ class _OnApproach(_InCell):
     def reset(self, ids: Array) -> None:
         shape = (len(ids), self.distance.shape[1])
         armed = self.random.random(shape) < self.probability(ids)[:, None]
-        self.distance[ids], self.count[ids] = self.random.uniform(0.1, 0.16, shape) * armed, 0
+        self.distance[ids], self.count[ids] = (
+            self.random.uniform(0.1, 0.16, shape) * armed * self.cell.design.dims.fine,
+            0,
+        )
 
     def before_step(self, ids: Array) -> None:
         now = self.world.task.assess()
@@ -188,12 +196,16 @@ class ObjectMoved(_OnApproach):
         angles = self.streams.uniform(envs, 0, 2 * np.pi, _TRIES)
         jumps = self.size_of("metres", envs)[:, None, None]
         points = poses[:, None, :2] + jumps * np.stack([np.cos(angles), np.sin(angles)], -1)
-        ys = (-0.3, 0.2) if self.cell.conveyor else area.y
+        ys = (
+            np.multiply((-0.3, 0.2), self.cell.design.dims.belt_reach / 0.33)
+            if self.cell.conveyor
+            else area.y
+        )
         inside = points.clip(*zip(area.x, ys, strict=True))
         # Points that had to be pulled back into the area come last.
         order = np.abs(inside - points).sum(-1).argsort(1, kind="stable")
         points = np.take_along_axis(inside, order[..., None], 1)
-        self.put_where_free(envs, slots, points, 2 * np.arctan2(poses[:, 6], poses[:, 3]))
+        self.put_where_free(envs, slots, points, self.cell.yaws(envs, slots))
         self.count[envs] += 1
 
 
@@ -248,7 +260,9 @@ class InstructionSwitch(_OnApproach):
             # Of a few draws, take one for other objects, or failing that for other bins.
             orders = [self.world.task.sampler.order(items, random) for _ in range(8)]
             goals = {slot: goal for slot, goal in enumerate(cell.scene.goal[env]) if goal != EMPTY}
-            changed = [order for order in orders if order and order.goals() != goals]
+            changed = [
+                order for order in orders if order and order.goals(cell.design.bin_names) != goals
+            ]
             if changed:
                 order = max(changed, key=lambda order: order.assigned.keys() != goals.keys())
                 cell.instruct(env, *order)

@@ -18,25 +18,25 @@ from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 from . import observations
 from .expert import controller as expert
 from .expert.labels import describe_labels, make_labels
-from .language.words import VOCABULARY
-from .metrics import METRICS, EpisodeStatistics, update_statistics
+from .metrics import EPISODE_METRICS, TALLIES, EpisodeStatistics, metric_names, update_statistics
 from .model import geometry
 from .model.objects import EMPTY, MAX_OBJECTS, Item
-from .observations import PROPRIO
+from .own.designing import design_cell
+from .own.settings import CELL_KEYS
 from .rendering import picture
 from .rendering.cameras import LIGHTING, Cameras
 from .rewards import StepResult, weighted_rewards
 from .settings import ArmSettings, ArmTerminations
 from .sim import control
 from .sim.cell import Cell
-from .sim.control import FINGER, STEP_METRES, STEP_RADIANS, STEP_YAW
+from .sim.control import CARTESIAN_ACTIONS, STEP_YAW
 from .sim.episodes import ConveyorSampler, EpisodeSampler, PickSampler, SortSampler
 from .sim.task_state import TaskState, assess, without_clutter
 from .terminations import DIVERGED, FAILURES, TIMEOUT, limits_of
 
 
 class ArmTask(BatchedEnv):
-    """A batch of work cells, in each of which a UR5e follows an instruction.
+    """A batch of work cells, in each of which an arm follows an instruction.
 
     The world frame has its origin at the robot's base, with z up. The state for terms, from
     `tool_pos` to `progress`, is computed when it is read, and comes in new arrays. docs/arm.md
@@ -45,7 +45,9 @@ class ArmTask(BatchedEnv):
 
     Settings = ArmSettings
     typed_option = "instruction"
-    policy_settings = ("obs", "action", "image_size", "depth", "segmentation")
+    policy_settings = ("obs", "action", "image_size", "depth", "segmentation", *CELL_KEYS)
+    headline_metrics = (*EPISODE_METRICS, TALLIES[0])
+    rate_metrics = TALLIES[:1]
     evaluation_settings: ClassVar = {"episode_seconds": None, "max_episode_steps": None}
     failure_names = (*FAILURES, "")  # `FORFEITED` takes the last, since it is no failure yet
     episodes_per_case = 200
@@ -82,25 +84,40 @@ class ArmTask(BatchedEnv):
 
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings, count = self.settings, self.num_envs
-        self.sampler = sampler = self.sampler_class(settings)
+        self.design = design = design_cell(settings, self.sampler_class.conveyor)
+        self.sampler = sampler = self.sampler_class(settings, design)
+        sampler.warn_if_cramped()
         clutter = round(getattr(chosen_values(settings.disturbances, "distractors"), "count", 0))
         slots = MAX_OBJECTS + clutter if clutter else sampler.counts[-1]
-        self.cell = Cell(count, slots, sampler.conveyor, settings.physics_dt, settings.num_threads)
+        self.cell = Cell(
+            design, settings.lexicon, count, slots, settings.physics_dt, settings.num_threads
+        )
         self.physics, self.scene = self.cell.physics, self.cell.scene
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
-        self.statistics, self._now = EpisodeStatistics.empty(count), TaskState.empty(count)
+        self._metrics, self._actuators = metric_names(design.shape_names), self.cell.model.nu
+        self.statistics, self._now = (
+            EpisodeStatistics.empty(count, len(self._metrics)),
+            TaskState.empty(count),
+        )
+        self._proprio, self._state_sizes = (
+            observations.proprio_names(design),
+            observations.state_sizes(design),
+        )
         self._rewards, rules = settings.rewards.builtin, (settings.terminations, ArmTerminations())
         self._limits = np.array([limits_of(one.builtin) for one in rules])
-        seconds = settings.episode_seconds or self.time_limit
+        seconds = settings.episode_seconds or self.time_limit * design.arm.slowness
         self.own_step_limit = max(1, round(seconds / self.control_dt))
         self._before = self.qpos.copy()
 
-        parts = observations.vector_spaces(state=settings.obs == "state")
+        parts = observations.vector_spaces(
+            design, len(settings.lexicon.vocabulary), settings.obs == "state"
+        )
         self.cameras = Cameras(self.cell, settings) if settings.obs == "pixels" else None
         if self.cameras:
             self.rig = self.cameras.rig
             parts |= self.cameras.spaces
-        return gym.spaces.Dict(parts), 5 if settings.action == "cartesian" else 7  # type: ignore[arg-type]
+        actions = CARTESIAN_ACTIONS if settings.action == "cartesian" else self._actuators
+        return gym.spaces.Dict(parts), actions  # type: ignore[arg-type]
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -144,7 +161,7 @@ class ArmTask(BatchedEnv):
 
     @property
     def bin_pos(self) -> Array:
-        """The floor centres [envs, 3, 3] of the white, black and brown bins, in metres."""
+        """The floor centres [envs, bins, 3] of the bins, in metres."""
         return self.cell.fields["body_pos"][:, self.cell.bin_bodies]
 
     @property
@@ -163,7 +180,7 @@ class ArmTask(BatchedEnv):
         return self.assess().progress.copy()
 
     def _noise_scales(self) -> Mapping[str, Array]:
-        return observations.noise_scales()
+        return observations.noise_scales(self.design)
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
         texts = self._options_by_env(ids, options, "text", "instruction")["instruction"]
@@ -186,12 +203,14 @@ class ArmTask(BatchedEnv):
         return self._now
 
     def _step(self, actions: Array, live: Array) -> Transition:
-        ids, statistics, conveyor = live.nonzero()[0], self.statistics, self.cell.conveyor
+        ids, statistics, has_wall = live.nonzero()[0], self.statistics, self.cell.has_wall
         failure, progress = statistics.failure, self.progress
         self._before[:] = self.physics.true_qpos()
         self.targets = self._timed_targets(ids) if self.schedule else self._targets(ids, actions)
-        contacts = np.zeros((len(ids), self.physics.substeps, int(conveyor)))
-        diverged = self.physics.step(live, self.targets, contacts if conveyor else None)
+        contacts = np.zeros((len(ids), self.physics.substeps, int(has_wall)))
+        if self.cell.own:
+            self.cell.own.apply_friction(self.scene.shape)
+        diverged = self.physics.step(live, self.targets, contacts if has_wall else None)
         self.cell.advance_slats(ids)
         if len(diverged):
             # The episode's last observation needs a finite state.
@@ -205,7 +224,7 @@ class ArmTask(BatchedEnv):
             "is_success": statistics.success.copy(),
             "failure": failure,
             "instruction": self.cell.texts.copy(),
-            "metrics": dict(zip(METRICS, statistics.metrics.T.copy(), strict=True)),
+            "metrics": dict(zip(self._metrics, statistics.metrics.T.copy(), strict=True)),
         }
         self._progress_gain = now.progress - progress
         self._mark_images_stale(ids)
@@ -222,9 +241,9 @@ class ArmTask(BatchedEnv):
 
     def _targets(self, ids: Array, actions: Array) -> Array:
         """Return the servos' targets [ids, substeps, actuators]."""
-        targets = np.empty((len(ids), self.physics.substeps, FINGER + 1))
+        targets = np.empty((len(ids), self.physics.substeps, self._actuators))
         state = self.qpos, self.qvel, self.physics.ctrl, self.cell.model.actuator_ctrlrange
-        control.ramp_targets(ids, *state, self._in_joint_space(actions), targets)
+        control.ramp_targets(self.scene.dims, ids, state, self._in_joint_space(actions), targets)
         return targets
 
     def _timed_targets(self, ids: Array) -> Array:
@@ -237,10 +256,12 @@ class ArmTask(BatchedEnv):
         return np.asarray((ramps[:, 0, 0] - rates[:, 0])[:, None] + moved)
 
     def _in_joint_space(self, actions: Array) -> Array:
-        if actions.shape[1] > FINGER:
+        if actions.shape[1] > CARTESIAN_ACTIONS:
             return actions
-        joint_actions = np.empty((self.num_envs, FINGER + 1))
-        control.to_joint_actions(self.qpos, self.physics.ctrl, actions, joint_actions)
+        joint_actions = np.empty((self.num_envs, self._actuators))
+        control.to_joint_actions(
+            self.scene.dims, self.qpos, self.physics.ctrl, actions, joint_actions
+        )
         return joint_actions
 
     def _mark_images_stale(self, ids: Array) -> None:
@@ -249,12 +270,12 @@ class ArmTask(BatchedEnv):
 
     def _observe(self) -> dict[str, Array]:
         count, state = self.num_envs, (self.qpos, self.qvel)
-        parts = {"proprio": np.empty((count, len(PROPRIO)), np.float32)}
+        parts = {"proprio": np.empty((count, len(self._proprio)), np.float32)}
         observations.observe_robot(self.scene, *state, self.physics.ctrl, parts["proprio"])
         if self.cameras:
             parts |= self.cameras.observe()
         else:
-            sizes = observations.STATE_SIZES
+            sizes = self._state_sizes
             seen = {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
             observations.observe_state(self.scene, self.assess(), *state, tuple(seen.values()))
             parts |= seen
@@ -295,7 +316,7 @@ class ArmTask(BatchedEnv):
 
     @property
     def label_spec(self) -> dict[str, Any]:
-        return describe_labels(self.last_action.shape[1], PROPRIO)
+        return describe_labels(self.cell, self.last_action.shape[1], self._proprio)
 
     def labels(self) -> dict[str, Array]:
         plan, action = self._plan()
@@ -310,13 +331,16 @@ class ArmTask(BatchedEnv):
         return actions
 
     def deployment(self) -> dict[str, Any]:
-        cartesian = self.settings.action == "cartesian"
-        motions = ("x", "y", "z", "yaw") if cartesian else PROPRIO[10:16]
+        cartesian, dims = self.settings.action == "cartesian", self.scene.dims
+        steps = (
+            [*[dims.step_metres] * 3, STEP_YAW] if cartesian else [dims.step_radians] * dims.joints
+        )
+        motions = ("x", "y", "z", "yaw") if cartesian else self.design.arm.joint_names
         return {
             "action_names": [*motions, "gripper"],
-            "action_steps": [*[STEP_METRES] * 3, STEP_YAW] if cartesian else [STEP_RADIANS] * 6,
-            "proprio_names": list(PROPRIO),
-            "vocabulary": list(VOCABULARY),
+            "action_steps": list(map(float, steps)),
+            "proprio_names": list(self._proprio),
+            "vocabulary": list(self.cell.lexicon.vocabulary),
         }
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:
@@ -337,7 +361,7 @@ class ArmTask(BatchedEnv):
         sun = self.rig.sun[row] if self.cameras else LIGHTING.sun
         for qpos, status in self._moments(row, count):
             image = picture.render_cell(self.cell, row, qpos, sun, size, self.settings.num_threads)
-            picture.draw_plan(image, **self.policy_overlay)
+            picture.draw_plan(image, picture.side_view(self.cell), **self.policy_overlay)
             picture.annotate(image, self.cell.texts[row], status, seen)
             frames.append(np.array(image))
         return frames
@@ -362,20 +386,20 @@ class ArmTask(BatchedEnv):
 
 
 class ArmPick(ArmTask):
-    """A UR5e puts the named object into the named bin."""
+    """An arm puts the named object into the named bin."""
 
     sampler_class, time_limit = PickSampler, 10.0
 
 
 class ArmSort(ArmTask):
-    """A UR5e sorts four to six objects into bins, by the rule that it is told."""
+    """An arm sorts four to six objects into bins, by the rule that it is told."""
 
     sampler_class, time_limit = SortSampler, 40.0
     episodes_per_video = 1
 
 
 class ArmConveyor(ArmTask):
-    """A UR5e takes the named object off a moving belt, and over an obstacle to its bin."""
+    """An arm takes the named object off a moving belt, and over an obstacle to its bin."""
 
     sampler_class, time_limit = ConveyorSampler, 10.0
 

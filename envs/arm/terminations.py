@@ -7,7 +7,7 @@ from simgym.jit import kernel
 from simgym.jit.spatial import Vec
 from simgym.utils.arrays import Array
 
-from .model.geometry import REACH_HIGH, REACH_LOW
+from .model.geometry import Dimensions
 from .model.objects import EMPTY
 from .sim.state import ArmScene, is_on_belt, is_present, object_slots, position_of
 from .sim.task_state import TaskState, is_pending
@@ -37,16 +37,18 @@ def wrong_object(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
 
 
 @kernel
-def lost(point: Vec) -> float:
-    """Return how far a point on the table lies outside the tool's reach, in metres along x or y."""
-    x, y, _ = point
-    return max(REACH_LOW[0] - x, x - REACH_HIGH[0], REACH_LOW[1] - y, y - REACH_HIGH[1])
+def lost(dims: Dimensions, point: Vec) -> float:
+    """Return how far a point on the table lies outside the tool's reach, in metres."""
+    (x, y, _), low, high = point, dims.reach_low, dims.reach_high
+    radius = math.hypot(x - dims.pivot[0], y - dims.pivot[1])
+    outside = max(low[0] - x, x - high[0], low[1] - y, y - high[1])
+    return float(max(outside, dims.radii[0] - radius, radius - dims.radii[1]))
 
 
 @kernel
-def missed(point: Vec) -> float:
+def missed(dims: Dimensions, point: Vec) -> float:
     """Return how far the belt has carried a point past the tool's reach, in metres."""
-    return point[1] - REACH_HIGH[1]
+    return float(point[1] - dims.belt_reach)
 
 
 @kernel
@@ -82,9 +84,9 @@ def _first_broken(
         if wrong_object(scene, now, env, slot) > limits[WRONG_OBJECT]:
             return WRONG_OBJECT
         if is_present(scene, env, slot) and is_pending(scene, now, env, slot):
-            point = position_of(qpos, slot)
-            on_belt = is_on_belt(scene, env, point)
-            code, beyond = (MISSED, missed(point)) if on_belt else (LOST, lost(point))
+            point = position_of(scene, qpos, slot)
+            code = MISSED if is_on_belt(scene, point) else LOST
+            beyond = missed(scene.dims, point) if code == MISSED else lost(scene.dims, point)
             if beyond > limits[code] and now.held[env] != slot:
                 return code
     return 0

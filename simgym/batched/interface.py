@@ -56,6 +56,9 @@ class TaskInterface:
     error_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics that grow for as long as an episode lasts, so that an early failure would flatter
     them. A score has their means over finished and failed episodes apart."""
+    rate_metrics: ClassVar[tuple[str, ...]] = ()
+    """The metrics that are a count over time, also as NAME/KIND. In their means, an episode weighs
+    as much as it is long."""
     benchmarks: ClassVar[Mapping[str, str]] = {}
     """The "module:function" behind each of the task's names in `simgym bench`."""
     builtins: ClassVar[Mapping[str, Mapping[str, str]]] = {}

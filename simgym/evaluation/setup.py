@@ -93,7 +93,9 @@ class EvaluationSetup:
             brought = trained_on.keys() - env_changes.keys() - checked.keys()
             brought -= {key for key in brought if settings.get(key) == []}  # scoring leaves it out
             for key, files in inputs_of(None if shares_env else parsed).items():
-                if key in brought and (recorded := trained.inputs.get(key := f"env.{key}")):
+                if key.partition(".")[0] in brought and (
+                    recorded := trained.inputs.get(key := f"env.{key}")
+                ):
                     remedy = f"Restore it, or give {key}=PATH to use it as it is now."
                     require_same(key, recorded, files, files, name, remedy)
         return cls(source, env_id, settings, changes.policy, runtime, trust)

@@ -41,10 +41,9 @@ def inputs_of(settings: Config | None, prefix: str = "") -> dict[str, Input]:
     """Return those of `settings` that may name files. Nothing is read yet."""
     if settings is None:
         return {}
-    values = settings.model_dump(mode="json")
     return {
-        prefix + key: Input(values[key], partial(_hash_setting, settings, key))
-        for key in settings.file_settings()
+        prefix + key: Input(value, partial(_hash_setting, settings, key))
+        for key, value in settings.file_values().items()
     }
 
 

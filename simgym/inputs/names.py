@@ -23,6 +23,11 @@ PolicyPath = Annotated[str, Absolute(shipped_policies)]
 _typed: ContextVar[Collection[str] | None] = ContextVar("typed", default=None)
 
 
+def is_typed(key: str) -> bool:
+    """Return whether the user gave the env setting `key` just now. See `only_typed`."""
+    return (typed := _typed.get()) is None or key in typed
+
+
 def one_meaning(
     name: str,
     kind: str,
@@ -36,8 +41,7 @@ def one_meaning(
         if (name := name.removeprefix(BUILTIN)) not in builtins:
             raise unknown(f"built-in {kind}", name, builtins)
         return name
-    typed = _typed.get()
-    if name in builtins and (key is None or typed is None or key in typed) and is_rival(Path(name)):
+    if name in builtins and (key is None or is_typed(key)) and is_rival(Path(name)):
         raise UserError(
             f"{name!r} is both a built-in {kind} and {Path(name).absolute()}. Write ./{name} for "
             f"yours, or {BUILTIN}{name} for simgym's."

@@ -99,8 +99,10 @@ def require_settings(
 ) -> None:
     """Refuse a task's `settings` where they contradict `env_kwargs`, except in the keys `but`."""
     but = [*but, *former_settings(trained.env_id)]
-    needed = {key: value for key, value in trained.env_kwargs.items() if key not in but}
-    for key, value, given in unmet(needed, settings.model_dump(mode="json")):
+    needed = {
+        key: value for key, value in settings.binding(trained.env_kwargs).items() if key not in but
+    }
+    for key, value, given in unmet(needed, settings.binding(settings.model_dump(mode="json"))):
         raise UserError(
             f"{source}: the policy was trained with {key}={value}, but the env has {given}. "
             + _REMEDY

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from simgym.adapters.making import parse_settings
-from simgym.config import Config
+from simgym.config import Config, leaves, merge
 from simgym.errors import UserError, warn
 from simgym.files import Made, atomic, numbered_paths, write_json
 from simgym.inputs.hashes import hash_files, inputs_of
@@ -30,11 +30,10 @@ def keep_files(env_id: str, settings: Mapping[str, Any], run: Path) -> None:
     parsed = parse_settings(env_id, settings)
     if parsed is None or (run / KEPT).exists():
         return
-    inputs = inputs_of(parsed)
     kept = {
         key: _copy(list(parsed.files_of(key)), run / key).relative_to(run).as_posix()
-        for key in parsed.kept_settings
-        if inputs[key].is_recorded
+        for key, files in inputs_of(parsed).items()
+        if key.partition(".")[0] in parsed.kept_settings and files.is_recorded
     }
     if kept:
         write_json(run / KEPT, _Kept(settings=kept).model_dump())
@@ -50,19 +49,19 @@ def with_copies(
     settings = dict(settings)
     kept = read_versioned(run / KEPT, _Kept).settings if (run / KEPT).is_file() else {}
     for key, name in kept.items():
-        copy, value = str((run / name).absolute()), str(settings.get(key))
+        copy, value = str((run / name).absolute()), str(dict(leaves(settings)).get(key))
         if value == copy or Path(value).stem != Path(name).stem or not Path(copy).is_file():
             continue
         try:
             files = _files(env_id, settings, key)
         except UserError:
-            settings[key] = copy
+            settings = _with(settings, key, copy)
             continue
         if as_trained and any(isinstance(file, Made) for file in files):
-            copied = _files(env_id, settings | {key: copy}, key)
+            copied = _files(env_id, _with(settings, key, copy), key)
             if [*hash_files(files).values()] != [*hash_files(copied).values()]:
                 warn(f"{value} no longer gives the {key} of {run}, so that run's copy is used.")
-                settings[key] = copy
+                settings = _with(settings, key, copy)
     return settings
 
 
@@ -73,8 +72,18 @@ def run_of(policy: Path) -> Path:
 
 
 def _files(env_id: str, settings: Mapping[str, Any], key: str) -> list[Path | str | Made]:
-    parsed = parse_settings(env_id, {key: settings[key]})
-    return list(parsed.files_of(key)) if parsed else []
+    section = key.partition(".")[0]
+    parsed = parse_settings(env_id, {section: settings[section]})
+    files = list(parsed.files_of(key)) if parsed else []
+    for file in (file for file in files if isinstance(file, Path) and not file.exists()):
+        raise UserError(f"{file} is missing.")
+    return files
+
+
+def _with(settings: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return merge(settings, value)
 
 
 def _copy(files: list[Path | str | Made], folder: Path) -> Path:

@@ -10,15 +10,14 @@ from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
 from ..language.words import REASONING_VOCABULARY
-from ..model import geometry as g
-from ..model.objects import BALL, EMPTY
-from ..sim.state import ArmScene, has_belt, object_slots, position_of
+from ..model.objects import EMPTY, OWN, PEBBLE, ROD
+from ..sim.state import ArmScene, object_slots, position_of
 from ..sim.task_state import TaskState
 from .controller import Plan
 
 REASONING_TOKENS = 64
-_END, _COMMA, _STOP, _COLOURS, _SHAPES, _BINS, _SUBGOALS, _DIGITS = map(
-    REASONING_VOCABULARY.index, ("<end>", ",", ".", "red", "cube", "white", "reach", "0")
+_END, _COMMA, _STOP, _COLOURS, _SUBGOALS, _DIGITS = map(
+    REASONING_VOCABULARY.index, ("<end>", ",", ".", "red", "reach", "0")
 )
 _BACK, _LEFT, _IN, _HELD, _GONE, _CLUTTER = map(
     REASONING_VOCABULARY.index, ("back", "left", "in", "held", "gone", "clutter")
@@ -38,14 +37,17 @@ def _say(tokens: Array, at: int, words: tuple[int, ...]) -> int:
 
 @kernel
 def _name(scene: ArmScene, env: int, slot: int, tokens: Array, at: int) -> int:
-    if scene.shape[env, slot] > BALL:
+    shape = scene.shape[env, slot]
+    if shape in (ROD, PEBBLE):
         return _say(tokens, at, (_CLUTTER,))
-    return _say(tokens, at, (_COLOURS + scene.colour[env, slot], _SHAPES + scene.shape[env, slot]))
+    if shape < OWN:
+        at = _say(tokens, at, (_COLOURS + scene.colour[env, slot],))
+    return _say(tokens, at, (scene.dims.shape_token + shape - scene.dims.first_shape,))
 
 
 @kernel
 def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array) -> None:
-    """Fill `out` [envs, tokens], which must hold zeros, with ids of `REASONING_VOCABULARY`."""
+    """Fill `out` [envs, tokens], which must hold zeros, with ids of the reasoning's words."""
     for env in range(len(out)):
         tokens = out[env]
         at = _say(tokens, _list_objects(scene, now, env, qpos[env], tokens), (_BIN_ORDER,))
@@ -53,7 +55,7 @@ def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array)
             rank = 0
             for other in range(scene.bins.shape[1]):
                 rank += scene.bins[env, other, 1] < scene.bins[env, index, 1]
-            tokens[at + rank] = _BINS + index
+            tokens[at + rank] = scene.dims.bin_token + index
         at += scene.bins.shape[1]
 
         wanted = done = 0
@@ -69,7 +71,9 @@ def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array)
             if scene.goal[env, slot] == EMPTY:
                 at = _say(tokens, at, (_BECAUSE, _UNWANTED))
             else:
-                at = _say(tokens, at, (_FOR, _BINS + scene.goal[env, slot], _BECAUSE))
+                at = _say(
+                    tokens, at, (_FOR, scene.dims.bin_token + scene.goal[env, slot], _BECAUSE)
+                )
                 for token in scene.reason[env, slot]:
                     tokens[at] = token
                     at += token != 0
@@ -80,21 +84,22 @@ def reason(scene: ArmScene, now: TaskState, plan: Plan, qpos: Array, out: Array)
 def _list_objects(scene: ArmScene, now: TaskState, env: int, qpos: Array, tokens: Array) -> int:
     """List the objects from left to right, since an image does not show the slots' order."""
     slots, at, listed = object_slots(scene), 0, 0
-    middle = g.BELT_X if has_belt(scene, env) else (g.TABLE.x[0] + g.TABLE.x[1]) / 2
+    (x0, x1), (y0, y1) = scene.dims.spare[0], scene.dims.spare[1]
+    middle, left, right = (x0 + x1) / 2, (2 * y0 + y1) / 3, (y0 + 2 * y1) / 3
     while True:
         slot, leftmost = EMPTY, math.inf
         for other in range(slots):
-            y = 1e9 if scene.away[env, other] else position_of(qpos, other)[1]
+            y = 1e9 if scene.away[env, other] else position_of(scene, qpos, other)[1]
             if scene.shape[env, other] != EMPTY and not listed >> other & 1 and y < leftmost:
                 slot, leftmost = other, y
         if slot == EMPTY:
             return at
         listed |= 1 << slot
         at = _name(scene, env, slot, tokens, at)
-        x, y, _ = position_of(qpos, slot)
+        x, y, _ = position_of(scene, qpos, slot)
         if scene.away[env, slot] or slot == now.held[env]:
             at = _say(tokens, at, (_HELD if slot == now.held[env] else _GONE, _COMMA))
         elif now.over[env, slot] != EMPTY:
-            at = _say(tokens, at, (_IN, _BINS + now.over[env, slot], _COMMA))
+            at = _say(tokens, at, (_IN, scene.dims.bin_token + now.over[env, slot], _COMMA))
         else:
-            at = _say(tokens, at, (_BACK + (x > middle), _LEFT + (y > -0.08) + (y > 0.08), _COMMA))
+            at = _say(tokens, at, (_BACK + (x > middle), _LEFT + (y > left) + (y > right), _COMMA))

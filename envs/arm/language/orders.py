@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import cycle, product
 from random import Random
 
-from ..model.objects import BIN_NAMES, Item
+from ..model.objects import Item
 from .meaning import SIDES, Description, Rule, gap_on_side
 
 _CLEAR_SIZE_GAP = 0.005
@@ -13,28 +13,31 @@ _CLEAR_SIZE_GAP = 0.005
 
 
 def pick_order(
-    items: Sequence[Item], targets: Sequence[int], hard: bool, random: Random
+    items: Sequence[Item], targets: Sequence[int], bins: Sequence[str], hard: bool, random: Random
 ) -> list[Rule] | None:
     """Draw a rule for one of `targets`, or return `None` if none can be told from the rest."""
     kinds = [_by_size, _by_place, _by_exception] if hard else [_by_name]
     for kind in random.sample(kinds, len(kinds)):
         wanted = [[index] for index in targets]
         if found := [one for one in kind(items) if one.select(items) in wanted]:
-            return [Rule(random.choice(found), random.choice(BIN_NAMES))]
+            return [Rule(random.choice(found), random.choice(bins))]
     return None
 
 
-def sort_order(items: Sequence[Item], hard: bool, random: Random) -> list[Rule]:
-    """Draw rules that give every object a bin. There must be two or three colours and shapes."""
-    groups = _groups(items, random.choice(["colour", "shape"]))
+def sort_order(
+    items: Sequence[Item], by: Sequence[str], bins: Sequence[str], hard: bool, random: Random
+) -> list[Rule]:
+    """Draw rules that give every object a bin, by one of the attributes `by`."""
+    groups = _groups(items, random.choice(by))
     random.shuffle(groups)
-    if hard:
+    if hard and len(groups) > 1:
         ones = _by_size(items) if random.random() < 0.5 else _by_place(items)
         if ones and random.random() < 0.5:
             groups = [random.choice(ones), Description(rest=True)]
         else:
             groups = random.sample([groups[0], Description(but=groups[0])], 2)
-    return [Rule(*pair) for pair in zip(groups, random.sample(BIN_NAMES, len(groups)), strict=True)]
+    chosen = random.sample(bins, min(len(groups), len(bins)))
+    return [Rule(*pair) for pair in zip(groups, cycle(chosen))]
 
 
 def _groups(items: Sequence[Item], attribute: str) -> list[Description]:
@@ -73,7 +76,7 @@ def _by_place(items: Sequence[Item]) -> list[Description]:
 def _by_exception(items: Sequence[Item]) -> list[Description]:
     """Describe objects such as the cube that is not red, where there is a red cube too."""
     found = []
-    for item in items:
+    for item in (item for item in items if item.colour):
         colour, shape = Description(colour=item.colour), Description(shape=item.shape)
         found += [shape._replace(but=colour), colour._replace(but=shape)]
     return list(dict.fromkeys(found))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from simgym.errors import UserError
 
 from .meaning import Description
-from .words import MEANINGS, any_word
+from .words import MEANINGS, any_word, shape_of
 
 _COLOUR, _SHAPE, _SIZE, _GENERIC = map(any_word, ("colour", "shape", "size", "generic"))
 _THAT_IS = "(?:that|which) (?:is|are) "
@@ -145,12 +145,11 @@ class _Words:
             raise _misplaced(before)
         said = {name: words.strip() for name, words in head.groupdict("").items()}
         noun, article = said["noun"], said["count"].partition(" ")[0]
-        role, shape = MEANINGS.get(noun, ("", ""))
-        colour, shape = said["colour"], shape if role == "shape" else ""
+        colour, shape = said["colour"], shape_of(noun) if noun else ""
         if not colour and (noun or article == "all") and (later := self._later_colour()):
             colour = later
         if not shape and (found := self.take(_LATER_SHAPE)):
-            shape = MEANINGS[found[1].strip()][1]
+            shape = shape_of(found[1].strip())
         several = None
         if article == "one" or (said["among"] and article in ("", "the")):
             several = False
@@ -167,7 +166,7 @@ class _Words:
             colour and MEANINGS[colour][1],
             shape,
             said["size"] and MEANINGS[said["size"]][1],
-            rest=bool(said["rest"] or said["else"] or role == "rest"),
+            rest=bool(said["rest"] or said["else"] or noun in ("rest", "others")),
         )
         return Phrase(objects, noun, article, several)
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 from simgym.errors import UserError
 
-from ..model.objects import BIN_NAMES
-from .meaning import Rule
+from .lexicon import BUILTIN, Lexicon
+from .meaning import Description, Rule
 from .phrases import Phrase, read_list
-from .words import any_word, split_words
+from .words import any_word
 
-_BINS = f"The bins are {', '.join(BIN_NAMES)}."
+_BINS = "The bins are BINS."
 _EXAMPLE = "as in 'put the red cube in the white bin'."
 _NAME, _CONTAINER = any_word("bin"), any_word("container")
 
@@ -78,9 +78,33 @@ _REFUSALS = {
 }
 
 
-def read(text: str) -> list[Rule]:
+def read(text: str, lexicon: Lexicon = BUILTIN) -> list[Rule]:
     """Parse an instruction into its rules, or raise a `UserError` that says why it is unclear."""
-    words = "".join(f"{word} " for word in split_words(text))
+    words = lexicon.tagged(text)
+    try:
+        rules = _read_words(words, text)
+        for rule in rules if lexicon.bins else ():
+            if not rule.bin.startswith("BIN"):
+                raise UserError(f"There is no {rule.bin} bin. {_BINS}")
+    except UserError as error:
+        # The user's own text is quoted in some messages, and stays as it is.
+        pieces = (
+            str(error)
+            .replace(_BINS, _BINS.replace("BINS", ", ".join(lexicon.bin_names)))
+            .split(repr(text))
+        )
+        raise UserError(repr(text).join(map(lexicon.untagged, pieces))) from None
+    if lexicon == BUILTIN:
+        return rules
+    return [Rule(_named(objects, lexicon), lexicon.untagged(to), one) for objects, to, one in rules]
+
+
+def _named(objects: Description, lexicon: Lexicon) -> Description:
+    but, anchor = (one and _named(one, lexicon) for one in (objects.but, objects.anchor))
+    return objects._replace(shape=lexicon.untagged(objects.shape), but=but, anchor=anchor)
+
+
+def _read_words(words: str, text: str) -> list[Rule]:
     for pattern, reason in _REFUSALS.items():
         if found := re.search(pattern, words):
             raise UserError(reason.format(*(group.strip() for group in found.groups())))

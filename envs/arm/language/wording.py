@@ -4,8 +4,10 @@ The unseen wordings use only words that the others do, in orders that the others
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
 
+from .lexicon import Lexicon, names_its_container, plural, spoken
 from .meaning import SIDE_WORDS, Description, Rule
 from .words import SENSES
 
@@ -58,54 +60,66 @@ SORT = {
 }
 
 
-def say(rules: Sequence[Rule], wording: str, random: Random) -> str:
-    """Write `rules` in one of the wordings above, with synonyms drawn at random."""
-    first, _, later = wording.partition("|")
-    container = random.choice(SENSES["container", ""].split())
-    clauses: list[str] = []
-    for rule in rules:
-        objects, plural = (_group if later else _one)(rule.objects, random)
-        place, ending = f"the {rule.bin} {container}", "" if plural else "es"
-        clauses.append((later if clauses else first).format(x=objects, b=place, s=ending))
-    return " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+@dataclass(frozen=True)
+class Speaker:
+    """Writes rules in a cell's words, with synonyms drawn at random."""
 
+    lexicon: Lexicon
+    random: Random
 
-def _noun(description: Description, random: Random, plural: bool = False) -> str:
-    colour, shape = description.colour, description.shape
-    adjective = random.choice(SENSES["colour", colour].split()) + " " if colour else ""
-    nouns = SENSES["shape", shape].split()[:2] if shape else ["one", "object", "item"]
-    return adjective + random.choice(nouns) + "s" * plural
+    def say(self, rules: Sequence[Rule], wording: str) -> str:
+        """Write `rules` in one of the wordings above."""
+        first, _, later = wording.partition("|")
+        container = self.random.choice(SENSES["container", ""].split())
+        clauses: list[str] = []
+        for rule in rules:
+            objects, several = (self._group if later else self._one)(rule.objects)
+            place, ending = (
+                f"the {spoken(rule.bin)}" + f" {container}" * (not names_its_container(rule.bin)),
+                "" if several else "es",
+            )
+            clauses.append((later if clauses else first).format(x=objects, b=place, s=ending))
+        return " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
 
+    def _noun(self, description: Description, several: bool = False) -> str:
+        colour, shape = description.colour, description.shape
+        adjective = self.random.choice(SENSES["colour", colour].split()) + " " if colour else ""
+        if shape in self.lexicon.shapes:
+            return adjective + (plural if several else spoken)(shape)
+        nouns = SENSES["shape", shape].split()[:2] if shape else ["one", "object", "item"]
+        return adjective + self.random.choice(nouns) + "s" * several
 
-def _excepted(but: Description, random: Random) -> str:
-    return random.choice(["that is not ", "which is not "]) + (
-        but.colour or "a " + _noun(but, random)
-    )
+    def _excepted(self, but: Description) -> str:
+        return self.random.choice(["that is not ", "which is not "]) + (
+            but.colour or "a " + self._noun(but)
+        )
 
+    def _one(self, description: Description) -> tuple[str, bool]:
+        words = ["the", self._noun(description)]
+        if description.size:
+            sizes = ["larger", "bigger"] if description.size == "larger" else ["smaller"]
+            if not (description.colour or description.shape):
+                sizes = [size.removesuffix("r") + "st" for size in sizes]
+            words.insert(1, self.random.choice(sizes))
+        if description.but:
+            words.append(self._excepted(description.but))
+        if description.anchor:
+            side = SIDE_WORDS[description.side]
+            sideways = description.side in ("left", "right")
+            words.append(
+                self.random.choice([side, f"to the {side}" if sideways else f"that is {side}"])
+            )
+            words.append(self._one(description.anchor)[0])
+        return " ".join(words), False
 
-def _one(description: Description, random: Random) -> tuple[str, bool]:
-    words = ["the", _noun(description, random)]
-    if description.size:
-        sizes = ["larger", "bigger"] if description.size == "larger" else ["smaller"]
-        if not (description.colour or description.shape):
-            sizes = [size.removesuffix("r") + "st" for size in sizes]
-        words.insert(1, random.choice(sizes))
-    if description.but:
-        words.append(_excepted(description.but, random))
-    if description.anchor:
-        side = SIDE_WORDS[description.side]
-        sideways = description.side in ("left", "right")
-        words.append(random.choice([side, f"to the {side}" if sideways else f"that is {side}"]))
-        words.append(_one(description.anchor, random)[0])
-    return " ".join(words), False
-
-
-def _group(description: Description, random: Random) -> tuple[str, bool]:
-    """Return a phrase for all objects that fit, and whether it is plural."""
-    if description.rest:
-        return random.choice([("the rest", True), ("everything else", False), ("the others", True)])
-    if description.but:
-        return "everything " + _excepted(description.but, random), False
-    if description.size or description.anchor:
-        return _one(description, random)
-    return random.choice(["the ", "all "]) + _noun(description, random, plural=True), True
+    def _group(self, description: Description) -> tuple[str, bool]:
+        """Return a phrase for all objects that fit, and whether it is plural."""
+        if description.rest:
+            return self.random.choice(
+                [("the rest", True), ("everything else", False), ("the others", True)]
+            )
+        if description.but:
+            return "everything " + self._excepted(description.but), False
+        if description.size or description.anchor:
+            return self._one(description)
+        return self.random.choice(["the ", "all "]) + self._noun(description, several=True), True

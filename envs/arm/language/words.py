@@ -1,12 +1,9 @@
 """The words of instructions and of the expert's reasoning, and their token ids."""
 
 import difflib
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Collection, Iterable, Sequence
 
 from simgym.errors import UserError
-from simgym.utils.arrays import Array
 from simgym.utils.text import plain_words
 
 from ..model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES
@@ -50,7 +47,8 @@ SENSES: dict[tuple[str, str], str] = {
 MEANINGS = {word: sense for sense, words in SENSES.items() for word in words.split()}
 VOCABULARY = (PAD, *MEANINGS)
 """Checkpoints and datasets hold these ids, so a new word must come after all the others."""
-_IDS = {word: index for index, word in enumerate(VOCABULARY)}
+_TAGS = {"shape": r"SHAPE\d+s?", "bin": r"BIN\d+"}
+"""What stands for a cell's own names. See `lexicon`."""
 
 SUBGOALS = ("reach", "grasp", "lift", "carry", "release", "return", "wait", "finish")
 REASONING_VOCABULARY = (
@@ -68,12 +66,19 @@ def words_of(*roles: str) -> list[str]:
     return [word for word, (role, _) in MEANINGS.items() if role in roles]
 
 
+def shape_of(word: str) -> str:
+    """Return the shape that a word or a tag names, if it names one."""
+    role, shape = MEANINGS.get(word, ("shape", word.removesuffix("s")))
+    return shape if role == "shape" else ""
+
+
 def any_word(*roles: str) -> str:
     """Return a regular expression for one word with one of these roles, and the space after it."""
-    return f"(?:{'|'.join(words_of(*roles))}) "
+    tags = [_TAGS[role] for role in roles if role in _TAGS]
+    return f"(?:{'|'.join(words_of(*roles) + tags)}) "
 
 
-def split_words(text: str) -> list[str]:
+def split_words(text: str, known: Collection[str]) -> list[str]:
     """Return the words of an instruction, whatever its letter case and punctuation."""
     if not isinstance(text, str):
         raise UserError(f"An instruction must be text, not {text!r:.80}.")
@@ -83,29 +88,16 @@ def split_words(text: str) -> list[str]:
     if not words:
         raise UserError("The instruction is empty. Try 'put the red cube in the white bin'.")
     for word in words:
-        if word not in MEANINGS:
-            nearest = difflib.get_close_matches(word, MEANINGS, n=1, cutoff=0.7)
+        if word not in known:
+            nearest = difflib.get_close_matches(word, known, n=1, cutoff=0.7)
             hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-            known = ", ".join(sorted(MEANINGS))
-            raise UserError(f"Unknown word {word!r:.40} in the instruction.{hint} Known: {known}.")
+            listed = ", ".join(sorted(known))
+            raise UserError(f"Unknown word {word!r:.40} in the instruction.{hint} Known: {listed}.")
     if len(words) > INSTRUCTION_TOKENS:
         raise UserError(
             f"The instruction has {len(words)} words, and the limit is {INSTRUCTION_TOKENS}."
         )
     return words
-
-
-def encode(text: str) -> Array:
-    """Return an instruction's token ids [32] as the observation holds them: one for each word, and
-    then zeros."""
-    ids = [_IDS[word] for word in split_words(text)]
-    return np.array(ids + [0] * (INSTRUCTION_TOKENS - len(ids)), np.int64)
-
-
-def encode_reason(description: str) -> list[int]:
-    """Return at most `REASON_TOKENS` reasoning tokens for a description of objects."""
-    words = [word for word in description.split() if word != "object"] or ["object"]
-    return [REASONING_VOCABULARY.index(word) for word in words[:REASON_TOKENS]]
 
 
 def decode(tokens: Iterable[int], vocabulary: Sequence[str] = VOCABULARY) -> str:

@@ -1,30 +1,88 @@
-"""The dimensions of the cell, in metres and radians. The robot stands at the origin, with z up.
+"""The dimensions of a cell, in metres and radians. The robot stands at the origin, with z up.
 
 The scene camera faces the robot, so its left is -y, and "in front" is +x.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 CONTROL_DT = 0.1
+MAX_JOINTS, MAX_BINS, MAX_SLOTS = 7, 6, 14
+BIN_WALL = 0.005
+SPACING = 0.09
+"""The least distance between the centres of built-in objects that do not touch. An open finger
+fits."""
 
-REACH_LOW, REACH_HIGH = (0.24, -0.33, 0.014), (0.75, 0.33, 0.26)
-"""The box that Cartesian actions keep the tool point in."""
-MAX_YAW = 2.2
-HOME = (0.42, 0.0, 0.2)
+_ARM = [
+    ("joints", int),  # also the index of the gripper in `ctrl`, and of its driven finger in `qpos`
+    ("is_ur5e", bool),
+    # Each joint's frame in the one before it, and then the tool's.
+    ("offsets", float, (MAX_JOINTS + 1, 3)),
+    ("turns", float, (MAX_JOINTS + 1, 4)),
+    ("axes", float, (MAX_JOINTS, 3)),
+    ("ranges", float, (MAX_JOINTS, 2)),
+    ("posture", float, MAX_JOINTS),  # the angles that a redundant arm stays near
+    ("accelerations", float, MAX_JOINTS),
+    ("step_radians", float),  # the most that a joint's target moves in a step
+    ("step_metres", float),  # the motion of a Cartesian action of 1
+    ("fine", float),  # how large the gripper's work is beside the built-in one's: at most 1
+    ("stroke", float),  # the gap between open fingers
+    ("force", float),  # of both fingers together
+    ("lopsided", float),  # 1 or -1 if only the finger on that side of x moves
+    ("finger_thickness", float),
+    ("finger_half_width", float),
+    ("finger_tip", float),  # how far the fingers reach below the tool point
+    ("palm", float),  # how far above the tool point it begins
+    ("palm_half", float, 2),
+    ("max_yaw", float),
+    ("twist", float, 2),  # the range of the yaw, from the tool's bearing about `pivot`
+    ("pivot", float, 2),  # where the first axis stands
+]
+_CELL = [
+    # Cartesian actions keep the tool point in this box, and in this range of radii about `pivot`.
+    ("reach_low", float, 3),
+    ("reach_high", float, 3),
+    ("radii", float, 2),
+    ("home", float, 3),
+    ("bin_half", float, (MAX_BINS, 2)),
+    ("bin_height", float, MAX_BINS),
+    ("spare", float, (2, 2)),  # the ranges of x and y in which an object may be put back
+    ("has_belt", bool),
+    ("belt_x", float),
+    ("belt_half_width", float),
+    ("belt_top", float),
+    ("belt_reach", float),  # the y at which the belt leaves the tool's reach
+    ("obstacle_x", float),
+    ("obstacle_zone", float),  # within this far of the wall, the tool point must be above it
+    ("raised", float),  # how much higher than in the built-in cell the tool must pass
+    ("hang", float),  # how much further than a built-in object one may reach below its centre
+    ("first_shape", int),  # the number of the first shape that has a name
+    ("shape_token", int),  # its token in the expert's reasoning
+    ("bin_token", int),
+]
+_SCRATCH = [
+    ("solved", float, MAX_JOINTS + 1),
+    ("anchors", float, (MAX_JOINTS, 3)),
+    ("jacobian", float, (MAX_JOINTS, 6)),
+    ("system", float, (6, 7)),
+    ("pull", float, MAX_JOINTS),
+    ("free", float, MAX_JOINTS),
+    ("footprints", float, (MAX_SLOTS + MAX_BINS, 7)),
+]
+_RECORD = np.dtype(_ARM + _CELL + _SCRATCH, align=True)  # type: ignore[arg-type]
+Dimensions = Any
+"""One record with the fields above. Kernels write to its scratch, so each batch has its own."""
 
-STROKE = 0.085
-"""The gap between open fingers."""
-FINGER_THICKNESS, FINGER_HALF_WIDTH = 0.01, 0.011
-FINGER_TIP = 0.012
-"""How far the fingers reach below the tool point."""
 
-BIN_PLACES = ((0.32, -0.19), (0.32, 0.0), (0.32, 0.19))
-BIN_HALF, BIN_WALL, BIN_HEIGHT = 0.075, 0.005, 0.055
-
-BELT_X, BELT_HALF_WIDTH, BELT_TOP = 0.645, 0.085, 0.02
-BELT_ENDS = (-0.55, 0.65)
-OBSTACLE_X, OBSTACLE_HALF = 0.47, (0.01, 0.2, 0.07)
-"""A wall between the belt and the bins. It sinks into the table to be lower."""
+def dimensions(base: Dimensions = None, **values: Any) -> Dimensions:
+    """Return a copy of `base`, or zeros, with `values`. A list may be shorter than its field."""
+    records = np.zeros(1, _RECORD).view(np.recarray)
+    if base is not None:
+        records[0] = base
+    for name, value in values.items():
+        records[name][(0, *map(slice, np.shape(value)))] = value
+    return records[0]
 
 
 class Area(NamedTuple):
@@ -32,10 +90,4 @@ class Area(NamedTuple):
 
     x: tuple[float, float]
     y: tuple[float, float]
-    top: float
-
-
-TABLE = Area((0.485, 0.695), (-0.24, 0.24), 0.0)
-BELT = Area((BELT_X - 0.03, BELT_X + 0.03), (-0.28, 0.06), BELT_TOP)
-SPACING = 0.09
-"""The least distance between the centres of objects that do not touch. An open finger fits."""
+    top: float = 0.0

@@ -14,8 +14,9 @@ SHAPES = ("cube", "cylinder", "ball")
 BINS = {"white": (0.95, 0.95, 0.93), "black": (0.13, 0.13, 0.15), "brown": (0.52, 0.35, 0.22)}
 
 COLOUR_NAMES, BIN_NAMES = tuple(COLOURS), tuple(BINS)
-CUBE, CYLINDER, BALL, ROD, PEBBLE = range(5)
-"""Numbers of the shapes. The last two are clutter, which no instruction names."""
+CUBE, CYLINDER, BALL, ROD, PEBBLE, OWN = range(6)
+"""Numbers of the shapes. Rods and pebbles are clutter, which no instruction names. The user's kinds
+of object are numbered from `OWN`."""
 EMPTY = -1
 
 UNSEEN_PAIRS = (("yellow", "cylinder"), ("purple", "cube"), ("orange", "ball"))
@@ -36,4 +37,4 @@ class Item:
     y: float
 
     def __str__(self) -> str:
-        return f"{self.colour} {self.shape}"
+        return f"{self.colour} {self.shape}".lstrip()

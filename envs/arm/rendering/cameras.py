@@ -1,5 +1,6 @@
 """The scene camera and the wrist camera."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,18 +13,27 @@ from simgym.camera.models.opengl import OpenGlCameras
 from simgym.camera.rig import Rig
 from simgym.utils.arrays import Array
 
-from ..model.objects import BIN_NAMES, MAX_OBJECTS
+from ..model.objects import MAX_OBJECTS
 from ..settings import ArmSettings
 from ..sim.cell import Cell
 
 NAMES = ("image", "wrist_image")
 LIGHTING = Lighting(sun=(0.35, -0.45, 0.82), ambient=0.55, diffuse=0.55)
 MAX_DEPTH = 3.0
-SEGMENTS = (
-    *("background", "robot", "belt", "obstacle", *(f"{name}_bin" for name in BIN_NAMES)),
-    *(f"object_{slot}" for slot in range(MAX_OBJECTS)),
-    "clutter",
-)
+
+
+def segment_names(bins: Sequence[str]) -> tuple[str, ...]:
+    """Return what each id of a segmentation stands for, in a cell with these `bins`."""
+    objects = (f"object_{slot}" for slot in range(MAX_OBJECTS))
+    return (
+        "background",
+        "robot",
+        "belt",
+        "obstacle",
+        *(f"{name}_bin" for name in bins),
+        *objects,
+        "clutter",
+    )
 
 
 class Cameras:
@@ -33,7 +43,8 @@ class Cameras:
         self._cell, self._settings = cell, settings
         count, side = len(cell.texts), settings.image_size
         self.rig, self.stale = Rig(count, NAMES, LIGHTING), np.ones(count, bool)
-        self._segments = _segment_of_geoms(cell.model)
+        segments = segment_names(cell.design.bin_names)
+        self._segments = _segment_of_geoms(cell.model, segments)
         uses_opengl = settings.renderer == "mujoco"
         self._opengl = OpenGlCameras(cell.physics.batch, (side, side)) if uses_opengl else None
 
@@ -41,7 +52,7 @@ class Cameras:
         if settings.depth:
             kinds["depth"] = spaces.Box(0, MAX_DEPTH, (side, side), np.float32)
         if settings.segmentation:
-            kinds["segmentation"] = spaces.Box(0, len(SEGMENTS) - 1, (side, side), np.int32)
+            kinds["segmentation"] = spaces.Box(0, len(segments) - 1, (side, side), np.int32)
         self.spaces = {
             name.replace("image", kind): box for name in NAMES for kind, box in kinds.items()
         }
@@ -103,9 +114,9 @@ class Cameras:
             self._opengl.close()
 
 
-def _segment_of_geoms(model: mujoco.MjModel) -> Array:
+def _segment_of_geoms(model: mujoco.MjModel, segments: Sequence[str]) -> Array:
     """Return each geom's segment, with one more entry at the end for a ray that hits nothing."""
     aliases = {"world": "background", "base": "robot", "slats": "belt"}
     names = [model.body(model.body_rootid[body]).name for body in model.geom_bodyid]
-    names = [aliases.get(name, name if name in SEGMENTS else "clutter") for name in names]
-    return np.array([*map(SEGMENTS.index, names), 0], np.int32)
+    names = [aliases.get(name, name if name in segments else "clutter") for name in names]
+    return np.array([*map(segments.index, names), 0], np.int32)

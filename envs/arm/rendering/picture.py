@@ -17,8 +17,21 @@ from ..sim.cell import Cell
 from .cameras import LIGHTING, NAMES
 
 _EYE, _FOCUS = np.array([(1.9, 0.5, 0.92), (0.4, 0.12, 0.215)])
-VIEW = Camera.look_at(_EYE, _FOCUS, fovy=33.5)
 _ROUTE, _NOTE = (255, 64, 190), (42, 104, 210)
+
+
+def _viewpoint(cell: Cell) -> tuple[Array, Array]:
+    """Return the eye and the focus of the side view. It draws back from a larger cell."""
+    design, dims = cell.design, cell.design.dims
+    if design.is_builtin:
+        return _EYE, _FOCUS
+    zoom = max(design.arm.length / 0.95, (dims.reach_high[1] - dims.reach_low[1]) / 1.1)
+    return zoom * _EYE, zoom * _FOCUS
+
+
+def side_view(cell: Cell) -> Camera:
+    """Return the camera of videos."""
+    return Camera.look_at(*_viewpoint(cell), fovy=33.5)
 
 
 def render_cell(
@@ -29,7 +42,9 @@ def render_cell(
     `sun` is the direction toward the light, and `size` is the width and the height in pixels.
     """
     shapes, light = cell.pose_all(np.array([env]), qpos)[0], replace(LIGHTING, sun=sun)
-    return Image.fromarray(render(shapes, VIEW, size, light, samples=2, num_threads=threads).rgb[0])
+    return Image.fromarray(
+        render(shapes, side_view(cell), size, light, samples=2, num_threads=threads).rgb[0]
+    )
 
 
 def sight(
@@ -42,20 +57,25 @@ def sight(
 ) -> Sight:
     """Return one env for the browser view. The arguments are those of `render_cell` and
     `draw_plan`."""
-    objects = ", ".join(f"{item.colour} {item.shape}" for item in cell.items(env))
+    objects = ", ".join(map(str, cell.items(env)))
     texts = {"Instruction": cell.texts[env], "Objects": objects, "Policy": ", ".join(notes)}
     paths = () if waypoints is None else (np.array(waypoints),)
-    return Sight(cell.pose_all(np.array([env]), qpos)[0], _FOCUS, _EYE - _FOCUS, texts, paths)
+    eye, focus = _viewpoint(cell)
+    return Sight(cell.pose_all(np.array([env]), qpos)[0], focus, eye - focus, texts, paths)
 
 
 def draw_plan(
-    image: Image.Image, waypoints: Array | None = None, notes: Sequence[str] = (), **_: Any
+    image: Image.Image,
+    view: Camera,
+    waypoints: Array | None = None,
+    notes: Sequence[str] = (),
+    **_: Any,
 ) -> None:
     """Draw a policy's `notes`, and its `waypoints` [count, 3] in metres in the world."""
     pen, (width, height) = ImageDraw.Draw(image, "RGBA"), image.size
     unit = captions.text_height(height)
     if waypoints is not None:
-        spots = (VIEW.project(waypoints) * height + (width, height)) / 2
+        spots = (view.project(waypoints) * height + (width, height)) / 2
         pen.line(spots.ravel().tolist(), _ROUTE, max(1, unit // 10), "curve")
         for spot in spots.tolist():
             pen.circle(spot, unit / 5, _ROUTE, captions.BAND)

@@ -6,34 +6,30 @@ from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, clamp, dot, scale, sub, vec
 from simgym.utils.arrays import Array
 
-from ..model.geometry import CONTROL_DT, MAX_YAW, REACH_HIGH, REACH_LOW, STROKE
-from ..model.kinematics import MAX_JOINT_SPEED, Joints, forward, inverse, yaw_of
+from ..model.geometry import CONTROL_DT, Dimensions
+from ..model.kinematics import forward, inverse, within_reach, yaw_of, yaw_range
 
-STEP_METRES, STEP_YAW = 0.05, 0.2
-"""The motion of a Cartesian action of 1."""
-STEP_RADIANS = 0.7 * MAX_JOINT_SPEED * CONTROL_DT
-"""The most that a joint's target moves in a step. The servo's overshoot takes up the rest."""
+CARTESIAN_ACTIONS = 5
+STEP_YAW = 0.2
+"""The turn of a Cartesian action of 1."""
 SERVO_LAG = 0.045
 """Seconds by which a joint trails a moving target: its damping over its stiffness."""
-FINGER = 6
-"""The index of the gripper in `ctrl`, and of its driven finger in `qpos` and `qvel`."""
+GRIP_STIFFNESS, GRIP_DAMPING = 150.0, 3.0
+"""The gains of a gripper whose `fine` is 1, for each newton of its force."""
 
-_MAX_STEP_CHANGE = tuple(limit * CONTROL_DT**2 for limit in (16.0, 12.0, 25.0, 30.0, 30.0, 30.0))
-"""From accelerations in rad/s^2. A joint that is asked for more falls behind at its torque limit,
-and would then break the speed limit to catch up."""
 _FINGER_STEP = 0.02
 # How far a target may run ahead of a blocked arm, so that force does not wind up.
 _LEAD_METRES, _LEAD_RADIANS, _FINGER_LEAD = 0.045, 0.105, 0.01
 
 
 @kernel
-def commanded(qpos: Array, ctrl: Array) -> tuple[Vec, float]:
+def commanded(dims: Dimensions, qpos: Array, ctrl: Array) -> tuple[Vec, float]:
     """Return the tool's point in metres and its yaw in radians, in the world, to which the next
     Cartesian action is added. `qpos` and `ctrl` are one env's."""
-    point, axes = forward(ctrl)
-    measured, _ = forward(qpos)
+    point, axes = forward(dims, ctrl, qpos[dims.joints])
+    measured, _ = forward(dims, qpos, qpos[dims.joints])
     lead = sub(point, measured)
-    share = min(1.0, _LEAD_METRES / math.sqrt(dot(lead, lead) + 1e-18))
+    share = min(1.0, _LEAD_METRES * dims.fine / math.sqrt(dot(lead, lead) + 1e-18))
     return add(measured, scale(lead, share)), yaw_of(axes)
 
 
@@ -44,55 +40,59 @@ def joint_base(qpos: Array, ctrl: Array, joint: int) -> float:
 
 
 @kernel
-def _solve(qpos: Array, ctrl: Array, action: Array) -> Joints:
-    point, yaw = commanded(qpos, ctrl)
-    x, y, z = add(point, scale(vec(action, 0), STEP_METRES))
-    low, high = REACH_LOW, REACH_HIGH
-    point = clamp(x, low[0], high[0]), clamp(y, low[1], high[1]), clamp(z, low[2], high[2])
-    return inverse(point, clamp(yaw + STEP_YAW * action[3], -MAX_YAW, MAX_YAW))
+def _solve(dims: Dimensions, qpos: Array, ctrl: Array, action: Array) -> None:
+    point, yaw = commanded(dims, qpos, ctrl)
+    point = within_reach(dims, add(point, scale(vec(action, 0), dims.step_metres)))
+    low, high = yaw_range(dims, point[0], point[1])
+    inverse(dims, ctrl, qpos[dims.joints], point, clamp(yaw + STEP_YAW * action[3], low, high))
 
 
 @kernel
-def to_joint_actions(qpos: Array, ctrl: Array, cartesian: Array, out: Array) -> None:
-    """Fill `out` [envs, 7] with the joint-space actions that move as `cartesian` [envs, 5] does."""
+def to_joint_actions(
+    dims: Dimensions, qpos: Array, ctrl: Array, cartesian: Array, out: Array
+) -> None:
+    """Fill `out` [envs, joints + 1] with the actions that move as `cartesian` [envs, 5] does."""
     for env in range(len(out)):
-        targets, largest = _solve(qpos[env], ctrl[env], cartesian[env]), STEP_RADIANS
-        for joint in range(6):
-            out[env, joint] = targets[joint] - joint_base(qpos[env], ctrl[env], joint)
+        _solve(dims, qpos[env], ctrl[env], cartesian[env])
+        largest = dims.step_radians
+        for joint in range(dims.joints):
+            out[env, joint] = dims.solved[joint] - joint_base(qpos[env], ctrl[env], joint)
             largest = max(largest, abs(out[env, joint]))
         # All joints slow down together, which keeps the tool on its line.
-        for joint in range(6):
+        for joint in range(dims.joints):
             out[env, joint] /= largest
-        out[env, FINGER] = cartesian[env, 4]
+        out[env, dims.joints] = cartesian[env, 4]
 
 
 @kernel
-def _coasting(qvel: Array, joint: int) -> float:
-    return clamp(qvel[joint] * CONTROL_DT, -STEP_RADIANS, STEP_RADIANS)
+def _coasting(dims: Dimensions, qvel: Array, joint: int) -> float:
+    return clamp(qvel[joint] * CONTROL_DT, -dims.step_radians, dims.step_radians)
 
 
 @kernel
 def ramp_targets(
-    ids: Array, qpos: Array, qvel: Array, ctrl: Array, ranges: Array, actions: Array, out: Array
+    dims: Dimensions, ids: Array, state: tuple[Array, ...], actions: Array, out: Array
 ) -> None:
-    """Fill `out` [ids, substeps, actuators] with the targets of joint-space `actions` [envs, 7].
-    `ranges` [actuators, 2] limits them."""
-    substeps = out.shape[1]
+    """Fill `out` [ids, substeps, actuators] with the targets of joint-space `actions`. `state` is
+    `qpos`, `qvel`, `ctrl` and the ranges [actuators, 2] that limit it."""
+    qpos, qvel, ctrl, ranges = state
+    substeps, finger, step = out.shape[1], dims.joints, dims.step_radians
+    lead, stride = _FINGER_LEAD * dims.fine, _FINGER_STEP * dims.fine
     for row in range(len(ids)):
         env, share = ids[row], 1.0
-        for joint in range(FINGER):  # all wait for the slowest, which keeps the tool on its line
-            change = STEP_RADIANS * actions[env, joint] - _coasting(qvel[env], joint)
-            share = min(share, _MAX_STEP_CHANGE[joint] / (abs(change) + 1e-12))
-        for joint in range(FINGER + 1):
-            if joint == FINGER:
-                position = qpos[env, FINGER]
-                start = clamp(ctrl[env, FINGER], position - _FINGER_LEAD, position + _FINGER_LEAD)
-                wanted = STROKE * (1 - actions[env, FINGER]) / 4
-                end = clamp(wanted, start - _FINGER_STEP, start + _FINGER_STEP)
+        for joint in range(finger):  # all wait for the slowest, which keeps the tool on its line
+            change = step * actions[env, joint] - _coasting(dims, qvel[env], joint)
+            share = min(share, dims.accelerations[joint] * CONTROL_DT**2 / (abs(change) + 1e-12))
+        for joint in range(finger + 1):
+            if joint == finger:
+                position = qpos[env, finger]
+                start = clamp(ctrl[env, finger], position - lead, position + lead)
+                wanted = dims.stroke * (1 - actions[env, finger]) / 4
+                end = clamp(wanted, start - stride, start + stride)
             else:
                 start = joint_base(qpos[env], ctrl[env], joint)
-                coasting = _coasting(qvel[env], joint)
-                end = start + coasting + share * (STEP_RADIANS * actions[env, joint] - coasting)
+                coasting = _coasting(dims, qvel[env], joint)
+                end = start + coasting + share * (step * actions[env, joint] - coasting)
             end = clamp(end, ranges[joint, 0], ranges[joint, 1])
             for substep in range(substeps):
                 out[row, substep, joint] = start + (end - start) * (substep + 1) / substeps

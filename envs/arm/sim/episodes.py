@@ -6,14 +6,16 @@ from itertools import product
 from random import Random
 from typing import ClassVar, NamedTuple
 
-from simgym.errors import UserError
+from simgym.errors import UserError, warn
 
 from ..language import wording
 from ..language.meaning import Rule, assign
 from ..language.orders import pick_order, sort_order
 from ..language.reading import read
+from ..language.words import INSTRUCTION_TOKENS
+from ..model.design import Design
 from ..model.layouts import Layout, Pair, lay_out
-from ..model.objects import BIN_NAMES, COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
+from ..model.objects import COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
 from ..settings import ArmSettings
 
 _MAX_DRAWS = 5000
@@ -28,9 +30,9 @@ class Order(NamedTuple):
     assigned: dict[int, Rule]
     """The rule for each object that is to be moved."""
 
-    def goals(self) -> dict[int, int]:
-        """Return the index of the bin for each slot that must move."""
-        return {slot: BIN_NAMES.index(rule.bin) for slot, rule in self.assigned.items()}
+    def goals(self, bins: Sequence[str]) -> dict[int, int]:
+        """Return the index in `bins` of the bin for each slot that must move."""
+        return {slot: bins.index(rule.bin) for slot, rule in self.assigned.items()}
 
 
 class EpisodeSampler(ABC):
@@ -43,14 +45,19 @@ class EpisodeSampler(ABC):
     normal_counts: ClassVar[tuple[int, ...]]
     hard_counts: ClassVar[tuple[int, ...]]
 
-    def __init__(self, settings: ArmSettings) -> None:
+    def __init__(self, settings: ArmSettings, design: Design) -> None:
+        self.design, self.lexicon = design, settings.lexicon
         self.settings, self.hard = settings, settings.difficulty == "hard"
         self.unseen = settings.split == "unseen"
         self.counts = self.hard_counts if self.hard else self.normal_counts
         self.pairs = ALL_PAIRS if self.unseen or settings.instruction else TRAIN_PAIRS
+        self.own = [(kind.colour, kind.name) for kind in design.kinds]
 
     @abstractmethod
     def _objects(self, count: int, random: Random) -> list[Pair]: ...
+
+    @abstractmethod
+    def _own_objects(self, count: int, random: Random) -> list[Pair]: ...
 
     @abstractmethod
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None: ...
@@ -59,34 +66,66 @@ class EpisodeSampler(ABC):
         """Draw a layout and its order. The layout does not depend on `text`, so that one scene can
         be given any instruction."""
         fixed, repeated = self.settings.instruction, self.settings.layout == "repeated"
-        rules, misfit = read(fixed) if fixed else [], None
+        rules, misfit = read(fixed, self.lexicon) if fixed else [], None
         for _ in range(_MAX_DRAWS):
-            objects = self._objects(random.choice(self.counts), random)
-            layout = lay_out(objects, self.hard, repeated, self.conveyor, random)
+            objects = (self._own_objects if self.own else self._objects)(
+                random.choice(self.counts), random
+            )
+            layout = lay_out(self.design, objects, self.hard, repeated, random)
             items = layout.items
             try:
                 order = self._order(fixed, rules, items) if fixed else self.order(items, random)
             except UserError as error:
                 order, misfit = None, error
             if order:
-                return layout, order if text is None else self._order(text, read(text), items)
+                return layout, order if text is None else self._order(
+                    text, read(text, self.lexicon), items
+                )
+        if not fixed:
+            raise UserError(
+                "This cell has too few kinds of object, or too little room, for the instructions of `difficulty=hard`."
+            )
         raise UserError(
             f"No scene of this task fits the instruction {fixed!r}. In the last: {misfit}"
         )
+
+    def warn_if_cramped(self) -> None:
+        """Warn if a cell's scenes have fewer objects than the task's, since that makes it easier."""
+        if self.design.is_builtin:
+            return
+        random = Random(0)
+        mean = sum(len(self.draw(random)[0].items) for _ in range(20)) / 20
+        if mean < self.counts[0] - 0.5 and (len(self.own) != 1 or not self.single):
+            warn(
+                f"This cell's area and bins have room for {mean:.1f} objects in a scene on average, "
+                f"where the task has {self.counts[0]} to {self.counts[-1]}."
+            )
 
     def order(self, items: Sequence[Item], random: Random) -> Order | None:
         """Draw an instruction for `items`. Return `None` if they allow none of the wanted kind."""
         if not (rules := self._rules(items, random)):
             return None
-        text = wording.say(rules, random.choice(self.wordings[self.settings.split]), random)
-        return self._order(text, rules, items)
+        form = random.choice(self.wordings[self.settings.split])
+        text = wording.Speaker(self.lexicon, random).say(rules, form)
+        order = self._order(text, rules, items)
+        return order if text.count(" ") < INSTRUCTION_TOKENS and self._fits(order, items) else None
+
+    def _fits(self, order: Order, items: Sequence[Item]) -> bool:
+        """Return whether each bin has room for the user's objects that `order` sends there."""
+        design, sent = self.design, order.assigned.items()
+        return not self.own or all(
+            one.holds(
+                [design.kind(items[slot].shape) for slot, rule in sent if rule.bin == one.name]
+            )
+            for one in design.bins
+        )
 
     def _order(self, text: str, rules: list[Rule], items: Sequence[Item]) -> Order:
         return Order(text, assign(rules, items, self.single))
 
     def _in_split(self, items: Sequence[Item]) -> list[int]:
         novel = [(item.colour, item.shape) in UNSEEN_PAIRS for item in items]
-        return [index for index in range(len(items)) if novel[index] or not self.unseen]
+        return [index for index in range(len(items)) if novel[index] or self.own or not self.unseen]
 
 
 class PickSampler(EpisodeSampler):
@@ -104,8 +143,13 @@ class PickSampler(EpisodeSampler):
         others = [pair for pair in pairs if pair not in (twin, third, fourth)]
         return [twin, twin, third, fourth, *random.sample(others, count - 4)]
 
+    def _own_objects(self, count: int, random: Random) -> list[Pair]:
+        # The first is alone of its kind, so that its name picks it out.
+        first, *others = random.sample(self.own, len(self.own))
+        return [first, *(others * count)[: count - 1]]
+
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None:
-        return pick_order(items, self._in_split(items), self.hard, random)
+        return pick_order(items, self._in_split(items), self.lexicon.bin_names, self.hard, random)
 
 
 class ConveyorSampler(PickSampler):
@@ -125,6 +169,19 @@ class SortSampler(EpisodeSampler):
             if all(len(set(values)) > 1 for values in zip(*chosen, strict=True)):
                 return chosen
 
+    def _own_objects(self, count: int, random: Random) -> list[Pair]:
+        kinds = random.sample(self.own, min(len(self.own), random.choice((2, 3, 3))))
+        objects = kinds + random.choices(kinds, k=count - len(kinds))
+        design = self.design
+        while len(objects) > 1 and not all(
+            any(one.holds([design.kind(kind[1])] * objects.count(kind)) for one in design.bins)
+            for kind in objects
+        ):
+            objects.pop()
+        return objects
+
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None:
-        by_group = all(len({getattr(o, key) for o in items}) <= 3 for key in ("colour", "shape"))
-        return sort_order(items, self.hard, random) if by_group and self._in_split(items) else None
+        by = ["shape"] if self.own else ["colour", "shape"]
+        if all(len({getattr(o, key) for o in items}) <= 3 for key in by) and self._in_split(items):
+            return sort_order(items, by, self.lexicon.bin_names, self.hard, random)
+        return None

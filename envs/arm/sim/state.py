@@ -13,14 +13,12 @@ from simgym.jit.spatial import Quat, Vec, matrix, quat, vec
 from simgym.utils.arrays import Array
 
 from ..language.words import INSTRUCTION_TOKENS, MAX_BYTES, REASON_TOKENS
-from ..model.geometry import BELT_HALF_WIDTH, BELT_TOP, BELT_X
-from ..model.objects import BINS, EMPTY, MAX_OBJECTS
-
-ROBOT_JOINTS = 8
+from ..model.geometry import Dimensions, dimensions
+from ..model.objects import EMPTY, MAX_OBJECTS
 
 
 class ArmScene(NamedTuple):
-    """Each env's scene, in metres. Snapshots hold the fields by name.
+    """Each env's scene, in metres. Snapshots hold the fields by name, but for the last two.
 
     The first `MAX_OBJECTS` slots hold objects, and any others hold clutter.
     """
@@ -39,27 +37,30 @@ class ArmScene(NamedTuple):
     bins: Array
     """[envs, bins, 2]: each bin's x and y."""
     obstacle_height: Array
-    """[envs]: the wall's height, which is 0 where there is no conveyor."""
+    """[envs]: the wall's height, which is 0 where there is none."""
     belt_speed: Array
     """[envs]: the belt's speed along y, in m/s."""
     instruction: Array
     """[envs, tokens]: the instruction's token ids."""
     text: Array
     """[envs, bytes]: the instruction in UTF-8."""
+    dims: Dimensions
+    kinds: Array
+    """A `KIND` for each shape from `OWN` on."""
 
     @classmethod
-    def empty(cls, envs: int, slots: int) -> Self:
+    def empty(cls, envs: int, slots: int, bins: int, dims: Dimensions, kinds: Array) -> Self:
         """Allocate `envs` scenes of `slots` empty slots each."""
         arrays = (
             *(np.full((envs, slots), value) for value in (EMPTY, 0, 0.0, 0.0, False, EMPTY)),
             np.zeros((envs, MAX_OBJECTS, REASON_TOKENS), np.int64),
-            np.zeros((envs, len(BINS), 2)),
+            np.zeros((envs, bins, 2)),
             np.zeros(envs),
             np.zeros(envs),
             np.zeros((envs, INSTRUCTION_TOKENS), np.int64),
             np.zeros((envs, MAX_BYTES), np.uint8),
         )
-        return cls._make(arrays)
+        return cls._make((*arrays, dimensions(dims), kinds))
 
 
 @kernel
@@ -75,44 +76,39 @@ def object_slots(scene: ArmScene) -> int:
 
 
 @kernel
-def has_belt(scene: ArmScene, env: int) -> bool:
-    """Return whether the env has a conveyor."""
-    return bool(scene.obstacle_height[env] > 0.0)
+def is_on_belt(scene: ArmScene, point: Vec) -> bool:
+    """Return whether the cell has a belt, and `point` lies within its width."""
+    dims = scene.dims
+    return bool(dims.has_belt and abs(point[0] - dims.belt_x) < dims.belt_half_width)
 
 
 @kernel
-def is_on_belt(scene: ArmScene, env: int, point: Vec) -> bool:
-    """Return whether the env has a belt, and `point` lies within its width."""
-    return has_belt(scene, env) and abs(point[0] - BELT_X) < BELT_HALF_WIDTH
+def address_of(scene: ArmScene, slot: int) -> int:
+    """Return where an object's pose begins in `qpos`."""
+    return int(scene.dims.joints + 2 + 7 * slot)
 
 
 @kernel
-def surface_height(scene: ArmScene, env: int) -> float:
-    """Return the height in metres of the surface on which the env's objects start."""
-    return BELT_TOP * has_belt(scene, env)
-
-
-@kernel
-def position_of(qpos: Array, slot: int) -> Vec:
+def position_of(scene: ArmScene, qpos: Array, slot: int) -> Vec:
     """Return an object's centre, in metres."""
-    return vec(qpos, ROBOT_JOINTS + 7 * slot)
+    return vec(qpos, address_of(scene, slot))
 
 
 @kernel
-def orientation_of(qpos: Array, slot: int) -> Quat:
+def orientation_of(scene: ArmScene, qpos: Array, slot: int) -> Quat:
     """Return an object's wxyz quaternion."""
-    return quat(qpos, ROBOT_JOINTS + 7 * slot + 3)
+    return quat(qpos, address_of(scene, slot) + 3)
 
 
 @kernel
-def cube_yaw(qpos: Array, slot: int) -> float:
+def cube_yaw(scene: ArmScene, qpos: Array, slot: int) -> float:
     """Return the heading of a level edge in radians, whichever face the cube lies on."""
-    x, y, z = matrix(orientation_of(qpos, slot))
+    x, y, z = matrix(orientation_of(scene, qpos, slot))
     level = 0 if abs(z[0]) < 0.7 else 1
     return math.atan2(y[level], x[level])
 
 
 @kernel
-def velocity_of(qvel: Array, slot: int) -> Vec:
+def velocity_of(scene: ArmScene, qvel: Array, slot: int) -> Vec:
     """Return an object's linear velocity, in m/s."""
-    return vec(qvel, ROBOT_JOINTS + 6 * slot)
+    return vec(qvel, scene.dims.joints + 2 + 6 * slot)

@@ -1,0 +1,1 @@
+"""The user's own cell: from their settings and files to its design."""

@@ -1,0 +1,1 @@
+"""The user's objects: their shapes, how they lie, and where they are gripped."""
