@@ -20,6 +20,8 @@ from .objects import BINS, COLOUR_NAMES, OWN, SHAPES
 
 Range = tuple[float, float]
 Rgb = tuple[float, float, float]
+PILING = 2.0
+"""The room that objects take in a bin, over that of the boxes around them."""
 
 
 class Arm(NamedTuple):
@@ -33,8 +35,6 @@ class Arm(NamedTuple):
     length: float
     """How far from its first axis it can hold its tool."""
     base_radius: float
-    bearings: Range
-    """The directions from its first axis that it can work in, in radians from +x."""
     slowness: float
     """The factor on the tasks' time limits."""
 
@@ -52,8 +52,7 @@ class Bin(NamedTuple):
         if any((kind.pose["half"] > sorted(self.half, reverse=True)).any() for kind in kinds):
             return False
         volume = sum(8 * kind.record["half"].prod() for kind in kinds)
-        depth = self.height + 0.4 * min(self.half)
-        return bool(len(kinds) < 2 or 2 * volume < 4 * self.half[0] * self.half[1] * depth)
+        return bool(len(kinds) < 2 or PILING * volume < 4 * self.half[0] * self.half[1] * self.height)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +187,7 @@ def span(dims: Dimensions, kind: Kind, height: float) -> float:
 def builtin_arm() -> Arm:
     """Return the UR5e."""
     spec = mujoco.MjSpec.from_file(str(asset_path("robots", "ur5e.xml")))
-    return Arm(spec, ur5e.DIMENSIONS, ur5e.JOINT_NAMES, ur5e.LENGTH, 0.08, (-1.92, 1.92), 1.0)
+    return Arm(spec, ur5e.DIMENSIONS, ur5e.JOINT_NAMES, ur5e.LENGTH, 0.08, 1.0)
 
 
 def builtin_design(conveyor: bool) -> Design:

@@ -10,6 +10,8 @@ import numpy as np
 CONTROL_DT = 0.1
 MAX_JOINTS, MAX_BINS, MAX_SLOTS = 7, 6, 14
 BIN_WALL = 0.005
+MOST_BEARING = 2.0
+"""No arm works further round from +x than this."""
 SPACING = 0.09
 """The least distance between the centres of built-in objects that do not touch. An open finger
 fits."""
@@ -38,6 +40,7 @@ _ARM = [
     ("max_yaw", float),
     ("twist", float, 2),  # the range of the yaw, from the tool's bearing about `pivot`
     ("pivot", float, 2),  # where the first axis stands
+    ("bearings", float, 2),  # the directions from there that the tool works in, from +x
 ]
 _CELL = [
     # Cartesian actions keep the tool point in this box, and in this range of radii about `pivot`.

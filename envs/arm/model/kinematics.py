@@ -59,6 +59,16 @@ def within_reach(dims: Dimensions, point: Vec) -> Vec:
     radius = math.hypot(x - dims.pivot[0], y - dims.pivot[1])
     growth = (clamp(radius, dims.radii[0], dims.radii[1]) - radius) / (radius + 1e-9)
     x, y = x + growth * (x - dims.pivot[0]), y + growth * (y - dims.pivot[1])
+    if x < dims.pivot[0] or min(-dims.bearings[0], dims.bearings[1]) < math.pi / 2:
+        x, y = x - dims.pivot[0], y - dims.pivot[1]
+        radius, bearing = (
+            math.hypot(x, y),
+            clamp(math.atan2(y, x), dims.bearings[0], dims.bearings[1]),
+        )
+        x, y = (
+            dims.pivot[0] + radius * math.cos(bearing),
+            dims.pivot[1] + radius * math.sin(bearing),
+        )
     return x, y, clamp(point[2], low[2], high[2])
 
 

@@ -6,7 +6,7 @@ from simgym.jit import kernel
 from simgym.jit.spatial import Vec, add, scale, sub
 from simgym.utils.arrays import Array
 
-from .geometry import CONTROL_DT, dimensions
+from .geometry import CONTROL_DT, MOST_BEARING, dimensions
 
 # The maker's DH table.
 D1, A2, A3, D4, D5, D6 = 0.1625, -0.425, -0.3922, 0.1333, 0.0997, 0.0996
@@ -33,6 +33,7 @@ DIMENSIONS = dimensions(
     palm_half=(0.054, 0.022),
     max_yaw=2.2,
     twist=(-9.0, 9.0),
+    bearings=(-MOST_BEARING, MOST_BEARING),
 )
 
 Joints = tuple[float, float, float, float, float, float]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import cycle, product
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from simgym.errors import UserError, errors_prefixed
 from simgym.utils.arrays import Array
 
 from ..model.design import (
+    PILING,
     Arm,
     Belt,
     Bin,
@@ -23,12 +25,14 @@ from ..model.design import (
     span,
 )
 from ..model.geometry import Area, Dimensions, dimensions
+from ..model.kinds import MAX_KINDS
 from ..model.objects import BIN_NAMES, BINS, COLOUR_NAMES, CYLINDER_TALLNESS, MAX_RADIUS, OWN
 from ..settings import ArmSettings
 from .arm.inferring import load_arm
 from .arm.stance import ring, solve
 from .floor_plan import FloorPlanner
-from .parts.kinds import make_kind
+from .parts.grasps import OVER_THE_TABLE
+from .parts.kinds import GRIPPER_FIELDS, make_kind
 from .settings import BinSettings, ConveyorSettings, ObjectSettings, rgb_of
 
 _OBJECT_COLOURS = (
@@ -86,13 +90,34 @@ def _colours(
     return [one.colour or next(spare) for one in given]
 
 
+@lru_cache(4 * MAX_KINDS)
+def _cached_kind(
+    name: str,
+    settings: ObjectSettings,
+    colour: str | tuple[float, ...],
+    gripper: tuple[float, ...],
+    _: int,
+) -> Kind:
+    return make_kind(
+        name, settings, colour, dimensions(**dict(zip(GRIPPER_FIELDS, gripper, strict=True)))
+    )
+
+
 def _make_kinds(objects: Mapping[str, ObjectSettings], dims: Dimensions) -> tuple[Kind, ...]:
     names, kinds = sorted(objects), []
     for name, colour in zip(
         names, _colours([objects[n] for n in names], _OBJECT_COLOURS), strict=True
     ):
         with errors_prefixed(f"env.objects.{name}"):
-            kind = make_kind(name, objects[name], colour, dims)
+            mesh = Path(objects[name].mesh or "")
+            changed = mesh.stat().st_mtime_ns if mesh.is_file() else 0
+            kind = _cached_kind(
+                name,
+                objects[name],
+                colour,
+                tuple(float(dims[key]) for key in GRIPPER_FIELDS),
+                changed,
+            )
         kinds.append(kind if objects[name].colour else replace(kind, colour=""))
     return tuple(kinds)
 
@@ -100,13 +125,18 @@ def _make_kinds(objects: Mapping[str, ObjectSettings], dims: Dimensions) -> tupl
 def _make_bins(given: Mapping[str, BinSettings], kinds: Sequence[Kind], fine: float) -> list[Bin]:
     """Return the bins in the order of their names. One with no `position` is at the origin."""
     longest = max((kind.radius for kind in kinds), default=0)
-    half, bins = max(_BIN_HALF * fine, 1.1 * longest + 0.01 * fine), []
+    # By default, a bin holds five of the bulkiest below its rim.
+    sides = np.array([np.sort(2 * kind.record["half"]) for kind in kinds] or np.zeros((1, 3)))
+    depth, bins = max(_BIN_HEIGHT * fine, 1.25 * sides[:, 1].max()), []
+    bulk = 5.01 * PILING * sides.prod(1).max()
+    half = max(_BIN_HALF * fine, 1.1 * longest + 0.01 * fine, np.sqrt(bulk / depth) / 2)
+    half = min(half, max(0.14 * fine, 1.1 * longest))
     named = [
         BinSettings(colour=given[name].colour or (name if name in (*BINS, *COLOUR_NAMES) else None))
         for name in given
     ]
     for (name, one), colour in zip(given.items(), _colours(named, _BIN_COLOURS), strict=True):
-        x, y, height = (*(one.size or (2 * half, 2 * half)), _BIN_HEIGHT * fine)[:3]
+        x, y, height = (*(one.size or (2 * half, 2 * half)), depth)[:3]
         bins.append(Bin(name, one.position or (0, 0), (x / 2, y / 2), height, rgb_of(colour)))
     for kind in kinds:
         if not any(one.holds([kind]) for one in bins):
@@ -212,7 +242,7 @@ def _stood(arm: Arm, kinds: tuple[Kind, ...], settings: ArmSettings, has_belt: b
     )
     margin = 0.055 * fine + planner.offset
     wall = belt.wall_heights[1] + 0.06 * fine + 2 * hang if belt and belt.wall_heights else 0
-    dims.reach_low = *corners.min(0) - margin, dims.finger_tip + 0.002
+    dims.reach_low = *corners.min(0) - margin, dims.finger_tip + OVER_THE_TABLE
     dims.reach_high = *corners.max(0) + margin, max(top + 0.11 * fine, wall + 0.03)
     dims.home = _home(dims, table, max(top, wall), planner)
     return Design(

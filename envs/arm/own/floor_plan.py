@@ -36,15 +36,15 @@ class FloorPlanner:
     def reaches(self, x: Array | float, y: Array | float, margin: float = 0.0) -> Array:
         """Return whether the tool gets to points, and to all within `margin` of them."""
         x, y = np.subtract(x, self.arm.dims.pivot[0]), np.subtract(y, self.arm.dims.pivot[1])
-        radius, bearing, (low, high) = np.hypot(x, y), np.arctan2(y, x), self.arm.bearings
-        is_ahead = (low <= bearing) & (bearing <= high)
+        radius, bearing, (low, high) = np.hypot(x, y), np.arctan2(y, x), self.arm.dims.bearings
+        is_ahead = np.minimum(bearing - low, high - bearing) * radius >= margin
         return np.asarray(
             is_ahead & (self.radii[0] + margin <= radius) & (radius <= self.radii[1] - margin)
         )
 
     def describe_reach(self) -> str:
         """Say where the arm works, for a message."""
-        low, high = np.degrees(self.arm.bearings)
+        low, high = np.degrees(self.arm.dims.bearings)
         return (
             f"With the tool pointing down, the arm works {self.radii[0]:.2f} to {self.radii[1]:.2f} "
             f"m from its first axis, and from {low:.0f} to {high:.0f} degrees about +x."
@@ -107,10 +107,10 @@ class FloorPlanner:
         )
         widths = np.array([2 * one.half[1] + gap for one in bins])
         ys = y0 + widths.cumsum() - widths / 2 - widths.sum() / 2
-        for x in x0 + near + self.play + np.linspace(0.002, 0.3 * (far - near), 4):
+        for x in x0 + near + self.play + np.array([0.16, 0.08, 0.005, 0.3]) * (far - near):
             yield [one._replace(place=(x, y)) for one, y in zip(bins, ys, strict=True)]
         for radius, end in product(
-            near + (far - near) * np.array([0.4, 0.2, 0.7]), (1.2, 1.55, 1.9)
+            near + (far - near) * np.array([0.4, 0.2, 0.7]), (1.2, 1.5, 1.75)
         ):
             moved: list[Bin] = []
             for number, one in enumerate(bins):

@@ -28,6 +28,8 @@ _FIELDS = (
     *("body_pos", "body_mass", "body_subtreemass", "body_inertia", "body_gravcomp"),
     *("body_invweight0", "dof_invweight0", "dof_M0"),
 )
+_FIRM_MASS = 0.03 / 40
+"""For each newton of the gripper, the least mass that an object has as to its softness."""
 _MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 _COLOURS = {name: number for number, name in enumerate(COLOUR_NAMES)} | {"": EMPTY}
 _COLOUR_NAMES = (*COLOUR_NAMES, "")
@@ -139,7 +141,9 @@ class Cell:
             )
         fields["body_mass"][bodies] = fields["body_subtreemass"][bodies] = masses
         fields["body_inertia"][bodies], both = inertias[:, None], np.stack([masses, inertias], 1)
-        fields["body_invweight0"][bodies] = 1 / both
+        # MuJoCo's contacts are as soft as a body is light, so the fingers would sink into a bolt.
+        firm = _FIRM_MASS * scene.dims.force / scene.dims.fine
+        fields["body_invweight0"][bodies] = np.minimum(masses / firm, 1)[:, None] / both
         dofs = envs[:, None], self._first + 6 * slots[:, None] + np.arange(6)
         fields["dof_invweight0"][dofs] = 1 / both.repeat(3, 1)
         fields["dof_M0"][dofs] = both.repeat(3, 1)

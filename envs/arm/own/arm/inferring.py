@@ -71,9 +71,7 @@ def _infer(source: Source, given: ArmMap) -> tuple[Arm, dict[str, Any]]:
     stance, gripper, heading = _stand(source, chain, gripper, length, pace, given)
     builder = Rebuilder(source, chain, gripper, stance.dims, length)
     slowness = max(1.0, _BRISK / speed)
-    arm = Arm(
-        builder.build(), stance.dims, names, length, builder.base_radius, stance.bearings, slowness
-    )
+    arm = Arm(builder.build(), stance.dims, names, length, builder.base_radius, slowness)
     found = {
         "joints": names,
         "speed": speed,

@@ -6,11 +6,10 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from ...model.geometry import Dimensions, dimensions
+from ...model.geometry import MOST_BEARING, Dimensions, dimensions
 from ...model.kinematics import forward, reach_for
 
 _STARTS, _CANDIDATES = 96, 6
-_MOST_BEARING = np.radians(110)
 _UPRIGHT, _TILTED, _NEAR = np.radians(3), np.radians(35), 1e-3
 
 
@@ -18,8 +17,6 @@ class Stance(NamedTuple):
     """An arm's `dims` with a posture, and how well that does."""
 
     dims: Dimensions
-    bearings: tuple[float, float]
-    """The directions from the first axis that the tool can be in, in radians from +x."""
     score: float
 
 
@@ -101,7 +98,7 @@ def _judge(dims: Dimensions, q: Array, length: float) -> Stance:
     twist = last + np.arctan2(axes[0][0], -axes[0][1]) - bearing
     is_roll = abs(dims.jacobian[dims.joints - 1, 5]) > 0.9
     dims = dimensions(dims, posture=q, twist=twist if is_roll else (-1.8, 1.8))
-    low, high = (first + bearing).clip(-_MOST_BEARING, _MOST_BEARING).tolist()
+    low, high = dims.bearings = (first + bearing + [0.1, -0.1]).clip(-MOST_BEARING, MOST_BEARING)
     near, far = ring(dims, length, dims.finger_tip, 0.04 * dims.fine, 0.15 * dims.fine)
     covered = (far - near) / length * min(-low, high, 1.5) / 1.5
-    return Stance(dims, (low, high), covered + ease)
+    return Stance(dims, covered + ease)

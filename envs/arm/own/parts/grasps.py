@@ -12,6 +12,8 @@ from .resting import edge_angles
 
 CLEARANCE = 0.008
 """How much wider than an object the built-in gripper must open."""
+OVER_THE_TABLE = 0.0005
+"""How near to the table the fingers' tips come."""
 _TOUCH, _PROBE = 6e-4, 0.003
 _GRID = np.radians(np.arange(0, 180, 15))
 _UNSOUND = 1.0
@@ -30,7 +32,7 @@ class GraspFinder:
         """Return the best `GRASP`s, and whether any yaw is as good as another. If none is sound,
         there is one whose cost is at least 1."""
         floor, top = points[:, 2].min(), points[:, 2].max()
-        lowest = max(floor + self.dims.finger_tip + 0.002, top - self.dims.palm + 0.005)
+        lowest = max(floor + self.dims.finger_tip + OVER_THE_TABLE, top - self.dims.palm + 0.005)
         edges = edge_angles(points[:, :2])[:6] % np.pi
         angles = [*_GRID, *(a for a in edges if abs(np.sin(a - _GRID)).min() > 0.03)]
         found = np.array(

@@ -22,6 +22,8 @@ from .convex import convex_pieces
 from .grasps import CLEARANCE, GraspFinder
 from .resting import frame_of, is_firm, stable_ups
 
+GRIPPER_FIELDS = ("stroke", "force", "fine", "palm", "finger_tip", "finger_half_width")
+"""All that a kind depends on, of an arm's dimensions."""
 _GRAVITY, _DENSITY = 9.81, 1000.0
 _GRIP_SHARE = 0.4
 """Of the weight at which an object would slide from fingers that stand still, what they carry."""
