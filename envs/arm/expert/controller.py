@@ -101,6 +101,10 @@ def _fetch(
     height = z + (hover - z) * (
         1.0 if blocked else clamp((off - leeway) / (0.025 * fine), 0.0, 1.0)
     )
+    if scene.shape[env, slot] >= OWN and off > max(leeway, 0.35 * (gap - width)):
+        # A finger would land on it, and might tip it over.
+        clear = 2 * position_of(scene, qpos, slot)[2] - top + dims.finger_tip + 0.004
+        height = max(height, clear) if point[2] > clear - 0.008 else height
     _move(scene, env, point, (x, y, height), top, 0.012 * fine, out)
     drift = speed * g.CONTROL_DT / dims.step_metres
     out.action[env, 1] = clamp(out.action[env, 1] + drift, -1.0, 1.0)
@@ -137,11 +141,12 @@ def _deliver(scene: ArmScene, now: TaskState, env: int, qpos: Array, point: Vec,
     x, y, z = within_reach(dims, place)
     place = x, y, min(z, place[2])
     off = math.hypot(x - point[0], y - point[1]) + _YAW_ARM * fine * abs(turn)
-    floor = top + dims.hang + max(offset[2], 0.0) * (scene.shape[env, slot] >= OWN)
+    # An object of the user's is lifted clear of all others before it goes sideways.
+    floor = top + dims.hang + (max(offset[2], 0.0) + 0.028 * fine) * (scene.shape[env, slot] >= OWN)
     cruise = max(top + _CARRY * fine + dims.raised + dims.hang + max(offset[2], 0.0), place[2])
     height = place[2] + (cruise - place[2]) * clamp((off / fine - 0.015) / 0.04, 0.0, 1.0)
     _move(scene, env, point, (x, y, height), floor, 0.02 * fine * (off < 0.03 * fine), out)
-    is_clear = point[2] > floor + _HOVER * fine + dims.raised
+    is_clear = point[2] > top + dims.hang + _HOVER * fine + dims.raised
     if is_clear or off < 0.04 * fine:
         out.action[env, 3] = clamp(0.7 * turn / STEP_YAW, -1.0, 1.0)
     there = off < 0.02 * fine and point[2] < place[2] + (0.03 if wanted else 0.008) * fine

@@ -60,3 +60,10 @@ def distance_to_box(kind: Record, orientation: Quat, offset: Vec) -> float:
     mass in the world's axes."""
     x, y, z = sub(rotate(inverse(orientation), offset), vec(kind.centre, 0))
     return float(max(abs(x) - kind.half[0], abs(y) - kind.half[1], abs(z) - kind.half[2]))
+
+
+@kernel
+def half_extent(kind: Record, orientation: Quat, direction: Vec) -> float:
+    """Return half the extent of the box around an object, along a `direction` of the world."""
+    x, y, z = rotate(inverse(orientation), direction)
+    return float(abs(x) * kind.half[0] + abs(y) * kind.half[1] + abs(z) * kind.half[2])

@@ -244,7 +244,7 @@ def _stood(arm: Arm, kinds: tuple[Kind, ...], settings: ArmSettings, has_belt: b
     wall = belt.wall_heights[1] + 0.06 * fine + 2 * hang if belt and belt.wall_heights else 0
     dims.reach_low = *corners.min(0) - margin, dims.finger_tip + OVER_THE_TABLE
     dims.reach_high = *corners.max(0) + margin, max(top + 0.11 * fine, wall + 0.03)
-    dims.home = _home(dims, table, max(top, wall), planner)
+    dims.home = _home(dims, area, max(top, wall), planner)
     return Design(
         arm,
         dims,
@@ -258,10 +258,10 @@ def _stood(arm: Arm, kinds: tuple[Kind, ...], settings: ArmSettings, has_belt: b
 
 
 def _home(
-    dims: Dimensions, table: Area, lowest: float, planner: FloorPlanner
+    dims: Dimensions, area: Area, lowest: float, planner: FloorPlanner
 ) -> tuple[float, float, float]:
     """Return a point on the near side of the objects, and as high as the built-in one if it can be."""
-    x, y = table.x[0] - 0.065 * dims.fine - dims.pivot[0], np.mean(table.y) - dims.pivot[1]
+    x, y = area.x[0] - (0.15 if dims.has_belt else 0.065) * dims.fine - dims.pivot[0], np.mean(area.y) - dims.pivot[1]
     radius = np.clip(
         np.hypot(x, y), planner.radii[0] + 0.04 * dims.fine, planner.radii[1] - 0.04 * dims.fine
     )

@@ -12,7 +12,8 @@ from simgym.utils.arrays import Array
 from ..model.design import Arm, Bin, Range
 from ..model.geometry import BIN_WALL, Area
 
-Place = tuple[float, float]
+_ENOUGH_AREA, _ENOUGH_BELT = 0.55, 0.75
+"""The shares of the largest area and the longest belt with which an arrangement is taken."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,9 @@ class FloorPlanner:
                 max((self.belt_reach(x) for x in self.belt_places(bins)), default=0)
                 / self._longest_belt()
             )
-            if (score := min(share, 0.9) + min(belt, 0.9) * (share > 0)) > most:
+            if (score := min(share / _ENOUGH_AREA, 1) + min(belt / _ENOUGH_BELT, 1) * (share > 0)) > most:
                 best, most = bins, score
-            if score > 1.79:
+            if score == 2:
                 break
         if others and most < 0:
             names = ", ".join(one.name for one in others)
@@ -162,7 +163,7 @@ class FloorPlanner:
             )
             depths, aside = np.arange(len(rows))[:, None], abs(columns - widths / 2 - 60)
             scores = (
-                widths * (depths + 2) * (1 - 0.002 * aside) * (1 - 0.002 * abs(first - 36))
+                widths * (depths + 2) * (1 - 0.01 * aside) * (1 - 0.002 * abs(first - 36))
             ) * (depths > 0)
             depth, last = np.unravel_index(scores.argmax(), scores.shape)
             if scores[depth, last] > most:

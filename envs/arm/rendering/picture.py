@@ -25,7 +25,7 @@ def _viewpoint(cell: Cell) -> tuple[Array, Array]:
     design, dims = cell.design, cell.design.dims
     if design.is_builtin:
         return _EYE, _FOCUS
-    zoom = max(design.arm.length / 0.95, (dims.reach_high[1] - dims.reach_low[1]) / 1.1)
+    zoom = max(design.arm.length / 0.82, (dims.reach_high[1] - dims.reach_low[1]) / 1.1)
     return zoom * _EYE, zoom * _FOCUS
 
 

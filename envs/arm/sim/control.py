@@ -44,6 +44,7 @@ def _solve(dims: Dimensions, qpos: Array, ctrl: Array, action: Array) -> None:
     point, yaw = commanded(dims, qpos, ctrl)
     point = within_reach(dims, add(point, scale(vec(action, 0), dims.step_metres)))
     low, high = yaw_range(dims, point[0], point[1])
+    yaw += math.tau * round(((low + high) / 2 - yaw) / math.tau)
     inverse(dims, ctrl, qpos[dims.joints], point, clamp(yaw + STEP_YAW * action[3], low, high))
 
 

@@ -10,7 +10,7 @@ from simgym.jit.spatial import Vec, apply, clamp, dot, put, squared_distance, su
 from simgym.utils.arrays import Array
 
 from ..model.geometry import Dimensions
-from ..model.kinds import distance_to_box
+from ..model.kinds import distance_to_box, half_extent
 from ..model.kinematics import forward, yaw_of
 from ..model.objects import EMPTY, MAX_OBJECTS, OWN
 from ..model.ur5e import Axes
@@ -153,7 +153,11 @@ def _find_held(
         x, y, z = apply(axes, sub(position_of(scene, qpos, slot), tool))
         if scene.shape[env, slot] >= OWN:
             distance = distance_to_own(scene, env, slot, qpos, tool)
-            is_held, nearest = distance < nearest, min(distance, nearest)
+            kind = scene.kinds[scene.shape[env, slot] - OWN]
+            # Fingers that scrape the table press too, and are still far apart.
+            fits = half_gap < half_extent(kind, orientation_of(scene, qpos, slot), axes[0]) + 0.002
+            is_held = fits and distance < nearest
+            nearest = distance if is_held else nearest
         else:
             radius, height = scene.radius[env, slot], scene.half_height[env, slot]
             between = abs(x) < 0.5 * radius and abs(y) < radius + dims.finger_half_width

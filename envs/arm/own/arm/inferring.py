@@ -101,7 +101,7 @@ def _dimensions(source: Source, chain: list[int], gripper: Gripper, heading: flo
         finger_half_width=gripper.finger_size[1] / 2,
         finger_tip=gripper.tip,
         palm=gripper.palm,
-        max_yaw=3.0,
+        max_yaw=2.85,
         pivot=offsets[0, :2],
     )
 

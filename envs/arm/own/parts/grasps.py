@@ -12,7 +12,7 @@ from .resting import edge_angles
 
 CLEARANCE = 0.008
 """How much wider than an object the built-in gripper must open."""
-OVER_THE_TABLE = 0.0005
+OVER_THE_TABLE = 0.0012
 """How near to the table the fingers' tips come."""
 _TOUCH, _PROBE = 6e-4, 0.003
 _GRID = np.radians(np.arange(0, 180, 15))
