@@ -21,18 +21,25 @@ from simgym.envs.arm.own.arm.inferring import load_arm
 from simgym.errors import SimgymWarning
 
 TASKS, TARGET = (ArmPick, ArmSort, ArmConveyor), 0.95
+STEEL = 7850
+"""No object is heavier than the box around it would be in this density."""
 
 
 def draw_object(arm: Arm, random: Random) -> dict[str, Any]:
     """Draw a primitive that the gripper of `arm` is stated to take."""
     fine, shape = float(arm.dims.fine), random.choice(["box", "box", "cylinder", "sphere"])
     width = random.uniform(0.01, arm.dims.stroke - 0.01 * fine)
-    length, height = random.uniform(width, max(width, 0.15 * fine)), random.uniform(0.005, 0.1 * fine)
+    length, height = (
+        random.uniform(width, max(width, 0.15 * fine)),
+        random.uniform(0.005, 0.1 * fine),
+    )
     cylinders = [width, width, height], [length, width, width]
     size = {"box": [length, width, height], "cylinder": random.choice(cylinders)}
     friction = random.uniform(0.4, 1.5)
-    mass = 0.003 * (0.04 * arm.dims.force * friction / 0.003) ** random.random()
-    return {"shape": shape, "size": size.get(shape, [width] * 3), "mass": mass, "friction": friction}
+    sides = size.get(shape, [width] * 3)
+    most = max(min(0.025 * arm.dims.force * min(friction, 1), STEEL * math.prod(sides)), 0.003)
+    mass = 0.002 * (most / 0.002) ** random.random()
+    return {"shape": shape, "size": sides, "mass": mass, "friction": friction}
 
 
 def draw_cell(arm: Arm, random: Random) -> dict[str, Any]:
@@ -79,7 +86,10 @@ def main() -> None:
         for task in TASKS:
             try:
                 success, failures = play(task, cell, given.episodes)
-                outcome, note = "met" if success >= TARGET else "missed", f"{success:.0%} {dict(failures)}"
+                outcome, note = (
+                    "met" if success >= TARGET else "missed",
+                    f"{success:.0%} {dict(failures)}",
+                )
             except UserError as error:
                 outcome, note = "refused", str(error)
             outcomes[task.__name__][outcome] += 1

@@ -85,6 +85,7 @@ class ArmTask(BatchedEnv):
     def _build(self) -> tuple[gym.Space[Any], int]:
         settings, count = self.settings, self.num_envs
         self.design = design = design_cell(settings, self.sampler_class.conveyor)
+        design.dims.fills_corners = bool(design.kinds) and not self.sampler_class.single
         self.sampler = sampler = self.sampler_class(settings, design)
         sampler.warn_if_cramped()
         clutter = round(getattr(chosen_values(settings.disturbances, "distractors"), "count", 0))

@@ -13,7 +13,7 @@ from simgym.cli.deploying import PASSED_ON, deploy, plot_log, sim_robot
 from simgym.cli.making import collect, export, retarget, robot_map
 from simgym.cli.playing import play, serve
 from simgym.cli.reference import bench, list_everything
-from simgym.cli.scoring import compare, evaluate, robustness
+from simgym.cli.scoring import compare, evaluate, robustness, scan
 from simgym.cli.training import sweep, sweep_run, train
 from simgym.errors import SimgymWarning, UserError
 from simgym.output.progress import console, showing_progress
@@ -27,8 +27,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich's panels slow --help down
 )
 _COMMANDS: list[Callable[..., None]] = [train, sweep, compare, list_everything, evaluate, play]
-_COMMANDS += [robustness, serve, retarget, robot_map, collect, export, sim_robot, deploy, plot_log]
-_COMMANDS += [bench]
+_COMMANDS += [robustness, scan, serve, retarget, robot_map, collect, export, sim_robot, deploy]
+_COMMANDS += [plot_log, bench]
 _RENAMED = {"list_everything": "list", "evaluate": "eval"}
 """Every other command has its function's name. These would hide Python's built-ins."""
 _SCORE_LESS = "Score fewer or shorter motions or scenes at a time, or smaller images."
@@ -36,6 +36,7 @@ _MEMORY_REMEDIES = {
     "train": "Lower trainer.num_envs or the networks' sizes.",
     "eval": _SCORE_LESS,
     "robustness": _SCORE_LESS,
+    "scan": _SCORE_LESS,
 }
 for _command in _COMMANDS:
     # Without `short_help`, the list of commands would cut these lines short.

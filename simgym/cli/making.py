@@ -47,12 +47,15 @@ def retarget(
 
 
 def robot_map(
-    model: Annotated[str, typer.Argument(help="A humanoid's MJCF or URDF file, or its map.")],
+    model: Annotated[str, typer.Argument(help="A robot's MJCF or URDF file, or its map.")],
     out: Annotated[Path, typer.Option(help="The .yaml file.")],
     overwrite: Overwrite = False,
 ) -> None:
-    """Write what is inferred of a humanoid's model, as a map to edit."""
-    notes = registry.resolve(registry.ROBOT_MAPPER)(model, out, overwrite)
+    """Write what is inferred of a humanoid's or an arm's model, as a map to edit."""
+    is_arm = registry.resolve(registry.IS_ARM)(model)
+    notes = registry.resolve(registry.ARM_MAPPER if is_arm else registry.HUMANOID_MAPPER)(
+        model, out, overwrite
+    )
     print(*notes, f"Map: {out}", sep="\n")
 
 

@@ -23,7 +23,7 @@ from simgym.cli.options import (
     read_latency,
 )
 from simgym.errors import PolicyLostError, UserError
-from simgym.files import check_writable, write_json
+from simgym.files import check_writable, require_empty, write_json
 from simgym.output.tables import print_evaluation, print_robustness, print_table
 
 
@@ -123,6 +123,41 @@ def robustness(
         if ranks.leads():
             print_robustness(report)
             print(f"Report: {out / HTML}")
+
+
+def scan(
+    policy: PolicySource,
+    over: Annotated[str, typer.Option(help="A setting's values: env.conveyor.speed=0.1,0.2,0.4.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the table and the plot.")],
+    overrides: Overrides = None,
+    env: EnvId = None,
+    latencies_ms: Annotated[str, typer.Option(help="A curve for each, such as 0,100,300.")] = "0",
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="At each point. By default those of eval, cut to 256.")
+    ] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    trust: Trust = False,
+) -> None:
+    """Plot success against one env setting, such as a belt's speed, at several latencies."""
+    from simgym.evaluation.setup import EvaluationSetup
+    from simgym.robustness import scan as scans
+
+    (key, values), latencies = scans.parse_values(over), scans.parse_latencies(latencies_ms)
+    if not overwrite:
+        require_empty(out, "Choose another --out, or pass --overwrite.")
+    check_writable(out / scans.TABLE, overwrite)
+
+    def setup_at(value: str) -> EvaluationSetup:
+        return EvaluationSetup.of(policy, env, [*(overrides or ()), f"{key}={value}"], trust=trust)
+
+    points = []
+    for point in scans.scan(setup_at, values, latencies, episodes, seed):
+        points.append(point)
+        scans.write_scan(key, points, f"{policy[-40:]} in {point.score['env']}", out)
+    rows = [scans.summary_of(key, point) for point in points]
+    print_table(list(rows[0]), [list(row.values()) for row in rows])
+    print(f"Wrote {scans.TABLE} and {scans.PICTURE} in {out}")
 
 
 def compare(

@@ -158,7 +158,9 @@ class Evaluator:
     def _result(self, played: Sequence[tuple[EpisodeSpec, Episode]], seed: int) -> dict[str, Any]:
         task, latency = self._task, self.latency
         varies = bool(len(set(latency.trace)) > 1 or latency.factor)
-        manner = (task.cases_are_sample, task.error_metrics, varies) if task else ()
+        manner = (
+            (task.cases_are_sample, task.error_metrics, varies, task.rate_metrics) if task else ()
+        )
         score = Scorer(self.cases, *manner).score(played)
         if (unread := len(self._skipped.failures)) and score["success_rate"] is not None:
             share = len(self.cases.cases) / (len(self.cases.cases) + unread)

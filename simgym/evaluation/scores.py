@@ -51,6 +51,7 @@ class Scorer:
     error_metrics: Sequence[str] = ()
     varies: bool = False
     """Whether something outside the env, such as a latency trace, sets episodes apart."""
+    rate_metrics: Sequence[str] = ()
 
     def score(self, played: Iterable[tuple[EpisodeSpec, Episode]]) -> dict[str, Any]:
         """Return the totals as JSON, and the same for each of "cases" and of any "kinds"."""
@@ -152,6 +153,8 @@ class Scorer:
         found: dict[str, dict[str, Any]] = {"metrics": {}}
         for name in dict.fromkeys(name for entry in entries for name in entry.episode.metrics):
             having = [entry for entry in entries if name in entry.episode.metrics]
+            if name.partition("/")[0] in self.rate_metrics:
+                having = [one._replace(weight=one.weight * one.episode.length) for one in having]
             apart = name in self.error_metrics
             groups = _grouped(having, lambda e: apart and e.episode.success is False)  # noqa: B023
             means = {k: _mean(some, lambda e: e.metrics[name]) for k, some in groups.items()}  # noqa: B023

@@ -76,13 +76,19 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
             groups.append([kind["name"], kind["cases"], *scores, *theirs.get(kind["name"], ())])
         print_table(headers + [f"by {other.get('name')}"] * bool(theirs), groups)
 
+    by_kind, split = _by_kind(result["metrics"])
+
     def totals(score: Mapping[str, Any]) -> list[tuple[str, Any]]:
         return [
             *((count, score[count]) for count in counts if count in score),
             ("success", describe_success(score, interval=True)),
             ("failures", failures(score)),
             ("mean_return", score["mean_return"]),
-            *((name, _describe_metric(score, name)) for name in score["metrics"]),
+            *(
+                (name, _describe_metric(score, name))
+                for name in score["metrics"]
+                if name not in split
+            ),
         ]
 
     rows = totals(result)
@@ -94,6 +100,11 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     in_loop = any(result.get("latency", {}).values())
     rows += latency_rows(result, in_loop) if "latency_ms" in result else []
     print_table([result["env"], ""], rows)
+    if by_kind:
+        columns = list(next(iter(by_kind.values())))
+        print_table(
+            ["By kind", *columns], [[kind, *map(row.get, columns)] for kind, row in by_kind.items()]
+        )
     if disturbed := result.get("disturbed"):
         print_table(["Under disturbances", ""], totals(disturbed))
     if other:
@@ -104,6 +115,16 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         print_table([f"By {other['name']}", ""], [*rows, *other["metrics"].items()])
     for note in [*notes_on(result), *result.get("review", ())]:
         print(note)
+
+
+def _by_kind(metrics: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]], set[str]]:
+    """Return the metrics NAME/KIND that split a metric NAME, by kind and name, and their keys."""
+    rows: dict[str, dict[str, Any]] = {}
+    split = [key for key in metrics if "/" in key and key.partition("/")[0] in metrics]
+    for key in split:
+        name, _, kind = key.partition("/")
+        rows.setdefault(kind, {})[name] = metrics[key]
+    return rows, set(split)
 
 
 def _describe_metric(result: Mapping[str, Any], name: str) -> str:

@@ -15,7 +15,7 @@ from ..model.kinematics import forward, within_reach, yaw_of
 from ..model.objects import EMPTY, OWN
 from ..sim.control import SERVO_LAG, STEP_YAW, commanded
 from ..sim.state import ArmScene, is_on_belt, object_slots, position_of
-from ..sim.task_state import TaskState
+from ..sim.task_state import TaskState, bin_under, distance_to_own
 from .grasping import choose_grasp
 from .own_grasps import choose_own_grasp
 from .placing import free_place, place_in_bin, turn_to_fit
@@ -71,6 +71,30 @@ def plan(scene: ArmScene, now: TaskState, qpos: Array, ctrl: Array, out: Plan) -
             _fetch(scene, now, env, qpos[env], point, yaw, out)
         else:
             _stand_by(scene, env, point, out)
+        if now.held[env] == EMPTY and scene.dims.first_shape:
+            _leave_the_bin(scene, now, env, qpos[env], tool, out)
+
+
+@kernel
+def _leave_the_bin(
+    scene: ArmScene, now: TaskState, env: int, qpos: Array, tool: Vec, out: Plan
+) -> None:
+    """Keep the fingers from striking an object of the user's that they have just let go."""
+    dims, under, target = scene.dims, bin_under(scene, env, tool), now.target[env]
+    if under == EMPTY or (target != EMPTY and now.over[env, target] == under):
+        return
+    out.action[env, 2], tips = (
+        max(out.action[env, 2], 0.0),
+        (tool[0], tool[1], tool[2] - dims.finger_tip),
+    )
+    for slot in range(object_slots(scene)):
+        is_near = (
+            now.over[env, slot] == under
+            and distance_to_own(scene, env, slot, qpos, tips) < 0.015 * dims.fine
+        )
+        if is_near and tool[2] < dims.reach_high[2] - 0.01:
+            put(out.action[env], 0, (0.0, 0.0, 0.4))
+            out.action[env, 3], out.action[env, 4] = 0.0, OPEN
 
 
 @kernel
@@ -95,7 +119,7 @@ def _fetch(
     # A grasp under way gets more leeway, so that it is not given up and begun again.
     down, is_under_way = point[2] - z, half_gap < gap / 2 - 0.004 * fine
     leeway = 0.016 * fine if is_under_way else min(0.008 * fine, (dims.stroke - width) / 2)
-    closing = off < leeway and abs(down) < _depth_leeway(scene, env, slot, leeway)
+    closing = off < leeway and -leeway < down < _depth_leeway(scene, env, slot, leeway)
     hover = max(top + _HOVER * fine + dims.raised, z + 0.07 * fine)
     blocked = half_gap < width / 2 + 0.002 * fine and down > 0.02 * fine
     height = z + (hover - z) * (

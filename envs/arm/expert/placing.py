@@ -77,9 +77,11 @@ def place_in_bin(scene: ArmScene, env: int, slot: int, qpos: Array) -> Vec:
     if that is free, and otherwise over the freest corner, clear of whatever is piled there."""
     index, dims = scene.goal[env, slot], scene.dims
     middle, enough = scene.bins[env, index], 0.05 * dims.fine
-    if scene.shape[env, slot] >= OWN:
-        enough = max(enough, 1.6 * scene.radius[env, slot])
+    if dims.fills_corners:
+        enough = 2 * max(dims.bin_half[index, 0], dims.bin_half[index, 1])
     best, most = (middle[0], middle[1]), _clearance(scene, env, slot, qpos, middle[0], middle[1])
+    if dims.fills_corners:
+        most = min(most, 0.8 * enough)
     for corner in range(4 if most < enough else 0):
         x, y = _leeway(scene, env, slot, qpos)
         x, y = middle[0] + x * (1 - (corner & 2)), middle[1] + y * (2 * (corner & 1) - 1)

@@ -52,7 +52,9 @@ class Bin(NamedTuple):
         if any((kind.pose["half"] > sorted(self.half, reverse=True)).any() for kind in kinds):
             return False
         volume = sum(8 * kind.record["half"].prod() for kind in kinds)
-        return bool(len(kinds) < 2 or PILING * volume < 4 * self.half[0] * self.half[1] * self.height)
+        return bool(
+            len(kinds) < 2 or PILING * volume < 4 * self.half[0] * self.half[1] * self.height
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,6 +221,7 @@ def builtin_design(conveyor: bool) -> Design:
         belt_reach=0.33,
         obstacle_x=0.47,
         obstacle_zone=0.085,
+        closing_pace=1.0,
     )
     camera = Camera.look_at((1.13, 0, 0.92), (0.5, 0, 0.02), fovy=33)
     return Design(builtin_arm(), dims, (), bins, True, table, belt, camera, is_builtin=True)

@@ -60,6 +60,8 @@ _CELL = [
     ("obstacle_zone", float),  # within this far of the wall, the tool point must be above it
     ("raised", float),  # how much higher than in the built-in cell the tool must pass
     ("hang", float),  # how much further than a built-in object one may reach below its centre
+    ("closing_pace", float),  # the share of their speed at which the fingers close
+    ("fills_corners", bool),  # whether the expert saves the middle of a bin for last
     ("first_shape", int),  # the number of the first shape that has a name
     ("shape_token", int),  # its token in the expert's reasoning
     ("bin_token", int),

@@ -70,6 +70,9 @@ def build_model(design: Design, slots: int, physics_dt: float) -> mujoco.MjModel
     # held object is then left behind. The servos' gains are stable under this one.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
+    if design.dims.is_ur5e and not design.is_builtin:
+        for geom in spec.body("upper_arm_link").geoms:  # as in any other arm
+            geom.contype = 0
     _add_room(spec, design)
     for one in design.bins:
         _add_bin(spec, one)

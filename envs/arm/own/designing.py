@@ -214,6 +214,8 @@ def _stood(arm: Arm, kinds: tuple[Kind, ...], settings: ArmSettings, has_belt: b
     elif not (table := planner.free_area(bins)):
         raise UserError(f"env.bins: they leave the objects no room. {planner.describe_reach()}")
 
+    # At full speed, a lone jaw would shove its object away, and fingers would ride over a flat one.
+    is_flat = any(pose["top"] < 0.012 for pose in poses)
     dims = dimensions(
         arm.dims,
         radii=planner.radii,
@@ -222,6 +224,7 @@ def _stood(arm: Arm, kinds: tuple[Kind, ...], settings: ArmSettings, has_belt: b
         spare=table[:2],
         raised=raised,
         hang=hang,
+        closing_pace=0.35 if arm.dims.lopsided else 0.5 if is_flat else 1.0,
         first_shape=OWN * bool(kinds),
     )
     belt = (
@@ -261,7 +264,10 @@ def _home(
     dims: Dimensions, area: Area, lowest: float, planner: FloorPlanner
 ) -> tuple[float, float, float]:
     """Return a point on the near side of the objects, and as high as the built-in one if it can be."""
-    x, y = area.x[0] - (0.15 if dims.has_belt else 0.065) * dims.fine - dims.pivot[0], np.mean(area.y) - dims.pivot[1]
+    x, y = (
+        area.x[0] - (0.15 if dims.has_belt else 0.065) * dims.fine - dims.pivot[0],
+        np.mean(area.y) - dims.pivot[1],
+    )
     radius = np.clip(
         np.hypot(x, y), planner.radii[0] + 0.04 * dims.fine, planner.radii[1] - 0.04 * dims.fine
     )

@@ -88,7 +88,9 @@ class FloorPlanner:
                 max((self.belt_reach(x) for x in self.belt_places(bins)), default=0)
                 / self._longest_belt()
             )
-            if (score := min(share / _ENOUGH_AREA, 1) + min(belt / _ENOUGH_BELT, 1) * (share > 0)) > most:
+            if (
+                score := min(share / _ENOUGH_AREA, 1) + min(belt / _ENOUGH_BELT, 1) * (share > 0)
+            ) > most:
                 best, most = bins, score
             if score == 2:
                 break

@@ -79,7 +79,6 @@ def ramp_targets(
     qpos, qvel, ctrl, ranges = state
     substeps, finger, step = out.shape[1], dims.joints, dims.step_radians
     lead, stride = _FINGER_LEAD * dims.fine, _FINGER_STEP * dims.fine
-    closing = stride * (0.35 if dims.lopsided else 1.0)  # a lone jaw shoves its object to the other
     for row in range(len(ids)):
         env, share = ids[row], 1.0
         for joint in range(finger):  # all wait for the slowest, which keeps the tool on its line
@@ -90,7 +89,7 @@ def ramp_targets(
                 position = qpos[env, finger]
                 start = clamp(ctrl[env, finger], position - lead, position + lead)
                 wanted = dims.stroke * (1 - actions[env, finger]) / 4
-                end = clamp(wanted, start - closing, start + stride)
+                end = clamp(wanted, start - stride * dims.closing_pace, start + stride)
             else:
                 start = joint_base(qpos[env], ctrl[env], joint)
                 coasting = _coasting(dims, qvel[env], joint)

@@ -67,10 +67,12 @@ class EpisodeSampler(ABC):
         be given any instruction."""
         fixed, repeated = self.settings.instruction, self.settings.layout == "repeated"
         rules, misfit = read(fixed, self.lexicon) if fixed else [], None
-        for _ in range(_MAX_DRAWS):
-            objects = (self._own_objects if self.own else self._objects)(
-                random.choice(self.counts), random
-            )
+        for tries in range(_MAX_DRAWS):
+            count = random.choice(self.counts)
+            if self.own:  # fewer and fewer, until the bins hold them
+                objects = self._own_objects(max(count - tries % 48 // 8, 1), random)
+            else:
+                objects = self._objects(count, random)
             layout = lay_out(self.design, objects, self.hard, repeated, random)
             items = layout.items
             try:
@@ -83,7 +85,10 @@ class EpisodeSampler(ABC):
                 )
         if not fixed:
             raise UserError(
-                "This cell has too few kinds of object, or too little room, for the instructions of `difficulty=hard`."
+                "This cell has too few kinds of object, or too little room for them, for the "
+                "instructions of `difficulty=hard`."
+                if self.hard
+                else "No scene of this cell has an instruction. Give it larger bins."
             )
         raise UserError(
             f"No scene of this task fits the instruction {fixed!r}. In the last: {misfit}"
@@ -171,14 +176,7 @@ class SortSampler(EpisodeSampler):
 
     def _own_objects(self, count: int, random: Random) -> list[Pair]:
         kinds = random.sample(self.own, min(len(self.own), random.choice((2, 3, 3))))
-        objects = kinds + random.choices(kinds, k=count - len(kinds))
-        design = self.design
-        while len(objects) > 1 and not all(
-            any(one.holds([design.kind(kind[1])] * objects.count(kind)) for one in design.bins)
-            for kind in objects
-        ):
-            objects.pop()
-        return objects
+        return (kinds + random.choices(kinds, k=count))[:count]
 
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None:
         by = ["shape"] if self.own else ["colour", "shape"]

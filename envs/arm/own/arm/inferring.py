@@ -1,6 +1,5 @@
-"""From a maker's file or a map to an `Arm`, and back to a map to edit."""
+"""From a maker's file or a map to an `Arm`."""
 
-import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simgym.errors import UserError, errors_prefixed
-from simgym.files import check_writable, write_text
 from simgym.utils.arrays import Array
-from simgym.utils.yaml_text import dump_yaml
 
 from ...model import ur5e
 from ...model.design import Arm
@@ -19,7 +16,7 @@ from ...model.geometry import CONTROL_DT, Dimensions, dimensions
 from .chain import find_chain
 from .gripper import Gripper, measure_gripper
 from .rebuilding import Rebuilder
-from .robot_map import MAP_SUFFIXES, ArmMap, read_map
+from .robot_map import ArmMap, read_map
 from .source import Source, load_source
 from .stance import Stance, find_stance
 
@@ -36,6 +33,11 @@ def load_arm(path: Path) -> Arm:
 
 @lru_cache(4)
 def _cached(model: Path, given: ArmMap, _: int) -> tuple[Arm, dict[str, Any]]:
+    return infer(model, given)
+
+
+def infer(model: Path, given: ArmMap) -> tuple[Arm, dict[str, Any]]:
+    """Return the arm of a model, and the entries of its whole map."""
     source = load_source(model)
     with errors_prefixed(model):
         return _infer(source, given)
@@ -153,28 +155,3 @@ def _describe(source: Source, last: int, gripper: Gripper) -> dict[str, Any]:
         "tool": (gripper.tool - hand.xpos) @ frame,
         **{key: getattr(gripper, key) for key in ("stroke", "tip", "palm", "finger_size", "force")},
     }
-
-
-def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
-    """Write all that is inferred of a model, or of a map's, and return what there is to say."""
-    check_writable(out, overwrite)
-    if out.suffix.lower() not in MAP_SUFFIXES:
-        raise UserError(f"{out}: the name of a map must end in .yaml.")
-    given, path = read_map(Path(model).expanduser())
-    arm, entries = _cached.__wrapped__(path, given, 0)
-    place = path.resolve()
-    if place.anchor == out.resolve().anchor:
-        place = Path(os.path.relpath(place, out.resolve().parent))
-    pieces = [
-        f"# Written by `simgym robot-map`. Edit any value. What you delete is inferred again.\n# {ArmMap.__doc__}\n"
-    ]
-    for key, field in ArmMap.model_fields.items():
-        value = np.array(entries.get(key, place.as_posix()))
-        value = value.round(5) + 0 if value.dtype == float else value
-        entry = dump_yaml({key: value.tolist(), "_": []}).removesuffix("_: []\n")
-        pieces.append(f"\n# {field.description}\n{entry}")
-    write_text(out, "".join(pieces), overwrite)
-    jaws = "one moving jaw" if arm.dims.lopsided else "two moving fingers"
-    return [
-        f"An arm of {arm.dims.joints} joints and {arm.length:.2f} m, with {jaws} and a stroke of {1000 * arm.dims.stroke:.0f} mm."
-    ]

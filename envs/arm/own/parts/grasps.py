@@ -100,5 +100,10 @@ class GraspFinder:
         )
         is_flat = overlap[0] > 0.6 * half
         cost = (0.05 * twist + 0.01 * slope + 0.003 * (not is_flat)) * dims.fine
-        cost += 0.3 * abs(shift) + 0.03 * width + 0.5 * max(0.02 * dims.fine - slack, 0)
+        cost += (
+            0.3 * abs(shift)
+            + 0.1 * width
+            + 0.005 * (width > 8 * np.ptp(between[:, 2]))
+            + 0.5 * max(0.02 * dims.fine - slack, 0)
+        )
         return (low + high) / 2, width, cost + _UNSOUND * (not is_sound)

@@ -25,7 +25,7 @@ from .resting import frame_of, is_firm, stable_ups
 GRIPPER_FIELDS = ("stroke", "force", "fine", "palm", "finger_tip", "finger_half_width")
 """All that a kind depends on, of an arm's dimensions."""
 _GRAVITY, _DENSITY = 9.81, 1000.0
-_GRIP_SHARE = 0.4
+_GRIP_SHARE = 0.25
 """Of the weight at which an object would slide from fingers that stand still, what they carry."""
 _MILLIMETRES = (5, 1000 * MAX_SIZE)
 _MOST_FACES, _MOST_DRAWN = 6000, 1500
@@ -44,7 +44,7 @@ def make_kind(
         solid.moment_inertia.trace() / 3 / solid.mass,
     )
     mesh = Mesh(mesh.vertices - solid.center_mass, mesh.faces, process=False)
-    if mass * _GRAVITY > (most := _GRIP_SHARE * dims.force * settings.friction):
+    if mass * _GRAVITY > (most := _GRIP_SHARE * dims.force * min(settings.friction, 1)):
         raise UserError(
             f"it weighs {mass:.3g} kg, and with a friction of {settings.friction:g} the gripper's "
             f"{dims.force:g} N carry {most / _GRAVITY:.2g} kg."

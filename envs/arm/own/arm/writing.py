@@ -1,0 +1,60 @@
+"""`simgym robot-map` for an arm: what was inferred, as a map to edit."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from simgym.errors import UserError
+from simgym.files import check_writable, read_yaml, write_text
+from simgym.robots import description
+from simgym.robots.markup import tidy_text
+from simgym.utils.yaml_text import dump_yaml
+
+from .inferring import infer
+from .robot_map import MAP_SUFFIXES, ArmMap, read_map
+
+_HEAD = "# Written by `simgym robot-map`. Edit any value. What you delete is inferred again.\n"
+_LIMB, _WAIST = 4, 3
+
+
+def is_arm(model: str) -> bool:
+    """Return whether a model, or a map's, can be read and is one chain. A humanoid forks into long
+    limbs within a few joints of its root."""
+    path = Path(model).expanduser()
+    try:
+        if path.suffix.lower() in MAP_SUFFIXES:
+            path = path.parent / str(read_yaml(path).get("model"))
+        body = description.isolate(description.parse_model(path, tidy_text(path)[0]), path)
+    except UserError:
+        return False
+    passed = 0
+    while body.bodies and passed <= _WAIST:
+        sizes = [len(child.find_all("joint")) for child in body.bodies]
+        if sum(size >= _LIMB for size in sizes) > 1:
+            return False
+        body = body.bodies[int(np.argmax(sizes))]
+        passed += len(body.joints)
+    return passed > _WAIST
+
+
+def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
+    """Write all that is inferred of a model, or of a map's, and return what there is to say."""
+    check_writable(out, overwrite)
+    if out.suffix.lower() not in MAP_SUFFIXES:
+        raise UserError(f"{out}: the name of a map must end in .yaml.")
+    given, path = read_map(Path(model).expanduser())
+    (arm, entries), place = infer(path, given), path.resolve()
+    if place.anchor == out.resolve().anchor:
+        place = Path(os.path.relpath(place, out.resolve().parent))
+    pieces = [_HEAD, f"# {ArmMap.__doc__}\n"]
+    for key, field in ArmMap.model_fields.items():
+        value = np.array(entries.get(key, place.as_posix()))
+        value = value.round(5) + 0 if value.dtype == float else value
+        # With no list beside it, a plain value would be put in braces.
+        entry = dump_yaml({key: value.tolist(), "_": []}).removesuffix("_: []\n")
+        pieces.append(f"\n# {field.description}\n{entry}")
+    write_text(out, "".join(pieces), overwrite)
+    jaws = "one moving jaw" if arm.dims.lopsided else "two moving fingers"
+    size = f"{arm.dims.joints} joints and {arm.length:.2f} m"
+    return [f"An arm of {size}, with {jaws} and a stroke of {1000 * arm.dims.stroke:.0f} mm."]
