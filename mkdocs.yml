@@ -20,6 +20,7 @@ nav:
       - how-to/reward.md
       - how-to/robot.md
       - how-to/g1.md
+      - how-to/cell.md
       - how-to/dataset.md
       - how-to/network.md
   - Tasks:
@@ -31,6 +32,7 @@ nav:
       - robots.md
       - scenes.md
       - arm.md
+      - cell.md
       - driving.md
       - traffic.md
       - driving-metrics.md

@@ -47,7 +47,8 @@ def race_simgym(data: Path, runs: Path, frames: list[int], more: list[str]) -> N
         train = "train", "act", f"trainer.dataset={data}", f"trainer.max_steps={count}", *more
         with tempfile.TemporaryDirectory() as cache:
             start = run(sys.executable, "simgym", *train, "--out", out, SIMGYM_CACHE=cache)
-        report(sys.executable, out / "checkpoints/last", start, out / "checkpoints/last")
+        last = max(out.glob("checkpoints/step-*"))
+        report(sys.executable, last, start, last)
 
 
 def race_lerobot(python: str, data: Path, out: Path, more: list[str]) -> None:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, TypeAdapter
@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from simgym.adapters.cameras import ADD_CAMERAS, CameraSettings
 from simgym.batched import EnvSettings
 from simgym.disturbances.choice import disturbance_class
+from simgym.envs.arm.own.arm.robot_map import ArmMap
 from simgym.envs.humanoid.model.robot_map import RobotMap
 from simgym.mujoco_task import MujocoSettings
 from simgym.registry import DISTURBANCES, ENVS, MODELS, TRAINERS, resolve
@@ -56,6 +57,11 @@ def settings_page() -> str:
     parts.append(_section("Remote policy", "policy", RemoteSettings))
     parts += ["## Robot map", "These are the keys of [a robot's map](robots.md#the-map)."]
     parts.append(_table(_HEADERS, rows_of(RobotMap)))
+    parts += [
+        "## Arm map",
+        f"These are the keys of [an arm's map](cell.md#its-map). {ArmMap.__doc__}",
+    ]
+    parts.append(_table(_HEADERS, rows_of(ArmMap)))
     parts += [
         "## Disturbances",
         "These keys lie under `env.disturbances.NAME`, beside `level` and `vary`. The defaults are "
@@ -113,9 +119,9 @@ def _rows(model: Model, values: Any, prefix: str, shown: dict[Model, str]) -> It
         yield [f"`{key}`", default, _limits(_schema(field)), meaning]
         if section and is_spelled_out:
             shown[section] = key
-            yield from _rows(
-                section, value if isinstance(value, section) else None, f"{key}.", shown
-            )
+            is_named = dict in map(get_origin, get_args(field.annotation))
+            below = f"{key}.NAME." if is_named else f"{key}."
+            yield from _rows(section, value if isinstance(value, section) else None, below, shown)
 
 
 def _sections(annotation: Any) -> Iterator[Model]:

@@ -49,6 +49,7 @@ SMALL = {
     "play": [*BRIEF, "env.render_size=[96,54]"],
     "collect": BRIEF,
     "robustness": [*BRIEF, "--only=action_noise", "--levels=1"],
+    "scan": [*BRIEF, "--over", "env.conveyor.speed=0.2", "--latencies-ms", "0,200"],
     "sweep": ["--seeds=0", "--jobs=2"],
 }
 TEACHER = "[env.variations=0, trainer.num_envs=2, trainer.video=false, trainer.eval_episodes=1]"
@@ -159,6 +160,14 @@ def check_robustness(arguments, printed):
     assert all(name in (folder / "robustness.html").read_text() for name in named)
 
 
+def check_scan(arguments, printed):
+    folder, (key, value) = option(arguments, "--out"), arguments[-3].split("=")
+    header, *rows = (folder / "scan.csv").read_text().splitlines()
+    assert header.startswith(f"{key},latency_ms,episodes,success,")
+    assert [row.split(",")[:3] for row in rows] == [[value, "0.0", "1"], [value, "200.0", "1"]]
+    assert (folder / "scan.png").read_bytes().startswith(b"\x89PNG")
+
+
 def check_collect(arguments, printed):
     dataset = Dataset(option(arguments, "--out"))
     assert (len(dataset), len(dataset[0].action)) == (1, 2)
@@ -176,6 +185,9 @@ def check_retarget(arguments, printed):
 
 def check_robot_map(arguments, printed):
     written = yaml.safe_load(option(arguments, "--out").read_text())
+    if "arm" in arguments[1]:
+        assert written["joints"] == [f"joint{number}" for number in range(1, 8)]
+        return
     assert written["foot"] == ["left_ankle_roll_link", "right_ankle_roll_link"]
     assert "Found 23 joints" in printed
 
@@ -262,6 +274,7 @@ def users_files(page, robot, walk, tmp_path, monkeypatch):
     if page.name == "chunking.md":
         write_v2("my_recording")
     shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
+    shutil.copytree("sorting_cell", "examples/sorting_cell")
     monkeypatch.syspath_prepend(tmp_path)
 
 

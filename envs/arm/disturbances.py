@@ -13,6 +13,7 @@ from simgym.disturbances.channels import OnTask
 from simgym.disturbances.events import Timer
 from simgym.utils.arrays import Array
 
+from .model.geometry import BELT_REACH
 from .model.objects import EMPTY, MAX_OBJECTS, PEBBLE, ROD
 from .sim.cell import Cell
 
@@ -73,7 +74,7 @@ class Distractors(_InCell):
             points = self.anywhere(envs)
             if self.cell.conveyor:  # the objects fill their stretch of the belt
                 points[..., 1] = random.uniform(-0.4, 0.3, (count, _TRIES)) * (
-                    dims.belt_reach / 0.33
+                    dims.belt_reach / BELT_REACH
                 )
             self.put_where_free(envs, slots, points)
 
@@ -197,7 +198,7 @@ class ObjectMoved(_OnApproach):
         jumps = self.size_of("metres", envs)[:, None, None]
         points = poses[:, None, :2] + jumps * np.stack([np.cos(angles), np.sin(angles)], -1)
         ys = (
-            np.multiply((-0.3, 0.2), self.cell.design.dims.belt_reach / 0.33)
+            np.multiply((-0.3, 0.2), self.cell.design.dims.belt_reach / BELT_REACH)
             if self.cell.conveyor
             else area.y
         )

@@ -22,7 +22,7 @@ from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyVectorEnv
 
 from ..env import ArmPick, ArmTask
-from ..metrics import METRICS
+from ..metrics import EPISODE_METRICS
 from .env import TASKS
 
 POLICY = "arm"
@@ -208,7 +208,7 @@ class CacheSession(Session):
     def play(self, seed: int) -> None:
         self._false = self._grasped = False
         super().play(seed)
-        empty = self.env.statistics.metrics[0, METRICS.index("empty_grasps")] > 0
+        empty = self.env.statistics.metrics[0, EPISODE_METRICS.index("empty_grasps")] > 0
         self.totals.update(stale_grasps=int(self._grasped), empty_grasps=int(empty))
 
     def act(self, obs: Observation) -> Array:

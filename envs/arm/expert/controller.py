@@ -25,10 +25,8 @@ WAYPOINTS = 5
 OPEN, CLOSE = -1.0, 1.0
 
 # Lengths in this file are those of the built-in cell, and `dims.fine` scales them.
-_LOW, _HOVER, _CARRY = 0.065, 0.11, 0.13
+_LOW, _HOVER = 0.065, 0.11
 """Heights of the tool point above the table or the belt."""
-_OBSTACLE_MARGIN = 0.06
-"""How far above the obstacle the tool point passes."""
 _YAW_ARM = 0.04
 """Turns an error of yaw into the error that it makes at a finger."""
 
@@ -167,7 +165,9 @@ def _deliver(scene: ArmScene, now: TaskState, env: int, qpos: Array, point: Vec,
     off = math.hypot(x - point[0], y - point[1]) + _YAW_ARM * fine * abs(turn)
     # An object of the user's is lifted clear of all others before it goes sideways.
     floor = top + dims.hang + (max(offset[2], 0.0) + 0.028 * fine) * (scene.shape[env, slot] >= OWN)
-    cruise = max(top + _CARRY * fine + dims.raised + dims.hang + max(offset[2], 0.0), place[2])
+    cruise = max(
+        top + g.CARRY_HEIGHT * fine + dims.raised + dims.hang + max(offset[2], 0.0), place[2]
+    )
     height = place[2] + (cruise - place[2]) * clamp((off / fine - 0.015) / 0.04, 0.0, 1.0)
     _move(scene, env, point, (x, y, height), floor, 0.02 * fine * (off < 0.03 * fine), out)
     is_clear = point[2] > top + dims.hang + _HOVER * fine + dims.raised
@@ -185,7 +185,7 @@ def _deliver(scene: ArmScene, now: TaskState, env: int, qpos: Array, point: Vec,
 def _over_the_wall(scene: ArmScene, env: int) -> float:
     """Return the height at which the tool point passes the wall."""
     dims = scene.dims
-    return float(scene.obstacle_height[env] + _OBSTACLE_MARGIN * dims.fine + 2 * dims.hang)
+    return float(scene.obstacle_height[env] + g.WALL_MARGIN * dims.fine + 2 * dims.hang)
 
 
 @kernel
@@ -193,7 +193,7 @@ def _mark_delivery(
     scene: ArmScene, env: int, start: Vec, place: Vec, first: int, out: Plan
 ) -> None:
     """Fill the last three waypoints from `first` on. Their indices are their subgoals'."""
-    height = max(_CARRY * scene.dims.fine + scene.dims.raised, _over_the_wall(scene, env))
+    height = max(g.CARRY_HEIGHT * scene.dims.fine + scene.dims.raised, _over_the_wall(scene, env))
     if first <= LIFT:
         put(out.waypoints[env, LIFT], 0, (start[0], start[1], height))
     if first <= CARRY:

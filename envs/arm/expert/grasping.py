@@ -57,7 +57,7 @@ def _room(scene: ArmScene, env: int, slot: int, qpos: Array, yaw: float, gap: fl
                 abs(max(x - dims.bin_half[index, 0], y - dims.bin_half[index, 1]))
                 - dims.finger_half_width,
             )
-    return room
+    return float(room)
 
 
 @kernel

@@ -140,7 +140,8 @@ class Lexicon:
             ):
                 names = ", ".join(map(spoken, (*self.shapes, *self.bins)))
                 raise UserError(
-                    f"{word!r} is only a part of a name, or needs 'bin' after it. The names are {names}."
+                    f"{word!r} is only a part of a name, or needs 'bin' after it. The names "
+                    f"are {names}."
                 )
         return words
 

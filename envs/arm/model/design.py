@@ -13,8 +13,9 @@ from simgym.camera import Camera
 from simgym.files import asset_path
 from simgym.utils.arrays import Array
 
+from . import geometry as g
 from . import ur5e
-from .geometry import SPACING, Area, Dimensions, dimensions
+from .geometry import Area, Dimensions, dimensions
 from .kinds import KIND, Record
 from .objects import BINS, COLOUR_NAMES, OWN, SHAPES
 
@@ -171,7 +172,7 @@ class Design:
 def builtin_spacing(dims: Dimensions) -> float:
     """Return the distance between built-in objects that leaves the gripper of `dims` room."""
     is_palm_low = dims.palm < 0.05 * dims.fine
-    return float(max(SPACING * dims.fine, is_palm_low * (dims.palm_half[0] + 0.03 * dims.fine)))
+    return float(max(g.SPACING * dims.fine, is_palm_low * (dims.palm_half[0] + 0.03 * dims.fine)))
 
 
 def span(dims: Dimensions, kind: Kind, height: float) -> float:
@@ -194,17 +195,12 @@ def builtin_arm() -> Arm:
 
 def builtin_design(conveyor: bool) -> Design:
     """Return the default cell, with or without its conveyor."""
-    places, half, height = ((0.32, -0.19), (0.32, 0.0), (0.32, 0.19)), (0.075, 0.075), 0.055
-    bins = tuple(
-        Bin(name, place, half, height, BINS[name]) for name, place in zip(BINS, places, strict=True)
-    )
-    table, x, top = Area((0.485, 0.695), (-0.24, 0.24)), 0.645, 0.02
-    start = Area((x - 0.03, x + 0.03), (-0.28, 0.06), top)
-    belt = (
-        Belt(start, (-0.55, 0.65), (0.05, 0.1), (0.09, 0.14), (0.01, 0.2, 0.07))
-        if conveyor
-        else None
-    )
+    places, half = ((0.32, -0.19), (0.32, 0.0), (0.32, 0.19)), (g.BIN_HALF, g.BIN_HALF)
+    named = zip(BINS.items(), places, strict=True)
+    bins = tuple(Bin(name, place, half, g.BIN_HEIGHT, rgb) for (name, rgb), place in named)
+    table, x = Area((0.485, 0.695), (-0.24, 0.24)), 0.645
+    start = Area((x - 0.03, x + 0.03), (-0.28, 0.06), g.BELT_TOP)
+    belt = Belt(start, (-0.55, 0.65), g.BELT_SPEEDS, g.WALL_HEIGHTS, (0.01, 0.2, 0.07))
     dims = dimensions(
         ur5e.DIMENSIONS,
         reach_low=(0.24, -0.33, 0.014),
@@ -212,16 +208,26 @@ def builtin_design(conveyor: bool) -> Design:
         radii=(0, 9),
         home=(0.42, 0.0, 0.2),
         bin_half=[half] * 3,
-        bin_height=[height] * 3,
+        bin_height=[g.BIN_HEIGHT] * 3,
         spare=(start.x if conveyor else table.x, table.y),
         has_belt=conveyor,
         belt_x=x,
         belt_half_width=0.085,
-        belt_top=top * conveyor,
-        belt_reach=0.33,
+        belt_top=g.BELT_TOP * conveyor,
+        belt_reach=g.BELT_REACH,
         obstacle_x=0.47,
         obstacle_zone=0.085,
         closing_pace=1.0,
     )
     camera = Camera.look_at((1.13, 0, 0.92), (0.5, 0, 0.02), fovy=33)
-    return Design(builtin_arm(), dims, (), bins, True, table, belt, camera, is_builtin=True)
+    return Design(
+        builtin_arm(),
+        dims,
+        (),
+        bins,
+        True,
+        table,
+        belt if conveyor else None,
+        camera,
+        is_builtin=True,
+    )

@@ -12,6 +12,13 @@ MAX_JOINTS, MAX_BINS, MAX_SLOTS = 7, 6, 14
 BIN_WALL = 0.005
 MOST_BEARING = 2.0
 """No arm works further round from +x than this."""
+
+# These are the built-in cell's. In another, the lengths are scaled by `fine`.
+BIN_HALF, BIN_HEIGHT = 0.075, 0.055
+BELT_TOP, BELT_REACH, BELT_SPEEDS = 0.02, 0.33, (0.05, 0.1)
+WALL_HEIGHTS = (0.09, 0.14)
+CARRY_HEIGHT, WALL_MARGIN = 0.13, 0.06
+"""How far over the table, and over the wall, the expert carries an object."""
 SPACING = 0.09
 """The least distance between the centres of built-in objects that do not touch. An open finger
 fits."""
@@ -75,7 +82,7 @@ _SCRATCH = [
     ("free", float, MAX_JOINTS),
     ("footprints", float, (MAX_SLOTS + MAX_BINS, 7)),
 ]
-_RECORD = np.dtype(_ARM + _CELL + _SCRATCH, align=True)  # type: ignore[arg-type]
+_RECORD = np.dtype(_ARM + _CELL + _SCRATCH, align=True)
 Dimensions = Any
 """One record with the fields above. Kernels write to its scratch, so each batch has its own."""
 
@@ -86,7 +93,8 @@ def dimensions(base: Dimensions = None, **values: Any) -> Dimensions:
     if base is not None:
         records[0] = base
     for name, value in values.items():
-        records[name][(0, *map(slice, np.shape(value)))] = value
+        filled: tuple[Any, ...] = 0, *(slice(size) for size in np.shape(value))
+        records[name][filled] = value
     return records[0]
 
 

@@ -13,7 +13,7 @@ from simgym.utils.arrays import Array
 
 from . import geometry as g
 from .design import Belt, Bin, Design, Kind
-from .objects import COLOURS, CYLINDER_TALLNESS, MAX_OBJECTS, MAX_RADIUS
+from .objects import COLOURS, CYLINDER_TALLNESS, MAX_HALF_HEIGHT, MAX_OBJECTS
 from .ur5e import TOOL_LENGTH
 
 TABLE_RGB, BELT_RGB = (0.56, 0.6, 0.63), (0.22, 0.25, 0.27)
@@ -184,7 +184,7 @@ def _add_slot(
 ) -> None:
     """Add a body as large as any object, so that the bounding boxes hold whatever fills it. Its
     first geom is the object or its hull. Any pieces follow, and then the looks of each mesh."""
-    name, half = f"object_{slot}", MAX_RADIUS * CYLINDER_TALLNESS
+    name, half = f"object_{slot}", MAX_HALF_HEIGHT
     half = max([half, *((abs(k.record["centre"]) + k.record["half"]).max() for k in kinds)])
     body = spec.worldbody.add_body(name=name, pos=PARKING[slot])
     body.add_freejoint(name=name)

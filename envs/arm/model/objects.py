@@ -23,6 +23,7 @@ UNSEEN_PAIRS = (("yellow", "cylinder"), ("purple", "cube"), ("orange", "ball"))
 """They occur only with `split=unseen`."""
 MAX_OBJECTS = 6
 MAX_RADIUS, CYLINDER_TALLNESS = 0.027, 1.25
+MAX_HALF_HEIGHT = MAX_RADIUS * CYLINDER_TALLNESS
 
 
 @dataclass(frozen=True)

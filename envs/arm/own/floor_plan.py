@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
+from typing import Self
 
 import numpy as np
 
 from simgym.errors import UserError
 from simgym.utils.arrays import Array
 
-from ..model.design import Arm, Bin, Range
-from ..model.geometry import BIN_WALL, Area
+from ..model.design import Arm, Bin, Kind, Range, builtin_spacing, span
+from ..model.geometry import BELT_REACH, BELT_TOP, BIN_WALL, SPACING, Area
+from ..model.objects import MAX_HALF_HEIGHT, MAX_RADIUS
+from .arm.stance import ring
 
 _ENOUGH_AREA, _ENOUGH_BELT = 0.55, 0.75
 """The shares of the largest area and the longest belt with which an arrangement is taken."""
@@ -34,6 +37,46 @@ class FloorPlanner:
     play: float
     """How far from its place a bin may stand."""
 
+    @classmethod
+    def of(
+        cls, arm: Arm, kinds: Sequence[Kind], bins: Sequence[Bin], top: float, play: float
+    ) -> Self:
+        """Measure what `kinds` need, or the built-in objects. `top` is the height of carrying."""
+        dims, fine, rim = arm.dims, arm.dims.fine, max(one.height for one in bins)
+        if not kinds:
+            is_palm_low = rim > dims.palm + 0.012 * fine
+            room = max(0.06 * fine, is_palm_low * (dims.palm_half.max() + 0.004))
+            radii = _radii(arm, MAX_HALF_HEIGHT * fine, top)
+            return cls(arm, radii, 1.42 * MAX_RADIUS * fine, room, 0.0, builtin_spacing(dims), play)
+        grasps = np.vstack(
+            [kind.pose["grasps"]["point"] + [0, 0, kind.pose["rest"]] for kind in kinds]
+        )
+        return cls(
+            arm,
+            _radii(arm, grasps[:, 2].max(), top),
+            max(kind.radius for kind in kinds),
+            max(span(dims, kind, rim) for kind in kinds),
+            np.hypot(*grasps[:, :2].T).max(),
+            max(span(dims, a, b.pose["top"]) + b.radius for a, b in product(kinds, kinds)),
+            play,
+        )
+
+    def plan(
+        self, bins: Sequence[Bin], unplaced: Sequence[str], area: Area | None
+    ) -> tuple[list[Bin], Area]:
+        """Return `bins` with places for those named in `unplaced`, and the objects' area."""
+        placed = [one for one in bins if one.name not in unplaced]
+        if fault := self.fault_of(placed):
+            raise UserError(f"env.bins: {fault}")
+        others = [one for one in bins if one.name in unplaced]
+        by_name = {one.name: one for one in self.place_bins(placed, others, area)}
+        bins = [by_name[one.name] for one in bins]
+        if area:
+            self.require_sound(area, bins)
+        elif not (area := self.free_area(bins)):
+            raise UserError(f"env.bins: they leave the objects no room. {self.describe_reach()}")
+        return bins, area
+
     def reaches(self, x: Array | float, y: Array | float, margin: float = 0.0) -> Array:
         """Return whether the tool gets to points, and to all within `margin` of them."""
         x, y = np.subtract(x, self.arm.dims.pivot[0]), np.subtract(y, self.arm.dims.pivot[1])
@@ -47,8 +90,9 @@ class FloorPlanner:
         """Say where the arm works, for a message."""
         low, high = np.degrees(self.arm.dims.bearings)
         return (
-            f"With the tool pointing down, the arm works {self.radii[0]:.2f} to {self.radii[1]:.2f} "
-            f"m from its first axis, and from {low:.0f} to {high:.0f} degrees about +x."
+            f"With the tool pointing down, the arm works {self.radii[0]:.2f} to "
+            f"{self.radii[1]:.2f} m from its first axis, and from {low:.0f} to {high:.0f} "
+            "degrees about +x."
         )
 
     def fault_of(self, bins: Sequence[Bin]) -> str | None:
@@ -97,7 +141,8 @@ class FloorPlanner:
         if others and most < 0:
             names = ", ".join(one.name for one in others)
             raise UserError(
-                f"env.bins: there is no room for {names}. Give fewer or smaller bins, or their `position`."
+                f"env.bins: there is no room for {names}. Give fewer or smaller bins, or "
+                "their `position`."
             )
         return best
 
@@ -136,10 +181,10 @@ class FloorPlanner:
                 yield moved
 
     def _largest_area(self) -> Array:
-        return np.array([0.21, 0.48]) * max(self.spacing / 0.09, self.arm.dims.fine)
+        return np.multiply([0.21, 0.48], float(max(self.spacing / SPACING, self.arm.dims.fine)))
 
     def _longest_belt(self) -> float:
-        return float(0.33 * max(self.spacing / 0.09, self.arm.dims.fine))
+        return float(BELT_REACH * max(self.spacing / SPACING, self.arm.dims.fine))
 
     def _covers(self, one: Bin, area: Area, margin: float) -> bool:
         return bool(
@@ -177,7 +222,7 @@ class FloorPlanner:
         return best
 
     def require_sound(self, area: Area, bins: Sequence[Bin]) -> None:
-        """Refuse the user's `area` if it is out of reach, or if objects in it would lie on a bin."""
+        """Refuse the user's `area` if it is out of reach, or if its objects would lie on a bin."""
         x, y = np.meshgrid(np.linspace(*area.x, 21), np.linspace(*area.y, 21))
         if not (reached := self.reaches(x, y)).all():
             point = np.round([x[~reached][0], y[~reached][0]], 3).tolist()
@@ -185,7 +230,8 @@ class FloorPlanner:
         for one in (one for one in bins if self._covers(one, area, self.radius)):
             raise UserError(
                 f"env.area: objects in it would touch the bin {one.name!r}. Their centres need "
-                f"{self.radius + self.play:.3f} m from its wall, and the gripper {self.span + self.play:.3f} m."
+                f"{self.radius + self.play:.3f} m from its wall, and the gripper "
+                f"{self.span + self.play:.3f} m."
             )
 
     @property
@@ -220,14 +266,25 @@ class FloorPlanner:
             x
             for x in xs
             if not self.belt_hits(x, bins)
-            and self.belt_reach(x) > 0.4 * min(self._longest_belt(), 0.33)
+            and self.belt_reach(x) > 0.4 * min(self._longest_belt(), BELT_REACH)
         ]
+
+
+def _radii(arm: Arm, grasp: float, top: float) -> Range:
+    """Return the radii between which the arm grips up to the height `grasp`, and gets to `top`."""
+    dims, length = arm.dims, arm.length
+    near, far = ring(dims, length, dims.finger_tip, grasp + BELT_TOP * dims.fine, top)
+    near = max(near + 0.01 * length, 0.2 * length, arm.base_radius + dims.palm_half[1])
+    if (far := far - 0.03 * length) < near + 0.05 * length:
+        raise UserError(
+            f"The arm cannot hold its tool {top:.2f} m over the table, as it must to carry these "
+            "objects into these bins. Make the tallest of them lower."
+        )
+    return near, far
 
 
 def _distance(one: Bin, x: Array | float, y: Array | float) -> Array:
     """Return how far points are from a bin's outer walls."""
-    x, y = (
-        np.maximum(abs(at - one.place[n]) - one.half[n] - BIN_WALL, 0)
-        for n, at in enumerate((x, y))
-    )
+    x = np.maximum(np.abs(x - one.place[0]) - one.half[0] - BIN_WALL, 0)
+    y = np.maximum(np.abs(y - one.place[1]) - one.half[1] - BIN_WALL, 0)
     return np.asarray(np.hypot(x, y))

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import trimesh
@@ -11,7 +12,7 @@ from simgym.files import read_bytes
 from simgym.utils.arrays import Array
 
 MAX_BYTES = 2**28
-Mesh = trimesh.Trimesh
+Mesh: TypeAlias = trimesh.Trimesh
 
 
 def read_mesh(path: Path) -> Mesh:

@@ -1,6 +1,7 @@
 """The settings that describe a cell: its objects, bins, area, conveyor and cameras."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,16 +14,24 @@ from simgym.files import read_yaml
 
 from ..model.objects import BINS, COLOURS
 
+Colour = str | tuple[float, float, float]
 MAX_SIZE = 0.25
 CELL_KEYS = ("robot", "objects", "bins", "area", "conveyor", "cameras")
 
 
-def rgb_of(colour: str | tuple[float, ...]) -> tuple[float, float, float]:
+def rgb_of(colour: Colour) -> tuple[float, float, float]:
     """Return the red, green and blue from 0 to 1 of a setting's colour."""
     if isinstance(colour, str):
         named = (COLOURS | BINS).get(colour.lower())
         colour = named or tuple(value / 255 for value in ImageColor.getrgb(colour))
     return colour[0], colour[1], colour[2]
+
+
+def deal_colours(wanted: Sequence[Colour | None], palette: Sequence[str]) -> list[Colour]:
+    """Return the colours that are `wanted`, and for each other the next that `palette` has left."""
+    taken = [rgb_of(colour) for colour in wanted if colour]
+    spare = cycle([name for name in palette if rgb_of(name) not in taken] or palette)
+    return [colour or next(spare) for colour in wanted]
 
 
 def _as_colour(given: Any) -> Any:
@@ -47,7 +56,7 @@ def _on_the_table(given: Any) -> Any:
     return given[:2] if isinstance(given, list | tuple) and list(given[2:]) == [0] else given
 
 
-Colour = Annotated[str | tuple[float, float, float], BeforeValidator(_as_colour)]
+TypedColour = Annotated[Colour, BeforeValidator(_as_colour)]
 Metres = Annotated[float, Field(ge=-5, le=5)]
 Span = Annotated[tuple[Metres, Metres], AfterValidator(_ordered)]
 Side = Annotated[float, Field(ge=0.002, le=MAX_SIZE)]
@@ -65,11 +74,11 @@ class ObjectSettings(Config):
     """An STL or OBJ file, in metres or in millimetres."""
     size: tuple[Side, Side, Side] | None = None
     """The full extent in x, y and z, in metres. A mesh is stretched to it."""
-    scale: float | None = Field(None, gt=0, le=1000)
+    scale: float | None = Field(default=None, gt=0, le=1000)
     """The metres in one unit of the mesh's file."""
-    mass: float | None = Field(None, ge=0.001, le=50)
+    mass: float | None = Field(default=None, ge=0.001, le=50)
     """In kilograms. By default, it is as dense as water."""
-    colour: Colour | None = Field(None, validation_alias=_COLOUR)
+    colour: TypedColour | None = Field(default=None, validation_alias=_COLOUR)
     """A name, or red, green and blue from 0 to 1. By default, each kind gets another."""
     friction: float = Field(1.0, ge=0.1, le=2)
     """The coefficient against the fingers, the table and the belt."""
@@ -94,9 +103,9 @@ class BinSettings(Config):
 
     position: Annotated[tuple[Metres, Metres], BeforeValidator(_on_the_table)] | None = None
     """The x and y of its middle, in metres. By default, it is put within the arm's reach."""
-    size: tuple[BinSide, ...] | None = Field(None, min_length=2, max_length=3)
+    size: tuple[BinSide, ...] | None = Field(default=None, min_length=2, max_length=3)
     """Its inner extent in x and y, and if given its height. By default, it suits the objects."""
-    colour: Colour | None = Field(None, validation_alias=_COLOUR)
+    colour: TypedColour | None = Field(default=None, validation_alias=_COLOUR)
     """A name, or red, green and blue from 0 to 1. By default, each bin gets another."""
 
 

@@ -211,7 +211,7 @@ class Cell:
                 np.where(is_mesh | (kind != _MESH), kind, Shape.BOX),
                 np.asarray(looks.size)[is_mesh],
             )
-        return Shapes(kind, size, *geoms, rgba, looks and looks.looks), {
+        return Shapes(kind, size, *geoms, rgba, looks.looks if looks else None), {
             model.camera(index).name: Camera(eyes[:, index], axes[:, index], model.cam_fovy[index])
             for index in range(model.ncam)
         }

@@ -95,14 +95,14 @@ class EpisodeSampler(ABC):
         )
 
     def warn_if_cramped(self) -> None:
-        """Warn if a cell's scenes have fewer objects than the task's, since that makes it easier."""
+        """Warn if a cell's scenes have fewer objects than the task's, which makes it easier."""
         if self.design.is_builtin:
             return
         random = Random(0)
         mean = sum(len(self.draw(random)[0].items) for _ in range(20)) / 20
         if mean < self.counts[0] - 0.5 and (len(self.own) != 1 or not self.single):
             warn(
-                f"This cell's area and bins have room for {mean:.1f} objects in a scene on average, "
+                f"This cell's area and bins have room for {mean:.1f} objects a scene on average, "
                 f"where the task has {self.counts[0]} to {self.counts[-1]}."
             )
 

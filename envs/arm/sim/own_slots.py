@@ -75,7 +75,7 @@ class OwnSlots:
         alpha[envs, self._drawn[slots, kinds]] = present * (kinds >= 0)
 
     def lay(self, turns: Array, kinds: Array, undo: bool = False) -> None:
-        """Change the wxyz quaternions `turns` [n, 4] of yaws into those of objects that are put down."""
+        """Change the wxyz quaternions `turns` [n, 4] of yaws into those of objects that lie so."""
         if (own := kinds >= 0).any():
             starts = self._starts[kinds[own]]
             turned = Rotation.from_quat(turns[own], scalar_first=True) * (

@@ -94,6 +94,7 @@ class Camera(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         """The first layer reads `images / 64 - 2`, which it is cheaper to do to its weights."""
         weights, pixels = self.patches.weight, self.shrinking(images).permute(0, 3, 1, 2)
+        assert self.patches.bias is not None
         biases = self.patches.bias - 2 * weights.sum((1, 2, 3))
         maps = [nn.functional.conv2d(pixels, weights / 64, biases, _PATCH)]
         for stage in self.stages:

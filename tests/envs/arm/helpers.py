@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
 
 PICK, SORT, CONVEYOR = TASKS = [f"simgym/Arm{name}-v0" for name in ("Pick", "Sort", "Conveyor")]
+CELL = Path(__file__).parents[3] / "examples/sorting_cell/cell.yaml"
+ERASER = {"shape": "box", "size": [0.06, 0.03, 0.025], "mass": 0.03}
 every_task = pytest.mark.parametrize("task", TASKS)
 
 

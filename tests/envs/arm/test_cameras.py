@@ -4,8 +4,8 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 
-from simgym.envs.arm.model.objects import COLOURS
-from simgym.envs.arm.rendering.cameras import SEGMENTS
+from simgym.envs.arm.model.objects import BIN_NAMES, COLOURS
+from simgym.envs.arm.rendering.cameras import segment_names
 from tests.envs.arm.helpers import CONVEYOR, PICK, SORT, every_task, follow, make, posed
 from tests.helpers import assert_same, run_python
 
@@ -52,7 +52,7 @@ def test_the_target_is_seen_in_its_colour_where_its_waypoint_says():
     points = ((env.labels()["image_waypoints"][:, 1] + 1) * 48).astype(int)
     palette, seen = np.array(list(COLOURS.values())), 0
     for row, ((x, y), slot) in enumerate(zip(points, env.assess().target, strict=True)):
-        if (segment := SEGMENTS[obs["segmentation"][row, y, x]]) != "robot":
+        if (segment := segment_names(BIN_NAMES)[obs["segmentation"][row, y, x]]) != "robot":
             assert segment == f"object_{slot}"
             likeness = palette @ obs["image"][row, y, x] / np.linalg.norm(palette, axis=1)
             assert list(COLOURS)[likeness.argmax()] == env.objects[row][slot].colour

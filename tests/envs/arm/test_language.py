@@ -12,6 +12,7 @@ from simgym.envs.arm.language import VOCABULARY, decode, encode
 from simgym.envs.arm.language.meaning import assign
 from simgym.envs.arm.language.reading import read
 from simgym.envs.arm.language.words import REASONING_VOCABULARY
+from simgym.envs.arm.model.design import builtin_design
 from simgym.envs.arm.model.objects import UNSEEN_PAIRS, Item
 from simgym.envs.arm.settings import ArmSettings
 from simgym.envs.arm.sim.episodes import ConveyorSampler, PickSampler, SortSampler
@@ -38,7 +39,10 @@ def goals(text, single=False):
     st.integers(0, 10**6),
 )
 def test_every_instruction_reads_back_as_it_was_meant(kind, difficulty, split, seed):
-    sampler, random = kind(ArmSettings(difficulty=difficulty, split=split)), Random(seed)
+    sampler, random = (
+        kind(ArmSettings(difficulty=difficulty, split=split), builtin_design(kind.conveyor)),
+        Random(seed),
+    )
     for _ in range(10):
         layout, order = sampler.draw(random)
         found = assign(read(order.text), layout.items, sampler.single)
@@ -52,7 +56,7 @@ def test_every_instruction_reads_back_as_it_was_meant(kind, difficulty, split, s
 @pytest.mark.parametrize("kind", [PickSampler, SortSampler, ConveyorSampler])
 def test_the_unseen_split_has_new_wordings_and_pairs_but_no_new_word(kind):
     def sample(split, count):
-        sampler = kind(ArmSettings(split=split))
+        sampler = kind(ArmSettings(split=split), builtin_design(kind.conveyor))
         drawn = [sampler.draw(Random(seed)) for seed in range(count)]
         pairs = [{(item.colour, item.shape) for item in layout.items} for layout, _ in drawn]
         return {order.text.replace(",", "") for _, order in drawn}, pairs

@@ -5,13 +5,15 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simgym.envs.arm.model import geometry
-from simgym.envs.arm.model.kinematics import forward, inverse, yaw_of
+from simgym.envs.arm.model.design import builtin_design
+from simgym.envs.arm.model.kinematics import yaw_of
 from simgym.envs.arm.model.mjcf import build_model
+from simgym.envs.arm.model.ur5e import forward, inverse
 from tests.conftest import DATA, needs_data
 from tests.envs.arm.helpers import follow, make, posed, until_lifted
 
-MODEL = build_model(1, False, 0.01)
+DESIGN = builtin_design(conveyor=False)
+MODEL = build_model(DESIGN, 1, 0.01)
 # Universal Robots' DH table: a, d and alpha.
 DH = [
     (0, 0.1625, 90),
@@ -54,7 +56,9 @@ def test_the_flange_is_where_the_dh_table_puts_it(joints):
     np.testing.assert_allclose(np.transpose(axes), rotation, atol=1e-9)
 
 
-@given(st.tuples(*map(st.floats, geometry.REACH_LOW, geometry.REACH_HIGH)), st.floats(-2.2, 2.2))
+@given(
+    st.tuples(*map(st.floats, DESIGN.dims.reach_low, DESIGN.dims.reach_high)), st.floats(-2.2, 2.2)
+)
 def test_inverse_kinematics_reaches_the_whole_box_pointing_down(point, yaw):
     joints = np.array(inverse(point, yaw))
     reached, axes = forward(joints)

@@ -1,5 +1,7 @@
 """Which joints of a model are the arm's, and which are its gripper's."""
 
+from itertools import pairwise
+
 import mujoco
 import numpy as np
 
@@ -25,9 +27,7 @@ def find_chain(source: Source, given: ArmMap) -> list[int]:
     model = source.model
     if given.joints:
         chain = joints_named(model, given.joints, "joints")
-        if any(
-            after not in _after(source, one) for one, after in zip(chain, chain[1:], strict=False)
-        ):
+        if any(after not in _after(source, one) for one, after in pairwise(chain)):
             raise UserError("each of `joints` must hang from the one before it.")
     else:
         chain = _down_to_the_hand(source)
@@ -62,7 +62,8 @@ def _down_to_the_hand(source: Source) -> list[int]:
     depths: dict[int, int] = {}
     for joint in reversed(after):
         depths[joint] = 1 + max((depths[other] for other in after[joint]), default=0)
-    chain, left = [], list(after)
+    chain: list[int] = []
+    left = list(after)
     while left:
         branches = [one for one in left if not any(one in after[other] for other in left)]
         longest = branches[int(np.argmax([depths[one] for one in branches]))]

@@ -26,7 +26,7 @@ _NO_GRIPPER = (
 
 @dataclass(frozen=True)
 class Gripper:
-    """A gripper as two parallel pads. Places are in the model's world, with the arm's joints at 0."""
+    """A gripper as two parallel pads. Places are in the world, with the arm's joints at 0."""
 
     drivers: list[int]
     axes: Array

@@ -111,7 +111,7 @@ def _dimensions(source: Source, chain: list[int], gripper: Gripper, heading: flo
 def _length(dims: Dimensions) -> float:
     """Return how far from its first axis the arm can hold its tool."""
     count, random = dims.joints, np.random.default_rng(0)
-    angles = random.uniform(*dims.ranges[:count].T, (4000, count))
+    angles = random.uniform(dims.ranges[:count, 0], dims.ranges[:count, 1], (4000, count))
     points = np.zeros((len(angles), 3))
     for joint in reversed(range(count)):
         turns = Rotation.from_rotvec(angles[:, joint, None] * dims.axes[joint])
@@ -127,7 +127,7 @@ def _stand(
     pace: dict[str, float],
     given: ArmMap,
 ) -> tuple[Stance, Gripper, float]:
-    """Try each way to face and both ways round for the tool. The maker's heading has a head start."""
+    """Try each way to face and both ways round for the tool. The maker's heading is favoured."""
     options = []
     for heading in (0.0, 180.0, 90.0, -90.0) if given.heading is None else (given.heading,):
         for one in (gripper,) if given.closing else (gripper, gripper.flipped()):

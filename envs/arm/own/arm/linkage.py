@@ -95,14 +95,15 @@ def travel(model: mujoco.MjModel, joint: int) -> Array:
             return np.array(model.actuator_ctrlrange[actuator])
     name = model.joint(joint).name
     raise UserError(
-        f"the joint {name!r} has no range, so it is no finger's. Give the model that has the gripper."
+        f"the joint {name!r} has no range, so it is no finger's. Give the model that has the "
+        "gripper."
     )
 
 
 def strength(model: mujoco.MjModel, joint: int) -> float:
     """Return the most force or torque that a joint is given, or infinity if the model sets none."""
     limits = [abs(model.jnt_actfrcrange[joint]).max()] if model.jnt_actfrclimited[joint] else []
-    for actuator in np.flatnonzero(model.actuator_forcelimited):
+    for actuator in np.flatnonzero(model.actuator_forcelimited).tolist():
         if joint in (moved := actuated_joints(model, actuator)):
             gear = abs(model.actuator_gear[actuator, 0]) / len(moved)
             limits.append(gear * abs(model.actuator_forcerange[actuator]).max())

@@ -25,6 +25,9 @@ _DAMPING = 150.0
 """A servo's damping over its armature. The physics step must be under 2 over this."""
 _ACCELERATIONS = (6.0, 25.0)
 _SOLREF, _SOLIMP = (0.02, 1), (0.99, 0.99, 0.001, 0.5, 2)
+_PAD_STIFFNESS = 6000.0
+"""The gripper's stiffness over a finger's armature, as in the built-in one."""
+_SOLID = {"contype": ROBOT_CONTACT, "conaffinity": 0, "mass": 0, "rgba": (0, 0, 0, 0), "group": 3}
 
 
 def _quat(axes: Array) -> Array:
@@ -38,13 +41,8 @@ class Rebuilder:
     def __init__(
         self, source: Source, chain: list[int], gripper: Gripper, dims: Dimensions, length: float
     ) -> None:
-        self.source, self.chain, self.gripper, self.dims, self.length = (
-            source,
-            chain,
-            gripper,
-            dims,
-            length,
-        )
+        self.source, self.chain, self.gripper = source, chain, gripper
+        self.dims, self.length = dims, length
         self.spec = mujoco.MjSpec()
         self.spec.compiler.degree = False
         source.pose(gripper.half_open)
@@ -125,10 +123,8 @@ class Rebuilder:
 
     def _collide(self, link: Any, points: Array, **more: Any) -> None:
         if len(hull := corners(points, 24)):
-            shape = {"type": _GEOM.mjGEOM_MESH, "meshname": add_mesh(self.spec, hull), **more}
-            link.add_geom(
-                contype=ROBOT_CONTACT, conaffinity=0, mass=0, rgba=(0, 0, 0, 0), group=3, **shape
-            )
+            name = add_mesh(self.spec, hull)
+            link.add_geom(type=_GEOM.mjGEOM_MESH, meshname=name, **_SOLID, **more)
 
     def _add_gripper(self, link: Any, origin: Array) -> None:
         gripper, dims = self.gripper, self.dims
@@ -138,53 +134,32 @@ class Rebuilder:
         behind = self.hand[self.hand[:, 2] < 0.01 * dims.fine - gripper.palm]
         self._collide(body, np.minimum(behind, [np.inf, np.inf, -gripper.palm]), name="palm")
         self._add_camera(body)
-        stiffness = GRIP_STIFFNESS * gripper.force / dims.fine
-        slide = {
-            "type": _JOINT.mjJNT_SLIDE,
-            "armature": stiffness / 6000,
-            "solref_limit": _SOLREF,
-            "solimp_limit": _SOLIMP,
-        }
-        slide["range"] = (-0.002 * dims.fine, gripper.stroke / 2 + 0.002 * dims.fine)
-        half = *np.divide(gripper.finger_size, 2), (gripper.palm + gripper.tip) / 2
-        pad = {
-            "type": _GEOM.mjGEOM_BOX,
-            "size": half,
-            "contype": ROBOT_CONTACT,
-            "conaffinity": 0,
-            "group": 3,
-        }
-        # A lone jaw moves twice as far as the point between the fingers, so it rides on both joints.
-        carrier = body
+        if lone := gripper.lopsided:
+            # The jaw goes twice as far as the tool point, so it rides on both joints.
+            jaw = self._add_slide(self._add_slide(body, "left", lone), "right", lone)
+            fingers = {lone: jaw, -lone: body}
+        else:
+            fingers = {1: self._add_slide(body, "left", 1), -1: self._add_slide(body, "right", -1)}
+        half = np.array([*gripper.finger_size, gripper.palm + gripper.tip]) / 2
         for side, name in ((1, "left_finger"), (-1, "right_finger")):
-            way = gripper.lopsided or side
-            finger = carrier.add_body(name=name, gravcomp=1, explicitinertial=True)
-            finger.mass, finger.inertia, finger.ipos = (
-                0.04 * dims.fine**3,
-                [1e-5 * dims.fine**5] * 3,
-                [0, 0, 0],
-            )
-            finger.add_joint(name=f"{name}_pad", axis=(way, 0, 0), **slide)
-            if gripper.lopsided:
-                carrier = finger
-                side, owner = (-way, body) if side == 1 else (way, finger)
-            else:
-                owner = finger
-            owner.add_geom(
-                name=name,
-                pos=(side * half[0], 0, gripper.tip - half[2]),
-                rgba=(0, 0, 0, 0),
-                mass=0,
-                **pad,
-            )
-            moved = gripper.axes[:, 0] * side * gripper.stroke / 4 * (1 + abs(gripper.lopsided))
+            place = side * half[0], 0, gripper.tip - half[2]
+            fingers[side].add_geom(name=name, type=_GEOM.mjGEOM_BOX, size=half, pos=place, **_SOLID)
+            moved = gripper.axes[:, 0] * side * gripper.stroke / 4 * (1 + abs(lone))
             parts = [part for part, its in gripper.sides.items() if its == side]
-            self._show(owner, parts, gripper.tool + moved, gripper.axes)
-        tie = {
-            "name1": "left_finger_pad",
-            "name2": "right_finger_pad",
-        }
-        self.spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, solref=_SOLREF, solimp=_SOLIMP, **tie)
+            self._show(fingers[side], parts, gripper.tool + moved, gripper.axes)
+        gear = self.spec.add_equality(name1="left_pad", name2="right_pad")
+        gear.type, gear.solref, gear.solimp = mujoco.mjtEq.mjEQ_JOINT, _SOLREF, _SOLIMP
+
+    def _add_slide(self, parent: Any, name: str, way: int) -> Any:
+        """Add a body that is at the tool point when the gripper is shut, and opens along x."""
+        dims, body = self.dims, parent.add_body(name=f"{name}_finger", gravcomp=1)
+        body.mass, body.inertia = 0.04 * dims.fine**3, [1e-5 * dims.fine**5] * 3
+        body.ipos, body.explicitinertial = [0, 0, 0], True
+        slide = body.add_joint(name=f"{name}_pad", type=_JOINT.mjJNT_SLIDE, axis=(way, 0, 0))
+        slide.range = -0.002 * dims.fine, dims.stroke / 2 + 0.002 * dims.fine
+        slide.armature = GRIP_STIFFNESS * dims.force / dims.fine / _PAD_STIFFNESS
+        slide.solref_limit, slide.solimp_limit = _SOLREF, _SOLIMP
+        return body
 
     def _add_camera(self, body: Any) -> None:
         """Put the wrist camera beside the hand, where it sees the fingers."""
@@ -224,8 +199,8 @@ class Rebuilder:
             self._add_servo(
                 joint.name, joint.name, damping / SERVO_LAG, damping, torque, joint.range
             )
-        gains = np.array([GRIP_STIFFNESS, GRIP_DAMPING]) * dims.force / dims.fine
-        self._add_servo("pads", "left_finger_pad", *gains, dims.force, (0, dims.stroke / 2))
+        kp, kv = np.array([GRIP_STIFFNESS, GRIP_DAMPING]) * dims.force / dims.fine
+        self._add_servo("pads", "left_pad", kp, kv, dims.force, (0, dims.stroke / 2))
 
     def _add_servo(
         self, name: str, joint: str, kp: float, kv: float, most: float, span: Any

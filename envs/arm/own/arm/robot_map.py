@@ -22,7 +22,9 @@ class ArmMap(Config):
 
     model: str
     """The MJCF or URDF file, from the map's folder."""
-    joints: tuple[str, ...] | None = Field(None, min_length=MIN_JOINTS, max_length=MAX_JOINTS)
+    joints: tuple[str, ...] | None = Field(
+        default=None, min_length=MIN_JOINTS, max_length=MAX_JOINTS
+    )
     """The arm's hinges, from the base. Any other joint above the hand is held still."""
     fingers: OneOrMore[str] | None = None
     """The joints that drive the gripper. Its other joints follow their couplings."""
@@ -40,11 +42,11 @@ class ArmMap(Config):
     """How far behind the tool point the hand begins."""
     finger_size: tuple[Length, Length] | None = None
     """A fingertip's thickness and width."""
-    force: float | None = Field(None, ge=1, le=500)
+    force: float | None = Field(default=None, ge=1, le=500)
     """The newtons with which both fingers together squeeze."""
-    speed: float | None = Field(None, ge=0.1, le=4)
+    speed: float | None = Field(default=None, ge=0.1, le=4)
     """The speed limit of the joints, in rad/s."""
-    heading: float | None = Field(None, ge=-360, le=360)
+    heading: float | None = Field(default=None, ge=-360, le=360)
     """The degrees by which the model is turned about z, so that it faces +x."""
     posture: tuple[float, ...] | None = None
     """The joints' angles in radians with the tool pointing down in front of the arm."""

@@ -131,7 +131,7 @@ def _surfaces(model: mujoco.MjModel, meshes: dict[int, Mesh]) -> dict[int, list[
         geoms = np.flatnonzero(model.geom_bodyid == body)
         shown = geoms[(model.geom_contype[geoms] | model.geom_conaffinity[geoms]) == 0]
         surfaces[body] = []
-        for geom in shown if any(one in meshes for one in shown) else geoms:
+        for geom in (shown if any(one in meshes for one in shown) else geoms).tolist():
             mesh = meshes[geom] if geom in meshes else _primitive(model.geom(geom))
             turn = Rotation.from_quat(model.geom_quat[geom], scalar_first=True)
             placed = Mesh(

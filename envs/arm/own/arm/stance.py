@@ -55,11 +55,12 @@ def find_stance(dims: Dimensions, length: float, posture: Array | None = None) -
     """Find the posture, in front of the arm, from which it reaches the most. Of those alike, it has
     the elbow high and the joints far from their limits."""
     count, ranges = dims.joints, dims.ranges[: dims.joints]
-    height, found = 0.04 * length, []
+    found: list[Array] = []
     if posture is not None:
         return _judge(dims, np.array(posture), length)
-    starts = np.random.default_rng(0).uniform(*ranges.clip(-np.pi, np.pi).T, (_STARTS, count))
-    poses = np.tile([dims.pivot[0] + 0.47 * length, dims.pivot[1], height, 0], (_STARTS, 1))
+    low, high = ranges.clip(-np.pi, np.pi).T
+    starts = np.random.default_rng(0).uniform(low, high, (_STARTS, count))
+    poses = np.tile([dims.pivot[0] + 0.47 * length, dims.pivot[1], 0.04 * length, 0], (_STARTS, 1))
     # A seventh joint is spent on keeping the third straight, and so the elbow over the shoulder.
     search = dimensions(dims, posture=ranges.mean(1))
     if count > 6:

@@ -13,7 +13,7 @@ from ..meshes import Mesh, surface_points
 
 MAX_PIECES, _CORNERS = 12, 48
 _TOLERANCE, _LEAST_TOLERANCE = 0.025, 0.001
-"""How deep in its piece's hull the surface may lie: a share of the mesh's diagonal, or in metres."""
+"""How deep in its piece's hull the surface may lie: a share of the diagonal, or in metres."""
 _KERF = 2e-5
 """Cut away on both sides, so that a face in the plane of a cut goes with neither."""
 

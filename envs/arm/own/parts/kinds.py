@@ -1,5 +1,7 @@
 """From the settings of an object to its `Kind`, or to the reason why it cannot be gripped."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +10,23 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from simgym.camera import Shape
-from simgym.errors import UserError
+from simgym.errors import UserError, errors_prefixed
 from simgym.robots.bodies import corners
 from simgym.utils.arrays import Array
 
 from ...model.design import Kind
-from ...model.geometry import Dimensions
-from ...model.kinds import KIND, Record
+from ...model.geometry import Dimensions, dimensions
+from ...model.kinds import KIND, MAX_KINDS, Record
 from ...model.objects import COLOUR_NAMES
 from ..meshes import Mesh, coarsened, read_mesh, surface_points
-from ..settings import MAX_SIZE, ObjectSettings, rgb_of
+from ..settings import MAX_SIZE, Colour, ObjectSettings, deal_colours, rgb_of
 from .convex import convex_pieces
 from .grasps import CLEARANCE, GraspFinder
 from .resting import frame_of, is_firm, stable_ups
 
-GRIPPER_FIELDS = ("stroke", "force", "fine", "palm", "finger_tip", "finger_half_width")
+_PALETTE = (*COLOUR_NAMES, "cyan", "hotpink", "olive", "navy", "maroon", "palegreen")
+_X, _, _Z = np.eye(3)
+_GRIPPER_FIELDS = ("stroke", "force", "fine", "palm", "finger_tip", "finger_half_width")
 """All that a kind depends on, of an arm's dimensions."""
 _GRAVITY, _DENSITY = 9.81, 1000.0
 _GRIP_SHARE = 0.25
@@ -31,18 +35,32 @@ _MILLIMETRES = (5, 1000 * MAX_SIZE)
 _MOST_FACES, _MOST_DRAWN = 6000, 1500
 
 
-def make_kind(
-    name: str, settings: ObjectSettings, colour: str | tuple[float, ...], dims: Dimensions
+def make_kinds(objects: Mapping[str, ObjectSettings], dims: Dimensions) -> tuple[Kind, ...]:
+    """Return the kinds in the order of their names. Each is measured once for as long as it, its
+    file and the gripper of `dims` stay the same."""
+    named, kinds = sorted(objects.items()), []
+    gripper = tuple(float(dims[key]) for key in _GRIPPER_FIELDS)
+    colours = deal_colours([settings.colour for _, settings in named], _PALETTE)
+    for (name, settings), colour in zip(named, colours, strict=True):
+        file = Path(settings.mesh or "")
+        changed = file.stat().st_mtime_ns if file.is_file() else 0
+        with errors_prefixed(f"env.objects.{name}"):
+            kinds.append(_make_kind(name, settings, colour, gripper, changed))
+    return tuple(kinds)
+
+
+@lru_cache(4 * MAX_KINDS)
+def _make_kind(
+    name: str, settings: ObjectSettings, colour: Colour, gripper: tuple[float, ...], _: int
 ) -> Kind:
-    """Measure an object, and find how the gripper of `dims` holds it in each way that it can lie."""
+    """Measure an object, and find how the gripper holds it in each way that it can lie."""
+    dims = dimensions(**dict(zip(_GRIPPER_FIELDS, gripper, strict=True)))
     mesh, primitive, given_up = (
-        (*_primitive(settings),) if settings.shape else (_read(settings), None, np.eye(3)[2])
+        _primitive(settings) if settings.shape else (_read(settings), None, _Z)
     )
     solid = mesh if mesh.is_volume else mesh.convex_hull
-    mass, gyration = (
-        settings.mass or max(_DENSITY * solid.volume, 0.001),
-        solid.moment_inertia.trace() / 3 / solid.mass,
-    )
+    mass = settings.mass or max(_DENSITY * solid.volume, 0.001)
+    gyration = solid.moment_inertia.trace() / 3 / solid.mass
     mesh = Mesh(mesh.vertices - solid.center_mass, mesh.faces, process=False)
     if mass * _GRAVITY > (most := _GRIP_SHARE * dims.force * min(settings.friction, 1)):
         raise UserError(
@@ -70,9 +88,10 @@ def make_kind(
     _require_grasp(record["poses"][0], dims)
     frame, pieces = frame_of(hull, first), [] if primitive else convex_pieces(mesh)
     drawn = coarsened(mesh, mesh.scale / 24) if len(mesh.faces) > _MOST_DRAWN else mesh
+    word = str(settings.colour).lower()
     return Kind(
         name,
-        str(colour).lower() if str(colour).lower() in COLOUR_NAMES else "",
+        word if word in COLOUR_NAMES else "",
         rgb_of(colour),
         mass,
         settings.friction,
@@ -89,12 +108,12 @@ def make_kind(
 def _primitive(settings: ObjectSettings) -> tuple[Mesh, tuple[int, Array], Array]:
     """Return its mesh, its geom's type and size, and which way of that geom is up."""
     assert settings.size
-    (x, y, z), up = settings.size, np.eye(3)[2]
+    (x, y, z), up = settings.size, _Z
     if settings.shape == "box":
         return trimesh.creation.box(settings.size), (Shape.BOX, np.array(settings.size) / 2), up
     if settings.shape == "sphere":
         return trimesh.creation.icosphere(3, x / 2), (Shape.SPHERE, np.array([x / 2, 0, 0])), up
-    radius, length, up = (x / 2, z, up) if x == y else (z / 2, y if x == z else x, np.eye(3)[0])
+    radius, length, up = (x / 2, z, up) if x == y else (z / 2, y if x == z else x, _X)
     return (
         trimesh.creation.cylinder(radius, length, 48),
         (Shape.CYLINDER, np.array([radius, length / 2, 0])),
@@ -146,7 +165,8 @@ def _require_grasp(pose: Record, dims: Dimensions) -> None:
     elif best["cost"] < 1:
         return
     elif best["width"] > widest:
-        reason = f"it is {1000 * best['width']:.0f} mm wide at the least, and the gripper takes {1000 * widest:.0f} mm"
+        reason = f"it is {1000 * best['width']:.0f} mm wide at the least, and the gripper takes "
+        reason += f"{1000 * widest:.0f} mm"
     else:
         reason = "wherever the fingers fit around it, its sides slope too much or it would tip out"
     raise UserError(f"it cannot be grasped. As it lies, {reason}.")
