@@ -149,9 +149,8 @@ class ArmSettings(EnvSettings):
         if not (isinstance(given, Mapping) and isinstance(given.get("cell"), str | Path)):
             return given
         entries = read_cell(Path(given["cell"]).expanduser())
-        typed = {
-            key: given[key] for key in CELL_KEYS if given.get(key) is not None and is_typed(key)
-        }
+        own = [key for key in CELL_KEYS if is_typed(key) or not is_typed("cell")]
+        typed = {key: given[key] for key in own if given.get(key) is not None}
         return {**given, **dict.fromkeys(("cell", *CELL_KEYS)), **merge(entries, typed)}
 
     @field_validator("objects", "bins", mode="before")

@@ -93,7 +93,11 @@ class Experiment(Config):
             scored = resolve_settings(
                 self.env.id, merge(env, changes), "trainer.eval_env.", changes
             )
-            trainer = trainer.model_copy(update={"eval_env": {key: scored[key] for key in changes}})
+            # One setting may stand for others, as the arm's `cell` does.
+            changes = {
+                key: one for key, one in scored.items() if key in changes or one != env.get(key)
+            }
+            trainer = trainer.model_copy(update={"eval_env": changes})
         name, settings = trainer.adapt_policy(self.policy.name, self.policy.settings)
         policy = lookup("policy", name, MODELS).Settings.parse(settings, "policy.")
         sections = {

@@ -27,7 +27,9 @@ def four_bar(name, side):
     joint = f'<joint name="{name}_{{}}" axis="0 {side} 0" {{}}/>'
     return f"""
       <body pos="{side * 0.03} 0 0.08">{joint.format("drive", 'range="-0.5 0.5"')}{LINK}
-        <body name="{name}" pos="0 0 0.05">{joint.format("knuckle", "")}{PAD.format(-side * 0.001, 0.02)}</body>
+        <body name="{name}" pos="0 0 0.05">
+          {joint.format("knuckle", "")}{PAD.format(-side * 0.001, 0.02)}
+        </body>
       </body>
       <body name="{name}_rod" pos="{side * 0.045} 0 0.08">{joint.format("rod", "")}{LINK}</body>"""
 
@@ -51,7 +53,8 @@ def linkage(tmp_path):
 
 @pytest.fixture
 def one_jaw(tmp_path):
-    jaw = '<joint name="jaw" axis="0 1 0" range="0 1.5"/><geom type="box" size="0.005 0.011 0.04" pos="0 0 0.04"/>'
+    jaw = '<joint name="jaw" axis="0 1 0" range="0 1.5"/>'
+    jaw += '<geom type="box" size="0.005 0.011 0.04" pos="0 0 0.04"/>'
     fixed = '<geom type="box" size="0.005 0.011 0.04" pos="-0.005 0 0.12"/>'
     return with_gripper(tmp_path, f'{fixed}<body pos="0.005 0 0.08">{jaw}</body>')
 

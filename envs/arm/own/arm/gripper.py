@@ -87,11 +87,8 @@ def _snapped(direction: Array, frame: Array, least: float) -> Array:
     """Return the axis of `frame` whose cosine with `direction` is over `least`, or else that."""
     cosines = (direction := _unit(direction)) @ frame
     nearest = abs(cosines).argmax()
-    return (
-        frame[:, nearest] * np.sign(cosines[nearest])
-        if abs(cosines[nearest]) > least
-        else direction
-    )
+    axis: Array = frame[:, nearest] * np.sign(cosines[nearest])
+    return axis if abs(cosines[nearest]) > least else direction
 
 
 def measure_gripper(source: Source, last: int, qpos: Array, given: ArmMap) -> Gripper:
@@ -110,16 +107,13 @@ def measure_gripper(source: Source, last: int, qpos: Array, given: ArmMap) -> Gr
     )
     ends = {one: _open_to_shut(hand, qpos, one, ends[one], joints, axes) for one in drivers}
     states = linkage.sweep(source, qpos, ends, joints, _STEPS)
-    clouds = [{body: points @ axes for body, points in hand.at(state).items()} for state in states]
-    return _measure(hand, drivers, axes, states, clouds, given)
+    return _Closing(hand, axes, states).measure(drivers, given)
 
 
 def _find_axes(hand: _Hand, last: int, states: Array, given: ArmMap) -> Array:
     """The fingers point away from the wrist, and move across that."""
-    clouds, data = (
-        np.array([_joined(hand.at(state), hand.moving) for state in states]),
-        hand.source.data,
-    )
+    clouds = np.array([_joined(hand.at(state), hand.moving) for state in states])
+    data = hand.source.data
     frame, wrist = data.xmat[hand.body].reshape(3, 3), data.xanchor[last]
     outward = _unit(clouds.mean((0, 1)) - wrist)
     approach = _snapped(outward, data.xaxis[last][:, None], 0.75)
@@ -152,79 +146,82 @@ def _open_to_shut(
     return ends if spreads[0] > spreads[1] else ends[::-1]
 
 
-def _measure(
-    hand: _Hand,
-    drivers: list[int],
-    axes: Array,
-    states: Array,
-    clouds: list[dict[int, Array]],
-    given: ArmMap,
-) -> Gripper:
-    """`clouds` has the points in the frame of `axes` at each of `states`, from open to shut."""
-    opened, shut = clouds[0], clouds[-1]
-    travels = {body: (opened[body] - shut[body])[:, 0].mean() for body in hand.moving}
-    sides = {body: 1 if travel > 0 else -1 for body, travel in travels.items()}
-    if max(travels.values()) > 1e-3 and min(travels.values()) < -1e-3:
-        middle = _joined(shut, hand.moving)[:, 0].mean()
-        sides = {body: 1 if opened[body][:, 0].mean() > middle else -1 for body in hand.moving}
-    else:
-        sides = dict.fromkeys(sides, sides[max(travels, key=lambda body: abs(travels[body]))])
-    jaws = [[body for body in sides if sides[body] == side] or hand.fixed for side in (1, -1)]
-    if not all(jaws):
-        raise UserError(_NO_GRIPPER)
-    reaches = np.array([min(_joined(cloud, jaw)[:, 2].max() for jaw in jaws) for cloud in clouds])
-    length = reaches.max() - _joined(shut, hand.moving)[:, 2].min()
-    band = float(np.clip(0.2 * length, 0.006, 0.02))
+class _Closing:
+    """The hand's points in the frame of `axes`, at each of `states` from open to shut."""
 
-    def tips(step: int) -> list[Array]:
-        return [
-            (points := _joined(clouds[step], jaw))[points[:, 2] > points[:, 2].max() - band]
-            for jaw in jaws
-        ]
+    def __init__(self, hand: _Hand, axes: Array, states: Array) -> None:
+        self.hand, self.axes, self.states = hand, axes, states
+        self.clouds = [{b: points @ axes for b, points in hand.at(q).items()} for q in states]
+        self.sides = sides = self._find_sides()
+        self.jaws = [[b for b in sides if sides[b] == side] or hand.fixed for side in (1, -1)]
+        if not all(self.jaws):
+            raise UserError(_NO_GRIPPER)
+        depths = [[_joined(cloud, jaw)[:, 2].max() for jaw in self.jaws] for cloud in self.clouds]
+        self.reaches = np.min(depths, axis=1)
+        """How far forward both fingers reach, at each state."""
+        self.length = self.reaches.max() - _joined(self.clouds[-1], hand.moving)[:, 2].min()
+        tips = map(self._tips, range(len(states)))
+        self.gaps = np.array([plus[:, 0].min() - minus[:, 0].max() for plus, minus in tips])
 
-    gaps = np.array(
-        [(ends := tips(step))[0][:, 0].min() - ends[1][:, 0].max() for step in range(len(clouds))]
-    )
-    usable = np.flatnonzero(reaches > reaches.max() - _MOST_RECESSION * length)
-    widest, narrowest = usable[gaps[usable].argmax()], usable[abs(gaps[usable]).argmin()]
-    stroke = given.chosen("stroke", round(float(gaps[widest]), 4))
-    if stroke < 0.005 or length < 0.005:
-        raise UserError(_NO_GRIPPER)
-    half = widest + int(abs(gaps[widest:] - gaps[widest] / 2).argmin())
-    plus, minus = tips(narrowest)
-    inner = [plus[:, 0].min(), minus[:, 0].max()]
-    meeting = np.mean(
-        [
-            x
-            for x, jaw in zip(inner, jaws, strict=True)
-            if hand.fixed not in jaws or jaw is hand.fixed
-        ]
-    )
-    still = minus if jaws[1] is hand.fixed else plus
-    tip = given.chosen("tip", round(float(np.clip(0.14 * stroke, 0.003, 0.012)), 4))
-    tool = np.array(
-        [meeting, (still[:, 1].min() + still[:, 1].max()) / 2, reaches[narrowest] - tip]
-    )
-    data = hand.source.data
-    if given.tool:
-        tool = (data.xpos[hand.body] + data.xmat[hand.body].reshape(3, 3) @ given.tool) @ axes
-    size = np.clip(np.ptp(still[:, :2], axis=0), 0.004, [0.015, 0.03]).round(4)
-    gripper = Gripper(
-        drivers,
-        axes,
-        axes @ tool,
-        stroke,
-        tip,
-        0.0,
-        given.chosen("finger_size", tuple(size.tolist())),
-        given.chosen("force", _force(hand.source, drivers, states[[widest, narrowest]], stroke)),
-        sides,
-        states[half],
-    )
-    between = _joined(clouds[half], hand.fixed) - tool - [gripper.lopsided * 0.4 * stroke, 0, 0]
-    between = between[(abs(between[:, 0]) < 0.15 * stroke) & (abs(between[:, 1]) < size[1] / 2)]
-    depth = np.clip(-between[:, 2].max(initial=tip - length), 0.3 * stroke, 0.9 * stroke + 0.02)
-    return replace(gripper, palm=given.chosen("palm", round(float(depth), 4)))
+    def _find_sides(self) -> dict[int, int]:
+        """If all that moves goes one way, it is one jaw. Otherwise, each body is where it lies."""
+        moving, opened, shut = self.hand.moving, self.clouds[0], self.clouds[-1]
+        travels = [(opened[body] - shut[body])[:, 0].mean() for body in moving]
+        if max(travels) < 1e-3 or min(travels) > -1e-3:
+            return dict.fromkeys(moving, 1 if max(travels, key=abs) > 0 else -1)
+        middle = _joined(shut, moving)[:, 0].mean()
+        return {body: 1 if opened[body][:, 0].mean() > middle else -1 for body in moving}
+
+    def _tips(self, step: int) -> list[Array]:
+        """Return the points of each fingertip."""
+        band = np.clip(0.2 * self.length, 0.006, 0.02)
+        jaws = (_joined(self.clouds[step], jaw) for jaw in self.jaws)
+        return [points[points[:, 2] > points[:, 2].max() - band] for points in jaws]
+
+    def _meeting(self, step: int) -> tuple[Array, Array]:
+        """Return the point [3] at which the fingers' ends meet, and a fingertip's size [2]."""
+        plus, minus = self._tips(step)
+        faces = plus[:, 0].min(), minus[:, 0].max()
+        fixed = [x for x, jaw in zip(faces, self.jaws, strict=True) if jaw is self.hand.fixed]
+        tip = minus if self.jaws[1] is self.hand.fixed else plus
+        point = np.mean(fixed or faces), (tip[:, 1].min() + tip[:, 1].max()) / 2, self.reaches[step]
+        return np.array(point), np.ptp(tip[:, :2], axis=0).clip(0.004, [0.015, 0.03]).round(4)
+
+    def _palm(self, step: int, tool: Array, stroke: float, width: float) -> float:
+        """Return how far behind the tool point something fixed lies between the fingers."""
+        middle = [sum(set(self.sides.values())) * 0.4 * stroke, 0, 0]
+        points = _joined(self.clouds[step], self.hand.fixed) - tool - middle
+        between = points[(abs(points[:, :2]) < [0.15 * stroke, width / 2]).all(1)]
+        depth = -between[:, 2].max(initial=self.reaches.max() - self.length - tool[2])
+        return round(float(np.clip(depth, 0.3 * stroke, 0.9 * stroke + 0.02)), 4)
+
+    def measure(self, drivers: list[int], given: ArmMap) -> Gripper:
+        """Return the gripper, with what is `given` in the place of what is measured."""
+        gaps, source = self.gaps, self.hand.source
+        usable = np.flatnonzero(self.reaches > self.reaches.max() - _MOST_RECESSION * self.length)
+        widest, narrowest = usable[gaps[usable].argmax()], usable[abs(gaps[usable]).argmin()]
+        half = widest + int(abs(gaps[widest:] - gaps[widest] / 2).argmin())
+        stroke = given.chosen("stroke", round(float(gaps[widest]), 4))
+        if stroke < 0.005 or self.length < 0.005:
+            raise UserError(_NO_GRIPPER)
+        end, size = self._meeting(narrowest)
+        tip = given.chosen("tip", round(float(np.clip(0.14 * stroke, 0.003, 0.012)), 4))
+        tool = self.axes @ (end - [0, 0, tip])
+        if given.tool:
+            tool = source.in_world(self.hand.body, np.array(given.tool))
+        force = _force(source, drivers, self.states[[widest, narrowest]], stroke)
+        return Gripper(
+            drivers,
+            self.axes,
+            tool,
+            stroke,
+            tip,
+            given.chosen("palm", self._palm(half, tool @ self.axes, stroke, size[1])),
+            given.chosen("finger_size", tuple(size.tolist())),
+            given.chosen("force", force),
+            self.sides,
+            self.states[half],
+        )
 
 
 def _force(source: Source, drivers: list[int], states: Array, stroke: float) -> float:
