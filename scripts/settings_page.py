@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from simgym.adapters.cameras import ADD_CAMERAS, CameraSettings
 from simgym.batched import EnvSettings
+from simgym.config import sections_in
 from simgym.disturbances.choice import disturbance_class
 from simgym.envs.arm.own.arm.robot_map import ArmMap
 from simgym.envs.humanoid.model.robot_map import RobotMap
@@ -108,7 +109,7 @@ def _rows(model: Model, values: Any, prefix: str, shown: dict[Model, str]) -> It
     for name, field in model.model_fields.items():
         key, meaning = prefix + name, _meaning(model, name)
         value = getattr(values, name) if values else field.get_default(call_default_factory=True)
-        section = next(_sections(field.annotation), None)
+        section = next(sections_in(field.annotation), None)
         is_spelled_out = bool(section and section.model_fields and section not in shown)
         if section in shown:
             meaning += f" It has the keys of `{shown[section]}`."
@@ -122,13 +123,6 @@ def _rows(model: Model, values: Any, prefix: str, shown: dict[Model, str]) -> It
             is_named = dict in map(get_origin, get_args(field.annotation))
             below = f"{key}.NAME." if is_named else f"{key}."
             yield from _rows(section, value if isinstance(value, section) else None, below, shown)
-
-
-def _sections(annotation: Any) -> Iterator[Model]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _sections(argument)
 
 
 def _meaning(model: Model, name: str) -> str:

@@ -56,7 +56,11 @@ class Absolute:
         return AfterValidator(self.locate).__get_pydantic_core_schema__(source, handler)
 
 
-AbsolutePath = Annotated[str, Absolute()]
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+AbsolutePath = Annotated[str, BeforeValidator(_as_text), Absolute()]
 
 
 class Config(BaseModel):
@@ -119,10 +123,16 @@ def _describe(model: type[BaseModel], problem: Mapping[str, Any], prefix: str) -
 def _fields(model: type[BaseModel], path: list[str]) -> Iterable[str]:
     """A step of `path` that is no field is a key of the mapping before it."""
     for name in (name for name in path if name in model.model_fields):
-        annotation = model.model_fields[name].annotation
-        kinds = (annotation, *get_args(annotation))
-        model = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), model)
+        model = next(sections_in(model.model_fields[name].annotation), model)
     return model.model_fields
+
+
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    """Yield the classes of settings that a field's `annotation` holds, however deep."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from sections_in(argument)
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:

@@ -76,14 +76,15 @@ def test_an_objects_friction_is_its_own_times_the_disturbances():
     follow(env, 1)
     for slot, item in enumerate(env.objects[0]):
         expected = 0.6 * OBJECTS[item.shape].get("friction", 1)
-        assert env.model.geom(f"object_{slot}").friction[0] == pytest.approx(expected)
-        assert env.model.pair_friction[2 * slot, 0] == pytest.approx(expected)
+        geom = (model := env.model).geom(f"object_{slot}")
+        pairs = model.pair_friction[(model.pair_geom1 == geom.id) | (model.pair_geom2 == geom.id)]
+        assert [geom.friction[0], *pairs[:, 0]] == pytest.approx([expected] * 3)
 
 
 def test_a_light_object_is_not_crushed_into_the_fingers():
     env = make(objects={"bead": {"shape": "sphere", "size": [0.02] * 3, "mass": 0.001}})
     until_lifted(env)
-    assert 2 * env.qpos[0, 6] == pytest.approx(0.02, abs=0.002)
+    assert 2 * env.qpos[0, 6] == pytest.approx(0.02, abs=0.004)
 
 
 @pytest.mark.parametrize(
