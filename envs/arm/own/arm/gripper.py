@@ -115,9 +115,12 @@ def _find_axes(hand: _Hand, last: int, states: Array, given: ArmMap) -> Array:
     clouds = np.array([_joined(hand.at(state), hand.moving) for state in states])
     data = hand.source.data
     frame, wrist = data.xmat[hand.body].reshape(3, 3), data.xanchor[last]
-    outward = _unit(clouds.mean((0, 1)) - wrist)
-    approach = _snapped(outward, data.xaxis[last][:, None], 0.75)
-    approach = _snapped(approach, frame, 0.9 if approach is outward else 0.999)
+    centres, roll = clouds.mean(1) - wrist, data.xaxis[last]
+    outward = _unit(centres[abs(centres @ roll).argmax()])
+    if abs(outward @ roll) > 0.7:
+        approach = roll * np.sign(outward @ roll)
+    else:
+        approach = _snapped(_unit(centres.mean(0)), frame, 0.9)
     approach = _unit(frame @ given.approach) if given.approach else approach
     # Each point is followed where it reaches furthest. There a swinging jaw moves straight across.
     depths = clouds @ approach
