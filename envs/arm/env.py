@@ -21,8 +21,8 @@ from .expert.labels import describe_labels, make_labels
 from .metrics import EPISODE_METRICS, TALLIES, EpisodeStatistics, metric_names, update_statistics
 from .model import geometry
 from .model.objects import EMPTY, MAX_OBJECTS, Item
-from .own.designing import design_cell
-from .own.settings import CELL_KEYS
+from .own.cell_settings import CELL_KEYS
+from .own.choice import design_cell
 from .rendering import picture
 from .rendering.cameras import LIGHTING, Cameras
 from .rewards import StepResult, weighted_rewards
@@ -47,6 +47,7 @@ class ArmTask(BatchedEnv):
     typed_option = "instruction"
     policy_settings = ("obs", "action", "image_size", "depth", "segmentation", *CELL_KEYS)
     headline_metrics = (*EPISODE_METRICS, TALLIES[0])
+    optional_state = ("record/tallies", "record/carried")
     rate_metrics = TALLIES[:1]
     evaluation_settings: ClassVar = {"episode_seconds": None, "max_episode_steps": None}
     failure_names = (*FAILURES, "")  # `FORFEITED` takes the last, since it is no failure yet
@@ -96,14 +97,9 @@ class ArmTask(BatchedEnv):
         self.physics, self.scene = self.cell.physics, self.cell.scene
         self.qpos, self.qvel = self.physics.qpos, self.physics.qvel
         self._metrics, self._actuators = metric_names(design.shape_names), self.cell.model.nu
-        self.statistics, self._now = (
-            EpisodeStatistics.empty(count, len(self._metrics)),
-            TaskState.empty(count),
-        )
-        self._proprio, self._state_sizes = (
-            observations.proprio_names(design),
-            observations.state_sizes(design),
-        )
+        self.statistics = EpisodeStatistics.empty(count, len(design.shape_names))
+        self._now, self._proprio = TaskState.empty(count), observations.proprio_names(design)
+        self._state_sizes = observations.state_sizes(design)
         self._rewards, rules = settings.rewards.builtin, (settings.terminations, ArmTerminations())
         self._limits = np.array([limits_of(one.builtin) for one in rules])
         seconds = settings.episode_seconds or self.time_limit * design.arm.slowness
@@ -225,7 +221,7 @@ class ArmTask(BatchedEnv):
             "is_success": statistics.success.copy(),
             "failure": failure,
             "instruction": self.cell.texts.copy(),
-            "metrics": dict(zip(self._metrics, statistics.metrics.T.copy(), strict=True)),
+            "metrics": dict(zip(self._metrics, statistics.values(), strict=True)),
         }
         self._progress_gain = now.progress - progress
         self._mark_images_stale(ids)

@@ -11,7 +11,7 @@ from simgym.jit.spatial import put, squared_distance, vec
 from simgym.utils.arrays import Array
 
 from .model.geometry import CONTROL_DT
-from .model.objects import EMPTY
+from .model.objects import EMPTY, MAX_OBJECTS
 from .sim.state import ArmScene, is_on_belt, is_present, object_slots, position_of
 from .sim.task_state import TaskState, is_pending
 from .terminations import LOST, MISSED, failure_code, lost, missed
@@ -20,10 +20,7 @@ EPISODE_METRICS = ("reached", "lifted", "placed", "empty_grasps", "slip_mm", "se
 _REACHED, _LIFTED, _PLACED, _EMPTY_GRASPS, _SLIP, _SECONDS = range(len(EPISODE_METRICS))
 TALLIES = ("picks_per_minute", "drops", "wrong_bins", "missed")
 """They are counted in all, and then for each kind of object."""
-_PICKS, _DROPS, _WRONG_BINS, _MISSED = range(
-    len(EPISODE_METRICS), len(EPISODE_METRICS) + len(TALLIES)
-)
-_KIND_STRIDE = len(TALLIES)
+_PICKS, _DROPS, _WRONG_BINS, _MISSED = range(len(TALLIES))
 REACH_DISTANCE, LIFT_HEIGHT = 0.03, 0.05
 
 
@@ -36,7 +33,7 @@ class EpisodeStatistics(NamedTuple):
     """Each env's episode so far. Snapshots hold the fields by name, under `record/`."""
 
     metrics: Array
-    """The values [envs, metrics] of `metric_names`."""
+    """The values [envs, 6] of `EPISODE_METRICS`."""
     failure: Array
     """The failure code [envs], as `terminations.FAILURES` names it."""
     success: Array
@@ -46,21 +43,28 @@ class EpisodeStatistics(NamedTuple):
     """Where that object was when it was first held: [envs, 3], in metres in the tool's frame."""
     shut: Array
     """Whether the fingers had met after the last step."""
+    tallies: Array
+    """The values [envs, 1 + kinds, 4] of `TALLIES`."""
     carried: Array
-    """The slot [envs] that has been lifted and has not come down since, or `EMPTY`."""
+    """Whether each object [envs, objects] has been lifted, and has not come down since."""
 
     @classmethod
-    def empty(cls, envs: int, metric_count: int) -> Self:
-        """Allocate the arrays for `envs` envs."""
+    def empty(cls, envs: int, kinds: int) -> Self:
+        """Allocate the arrays for `envs` envs with so many `kinds` of object."""
         number, flag = np.zeros(envs, np.int64), np.zeros(envs, bool)
-        metrics, grip = np.zeros((envs, metric_count)), np.zeros((envs, 3))
-        return cls(metrics, number, flag, number.copy(), grip, flag.copy(), number.copy())
+        metrics, grip = np.zeros((envs, len(EPISODE_METRICS))), np.zeros((envs, 3))
+        counts = np.zeros((envs, 1 + kinds, len(TALLIES))), np.zeros((envs, MAX_OBJECTS), bool)
+        return cls(metrics, number, flag, number.copy(), grip, flag.copy(), *counts)
+
+    def values(self) -> Array:
+        """Return the values [metrics, envs] of `metric_names`, in a new array."""
+        return np.vstack([self.metrics.T, self.tallies.reshape(len(self.tallies), -1).T])
 
     def clear(self, ids: Array) -> None:
         """Begin new episodes in the envs `ids`."""
         for array in self:
             array[ids] = 0
-        self.held[ids] = self.carried[ids] = EMPTY
+        self.held[ids] = EMPTY
 
 
 @kernel
@@ -94,10 +98,8 @@ def update_statistics(
 
         if slot != EMPTY and scene.goal[env, slot] != EMPTY:
             point = position_of(scene, qpos[env], slot)
-            if (
-                squared_distance(point, vec(now.tool[env], 0)) < (REACH_DISTANCE * dims.fine) ** 2
-                or held == slot
-            ):
+            distance = math.sqrt(squared_distance(point, vec(now.tool[env], 0)))
+            if distance < REACH_DISTANCE * dims.fine or held == slot:
                 metrics[_REACHED] = 1.0
             rest = scene.half_height[env, slot] + scene.dims.belt_top
             if held == slot and point[2] > rest + LIFT_HEIGHT * dims.fine:
@@ -116,53 +118,30 @@ def update_statistics(
 
 
 @kernel
-def _count(
-    scene: ArmScene, env: int, slot: int, metrics: Array, column: int, amount: float
-) -> None:
-    kind = scene.shape[env, slot] - scene.dims.first_shape
-    metrics[column] += amount
-    metrics[column + _KIND_STRIDE * (kind + 1)] += amount
-
-
-@kernel
 def _tally(
     scene: ArmScene, now: TaskState, env: int, qpos: Array, limits: Array, out: EpisodeStatistics
 ) -> None:
     """Count `TALLIES`. Drops add up, and the others follow from where the objects are now."""
-    metrics, dims, held, carried = out.metrics[env], scene.dims, now.held[env], out.carried[env]
-    for column in range(_PICKS, len(metrics)):
-        metrics[column] *= (column - _DROPS) % _KIND_STRIDE == 0
+    tallies, dims = out.tallies[env], scene.dims
+    for row in range(len(tallies)):
+        tallies[row, _PICKS] = tallies[row, _WRONG_BINS] = tallies[row, _MISSED] = 0.0
     for slot in range(object_slots(scene)):
         if not is_present(scene, env, slot):
             continue
-        point = position_of(scene, qpos, slot)
+        point, is_held = position_of(scene, qpos, slot), slot == now.held[env]
         is_up = point[2] > dims.belt_top + scene.half_height[env, slot] + 0.02 * dims.fine
-        if slot == held and is_up:
-            out.carried[env] = slot
-        elif slot == carried and (not is_up or now.settled[env, slot]):
-            out.carried[env], is_wanted = EMPTY, scene.goal[env, slot] != EMPTY
-            _count(
-                scene,
-                env,
-                slot,
-                metrics,
-                _DROPS,
-                is_wanted and slot != held and now.over[env, slot] == EMPTY,
-            )
-        if now.settled[env, slot]:
-            is_right = now.over[env, slot] == scene.goal[env, slot]
-            _count(
-                scene,
-                env,
-                slot,
-                metrics,
-                _PICKS if is_right else _WRONG_BINS,
-                60 / metrics[_SECONDS] if is_right else 1.0,
-            )
-        elif slot != held and is_pending(scene, now, env, slot):
-            is_gone = (
-                missed(dims, point) > limits[MISSED]
-                if is_on_belt(scene, point)
-                else lost(dims, point) > limits[LOST]
-            )
-            _count(scene, env, slot, metrics, _MISSED, is_gone)
+        is_settled, is_right = now.settled[env, slot], now.over[env, slot] == scene.goal[env, slot]
+        is_loose = is_pending(scene, now, env, slot) and not is_held and not is_settled
+        is_dropped = (
+            is_loose and out.carried[env, slot] and not is_up and now.over[env, slot] == EMPTY
+        )
+        out.carried[env, slot] = is_up and not is_settled and (is_held or out.carried[env, slot])
+        if is_on_belt(scene, point):
+            is_gone = missed(dims, point) > limits[MISSED]
+        else:
+            is_gone = lost(dims, point) > limits[LOST]
+        for row in (0, 1 + scene.shape[env, slot] - dims.first_shape):
+            tallies[row, _PICKS] += (is_settled and is_right) * 60 / out.metrics[env, _SECONDS]
+            tallies[row, _DROPS] += is_dropped
+            tallies[row, _WRONG_BINS] += is_settled and not is_right
+            tallies[row, _MISSED] += is_loose and is_gone

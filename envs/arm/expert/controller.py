@@ -13,7 +13,7 @@ from ..language.words import SUBGOALS
 from ..model import geometry as g
 from ..model.kinematics import forward, within_reach, yaw_of
 from ..model.objects import EMPTY, OWN
-from ..sim.control import SERVO_LAG, STEP_YAW, commanded
+from ..sim.control import STEP_YAW, commanded
 from ..sim.state import ArmScene, is_on_belt, object_slots, position_of
 from ..sim.task_state import TaskState, bin_under, distance_to_own
 from .grasping import choose_grasp
@@ -110,7 +110,7 @@ def _fetch(
             2 * scene.radius[env, slot],
             choose_grasp(scene, env, slot, qpos, yaw),
         )
-    x, y, _ = within_reach(dims, (x, y + speed * SERVO_LAG, z))
+    x, y, _ = within_reach(dims, (x, y + speed * g.SERVO_LAG, z))
     z, half_gap, out.width[env] = max(z, top + dims.reach_low[2]), qpos[dims.joints], width
     off = math.hypot(x - point[0], y - point[1]) + _YAW_ARM * fine * abs(wanted_yaw - yaw)
 

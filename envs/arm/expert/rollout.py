@@ -15,7 +15,6 @@ from ..model.kinematics import forward
 from ..model.objects import EMPTY, OWN
 from ..sim.control import (
     CARTESIAN_ACTIONS,
-    SERVO_LAG,
     joint_base,
     ramp_targets,
     to_joint_actions,
@@ -24,7 +23,7 @@ from ..sim.state import ArmScene, address_of, is_on_belt, position_of
 from ..sim.task_state import TaskState, assess, distance_to_own
 from .controller import Plan, plan
 
-_SETTLING = math.exp(-g.CONTROL_DT / SERVO_LAG)
+_SETTLING = math.exp(-g.CONTROL_DT / g.SERVO_LAG)
 _FINGER_LAG = 0.2
 """The share of a step's motion that a finger has yet to make at the step's end."""
 
@@ -60,10 +59,10 @@ def _follow(qpos: Array, qvel: Array, ctrl: Array, targets: Array) -> None:
     finger = len(ctrl) - 1
     for joint in range(finger):
         start = joint_base(qpos, ctrl, joint)
-        steady = (targets[joint] - start) * SERVO_LAG / g.CONTROL_DT
+        steady = (targets[joint] - start) * g.SERVO_LAG / g.CONTROL_DT
         behind = steady + (start - qpos[joint] - steady) * _SETTLING
         ctrl[joint], qpos[joint] = targets[joint], targets[joint] - behind
-        qvel[joint] = behind / SERVO_LAG
+        qvel[joint] = behind / g.SERVO_LAG
     ctrl[finger], qvel[finger] = targets[finger], 0.0
 
 

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CONTROL_DT = 0.1
+SERVO_LAG = 0.045
+"""Seconds by which a joint trails a moving target: its damping over its stiffness."""
+GRIP_STIFFNESS, GRIP_DAMPING = 150.0, 3.0
+"""The gains of a gripper whose `fine` is 1, for each newton of its force."""
 MAX_JOINTS, MAX_BINS, MAX_SLOTS = 7, 6, 14
 BIN_WALL = 0.005
 MOST_BEARING = 2.0

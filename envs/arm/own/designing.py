@@ -1,7 +1,6 @@
 """From a cell's settings to its `Design`. What is not given follows from the rest."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -10,13 +9,13 @@ import numpy as np
 from simgym.camera import Camera
 from simgym.utils.arrays import Array
 
-from ..model.design import Arm, Bin, Design, Kind, builtin_arm, builtin_design
+from ..model.design import Arm, Bin, Design, Kind, builtin_arm
 from ..model.geometry import BELT_TOP, BIN_HEIGHT, CARRY_HEIGHT, Area, Dimensions, dimensions
 from ..model.objects import MAX_HALF_HEIGHT, OWN
-from ..settings import ArmSettings
 from .arm.inferring import load_arm
 from .arm.stance import solve
 from .bins import make_bins
+from .cell_settings import CellSettings
 from .conveyor import add_belt, over_the_wall
 from .floor_plan import FloorPlanner
 from .parts.grasps import OVER_THE_TABLE
@@ -27,25 +26,8 @@ _SIDES = np.array(list(product((-1, 1), repeat=2)))
 _FLAT = 0.012
 
 
-def design_cell(settings: ArmSettings, has_belt: bool) -> Design:
-    """Return the design of a cell, or refuse the part of it that cannot work."""
-    conveyor = settings.conveyor or ConveyorSettings()
-    moves_belt = has_belt and conveyor.x is not None
-    if settings.robot or settings.objects or settings.bins or settings.area or moves_belt:
-        design = _own_design(settings, conveyor if has_belt else None)
-    else:
-        design = builtin_design(has_belt)
-    if belt := design.belt:
-        heights = None if conveyor.wall is False else belt.wall_heights
-        belt = belt._replace(speeds=conveyor.speed or belt.speeds, wall_heights=heights)
-    cameras = (settings.cameras or {}).items()
-    views = {name: Camera.look_at(one.position, one.look_at, one.fovy) for name, one in cameras}
-    design.dims.shape_token, design.dims.bin_token = settings.lexicon.first_tokens()
-    camera, wrist = views.get("image", design.camera), views.get("wrist_image")
-    return replace(design, belt=belt, camera=camera, wrist_camera=wrist)
-
-
-def _own_design(settings: ArmSettings, conveyor: ConveyorSettings | None) -> Design:
+def own_design(settings: CellSettings, conveyor: ConveyorSettings | None) -> Design:
+    """Stand the arm, the bins, the objects and any `conveyor` where they can work."""
     arm = load_arm(Path(settings.robot)) if settings.robot else builtin_arm()
     kinds, fine = make_kinds(settings.objects or {}, arm.dims), arm.dims.fine
     bins, unplaced = make_bins(settings.bins, kinds, fine)

@@ -1,22 +1,18 @@
-"""The settings that describe a cell: its objects, bins, area, conveyor and cameras."""
+"""The settings of one object, one bin, the area, the conveyor and a camera."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import cycle
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from PIL import ImageColor
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
 from simgym.config import AbsolutePath, Config
-from simgym.errors import unknown
-from simgym.files import read_yaml
 
 from ..model.objects import BINS, COLOURS
 
 Colour = str | tuple[float, float, float]
 MAX_SIZE = 0.25
-CELL_KEYS = ("robot", "objects", "bins", "area", "conveyor", "cameras")
 
 
 def rgb_of(colour: Colour) -> tuple[float, float, float]:
@@ -146,16 +142,3 @@ class CameraSettings(Config):
         if self.position == self.look_at:
             raise ValueError("`look_at` must differ from `position`")
         return self
-
-
-def read_cell(path: Path) -> dict[str, Any]:
-    """Read the settings in a cell's file, whose paths are from its own folder."""
-    entries = read_yaml(path)
-    for key in entries.keys() - CELL_KEYS:
-        raise unknown(f"key in {path}:", key, CELL_KEYS)
-    objects = entries.get("objects")
-    kinds = objects.values() if isinstance(objects, Mapping) else ()
-    for section, key in ((entries, "robot"), *((kind, "mesh") for kind in kinds)):
-        if isinstance(section, dict) and isinstance(name := section.get(key), str):
-            section[key] = str(path.parent / Path(name.replace("\\", "/")).expanduser())
-    return entries

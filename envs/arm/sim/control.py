@@ -12,10 +12,6 @@ from ..model.kinematics import forward, inverse, within_reach, yaw_of, yaw_range
 CARTESIAN_ACTIONS = 5
 STEP_YAW = 0.2
 """The turn of a Cartesian action of 1."""
-SERVO_LAG = 0.045
-"""Seconds by which a joint trails a moving target: its damping over its stiffness."""
-GRIP_STIFFNESS, GRIP_DAMPING = 150.0, 3.0
-"""The gains of a gripper whose `fine` is 1, for each newton of its force."""
 
 _FINGER_STEP = 0.02
 # How far a target may run ahead of a blocked arm, so that force does not wind up.

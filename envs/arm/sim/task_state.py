@@ -9,12 +9,11 @@ from simgym.jit import kernel
 from simgym.jit.spatial import Vec, apply, clamp, dot, put, squared_distance, sub
 from simgym.utils.arrays import Array
 
-from ..model.geometry import Dimensions
+from ..model.geometry import GRIP_DAMPING, GRIP_STIFFNESS, Dimensions
 from ..model.kinds import distance_to_box, half_extent
 from ..model.kinematics import forward, yaw_of
 from ..model.objects import EMPTY, MAX_OBJECTS, OWN
 from ..model.ur5e import Axes
-from .control import GRIP_DAMPING, GRIP_STIFFNESS
 from .state import ArmScene, is_present, orientation_of, position_of, velocity_of
 
 

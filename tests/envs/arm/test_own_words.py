@@ -10,7 +10,7 @@ from simgym.envs.arm.language import VOCABULARY, decode
 from simgym.envs.arm.language.lexicon import Lexicon
 from simgym.envs.arm.language.meaning import assign
 from simgym.envs.arm.language.reading import read
-from simgym.envs.arm.own.designing import design_cell
+from simgym.envs.arm.own.choice import design_cell
 from simgym.envs.arm.settings import ArmSettings
 from simgym.envs.arm.sim.episodes import PickSampler, SortSampler
 from simgym.utils.text import plain_words

@@ -12,9 +12,8 @@ from scipy.spatial.transform import Rotation
 from simgym.robots.bodies import combined_inertia, corners
 from simgym.utils.arrays import Array
 
-from ...model.geometry import Dimensions
+from ...model.geometry import GRIP_DAMPING, GRIP_STIFFNESS, SERVO_LAG, Dimensions
 from ...model.mjcf import ROBOT_CONTACT, add_mesh
-from ...sim.control import GRIP_DAMPING, GRIP_STIFFNESS, SERVO_LAG
 from ..meshes import Mesh, coarsened
 from . import linkage
 from .gripper import Gripper
