@@ -17,10 +17,12 @@ MAX_SIZE = 0.25
 
 def rgb_of(colour: Colour) -> tuple[float, float, float]:
     """Return the red, green and blue from 0 to 1 of a setting's colour."""
-    if isinstance(colour, str):
-        named = (COLOURS | BINS).get(colour.lower())
-        colour = named or tuple(value / 255 for value in ImageColor.getrgb(colour))
-    return colour[0], colour[1], colour[2]
+    if not isinstance(colour, str):
+        return colour
+    if named := (COLOURS | BINS).get(colour.lower()):
+        return named
+    red, green, blue, *_ = ImageColor.getrgb(colour)
+    return red / 255, green / 255, blue / 255
 
 
 def deal_colours(wanted: Sequence[Colour | None], palette: Sequence[str]) -> list[Colour]:
