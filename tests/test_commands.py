@@ -60,7 +60,7 @@ FURTHER = {
     "humanoid-general": ["trainer.eval_env.max_clips=1"],
     "arm": ["trainer.more_envs=[]"],
     "drive": ["trainer.more_envs=[]"],
-    "act": ["policy.channels=[4]", "policy.blocks=0", "policy.encoder_layers=0"],
+    "act": ["policy.channels=[4]", "policy.blocks=[0]", "policy.encoder_layers=0"],
 }
 FURTHER["humanoid"] += ["trainer.dagger.batches=1", "trainer.ppo.minibatches=1"]
 
