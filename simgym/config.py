@@ -143,11 +143,15 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
         parts = key.strip().split(".")
         if not equals or not all(parts) or len(parts) > MAX_DEPTH:
             raise UserError(f"Cannot read {argument!r:.80}: an override has the form key=value.")
-        value = _parse_value(text, key)
-        for part in reversed(parts):
-            value = {part: value}
-        result = merge(result, value)
+        result = with_value(result, key.strip(), _parse_value(text, key))
     return result
+
+
+def with_value(tree: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """Return a copy of `tree` with `value` laid over it at the dotted `key`."""
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return merge(tree, value)
 
 
 def _parse_value(text: str, key: str) -> Any:

@@ -23,7 +23,7 @@ from simgym.cli.options import (
     read_latency,
 )
 from simgym.errors import PolicyLostError, UserError
-from simgym.files import check_writable, require_empty, write_json
+from simgym.files import check_writable, write_json
 from simgym.output.tables import print_evaluation, print_robustness, print_table
 
 
@@ -142,11 +142,10 @@ def scan(
     """Plot success against one env setting, such as a belt's speed, at several latencies."""
     from simgym.evaluation.setup import EvaluationSetup
     from simgym.robustness import scan as scans
+    from simgym.robustness.report import require_place
 
     (key, values), latencies = scans.parse_values(over), scans.parse_latencies(latencies_ms)
-    if not overwrite:
-        require_empty(out, "Choose another --out, or pass --overwrite.")
-    check_writable(out / scans.TABLE, overwrite)
+    require_place(out, overwrite, (scans.TABLE, scans.PICTURE))
 
     def setup_at(value: str) -> EvaluationSetup:
         return EvaluationSetup.of(policy, env, [*(overrides or ()), f"{key}={value}"], trust=trust)

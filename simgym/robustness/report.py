@@ -20,11 +20,11 @@ JSON, HTML, PICTURE = "robustness.json", "robustness.html", "robustness.png"
 BOARDS = "tensorboard"
 
 
-def require_place(out: Path, overwrite: bool) -> None:
+def require_place(out: Path, overwrite: bool, names: Sequence[str] = (JSON, HTML, PICTURE)) -> None:
     """Refuse a folder that the report cannot be written to, or only by replacing files unasked."""
     if not overwrite:
         require_empty(out, "Choose another --out, or pass --overwrite.")
-    for name in (JSON, HTML, PICTURE):
+    for name in names:
         check_writable(out / name, overwrite)
 
 

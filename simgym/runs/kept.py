@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from simgym.adapters.making import parse_settings
-from simgym.config import Config, leaves, merge
+from simgym.config import Config, leaves, with_value
 from simgym.errors import UserError, warn
 from simgym.files import Made, atomic, numbered_paths, write_json
 from simgym.inputs.hashes import hash_files, inputs_of
@@ -55,13 +55,13 @@ def with_copies(
         try:
             files = _files(env_id, settings, key)
         except UserError:
-            settings = _with(settings, key, copy)
+            settings = with_value(settings, key, copy)
             continue
         if as_trained and any(isinstance(file, Made) for file in files):
-            copied = _files(env_id, _with(settings, key, copy), key)
+            copied = _files(env_id, with_value(settings, key, copy), key)
             if [*hash_files(files).values()] != [*hash_files(copied).values()]:
                 warn(f"{value} no longer gives the {key} of {run}, so that run's copy is used.")
-                settings = _with(settings, key, copy)
+                settings = with_value(settings, key, copy)
     return settings
 
 
@@ -78,12 +78,6 @@ def _files(env_id: str, settings: Mapping[str, Any], key: str) -> list[Path | st
     for file in (file for file in files if isinstance(file, Path) and not file.exists()):
         raise UserError(f"{file} is missing.")
     return files
-
-
-def _with(settings: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
-    for part in reversed(key.split(".")):
-        value = {part: value}
-    return merge(settings, value)
 
 
 def _copy(files: list[Path | str | Made], folder: Path) -> Path:

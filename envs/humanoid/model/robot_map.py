@@ -11,9 +11,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from simgym.config import Config, OneOrMore
 from simgym.errors import UserError, unknown
 from simgym.files import asset_path, read_yaml
+from simgym.robots.maps import MAP_SUFFIXES
 
 SIDES = ("left", "right")
-MAP_SUFFIXES = (".yaml", ".yml")
 FOR_INFERENCE = ("infer", "weld", "forward", "up")
 """The keys that say how a model is to be rebuilt."""
 Sided = str | tuple[str, str]

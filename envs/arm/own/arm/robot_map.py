@@ -8,10 +8,10 @@ from pydantic import Field
 from simgym.config import Config, OneOrMore
 from simgym.errors import errors_prefixed
 from simgym.files import read_yaml
+from simgym.robots.maps import MAP_SUFFIXES
 
 from ...model.geometry import MAX_JOINTS
 
-MAP_SUFFIXES = (".yaml", ".yml")
 MIN_JOINTS = 5
 Vector = tuple[float, float, float]
 Length = Annotated[float, Field(ge=0.001, le=0.5)]

@@ -76,11 +76,8 @@ def arm_files(path: Path) -> list[Path | Made]:
     """List all the files of an arm. A map comes as it would be written in the folder above them."""
     given, model = read_map(path)
     meshes = (Path(mesh.file) for mesh in _parse(model)[0].meshes if mesh.file)
-    files = [
-        Path(os.path.normpath(file))
-        for file in (*description.included_files(model.resolve()), *meshes)
-    ]
-    files = list(dict.fromkeys(file.resolve() for file in files))
+    named = *description.included_files(model.resolve()), *meshes
+    files = list(dict.fromkeys(file.resolve() for file in named))
     if model == path:
         return [*files]
     top = os.path.commonpath([file.parent for file in files])

@@ -1,18 +1,17 @@
 """`simgym robot-map` for an arm: what was inferred, as a map to edit."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 
 from simgym.errors import UserError
-from simgym.files import check_writable, read_yaml, write_text
+from simgym.files import read_yaml, write_text
 from simgym.robots import description
+from simgym.robots.maps import MAP_SUFFIXES, map_entry, named_from, require_map_place
 from simgym.robots.markup import tidy_text
-from simgym.utils.yaml_text import dump_yaml
 
 from .inferring import infer
-from .robot_map import MAP_SUFFIXES, ArmMap, read_map
+from .robot_map import ArmMap, read_map
 
 _HEAD = "# Written by `simgym robot-map`. Edit any value. What you delete is inferred again.\n"
 _LIMB, _WAIST = 4, 3
@@ -40,20 +39,14 @@ def is_arm(model: str) -> bool:
 
 def write_map(model: str, out: Path, overwrite: bool = False) -> list[str]:
     """Write all that is inferred of a model, or of a map's, and return what there is to say."""
-    check_writable(out, overwrite)
-    if out.suffix.lower() not in MAP_SUFFIXES:
-        raise UserError(f"{out}: the name of a map must end in .yaml.")
+    require_map_place(out, overwrite)
     given, path = read_map(Path(model).expanduser())
-    (arm, entries), place = infer(path, given), path.resolve()
-    if place.anchor == out.resolve().anchor:
-        place = Path(os.path.relpath(place, out.resolve().parent))
+    (arm, entries), place = infer(path, given), named_from(out, path.resolve())
     pieces = [_HEAD, f"# {ArmMap.__doc__}\n"]
     for key, field in ArmMap.model_fields.items():
-        value = np.array(entries.get(key, place.as_posix()))
+        value = np.array(entries.get(key, place))
         value = value.round(5) + 0 if value.dtype == float else value
-        # With no list beside it, a plain value would be put in braces.
-        entry = dump_yaml({key: value.tolist(), "_": []}).removesuffix("_: []\n")
-        pieces.append(f"\n# {field.description}\n{entry}")
+        pieces.append(f"\n# {field.description}\n{map_entry(key, value.tolist())}")
     write_text(out, "".join(pieces), overwrite)
     jaws = "one moving jaw" if arm.dims.lopsided else "two moving fingers"
     size = f"{arm.dims.joints} joints and {arm.length:.2f} m"
