@@ -69,14 +69,18 @@ class Node:
         return self.mode in MODES[1:-1]
 
     def tick(self, now: float) -> None:
-        """Read what has arrived by `now`, in seconds, and send one command unless passive."""
-        gap, self._ticked = now - self._ticked, now
+        """Read what has arrived by `now`, in seconds, and send one command unless passive.
+
+        The first stiff command waits for the tick after the one that makes `is_sending` true, so
+        that the caller has armed its watchdog by then.
+        """
+        gap, self._ticked, was_sending = now - self._ticked, now, self.is_sending
         try:
             if self.is_stiff and max(gap, now - self._due) > self._patience:
                 raise Fault("late", f"the node ran {1000 * max(gap, now - self._due):.0f} ms late")
             for state in self._link.states():
                 self._receive(state, now)
-            if self.reading:
+            if self.reading and self.is_sending == was_sending:
                 self._advance(self.reading, now)
         except Fault as fault:
             self.damp(fault)

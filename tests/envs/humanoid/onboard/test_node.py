@@ -42,6 +42,12 @@ def running(export):
     return rig
 
 
+def test_no_command_goes_out_before_the_watchdog_can_be_armed(exported):
+    rig, ticks = Lockstep(exported).run(seconds=1.1), []
+    rig.run("1", each=lambda: ticks.append((rig.node.is_sending, len(rig.sent))))
+    assert [sent for is_sending, sent in ticks if is_sending][:2] == [0, 1]
+
+
 def test_a_target_past_a_joints_range_is_sent_as_a_torque(exported, robot):
     rig = running(exported)
     rig.node.controller.network.step = lambda _: 2.0 * (np.arange(29) == 4)
