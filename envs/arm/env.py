@@ -14,9 +14,11 @@ from simgym.disturbances.choice import chosen_values
 from simgym.latency.schedule import LookBack, Rewind
 from simgym.output import captions
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
+from simgym.utils.spaces import TEXT
 
 from . import observations
 from .expert import controller as expert
+from .expert.exercises import Exercises
 from .expert.labels import describe_labels, make_labels
 from .metrics import EPISODE_METRICS, TALLIES, EpisodeStatistics, metric_names, update_statistics
 from .model import geometry
@@ -47,7 +49,7 @@ class ArmTask(BatchedEnv):
     typed_option = "instruction"
     policy_settings = ("obs", "action", "image_size", "depth", "segmentation", *CELL_KEYS)
     headline_metrics = (*EPISODE_METRICS, TALLIES[0])
-    optional_state = ("record/tallies", "record/carried")
+    optional_state = ("record/tallies", "record/carried", "turn", "home")
     rate_metrics = TALLIES[:1]
     evaluation_settings: ClassVar = {"episode_seconds": None, "max_episode_steps": None}
     failure_names = (*FAILURES, "")  # `FORFEITED` takes the last, since it is no failure yet
@@ -180,11 +182,11 @@ class ArmTask(BatchedEnv):
         return observations.noise_scales(self.design)
 
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
-        texts = self._options_by_env(ids, options, "text", "instruction")["instruction"]
+        given = self._options_by_env(ids, options, "text", "instruction", "goal")
         seeds = self.np_random.integers(2**63, size=len(ids)).tolist()
         # Nothing is changed until every instruction has been understood.
-        draw = self.sampler.draw
-        episodes = [draw(Random(seed), text) for seed, text in zip(seeds, texts, strict=True)]
+        randoms = map(Random, seeds)
+        episodes = list(map(self.sampler.draw, randoms, given["instruction"], given["goal"]))
         self.cell.reset(ids, [layout for layout, _ in episodes])
         for env, (_, order) in zip(ids, episodes, strict=True):
             self.cell.instruct(env, *order)
@@ -270,7 +272,7 @@ class ArmTask(BatchedEnv):
         parts = {"proprio": np.empty((count, len(self._proprio)), np.float32)}
         observations.observe_robot(self.scene, *state, self.physics.ctrl, parts["proprio"])
         if self.cameras:
-            parts |= self.cameras.observe()
+            parts |= self.cameras.observe() | {TEXT: self.scene.text.copy()}
         else:
             sizes = self._state_sizes
             seen = {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
@@ -314,6 +316,10 @@ class ArmTask(BatchedEnv):
     @property
     def label_spec(self) -> dict[str, Any]:
         return describe_labels(self.cell, self.last_action.shape[1], self._proprio)
+
+    def exercises(self) -> Exercises:
+        """Return the source of exercises in reading and reasoning, for the built-in objects."""
+        return Exercises()
 
     def labels(self) -> dict[str, Array]:
         plan, action = self._plan()

@@ -91,8 +91,8 @@ def update_statistics(
         for other in range(object_slots(scene)):
             wanted += scene.goal[env, other] != EMPTY
             placed += now.settled[env, other] and now.over[env, other] == scene.goal[env, other]
-        out.success[env] = placed == wanted and not out.failure[env]
-        metrics[_PLACED] = placed / wanted
+        out.success[env] = 0 < placed == wanted and not out.failure[env]
+        metrics[_PLACED] = placed / max(wanted, 1)
         metrics[_SECONDS] += CONTROL_DT
         _tally(scene, now, env, qpos[env], limits[1], out)
 

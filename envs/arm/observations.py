@@ -8,8 +8,9 @@ from gymnasium import spaces
 from simgym.jit import kernel
 from simgym.jit.spatial import clamp, put, scale, sub, vec
 from simgym.utils.arrays import Array
+from simgym.utils.spaces import TEXT
 
-from .language.words import INSTRUCTION_TOKENS
+from .language.words import INSTRUCTION_TOKENS, MAX_BYTES
 from .model.design import Design
 from .model.kinds import lying
 from .model.kinematics import forward, yaw_of
@@ -44,11 +45,13 @@ def state_sizes(design: Design) -> dict[str, int]:
 
 
 def vector_spaces(design: Design, words: int, state: bool) -> dict[str, spaces.Box]:
-    """Return one env's spaces of the vector parts. `state` adds those of `obs=state`."""
+    """Return one env's spaces of the vector parts. `state` adds those of `obs=state`, in place of
+    the text."""
     sizes = {"proprio": len(proprio_names(design))} | (state_sizes(design) if state else {})
     parts = {name: spaces.Box(-LIMIT, LIMIT, (size,), np.float32) for name, size in sizes.items()}
     tokens = spaces.Box(0, words - 1, (INSTRUCTION_TOKENS,), np.int64)
-    return parts | {"instruction": tokens}
+    text = {} if state else {TEXT: spaces.Box(0, 255, (MAX_BYTES,), np.uint8)}
+    return parts | text | {"instruction": tokens}
 
 
 def noise_scales(design: Design) -> dict[str, Array]:

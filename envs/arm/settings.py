@@ -14,6 +14,7 @@ from pydantic import (
 from simgym.terms import Reward, Rewards, Termination, Terminations
 
 from .language.reading import read
+from .language.words import as_bytes
 from .own.cell_settings import CellSettings, lexicon_of
 
 MAX_PHYSICS_DT = 0.01
@@ -54,6 +55,8 @@ class ArmTerminations(Terminations):
     """A wanted object has come to rest in another bin than its own."""
     wrong_object: Termination | None = Termination()
     """An object that the instruction does not name has come to rest in a bin."""
+    wrong_turn: Termination | None = Termination()
+    """An object has come to rest in its bin before one that was to go first."""
     lost: OutOfReach | None = OutOfReach()
     """A wanted object lies out of reach on the table."""
     missed: OutOfReach | None = OutOfReach()
@@ -69,17 +72,22 @@ class ArmSettings(CellSettings):
     """The policy observes two cameras with `pixels`, and the objects' poses with `state`."""
     action: Literal["cartesian", "joint"] = "cartesian"
     """An action moves the tool's target with `cartesian`, and each joint's target with `joint`."""
-    difficulty: Literal["normal", "hard"] = "normal"
-    """`hard` has two couples of objects that touch, twins of different sizes, and instructions that
-    take reasoning. Pick and Conveyor then have 4 or 5 objects."""
+    difficulty: Literal["normal", "hard", "reasoning"] = "normal"
+    """`hard` has two couples of objects that touch, twins of different sizes, and instructions by size,
+    place or exception. Pick and Conveyor then have 4 or 5 objects. `reasoning` has 5 or 6, and
+    instructions that take several steps of thought. It is for Pick and Sort."""
     layout: Literal["random", "repeated"] = "random"
     """`repeated` puts objects at six stations on the table, or three or four on the belt, with 1 mm
     of noise. The belt's speed, the wall and the arm's start are then fixed too."""
     split: Literal["train", "unseen"] = "train"
-    """`unseen` has the wordings and the colour-and-shape pairs that `train` never has."""
+    """`unseen` has the wordings and the colour-and-shape pairs that `train` never has. Under
+    `reasoning`, it also has other pairs of skills."""
     instruction: str | None = None
-    """Every episode gets this instruction, and a scene that it fits. By default, each episode draws
-    its own."""
+    """Every episode gets this text. With no `goal`, text in the grammar is its own goal, and other
+    text can be played but not scored. By default, each episode draws its own."""
+    goal: str | None = None
+    """An order in the grammar, which decides success. Every episode gets a scene that it fits. It
+    is the instruction too, where none is given."""
     image_size: int = Field(96, ge=8, le=1024)
     """Both cameras' square images have this side, from 8 to 1,024 pixels."""
     depth: bool = False
@@ -103,6 +111,13 @@ class ArmSettings(CellSettings):
 
     @field_validator("instruction")
     @classmethod
+    def _is_text(cls, text: str | None) -> str | None:
+        if text is not None:
+            as_bytes(text)
+        return text
+
+    @field_validator("goal")
+    @classmethod
     def _is_readable(cls, text: str | None, info: ValidationInfo) -> str | None:
         if text is not None and {"objects", "bins"} <= info.data.keys():
             read(text, lexicon_of(info.data["objects"], info.data["bins"]))
@@ -112,4 +127,6 @@ class ArmSettings(CellSettings):
     def _has_cameras(self) -> Self:
         if self.obs == "state" and (self.depth or self.segmentation):
             raise ValueError("depth and segmentation need obs=pixels")
+        if self.difficulty == "reasoning" and (self.objects or self.bins):
+            raise ValueError("difficulty=reasoning needs the built-in objects and bins")
         return self

@@ -12,9 +12,12 @@ from .model.objects import EMPTY
 from .sim.state import ArmScene, is_on_belt, is_present, object_slots, position_of
 from .sim.task_state import TaskState, is_pending
 
-FAILURES = ("", "wrong_bin", "wrong_object", "lost", "missed", "collision", "timeout", "diverged")
+FAILURES = (
+    *("", "wrong_bin", "wrong_object", "lost", "missed", "collision", "timeout", "diverged"),
+    "wrong_turn",
+)
 """The names of the failure codes, which snapshots hold."""
-_, WRONG_BIN, WRONG_OBJECT, LOST, MISSED, COLLISION, TIMEOUT, DIVERGED = range(len(FAILURES))
+_, WRONG_BIN, WRONG_OBJECT, LOST, MISSED, COLLISION, TIMEOUT, DIVERGED, WRONG_TURN = range(9)
 FORFEITED = -1
 """The code of an episode that broke a removed or loosened rule. It goes on, but cannot succeed."""
 
@@ -32,8 +35,25 @@ def wrong_bin(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
 
 @kernel
 def wrong_object(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
-    """Return whether an object that is not wanted has come to rest in a bin."""
-    return bool(now.settled[env, slot] and scene.goal[env, slot] == EMPTY)
+    """Return whether an object that is not wanted has come to rest in a bin. With no goal, none is
+    wrong."""
+    if now.settled[env, slot] and scene.goal[env, slot] == EMPTY:
+        for other in range(object_slots(scene)):
+            if scene.goal[env, other] != EMPTY:
+                return True
+    return False
+
+
+@kernel
+def wrong_turn(scene: ArmScene, now: TaskState, env: int, slot: int) -> bool:
+    """Return whether an object has come to rest in its bin before one that was to go first."""
+    if now.settled[env, slot]:
+        for other in range(object_slots(scene)):
+            if scene.turn[env, other] < scene.turn[env, slot] and is_pending(
+                scene, now, env, other
+            ):
+                return True
+    return False
 
 
 @kernel
@@ -83,6 +103,8 @@ def _first_broken(
             return WRONG_BIN
         if wrong_object(scene, now, env, slot) > limits[WRONG_OBJECT]:
             return WRONG_OBJECT
+        if wrong_turn(scene, now, env, slot) > limits[WRONG_TURN]:
+            return WRONG_TURN
         if is_present(scene, env, slot) and is_pending(scene, now, env, slot):
             point = position_of(scene, qpos, slot)
             code = MISSED if is_on_belt(scene, point) else LOST

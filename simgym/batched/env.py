@@ -66,7 +66,7 @@ class BatchedEnv(TaskInterface, VectorEnv[Any, Array, Array], ABC):
     """The attributes that have a row for each env. The single env shows its own row."""
 
     optional_state: ClassVar[tuple[str, ...]] = ()
-    """The arrays of `_state` that only feed metrics. A snapshot without them restores zeros."""
+    """The arrays of `_state` that an older snapshot may lack. Zeros are then restored."""
 
     control_dt: float
     """Simulated seconds a step."""

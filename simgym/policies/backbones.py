@@ -5,36 +5,89 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from simgym.errors import UserError
 
+BACKBONE = "backbone"
+"""The entry of a policy's `label_spec` that has its backbone's `identity`."""
 
-class VisionBackbone(nn.Module):
-    """A frozen network from images [batch, height, width, 3], of 0 to 255, to its last maps.
 
-    Its `state_dict` is empty. `identity` is what a checkpoint keeps in place of the weights: their
-    "sha256", and their "revision" on the Hub. Given that as `known`, it loads the same or refuses.
+class Backbone(nn.Module):
+    """A frozen `network`, whose `state_dict` is empty.
+
+    `identity` is what a checkpoint keeps in place of the weights: their "sha256", and their
+    "revision" on the Hub. Given that as `known`, it loads the same or refuses.
     """
 
     def __init__(self, name: str, known: Mapping[str, Any]) -> None:
         super().__init__()
-        self.network, pixels, revision = _load(name, known.get("revision"))
+        transformers, revision = _transformers(), known.get("revision")
+        try:
+            found = transformers.utils.cached_file(name, "config.json", revision=revision)
+            # The Hub's cache names a folder after its commit.
+            revision = None if Path(name).is_dir() else Path(found).parent.name
+            config = transformers.AutoConfig.from_pretrained(
+                Path(found).parent, trust_remote_code=False
+            )
+            options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
+            kind = self._kind(transformers, name, config)
+            self.network, loaded = kind.from_pretrained(name, revision=revision, **options)
+            self._load_processor(transformers, name, revision)
+        except UserError:
+            raise
+        except (ImportError, OSError, TypeError, ValueError) as error:
+            raise UserError(
+                f"policy.backbone: cannot load {name} ({str(error).strip():.300}). With no network, "
+                f"first run `hf download {name}` where there is one."
+            ) from None
+        if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
+            raise UserError(f"policy.backbone: {name} lacks the weights {missing[0]}.")
+        self._trim()
         self.network.requires_grad_(False).eval()
         self.identity = {"revision": revision, "sha256": _digest(self.network)}
         if known and known["sha256"] != self.identity["sha256"]:
             raise UserError(
                 f"policy.backbone: {name} has other weights than the policy was trained on."
             )
-        mean, deviation = (255 * torch.tensor(pixels[key]) for key in ("image_mean", "image_std"))
-        self.mean, self.deviation = (nn.Buffer(one, persistent=False) for one in (mean, deviation))
         self.register_state_dict_post_hook(_leave_out)  # type: ignore[no-untyped-call]
         self.register_load_state_dict_pre_hook(_keep_own)  # type: ignore[no-untyped-call]
+
+    def _kind(self, transformers: Any, name: str, config: Any) -> Any:
+        """Return the class that loads a model of this `config`, or refuse it."""
+        raise NotImplementedError
+
+    def _load_processor(self, transformers: Any, name: str, revision: str | None) -> None:
+        raise NotImplementedError
+
+    def _trim(self) -> None:
+        """Drop the parts of the network that go unused."""
 
     def train(self, mode: bool = True) -> Self:
         """Its normalisation keeps the statistics that it came with."""
         return super().train(False)
+
+
+class VisionBackbone(Backbone):
+    """From images [batch, height, width, 3], of 0 to 255, to its last maps."""
+
+    def _kind(self, transformers: Any, name: str, config: Any) -> Any:
+        # `AutoBackbone` would ask the Hub, even about a folder.
+        if kind := transformers.MODEL_FOR_BACKBONE_MAPPING.get(type(config), None):
+            return kind
+        raise UserError(
+            f"policy.backbone: {name} is a {config.model_type} model, which gives no feature maps. "
+            "Give a vision backbone, such as microsoft/resnet-18."
+        )
+
+    def _load_processor(self, transformers: Any, name: str, revision: str | None) -> None:
+        pixels, _ = transformers.ImageProcessingMixin.get_image_processor_dict(
+            name, revision=revision
+        )
+        mean, deviation = (255 * torch.tensor(pixels[key]) for key in ("image_mean", "image_std"))
+        self.mean, self.deviation = (nn.Buffer(one, persistent=False) for one in (mean, deviation))
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = ((images - self.mean) / self.deviation).permute(0, 3, 1, 2)
@@ -42,8 +95,55 @@ class VisionBackbone(nn.Module):
         return maps
 
 
-def _load(name: str, revision: str | None) -> tuple[nn.Module, dict[str, Any], str | None]:
-    """Return the network, the settings of its image processor, and its commit if it has one."""
+class TextBackbone(Backbone):
+    """The first `layers` of an encoder like BERT. A word's features are its tokens' mean, before
+    those layers and after them."""
+
+    def __init__(self, name: str, known: Mapping[str, Any], layers: int) -> None:
+        self._layers = layers
+        super().__init__(name, known)
+        self.width: int = 2 * self.network.config.hidden_size
+
+    def _kind(self, transformers: Any, name: str, config: Any) -> Any:
+        if config.model_type in ("bert", "roberta", "xlm-roberta"):
+            return transformers.MODEL_MAPPING[type(config)]
+        raise UserError(
+            f"policy.backbone: {name} is a {config.model_type} model. Give a text encoder of the "
+            "type bert, roberta or xlm-roberta."
+        )
+
+    def _load_processor(self, transformers: Any, name: str, revision: str | None) -> None:
+        self._tokeniser = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
+
+    def _trim(self) -> None:
+        self.network.encoder.layer, self.network.pooler = (
+            self.network.encoder.layer[: self._layers],
+            None,
+        )
+
+    @torch.no_grad()
+    def forward(self, texts: list[str], spans: list[list[tuple[int, int]]]) -> Tensor:
+        """Return features [texts, at least 2 words, width]. `spans` are each word's characters."""
+        limit = self.network.config.max_position_embeddings - 2
+        options = {"padding": True, "truncation": True, "max_length": limit, "return_tensors": "np"}
+        tokens = self._tokeniser(texts, return_offsets_mapping=True, **options)
+        words = np.zeros((len(texts), max(2, *map(len, spans)), 1, 2), np.int64)
+        for row, own in zip(words, spans, strict=True):
+            row[: len(own)] = np.reshape(own, (-1, 1, 2))
+        offsets, device = tokens["offset_mapping"][:, None], self.network.device
+        shares = (offsets[..., 0] < words[..., 1]) & (offsets[..., 1] > words[..., 0])
+        ids, mask, weights = (
+            torch.from_numpy(one).to(device)
+            for one in (tokens["input_ids"], tokens["attention_mask"], shares.astype(np.float32))
+        )
+        states = self.network(ids, mask, output_hidden_states=True).hidden_states
+        both = [nn.functional.layer_norm(one, one.shape[2:]) for one in (states[0], states[-1])]
+        return nn.functional.normalize(weights, 1, 2) @ torch.cat(both, 2)
+
+
+def _transformers() -> Any:
     try:
         import transformers
     except ImportError:
@@ -53,30 +153,7 @@ def _load(name: str, revision: str | None) -> tuple[nn.Module, dict[str, Any], s
         ) from None
     transformers.logging.set_verbosity_error()  # it lists the weights of an unused classifier
     transformers.logging.disable_progress_bar()
-    try:
-        folder = Path(transformers.utils.cached_file(name, "config.json", revision=revision)).parent
-        # The Hub's cache names a folder after its commit.
-        revision = None if Path(name).is_dir() else folder.name
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        # `AutoBackbone` would ask the Hub, even about a folder.
-        if kind := transformers.MODEL_FOR_BACKBONE_MAPPING.get(type(config), None):
-            options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
-            network, found = kind.from_pretrained(name, revision=revision, **options)
-            processor = transformers.ImageProcessingMixin
-            pixels, _ = processor.get_image_processor_dict(name, revision=revision)
-    except (ImportError, OSError, TypeError, ValueError) as error:
-        raise UserError(
-            f"policy.backbone: cannot load {name} ({str(error).strip():.300}). With no network, "
-            f"first run `hf download {name}` where there is one."
-        ) from None
-    if not kind:
-        raise UserError(
-            f"policy.backbone: {name} is a {config.model_type} model, which gives no feature maps. "
-            "Give a vision backbone, such as microsoft/resnet-18."
-        )
-    if missing := sorted(found["missing_keys"]):
-        raise UserError(f"policy.backbone: {name} lacks the weights {missing[0]}.")
-    return network, pixels, revision
+    return transformers
 
 
 def _digest(network: nn.Module) -> str:

@@ -124,3 +124,17 @@ class Decoder(nn.Module):
         places = places + (cache[0].shape[2] if cache else 0)
         states, kept = self(self.words(tokens) + self.places(places), memory, cache)
         return self.head(states), states, kept
+
+
+def remember_stage(decoder: Decoder, memory: Tensor) -> tuple[Tensor, ...]:
+    """Return the keys and values of `memory`, and an empty cache."""
+    keys, values, _ = decoder.remember(memory, memory[..., 0])
+    return keys, values, memory.new_zeros(memory.shape[0], *decoder.cache_shape)
+
+
+def write_stage(
+    decoder: Decoder, tokens: Tensor, keys: Tensor, values: Tensor, prior: Tensor, cache: Tensor
+) -> tuple[Tensor, ...]:
+    """Do as `Decoder.write`, with the cache as one tensor."""
+    logits, states, kept = decoder.write(tokens, Memory(keys, values, prior), cache.unbind(1))
+    return logits, states, torch.stack(kept, 1)

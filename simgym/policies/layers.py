@@ -14,20 +14,23 @@ from simgym import ranks
 from simgym.config import Config, OneOrMore
 from simgym.errors import unknown
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.spaces import Space, as_parts, shapes
+from simgym.utils.spaces import Space, as_parts, holds_text, shapes
 
 
 class InputSettings(Config):
     """The setting of a policy that reads only some parts of the observation."""
 
     inputs: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts of a Dict observation that the policy reads. By default, all but `privileged`."""
+    """The parts of a Dict observation that the policy reads. By default, all but `privileged` and
+    `text`."""
 
 
 def select_inputs(space: Space, inputs: Sequence[str] | None) -> tuple[list[str], Space]:
-    """Return the parts that a policy reads, by default all but `privileged`, and their space."""
+    """Return the parts that a policy reads, and their space. By default they are all but
+    `privileged` and `text`."""
     parts = list(shapes(space))
-    keys = list(dict.fromkeys(inputs or (part for part in parts if part != "privileged")))
+    usual = (k for k, v in as_parts(space).items() if k != "privileged" and not holds_text(k, v))
+    keys = list(dict.fromkeys(inputs or usual))
     for key in set(keys) - set(parts):
         raise unknown("policy.inputs part", key, filter(None, parts))
     if isinstance(space, gym.spaces.Dict):

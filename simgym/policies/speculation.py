@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgym.policies.base import RunStage
 from simgym.utils.arrays import Array
 
 TokenReader = Callable[[Sequence[int], int], tuple[Array, Array]]
@@ -21,6 +22,19 @@ class Text(NamedTuple):
     """The main model's, where it chose the last token."""
     drafted: int
     accepted: int
+
+
+def staged_reader(run: RunStage, prefix: str, memory: Array, prior: Array) -> TokenReader:
+    """Return the reader of one `memory`, by the stages "remember" and "write" after `prefix`."""
+    keys, values, cache = run(f"{prefix}remember", memory[None])
+    stage, known = f"{prefix}write", (keys, values, prior[None])
+
+    def read(tokens: Sequence[int], at: int) -> tuple[Array, Array]:
+        nonlocal cache
+        logits, states, cache = run(stage, np.array([tokens]), *known, cache[..., :at, :])
+        return logits[0], states[0]
+
+    return read
 
 
 def count_accepted(draft: Sequence[int], logits: Array, threshold: float | None = None) -> int:

@@ -18,8 +18,15 @@ from simgym.errors import UserError
 
 Space = spaces.Space[Any]
 MAX_VALUES = 2**27
+TEXT = "text"
+"""The part that holds an instruction as it was typed, in UTF-8 bytes and then zeros."""
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def holds_text(name: str, part: Any) -> bool:
+    """Return whether a part, or its space, is `TEXT`. A user's part of that name may be none."""
+    return name == TEXT and part.dtype == np.uint8
 
 
 def batch_of(space: Space, count: int) -> Space:

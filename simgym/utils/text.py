@@ -26,6 +26,18 @@ def tokens_of(text: str, vocabulary: Sequence[str], length: int) -> Array:
     return np.array([*map(vocabulary.index, words), *[0] * (length - len(words))])
 
 
+def bytes_of(text: str, length: int) -> Array:
+    """Return `text` in UTF-8, padded with zeros to [length]."""
+    if len(encoded := text[: length + 1].encode(errors="replace")) > length:
+        raise UserError(f"The instruction is over the limit of {length} bytes.")
+    return np.frombuffer(encoded.ljust(length, b"\0"), np.uint8)
+
+
+def text_of(encoded: Array) -> str:
+    """Return the text that `bytes_of` made these bytes from."""
+    return np.asarray(encoded, np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
+
+
 def as_cell(text: str) -> str:
     """Escape `text` for a CSV file, if a spreadsheet would run it as a formula."""
     is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))

@@ -9,15 +9,19 @@ from simgym.camera import Camera
 from simgym.utils.arrays import Array
 
 from ..language import words
+from ..language.lexicon import BUILTIN
+from ..language.steps import describe_steps
+from ..model.geometry import CONTROL_DT
 from ..model.objects import EMPTY, MAX_OBJECTS
 from ..sim.cell import Cell
+from ..sim.control import CARTESIAN_ACTIONS
 from ..sim.task_state import TaskState, without_clutter
 from .controller import CARRY, WAYPOINTS, Plan
 from .reasoning import REASONING_TOKENS, reason
 from .rollout import roll_out
 
 CHUNK_STEPS = 16
-_RADII = (0.015, 0.028)
+RADII = (0.015, 0.028)
 """The radii of `size` 0 and 1 among built-in objects."""
 _WALL_ENDS = np.array([-0.9, 0.9])
 
@@ -28,7 +32,10 @@ def describe_labels(cell: Cell, actions: int, proprio: Sequence[str]) -> dict[st
     design, lexicon, bins = cell.design, cell.lexicon, cell.design.bin_names
     identity, entities = (*design.colour_names, *design.shape_names), MAX_OBJECTS + len(bins) + 2
     traits = [*identity, "size", "in_bin", *bins, "wall"]
+    step = {"metres": float(design.dims.step_metres), "seconds": CONTROL_DT}
     return {
+        **({"step": step} if actions == CARTESIAN_ACTIONS else {}),
+        **({"steps": describe_steps()} if lexicon == BUILTIN else {}),
         "instruction": {
             "shape": [words.INSTRUCTION_TOKENS],
             "vocabulary": list(lexicon.vocabulary),
@@ -126,7 +133,7 @@ def _label_entities(cell: Cell, now: TaskState) -> dict[str, Array]:
     traits[*at, colours + shapes[at] - scene.dims.first_shape] = 1
     if colours:
         traits[*at, scene.colour[at]] = 1
-        traits[*at, size] = np.interp(scene.radius[at] / scene.dims.fine, _RADII, (0, 1))
+        traits[*at, size] = np.interp(scene.radius[at] / scene.dims.fine, RADII, (0, 1))
     traits[*at, size + 1] = now.over[at] != EMPTY
     goals[at] = scene.goal[at] + 1
     pending[at] = (scene.goal[at] != EMPTY) & (now.over[at] != scene.goal[at])

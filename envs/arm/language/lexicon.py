@@ -85,12 +85,20 @@ class Lexicon:
         ids = [self._ids[word] for word in split_words(text, self._ids)]
         return np.array(ids + [0] * (INSTRUCTION_TOKENS - len(ids)), np.int64)
 
+    def encode_any(self, text: str) -> Array:
+        """Do as `encode`, but give all zeros for a text that has no tokens. To leave out only its
+        unknown words could change its meaning."""
+        words = plain_words(text)
+        fits = 0 < len(words) <= INSTRUCTION_TOKENS and all(word in self._ids for word in words)
+        return self.encode(text) if fits else np.zeros(INSTRUCTION_TOKENS, np.int64)
+
     def encode_reason(self, description: str) -> list[int]:
         """Return at most `REASON_TOKENS` reasoning tokens for a description of objects."""
         for name in sorted(self.shapes, key=len, reverse=True):
             tag = f"#{len(REASONING_VOCABULARY) + self.shapes.index(name)}"
             description = re.sub(rf"(?<!\S){re.escape(name)}(?!\S)", tag, description)
-        words = [word for word in description.split() if word != "object"] or ["object"]
+        said = (w for w in description.split() if w[0] == "#" or w in REASONING_VOCABULARY)
+        words = [word for word in said if word != "object"] or ["object"]
         return [
             int(w[1:]) if w[0] == "#" else REASONING_VOCABULARY.index(w)
             for w in words[:REASON_TOKENS]

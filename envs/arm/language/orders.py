@@ -8,7 +8,7 @@ from random import Random
 from ..model.objects import Item
 from .meaning import SIDES, Description, Rule, gap_on_side
 
-_CLEAR_SIZE_GAP = 0.005
+CLEAR_SIZE_GAP = 0.005
 """Between radii, for one object to be plainly larger than another."""
 
 
@@ -56,7 +56,7 @@ def _by_size(items: Sequence[Item]) -> list[Description]:
     alike = dict.fromkeys(Description(item.colour, item.shape) for item in items)
     for group in [*_groups(items, "shape"), *alike]:
         radii = [items[index].radius for index in group.select(items)]
-        if len(radii) == 2 and abs(radii[0] - radii[1]) > _CLEAR_SIZE_GAP:
+        if len(radii) == 2 and abs(radii[0] - radii[1]) > CLEAR_SIZE_GAP:
             found += [group._replace(size=size) for size in ("larger", "smaller")]
     return found
 

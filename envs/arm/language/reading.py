@@ -96,7 +96,7 @@ def read(text: str, lexicon: Lexicon = BUILTIN) -> list[Rule]:
         raise UserError(repr(text).join(map(lexicon.untagged, pieces))) from None
     if lexicon == BUILTIN:
         return rules
-    return [Rule(_named(objects, lexicon), lexicon.untagged(to), one) for objects, to, one in rules]
+    return [Rule(_named(r.objects, lexicon), lexicon.untagged(r.bin), r.one) for r in rules]
 
 
 def _named(objects: Description, lexicon: Lexicon) -> Description:

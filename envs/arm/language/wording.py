@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 
 from .lexicon import Lexicon, names_its_container, plural, spoken
-from .meaning import SIDE_WORDS, Description, Rule
+from .meaning import DISTANCE_WORDS, HOLDING, SIDE_WORDS, Condition, Description, Rule
 from .words import SENSES
 
 # {x} is the objects, {b} the bin, and {s} the ending of a verb whose subject is {x}.
@@ -58,6 +58,8 @@ SORT = {
         "{x} go{s} into {b}|{x} go{s} to {b}",
     ),
 }
+_ENDS = {"left": "leftmost", "right": "rightmost", "front": "frontmost", "behind": "rearmost"}
+_NUMBERS, _ORDINALS = ("one", "two", "three"), ("second", "third")
 
 
 @dataclass(frozen=True)
@@ -66,20 +68,44 @@ class Speaker:
 
     lexicon: Lexicon
     random: Random
+    superlatives: bool = False
+    """Whether a size may pick among more than two."""
 
     def say(self, rules: Sequence[Rule], wording: str) -> str:
         """Write `rules` in one of the wordings above."""
+        if when := rules[0].when:
+            is_same = rules[0].objects == when.objects
+            yes, no = (self.say([rule._replace(when=None)], wording) for rule in rules)
+            yes = f"put it in {self._bin(rules[0].bin, 'bin')}" if is_same and rules[0].one else yes
+            other = self.random.choice(["otherwise", "if not,"])
+            return f"if {self._condition(when)}, {yes}; {other} {no}"
+        if rules[-1].turn:
+            each = [self.say([rule._replace(turn=0)], wording) for rule in rules]
+            return "first " + ", then ".join(each)
         first, _, later = wording.partition("|")
         container = self.random.choice(SENSES["container", ""].split())
         clauses: list[str] = []
         for rule in rules:
-            objects, several = (self._group if later else self._one)(rule.objects)
-            place, ending = (
-                f"the {spoken(rule.bin)}" + f" {container}" * (not names_its_container(rule.bin)),
-                "" if several else "es",
-            )
+            objects, several = (self._group if later and not rule.one else self._one)(rule.objects)
+            place, ending = self._bin(rule.bin, container), "" if several else "es"
             clauses.append((later if clauses else first).format(x=objects, b=place, s=ending))
         return " and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+
+    def _bin(self, name: str, container: str) -> str:
+        if name == HOLDING:
+            state = self.random.choice(["already holds something", "is not empty"])
+            return f"the {container} that {state}"
+        return f"the {spoken(name)}" + f" {container}" * (not names_its_container(name))
+
+    def _condition(self, when: Condition) -> str:
+        if when.than:
+            more, fewer = (self._noun(one, several=True) for one in (when.objects, when.than))
+            return f"there are more {more} than {fewer}"
+        noun = self._noun(when.objects, several=when.count > 1)
+        if when.count:
+            return f"there {'are' if when.count > 1 else 'is'} exactly {_NUMBERS[when.count - 1]} {noun}"
+        noun = noun.replace(" one", " object")
+        return f"there is {'an' if noun[0] == 'o' else 'a'} {noun}"
 
     def _noun(self, description: Description, several: bool = False) -> str:
         colour, shape = description.colour, description.shape
@@ -98,13 +124,18 @@ class Speaker:
         words = ["the", self._noun(description)]
         if description.size:
             sizes = ["larger", "bigger"] if description.size == "larger" else ["smaller"]
-            if not (description.colour or description.shape):
+            if self.superlatives or not (description.colour or description.shape):
                 sizes = [size.removesuffix("r") + "st" for size in sizes]
             words.insert(1, self.random.choice(sizes))
         if description.but:
             words.append(self._excepted(description.but))
+        if description.number == 1:
+            words.insert(1, _ENDS[description.end])
+        elif description.number:
+            words.insert(1, _ORDINALS[description.number - 2])
+            words.append(f"from the {description.end}")
         if description.anchor:
-            side = SIDE_WORDS[description.side]
+            side = (SIDE_WORDS | DISTANCE_WORDS)[description.side]
             sideways = description.side in ("left", "right")
             words.append(
                 self.random.choice([side, f"to the {side}" if sideways else f"that is {side}"])
@@ -120,6 +151,6 @@ class Speaker:
             )
         if description.but:
             return "everything " + self._excepted(description.but), False
-        if description.size or description.anchor:
+        if description.is_single:
             return self._one(description)
         return self.random.choice(["the ", "all "]) + self._noun(description, several=True), True

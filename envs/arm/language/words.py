@@ -4,7 +4,8 @@ import difflib
 from collections.abc import Collection, Iterable, Sequence
 
 from simgym.errors import UserError
-from simgym.utils.text import plain_words
+from simgym.utils.arrays import Array
+from simgym.utils.text import bytes_of, plain_words
 
 from ..model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES
 
@@ -78,15 +79,20 @@ def any_word(*roles: str) -> str:
     return f"(?:{'|'.join(words_of(*roles) + tags)}) "
 
 
-def split_words(text: str, known: Collection[str]) -> list[str]:
-    """Return the words of an instruction, whatever its letter case and punctuation."""
+def as_bytes(text: str) -> Array:
+    """Return an instruction as the part `text` holds it, or refuse what can be none."""
     if not isinstance(text, str):
         raise UserError(f"An instruction must be text, not {text!r:.80}.")
-    if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
-        raise UserError(f"The instruction is over the limit of {MAX_BYTES} bytes.")
-    words = plain_words(text)
-    if not words:
+    if not text.strip():
         raise UserError("The instruction is empty. Try 'put the red cube in the white bin'.")
+    return bytes_of(text, MAX_BYTES)
+
+
+def split_words(text: str, known: Collection[str]) -> list[str]:
+    """Return the words of an instruction, whatever its letter case and punctuation."""
+    as_bytes(text)
+    if not (words := plain_words(text)):
+        raise UserError("The instruction has no words. Try 'put the red cube in the white bin'.")
     for word in words:
         if word not in known:
             nearest = difflib.get_close_matches(word, known, n=1, cutoff=0.7)

@@ -1,6 +1,7 @@
 """Placing what an episode starts with: its objects, the bins, the tool and the belt."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise, product
 from random import Random
 from typing import NamedTuple
@@ -15,6 +16,7 @@ Pose = tuple[float, float, float]
 
 RADII, SMALL, LARGE = (0.018, 0.026), (0.016, 0.018), (0.025, 0.027)
 MASSES = (0.03, 0.15)
+_HOLDING_SHARE = 0.4
 
 
 class Layout(NamedTuple):
@@ -82,6 +84,20 @@ def lay_out(
         within(*belt.speeds) if belt else 0.0,
         (about(0, 0.05), within(*belt.wall_heights)) if belt and belt.wall_heights else (0.0, 0.0),
     )
+
+
+def for_puzzles(design: Design, layout: Layout, random: Random) -> Layout:
+    """Make each object of a layout either small or large, and at times put the last into a bin."""
+    fine = float(design.dims.fine)
+    items = [
+        replace(item, radius=fine * random.uniform(*random.choice((SMALL, LARGE))))
+        for item in layout.items
+    ]
+    if random.random() < _HOLDING_SHARE:
+        name, place = random.choice(list(zip(design.bin_names, layout.bins, strict=True)))
+        x, y = (middle + fine * random.uniform(-0.02, 0.02) for middle in place)
+        items[-1] = replace(items[-1], x=x, y=y, inside=name)
+    return layout._replace(items=items)
 
 
 def _site(radii: list[float], x: float, y: float, yaw: float) -> list[Pose]:

@@ -36,6 +36,8 @@ class Item:
     """Half its width, in metres."""
     x: float
     y: float
+    inside: str = ""
+    """The bin that it lay in when the episode began, if any. No description picks it then."""
 
     def __str__(self) -> str:
         return f"{self.colour} {self.shape}".lstrip()

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from simgym.camera import Camera, Shape, Shapes, shapes_from_mujoco
 from simgym.physics import Physics
 from simgym.utils.arrays import Array
+from simgym.utils.text import text_of
 
 from ..language.lexicon import Lexicon
 from ..language.meaning import Rule
+from ..language.words import as_bytes
 from ..model import geometry as g
 from ..model import mjcf
 from ..model.design import Design
@@ -74,6 +76,7 @@ class Cell:
             if has_meshes
             else None
         )
+        self._homes = ("", *design.bin_names)
         self.texts = np.full(num_envs, "", object)
 
     def state(self) -> dict[str, Array]:
@@ -90,7 +93,11 @@ class Cell:
         scene.shape[ids], scene.away[ids], scene.colour[ids] = EMPTY, False, 0
         rows = np.zeros((len(ids), slots, 7))
         rows[:] = EMPTY, 0, 0.02, 0.1, 0, 0, 0
-        for row, layout in zip(rows, layouts, strict=True):
+        scene.home[ids] = 0
+        for env, row, layout in zip(ids, rows, layouts, strict=True):
+            scene.home[env, : len(layout.items)] = [
+                self._homes.index(o.inside) for o in layout.items
+            ]
             row[: len(layout.items)] = [
                 (self.design.number_of(o.shape), _COLOURS[o.colour], o.radius, mass, o.x, o.y, yaw)
                 for o, mass, yaw in zip(layout.items, layout.masses, layout.yaws, strict=True)
@@ -220,25 +227,28 @@ class Cell:
         """Return the objects of one env, where they are now."""
         scene = self.scene
         columns = scene.colour, scene.shape, scene.radius, self.poses[..., 0], self.poses[..., 1]
-        rows = zip(*(column[env, :MAX_OBJECTS].tolist() for column in columns), strict=True)
+        rows = zip(
+            *(one[env, :MAX_OBJECTS].tolist() for one in (*columns, scene.home)), strict=True
+        )
         names, first = self.design.shape_names, self.design.dims.first_shape
         return [
-            Item(_COLOUR_NAMES[colour], names[shape - first], *more)
-            for colour, shape, *more in rows
+            Item(_COLOUR_NAMES[colour], names[shape - first], radius, x, y, self._homes[home])
+            for colour, shape, radius, x, y, home in rows
             if shape != EMPTY
         ]
 
     def instruct(self, env: int, text: str, assigned: Mapping[int, Rule]) -> None:
         """Give one env the instruction `text`, whose rule for each slot is in `assigned`."""
-        scene, stored = self.scene, np.frombuffer(text.encode(errors="replace"), np.uint8)
-        scene.goal[env], scene.reason[env], scene.text[env] = EMPTY, 0, 0
-        scene.instruction[env], scene.text[env, : len(stored)] = self.lexicon.encode(text), stored
-        self.texts[env] = stored.tobytes().decode()
+        scene = self.scene
+        scene.goal[env], scene.reason[env], scene.turn[env] = EMPTY, 0, 0
+        scene.instruction[env], scene.text[env] = self.lexicon.encode_any(text), as_bytes(text)
+        self.texts[env] = text_of(scene.text[env])
         for slot, rule in assigned.items():
             scene.goal[env, slot] = self.lexicon.bin_names.index(rule.bin)
+            scene.turn[env, slot] = rule.turn
             reason = self.lexicon.encode_reason(str(rule.objects))
             scene.reason[env, slot, : len(reason)] = reason
 
     def read_texts(self) -> None:
         """Decode `texts` again, once a snapshot has been restored."""
-        self.texts[:] = [row.tobytes().rstrip(b"\0").decode() for row in self.scene.text]
+        self.texts[:] = [text_of(row) for row in self.scene.text]

@@ -11,14 +11,15 @@ from simgym.errors import UserError, warn
 from ..language import wording
 from ..language.meaning import Rule, assign
 from ..language.orders import pick_order, sort_order
+from ..language.puzzles import Puzzler
 from ..language.reading import read
-from ..language.words import INSTRUCTION_TOKENS
+from ..language.words import INSTRUCTION_TOKENS, as_bytes
 from ..model.design import Design
-from ..model.layouts import Layout, Pair, lay_out
+from ..model.layouts import Layout, Pair, for_puzzles, lay_out
 from ..model.objects import COLOUR_NAMES, SHAPES, UNSEEN_PAIRS, Item
 from ..settings import ArmSettings
 
-_MAX_DRAWS = 5000
+_MAX_DRAWS, _PUZZLE_COUNTS = 5000, (5, 6)
 ALL_PAIRS = tuple(product(COLOUR_NAMES, SHAPES))
 TRAIN_PAIRS = tuple(pair for pair in ALL_PAIRS if pair not in UNSEEN_PAIRS)
 
@@ -28,7 +29,7 @@ class Order(NamedTuple):
 
     text: str
     assigned: dict[int, Rule]
-    """The rule for each object that is to be moved."""
+    """The rule for each object that is to be moved. A text that has no goal has none."""
 
     def goals(self, bins: Sequence[str]) -> dict[int, int]:
         """Return the index in `bins` of the bin for each slot that must move."""
@@ -50,7 +51,13 @@ class EpisodeSampler(ABC):
         self.settings, self.hard = settings, settings.difficulty == "hard"
         self.unseen = settings.split == "unseen"
         self.counts = self.hard_counts if self.hard else self.normal_counts
-        self.pairs = ALL_PAIRS if self.unseen or settings.instruction else TRAIN_PAIRS
+        self.has_puzzles = settings.difficulty == "reasoning"
+        if self.has_puzzles:
+            self.counts = _PUZZLE_COUNTS
+            if self.conveyor:
+                raise UserError("difficulty=reasoning is for Pick and Sort, and not for Conveyor.")
+        self.goal = settings.goal or self._own_goal(settings.instruction)
+        self.pairs = ALL_PAIRS if self.unseen or settings.instruction or self.goal else TRAIN_PAIRS
         self.own = [(kind.colour, kind.name) for kind in design.kinds]
 
     @abstractmethod
@@ -62,27 +69,42 @@ class EpisodeSampler(ABC):
     @abstractmethod
     def _rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None: ...
 
-    def draw(self, random: Random, text: str | None = None) -> tuple[Layout, Order]:
-        """Draw a layout and its order. The layout does not depend on `text`, so that one scene can
-        be given any instruction."""
-        fixed, repeated = self.settings.instruction, self.settings.layout == "repeated"
+    def draw(
+        self, random: Random, text: str | None = None, goal: str | None = None
+    ) -> tuple[Layout, Order]:
+        """Draw a layout and its order. The layout depends on neither `text` nor `goal`, so that one
+        scene can be given any."""
+        layout, order = self._draw(random)
+        if text is None:
+            text = self.settings.instruction or order.text
+            if goal is None:
+                is_judged = self.goal or not self.settings.instruction
+                return layout, Order(text, order.assigned if is_judged else {})
+        as_bytes(text)
+        if goal is None and not (goal := self.settings.goal or self._own_goal(text)):
+            return layout, Order(text, {})
+        return layout, self._order(text, read(goal, self.lexicon), layout.items)
+
+    def _own_goal(self, text: str | None) -> str | None:
+        """Return `text` if it is in the grammar."""
+        try:
+            return text if text and read(text, self.lexicon) else None
+        except UserError as error:
+            warn(f"With no goal, this instruction is played but cannot succeed. {error}")
+            return None
+
+    def _draw(self, random: Random) -> tuple[Layout, Order]:
+        fixed = self.goal
         rules, misfit = read(fixed, self.lexicon) if fixed else [], None
         for tries in range(_MAX_DRAWS):
-            count = random.choice(self.counts)
-            if self.own:  # fewer and fewer, until the bins hold them
-                objects = self._own_objects(max(count - tries % 48 // 8, 1), random)
-            else:
-                objects = self._objects(count, random)
-            layout = lay_out(self.design, objects, self.hard, repeated, random)
+            layout = self.layout(random, tries)
             items = layout.items
             try:
                 order = self._order(fixed, rules, items) if fixed else self.order(items, random)
             except UserError as error:
                 order, misfit = None, error
             if order:
-                return layout, order if text is None else self._order(
-                    text, read(text, self.lexicon), items
-                )
+                return layout, order
         if not fixed:
             raise UserError(
                 "This cell has too few kinds of object, or too little room for them, for the "
@@ -93,6 +115,21 @@ class EpisodeSampler(ABC):
         raise UserError(
             f"No scene of this task fits the instruction {fixed!r}. In the last: {misfit}"
         )
+
+    def layout(self, random: Random, tries: int = 0) -> Layout:
+        """Draw a scene with no order, after so many `tries` that gave none."""
+        count = random.choice(self.counts)
+        if self.own:  # fewer and fewer, until the bins hold them
+            objects = self._own_objects(max(count - tries % 48 // 8, 1), random)
+        elif self.has_puzzles:
+            colours = random.sample(COLOUR_NAMES, random.choice((3, 4)))
+            objects = random.choices([one for one in self.pairs if one[0] in colours], k=count)
+        else:
+            objects = self._objects(count, random)
+        layout = lay_out(
+            self.design, objects, self.hard, self.settings.layout == "repeated", random
+        )
+        return for_puzzles(self.design, layout, random) if self.has_puzzles else layout
 
     def warn_if_cramped(self) -> None:
         """Warn if a cell's scenes have fewer objects than the task's, which makes it easier."""
@@ -108,12 +145,23 @@ class EpisodeSampler(ABC):
 
     def order(self, items: Sequence[Item], random: Random) -> Order | None:
         """Draw an instruction for `items`. Return `None` if they allow none of the wanted kind."""
-        if not (rules := self._rules(items, random)):
+        if not (rules := self.rules(items, random)):
             return None
+        order = self._order(self.say(rules, random), rules, items)
+        is_short = self.has_puzzles or order.text.count(" ") < INSTRUCTION_TOKENS
+        return order if is_short and self._fits(order, items) else None
+
+    def rules(self, items: Sequence[Item], random: Random) -> list[Rule] | None:
+        """Draw the rules of such an instruction."""
+        if self.has_puzzles:
+            puzzler = Puzzler(items, random, float(self.design.dims.fine))
+            return puzzler.order(self.single, self.unseen)
+        return self._rules(items, random)
+
+    def say(self, rules: Sequence[Rule], random: Random) -> str:
+        """Write `rules` in one of the split's wordings."""
         form = random.choice(self.wordings[self.settings.split])
-        text = wording.Speaker(self.lexicon, random).say(rules, form)
-        order = self._order(text, rules, items)
-        return order if text.count(" ") < INSTRUCTION_TOKENS and self._fits(order, items) else None
+        return wording.Speaker(self.lexicon, random, self.has_puzzles).say(rules, form)
 
     def _fits(self, order: Order, items: Sequence[Item]) -> bool:
         """Return whether each bin has room for the user's objects that `order` sends there."""

@@ -44,6 +44,10 @@ class ArmScene(NamedTuple):
     """[envs, tokens]: the instruction's token ids."""
     text: Array
     """[envs, bytes]: the instruction in UTF-8."""
+    turn: Array
+    """[envs, slots]: an object must wait for all those with a lower number."""
+    home: Array
+    """[envs, slots]: 1 more than the bin that the object began in, or 0."""
     dims: Dimensions
     kinds: Array
     """A `KIND` for each shape from `OWN` on."""
@@ -59,6 +63,7 @@ class ArmScene(NamedTuple):
             np.zeros(envs),
             np.zeros((envs, INSTRUCTION_TOKENS), np.int64),
             np.zeros((envs, MAX_BYTES), np.uint8),
+            *np.zeros((2, envs, slots), np.int64),
         )
         return cls._make((*arrays, dimensions(dims), kinds))
 

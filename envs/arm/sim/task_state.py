@@ -16,6 +16,9 @@ from ..model.objects import EMPTY, MAX_OBJECTS, OWN
 from ..model.ur5e import Axes
 from .state import ArmScene, is_present, orientation_of, position_of, velocity_of
 
+_LATER = 100.0
+"""In metres, how much further away an object of the next turn is taken to be."""
+
 
 class TaskState(NamedTuple):
     """What the gripper holds, where the objects are, and how far the task has come."""
@@ -29,9 +32,10 @@ class TaskState(NamedTuple):
     over: Array
     """[envs, objects]: the bin that the object is in, or is falling into, or `EMPTY`."""
     settled: Array
-    """[envs, objects]: whether it has come to rest there."""
+    """[envs, objects]: whether it has come to rest there, having begun elsewhere."""
     target: Array
-    """[envs]: the slot to deal with now, or `EMPTY`. It is the held one, or else the nearest."""
+    """[envs]: the slot to deal with now, or `EMPTY`. It is the held one, or else the nearest
+    whose turn it is."""
     progress: Array
     """[envs]: 1 for each object in its bin, and a share of 1 for the target."""
 
@@ -116,11 +120,15 @@ def assess(scene: ArmScene, qpos: Array, qvel: Array, ctrl: Array, now: TaskStat
             let_go = above < 0.0 or squared_distance(point, tool) > (0.06 * dims.fine) ** 2
             is_low = above < 0.085 * dims.fine + 2 * dims.hang
             resting = let_go and is_low and dot(velocity, velocity) < 0.1**2
-            now.settled[env, slot] = resting and now.over[env, slot] != EMPTY
+            now.settled[env, slot] = resting and now.over[env, slot] not in (
+                EMPTY,
+                scene.home[env, slot] - 1,
+            )
             if not is_pending(scene, now, env, slot):
                 now.progress[env] += scene.goal[env, slot] != EMPTY
             elif now.held[env] == EMPTY:
                 distance = math.hypot(point[0] - tool[0], point[1] - tool[1])
+                distance += _LATER * scene.turn[env, slot]
                 if distance < nearest:
                     now.target[env], nearest = slot, distance
         if now.target[env] != EMPTY and scene.goal[env, now.target[env]] != EMPTY:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from simgym.errors import UserError
-from simgym.policies.backbones import VisionBackbone
+from simgym.policies.backbones import BACKBONE, VisionBackbone
 from simgym.policies.layers import convolution
 from simgym.policies.parts import PartReader
 from simgym.policies.stateful import Tensors
@@ -17,8 +17,6 @@ from simgym.utils.spaces import Space, as_parts
 
 from .settings import ChunkSettings
 
-BACKBONE = "backbone"
-"""The entry of a policy's `label_spec` that has its backbone's `identity`."""
 _PATCH = 4
 _SHARPNESS = 4.0
 """Scales the scores of key points, so that a few steps let one cell outweigh hundreds."""

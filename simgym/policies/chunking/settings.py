@@ -22,7 +22,7 @@ class ChunkSettings(Config):
     """The settings that both policies have."""
 
     inputs: OneOrMore[str] | None = Field(None, min_length=1)
-    """The parts that the policy reads. By default, all but `privileged`."""
+    """The parts that the policy reads. By default, all but `privileged` and `text`."""
     horizon: int = Field(16, ge=1, le=1000)
     """The number of actions in a chunk."""
     execute: PositiveInt = 8

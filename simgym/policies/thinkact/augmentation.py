@@ -18,7 +18,7 @@ _MEAN_AGE = 12
 """In steps."""
 _MOVED, _ELSEWHERE = 0.03, 0.02
 """In metres, how far a target may be from a plan that holds, and its place."""
-_SWAPPED_FILLERS, _RECOLOURED = 0.2, 0.8
+_SWAPPED_FILLERS, _RECOLOURED, _RECOLOURED_UNREAD = 0.2, 0.8, 0.4
 
 
 def add_plans(frames: dict[str, Array], sizes: Sizes) -> None:
@@ -123,11 +123,15 @@ def recolour(obs: Tensors, labels: Tensors, spec: Mapping[str, Any], spared: int
 
     Their labels lose their colours, and the new column "known" masks the traits that still hold.
     """
-    words, colours = obs["instruction"], spec["traits"].get("colours", 0)
-    named = torch.isin(words, words.new_tensor(spec["instruction"].get("colours", []))).any(1)
-    chosen = ~named & (torch.rand(len(words)) < _RECOLOURED * bool(colours)).to(words.device)
+    colours, device = spec["traits"].get("colours", 0), obs["image"].device
+    draws = torch.rand(len(obs["image"])).to(device)
+    if (words := obs.get("instruction")) is None:
+        chosen = draws < _RECOLOURED_UNREAD * bool(colours)
+    else:
+        named = torch.isin(words, words.new_tensor(spec["instruction"].get("colours", []))).any(1)
+        chosen = ~named & (draws < _RECOLOURED * bool(colours))
     chosen[:spared] = False
-    rotations = _hue_rotations(int(chosen.sum())).to(words.device)[:, None]
+    rotations = _hue_rotations(int(chosen.sum())).to(device)[:, None]
     for name in ("image", "wrist_image"):
         obs[name][chosen] = (obs[name][chosen].float() @ rotations).clamp_(0, 255).byte()
     labels["known"] = torch.ones_like(labels["traits"][:, :1])

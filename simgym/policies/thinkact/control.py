@@ -5,19 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from simgym.errors import UserError
 from simgym.policies.base import ChunkedPolicy, RunStage, checked_part
 from simgym.policies.joining import join
-from simgym.policies.speculation import Text, TokenReader, write
+from simgym.policies.orders.notation import REPLIES
 from simgym.utils.arrays import Array, Columns, Observation, take
-from simgym.utils.spaces import as_parts
+from simgym.utils.spaces import TEXT, as_parts
 
 from .cache import ActionCache
-from .plan import END, PLACE, START, SUMMARY, TARGET, Sizes, aged, waypoints_of
+from .delay import DelayTracker
+from .free_thinker import FreeThinker
+from .plan import PLACE, SUMMARY, TARGET, Sizes, aged, waypoints_of
 from .settings import CHUNK_STEPS, ThinkActSettings
+from .thinkers import Thinker
 from .wiring import Wiring
 
-PARTS = {"image": np.uint8, "instruction": np.int64, "proprio": np.float32, "wrist_image": np.uint8}
+_SENSES = {"image": np.uint8, "proprio": np.float32, "wrist_image": np.uint8}
+PARTS = {"grammar": _SENSES | {"instruction": np.int64}, "free": _SENSES | {TEXT: np.uint8}}
+"""The parts that are read, by the setting `language`."""
+_COUNTS = ("reasoning_steps", "drafted_tokens", "accepted_tokens")
 EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
 _, INSTRUCTION, SUBGOAL, SCENE, OLD, ALWAYS = range(len(EVENTS))
 _SAME_POSE = np.array([0.006, 0.006, 0.006, 0.3])
@@ -34,26 +39,33 @@ class Controller(ChunkedPolicy):
         self._run, self.wiring = run, Wiring.of(label_spec)
         self.sizes = self.wiring.sizes(label_spec) if self.wiring else Sizes.of(label_spec)
         self._settings = ThinkActSettings.parse(settings, "policy.").in_effect()
-        self.execute = self._settings.execute
+        self.execute, self._spec = self._settings.execute, label_spec
+        self.thinker_class = FreeThinker if self._settings.language == "free" else Thinker
         self._start(0)
 
     def _start(self, batch: int) -> None:
         sizes, settings = self.sizes, self._settings
         self._random = np.random.default_rng(0)
         self._plans = np.zeros((batch, sizes.plan), np.float32)
-        self._orders = np.full((batch, sizes.instruction), -1)
+        self._orders: list[bytes | None] = [None] * batch
         """The instruction that each plan is for."""
         self._made, self._confidence, self._clock, self._begun = np.zeros((4, batch))
         self._holding = np.zeros(batch, bool)
-        self._latents = np.zeros((batch, settings.latent_steps, settings.width), np.float32)
-        self._texts: list[list[int]] = [[] for _ in range(batch)]
+        self.thinker = self.thinker_class(self._run, self.stage, sizes, self._spec, settings, batch)
+        step, most = self._spec.get("step"), settings.max_delay_steps
+        self._delays = DelayTracker(batch, sizes.actions, most, **step) if step and most else None
         self.caches = [ActionCache(settings.motion_cache) for _ in range(batch)]
 
     def reset(self, mask: Array) -> None:
         """The caches outlive an episode, and their clocks run on."""
         if len(mask) != len(self._plans):
             self._start(len(mask))
-        self._orders[mask], self._holding[mask], self._begun[mask] = -1, False, self._clock[mask]
+        self._holding[mask], self._begun[mask] = False, self._clock[mask]
+        self._orders = [
+            None if ends else order for order, ends in zip(self._orders, mask, strict=True)
+        ]
+        if self._delays:
+            self._delays.reset(mask)
 
     def join(self, taken: Array, chunk: Array) -> Array:
         """All of the arm's action but its last value, the gripper's, is a displacement."""
@@ -72,13 +84,15 @@ class Controller(ChunkedPolicy):
         if batch != len(self._plans):
             self._start(batch)
         self._clock[rows] = self._begun[rows] + time[rows]
-        self._counts = dict.fromkeys(("reasoning_steps", "drafted_tokens", "accepted_tokens"), 0)
+        self.thinker.counts.clear()
         events, hits = np.zeros(batch, np.int64), np.zeros(batch, bool)
         chunks = np.zeros((batch, CHUNK_STEPS, self.sizes.actions), np.float32)
         if len(rows):
-            self._decide(self._inputs(obs, rows), chunks, events, hits)
+            self._decide(seen := self._inputs(obs, rows), chunks, events, hits)
+            self._finish(seen, chunks)
         waypoints = waypoints_of(self._present(np.arange(batch)))
         self.details = {"event": events, "cache_hit": hits, "waypoints": waypoints}
+        self.details |= {"reply": self.thinker.replies.copy()}
         return self.wiring.from_unit(chunks) if self.wiring else chunks
 
     def _decide(self, seen: Columns, chunks: Array, events: Array, hits: Array) -> None:
@@ -96,15 +110,30 @@ class Controller(ChunkedPolicy):
         if len(seen["row"]):
             chunks[seen["row"]] = self._act(seen, events)
 
+    def _finish(self, seen: Columns, chunks: Array) -> None:
+        """Stay still where the order is declined, and elsewhere make up for any delay."""
+        sizes, blend = self.sizes, self._settings.blend_steps
+        for row, proprio in zip(seen["row"], seen["proprio"], strict=True):
+            if self.thinker.replies[row]:
+                chunks[row], chunks[row, :, -1] = 0, 1 if self._holding[row] else -1
+            elif self._delays:
+                target = proprio[sizes.pose[:3]] + proprio[sizes.lead]
+                chunks[row] = self._delays.catch_up(
+                    row, self._clock[row], target, chunks[row], blend
+                )
+
     def _inputs(self, obs: Observation, rows: Array) -> Columns:
-        seen = {"row": rows}
+        seen = {"row": rows, "clock": self._clock[rows]}
         if self.wiring:
             obs, rows = self.wiring.parts(as_parts(take(obs, rows))), np.arange(len(rows))
-        for name, kind in PARTS.items():
+        for name, kind in PARTS[self._settings.language].items():
             seen[name] = checked_part(np.asarray(obs[name])[rows], name, kind)
-        if not 0 <= seen["instruction"].min() <= seen["instruction"].max() < self.sizes.words:
-            raise UserError(f"The instruction's tokens must be from 0 to {self.sizes.words - 1}.")
+        self.thinker.check(seen[self.thinker.part])
         return seen
+
+    def _is_new(self, seen: Columns) -> Array:
+        orders = zip(seen["row"], seen[self.thinker.part], strict=True)
+        return np.array([self._orders[row] != order.tobytes() for row, order in orders])
 
     def _present(self, rows: Array) -> Array:
         """The plans, with their targets moved on for the time that has passed."""
@@ -113,12 +142,12 @@ class Controller(ChunkedPolicy):
     def _plain_events(self, seen: Columns) -> Array:
         """Those that take no network to notice."""
         triggers, rows = self._settings.event_triggers, seen["row"]
-        if not (triggers.enabled and self._settings.think):
+        if not (triggers.enabled and self.thinker.is_rare):
             return np.full(len(rows), ALWAYS)
         old = self._clock[rows] - self._made[rows] > triggers.max_age_seconds - 1e-6
         old &= ~self._holding[rows]  # what is in the hand is harder to see than it was
         old |= self._confidence[rows] < triggers.min_confidence
-        return np.where((seen["instruction"] != self._orders[rows]).any(1), INSTRUCTION, old * OLD)
+        return np.where(self._is_new(seen), INSTRUCTION, old * OLD)
 
     def _check(self, seen: Columns, plans: Array) -> Sequence[Array]:
         with self.stage("check"):
@@ -130,6 +159,7 @@ class Controller(ChunkedPolicy):
         rows, settings = seen["row"], self._settings
         features, fit, holding = self._check(seen, self._present(rows))
         let_go, self._holding[rows] = self._holding[rows] & (holding < 0.5), holding >= 0.5
+        self.thinker.note_holding(rows[self._holding[rows]])
         found = np.where(let_go, SUBGOAL, SCENE * (fit < settings.event_triggers.min_fit))
         if (stale := (found > 0) & (events[rows] == 0)).any():
             events[rows[stale]], again = found[stale], _some(seen, stale)
@@ -147,60 +177,15 @@ class Controller(ChunkedPolicy):
     def _think(self, seen: Columns) -> None:
         if not len(rows := seen["row"]):
             return
-        self._orders[rows], self._made[rows] = seen["instruction"], self._clock[rows]
-        words = 2 + np.flatnonzero(seen["instruction"].any(0)).max(initial=0)
-        inputs = seen["image"], seen["view"], seen["proprio"], seen["instruction"][:, :words]
-        if not self._settings.think:
-            with self.stage("guess"):
-                (self._plans[rows],) = self._run("guess", *inputs)
-            return
-        with self.stage("read"):
-            memory, prior, points = self._run("read", *inputs)
-        with self.stage("reason"):
-            thought = self._reason(rows, memory, prior)
-        with self.stage("plan"):
-            made = self._run("plan", thought, memory, prior, points, seen["proprio"])
-            self._plans[rows], self._confidence[rows] = made
-
-    def _reason(self, rows: Array, memory: Array, prior: Array) -> Array:
-        if self._settings.latent_reasoning:
-            (latents,) = self._run("ponder", memory, prior)
-            self._latents[rows] = latents
-            self._counts["reasoning_steps"] += len(rows) * latents.shape[1]
-            return np.ascontiguousarray(latents[:, -1])
-        texts = [self._write(*row) for row in zip(memory, prior, strict=True)]
-        for row, text in zip(rows, texts, strict=True):
-            self._texts[row] = text.tokens
-            self._counts["reasoning_steps"] += len(text.tokens)
-            self._counts["drafted_tokens"] += text.drafted
-            self._counts["accepted_tokens"] += text.accepted
-        return np.stack([text.state for text in texts])
-
-    def _write(self, memory: Array, prior: Array) -> Text:
-        how, main = self._settings.speculative_decoding, self._reader("", memory, prior)
-        drafter = self._reader("draft_", memory, prior) if how.enabled else None
-        limit = self.sizes.reasoning
-        return write(main, START, END, limit, drafter, how.draft_tokens, how.fallback_threshold)
-
-    def _reader(self, model: str, memory: Array, prior: Array) -> TokenReader:
-        keys, values, cache = self._run(f"{model}remember", memory[None])
-        stage, known = f"{model}write", (keys, values, prior[None])
-
-        def read(tokens: Sequence[int], at: int) -> tuple[Array, Array]:
-            nonlocal cache
-            logits, states, cache = self._run(stage, np.array([tokens]), *known, cache[..., :at, :])
-            return logits[0], states[0]
-
-        return read
+        made = self.thinker.think(seen | {"is_new": self._is_new(seen)})
+        (self._plans[rows], self._confidence[rows]), self._made[rows] = made, self._clock[rows]
+        for row, order in zip(rows, seen[self.thinker.part], strict=True):
+            self._orders[row] = order.tobytes()
 
     def verbalise(self, row: int = 0) -> str:
-        """Return the reasoning behind an env's plan, as written or decoded from its latents."""
-        if not self._settings.think or row >= len(self._orders) or self._orders[row, 0] < 0:
-            return ""
-        tokens, latents = self._texts[row], self._latents[row]
-        if self._settings.latent_reasoning:
-            tokens = self._write(latents, np.zeros(len(latents), np.float32)).tokens
-        return " ".join(self.sizes.reasoning_words[token] for token in tokens if token != END)
+        """Return the reasoning behind an env's plan, as written or decoded from its latents. For
+        an order that is declined, it ends with why."""
+        return self.thinker.verbalise(row) if row < len(self._orders) and self._orders[row] else ""
 
     def _task_states(self, seen: Columns) -> tuple[Array, Array]:
         """The plans, and all that a chunk depends on beside the view, in units of tolerance."""
@@ -239,12 +224,14 @@ class Controller(ChunkedPolicy):
 
     def counts(self) -> dict[str, int]:
         thoughts, hits = (int(np.count_nonzero(self.details[k])) for k in ("event", "cache_hit"))
-        return {"thoughts": thoughts * self._settings.think, "cache_hits": hits, **self._counts}
+        own = {name: self.thinker.counts[name] for name in _COUNTS}
+        return {"thoughts": thoughts * self.thinker.is_rare, "cache_hits": hits, **own}
 
     def overlay(self, row: int) -> dict[str, Any]:
         """Return what a video shows of the last decision."""
         event, hit = (self.details[name][row] for name in ("event", "cache_hit"))
-        notes = [f"Think: {EVENTS[event]}"] * bool(event and self._settings.think)
+        notes = [f"Think: {EVENTS[event]}"] * bool(event and self.thinker.is_rare)
+        notes = [REPLIES[reply]] if (reply := self.details["reply"][row]) else notes
         return {
             "waypoints": self.details["waypoints"][row],
             "notes": notes + ["cache hit"] * int(hit),

@@ -56,9 +56,12 @@ class ThinkActHooks(ImitationHooks):
         elif all(name in labels for name in PLAN_LABELS) and "plan" not in labels:
             add_plans(labels, self.model.sizes)
         yield from super().updates(data)
-        if self.model.settings.think and "reasoning" in labels:
+        if self._writes(labels):
             sample = self._reasoning(data.frames.take(data.rows[-1:]))
             data.board.text("reasoning", sample, data.step)
+
+    def _writes(self, labels: Columns) -> bool:
+        return self.model.settings.think and not self.model.orders and "reasoning" in labels
 
     def batches(self, frames: Batch[Array], rows: Array, count: int) -> Iterator[Batch[Tensor]]:
         """Think learns from a batch's first rows, so the reset frames are put there."""
@@ -68,14 +71,15 @@ class ThinkActHooks(ImitationHooks):
             some = rows[number::count]
             think_rows = max(1, round(len(some) * own.think_share))
             some[:think_rows] = some[torch.randperm(think_rows).numpy()]
-            with_text = number % _TEXT_EVERY == 0 and "reasoning" in labels and model.settings.think
+            with_text = number % _TEXT_EVERY == 0 and self._writes(labels)
             share = own.text_share * _TEXT_EVERY * with_text
             text_rows = min(think_rows, math.ceil(think_rows * share))
             chosen = frames.take(some)
             if "plan" in labels:
                 chosen.labels["older_plan"] = older_plans(labels, some, self.control_dt)
             batch = chosen.to(model.device, think_rows=think_rows, text_rows=text_rows)
-            reword(batch.obs, model.label_spec)
+            if "instruction" in batch.obs:
+                reword(batch.obs, model.label_spec)
             if "plan" in labels:
                 recolour(batch.obs, batch.labels, model.label_spec, spared=text_rows)
             yield batch

@@ -13,9 +13,22 @@ from simgym.policies.stateful import Tensors
 
 from .act import Act, Location
 from .augmentation import Briefing
-from .plan import END, PIXEL, PLACE, START, SUMMARY, TARGET, VELOCITIES, WAYPOINTS, waypoints_of
+from .plan import (
+    END,
+    FIRST_PATCH,
+    HAND,
+    NOTHING,
+    PIXEL,
+    PLACE,
+    START,
+    SUMMARY,
+    TARGET,
+    VELOCITIES,
+    WAYPOINTS,
+    waypoints_of,
+)
 from .settings import CHUNK_STEPS, DRAFTS
-from .think import FIRST_PATCH, HAND, NOTHING, Survey, Think
+from .think import Sight, Survey, Think
 from .tokens import PatchTokens, pick
 
 _MATCH = 0.07
@@ -38,7 +51,7 @@ def think_losses(
     """Return the losses, and metrics to log. The first `text_rows` also train the text path."""
     batch = batch | {"entity": _match(patches, batch)}
     losses = _spotting_losses(patches, think.patches.centres, batch)
-    losses |= _fact_losses(survey, patches.traits, batch)
+    losses |= _fact_losses(survey, patches.traits, batch) | _goal_losses(survey, batch)
     latents = think.ponder(survey.memory, survey.prior)
     planning, right = _plan_losses(think, latents[:, -1], survey, batch)
     losses |= {f"latent/{name}": loss for name, loss in planning.items()}
@@ -48,6 +61,28 @@ def think_losses(
         survey = Survey._make(part[:text_rows] for part in survey)
         losses |= _text_losses(think, latents[:text_rows], survey, some, metrics)
     return losses, metrics
+
+
+def sight_losses(
+    sight: Sight, patches: PatchTokens, survey: Survey, batch: Tensors
+) -> tuple[Losses, Tensors]:
+    """Return the losses of seeing, and of planning for the expert's target, and metrics to log."""
+    batch = batch | {"entity": (entity := _match(patches, batch))}
+    losses = _spotting_losses(patches, sight.patches.centres, batch)
+    losses |= _fact_losses(survey, patches.traits, batch)
+    surest = survey.prior[:, : entity.shape[1]].masked_fill(~_choices(entity, batch)[0], HIDDEN)
+    chosen = surest.argmax(1, keepdim=True)
+    routing = _route_losses(sight, survey.memory[:, NOTHING], survey, chosen, batch)
+    fixed = sight.sizes.fixed_traits
+    kinds = pick(batch["traits"], entity.clamp(min=0))[:, FIRST_PATCH:, :fixed] > 0
+    right = ((survey.traits[:, FIRST_PATCH:, :fixed] > 0) == kinds) | (
+        batch["known"][..., :fixed] == 0
+    )
+    clear = (
+        (entity[:, FIRST_PATCH:] >= 0) & (patches.prior[:, : kinds.shape[1]] > -1) & kinds.any(2)
+    )
+    metrics = {"accuracy/kinds": masked_mean(right.all(2).float(), clear & batch["fresh"][:, None])}
+    return losses | {f"plan/{name}": loss for name, loss in routing.items()}, metrics
 
 
 def _match(patches: PatchTokens, batch: Tensors) -> Tensor:
@@ -73,19 +108,25 @@ def _spotting_losses(patches: PatchTokens, centres: Tensor, batch: Tensors) -> L
 
 def _fact_losses(facts: Survey, first_look: Tensor, batch: Tensors) -> Losses:
     known, index = batch["entity"] >= 0, batch["entity"].clamp(min=0)
-    goals, pending = (batch[name].gather(1, index) * known for name in ("goals", "pending"))
     traits = pick(batch["traits"], index) * known[..., None]
-    goal = functional.cross_entropy(facts.goal.transpose(1, 2), goals, reduction="none")
     errors = smooth_l1((facts.position - pick(batch["things"], index)) / 0.05, 0.1)
     weights, looks = known + 0.1, binary_cross_entropy(first_look, traits[:, FIRST_PATCH:])
     recalled = binary_cross_entropy(facts.traits, traits)
-    due = binary_cross_entropy(facts.pending[..., 0], pending)
     return {
         "sight/traits": masked_mean(looks * batch["known"], known[:, FIRST_PATCH:]),
         "facts/traits": masked_mean(recalled * batch["known"], weights),
-        "facts/goal": 4 * masked_mean(goal, weights),
-        "facts/pending": 2 * masked_mean(due, weights),
         "facts/position": masked_mean(errors[:, FIRST_PATCH:], known[:, FIRST_PATCH:]),
+    }
+
+
+def _goal_losses(facts: Survey, batch: Tensors) -> Losses:
+    known, index = batch["entity"] >= 0, batch["entity"].clamp(min=0)
+    goals, pending = (batch[name].gather(1, index) * known for name in ("goals", "pending"))
+    goal = functional.cross_entropy(facts.goal.transpose(1, 2), goals, reduction="none")
+    due = binary_cross_entropy(facts.pending[..., 0], pending)
+    return {
+        "facts/goal": 4 * masked_mean(goal, known + 0.1),
+        "facts/pending": 2 * masked_mean(due, known + 0.1),
     }
 
 
@@ -106,12 +147,30 @@ def _plan_losses(
     entity, pointer = batch["entity"], think.point(thought, survey).log_softmax(1)
     best, good = _choices(entity, batch)
     chosen = pointer.masked_fill(~best, HIDDEN).argmax(1, keepdim=True)
-    about = entity.gather(1, chosen)
-    goal = (batch["goals"].gather(1, about.clamp(min=0)) * (about >= 0))[:, 0]
-    verdict = think.conclude(thought, survey, chosen, goal)
+    goal, goals = _goal_of(chosen, batch), think.goal_of(thought, survey, chosen)
+    of_best, of_good = (pointer.masked_fill(~mask, HIDDEN).logsumexp(1) for mask in (best, good))
+    losses = {
+        "target": -(0.3 * of_best + of_good).mean(),
+        "goal": functional.cross_entropy(goals, goal),
+    }
+    right = good.gather(1, pointer.argmax(1, keepdim=True))[:, 0] & (goals.argmax(1) == goal)
+    return losses | _route_losses(think, thought, survey, chosen, batch), right.float().mean()
 
+
+def _goal_of(chosen: Tensor, batch: Tensors) -> Tensor:
+    about = batch["entity"].gather(1, chosen)
+    return (batch["goals"].gather(1, about.clamp(min=0)) * (about >= 0))[:, 0]
+
+
+def _route_losses(
+    think: Sight, thought: Tensor, survey: Survey, chosen: Tensor, batch: Tensors
+) -> Losses:
+    entity, verdict = (
+        batch["entity"],
+        think.conclude(thought, survey, chosen, _goal_of(chosen, batch)),
+    )
     # The labels' waypoints are for the expert's target, which may be hidden.
-    labelled = about[:, 0] == batch["focus"]
+    labelled = entity.gather(1, chosen)[:, 0] == batch["focus"]
     errors = waypoints_of(verdict.plan) - batch["waypoints"]
     costs = smooth_l1(errors / 0.05, 0.05)
     costs[:, 2:, 2] *= torch.where(errors[:, 2:, 2] < 0, _LOW_COST / 2, 0.5)
@@ -120,18 +179,13 @@ def _plan_losses(
     shows = entity[..., None] == entity.new_tensor(think.sizes.places)
     shows[:, NOTHING] = ~shows.any(1)
     found = errors[:, PLACE, :2].norm(dim=1) < _FOUND
-    of_best, of_good = (pointer.masked_fill(~mask, HIDDEN).logsumexp(1) for mask in (best, good))
-    losses = {
-        "target": -(0.3 * of_best + of_good).mean(),
-        "goal": functional.cross_entropy(verdict.goal, goal),
+    return {
         "waypoints": 0.3 * masked_mean(costs, labelled),
         "velocities": 0.3 * masked_mean(speeds, labelled),
         "places": 0.2 * places.sum((1, 2)).mean(),
         "place_tokens": 0.3 * binary_cross_entropy(survey.place, shows).sum(1).mean(),
         "found": 0.3 * masked_mean(binary_cross_entropy(verdict.place_found, found), labelled),
     }
-    right = good.gather(1, pointer.argmax(1, keepdim=True))[:, 0] & (verdict.goal.argmax(1) == goal)
-    return losses, right.float().mean()
 
 
 def _text_losses(

@@ -1,17 +1,17 @@
 """The think/act policy's networks, as stages that its controller calls."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from simgym.errors import UserError
-from simgym.policies.decoder import Decoder, Memory
+from simgym.policies.backbones import BACKBONE, TextBackbone
 from simgym.policies.imitation import Batch
 from simgym.policies.layers import Normaliser, select_inputs
 from simgym.policies.losses import Losses
+from simgym.policies.orders.networks import AXES, OrderNetworks, Stages, decoding
 from simgym.policies.parts import action_vector
 from simgym.policies.staged import Stage, StagedModel, read_parts
 from simgym.policies.stateful import Tensors
@@ -20,15 +20,16 @@ from simgym.utils.spaces import Space, as_parts, input_name
 from .act import Act, Location
 from .augmentation import brief
 from .control import PARTS, Controller
+from .free_hooks import FreeHooks
 from .hooks import ThinkActHooks
-from .losses import chunk_loss, location_losses, reflex_losses, think_losses
-from .plan import ARM_LABELS
+from .losses import chunk_loss, location_losses, reflex_losses, sight_losses, think_losses
+from .plan import ARM_LABELS, NOTHING
 from .reflex import Reflex
-from .settings import CHUNK_STEPS, ThinkActSettings
-from .think import Survey, Think
+from .settings import CHUNK_STEPS, DRAFTS, ThinkActSettings
+from .think import Sight, Survey, Think
 from .wiring import MIN_SIDE, WIRING, Wiring
 
-_AXES = {"keys": (3,), "values": (2,), "cache": (3,)}
+_AXES = {"keys": (3,), "values": (2,), "cache": (3,)} | AXES
 _AXES |= dict.fromkeys(("instruction", "memory", "prior", "tokens"), (1,))
 
 
@@ -39,8 +40,9 @@ class ThinkActPolicy(StagedModel, Controller):
     settings: ThinkActSettings
     controller = "thinkact"
     horizon = CHUNK_STEPS
-    imitation_hooks = ThinkActHooks
+    imitation_hooks: type[ThinkActHooks] = ThinkActHooks
     keep_float = ("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route")
+    keep_float += ("orders.reasoner",)
 
     def __init__(
         self,
@@ -60,19 +62,39 @@ class ThinkActPolicy(StagedModel, Controller):
                     "simgym/ArmPick-v0. Give policy.think=false to learn from the actions alone."
                 )
         else:
-            read = read_parts(observation_space, PARTS, "The thinkact policy", "env.obs=pixels")
+            parts = sorted(PARTS[settings.language])
+            read = read_parts(observation_space, parts, "The thinkact policy", "env.obs=pixels")
             side = (read["image"].shape or (0,))[0]
         if side < MIN_SIDE:
             raise UserError(f"The thinkact policy needs an env.image_size of {MIN_SIDE} or more.")
+        if settings.language == "free" and "steps" not in label_spec:
+            raise UserError(
+                "policy.language=free needs the arm's built-in objects and bins. Give "
+                "policy.language=grammar, or train arm-quick."
+            )
         super().__init__(read, action_space, label_spec, settings)
         Controller.__init__(self, self.run_stage, label_spec, settings.model_dump())
         sizes = self.sizes
         self.normaliser = Normaliser(sizes.proprio)
         self.act = Act(sizes, side, settings)
-        if settings.think:
+        self.think: Sight | None = None
+        self.orders: OrderNetworks | None = None
+        if settings.language == "free":
+            self.think = Sight(sizes, side, settings)
+            self.orders = OrderNetworks(label_spec, settings.think, DRAFTS, self._backbone())
+            self.imitation_hooks = FreeHooks
+        elif settings.think:
             self.think = Think(sizes, side, settings)
         else:
             self.reflex = Reflex(sizes, side, settings.act_width // 2)
+
+    def _backbone(self) -> TextBackbone | None:
+        if not (name := self.settings.backbone):
+            return None
+        known = self.label_spec.get(BACKBONE, {})
+        backbone = TextBackbone(name, known, self.settings.backbone_layers)
+        self.label_spec = self.label_spec | {BACKBONE: backbone.identity}
+        return backbone
 
     @property
     def centre(self) -> Tensor:
@@ -81,30 +103,26 @@ class ThinkActPolicy(StagedModel, Controller):
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
-        stages = {}
-
-        def add(
-            name: str, run: Callable[..., tuple[Tensor, ...]], inputs: str, outputs: str
-        ) -> None:
-            stages[name] = Stage(run, inputs.split(), outputs.split(), _AXES)
-
-        add("see", self.act.see, "wrist_image", "cells view")
-        add("check", self._check_stage, "image cells view proprio plan", "features fit holding")
-        add("act", self._act_stage, "features noise", "chunk")
-        if not self.settings.think:
-            add("guess", self._reflex_stage, "image view proprio instruction", "plan")
-            return stages
-        add("read", self._read_stage, "image view proprio instruction", "memory prior points")
-        add("ponder", self._ponder_stage, "memory prior", "latents")
-        add("plan", self._plan_stage, "thought memory prior points proprio", "plan confidence")
-        writers = {"": self.think.decoder}
-        if (speculation := self._settings.speculative_decoding).enabled:
-            writers["draft_"] = self.think.draft(speculation.draft_model_size)
-        for name, decoder in writers.items():
-            remember, write = partial(_remember, decoder), partial(_write, decoder)
-            add(f"{name}remember", remember, "memory", "keys values cache")
-            add(f"{name}write", write, "tokens keys values prior cache", "logits states cache")
-        return stages
+        found: Stages = {
+            "see": (self.act.see, "wrist_image", "cells view"),
+            "check": (self._check_stage, "image cells view proprio plan", "features fit holding"),
+            "act": (self._act_stage, "features noise", "chunk"),
+        }
+        speculation, seen = self._settings.speculative_decoding, "memory prior points"
+        draft = speculation.draft_model_size if speculation.enabled else None
+        if self.orders:
+            found["read"] = self._look_stage, "image view proprio", f"{seen} sightings"
+            found["plan"] = self._route_stage, f"token goal {seen} proprio", "plan confidence"
+            found |= self.orders.stages(draft)
+        elif isinstance(think := self.think, Think):
+            found["read"] = self._read_stage, "image view proprio instruction", seen
+            found["ponder"] = lambda *memory: (think.ponder(*memory),), "memory prior", "latents"
+            found["plan"] = self._plan_stage, f"thought {seen} proprio", "plan confidence"
+            found |= decoding("", think.decoder)
+            found |= decoding("draft_", think.draft(draft)) if draft else {}
+        else:
+            found["guess"] = self._reflex_stage, "image view proprio instruction", "plan"
+        return {k: Stage(run, a.split(), b.split(), _AXES) for k, (run, a, b) in found.items()}
 
     def example_inputs(self, stage: str, known: dict[str, Tensor]) -> dict[str, Tensor]:
         if self.wiring and "view" not in known:
@@ -117,6 +135,11 @@ class ThinkActPolicy(StagedModel, Controller):
             "thought": like.new_zeros(len(like), self.settings.width),
             "tokens": like.new_zeros(len(like), 2).long(),
         }
+        if self.orders:
+            if self.orders.backbone:
+                raise UserError("A policy that reads with a backbone cannot be exported. Serve it.")
+            made |= dict.fromkeys(("token", "goal"), made["tokens"][:, 0])
+            made |= self.orders.example_inputs(like)
         if stage.endswith("write"):
             made["cache"] = torch.nn.functional.pad(known["cache"], (0, 0, 0, 5))
         return known | made
@@ -138,15 +161,19 @@ class ThinkActPolicy(StagedModel, Controller):
     def _losses(
         self, batch: Tensors, chunks: Tensor, think_rows: int, text_rows: int
     ) -> tuple[Losses, Tensors]:
-        image, proprio, words = batch["image"], batch["proprio"], batch["instruction"]
+        image, proprio, words = batch["image"], batch["proprio"], batch.get("instruction")
         body, (cells, view) = self.normaliser(proprio), self.act.see(batch["wrist_image"])
-        if self.settings.think:
+        if think := self.think:
             some = {name: column[:think_rows] for name, column in batch.items()}
             summarizer = self.settings.visual_summarizer.model_copy(update={"enabled": True})
-            inputs = some["image"], view[:think_rows], body[:think_rows], some["instruction"]
-            memory, prior, patches = self.think.read(*inputs, summarizer)
+            inputs = some["image"], view[:think_rows], body[:think_rows], some.get("instruction")
+            memory, prior, patches = think.read(*inputs, summarizer)
             survey = self._survey(memory, prior, patches.points, some["proprio"])
-            losses, metrics = think_losses(self.think, patches, survey, some, text_rows)
+            losses, metrics = (
+                think_losses(think, patches, survey, some, text_rows)
+                if isinstance(think, Think)
+                else sight_losses(think, patches, survey, some)
+            )
         else:
             plan, heat = self.reflex(image, view, body, words, self.centre)
             losses, metrics = reflex_losses(plan, heat, self.reflex.centres, batch), {}
@@ -167,7 +194,7 @@ class ThinkActPolicy(StagedModel, Controller):
         as it is, and so is all that it relies on."""
         with torch.set_grad_enabled(not self.settings.think):
             cells, view = self.act.see(wrist_image)
-            if self.settings.think:
+            if isinstance(self.think, Think):
                 memory, prior, points = self._read_stage(image, view, proprio, instruction)
                 thought = self.think.ponder(memory, prior)[:, -1]
                 plan = self._plan_stage(thought, memory, prior, points, proprio)[0]
@@ -178,6 +205,7 @@ class ThinkActPolicy(StagedModel, Controller):
 
     def _survey(self, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor) -> Survey:
         body, tool = self.normaliser(proprio), proprio[:, self.sizes.pose[:3]]
+        assert self.think
         return self.think.survey(memory, prior, points, body, tool, self.centre)
 
     def _locate(
@@ -201,30 +229,29 @@ class ThinkActPolicy(StagedModel, Controller):
         return (self.reflex(image, view, self.normaliser(proprio), instruction, self.centre)[0],)
 
     def _read_stage(
-        self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor
+        self, image: Tensor, view: Tensor, proprio: Tensor, instruction: Tensor | None = None
     ) -> tuple[Tensor, ...]:
+        assert self.think
         body, summarizer = self.normaliser(proprio), self._settings.visual_summarizer
         memory, prior, patches = self.think.read(image, view, body, instruction, summarizer)
         return memory, prior, patches.points
 
-    def _ponder_stage(self, memory: Tensor, prior: Tensor) -> tuple[Tensor, ...]:
-        return (self.think.ponder(memory, prior),)
+    def _look_stage(self, image: Tensor, view: Tensor, proprio: Tensor) -> tuple[Tensor, ...]:
+        assert self.think
+        memory, prior, points = self._read_stage(image, view, proprio)
+        survey, colours = (
+            self._survey(memory, prior, points, proprio),
+            self.label_spec["traits"]["colours"],
+        )
+        return memory, prior, points, self.think.sightings(survey, colours)
 
     def _plan_stage(
         self, thought: Tensor, memory: Tensor, prior: Tensor, points: Tensor, proprio: Tensor
     ) -> tuple[Tensor, ...]:
-        survey = self._survey(memory, prior, points, proprio)
-        chosen = self.think.point(thought, survey).argmax(1, keepdim=True)
-        return self.think.conclude(thought, survey, chosen)[:2]
+        assert isinstance(self.think, Think)
+        return self.think.decide(thought, self._survey(memory, prior, points, proprio))
 
-
-def _remember(decoder: Decoder, memory: Tensor) -> tuple[Tensor, ...]:
-    keys, values, _ = decoder.remember(memory, memory[..., 0])
-    return keys, values, memory.new_zeros(memory.shape[0], *decoder.cache_shape)
-
-
-def _write(
-    decoder: Decoder, tokens: Tensor, keys: Tensor, values: Tensor, prior: Tensor, cache: Tensor
-) -> tuple[Tensor, ...]:
-    logits, states, kept = decoder.write(tokens, Memory(keys, values, prior), cache.unbind(1))
-    return logits, states, torch.stack(kept, 1)
+    def _route_stage(self, token: Tensor, goal: Tensor, *seen: Tensor) -> tuple[Tensor, ...]:
+        assert self.think
+        survey = self._survey(*seen)
+        return self.think.conclude(survey.memory[:, NOTHING], survey, token[:, None], goal)[:2]

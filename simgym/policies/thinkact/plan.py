@@ -19,6 +19,8 @@ PLAN_LABELS = (
 ARM_LABELS = ("instruction", "proprio", "action", "reasoning", *PLAN_LABELS)
 START, END = 0, 1
 """The tokens that reasoning starts from and ends with."""
+NOTHING, HAND, FIRST_PATCH = range(3)
+"""The tokens that a plan can be about. The first is the robot's, and the second the wrist's."""
 
 
 def waypoints_of(plan: T) -> T:
@@ -51,6 +53,8 @@ class Sizes(NamedTuple):
     """How many of the first traits tell one kind of entity from another."""
     places: list[int]
     """The entities that goals 1 and up stand for."""
+    lead: list[int]
+    """Where `proprio` has how far the tool's target is ahead of it, in x, y and z."""
 
     @classmethod
     def of(cls, spec: Mapping[str, Any]) -> Self:
@@ -68,6 +72,7 @@ class Sizes(NamedTuple):
             spec["traits"]["shape"][1],
             spec["traits"]["fixed"],
             spec["goals"]["things"],
+            [index for index, name in enumerate(names) if name in ("lead_x", "lead_y", "lead_z")],
         )
 
     @property

@@ -81,14 +81,22 @@ class ThinkActSettings(Config):
     """The policy `thinkact`. The settings from `mode` on can change after training."""
 
     think: bool = True
-    """Whether it has Think. If not, a CNN that the instruction modulates makes the plan, for every
-    chunk."""
+    """Whether it reasons. If not, one pass of a network takes the place of reasoning. Under
+    `language=grammar`, that is a CNN that makes the plan, for every chunk."""
+    language: Literal["grammar", "free"] = "grammar"
+    """It reads the tokens of `instruction` with `grammar`, and any `text` with `free`. The latter
+    is for the built-in objects and bins."""
+    backbone: str | None = Field(None, min_length=1)
+    """For `free`, a pretrained text encoder to read with too, as a Hub name or a folder. It stays
+    frozen, and needs the extra `backbone`."""
+    backbone_layers: int = Field(default=6, ge=1)
+    """How many of that encoder's layers are run."""
     width: int = Field(default=96, ge=24, le=4096, multiple_of=24)
     """The width of Think's encoder and of its decoder, which is a multiple of 24."""
     layers: int = Field(default=3, ge=1, le=64)
     """The number of layers in Think's encoder, and in its decoder."""
     latent_steps: int = Field(default=6, ge=1, le=64)
-    """The number of steps of latent reasoning."""
+    """The number of steps of latent reasoning, for `grammar`. With `free`, the order decides."""
     act_width: int = Field(default=256, ge=8, le=8192)
     """The width of Act's hidden layers."""
     head: Literal["regression", "flow"] = "regression"
@@ -102,6 +110,12 @@ class ThinkActSettings(Config):
     delay."""
     blend_steps: int = Field(default=2, ge=0, le=CHUNK_STEPS)
     """The steps over which the robot rejoins the path of a late chunk. 0 leaves the gap open."""
+    max_delay_steps: int = Field(default=3, ge=0, le=8)
+    """The longest delay of observations or actions that the policy detects and makes up for."""
+    min_certainty: float = Field(default=0.5, ge=0, le=1)
+    """For `free`, an order is declined if its likeliest reading has a lower probability."""
+    zero_latents: bool = False
+    """Whether the latents are replaced by zeros, which shows what they carry."""
     flow_steps: int = Field(default=4, ge=1, le=100)
     """The number of the flow head's Euler steps."""
     temperature: float = Field(default=0.0, ge=0, le=10)
@@ -121,6 +135,8 @@ class ThinkActSettings(Config):
     def _require_think(self) -> Self:
         if self.mode == "full_reasoning" and not self.think:
             raise ValueError("mode=full_reasoning needs a policy that was trained with think=true")
+        if self.backbone and self.language != "free":
+            raise ValueError("backbone needs language=free")
         return self
 
     def in_effect(self) -> Self:
@@ -130,6 +146,21 @@ class ThinkActSettings(Config):
         names = ("event_triggers", "visual_summarizer", "speculative_decoding", "motion_cache")
         off = {name: getattr(self, name).model_copy(update={"enabled": False}) for name in names}
         return self.model_copy(update=off | {"latent_reasoning": False})
+
+
+class Lessons(Config):
+    """What a policy with `language=free` learns in each round. Its four parts share no weights."""
+
+    motion: bool = True
+    """Whether Think and Act learn from the round's frames."""
+    reading: int = Field(default=80, ge=0)
+    """The batches of typed orders that the reader learns from."""
+    reasoning: int = Field(default=16, ge=0)
+    """The batches of scenes and steps that the reasoner learns from."""
+    writing: int = Field(default=50, ge=0)
+    """The batches from which the reasoner in text and its drafts learn."""
+    languages: tuple[Literal["en", "de", "es", "fr", "zh"], ...] = Field(("en",), min_length=1)
+    """The languages of the typed orders. One that is named twice is drawn twice as often."""
 
 
 class ThinkActTraining(Config):
@@ -143,3 +174,5 @@ class ThinkActTraining(Config):
     text_share: float = Field(default=0.2, ge=0, le=1)
     """For `thinkact`, the share of Think's frames that also train the text, the verbaliser and the
     drafts."""
+    lessons: Lessons = Lessons()
+    """For `thinkact` with `language=free`, what each round teaches."""

@@ -9,12 +9,10 @@ from simgym.policies.decoder import HIDDEN, Decoder, EncoderLayer
 from simgym.policies.layers import mlp
 
 from .act import VIEW
-from .plan import POINTS, VELOCITIES, Sizes
+from .plan import FIRST_PATCH, HAND, NOTHING, POINTS, VELOCITIES, Sizes
 from .settings import DRAFTS, HEADS, Summarizer, ThinkActSettings
 from .tokens import Patches, PatchTokens, Words, pick
 
-NOTHING, HAND, FIRST_PATCH = range(3)
-"""The tokens that a plan can be about. The first is the robot's, and the second the wrist's."""
 _REACH, _NUDGE, _SPEED = 0.2, 0.05, 0.1
 """The units of the heads' positions, corrections and velocities."""
 _ROUTE = [3 * POINTS, VELOCITIES.stop - VELOCITIES.start, 1]
@@ -42,68 +40,58 @@ class Verdict(NamedTuple):
 
     plan: Tensor
     confidence: Tensor
-    goal: Tensor
     places: Tensor
     """[batch, places, 3]"""
     place_found: Tensor
     """The logit that the plan's place is about right."""
 
 
-class Think(nn.Module):
-    """The networks that run when there is a plan to make. `side` is the images', in pixels."""
+class Sight(nn.Module):
+    """Sees what is where, and plans a way for a target that it is given. `side` is the images', in
+    pixels."""
 
     def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
         super().__init__()
-        width, self.sizes = settings.width, sizes
-        self.patches, self.words = Patches(side, width, sizes.traits), Words(sizes.words, width)
+        width, self.sizes, reads = settings.width, sizes, settings.language == "grammar"
+        self.patches = Patches(side, width, sizes.traits, relates=reads)
+        self.words = Words(sizes.words, width) if reads else None
         self.robot = nn.Linear(sizes.proprio, width)
         self.hand = nn.Linear(VIEW + sizes.proprio, width)
         self.layers = nn.ModuleList(
             EncoderLayer(width, HEADS, 2 * width) for _ in range(settings.layers)
         )
         self.norm = nn.LayerNorm(width)
-
-        text = len(sizes.reasoning_words), sizes.reasoning, width
-        self.decoder = Decoder(*text, width, settings.layers, HEADS)
-        self.drafts = nn.ModuleDict()
-        for name, (share, layers) in DRAFTS.items():
-            self.drafts[name] = Decoder(*text, HEADS * round(share * width / HEADS), layers, HEADS)
-        self.latent_places = nn.Parameter(0.3 * torch.randn(settings.latent_steps, width))
-        self.feed_back = nn.Linear(width, width)
-
-        self._facts = [sizes.traits, sizes.goals, 1, len(sizes.places), 3]
+        self._add_reasoning(settings)
+        self._facts = [sizes.traits, sizes.goals * reads, int(reads), len(sizes.places), 3]
         self.read_off, self.unproject = nn.Linear(width, sum(self._facts)), nn.Linear(2, 3)
-        self.query, self.choose_goal = nn.Linear(width, width), nn.Linear(width, sizes.goals)
+        self._add_choosing(width)
         self.unseen_places = nn.Linear(width, 3 * len(sizes.places))
         self.route = mlp([3 * width + sizes.proprio + sizes.goals, 2 * width, sum(_ROUTE)], 0.1)
 
-    def draft(self, size: str) -> Decoder:
-        """Return the draft model of the preset `size`."""
-        draft = self.drafts[size]
-        assert isinstance(draft, Decoder)
-        return draft
+    # A run's optimiser knows the weights by their order, so a subclass adds its own in these places.
+    def _add_reasoning(self, settings: ThinkActSettings) -> None: ...
+
+    def _add_choosing(self, width: int) -> None: ...
 
     def read(
-        self, image: Tensor, view: Tensor, body: Tensor, instruction: Tensor, summarizer: Summarizer
+        self,
+        image: Tensor,
+        view: Tensor,
+        body: Tensor,
+        instruction: Tensor | None,
+        summarizer: Summarizer,
     ) -> tuple[Tensor, Tensor, PatchTokens]:
         """Encode a memory [batch, tokens, width] and its prior. `body` is normalised `proprio`."""
         patches = self.patches(image, summarizer)
         own = torch.stack([self.robot(body), self.hand(torch.cat([view, body], 1))], 1)
-        memory = torch.cat([own, patches.tokens, self.words(instruction)], 1)
-        padding = (instruction == 0) * HIDDEN
-        prior = torch.cat([torch.zeros_like(own[..., 0]), patches.prior, padding], 1)
+        tokens, priors = [own, patches.tokens], [torch.zeros_like(own[..., 0]), patches.prior]
+        if self.words and instruction is not None:
+            tokens.append(self.words(instruction))
+            priors.append((instruction == 0) * HIDDEN)
+        memory, prior = torch.cat(tokens, 1), torch.cat(priors, 1)
         for layer in self.layers:
             memory = layer(memory, prior)
         return self.norm(memory), prior, patches
-
-    def ponder(self, memory: Tensor, prior: Tensor) -> Tensor:
-        """Return latents [batch, steps, width]. Each is the decoder's state after the last."""
-        known, inputs, latents = self.decoder.remember(memory, prior), memory[:, :1], []
-        cache: list[Tensor] = []
-        for place in self.latent_places:
-            inputs, cache = self.decoder(self.feed_back(inputs) + place, known, cache)
-            latents.append(inputs)
-        return torch.cat(latents, 1)
 
     def survey(
         self,
@@ -120,30 +108,38 @@ class Think(nn.Module):
         position = centre + _REACH * self.unproject(points) + _NUDGE * nudge
         return Survey(memory, prior, body, tool, points, position, *logits)
 
-    def point(self, thought: Tensor, survey: Survey) -> Tensor:
-        """Return the logits of which token the plan is to be about."""
-        count, query = survey.points.shape[1], self.query(thought) * thought.shape[1] ** -0.5
-        scores: Tensor = (survey.memory[:, :count] @ query[..., None])[..., 0]
-        return scores + survey.prior[:, :count]
+    def _places(self, survey: Survey) -> tuple[Tensor, Tensor]:
+        """Return the places' positions [batch, places, 3], and the weights of their tokens. One
+        that is hidden is inferred by the robot's token."""
+        count = survey.points.shape[1]
+        weights = (survey.place + survey.prior[:, :count, None]).softmax(1).transpose(1, 2)
+        unseen = _REACH * self.unseen_places(survey.memory[:, NOTHING]).unflatten(1, (-1, 3))
+        return weights @ survey.position + weights[..., NOTHING, None] * unseen, weights
 
-    def conclude(
-        self, thought: Tensor, survey: Survey, chosen: Tensor, goal: Tensor | None = None
-    ) -> Verdict:
-        """Make the plan for the token `chosen` [batch, 1]. Training gives the true `goal` too."""
+    def sightings(self, survey: Survey, colours: int) -> Tensor:
+        """Return the values [batch, tokens, values] of the object that each token may show, as
+        `orders.notation` lists them."""
+        traits, fixed = survey.traits, self.sizes.fixed_traits
+        colour, shape, size, in_bin = traits[..., : fixed + 2].split(
+            [colours, fixed - colours, 1, 1], 2
+        )
+        noticed = (survey.prior[:, : traits.shape[1], None] + 4).sigmoid()
+        present = shape.sigmoid().sum(2, keepdim=True) * noticed
+        gaps = (survey.position[:, :, None] - self._places(survey)[0][:, None])[..., :2]
+        inside = in_bin.sigmoid() * (-300 * (gaps * gaps).sum(3)).softmax(2)
+        kind = [size.sigmoid(), colour.softmax(2), shape.softmax(2)]
+        return torch.cat([present, survey.position[..., :2], *kind, inside], 2)
+
+    def conclude(self, thought: Tensor, survey: Survey, chosen: Tensor, goal: Tensor) -> Verdict:
+        """Make the plan that takes what the token `chosen` [batch, 1] shows to `goal` [batch]."""
 
         def own(rows: Tensor) -> Tensor:
             return pick(rows, chosen)[:, 0]
 
         memory, count = survey.memory, survey.points.shape[1]
         target = torch.where(chosen == HAND, survey.tool, own(survey.position))
-        goal_logits = own(survey.goal) + self.choose_goal(thought)
-        goal = goal_logits.argmax(1) if goal is None else goal
         goals = (goal[:, None] == torch.arange(self.sizes.goals, device=goal.device)).float()
-
-        # A place that is hidden is inferred by the robot's token.
-        weights = (survey.place + survey.prior[:, :count, None]).softmax(1).transpose(1, 2)
-        unseen = _REACH * self.unseen_places(memory[:, NOTHING]).unflatten(1, (-1, 3))
-        places = weights @ survey.position + weights[..., NOTHING, None] * unseen
+        places, weights = self._places(survey)
         place = (goals[:, None] @ torch.cat([target[:, None], places], 1))[:, 0]
         contents = (goals[:, None, 1:] @ weights @ memory[:, :count])[:, 0]
 
@@ -153,6 +149,56 @@ class Think(nn.Module):
         moving, something = _SPEED * velocities * (chosen >= FIRST_PATCH), chosen != NOTHING
         summary = torch.cat([own(survey.traits).sigmoid(), goals], 1) * something
         plan = torch.cat([waypoints, own(survey.points), moving, summary], 1)
-        wanted = torch.where(chosen == HAND, 1.0, own(survey.pending).sigmoid()) * something
-        confidence = (wanted * found.sigmoid())[:, 0] * goal_logits.softmax(1).amax(1)
-        return Verdict(plan, confidence, goal_logits, places, found[:, 0])
+        return Verdict(plan, (something * found.sigmoid())[:, 0], places, found[:, 0])
+
+
+class Think(Sight):
+    """Also reads an instruction in the grammar, reasons in words or latents, and chooses the target
+    and its goal."""
+
+    def _add_reasoning(self, settings: ThinkActSettings) -> None:
+        width = settings.width
+        text = len(self.sizes.reasoning_words), self.sizes.reasoning, width
+        self.decoder = Decoder(*text, width, settings.layers, HEADS)
+        self.drafts = nn.ModuleDict()
+        for name, (share, layers) in DRAFTS.items():
+            self.drafts[name] = Decoder(*text, HEADS * round(share * width / HEADS), layers, HEADS)
+        self.latent_places = nn.Parameter(0.3 * torch.randn(settings.latent_steps, width))
+        self.feed_back = nn.Linear(width, width)
+
+    def _add_choosing(self, width: int) -> None:
+        self.query, self.choose_goal = nn.Linear(width, width), nn.Linear(width, self.sizes.goals)
+
+    def draft(self, size: str) -> Decoder:
+        """Return the draft model of the preset `size`."""
+        draft = self.drafts[size]
+        assert isinstance(draft, Decoder)
+        return draft
+
+    def ponder(self, memory: Tensor, prior: Tensor) -> Tensor:
+        """Return latents [batch, steps, width]. Each is the decoder's state after the last."""
+        known, inputs, latents = self.decoder.remember(memory, prior), memory[:, :1], []
+        cache: list[Tensor] = []
+        for place in self.latent_places:
+            inputs, cache = self.decoder(self.feed_back(inputs) + place, known, cache)
+            latents.append(inputs)
+        return torch.cat(latents, 1)
+
+    def point(self, thought: Tensor, survey: Survey) -> Tensor:
+        """Return the logits of which token the plan is to be about."""
+        count, query = survey.points.shape[1], self.query(thought) * thought.shape[1] ** -0.5
+        scores: Tensor = (survey.memory[:, :count] @ query[..., None])[..., 0]
+        return scores + survey.prior[:, :count]
+
+    def goal_of(self, thought: Tensor, survey: Survey, chosen: Tensor) -> Tensor:
+        """Return the logits of the goal of the token `chosen` [batch, 1]."""
+        logits: Tensor = pick(survey.goal, chosen)[:, 0] + self.choose_goal(thought)
+        return logits
+
+    def decide(self, thought: Tensor, survey: Survey) -> tuple[Tensor, Tensor]:
+        """Choose a target and its goal. Return their plan, and the confidence in it."""
+        chosen = self.point(thought, survey).argmax(1, keepdim=True)
+        goals = self.goal_of(thought, survey, chosen)
+        verdict = self.conclude(thought, survey, chosen, goals.argmax(1))
+        wanted = torch.where(chosen == HAND, 1.0, pick(survey.pending, chosen)[:, 0].sigmoid())
+        return verdict.plan, verdict.confidence * wanted[:, 0] * goals.softmax(1).amax(1)

@@ -37,10 +37,11 @@ class Patches(nn.Module):
     """A token for every fourth pixel each way, which sees the twelve around it.
 
     A few convolutions say how much attention each patch deserves, and that prior is added to
-    every attention score. So to leave out the least attended patches changes little.
+    every attention score. So to leave out the least attended patches changes little. If it
+    `relates`, each token is also told of its neighbours.
     """
 
-    def __init__(self, side: int, width: int, traits: int) -> None:
+    def __init__(self, side: int, width: int, traits: int, relates: bool) -> None:
         super().__init__()
         self.cells = side // STRIDE
         self.spot = convolutions(
@@ -50,7 +51,8 @@ class Patches(nn.Module):
         self.score.bias.data[0] = -4.0
         self.look = mlp([CROP_VALUES + _CHANNELS, width + 64, width + 32, width], 1.0)
         self.place = nn.Linear(2 + 4 * _WAVES, width)
-        self.tell, self.hear = nn.Linear(width, traits), nn.Linear(traits * len(_SIDES), width)
+        self.tell = nn.Linear(width, traits)
+        self.hear = nn.Linear(traits * len(_SIDES), width) if relates else None
         self.centres = nn.Buffer(cell_centres(self.cells), persistent=False)
         self.sides = nn.Buffer(torch.tensor(_SIDES).T, persistent=False)
 
@@ -78,11 +80,11 @@ class Patches(nn.Module):
         points = own[..., :2].detach()
         tokens = self.look(torch.cat([pixels, own[..., 2:]], 2))
         traits = self.tell(tokens[:, :kept])
-        heard = self._neighbours(
-            traits[:, :_LANDMARKS].sigmoid(), points[:, :kept], own_prior[:, :kept]
-        )
-        heard = nn.functional.pad(heard, (0, 0, 0, tokens.shape[1] - kept))
-        tokens = tokens + heard + self.place(_waves(points))
+        if self.hear:
+            landmarks = traits[:, :_LANDMARKS].sigmoid()
+            heard = self.hear(self._neighbours(landmarks, points[:, :kept], own_prior[:, :kept]))
+            tokens = tokens + nn.functional.pad(heard, (0, 0, 0, tokens.shape[1] - kept))
+        tokens = tokens + self.place(_waves(points))
         return PatchTokens(tokens, own_prior, points[:, :kept], traits, maps)
 
     def _regions(self, summarizer: Summarizer) -> Tensor:
@@ -100,8 +102,7 @@ class Patches(nn.Module):
         scores = 5 * prior[:, None, :, None] - 25 * distance - 100 * (0.75 - cosine).relu()
         weights = scores.softmax(2) * (cosine > 0.5) * prior[:, :count, None, None].exp()
         heard = weights.flatten(2).transpose(1, 2) @ (3 * landmarks)
-        told: Tensor = self.hear(heard.unflatten(1, (-1, len(_SIDES))).flatten(2))
-        return told
+        return heard.unflatten(1, (-1, len(_SIDES))).flatten(2)
 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:

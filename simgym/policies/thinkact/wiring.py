@@ -69,7 +69,7 @@ class Wiring:
         own = sum(self._vectors.values())
         tool = list(range(own, own + _TOOL))
         actions = len(self._centre)
-        return Sizes(own + _TOOL, tool[:4], tool[4], actions, words, length, [], 0, 1, 1, [])
+        return Sizes(own + _TOOL, tool[:4], tool[4], actions, words, length, [], 0, 1, 1, [], [])
 
     def parts(self, obs: Mapping[str, Any]) -> Columns:
         """Return a batch of the task's observations as the arm's parts."""

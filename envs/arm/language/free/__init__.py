@@ -1,0 +1,1 @@
+"""Orders as people might type them, for a policy to learn reading from."""

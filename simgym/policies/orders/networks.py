@@ -1,0 +1,101 @@
+"""The networks of free language, and their stages."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from simgym.policies.backbones import TextBackbone
+from simgym.policies.decoder import Decoder, remember_stage, write_stage
+from simgym.utils.text import text_of
+
+from .notation import GOALS, TRAITS, Notation
+from .pieces import PIECES, plain, spans
+from .reader import Reader
+from .reasoners import Direct, Latent, Writer
+
+Stages = dict[str, tuple[Callable[..., tuple[Tensor, ...]], str, str]]
+"""By name, each stage's function and the names of its inputs and outputs."""
+AXES = dict.fromkeys(("pieces", "scene", "latents", "steps"), (1,))
+
+
+class OrderNetworks(nn.Module):
+    """A reader, and with `think` a reasoner in latents and one in text, or else a direct one."""
+
+    def __init__(
+        self,
+        label_spec: Mapping[str, Any],
+        think: bool,
+        drafts: Mapping[str, tuple[float, int]],
+        backbone: TextBackbone | None,
+    ) -> None:
+        super().__init__()
+        self.notation = notation = Notation(label_spec["steps"])
+        self.bins, self.backbone = notation.facts - GOALS.start, backbone
+        colours, kinds = (label_spec["traits"][key] for key in ("colours", "fixed"))
+        self.kinds = (
+            slice(TRAITS.start, TRAITS.start + colours),
+            slice(TRAITS.start + colours, TRAITS.start + kinds),
+        )
+        """Where an object's colours are among its values, and its shapes."""
+        self.values, tokens = TRAITS.start + kinds + self.bins, len(notation.words)
+        self.reader = Reader(tokens, backbone.width if backbone else 0)
+        self.reasoner = (Latent if think else Direct)(self.values, notation.facts, tokens)
+        self.writer = Writer(self.values, tokens, drafts) if think else None
+
+    def stages(self, draft: str | None) -> Stages:
+        """Return the stages, with those of the writer's `draft` if it is named."""
+        found: Stages = {
+            "hear": (self._hear, "pieces" + " text" * bool(self.backbone), "memory prior")
+        }
+        found |= decoding("parse_", self.reader.decoder)
+        if not self.writer:
+            return found | {"answer": (self._answer, "scene steps", "latents")}
+        found["step"] = self._step, "latents scene step", "latents"
+        found["survey"] = self.writer.encoder, "scene steps", "memory prior"
+        found |= decoding("", self.writer.decoder)
+        drafter = draft and self.writer.drafts[draft]
+        return found | (decoding("draft_", drafter) if isinstance(drafter, Decoder) else {})
+
+    def example_inputs(self, like: Tensor) -> dict[str, Tensor]:
+        """Return inputs for the stages, with as many rows as `like`."""
+        rows, objects = len(like), 4
+        return {
+            "pieces": like.new_ones(rows, 5, PIECES).long(),
+            "scene": like.new_ones(rows, objects, self.values),
+            "latents": like.new_ones(rows, objects, self.notation.facts),
+            "steps": like.new_ones(rows, 6).long(),
+            "step": like.new_ones(rows).long(),
+        }
+
+    def lent(self, texts: list[str]) -> Tensor | None:
+        """Return the backbone's features [texts, words, width] of `plain` texts, if there is one."""
+        return self.backbone(texts, list(map(spans, texts))) if self.backbone else None
+
+    def _hear(self, pieces: Tensor, text: Tensor | None = None) -> tuple[Tensor, ...]:
+        texts = [] if text is None else [plain(text_of(row)) for row in text.cpu().numpy()]
+        heard: tuple[Tensor, ...] = self.reader(pieces, self.lent(texts))
+        return heard
+
+    def _step(self, latents: Tensor, scene: Tensor, step: Tensor) -> tuple[Tensor, ...]:
+        return (torch.sigmoid(self.reasoner(latents, scene, step)),)
+
+    def _answer(self, scene: Tensor, steps: Tensor) -> tuple[Tensor, ...]:
+        return (torch.sigmoid(self.reasoner(scene, steps)),)
+
+
+def decoding(prefix: str, decoder: Decoder) -> Stages:
+    """Return the two stages by which `speculation.staged_reader` drives `decoder`."""
+    return {
+        f"{prefix}remember": (
+            lambda memory: remember_stage(decoder, memory),
+            "memory",
+            "keys values cache",
+        ),
+        f"{prefix}write": (
+            lambda *inputs: write_stage(decoder, *inputs),
+            "tokens keys values prior cache",
+            "logits states cache",
+        ),
+    }

@@ -1,0 +1,114 @@
+"""How the imitation trainer teaches a think/act policy that reads free language."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from simgym.errors import UserError
+from simgym.policies.imitation import Batch, Group, Rollout, Round, Update
+from simgym.policies.orders import lessons
+from simgym.policies.orders.notation import Conclusion
+from simgym.utils.arrays import Array, Columns
+
+from .control import Controller
+from .free_thinker import FreeThinker
+from .hooks import ThinkActHooks
+from .plan import PLAN_LABELS
+
+MOTION = "optimiser"
+_LOSSES = {
+    "reading": lessons.reading_losses,
+    "reasoning": lessons.reasoning_losses,
+    "writing": lessons.writing_losses,
+}
+_EXERCISES = 128
+"""In a batch."""
+
+
+class _Coached(FreeThinker):
+    """Is told each object's goal by the `task`, so that it can drive before it can read."""
+
+    def __init__(self, task: Any, *arguments: Any) -> None:
+        self._task = task
+        super().__init__(*arguments)
+
+    def think(self, seen: Columns) -> tuple[Array, Array]:
+        self._places, self._goals = self._task.object_pos[..., :2], self._task.object_goal + 1
+        return super().think(seen)
+
+    def _parse(self, encoded: Array) -> list[int]:
+        return []
+
+    def _conclusion(self, row: int) -> Conclusion:
+        places = self.scenes[row].places + np.array([0, self._travel[row]])
+        nearest = np.linalg.norm(places[:, None] - self._places[row], axis=2).argmin(1)
+        return Conclusion(self._goals[row, nearest], 0 * nearest, 0)
+
+
+class FreeHooks(ThinkActHooks):
+    """Beside the frames, each round has batches of the task's `exercises`."""
+
+    longest_side = 800
+
+    def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
+        super().__init__(model, settings, control_dt)
+        orders, self._task = model.orders, None
+        parts = {"reading": orders.reader, "reasoning": orders.reasoner, "writing": orders.writer}
+        parts = {
+            name: part for name, part in parts.items() if part and getattr(self.own.lessons, name)
+        }
+        if self.own.lessons.motion:
+            parts[MOTION] = nn.ModuleList([model.normaliser, model.act, model.think])
+        else:
+            self.reset_frames = 0
+        self.groups = {name: Group(part, settings.learning_rate) for name, part in parts.items()}
+        self._exercises: Any = None
+
+    def policy(self, **changes: Any) -> Controller:
+        controller = super().policy(**changes)
+        if self._task:
+            controller.thinker_class = partial(_Coached, self._task)  # type: ignore[assignment]
+        return controller
+
+    def rollout(self, task: Any, expert_share: float) -> Rollout:
+        self._task, self._exercises = task, self._exercises or task.exercises()
+        rollout = super().rollout(task, expert_share if MOTION in self.groups else 1.0)
+        self._task = None
+        return rollout
+
+    def check_labels(self, labels: Columns, dataset: Path) -> None:
+        if not self.settings.init_from or any(name not in labels for name in PLAN_LABELS):
+            raise UserError(
+                f"With policy.language=free, {dataset} teaches only motion. It needs all of the "
+                "task's labels, and a trainer.init_from that can read. Or give language=grammar."
+            )
+
+    def updates(self, data: Round) -> Iterator[Update]:
+        if MOTION in self.groups:
+            yield from super().updates(data)
+        random, orders = Random(int(torch.randint(2**62, ()))), self.model.orders
+        sources = {
+            "reading": partial(lessons.reading_batches, languages=self.own.lessons.languages),
+            "reasoning": partial(lessons.reasoning_batches, as_text=False),
+            "writing": partial(lessons.reasoning_batches, as_text=True),
+        }
+        for name in (name for name in sources if name in self.groups and self._exercises):
+            count = getattr(self.own.lessons, name)
+            batches = sources[name](orders, self._exercises, size=_EXERCISES, random=random)
+            for number, columns in enumerate(islice(batches, count)):
+                labels = {key: one.to(self.model.device) for key, one in columns.items()}
+                batch = Batch({}, torch.zeros(0), torch.zeros(0), labels, {"lesson": name})
+                yield Update(batch, name, number / count * len(data.rows))
+
+    def compute_loss(self, batch: Batch[Tensor]) -> Any:
+        if not (lesson := batch.options.get("lesson")):
+            return super().compute_loss(batch)
+        logs = _LOSSES[lesson](self.model.orders, batch.labels)
+        return sum(loss for name, loss in logs.items() if name.startswith("loss/")), logs
