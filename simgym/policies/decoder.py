@@ -42,14 +42,22 @@ class Layer(nn.Module):
         return finished
 
 
+def _attend(*inputs: Tensor) -> Tensor:
+    """On a CPU, attention over few tokens is several times as slow in bfloat16."""
+    attend = nn.functional.scaled_dot_product_attention
+    if not torch.is_autocast_enabled("cpu"):
+        return attend(*inputs)  # type: ignore[arg-type]
+    with torch.autocast("cpu", enabled=False):
+        return attend(*(one.float() for one in inputs))  # type: ignore[arg-type]
+
+
 class EncoderLayer(Layer):
     """A layer in which every token attends to every other."""
 
     def forward(self, tokens: Tensor, bias: Tensor) -> Tensor:
         """Return the new tokens. `bias` [batch, tokens] weighs each as a key."""
         queries, keys, values = self._heads(tokens)
-        attend = nn.functional.scaled_dot_product_attention
-        return self._finish(tokens, attend(queries, keys, values, bias[:, None, None]))
+        return self._finish(tokens, _attend(queries, keys, values, bias[:, None, None]))
 
 
 class CachedLayer(Layer):

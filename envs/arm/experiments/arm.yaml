@@ -26,7 +26,7 @@ trainer:
         surface_colour: *harsh
         distractors: *harsh
     - {num_envs: 32, difficulty: hard}
-    - {num_envs: 32, difficulty: reasoning}
+    - {num_envs: 24, difficulty: reasoning}
     - num_envs: 16
       episode_seconds: 7
       disturbances:

@@ -131,9 +131,10 @@ def recolour(obs: Tensors, labels: Tensors, spec: Mapping[str, Any], spared: int
         named = torch.isin(words, words.new_tensor(spec["instruction"].get("colours", []))).any(1)
         chosen = ~named & (draws < _RECOLOURED * bool(colours))
     chosen[:spared] = False
-    rotations = _hue_rotations(int(chosen.sum())).to(device)[:, None]
+    rotations = _hue_rotations(int(chosen.sum())).to(device)
     for name in ("image", "wrist_image"):
-        obs[name][chosen] = (obs[name][chosen].float() @ rotations).clamp_(0, 255).byte()
+        for row, rotation in zip(chosen.nonzero()[:, 0].tolist(), rotations, strict=True):
+            obs[name][row] = (obs[name][row].float() @ rotation).clamp_(0, 255)
     labels["known"] = torch.ones_like(labels["traits"][:, :1])
     for name in ("known", "traits"):
         labels[name][chosen, :, :colours] = 0

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from simgym.devices import fast_products
 from simgym.errors import UserError
 from simgym.policies.imitation import Batch, Group, Rollout, Round, Update
 from simgym.policies.orders import lessons
@@ -110,5 +111,6 @@ class FreeHooks(ThinkActHooks):
     def compute_loss(self, batch: Batch[Tensor]) -> Any:
         if not (lesson := batch.options.get("lesson")):
             return super().compute_loss(batch)
-        logs = _LOSSES[lesson](self.model.orders, batch.labels)
+        with fast_products():  # words and steps need less precision than positions do
+            logs = _LOSSES[lesson](self.model.orders, batch.labels)
         return sum(loss for name, loss in logs.items() if name.startswith("loss/")), logs
