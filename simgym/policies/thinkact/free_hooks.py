@@ -1,6 +1,7 @@
 """How the imitation trainer teaches a think/act policy that reads free language."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -111,6 +112,7 @@ class FreeHooks(ThinkActHooks):
     def compute_loss(self, batch: Batch[Tensor]) -> Any:
         if not (lesson := batch.options.get("lesson")):
             return super().compute_loss(batch)
-        with fast_products():  # words and steps need less precision than positions do
+        # The reasoner's products are too small, and of too many shapes, to gain.
+        with nullcontext() if lesson == "reasoning" else fast_products():
             logs = _LOSSES[lesson](self.model.orders, batch.labels)
         return sum(loss for name, loss in logs.items() if name.startswith("loss/")), logs
