@@ -11,6 +11,7 @@ import numpy as np
 from simgym.batched import BatchedEnv, Transition
 from simgym.camera.sight import Sight
 from simgym.disturbances.choice import chosen_values
+from simgym.errors import UserError
 from simgym.latency.schedule import LookBack, Rewind
 from simgym.output import captions
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
@@ -177,6 +178,13 @@ class ArmTask(BatchedEnv):
     def progress(self) -> Array:
         """The progress [envs]: 1 for each object in its bin, and up to 0.8 for the target."""
         return self.assess().progress.copy()
+
+    def require_scorable(self) -> None:
+        if self.settings.instruction and not self.sampler.goal:
+            raise UserError(
+                "env.instruction is not in the grammar, so it can be played but not scored. Give "
+                "env.goal too, as in 'put the red cube in the white bin'."
+            )
 
     def _noise_scales(self) -> Mapping[str, Array]:
         return observations.noise_scales(self.design)

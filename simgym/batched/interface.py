@@ -87,6 +87,9 @@ class TaskInterface:
         """Return what an evaluation plays."""
         return [Case("all")]
 
+    def require_scorable(self) -> None:
+        """Raise a `UserError` if its settings leave no rule for success."""
+
     @property
     def draws_starts(self) -> bool:
         """Whether its settings ask for starts that no case gives. `collect` then plays no cases."""

@@ -15,7 +15,7 @@ from simgym.lerobot.names import ACTION, LABEL, STATE, STATE_PART, column_of
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyVectorEnv, control_dt
-from simgym.utils.spaces import as_parts
+from simgym.utils.spaces import as_parts, holds_text
 
 
 class Recorder:
@@ -73,7 +73,8 @@ class Recorder:
         for name, values in parts.items():
             if not isinstance(values, np.ndarray):
                 raise UserError("Only observations of arrays, and Dicts of them, can be recorded.")
-            row[column_of(name, values)] = _stored(values)
+            if not holds_text(name, values):  # each step's task has it
+                row[column_of(name, values)] = _stored(values)
         if STATE_PART in row and self.columns and STATE_PART not in self.columns:
             row.setdefault(STATE, row.pop(STATE_PART))  # as simgym 0.1.0 began this dataset
         labels = self._task.labels() if self._task else {}

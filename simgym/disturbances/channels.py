@@ -8,7 +8,7 @@ from simgym.config import Config, OneOrMore
 from simgym.disturbances.base import Disturbance, Parts, World
 from simgym.errors import unknown
 from simgym.utils.arrays import Array
-from simgym.utils.spaces import ARRAY_SPACES, Space, action_type, split
+from simgym.utils.spaces import ARRAY_SPACES, Space, action_type, holds_text, split
 
 
 class Sensors(Config):
@@ -18,9 +18,15 @@ class Sensors(Config):
     """The parts of a Dict observation to disturb. By default they are all but `privileged`."""
 
 
+def disturbable(world: World) -> dict[str, Space]:
+    """Return the spaces of all parts but `text`, which no sensor gives."""
+    parts = split(world.observation_space, world.observation_space)
+    return {name: part for name, part in parts.items() if not holds_text(name, part)}
+
+
 def sensed(world: World, names: tuple[str, ...] | None = None) -> dict[str, Space]:
     """Return the spaces of the parts `names`, which by default are all but `privileged`."""
-    parts = split(world.observation_space, world.observation_space)
+    parts = disturbable(world)
     for name in set(names or ()) - parts.keys():
         raise unknown("part of the observation", name, filter(None, parts))
     return {name: parts[name] for name in names or parts if names or name != "privileged"}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from simgym.disturbances.base import Disturbance, Parts, World
+from simgym.disturbances.channels import disturbable
 from simgym.disturbances.choice import choose
 from simgym.disturbances.curriculum import Curriculum
 from simgym.disturbances.delays import ActionDelay, Delayed
@@ -42,7 +43,7 @@ class Suite:
             member.remembers and self._hooks[name] in (*self._observers, *self._sensors)
             for name, member in self.members.items()
         )
-        spaces = split(world.observation_space, world.observation_space) if observed else {}
+        spaces = disturbable(world) if observed else {}
         self._seen = {
             name: np.zeros((world.num_envs, *space.shape), space.dtype)
             for name, space in spaces.items()

@@ -91,6 +91,8 @@ class Evaluator:
             routing_file: It gets the experts that the policy used at each step.
             brief: Cuts the default number of episodes to `BRIEF_EPISODES`, or to one a case.
         """
+        if self._task:
+            self._task.require_scorable()
         specs = self.plan(seed, brief)
         waves = self._waves(specs)
         env = self._batch_of(max(map(len, waves)))

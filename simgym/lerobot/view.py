@@ -13,7 +13,7 @@ from simgym.errors import UserError
 from simgym.lerobot.names import STATE, column_of, for_lerobot, is_image, part_of
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Info
-from simgym.utils.spaces import as_parts
+from simgym.utils.spaces import as_parts, holds_text
 
 
 def full_id(task: str) -> str:
@@ -42,7 +42,9 @@ class LeRobotView(gym.Env[Any, Array]):
         self._max_episode_steps = self.env.batch.longest_episode()
         space = self.env.observation_space
         spaces = as_parts(space)
-        self._keys = {part: _key(part, one) for part, one in spaces.items()}
+        self._keys = {
+            part: _key(part, one) for part, one in spaces.items() if not holds_text(part, one)
+        }
         parts = self._renamed(spaces, gym.spaces.flatten_space).items()
         self.observation_space = gym.spaces.Dict(
             {key: gym.spaces.Dict(part) if key == "pixels" else part for key, part in parts}
@@ -51,8 +53,9 @@ class LeRobotView(gym.Env[Any, Array]):
 
     def _renamed(self, whole: Any, flatten: Callable[[Any], Any] = np.ravel) -> dict[str, Any]:
         shown: dict[str, Any] = {}
-        for part, value in as_parts(whole).items():
-            if key := self._keys[part]:
+        for part, key in self._keys.items():
+            value = as_parts(whole)[part]
+            if key:
                 shown[key] = flatten(value) if len(value.shape) > 1 else value
             else:
                 shown.setdefault("pixels", {})[part or "image"] = value

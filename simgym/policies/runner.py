@@ -14,8 +14,8 @@ from simgym.latency.schedule import in_steps, is_task_id, lateness_of, splits_st
 from simgym.policies.base import ChunkedPolicy, Policy, ask
 from simgym.policies.queue import ActionQueue
 from simgym.utils.arrays import Array, Observation, take
-from simgym.utils.spaces import Space, as_parts, rest_action, shapes
-from simgym.utils.text import tokens_of
+from simgym.utils.spaces import TEXT, Space, as_parts, rest_action, shapes
+from simgym.utils.text import text_part, tokens_of
 
 _NO_DELAY = np.zeros(1)
 
@@ -116,12 +116,18 @@ class Runner:
         return with_lateness(actions, late)
 
     def _with_tokens(self, obs: Observation) -> Observation:
-        """One observation's `instruction` may be text, for a policy that has its words."""
-        text: object = as_parts(obs).get("instruction")
-        if not (isinstance(text, str) and (shape := self._shapes.get("instruction"))):
-            return obs
+        """One observation's `instruction` may be text, for a policy that has its words. One that
+        reads `text` takes that too, and the tokens of an observation that has no `text`."""
+        parts = as_parts(obs)
+        given: Any = parts.get("instruction")
         words = getattr(self.policy, "label_spec", {}).get("instruction", {}).get("vocabulary")
-        return {**as_parts(obs), "instruction": tokens_of(text, words, shape[0])} if words else obs
+        if given is None or not words:
+            return obs
+        if (shape := self._shapes.get(TEXT)) and (isinstance(given, str) or TEXT not in parts):
+            parts = obs = {**parts, TEXT: text_part(given, words, shape[0])}
+        if (shape := self._shapes.get("instruction")) and isinstance(given, str):
+            return {**parts, "instruction": tokens_of(given, words, shape[0])}
+        return obs
 
     def _log_waits(self, log: DecisionLog, ready: Array, late: Array) -> None:
         # A stall begins and ends as far into a step as the actions on either side of it do.
@@ -191,7 +197,7 @@ class Runner:
         leading = set()
         for key, wanted in self._shapes.items():
             name = f"The observation's {key!r}" if key else "The observation"
-            if key == "instruction" and key not in parts:
+            if key in ("instruction", TEXT) and key not in parts:
                 raise UserError(f"{name} is missing. Give it as the task's text, or as its tokens.")
             if key not in parts:
                 raise UserError(f"{name} is missing, or is not of the kind that the policy reads.")

@@ -16,7 +16,8 @@ from simgym.policies.runner import Runner
 from simgym.registry import ENVS
 from simgym.utils.arrays import Array, Observation
 from simgym.utils.envs import AnyEnv, control_dt, single_spaces
-from simgym.utils.spaces import Space, as_parts
+from simgym.utils.spaces import TEXT, Space, as_parts, holds_text
+from simgym.utils.text import text_of, words_in
 
 from .connection import Connection
 from .wire import ACTIONS, EXTENSION, PROMPT, VERSION, usual_key
@@ -60,7 +61,8 @@ class RemotePolicy(ChunkedPolicy):
         parts = as_parts(spaces[0])
         for part in settings.keys.keys() - (names := {part or "observation" for part in parts}):
             raise unknown("part in policy.keys:", part, names)
-        self.choose_keys(p for p in parts if p != "privileged" or p in settings.keys)
+        unasked = {"privileged", *(name for name, part in parts.items() if holds_text(name, part))}
+        self.choose_keys(p for p in parts if p not in unasked or p in settings.keys)
         self.vocabulary: list[str] = []
 
     def choose_keys(self, parts: Iterable[str]) -> None:
@@ -86,7 +88,10 @@ class RemotePolicy(ChunkedPolicy):
     def _ask(self, parts: Mapping[str, Array], row: int) -> Array:
         request: dict[str, Any] = {key: parts[part][row] for part, key in self.keys.items()}
         if self.vocabulary and (key := self.keys.get("instruction")):
-            request[key] = " ".join(self.vocabulary[token] for token in request[key] if token)
+            # A text that has no tokens goes as it was typed.
+            request[key] = words_in(request[key], self.vocabulary) or text_of(
+                parts.get(TEXT, parts["instruction"])[row]
+            )
         if self.settings.prompt is not None:
             request[self.keys.get("instruction", PROMPT)] = self.settings.prompt
         return self._actions(self.connection.ask(request), self.settings.actions_key, ())
@@ -129,7 +134,8 @@ class ServedPolicy(RemotePolicy):
         call = {"asking": asking, "time": time, "reset": self._resets}
         request: dict[str, Any] = {key: np.asarray(parts[part]) for part, key in self.keys.items()}
         if self.settings.prompt is not None:
-            request.pop(self.keys.get("instruction", ""), None)
+            for part in ("instruction", TEXT):
+                request.pop(self.keys.get(part, ""), None)
             request[PROMPT] = self.settings.prompt
         answer = self.connection.ask(request | {EXTENSION: call})
         self._resets, chunk = None, self._actions(answer, self.settings.actions_key, (len(time),))

@@ -14,8 +14,8 @@ from simgym.policies.base import ChunkedPolicy, Policy, ask
 from simgym.policies.runner import Runner
 from simgym.remote.wire import ACTIONS, EXTENSION, PROMPT, usual_key
 from simgym.utils.arrays import Array, Observation
-from simgym.utils.spaces import as_parts, shapes
-from simgym.utils.text import tokens_of
+from simgym.utils.spaces import TEXT, as_parts, holds_text, shapes
+from simgym.utils.text import text_part, tokens_of
 
 _NEVER_RESET = (
     "The policy has memory, and this client did not begin with `reset: true`. Send that with the "
@@ -139,14 +139,18 @@ class ClientSession:
         parts = {}
         for name, part in as_parts(space).items():
             wanted, key = tuple(part.shape or ()), name if name in request else usual_key(name)
+            is_order = bool(self._vocabulary) and (name == "instruction" or holds_text(name, part))
             if key in request:
                 values = np.asarray(request[key])
-            elif name == "instruction" and self._vocabulary and PROMPT in request:
+            elif is_order and PROMPT in request:
                 text = request[PROMPT]
                 text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
-                values = np.tile(tokens_of(text, self._vocabulary, wanted[0]), (*batch, 1))
+                encode = text_part if name == TEXT else tokens_of
+                values = np.tile(encode(text, self._vocabulary, wanted[0]), (*batch, 1))
+            elif is_order and (tokens := _tokens_in(request)) is not None:
+                values = text_part(tokens, self._vocabulary, wanted[0])
             else:
-                key = PROMPT if name == "instruction" and self._vocabulary else key
+                key = PROMPT if is_order else key
                 raise UserError(f"The request has no {key!r}, only {list(request)!s:.200}.")
             values = values if batch else fitted(values, wanted)
             if values.shape != (*batch, *wanted) or values.dtype.kind not in "biuf":
@@ -157,6 +161,11 @@ class ClientSession:
             parts[name] = values if batch else values[None]
             require_finite(parts[name], f"request's {key!r}")
         return parts.get("", parts)
+
+
+def _tokens_in(request: Mapping[Any, Any]) -> Array | None:
+    tokens = np.asarray(request.get("instruction", request.get(usual_key("instruction"))))
+    return tokens if tokens.dtype.kind in "iu" and tokens.ndim and tokens.size else None
 
 
 def fitted(image: Array, shape: tuple[int, ...]) -> Array:

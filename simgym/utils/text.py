@@ -38,6 +38,22 @@ def text_of(encoded: Array) -> str:
     return np.asarray(encoded, np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
 
 
+def words_in(tokens: Array, vocabulary: Sequence[str]) -> str:
+    """Return the text that `tokens_of` made these tokens from."""
+    if not 0 <= np.min(tokens) <= np.max(tokens) < len(vocabulary):
+        raise UserError(f"The instruction's tokens must be from 0 to {len(vocabulary) - 1}.")
+    return " ".join(vocabulary[int(token)] for token in tokens if token)
+
+
+def text_part(instruction: str | Array, vocabulary: Sequence[str], length: int) -> Array:
+    """Return the bytes [..., length] of an `instruction` that is text, or tokens [..., words]."""
+    if isinstance(instruction, str):
+        return bytes_of(instruction, length)
+    return np.apply_along_axis(
+        lambda row: bytes_of(words_in(row, vocabulary), length), -1, instruction
+    )
+
+
 def as_cell(text: str) -> str:
     """Escape `text` for a CSV file, if a spreadsheet would run it as a formula."""
     is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))

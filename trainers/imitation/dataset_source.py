@@ -18,8 +18,8 @@ from simgym.policies.fit import unmet
 from simgym.policies.imitation import FEATURES, Batch, ImitationHooks
 from simgym.utils.arrays import Array, Columns
 from simgym.utils.envs import AnyEnv, AnyVectorEnv
-from simgym.utils.spaces import split
-from simgym.utils.text import tokens_of
+from simgym.utils.spaces import TEXT, holds_text, split
+from simgym.utils.text import text_part, tokens_of
 
 from .held_out import HeldOut, choose_held_out
 from .recorded import TARGETS, Recorded, open_dataset, part_columns
@@ -88,7 +88,7 @@ class DatasetSource(Source):
         """Return the column of each part that the model reads, but for one that is made of text."""
         found, columns = part_columns(self.dataset), {}
         for name, part in self.parts.items():
-            if not (name == "instruction" and self._reads_texts(found)):
+            if not (holds_text(name, part) or (name == "instruction" and self._reads_texts(found))):
                 wanted = name or ("image" if len(part.shape) == 3 else "proprio")
                 self._require(found, wanted)
                 columns[name] = found[wanted]
@@ -115,7 +115,7 @@ class DatasetSource(Source):
                 shape = hooks.image_shapes.get(name, part.shape) if is_picture else part.shape
                 values = self._column(episodes.observation, part_of(column), shape)
             else:
-                values = self._tokens(episodes.instruction)
+                values = self._encoded(episodes.instruction, name)
             obs[name] = values.astype(part.dtype, copy=False)
         space = self.model.action_space
         self._column(episodes.columns, "action", space.shape if hooks.horizon else None)
@@ -158,11 +158,12 @@ class DatasetSource(Source):
         readable = "vocabulary" in self.model.label_spec.get("instruction", {})
         return readable and not (unstated and "instruction" in found)
 
-    def _tokens(self, instructions: Array) -> Array:
-        spec = self.model.label_spec["instruction"]
+    def _encoded(self, instructions: Array, part: str) -> Array:
+        words = self.model.label_spec.get("instruction", {}).get("vocabulary", ())
+        encode, length = text_part if part == TEXT else tokens_of, self.parts[part].shape[0]
         texts, which = np.unique(instructions, return_inverse=True)
         with errors_prefixed(self.dataset.root):
-            tokens = np.stack([tokens_of(t, spec["vocabulary"], spec["shape"][0]) for t in texts])
+            tokens = np.stack([encode(str(text), words, length) for text in texts])
         return np.asarray(tokens[which])
 
 

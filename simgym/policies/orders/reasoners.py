@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from simgym.policies.decoder import HIDDEN, Decoder, EncoderLayer
 
-from .notation import MAX_STEPS, MAX_TOKENS, PLACE, PRESENT, SIZE, SLOTS
+from .notation import ANCHOR, MAX_STEPS, MAX_TOKENS, PLACE, PRESENT, SIZE, SLOTS
 
 _HEADS, _GAPS, _PAIR_WIDTH, _ROUNDS = 4, 10, 48, 2
 _MIDDLE = (0.55, 0.0)
@@ -70,11 +70,11 @@ class Latent(nn.Module):
         super().__init__()
         self.facts = facts
         self.embed, self.steps = (
-            nn.Linear(values + facts, width),
+            nn.Linear(2 * values + facts + 2 * (_GAPS + 1), width),
             nn.Embedding(tokens, 2 * width + facts),
         )
         nn.init.normal_(self.steps.weight, std=0.5)
-        self.first = nn.Sequential(nn.ReLU(), nn.Linear(width, width))
+        self.first = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
         self.exchanges = nn.ModuleList(_Exchange(width, tokens) for _ in range(_ROUNDS))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, facts))
 
@@ -82,11 +82,15 @@ class Latent(nn.Module):
         """Return the logits of the latents after `step` [batch]."""
         width = self.embed.out_features
         gain, shift, kept = self.steps(step)[:, None].split([width, width, self.facts], 2)
-        objects = self.embed(torch.cat([_centred(scene), 2 * latents - 1], 2))
-        objects = self.first(objects * (1 + gain) + shift)
         gaps, present = gaps_in(scene), scene[:, None, :, PRESENT, None]
+        # Sums over the picked objects and over the anchors make counting and measuring linear.
+        marked = (latents[..., : ANCHOR + 1] * present[:, 0]).transpose(1, 2)
+        sums = marked[:, None] @ nn.functional.pad(gaps, (0, 1), value=1.0)
+        anywhere = (scene * present[:, 0]).amax(1, keepdim=True).expand_as(scene)
+        known = [_centred(scene), anywhere, 2 * latents - 1, 0.7 * sums.flatten(2)]
+        objects = self.first(self.embed(torch.cat(known, 2)) * (1 + gain) + shift)
         for exchange in self.exchanges:
-            objects = exchange(objects, gaps, present, step)
+            objects = exchange(objects * (1 + 0.5 * gain), gaps, present, step)
         logits: Tensor = 2 * self.head(objects) + 8 * (kept + 0.5) * (2 * latents - 1)
         return logits
 

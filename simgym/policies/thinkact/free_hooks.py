@@ -70,7 +70,10 @@ class FreeHooks(ThinkActHooks):
             parts[MOTION] = nn.ModuleList([model.normaliser, model.act, model.think])
         else:
             self.reset_frames = 0
-        self.groups = {name: Group(part, settings.learning_rate) for name, part in parts.items()}
+        self.groups = {
+            name: Group(part, settings.learning_rate * (1 + (name == "reasoning")))
+            for name, part in parts.items()
+        }
         self._exercises: Any = None
 
     def policy(self, **changes: Any) -> Controller:
