@@ -1,22 +1,25 @@
 """For maintainers: `python -m simgym.shipping` turns a finished run into a shipped policy."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from safetensors.numpy import load_file, save_file
 
 from simgym.benchmarks.measuring import describe_machine
 from simgym.errors import UserError
 from simgym.files import asset_path, check_writable, write_json
 from simgym.registry import shipped_policies
 from simgym.runs.checkpoint import DESCRIPTION, WEIGHTS, Checkpoint
+from simgym.runs.experiment import Experiment
 from simgym.runs.experiment_files import load_experiment
 from simgym.runs.folder import MAY_CHANGE_ON_RESUME
 
 CARD = "card.json"
-MAX_BYTES = 8_000_000
+MAX_BYTES = 12_000_000
 _SCORE_KEYS = (
     *("seed", "episodes", "sample_size", "success_rate", "success_ci95"),
     *("metrics", "failed_metrics"),
@@ -32,15 +35,20 @@ def ship(
     credit: str = "",
     out: Annotated[Path | None, typer.Option(help="By default, assets/policies/NAME.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace its files.")] = False,
+    part: Annotated[
+        list[str] | None, typer.Option(help="PREFIX=RUN@COMMIT: take from RUN.")
+    ] = None,
 ) -> None:
     """Copy the weights, and describe them with no path of the machine that trained them. A run that
-    began from a shipped policy of the same experiment is a further stage of that."""
+    began from a shipped policy of the same experiment is a further stage of that. Parts that
+    share no weights may come from runs of their own, whose changed settings the card then lists."""
     checkpoint, builtin = Checkpoint.find(run), load_experiment(name)
     about, expected = checkpoint.description, builtin
     took = {"steps": about.steps, "training_seconds": round(about.seconds)}
     stages: list[dict[str, Any]] = [{"commit": commit, **took, "machine": describe_machine()}]
     files: dict[str, str] = {}
-    if source := about.experiment.trainer.settings.get("init_from"):
+    source = about.experiment.trainer.settings.get("init_from")
+    if source and source != builtin.trainer.settings.get("init_from"):
         earlier = _card_of(source, name)
         stages = (earlier.get("stages") or [{key: earlier[key] for key in stages[0]}]) + stages
         files |= earlier["data"]["sha256"] if earlier["data"] else {}
@@ -54,7 +62,9 @@ def ship(
         *reused,
         *MAY_CHANGE_ON_RESUME,
     }
-    for key in (key for key in differences if not key.startswith("trainer.eval_env")):
+    parts = dict(_part(one, builtin) for one in part or ())
+    changes = _changes(about, builtin) if parts else {}
+    for key in (key for key in differences if not key.startswith(("trainer.eval_env", *changes))):
         hashes = about.inputs.get(key, {}).items()
         if not (found := {file: digest for file, digest in hashes if digest != file}):
             raise UserError(f"{run} differs from {name} in {key}, which names no data.")
@@ -72,6 +82,7 @@ def ship(
         **stages[-1],
         **{key: sum(stage[key] for stage in stages) for key in ("steps", "training_seconds")},
         **({"stages": stages} if len(stages) > 1 else {}),
+        **({"changes": changes, "parts": [one for _, one in parts.values()]} if parts else {}),
         "data": {"name": data, "credit": credit, "sha256": files} if files else None,
         "scores": {path.stem: _brief(json.loads(path.read_text())) for path in scores},
     }
@@ -83,6 +94,32 @@ def ship(
     write_json(out / CARD, card)
     write_json(out / DESCRIPTION, shipped.model_dump(mode="json"))
     shutil.copyfile(checkpoint.folder / WEIGHTS, out / WEIGHTS)
+    for prefix, (folder, _) in parts.items():
+        own = {k: v for k, v in load_file(folder / WEIGHTS).items() if k.startswith(prefix)}
+        save_file(load_file(out / WEIGHTS) | own, out / WEIGHTS)
+
+
+def _part(given: str, builtin: Experiment) -> tuple[str, tuple[Path, dict[str, Any]]]:
+    """Return a part's prefix, and with it its checkpoint's folder and its entry in the card."""
+    if not (found := re.fullmatch(r"(.+?)=(.+)@(\w+)", given)):
+        raise UserError(f"--part takes PREFIX=RUN@COMMIT, and not {given}.")
+    prefix, checkpoint = found[1], Checkpoint.find(Path(found[2]))
+    if not any(name.startswith(prefix) for name in load_file(checkpoint.folder / WEIGHTS)):
+        raise UserError(f"{found[2]} has no weights that begin with {prefix}.")
+    about = checkpoint.description
+    entry = {"weights": prefix, "commit": found[3], "seed": about.experiment.seed}
+    entry |= {"training_seconds": round(about.seconds), "changes": _changes(about, builtin)}
+    return prefix, (checkpoint.folder, entry)
+
+
+def _changes(about: Any, builtin: Experiment) -> dict[str, Any]:
+    """Return how much a run learned of what, and on how many threads, where that differs."""
+    own, usual = (one.model_dump(mode="json") for one in (about.experiment.resolved(), builtin))
+    if own["policy"] != usual["policy"]:
+        raise UserError("The runs of a policy's parts must all have its experiment's `policy`.")
+    changed = {f"trainer.{k}": v for k, v in own["trainer"].items() if v != usual["trainer"].get(k)}
+    threads = own["env"].get("num_threads")
+    return changed | ({"env.num_threads": threads} if threads else {})
 
 
 def _card_of(source: str, name: str) -> dict[str, Any]:

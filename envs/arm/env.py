@@ -66,6 +66,7 @@ class ArmTask(BatchedEnv):
         for module, names in {
             "env": ("stepping", "jittering", "rendering"),
             "policy": ("thinking", "techniques", "drafts", "latency", "cache"),
+            "orders": ("orders",),
         }.items()
         for name in names
     }

@@ -13,6 +13,7 @@ from simgym.files import read_yaml
 from simgym.inputs.names import one_meaning, policy_name
 from simgym.inputs.trust import is_stored
 from simgym.policies.actor import Actor
+from simgym.policies.staged import StagedModel
 from simgym.registry import MODELS, TRAINERS, experiments, lookup, shipped_policies
 from simgym.runs.checkpoint import Checkpoint
 from simgym.runs.experiment import CONFIG, POLICY_KEYS, Experiment
@@ -69,12 +70,15 @@ def _for_fine_tuning(content: dict[str, Any], changes: dict[str, Any]) -> dict[s
 
 
 def _inheriting(content: dict[str, Any], source: str) -> dict[str, Any]:
-    """`content` with the network of a trained actor, and the numbers that shape what it sees and
+    """`content` with the network of a trained policy, and the numbers that shape what it sees and
     does. An experiment is trusted and a stored file is not, so nothing that names code is taken."""
     with errors_prefixed("trainer.init_from"):
         checkpoint = Checkpoint.find(shipped_policies().get(source, Path(source)), trust=True)
     policy = checkpoint.description.experiment.policy
-    if not (policy.name in MODELS and issubclass(lookup("policy", policy.name, MODELS), Actor)):
+    if not (
+        policy.name in MODELS
+        and issubclass(lookup("policy", policy.name, MODELS), (Actor, StagedModel))
+    ):
         return content
 
     def is_numbers(value: Any) -> bool:

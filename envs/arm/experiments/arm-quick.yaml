@@ -15,3 +15,8 @@ trainer:
   rollout_steps: 24
   batch_size: 96
   text_share: 0.1
+
+fine_tuning:
+  inherit: true
+  trainer:
+    lessons: {reading: 0, reasoning: 0, writing: 0}

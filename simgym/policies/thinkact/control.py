@@ -46,7 +46,7 @@ class Controller(ChunkedPolicy):
     def _start(self, batch: int) -> None:
         sizes, settings = self.sizes, self._settings
         self._random = np.random.default_rng(0)
-        self._plans = np.zeros((batch, sizes.plan), np.float32)
+        self.plans = np.zeros((batch, sizes.plan), np.float32)
         self._orders: list[bytes | None] = [None] * batch
         """The instruction that each plan is for."""
         self._made, self._confidence, self._clock, self._begun = np.zeros((4, batch))
@@ -58,7 +58,7 @@ class Controller(ChunkedPolicy):
 
     def reset(self, mask: Array) -> None:
         """The caches outlive an episode, and their clocks run on."""
-        if len(mask) != len(self._plans):
+        if len(mask) != len(self.plans):
             self._start(len(mask))
         self._holding[mask], self._begun[mask] = False, self._clock[mask]
         self._orders = [
@@ -81,7 +81,7 @@ class Controller(ChunkedPolicy):
 
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
         batch, rows = len(time), np.flatnonzero(asking)
-        if batch != len(self._plans):
+        if batch != len(self.plans):
             self._start(batch)
         self._clock[rows] = self._begun[rows] + time[rows]
         self.thinker.counts.clear()
@@ -137,7 +137,7 @@ class Controller(ChunkedPolicy):
 
     def _present(self, rows: Array) -> Array:
         """The plans, with their targets moved on for the time that has passed."""
-        return aged(self._plans[rows], self._clock[rows] - self._made[rows])
+        return aged(self.plans[rows], self._clock[rows] - self._made[rows])
 
     def _plain_events(self, seen: Columns) -> Array:
         """Those that take no network to notice."""
@@ -178,7 +178,7 @@ class Controller(ChunkedPolicy):
         if not len(rows := seen["row"]):
             return
         made = self.thinker.think(seen | {"is_new": self._is_new(seen)})
-        (self._plans[rows], self._confidence[rows]), self._made[rows] = made, self._clock[rows]
+        (self.plans[rows], self._confidence[rows]), self._made[rows] = made, self._clock[rows]
         for row, order in zip(rows, seen[self.thinker.part], strict=True):
             self._orders[row] = order.tobytes()
 

@@ -22,7 +22,6 @@ from simgym.utils.arrays import Array, Columns
 from .control import Controller
 from .free_thinker import FreeThinker
 from .hooks import ThinkActHooks
-from .plan import PLAN_LABELS
 
 MOTION = "optimiser"
 _LOSSES = {
@@ -89,11 +88,21 @@ class FreeHooks(ThinkActHooks):
         return rollout
 
     def check_labels(self, labels: Columns, dataset: Path) -> None:
-        if not self.settings.init_from or any(name not in labels for name in PLAN_LABELS):
+        if not self.settings.init_from:
             raise UserError(
-                f"With policy.language=free, {dataset} teaches only motion. It needs all of the "
-                "task's labels, and a trainer.init_from that can read. Or give language=grammar."
+                f"With policy.language=free, {dataset} teaches only motion. Give trainer.init_from "
+                "a policy that can read, such as arm, or give policy.language=grammar."
             )
+
+    def batches(self, frames: Batch[Array], rows: Array, count: int) -> Iterator[Batch[Tensor]]:
+        """With actions as the only labels, each frame has the plan that the policy makes of it."""
+        for batch in super().batches(frames, rows, count):
+            if "plan" not in batch.labels:
+                controller = self.policy(mode="fast")
+                obs = {name: part.cpu().numpy() for name, part in batch.obs.items()}
+                controller.decide(obs, np.zeros(len(batch.action)))
+                batch.options["own_plan"] = batch.action.new_tensor(controller.plans)
+            yield batch
 
     def updates(self, data: Round) -> Iterator[Update]:
         if MOTION in self.groups:

@@ -103,9 +103,8 @@ class FreeThinker(Thinker):
             return Conclusion(
                 nothing, nothing, notation.NO_SUCH if self._steps[row] else notation.UNCLEAR
             )
-        if earlier and self.settings.event_triggers.enabled and earlier[0].shape == scene.shape:
-            if np.abs(earlier[0] - scene).max() < _NEWS:
-                return earlier[1]
+        if earlier and self.settings.event_triggers.enabled and not _is_news(earlier[0], scene):
+            return earlier[1]
         found = self._reason_over(row, scene)
         if found.reply and earlier and not earlier[1].reply:
             goals, turns = (np.append(old, nothing)[: len(scene)] for old in earlier[1][:2])
@@ -147,3 +146,7 @@ class FreeThinker(Thinker):
         pairs = zip(colours, self._colours + shapes, strict=True)
         names = [f"{self._names[colour]} {self._names[shape]}" for colour, shape in pairs]
         return f"{self._notation.as_words(text, names)}. {reply}".strip()
+
+
+def _is_news(before: Array, now: Array) -> bool:
+    return before.shape != now.shape or bool(np.abs(before - now).max() >= _NEWS)

@@ -154,7 +154,7 @@ class ThinkActPolicy(StagedModel, Controller):
         if "plan" in batch.labels:
             losses, metrics = self._losses(batch.obs | batch.labels, batch.action, **batch.options)
         else:
-            losses, metrics = {"act/chunk": self._unplanned_loss(batch.action, **batch.obs)}, {}
+            losses, metrics = {"act/chunk": self._unplanned_loss(batch)}, {}
         total = torch.stack(list(losses.values())).sum()
         return total, metrics | {f"loss/{name}": loss for name, loss in losses.items()}
 
@@ -182,24 +182,22 @@ class ThinkActPolicy(StagedModel, Controller):
         losses["act/chunk"] = chunk_loss(self.act, location.features, chunks, given.usable)
         return losses | location_losses(self.act, location, given, batch), metrics
 
-    def _unplanned_loss(
-        self,
-        chunks: Tensor,
-        image: Tensor,
-        instruction: Tensor,
-        proprio: Tensor,
-        wrist_image: Tensor,
-    ) -> Tensor:
+    def _unplanned_loss(self, batch: Batch[Tensor]) -> Tensor:
         """With actions as the only labels, the plan is the model's own. A trained Think is left
         as it is, and so is all that it relies on."""
-        with torch.set_grad_enabled(not self.settings.think):
-            cells, view = self.act.see(wrist_image)
-            if isinstance(self.think, Think):
-                memory, prior, points = self._read_stage(image, view, proprio, instruction)
-                thought = self.think.ponder(memory, prior)[:, -1]
-                plan = self._plan_stage(thought, memory, prior, points, proprio)[0]
+        image, proprio, chunks = batch.obs["image"], batch.obs["proprio"], batch.action
+        with torch.set_grad_enabled(not self.think):
+            cells, view = self.act.see(batch.obs["wrist_image"])
+            if self.orders:
+                plan = batch.options["own_plan"]
+            elif isinstance(self.think, Think):
+                seen = self._read_stage(image, view, proprio, batch.obs["instruction"])
+                thought = self.think.ponder(*seen[:2])[:, -1]
+                plan = self.think.decide(thought, self._survey(seen[0], seen[1], seen[2], proprio))[
+                    0
+                ]
             else:
-                plan = self._reflex_stage(image, view, proprio, instruction)[0]
+                plan = self._reflex_stage(image, view, proprio, batch.obs["instruction"])[0]
             features = self._locate(image, cells, view, proprio, plan).features
         return chunk_loss(self.act, features, chunks, torch.ones_like(chunks[:, 0, 0]))
 

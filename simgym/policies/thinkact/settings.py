@@ -153,11 +153,11 @@ class Lessons(Config):
 
     motion: bool = True
     """Whether Think and Act learn from the round's frames."""
-    reading: int = Field(default=80, ge=0)
+    reading: int = Field(default=32, ge=0)
     """The batches of typed orders that the reader learns from."""
-    reasoning: int = Field(default=16, ge=0)
+    reasoning: int = Field(default=8, ge=0)
     """The batches of scenes and steps that the reasoner learns from."""
-    writing: int = Field(default=50, ge=0)
+    writing: int = Field(default=16, ge=0)
     """The batches from which the reasoner in text and its drafts learn."""
     languages: tuple[Literal["en", "de", "es", "fr", "zh"], ...] = Field(("en",), min_length=1)
     """The languages of the typed orders. One that is named twice is drawn twice as often."""
