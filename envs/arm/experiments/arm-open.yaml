@@ -6,6 +6,7 @@ policy:
   name: thinkact
   language: free
   layers: 2
+  patch_channels: 32
   backbone: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
 
 trainer:

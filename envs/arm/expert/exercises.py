@@ -12,7 +12,7 @@ from ..language.free.rules import plain_rules, puzzle_rules
 from ..language.free.writer import typed_order
 from ..language.meaning import Rule
 from ..language.steps import steps_of, work_through
-from ..model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES, Item
+from ..model.objects import BIN_NAMES, COLOUR_NAMES, SHAPES, Item
 from ..own.choice import design_cell
 from ..settings import ArmSettings
 from ..sim.episodes import ConveyorSampler, EpisodeSampler, PickSampler, SortSampler
@@ -59,7 +59,8 @@ class Exercises:
 
     def reasoning(self, random: Random) -> list[tuple[Array, list[str], Array]]:
         """Return a few orders for one scene. Each has the scene's objects [objects, values], its
-        steps, and the facts after each. The values are 1, x, y, size, colour, shape and bin."""
+        steps, and the facts after each. The values are 1, x, y, size, colour, shape and bin.
+        Of what lies in a bin, only that is told."""
         sampler = random.choice(self._samplers)
         items = sampler.layout(random).items
         items, found = random.sample(items, len(items)), []
@@ -87,6 +88,8 @@ def _values(items: Sequence[Item]) -> Array:
     rows = [
         [1, o.x, o.y, (o.radius - least) / (most - least)]
         + [name in (o.colour, o.shape, o.inside) for name in names]
-        for o in items[:MAX_OBJECTS]
+        for o in items
     ]
-    return np.array(rows, np.float32)
+    values = np.array(rows, np.float32)
+    values[[bool(item.inside) for item in items], 3 : -len(BIN_NAMES)] = 0
+    return values

@@ -97,7 +97,7 @@ class SceneMemory:
             np.vstack([self.places, sighting[PLACE]]),
         )
         self.objects[-1, PRESENT] = 1
-        self.tokens = np.append(self.tokens, token)
+        self.tokens = np.append(self.tokens, token if sighting[-self._bins :].sum() < 0.5 else -1)
         self._weights, self._taken = np.append(self._weights, 1), np.append(self._taken, False)
         return len(self.objects) - 1
 

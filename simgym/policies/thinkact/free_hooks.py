@@ -66,6 +66,7 @@ class FreeHooks(ThinkActHooks):
             name: part for name, part in parts.items() if part and getattr(self.own.lessons, name)
         }
         if self.own.lessons.motion:
+            model.act.wrist.is_rounded = model.think.patches.spot.is_rounded = True
             parts[MOTION] = nn.ModuleList([model.normaliser, model.act, model.think])
         else:
             self.reset_frames = 0

@@ -145,6 +145,10 @@ class FreeThinker(Thinker):
         colours, shapes = (part.argmax(1) for part in np.split(kinds, [self._colours], 1))
         pairs = zip(colours, self._colours + shapes, strict=True)
         names = [f"{self._names[colour]} {self._names[shape]}" for colour, shape in pairs]
+        names = [
+            name if kind.any() else "something in a bin"
+            for name, kind in zip(names, kinds, strict=True)
+        ]
         return f"{self._notation.as_words(text, names)}. {reply}".strip()
 
 

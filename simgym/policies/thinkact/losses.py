@@ -25,6 +25,7 @@ from .plan import (
     TARGET,
     VELOCITIES,
     WAYPOINTS,
+    Sizes,
     waypoints_of,
 )
 from .settings import CHUNK_STEPS, DRAFTS
@@ -67,7 +68,8 @@ def sight_losses(
     sight: Sight, patches: PatchTokens, survey: Survey, batch: Tensors
 ) -> tuple[Losses, Tensors]:
     """Return the losses of seeing, and of planning for the expert's target, and metrics to log."""
-    batch = batch | {"entity": (entity := _match(patches, batch))}
+    batch = batch | {"traits": _with_contents(batch["traits"], batch["things"], sight.sizes)}
+    batch |= {"entity": (entity := _match(patches, batch))}
     losses = _spotting_losses(patches, sight.patches.centres, batch)
     losses |= _fact_losses(survey, patches.traits, batch)
     surest = survey.prior[:, : entity.shape[1]].masked_fill(~_choices(entity, batch)[0], HIDDEN)
@@ -83,6 +85,19 @@ def sight_losses(
     )
     metrics = {"accuracy/kinds": masked_mean(right.all(2).float(), clear & batch["fresh"][:, None])}
     return losses | {f"plan/{name}": loss for name, loss in routing.items()}, metrics
+
+
+def _with_contents(traits: Tensor, things: Tensor, sizes: Sizes) -> Tensor:
+    """Give each place the trait "in_bin" of any object in it, and leave that object out. Both would
+    need the same patch."""
+    column = sizes.fixed_traits + 1
+    inside = traits[..., column, None]
+    nearest = torch.cdist(things[..., :2], things[:, sizes.places, :2]).argmin(2)
+    traits = traits * (1 - inside)
+    traits[:, sizes.places, column] = (
+        functional.one_hot(nearest, len(sizes.places)) * inside
+    ).amax(1)
+    return traits
 
 
 def _match(patches: PatchTokens, batch: Tensors) -> Tensor:

@@ -1,8 +1,11 @@
 """Images as the networks read them. Points in an image run right and down, from -1 to 1."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 
+from simgym.devices import fast_products
 from simgym.policies.layers import convolution
 
 STRIDE = 4
@@ -32,9 +35,20 @@ def crops(image: Tensor, points: Tensor) -> Tensor:
     return found.reshape(-1, points.shape[1], CROP_VALUES).float().mul_(1 / 64).sub_(2)
 
 
-def convolutions(*layers: tuple[int, int, int, int], inputs: int = 3) -> nn.Sequential:
+class Convolutions(nn.Sequential):
+    """With `is_rounded`, they learn in bfloat16 on a processor that has it."""
+
+    is_rounded = False
+
+    def forward(self, maps: Tensor) -> Tensor:
+        with fast_products() if self.is_rounded and torch.is_grad_enabled() else nullcontext():
+            maps = super().forward(maps)  # type: ignore[no-untyped-call]
+        return maps.float()
+
+
+def convolutions(*layers: tuple[int, int, int, int], inputs: int = 3) -> Convolutions:
     """Build ReLU convolutions. Each layer is its channels, kernel size, stride and dilation."""
-    stack = nn.Sequential()
+    stack = Convolutions()
     for channels, kernel, stride, dilation in layers:
         padding = 0 if kernel == stride else dilation * (kernel // 2)
         stack.append(convolution(inputs, channels, kernel, stride, padding, dilation))

@@ -95,6 +95,8 @@ class ThinkActSettings(Config):
     """The width of Think's encoder and of its decoder, which is a multiple of 24."""
     layers: int = Field(default=3, ge=1, le=64)
     """The number of layers in Think's encoder, and in its decoder."""
+    patch_channels: int = Field(default=16, ge=1, le=1024)
+    """The width of the CNN that spots entities in the scene image."""
     latent_steps: int = Field(default=6, ge=1, le=64)
     """The number of steps of latent reasoning, for `grammar`. With `free`, the order decides."""
     act_width: int = Field(default=256, ge=8, le=8192)

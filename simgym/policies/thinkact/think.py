@@ -53,7 +53,7 @@ class Sight(nn.Module):
     def __init__(self, sizes: Sizes, side: int, settings: ThinkActSettings) -> None:
         super().__init__()
         width, self.sizes, reads = settings.width, sizes, settings.language == "grammar"
-        self.patches = Patches(side, width, sizes.traits, relates=reads)
+        self.patches = Patches(side, width, settings.patch_channels, sizes.traits, relates=reads)
         self.words = Words(sizes.words, width) if reads else None
         self.robot = nn.Linear(sizes.proprio, width)
         self.hand = nn.Linear(VIEW + sizes.proprio, width)
@@ -117,18 +117,24 @@ class Sight(nn.Module):
         return weights @ survey.position + weights[..., NOTHING, None] * unseen, weights
 
     def sightings(self, survey: Survey, colours: int) -> Tensor:
-        """Return the values [batch, tokens, values] of the object that each token may show, as
-        `orders.notation` lists them."""
-        traits, fixed = survey.traits, self.sizes.fixed_traits
-        colour, shape, size, in_bin = traits[..., : fixed + 2].split(
+        """Return the values [batch, tokens + places, values] of the object that each token may
+        show, as `orders.notation` lists them. Of a place, it is only told whether it holds any."""
+        fixed, count = self.sizes.fixed_traits, len(self.sizes.places)
+        colour, shape, size, holds = survey.traits[..., : fixed + 2].split(
             [colours, fixed - colours, 1, 1], 2
         )
-        noticed = (survey.prior[:, : traits.shape[1], None] + 4).sigmoid()
+        noticed = (survey.prior[:, : size.shape[1], None] + 4).sigmoid()
         present = shape.sigmoid().sum(2, keepdim=True) * noticed
-        gaps = (survey.position[:, :, None] - self._places(survey)[0][:, None])[..., :2]
-        inside = in_bin.sigmoid() * (-300 * (gaps * gaps).sum(3)).softmax(2)
         kind = [size.sigmoid(), colour.softmax(2), shape.softmax(2)]
-        return torch.cat([present, survey.position[..., :2], *kind, inside], 2)
+        objects = torch.cat([present, survey.position[..., :2], *kind], 2)
+        places, weights = self._places(survey)
+        contents = nn.functional.pad(
+            torch.cat([weights @ holds.sigmoid(), places[..., :2]], 2), (0, fixed + 1)
+        )
+        which = torch.eye(count, device=places.device).expand(places.shape[0], -1, -1)
+        return torch.cat(
+            [nn.functional.pad(objects, (0, count)), torch.cat([contents, which], 2)], 1
+        )
 
     def conclude(self, thought: Tensor, survey: Survey, chosen: Tensor, goal: Tensor) -> Verdict:
         """Make the plan that takes what the token `chosen` [batch, 1] shows to `goal` [batch]."""

@@ -11,7 +11,7 @@ from simgym.policies.layers import mlp
 from .pixels import CROP_VALUES, STRIDE, as_cells, cell_centres, convolutions, crops, planes
 from .settings import Summarizer
 
-_CHANNELS, _WORD_WIDTH, _WAVES = 16, 48, 4
+_WORD_WIDTH, _WAVES = 48, 4
 _RIVALS, _LANDMARKS = 48, 16
 """How many of the most attended patches are searched for doubles, and for neighbours."""
 _SAME_SPOT = 0.052
@@ -41,15 +41,15 @@ class Patches(nn.Module):
     `relates`, each token is also told of its neighbours.
     """
 
-    def __init__(self, side: int, width: int, traits: int, relates: bool) -> None:
+    def __init__(self, side: int, width: int, channels: int, traits: int, relates: bool) -> None:
         super().__init__()
         self.cells = side // STRIDE
         self.spot = convolutions(
-            (_CHANNELS, STRIDE, STRIDE, 1), (_CHANNELS, 3, 1, 1), (_CHANNELS, 3, 1, 2)
+            (channels, STRIDE, STRIDE, 1), (channels, 3, 1, 1), (channels, 3, 1, 2)
         )
-        self.score = nn.Linear(_CHANNELS, 3)
+        self.score = nn.Linear(channels, 3)
         self.score.bias.data[0] = -4.0
-        self.look = mlp([CROP_VALUES + _CHANNELS, width + 64, width + 32, width], 1.0)
+        self.look = mlp([CROP_VALUES + channels, width + 64, width + 32, width], 1.0)
         self.place = nn.Linear(2 + 4 * _WAVES, width)
         self.tell = nn.Linear(width, traits)
         self.hear = nn.Linear(traits * len(_SIDES), width) if relates else None
