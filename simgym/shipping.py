@@ -113,11 +113,14 @@ def _part(given: str, builtin: Experiment) -> tuple[str, tuple[Path, dict[str, A
 
 
 def _changes(about: Any, builtin: Experiment) -> dict[str, Any]:
-    """Return how much a run learned of what, and on how many threads, where that differs."""
+    """Return the settings of a run's policy and trainer that differ, and its threads."""
     own, usual = (one.model_dump(mode="json") for one in (about.experiment.resolved(), builtin))
-    if own["policy"] != usual["policy"]:
-        raise UserError("The runs of a policy's parts must all have its experiment's `policy`.")
-    changed = {f"trainer.{k}": v for k, v in own["trainer"].items() if v != usual["trainer"].get(k)}
+    changed = {
+        f"{section}.{key}": value
+        for section in ("policy", "trainer")
+        for key, value in own[section].items()
+        if value != usual[section].get(key)
+    }
     threads = own["env"].get("num_threads")
     return changed | ({"env.num_threads": threads} if threads else {})
 

@@ -73,9 +73,9 @@ class ArmSettings(CellSettings):
     action: Literal["cartesian", "joint"] = "cartesian"
     """An action moves the tool's target with `cartesian`, and each joint's target with `joint`."""
     difficulty: Literal["normal", "hard", "reasoning"] = "normal"
-    """`hard` has two couples of objects that touch, twins of different sizes, and instructions by size,
-    place or exception. Pick and Conveyor then have 4 or 5 objects. `reasoning` has 5 or 6, and
-    instructions that take several steps of thought. It is for Pick and Sort."""
+    """`hard` has two couples of objects that touch, twins of different sizes, and instructions by
+    size, place or exception. Pick and Conveyor then have 4 or 5 objects. `reasoning` has 5 or 6,
+    and instructions that take several steps of thought. It is for Pick and Sort."""
     layout: Literal["random", "repeated"] = "random"
     """`repeated` puts objects at six stations on the table, or three or four on the belt, with 1 mm
     of noise. The belt's speed, the wall and the arm's start are then fixed too."""

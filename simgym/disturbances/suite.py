@@ -45,7 +45,7 @@ class Suite:
         )
         spaces = disturbable(world) if observed else {}
         self._seen = {
-            name: np.zeros((world.num_envs, *space.shape), space.dtype)
+            name: np.zeros((world.num_envs, *(space.shape or ())), space.dtype)
             for name, space in spaces.items()
         }
 

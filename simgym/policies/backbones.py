@@ -40,8 +40,8 @@ class Backbone(nn.Module):
             raise
         except (ImportError, OSError, TypeError, ValueError) as error:
             raise UserError(
-                f"policy.backbone: cannot load {name} ({str(error).strip():.300}). With no network, "
-                f"first run `hf download {name}` where there is one."
+                f"policy.backbone: cannot load {name} ({str(error).strip():.300}). With no "
+                f"network, first run `hf download {name}` where there is one."
             ) from None
         if missing := sorted(key for key in loaded["missing_keys"] if "pooler" not in key):
             raise UserError(f"policy.backbone: {name} lacks the weights {missing[0]}.")

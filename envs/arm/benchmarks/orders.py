@@ -100,7 +100,7 @@ def score_orders(runner: Runner, orders: Sequence[TypedOrder]) -> Metrics:
 
 def orders(threads: int) -> Metrics:
     """Score `arm` on the test set's English, and `arm-open` on all of it."""
-    every, metrics = read_orders(TEST_SET), {}
+    every, metrics = read_orders(TEST_SET), dict[str, float]()
     sets = {"arm": [order for order in every if order.language == "en"], "arm-open": every}
     if not find_spec("transformers"):
         warn("arm-orders leaves out arm-open, which needs the extra `backbone`.")

@@ -90,7 +90,7 @@ class Condition(NamedTuple):
     """Something that is true of a scene or not. By default, that any of `objects` is there."""
 
     objects: Description
-    count: int = 0
+    number: int = 0
     """There are exactly so many."""
     than: Description | None = None
     """There are more of them than of these."""
@@ -98,8 +98,8 @@ class Condition(NamedTuple):
     def holds(self, items: Sequence[Item]) -> bool:
         """Return whether it is true of `items`."""
         found = len(self.objects.select(items))
-        if self.count:
-            return found == self.count
+        if self.number:
+            return found == self.number
         return found > (len(self.than.select(items)) if self.than else 0)
 
 

@@ -41,7 +41,7 @@ def skills(rules: Sequence[Rule]) -> set[str]:
     for rule in rules:
         found |= {"holding" * (rule.bin == HOLDING), "turns" * bool(rule.turn)}
         if when := rule.when:
-            found.add("tally" if when.count or when.than else "presence")
+            found.add("tally" if when.number or when.than else "presence")
         for part in nested(rule.objects):
             found |= {"size" * bool(part.size), "chain" * bool(part.anchor and part.anchor.anchor)}
             found.add(part.side and ("side" if part.side in SIDES else "distance"))
@@ -60,6 +60,20 @@ def nested(objects: Description) -> Iterator[Description]:
     yield objects
     if inner := objects.anchor or objects.but:
         yield from nested(inner)
+
+
+def draw_condition(kind: float, random: Random) -> Condition:
+    """Draw a condition. `kind`, from 0 to 1, says whether it counts, compares or only looks."""
+    colours = [Description(colour=one) for one in COLOUR_NAMES]
+    shapes = [Description(shape=one) for one in SHAPES]
+    first, second = random.sample(random.choice([colours, shapes]), 2)
+    if kind < 0.5:
+        return (
+            Condition(first, random.randint(1, 3)) if kind < 0.25 else Condition(first, than=second)
+        )
+    return Condition(
+        first if kind < 0.65 else Description(random.choice(COLOUR_NAMES), random.choice(SHAPES))
+    )
 
 
 @dataclass
@@ -132,17 +146,9 @@ class Puzzler:
     def _condition(self) -> Condition:
         """Half of them hold."""
         random, holds = self.random, self.random.random() < 0.5
-        kind = random.randrange(4)
+        kind = random.random()
         for _ in range(_TRIES):
-            key, values = random.choice([("colour", COLOUR_NAMES), ("shape", SHAPES)])
-            first, second = (Description(**{key: value}) for value in random.sample(values, 2))
-            named = Description(random.choice(COLOUR_NAMES), random.choice(SHAPES))
-            when = [
-                Condition(named),
-                Condition(random.choice([named, first])),
-                Condition(first, random.randint(1, 3)),
-                Condition(first, than=second),
-            ][kind]
+            when = draw_condition(kind, random)
             if when.holds(self.items) == holds:
                 return when
         raise UserError("No condition fits.")

@@ -66,7 +66,7 @@ def _picking(objects: Description) -> list[str]:
 def _testing(when: Condition) -> list[str]:
     if when.than:
         return [*_picking(when.objects), "than", *_picking(when.than), "if more"]
-    return [*_picking(when.objects), _TESTS[when.count]]
+    return [*_picking(when.objects), _TESTS[when.number]]
 
 
 def work_through(steps: Sequence[str], items: Sequence[Item]) -> Array:

@@ -101,9 +101,10 @@ class Speaker:
         if when.than:
             more, fewer = (self._noun(one, several=True) for one in (when.objects, when.than))
             return f"there are more {more} than {fewer}"
-        noun = self._noun(when.objects, several=when.count > 1)
-        if when.count:
-            return f"there {'are' if when.count > 1 else 'is'} exactly {_NUMBERS[when.count - 1]} {noun}"
+        noun = self._noun(when.objects, several=when.number > 1)
+        if when.number:
+            verb = "are" if when.number > 1 else "is"
+            return f"there {verb} exactly {_NUMBERS[when.number - 1]} {noun}"
         noun = noun.replace(" one", " object")
         return f"there is {'an' if noun[0] == 'o' else 'a'} {noun}"
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from simgym.policies.backbones import BACKBONE
 from simgym.policies.imitation import FEATURES, Batch, Encoder, ImitationHooks, Round, Update
 from simgym.policies.layers import select_inputs
 from simgym.policies.parts import action_vector
@@ -18,7 +19,7 @@ from simgym.utils.arrays import Array
 from simgym.utils.spaces import Space, input_name, shapes
 
 from .control import READS
-from .senses import BACKBONE, Senses
+from .senses import Senses
 from .settings import ChunkSettings
 from .targets import Targets
 

@@ -1,1 +1,1 @@
-"""Free language for the think/act policy: reading an order into steps, and reasoning through them."""
+"""Free language for the think/act policy: reading an order into steps, and taking them."""

@@ -53,8 +53,8 @@ def reading_batches(
 
 def reading_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
     """Return the reader's loss, and the share of texts whose steps are all right."""
-    memory = networks.reader(batch["pieces"], batch.get("lent"))
-    loss, right = _wording(networks.reader.decoder, *memory, batch["text"])
+    memory, bias = networks.reader(batch["pieces"], batch.get("lent"))
+    loss, right = _wording(networks.reader.decoder, memory, bias, batch["text"])
     return {"loss/reading": loss, "accuracy/reading": right}
 
 
@@ -121,7 +121,7 @@ def reasoning_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
     matters[..., PICKED:ABSENT] = False
     matters[..., SEVERAL + 1 : GOALS.start] &= last[..., GOALS].any(2, keepdim=True)
     if isinstance(reasoner, Latent):
-        latents, total, final = batch["first"], 0, torch.zeros_like(last).float()
+        latents, total, final = batch["first"], scene.new_zeros(()), torch.zeros_like(last).float()
         for at, going in enumerate((steps > 0).sum(0).tolist()):  # the longest orders come first
             logits = reasoner(latents[:going], scene[:going], steps[:going, at])
             errors = binary_cross_entropy(logits, facts[:going, at]) * counts[:going, at]

@@ -70,7 +70,7 @@ class OrderNetworks(nn.Module):
         }
 
     def lent(self, texts: list[str]) -> Tensor | None:
-        """Return the backbone's features [texts, words, width] of `plain` texts, if there is one."""
+        """Return the backbone's features [texts, words, width] of `plain` texts, or `None`."""
         return self.backbone(texts, list(map(spans, texts))) if self.backbone else None
 
     def _hear(self, pieces: Tensor, text: Tensor | None = None) -> tuple[Tensor, ...]:

@@ -13,8 +13,8 @@ MAX_STEPS, MAX_TOKENS = 40, 128
 SLOTS = 8
 """The most objects in a scene."""
 PRESENT, PLACE, SIZE, TRAITS = 0, slice(1, 3), 3, slice(4, None)
-"""An object's values: whether it is there, its x and y in metres, its size from 0 to 1, and then the
-probabilities of its colours, its shapes and the bins that it may lie in."""
+"""An object's values: whether it is there, its x and y in metres, its size from 0 to 1, and then
+the probabilities of its colours, its shapes and the bins that it may lie in."""
 PICKED, ANCHOR, APPLIES, ABSENT, SEVERAL, SECOND, THIRD = range(7)
 GOALS = slice(7, None)
 """The facts about an object after a step. Those from `APPLIES` to `SEVERAL` are about the order."""

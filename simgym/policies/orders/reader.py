@@ -37,7 +37,7 @@ class Reader(nn.Module):
             self.register_load_state_dict_pre_hook(_keep_borrow)  # type: ignore[no-untyped-call]
 
     def forward(self, pieces: Tensor, lent: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return a memory [batch, words, width] of `pieces` [batch, words, pieces], and its bias."""
+        """Return a memory [batch, words, width] of `pieces` [batch, words, 16], and its bias."""
         said = pieces[..., :1] > 0
         count = (pieces > 0).sum(2, keepdim=True).clamp(min=1)
         words = self.pieces(pieces).sum(2) * (3 * count.float().rsqrt())

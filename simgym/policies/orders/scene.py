@@ -33,7 +33,7 @@ class SceneMemory:
         self._bins, self._chosen, self._held = bins, -1, -1
 
     def look(self, sightings: Array, hand: Array | None) -> None:
-        """Take in `sightings` [tokens, values], with the surest first, and what the gripper holds."""
+        """Take in `sightings` [tokens, values], with the surest first, and what is held."""
         if hand is not None and len(self.objects):
             is_chosen = np.arange(len(self.objects)) == self._chosen
             self._held = int((self._costs(hand[None])[0] - 1.5 * is_chosen).argmin())
@@ -63,7 +63,7 @@ class SceneMemory:
             self._taken[self._chosen] = True
 
     def choose(self, conclusion: Conclusion, tool: Array) -> tuple[int, bool]:
-        """Return the object to deal with or -1, and whether it is the one that is held. Otherwise it
+        """Return the object to deal with or -1, and whether it is held. If not, it
         is the nearest to `tool` [2] whose turn it is."""
         if self._held >= 0:
             self._chosen = self._held
@@ -110,7 +110,8 @@ def _apart(one: Array, other: Array) -> Array:
 def _distinct(sightings: Array) -> list[int]:
     """Return the tokens that show an object, with one for each spot."""
     likely = np.flatnonzero(sightings[:, PRESENT] > 0.5)
-    places, kept = sightings[likely, PLACE], []
+    places = sightings[likely, PLACE]
+    kept: list[int] = []
     for number, is_near in enumerate(_apart(places[:, None], places) < _SAME_SPOT):
         kept += [number] * (not is_near[kept].any())
     return [int(likely[number]) for number in kept]

@@ -15,7 +15,7 @@ they must be."""
 class DelayTracker:
     """Compares how the tool's target was seen to move with the moves that were asked for.
 
-    An action of 1 moves it by `metres`, and lasts `seconds`. Delays of up to `most` steps are tried.
+    An action of 1 moves it by `metres`, and lasts `seconds`. A delay is at most `most` steps.
     """
 
     def __init__(self, batch: int, actions: int, most: int, metres: float, seconds: float) -> None:

@@ -79,7 +79,7 @@ class FreeHooks(ThinkActHooks):
     def policy(self, **changes: Any) -> Controller:
         controller = super().policy(**changes)
         if self._task:
-            controller.thinker_class = partial(_Coached, self._task)  # type: ignore[assignment]
+            controller.thinker_class = partial(_Coached, self._task)
         return controller
 
     def rollout(self, task: Any, expert_share: float) -> Rollout:

@@ -41,8 +41,10 @@ class ThinkActPolicy(StagedModel, Controller):
     controller = "thinkact"
     horizon = CHUNK_STEPS
     imitation_hooks: type[ThinkActHooks] = ThinkActHooks
-    keep_float = ("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route")
-    keep_float += ("orders.reasoner",)
+    keep_float = (
+        *("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route"),
+        "orders.reasoner",
+    )
 
     def __init__(
         self,

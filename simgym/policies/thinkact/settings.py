@@ -161,7 +161,9 @@ class Lessons(Config):
     """The batches of scenes and steps that the reasoner learns from."""
     writing: int = Field(default=16, ge=0)
     """The batches from which the reasoner in text and its drafts learn."""
-    languages: tuple[Literal["en", "de", "es", "fr", "zh"], ...] = Field(("en",), min_length=1)
+    languages: tuple[Literal["en", "de", "es", "fr", "zh"], ...] = Field(
+        default=("en",), min_length=1
+    )
     """The languages of the typed orders. One that is named twice is drawn twice as often."""
 
 

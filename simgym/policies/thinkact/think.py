@@ -68,7 +68,7 @@ class Sight(nn.Module):
         self.unseen_places = nn.Linear(width, 3 * len(sizes.places))
         self.route = mlp([3 * width + sizes.proprio + sizes.goals, 2 * width, sum(_ROUTE)], 0.1)
 
-    # A run's optimiser knows the weights by their order, so a subclass adds its own in these places.
+    # A run's optimiser knows the weights by their order, so a subclass adds its own here.
     def _add_reasoning(self, settings: ThinkActSettings) -> None: ...
 
     def _add_choosing(self, width: int) -> None: ...

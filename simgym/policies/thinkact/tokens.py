@@ -102,7 +102,8 @@ class Patches(nn.Module):
         scores = 5 * prior[:, None, :, None] - 25 * distance - 100 * (0.75 - cosine).relu()
         weights = scores.softmax(2) * (cosine > 0.5) * prior[:, :count, None, None].exp()
         heard = weights.flatten(2).transpose(1, 2) @ (3 * landmarks)
-        return heard.unflatten(1, (-1, len(_SIDES))).flatten(2)
+        told: Tensor = heard.unflatten(1, (-1, len(_SIDES))).flatten(2)
+        return told
 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:

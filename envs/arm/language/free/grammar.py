@@ -10,12 +10,12 @@ A line may begin with a weight, which is otherwise 1, and then with tests that m
 is `name`, `!name`, `name=a,b`, `name~a,b` or `name!=a,b`. The name is a variable, or a feature of
 the present part of the meaning, or that of a part of it, as in `anchor.shape`.
 
-| In a line          | Meaning                                                              |
-| (a|b|)             | One of these, drawn evenly. They may nest.                           |
-| {symbol}           | One of that symbol's lines.                                          |
-| {symbol@part k=v}  | The same for a part of the meaning, with a variable set from there on. |
-| $k                 | A variable's value, as the first name of a path or as another's value. |
-| {!path}            | That feature or part goes without saying.                            |
+In a line:
+    (a|b|): One of these, drawn evenly. They may nest.
+    {symbol}: One of that symbol's lines.
+    {symbol@part k=v}: The same for a part of the meaning, with a variable set from there on.
+    $k: A variable's value, as the first name of a path or as another's value.
+    {!path}: That feature or part goes without saying.
 
 A text must say all of its meaning, or it is drawn again. A test with `=` counts as saying its
 feature, and one with `~` does not. A backslash makes the next character plain text.

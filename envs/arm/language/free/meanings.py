@@ -3,25 +3,26 @@
 An order has clauses, each of objects and a bin: the parts `x1` and `b1`, up to `x4` and `b4`. They
 must be said in that order, but for a last one of `rest`, and for those with `turns`.
 
-| Of an order | |
-| clauses       | How many there are. |
-| turns=yes     | They must be carried out one after another. |
-| if            | A part. The first clause applies if it holds, and the second if it does not. |
-| complement    | A hint that the second of two clauses has just what the first has not. |
-| by            | A hint that all clauses go by `colour` alone, or by `shape` alone. |
-| other, otherbin | Asides: objects that no clause picks, and a bin other than the first. |
+Of an order:
+    clauses: How many there are.
+    turns: They must be carried out one after another.
+    if: A part. The first clause applies if it holds, and the second if it does not.
+    complement: A hint that the second of two clauses has just what the first has not.
+    by: A hint that all clauses go by `colour` alone, or by `shape` alone.
+    other, otherbin: Asides. They are objects that no clause picks, and a bin other than the first.
 
-| Of objects | |
-| colour, shape, size, rest=yes, end, number | As in `Description`. |
-| side, anchor, but | The same. The last two are parts. |
-| count   | A hint: `one` was said in the singular, `all` was not, and with `single` the other words pick one. |
-| list    | A hint of how many descriptions share the bin. They are the parts `a`, `b` and `c`. |
-| shared  | A hint that those differ only in `colour`, or only in `shape`. |
+Of objects:
+    colour, shape, size, rest, end, number, side: As in `Description`.
+    anchor, but: The same, as parts.
+    count: A hint. `one` is said in the singular, and `all` is not. With `single`, the other words
+        already pick one.
+    list: A hint of how many descriptions share the bin. They are the parts `a`, `b` and `c`.
+    shared: A hint that those differ only in `colour`, or only in `shape`.
 
-A bin has `bin`, which is its name or `holding`. A condition has the part `objects`, and `test`: `any`,
-a number that must be met exactly, or `more` with the part `than`. Its hint `same` says that the first
-clause has the very objects that it asks about. In an order that cannot be carried out, a colour,
-a shape or a bin is `unknown`.
+A bin has `bin`, which is its name or `holding`. A condition has the part `objects`, and `test`:
+`any`, a number that must be met exactly, or `more` with the part `than`. Its hint `same` says that
+the first clause has the very objects that it asks about. In an order that cannot be carried out, a
+colour, a shape or a bin is `unknown`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -96,7 +97,7 @@ def _bin(name: str) -> Meaning:
 def _condition(when: Condition, first: Description) -> Meaning:
     parts = {"objects": _objects(when.objects, False)}
     parts |= {"than": _objects(when.than, False)} if when.than else {}
-    test = "more" if when.than else str(when.count or "any")
+    test = "more" if when.than else str(when.number or "any")
     return Meaning({"test": test}, parts, {"same": "yes" * (when.objects == first)})
 
 

@@ -4,7 +4,7 @@ from random import Random
 
 from ...model.objects import BIN_NAMES, COLOUR_NAMES, SHAPES
 from ..meaning import DISTANCE_WORDS, HOLDING, SIDES, Condition, Description, Rule
-from ..puzzles import is_unseen
+from ..puzzles import draw_condition, is_unseen
 from .meanings import UNKNOWN
 
 
@@ -30,7 +30,7 @@ def puzzle_rules(random: Random) -> list[Rule]:
             for to in bins[:count]
         ]
         if frame == "branches":
-            when = _condition(random)
+            when = draw_condition(random.random(), random)
             if when == Condition(when.objects) and random.random() < 0.3:
                 rules[0] = Rule(when.objects, bins[0], True)
             rules = [rule._replace(when=when, otherwise=bool(n)) for n, rule in enumerate(rules)]
@@ -104,14 +104,6 @@ def _single(random: Random, depth: int) -> Description:
     return _sized(random) if kind == "size" else _kind(random, 0.9)
 
 
-def _condition(random: Random) -> Condition:
-    key, values = random.choice([("colour", COLOUR_NAMES), ("shape", SHAPES)])
-    first, second = (Description(**{key: value}) for value in random.sample(values, 2))
-    named = Condition(_kind(random, 0.7))
-    tallies = Condition(first, random.randint(1, 3)), Condition(first, than=second)
-    return random.choice([named, named, *tallies])
-
-
 def _pick(random: Random) -> list[Rule]:
     return [Rule(_one(random), random.choice(BIN_NAMES), random.random() < 0.85)]
 
@@ -121,7 +113,10 @@ def _by_kind(random: Random) -> list[Rule]:
     key, values = random.choice([("colour", COLOUR_NAMES), ("shape", SHAPES)])
     within = _kind(random, 1) if random.random() < 0.12 else Description()
     chosen = random.sample(values, min(random.choice((1, 2, 2, 2, 3, 3, 4)), len(values)))
-    groups = [within._replace(**{key: value}) for value in chosen]
+    groups = [
+        within._replace(colour=one) if key == "colour" else within._replace(shape=one)
+        for one in chosen
+    ]
     groups += [Description(rest=True)] * (len(groups) < 3 and random.random() < 0.25)
     bins = random.sample(BIN_NAMES, 3)
     if len(groups) > 3 or (len(chosen) > 1 and random.random() < 0.3):
