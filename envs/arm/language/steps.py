@@ -91,8 +91,10 @@ def work_through(steps: Sequence[str], items: Sequence[Item]) -> Array:
         elif step in ("not", "rest"):
             picked = waiting if step == "rest" else [i for i in loose if i not in picked]
         elif step in _TESTS:
-            least = len(anchors) if step == "if more" else 0
-            applies = len(picked) == int(step[-1]) if step[-1].isdigit() else len(picked) > least
+            count = len(picked)
+            applies = [count > 0, count == 1, count == 2, count == 3, len(anchors) > count][
+                _TESTS.index(step)
+            ]
             picked = loose
         elif step == "otherwise":
             applies = not applies
