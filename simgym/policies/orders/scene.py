@@ -14,8 +14,10 @@ _SAME_SPOT, _MOVED = 0.024, 0.05
 """In metres, within which two sightings are of one object, and beyond which it has moved."""
 _SAME_OBJECT = 1.75
 """The highest cost of a match. To have moved costs 1, and so does another colour."""
-_LATER_WEIGHT = 0.25
-"""How much a later sighting counts against the first, which the arm does not yet hide."""
+_TAKEN, _CHOSEN = 0.5, 0.5
+"""The cost of meeting an object on the table again, and the gain if the hand has the chosen one."""
+_SURENESS, _FADING, _HAND_WEIGHT = 8, 0.9, 2.0
+"""A sighting weighs as its sureness to that power, and older ones fade by that share at each."""
 
 
 class SceneMemory:
@@ -36,7 +38,9 @@ class SceneMemory:
         """Take in `sightings` [tokens, values], with the surest first, and what is held."""
         if hand is not None and len(self.objects):
             is_chosen = np.arange(len(self.objects)) == self._chosen
-            self._held = int((self._costs(hand[None])[0] - 1.5 * is_chosen).argmin())
+            costs = self._costs(hand[None], moved=0.3)[0] - (_CHOSEN + _TAKEN) * is_chosen
+            self._held = int(np.where(self._in_bins(), np.inf, costs).argmin())
+            self._refine(self._held, -1, hand, _HAND_WEIGHT)
         else:
             self._held = -1
         tokens = _distinct(sightings)
@@ -46,7 +50,7 @@ class SceneMemory:
             tokens = [t for t in tokens if _apart(sightings[t, PLACE], hand[PLACE]) > _SAME_SPOT]
         self.tokens[:] = -1
         costs = self._costs(sightings[tokens])
-        costs[:, self.objects[:, -self._bins :].sum(1) > 0.5] = np.inf
+        costs[:, self._in_bins()] = np.inf
         costs[:, np.arange(len(self.objects)) == self._held] = np.inf
         while costs.size and costs.min() < _SAME_OBJECT:
             row, slot = np.unravel_index(costs.argmin(), costs.shape)
@@ -74,20 +78,28 @@ class SceneMemory:
         self._chosen = int(gaps.argmin()) if np.isfinite(gaps).any() else -1
         return self._chosen, False
 
-    def _costs(self, sightings: Array) -> Array:
-        """Return how unlike each sighting is to each object."""
+    def _in_bins(self) -> Array:
+        inside: Array = self.objects[:, -self._bins :].sum(1) > 0.5
+        return inside
+
+    def _sureness(self, sighting: Array) -> float:
+        return float(np.square(sighting[TRAITS.start : -self._bins]).sum() / 2) ** _SURENESS + 1e-6
+
+    def _costs(self, sightings: Array, moved: float = 1.0) -> Array:
+        """Return how unlike each sighting is to each object. `moved` is the cost of that."""
         kinds = slice(TRAITS.start, -self._bins)
         unlike = np.abs(sightings[:, None, kinds] - self.objects[:, kinds]).sum(2) * 0.35
         sizes = np.abs(sightings[:, None, SIZE] - self.objects[:, SIZE])
         gaps = _apart(sightings[:, None, PLACE], self.places)
-        costs: Array = unlike + 0.5 * sizes + np.minimum(gaps / _MOVED, 1) + 0.3 * gaps
-        return costs + 0.2 * self._taken
+        costs: Array = unlike + 0.5 * sizes + moved * np.minimum(gaps / _MOVED, 1) + 0.3 * gaps
+        return costs + _TAKEN * self._taken
 
-    def _refine(self, slot: int, token: int, sighting: Array) -> None:
-        self._weights[slot] += _LATER_WEIGHT
-        traits, share = slice(SIZE, -self._bins), _LATER_WEIGHT / self._weights[slot]
+    def _refine(self, slot: int, token: int, sighting: Array, weight: float = 1.0) -> None:
+        weight *= self._sureness(sighting)
+        self._weights[slot] = _FADING * self._weights[slot] + weight
+        traits, share = slice(SIZE, -self._bins), weight / self._weights[slot]
         self.objects[slot, traits] += share * (sighting[traits] - self.objects[slot, traits])
-        self.places[slot], self.tokens[slot], self._taken[slot] = sighting[PLACE], token, False
+        self.places[slot], self.tokens[slot], self._taken[slot] = sighting[PLACE], token, token < 0
 
     def _add(self, token: int, sighting: Array) -> int:
         if len(self.objects) == SLOTS:
@@ -98,7 +110,10 @@ class SceneMemory:
         )
         self.objects[-1, PRESENT] = 1
         self.tokens = np.append(self.tokens, token if sighting[-self._bins :].sum() < 0.5 else -1)
-        self._weights, self._taken = np.append(self._weights, 1), np.append(self._taken, False)
+        self._weights, self._taken = (
+            np.append(self._weights, self._sureness(sighting)),
+            np.append(self._taken, False),
+        )
         return len(self.objects) - 1
 
 

@@ -17,7 +17,7 @@ from simgym.utils.text import text_of
 from .plan import FIRST_PATCH, HAND, NOTHING
 from .thinkers import Thinker
 
-_NEWS = 0.2
+_NEWS = 0.15
 """By how much a value of the remembered scene must change for the order to be reasoned anew."""
 
 
