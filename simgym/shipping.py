@@ -96,7 +96,8 @@ def ship(
     shutil.copyfile(checkpoint.folder / WEIGHTS, out / WEIGHTS)
     for prefix, (folder, _) in parts.items():
         own = {k: v for k, v in load_file(folder / WEIGHTS).items() if k.startswith(prefix)}
-        save_file(load_file(out / WEIGHTS) | own, out / WEIGHTS)
+        others = {k: v for k, v in load_file(out / WEIGHTS).items() if not k.startswith(prefix)}
+        save_file(others | own, out / WEIGHTS)
 
 
 def _part(given: str, builtin: Experiment) -> tuple[str, tuple[Path, dict[str, Any]]]:

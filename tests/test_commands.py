@@ -58,7 +58,7 @@ FURTHER = {
     "humanoid-teacher": ["env.variations=0"],
     "humanoid-skill": ["trainer.disturbed_eval.episodes=1"],
     "humanoid-general": ["trainer.eval_env.max_clips=1"],
-    "arm": ["trainer.more_envs=[]"],
+    "arm": ["trainer.more_envs=[]", "trainer.lessons={reading: 0, reasoning: 0, writing: 0}"],
     "drive": ["trainer.more_envs=[]"],
     "act": ["policy.channels=[4]", "policy.blocks=[0]", "policy.encoder_layers=0"],
 }

@@ -141,9 +141,11 @@ class Checkpoint:
     def inputs(self) -> Inputs:
         return self.description.inputs
 
-    def load_weights(self, model: Model) -> None:
-        """Fill `model` with the weights. Refuse one that has other sizes or reads other parts."""
-        weights, _ = load_tensors(self.folder / WEIGHTS)
+    def load_weights(self, model: Model, may_lack: tuple[str, ...] = ()) -> None:
+        """Fill `model` with the weights. Refuse one that has other sizes or reads other parts.
+        Submodules in `may_lack` stay as they are, if the file has none."""
+        own = {k: v for k, v in model.state_dict().items() if k.startswith(may_lack)}
+        weights = own | load_tensors(self.folder / WEIGHTS)[0]
         wanted = {name: list(value.shape) for name, value in model.state_dict().items()}
         stored = {name: list(value.shape) for name, value in weights.items()}
         for name in sorted(wanted.keys() | stored.keys()):

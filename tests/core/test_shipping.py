@@ -46,7 +46,7 @@ def test_a_shipped_policy_is_its_experiments_and_says_where_it_came_from(name):
     assert realistic
     assert {key.removesuffix("-realistic") for key in realistic} <= card["scores"].keys()
     assert all('"/' not in path.read_text() for path in folder.glob("*.json"))
-    assert "disturbances" not in load_policy(name).env_kwargs
+    assert "disturbances" not in Checkpoint.find(folder).env_kwargs
 
 
 @pytest.mark.slow
@@ -82,6 +82,15 @@ def test_shipping_records_the_data_and_refuses_other_changes(cli, walk_bvh, monk
     assert cli("train", "tiny", "trainer.clip=0.5", "--out", "other")[0] == 0
     with pytest.raises(UserError, match=r"trainer\.clip"):
         ship(Path("other"), "tiny", "abc", [], out=Path("out"))
+
+    first, other = (load_policy(run).policy.state_dict() for run in ("run", "other"))
+    name = next(name for name in first if name.endswith(".weight"))
+    ship(*arguments, "A walk", "Us", Path("joined"), part=[f"{name}=other@def"])
+    joined = load_policy("joined").policy.state_dict()
+    assert [k for k in first if not first[k].equal(joined[k])] == [name]
+    assert joined[name].equal(other[name])
+    (part,) = json.loads(Path("joined/card.json").read_text())["parts"]
+    assert (part["commit"], part["changes"]) == ("def", {"trainer.clip": 0.5})
 
 
 def test_the_trackers_odometry_stays_finite_when_a_spinning_gyro_freezes():

@@ -15,8 +15,8 @@ trainer:
   # Only the reader learns, so a round needs no more than two frames.
   num_envs: 1
   rollout_steps: 2
-  max_steps: 400
-  max_minutes: 25
+  max_steps: 300
+  max_minutes: 22
   eval_steps: 0
   learning_rate: 1.5e-3
   lessons: {motion: false, reading: 24, reasoning: 0, writing: 0, languages: [en, en, de, es, fr, zh]}

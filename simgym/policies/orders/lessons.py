@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from simgym.devices import fast_products
 from simgym.policies.decoder import Decoder
 from simgym.policies.losses import Losses, binary_cross_entropy, masked_mean
 from simgym.policies.stateful import Tensors
@@ -45,7 +46,8 @@ def reading_batches(
             texts, steps = zip(*pairs[start : start + size], strict=True)
             batch = {"pieces": torch.from_numpy(pieces_of(texts))}
             batch["text"] = _padded([[*map(ids.get, one), END][:MAX_STEPS] for one in steps])
-            lent = networks.lent(list(texts))
+            with fast_products():
+                lent = networks.lent(list(texts))
             batches.append(batch if lent is None else batch | {"lent": lent})
         batches *= _BACKBONE_USES if networks.backbone else 1
         yield from random.sample(batches, len(batches))

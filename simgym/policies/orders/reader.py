@@ -1,7 +1,5 @@
 """The reader, which turns a typed order into steps."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -34,7 +32,6 @@ class Reader(nn.Module):
         if lent:
             self.borrow = nn.Linear(lent, _WIDTH)
             self.borrow.weight.data *= 0.1
-            self.register_load_state_dict_pre_hook(_keep_borrow)  # type: ignore[no-untyped-call]
 
     def forward(self, pieces: Tensor, lent: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return a memory [batch, words, width] of `pieces` [batch, words, 16], and its bias."""
@@ -42,7 +39,7 @@ class Reader(nn.Module):
         count = (pieces > 0).sum(2, keepdim=True).clamp(min=1)
         words = self.pieces(pieces).sum(2) * (3 * count.float().rsqrt())
         if lent is not None and self.training:  # or the pretrained features would go unused
-            words = words * (torch.rand(said.shape) > torch.rand(len(said), 1, 1)).to(words)
+            words = words * (torch.rand(said.shape) > torch.rand(len(said), 1, 1) ** 2).to(words)
         words = self.word(words) + (0 if lent is None else self.borrow(lent))
         places = torch.arange(pieces.shape[1], device=pieces.device).expand(pieces.shape[0], -1)
         if self.training:  # so that a long preamble is nothing new
@@ -59,9 +56,3 @@ class Reader(nn.Module):
                 words = words + self.near[number](around).relu()
             words = layer(words, bias)
         return self.norm(words), bias
-
-
-def _keep_borrow(reader: Reader, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Training may begin from a reader that had no pretrained encoder."""
-    for name, weights in reader.borrow.state_dict(prefix=f"{prefix}borrow.").items():
-        state.setdefault(name, weights)

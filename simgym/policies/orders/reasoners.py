@@ -130,8 +130,8 @@ class Writer(nn.Module):
         self, values: int, tokens: int, drafts: Mapping[str, tuple[float, int]], width: int = 96
     ) -> None:
         super().__init__()
-        self.encoder = _Encoder(values, tokens, width, 1)
-        self.decoder = Decoder(tokens, MAX_TOKENS, width, width, 4, _HEADS)
+        self.encoder = _Encoder(values, tokens, width, 2)
+        self.decoder = Decoder(tokens, MAX_TOKENS, width, width, 3, _HEADS)
         self.drafts = nn.ModuleDict()
         for name, (share, layers) in drafts.items():
             own = _HEADS * round(share * width / _HEADS)

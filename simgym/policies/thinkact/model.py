@@ -41,6 +41,7 @@ class ThinkActPolicy(StagedModel, Controller):
     controller = "thinkact"
     horizon = CHUNK_STEPS
     imitation_hooks: type[ThinkActHooks] = ThinkActHooks
+    added_parts = ("orders.reader.borrow",)
     keep_float = (
         *("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route"),
         "orders.reasoner",

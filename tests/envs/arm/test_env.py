@@ -153,7 +153,7 @@ def test_nan_in_the_physics_ends_that_episode_alone(column):
         ({"physics_dt": 0}, "physics_dt"),
         ({"physics_dt": 0.05}, "physics_dt"),
         ({"obs": "state", "depth": True}, "need obs=pixels"),
-        ({"instruction": "fetch a banana"}, "Unknown word 'fetch'"),
+        ({"goal": "fetch a banana"}, "Unknown word 'fetch'"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

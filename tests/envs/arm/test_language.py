@@ -104,7 +104,7 @@ def test_people_are_understood(text, expected):
         ("take the ball from the white bin", "not from them"),
         ("pick up the ball", "names no bin"),
         ("the ball to white and the can to black", "moves one object"),
-        (" ... ", "empty"),
+        (" ... ", "no words"),
         ("the " * 33, "33 words"),
         ("a" * 10**6, "over the limit"),
         (7, "must be text"),

@@ -93,6 +93,7 @@ def test_a_crop_is_the_pixels_around_its_point():
         ("policy.speculative_decoding.draft_model_size=7", "presets are tiny, small, medium"),
         ("policy.motion_cache.ttl=3", "motion_cache.ttl_seconds"),
         ("policy={think: false, mode: full_reasoning}", "trained with think=true"),
+        ("policy={language: grammar, backbone: any}", "needs language=free"),
         ("policy.execute=17", "policy.execute"),
     ],
 )
@@ -106,17 +107,25 @@ def test_an_env_that_does_not_fit_is_refused():
         untrained(gym.make_vec(HUMANOID))
     with pytest.raises(UserError, match=r"Use env\.obs=pixels"):
         untrained(gym.make_vec(SORT, obs="state"))
+    with pytest.raises(UserError, match="language=free needs the arm's built-in"):
+        untrained(gym.make_vec(SORT, bins={"box": {"position": [0.3, -0.25]}}), language="free")
     with pytest.raises(UserError, match="image_size of 16 or more"):
         untrained(gym.make_vec(SORT, image_size=8))
 
 
 def test_a_bad_observation_is_refused():
-    policy, (_, obs) = load_policy("arm"), seeing()
+    policy, (env, obs) = load_policy("arm"), seeing()
     for part, values, message in (
         ("proprio", obs["proprio"] * np.nan, "observation"),
         ("image", obs["image"] / 255, "from 0 to 255"),
-        ("instruction", obs["instruction"] + 999, "tokens must be"),
     ):
         policy.reset()
         with pytest.raises(UserError, match=message):
             policy.act(obs | {part: values})
+    for reader in (policy, untrained(env)):
+        reader.reset()
+        with pytest.raises(UserError, match="tokens must be"):
+            reader.act(
+                {k: v for k, v in obs.items() if k != "text"}
+                | {"instruction": obs["instruction"] + 999}
+            )

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from simgym import load_policy
-from simgym.envs.arm.language import decode
+from simgym.envs.arm.benchmarks.orders import TypedOrder, score_orders
+from simgym.envs.arm.model.objects import BIN_NAMES
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.playback import video_frames
 from simgym.latency import Latency
@@ -61,7 +62,7 @@ def test_it_fails_with_blank_images_or_with_the_plan_for_another_scene():
     info, _ = play(policy, *seeing(count=8, episode_seconds=4), lambda obs: obs | blank)
     assert not info["is_success"].any()
 
-    run = policy.policy._run
+    run = policy.policy.thinker._run
 
     def misplan(stage, *inputs):
         outputs = run(stage, *inputs)
@@ -69,7 +70,7 @@ def test_it_fails_with_blank_images_or_with_the_plan_for_another_scene():
             outputs[0][:, 1:15:3] *= -1
         return outputs
 
-    policy.policy._run = misplan
+    policy.policy.thinker._run = misplan
     assert play(policy, *seeing(count=8, episode_seconds=4))[0]["is_success"].sum() <= 2
 
 
@@ -103,23 +104,70 @@ def test_speculation_changes_neither_the_reasoning_nor_the_actions():
 
 
 def test_the_small_draft_is_five_to_seven_times_smaller():
-    think = load_policy("arm").policy.think
+    writer = load_policy("arm").policy.orders.writer
     main, draft = (
-        sum(w.numel() for w in m.parameters()) for m in (think.decoder, think.drafts.small)
+        sum(w.numel() for w in m.parameters()) for m in (writer.decoder, writer.drafts.small)
     )
     assert 5 <= main / draft <= 7
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, TEXT])
-def test_its_reasoning_names_what_comes_next(settings):
+def test_its_reasoning_names_the_object_that_it_sends(settings):
     (env, obs), policy = seeing(count=8), load_policy("arm", **settings)
     policy.act(obs)
-    wanted = [
-        decode(row, env.label_spec["reasoning"]["vocabulary"]) for row in env.labels()["reasoning"]
-    ]
-    said = [policy.policy.verbalise(row) + " <end>" for row in range(8)]
-    assert sum(a.split(".")[-1] == b.split(".")[-1] for a, b in zip(said, wanted, strict=True)) >= 7
+    for row, (items, goals) in enumerate(zip(env.objects, env.object_goal, strict=True)):
+        legend, steps = policy.policy.verbalise(row).rstrip(".").split(". ")
+        place, letter = steps.split()[-2:]
+        assert place == BIN_NAMES[goals.max()]
+        assert f"{letter}: {items[goals.argmax()]}" in legend
+
+
+@pytest.mark.slow
+def test_it_reasons_through_unseen_puzzles_and_cannot_without_its_latents():
+    env, obs = seeing(count=12, difficulty="reasoning", split="unseen", episode_seconds=4)
+    assert play(load_policy("arm"), env, obs)[0]["is_success"].sum() >= 10
+    info, _ = play(load_policy("arm", zero_latents=True), env, env.reset(seed=0)[0])
+    assert not info["is_success"].any()
+
+
+@pytest.mark.slow
+def test_it_carries_out_typed_orders():
+    goal = "put the red cube in the white bin"
+    texts = ["red block -> white tray pls", "could you pop that crimsn cube into the white bin?"]
+    orders = [TypedOrder("en", "pick", "carried", goal, text) for text in texts]
+    orders += [TypedOrder("en", "pick", "declined", goal, "put the banana in the white bin")]
+    scores = score_orders(load_policy("arm"), orders)
+    assert (scores["en_success_rate"], scores["impossible_in_a_bin_rate"]) == (1, 0)
+
+
+@pytest.mark.slow
+def test_it_says_why_it_declines_and_stays_still():
+    env, _ = seeing(SORT, 4, goal="the cubes to white and the red ball to black", episode_seconds=1)
+    replies = {
+        "what time is it?": "cannot tell",
+        "put the red cube or the blue cube in the white bin": "cannot tell",
+        "put the object that is not a cylinder in the white bin": "Several",
+        "put the red ball left of the red ball in the black bin": "no such object",
+    }
+    obs, _ = env.reset(seed=3, options={"instruction": list(replies)})
+    policy, before = load_policy("arm"), env.tool_pos
+    play(policy, env, obs)
+    np.testing.assert_allclose(env.tool_pos, before, atol=1e-3)
+    for row, reply in enumerate(replies.values()):
+        assert reply in policy.policy.verbalise(row)
+        assert reply in policy.policy.overlay(row)["notes"][0]
+
+
+def test_it_takes_its_order_as_text_or_as_tokens_too():
+    (env, obs), policy = seeing(count=1), load_policy("arm")
+    wanted, unread = (
+        policy.act(obs),
+        {name: part[0] for name, part in obs.items() if name != "text"},
+    )
+    for other in (unread, unread | {"text": 0 * obs["text"][0], "instruction": env.instruction[0]}):
+        policy.reset()
+        np.testing.assert_array_equal(policy.act(other), wanted[0])
 
 
 @pytest.mark.slow
