@@ -1,4 +1,4 @@
-"""Teaching the think/act policy free language. A tiny random encoder stands for a pretrained one."""
+"""Teaching the think/act policy free language. A tiny random encoder is the backbone."""
 
 from pathlib import Path
 

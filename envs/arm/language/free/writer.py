@@ -41,9 +41,9 @@ def mistyped(text: str, random: Random) -> str:
             c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c)
         )
     if random.random() < 0.15:
-        text = text.translate(str.maketrans("", "", ",.!?'"))
+        text = text.translate(str.maketrans("", "", ",.!?¿¡'"))
     words = text.split()
-    for _ in range(random.choices((0, 1, 2, 3), (72, 18, 7, 3))[0]):
+    for _ in range(random.choices((0, 1, 2, 3), (72, 18, 7, 3))[0] if words else 0):
         at = random.randrange(len(words))
         words[at] = _slipped(words[at], random) if len(words[at]) > 2 else words[at]
     return " ".join(words)
