@@ -23,7 +23,7 @@ _SCENES = (
     *((task, "hard", 2) for task in (PickSampler, SortSampler, ConveyorSampler)),
     *((task, "reasoning", 7) for task in (PickSampler, SortSampler)),
 )
-_TYPED = {"plain": 0.62, "impossible": 0.17, "puzzle": 0.06, "puzzle as set": 0.1, "as set": 0.05}
+_TYPED = {"plain": 0.56, "impossible": 0.15, "puzzle": 0.1, "puzzle as set": 0.15, "as set": 0.04}
 """The shares of English texts. Those "as set" are in the tasks' own wordings."""
 _ORDERS_A_SCENE = 4
 

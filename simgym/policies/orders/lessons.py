@@ -32,7 +32,7 @@ def reading_batches(
     networks: OrderNetworks, exercises: Any, languages: Sequence[str], size: int, random: Random
 ) -> Iterator[Tensors]:
     """Yield batches of texts and their steps, without end."""
-    ids = networks.notation.ids
+    notation = networks.notation
     while True:
         drawn = (
             exercises.reading(random.choice(languages), random)
@@ -45,7 +45,8 @@ def reading_batches(
         for start in range(0, len(pairs), size):
             texts, steps = zip(*pairs[start : start + size], strict=True)
             batch = {"pieces": torch.from_numpy(pieces_of(texts))}
-            batch["text"] = _padded([[*map(ids.get, one), END][:MAX_STEPS] for one in steps])
+            spoken = (notation.turned_round([notation.ids[step] for step in one]) for one in steps)
+            batch["text"] = _padded([[*one, END][:MAX_STEPS] for one in spoken])
             with fast_products():
                 lent = networks.lent(list(texts))
             batches.append(batch if lent is None else batch | {"lent": lent})

@@ -1,6 +1,7 @@
 """Steps and their facts as tokens, and the conclusion that either gives. Nothing imports torch."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,13 @@ class Notation:
     def is_whole(self, steps: Sequence[int]) -> bool:
         """Return whether `steps` end by sending objects to a bin."""
         return bool(steps) and steps[-1] in self._sending
+
+    def turned_round(self, steps: Sequence[int]) -> list[int]:
+        """Reverse the steps of each description, which are taken from its innermost part out. The
+        reader writes them as they are spoken, which carries over to new combinations."""
+        ends = self._tests | self._sending | {self._later}
+        runs = ((is_end, list(run)) for is_end, run in groupby(steps, ends.__contains__))
+        return [step for is_end, run in runs for step in (run if is_end else run[::-1])]
 
     def spell(self, steps: Sequence[int], facts: Array) -> list[int]:
         """Write each step, and after it the letters of the objects that it leaves picked or sends

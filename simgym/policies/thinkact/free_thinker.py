@@ -92,7 +92,8 @@ class FreeThinker(Thinker):
             certainty /= np.exp(logits - logits.max()).sum()
             steps.append(int(logits.argmax()))
         is_clear = steps[-1] == notation.END and certainty >= self.settings.min_certainty
-        return steps[1:-1] if is_clear and self._notation.is_whole(steps[:-1]) else []
+        is_whole = is_clear and self._notation.is_whole(steps[:-1])
+        return self._notation.turned_round(steps[1:-1]) if is_whole else []
 
     def _conclusion(self, row: int) -> Conclusion:
         """Reason, unless the scene is as it was. An order that was taken on is not dropped for what

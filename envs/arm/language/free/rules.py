@@ -24,7 +24,7 @@ def puzzle_rules(random: Random) -> list[Rule]:
         if random.random() < 0.3:
             bins[random.randrange(count)] = HOLDING
         rules = [
-            Rule(_single(random, 1 + (frame != "branches")), to, True)
+            Rule(_single(random, 3 if count == 1 else 1 + (frame != "branches")), to, True)
             if count == 1 or random.random() < 0.7
             else Rule(_group(random), to, random.random() < 0.3)
             for to in bins[:count]
@@ -95,7 +95,7 @@ def _one(random: Random) -> Description:
 
 
 def _single(random: Random, depth: int) -> Description:
-    kind = random.choice(["name", "size", "end", *["relation"] * 2 * depth])
+    kind = random.choice(["name", "size", "end", "end", *["relation"] * 3 * min(depth, 2)])
     if kind == "relation":
         side = random.choice([*SIDES, *DISTANCE_WORDS])
         return _kind(random, 0.05, 0.45)._replace(side=side, anchor=_single(random, depth - 1))
