@@ -26,7 +26,7 @@ from ..metrics import EPISODE_METRICS
 from .env import TASKS
 
 POLICY = "arm"
-EPISODES = {"pick": 40, "sort": 12, "conveyor": 40}
+EPISODES = {"pick": 40, "sort": 12, "reasoning_pick": 40, "reasoning_sort": 20}
 """These episodes give over 200 decisions."""
 _ON, _OFF = {"enabled": True}, {"enabled": False}
 _TEXT: dict[str, Any] = {"event_triggers": _OFF, "latent_reasoning": False}
@@ -49,11 +49,6 @@ BASELINES: dict[str, dict[str, Any]] = {
 third differs from fast mode by the latents alone. Training never gives the last one's patches."""
 
 _MOVED = 0.03
-_SWEEP: dict[str, dict[str, float]] = {
-    "default": {},
-    **{f"threshold_{value}": {"similarity_threshold": value} for value in (0.3, 0.9, 0.97)},
-    **{f"ttl_{value}": {"ttl_seconds": value} for value in (5, 60)},
-}
 
 
 class Session:
@@ -93,10 +88,12 @@ class Session:
 
 
 def take_turns(
-    task: str, runners: Mapping[str, Runner], episodes: int, threads: int = 1
+    task: str, runners: Mapping[str, Runner], episodes: int, threads: int = 1, **settings: Any
 ) -> dict[str, Session]:
     """Let the policies play the same scenes of `task` in turn, after one to warm up."""
-    with closing(TASKS[task](1, num_threads=1)) as env, torch_threads(threads):
+    tier, _, task = task.rpartition("_")
+    settings |= {"difficulty": tier, "split": "unseen"} if tier else {}
+    with closing(TASKS[task](1, num_threads=1, **settings)) as env, torch_threads(threads):
         for runner in runners.values():
             Session(env, runner).play(0)
         sessions = {name: Session(env, runner) for name, runner in runners.items()}
@@ -244,18 +241,20 @@ def replays(cache: Mapping[str, Any], disturbance: str | None, episodes: int) ->
     }
 
 
-def cache(threads: int, episodes: int = 200) -> Metrics:
-    """Count the action cache's hits and false hits, by threshold and lifetime, checked and not."""
-    runs: dict[str, tuple[dict[str, Any], str | None]] = {}
-    for name, changes in (_SWEEP | {"off": {"enabled": False}}).items():
-        runs[f"{name}_calm"] = changes, None
-        for disturbance in ("moved", "removed")[: 1 + (name in ("default", "off"))]:
-            runs[f"{name}_{disturbance}"] = changes, f"object_{disturbance}"
-            if name != "off":
-                unchecked = changes | {"semantic_verify": False}
-                runs[f"{name}_{disturbance}_unchecked"] = unchecked, f"object_{disturbance}"
-    return {
-        f"{name}_{key}": value
-        for name, run in runs.items()
-        for key, value in replays(*run, episodes).items()
+def cache(threads: int, episodes: int = 100) -> Metrics:
+    """Time the action cache on a repeated layout, and count its hits and false hits."""
+    kinds = {"off": _OFF, "checked": _ON, "unchecked": _ON | {"semantic_verify": False}}
+    runners = {name: load_policy(POLICY, motion_cache=kind) for name, kind in kinds.items()}
+    rows = {
+        k: v.metrics()
+        for k, v in take_turns("pick", runners, 2 * episodes, layout="repeated").items()
     }
+    metrics: Metrics = {}
+    for name in ("unchecked", "checked"):
+        metrics[f"{name}_times_no_cache"] = rows["off"]["ms_per_step"] / rows[name]["ms_per_step"]
+    for name, row in rows.items():
+        metrics |= _named(name, {key: row[key] for key in ("success_rate", "ms_per_step")})
+    metrics |= _named("calm", replays(_ON, None, episodes))
+    for disturbance, name in product(("object_moved", "object_removed"), ("checked", "unchecked")):
+        metrics |= _named(f"{disturbance}_{name}", replays(kinds[name], disturbance, episodes))
+    return metrics
