@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from simgym.benchmarks.measuring import describe_machine
 from simgym.errors import UserError
@@ -97,7 +97,7 @@ def ship(
     for prefix, (folder, _) in parts.items():
         own = {k: v for k, v in load_file(folder / WEIGHTS).items() if k.startswith(prefix)}
         others = {k: v for k, v in load_file(out / WEIGHTS).items() if not k.startswith(prefix)}
-        save_file(others | own, out / WEIGHTS)
+        (out / WEIGHTS).write_bytes(save(others | own))
 
 
 def _part(given: str, builtin: Experiment) -> tuple[str, tuple[Path, dict[str, Any]]]:

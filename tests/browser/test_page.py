@@ -157,9 +157,11 @@ def test_the_humanoid_is_watched_delayed_steered_and_pushed(walk_bvh):
 def test_the_arm_carries_out_what_is_typed_until_it_is_blinded():
     with opened("play", "arm", "--env", "simgym/ArmPick-v0") as tab:
         tab.moves_and_scrubs_back("arm", 30)
-        tab.type("Instruction", MARKUP)
-        tab.until(lambda: tab.note("Refused"))
         given = tab.note("Instruction")
+        tab.type("Instruction", MARKUP)
+        tab.until(lambda: tab.note("Instruction") == MARKUP)
+        tab.type("Instruction", "put the purple cube in the white bin")
+        tab.until(lambda: tab.note("Refused"))
         other = next(one for one in tab.note("Objects").split(", ") if one.split()[0] not in given)
         tab.type("Instruction", text := f"put the {other} in the black bin")
         tab.until(lambda: tab.note("Instruction") == text)

@@ -44,15 +44,16 @@ class OrderNetworks(nn.Module):
         self.reasoner = (Latent if think else Direct)(self.values, notation.facts, tokens)
         self.writer = Writer(self.values, tokens, drafts) if think else None
 
-    def stages(self, draft: str | None) -> Stages:
-        """Return the stages, with those of the writer's `draft` if it is named."""
+    def stages(self, in_latents: bool, draft: str | None) -> Stages:
+        """Return the stages that reason `in_latents`, or else in text with any `draft`."""
         found: Stages = {
             "hear": (self._hear, "pieces" + " text" * bool(self.backbone), "memory prior")
         }
         found |= decoding("parse_", self.reader.decoder)
         if not self.writer:
             return found | {"answer": (self._answer, "scene steps", "latents")}
-        found["step"] = self._step, "latents scene step", "latents"
+        if in_latents:
+            return found | {"step": (self._step, "latents scene step", "latents")}
         found["survey"] = self.writer.encoder, "scene steps", "memory prior"
         found |= decoding("", self.writer.decoder)
         drafter = draft and self.writer.drafts[draft]

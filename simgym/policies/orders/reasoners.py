@@ -26,7 +26,7 @@ def gaps_in(scene: Tensor) -> Tensor:
     """Return how each object lies to each other [batch, objects, objects, values]."""
     values = scene[..., PLACE.start : SIZE + 1]
     x, y, size = (values[:, None] - values[:, :, None]).unbind(3)
-    distance = (x * x + y * y + 1e-8).sqrt()
+    distance = (x * x + y * y).sqrt().clamp(min=1e-4)  # an export would drop so small an addend
     signs = torch.stack([x / 0.015, y / 0.015, size / 0.15, (x.abs() - y.abs()) / 0.015], 3).tanh()
     sizes = [
         x / distance,

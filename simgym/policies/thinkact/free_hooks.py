@@ -99,7 +99,7 @@ class FreeHooks(ThinkActHooks):
         """With actions as the only labels, each frame has the plan that the policy makes of it."""
         for batch in super().batches(frames, rows, count):
             if "plan" not in batch.labels:
-                controller = self.policy(mode="fast")
+                controller = self.policy()
                 obs = {name: part.cpu().numpy() for name, part in batch.obs.items()}
                 controller.decide(obs, np.zeros(len(batch.action)))
                 batch.options["own_plan"] = batch.action.new_tensor(controller.plans)

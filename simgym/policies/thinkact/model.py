@@ -116,7 +116,7 @@ class ThinkActPolicy(StagedModel, Controller):
         if self.orders:
             found["read"] = self._look_stage, "image view proprio", f"{seen} sightings"
             found["plan"] = self._route_stage, f"token goal {seen} proprio", "plan confidence"
-            found |= self.orders.stages(draft)
+            found |= self.orders.stages(self._settings.latent_reasoning, draft)
         elif isinstance(think := self.think, Think):
             found["read"] = self._read_stage, "image view proprio instruction", seen
             found["ponder"] = lambda *memory: (think.ponder(*memory),), "memory prior", "latents"

@@ -86,10 +86,13 @@ def test_an_episode_repeats_until_something_is_changed():
     assert next(own.episode()).notes["Motion"].startswith("live")
 
 
-def test_a_typed_instruction_is_carried_out_and_a_bad_one_is_dropped():
+def test_a_typed_instruction_is_carried_out_and_one_that_does_not_fit_is_dropped():
     own = session("expert", "simgym/ArmPick-v0", "env.obs=state")
     first = next(own.episode()).notes
     own.text = "sing a song"
+    with pytest.warns(UserWarning, match="cannot succeed"):
+        assert next(own.episode()).notes["Instruction"] == "sing a song"
+    own.text = "put the purple cube in the white bin"
     with pytest.raises(UserError):
         next(own.episode())
     assert next(own.episode()).notes == first

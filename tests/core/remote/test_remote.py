@@ -133,7 +133,7 @@ def test_other_keys_and_a_prompt_leave_each_env_its_own_memory(served):
     obs, info = envs.reset(seed=0)
     remote = load_policy(served("arm"), keys={"proprio": "proprio"}, prompt=info["instruction"][0])
     for _ in range(9):
-        actions = own.act(obs | {"instruction": obs["instruction"][[0, 0]]})
+        actions = own.act(obs | {"text": obs["text"][[0, 0]]})
         assert_same(remote.act(obs), actions)
         obs, *_ = envs.step(actions)
 
