@@ -53,7 +53,11 @@ class Controller(ChunkedPolicy):
         self._holding = np.zeros(batch, bool)
         self.thinker = self.thinker_class(self._run, self.stage, sizes, self._spec, settings, batch)
         step, most = self._spec.get("step"), settings.max_delay_steps
-        self._delays = DelayTracker(batch, sizes.actions, most, **step) if step and most else None
+        self._delays = (
+            DelayTracker(batch, sizes.actions, self.execute, most, **step)
+            if step and most
+            else None
+        )
         self.caches = [ActionCache(settings.motion_cache) for _ in range(batch)]
 
     def reset(self, mask: Array) -> None:
@@ -71,6 +75,8 @@ class Controller(ChunkedPolicy):
         """All of the arm's action but its last value, the gripper's, is a displacement."""
         if self.wiring:
             return super().join(taken, chunk)
+        if self._delays:
+            self._delays.is_lost[:] = True
         return join(taken, chunk, self.sizes.actions - 1, self._settings.blend_steps)
 
     def join_after(self, ending: Array, share: float, taken: Array, chunk: Array) -> Array:

@@ -56,7 +56,7 @@ def test_a_later_turn_waits_for_a_hidden_object_but_not_for_one_that_was_taken()
 
 @pytest.mark.parametrize("delay", [0, 1, 2, 3])
 def test_a_robot_that_is_seen_late_is_not_sent_past_its_aim(delay):
-    tracker, path = DelayTracker(1, 4, 3, 0.05, 0.1), [np.zeros(3)] * 4
+    tracker, path = DelayTracker(1, 4, 4, 3, 0.05, 0.1), [np.zeros(3)] * 4
     for number, aim in enumerate(np.random.default_rng(0).uniform(-0.06, 0.06, (8, 3))):
         seen, chunk = path[-1 - delay], np.zeros((16, 4), np.float32)
         chunk[:4, :3] = (aim - seen) / 0.05 / 4

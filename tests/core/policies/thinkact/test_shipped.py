@@ -172,10 +172,10 @@ def test_it_takes_its_order_as_text_or_as_tokens_too():
 
 @pytest.mark.slow
 def test_it_catches_objects_though_its_answers_are_late():
-    evaluator = Evaluator(CONVEYOR, {}, 16, Latency(ms=100))
+    evaluator = Evaluator(CONVEYOR, {}, 16, Latency(ms=200))
     result = evaluator.score(lambda _: load_policy("arm"), 0)
-    assert result["success_rate"] > 0.85
-    assert result["longest_stall_ms"] == pytest.approx(100)
+    assert result["success_rate"] > 0.8
+    assert result["longest_stall_ms"] == pytest.approx(200)
 
 
 @pytest.mark.slow
