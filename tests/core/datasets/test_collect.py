@@ -18,6 +18,7 @@ from simgym.datasets import Dataset, collect, episodes, writer
 from simgym.datasets.columns import read_table, write_table
 from simgym.datasets.episodes import Statistics
 from simgym.files import locked
+from simgym.utils.text import text_of
 from tests.conftest import HUMANOID, ROOT
 from tests.envs.arm.helpers import CONVEYOR
 from tests.envs.driving.helpers import DRIVE
@@ -34,6 +35,7 @@ def test_replaying_the_actions_from_the_seeds_gives_all_that_was_recorded():
     for episode, row in zip(dataset, dataset.episodes, strict=True):
         obs, info = env.reset(seed=row["seed"], options=row["options"])
         for step, action in enumerate(episode.action):
+            assert text_of(obs.pop("text")) == episode.instruction[step]
             assert_same({name: part[step] for name, part in episode.observation.items()}, obs)
             assert_same(
                 {name: part[step] for name, part in episode.labels.items()}, env.unwrapped.labels()
