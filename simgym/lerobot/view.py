@@ -53,8 +53,9 @@ class LeRobotView(gym.Env[Any, Array]):
 
     def _renamed(self, whole: Any, flatten: Callable[[Any], Any] = np.ravel) -> dict[str, Any]:
         shown: dict[str, Any] = {}
+        parts = as_parts(whole)
         for part, key in self._keys.items():
-            value = as_parts(whole)[part]
+            value = parts[part]
             if key:
                 shown[key] = flatten(value) if len(value.shape) > 1 else value
             else:

@@ -23,7 +23,7 @@ from simgym.utils.arrays import Array, Columns
 
 T = TypeVar("T", Array, Tensor)
 FEATURES = "features/"
-_WHOLE_MODEL = "optimiser"
+MAIN_GROUP = "optimiser"
 
 
 @dataclass
@@ -121,7 +121,7 @@ class Update(NamedTuple):
     """One gradient step."""
 
     batch: Batch[Tensor]
-    group: str = _WHOLE_MODEL
+    group: str = MAIN_GROUP
     frames_done: float = 0
     """How far into the round the learning rate's schedule has got."""
 
@@ -153,7 +153,7 @@ class ImitationHooks:
         self.model, self.settings, self.control_dt = model, settings, control_dt
         self.horizon: int = getattr(model, "horizon", 0)
         """The actions in a frame's chunk. It is 0 for a model that learns from labels alone."""
-        self.groups = {_WHOLE_MODEL: Group(model, settings.learning_rate)}
+        self.groups = {MAIN_GROUP: Group(model, settings.learning_rate)}
         self.extras: dict[str, nn.Module] = {}
         """Modules that only training uses, which checkpoints keep for resuming."""
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from simgym.devices import fast_products
 from simgym.errors import UserError
-from simgym.policies.imitation import Batch, Group, Rollout, Round, Update
+from simgym.policies.imitation import MAIN_GROUP, Batch, Group, Rollout, Round, Update
 from simgym.policies.orders import lessons
 from simgym.policies.orders.notation import Conclusion
 from simgym.utils.arrays import Array, Columns
@@ -23,7 +23,6 @@ from .control import Controller
 from .free_thinker import FreeThinker
 from .hooks import ThinkActHooks
 
-MOTION = "optimiser"
 _LOSSES = {
     "reading": lessons.reading_losses,
     "reasoning": lessons.reasoning_losses,
@@ -67,7 +66,7 @@ class FreeHooks(ThinkActHooks):
         }
         if self.own.lessons.motion:
             model.act.wrist.is_rounded = model.think.patches.spot.is_rounded = True
-            parts[MOTION] = nn.ModuleList([model.normaliser, model.act, model.think])
+            parts[MAIN_GROUP] = nn.ModuleList([model.normaliser, model.act, model.think])
         else:
             self.reset_frames = 0
         self.groups = {
@@ -84,7 +83,7 @@ class FreeHooks(ThinkActHooks):
 
     def rollout(self, task: Any, expert_share: float) -> Rollout:
         self._task, self._exercises = task, self._exercises or task.exercises()
-        rollout = super().rollout(task, expert_share if MOTION in self.groups else 1.0)
+        rollout = super().rollout(task, expert_share if MAIN_GROUP in self.groups else 1.0)
         self._task = None
         return rollout
 
@@ -106,7 +105,7 @@ class FreeHooks(ThinkActHooks):
             yield batch
 
     def updates(self, data: Round) -> Iterator[Update]:
-        if MOTION in self.groups:
+        if MAIN_GROUP in self.groups:
             yield from super().updates(data)
         random, orders = Random(int(torch.randint(2**62, ()))), self.model.orders
         sources = {

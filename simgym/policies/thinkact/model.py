@@ -194,11 +194,10 @@ class ThinkActPolicy(StagedModel, Controller):
             if self.orders:
                 plan = batch.options["own_plan"]
             elif isinstance(self.think, Think):
-                seen = self._read_stage(image, view, proprio, batch.obs["instruction"])
-                thought = self.think.ponder(*seen[:2])[:, -1]
-                plan = self.think.decide(thought, self._survey(seen[0], seen[1], seen[2], proprio))[
-                    0
-                ]
+                words = batch.obs["instruction"]
+                memory, prior, points = self._read_stage(image, view, proprio, words)
+                thought = self.think.ponder(memory, prior)[:, -1]
+                plan = self._plan_stage(thought, memory, prior, points, proprio)[0]
             else:
                 plan = self._reflex_stage(image, view, proprio, batch.obs["instruction"])[0]
             features = self._locate(image, cells, view, proprio, plan).features
