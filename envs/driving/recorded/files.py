@@ -6,55 +6,29 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from shapely.errors import ShapelyError
-
 from simgym.batched.cases import leave_out
 from simgym.errors import UserError, warn
 from simgym.files import numbered_paths
 from simgym.inputs.hashes import files_in
 from simgym.output.progress import track
 
-from .argoverse import MAP_PREFIX, map_beside, read_argoverse
-from .commonroad import read_commonroad
-from .gpudrive import read_gpudrive
+from .formats import FORMATS, is_a_part, parts_of, read_file
 from .packing import Packed
 from .recording import SUFFIXES, UnusableError
 
 MAX_FILES = 2000
-_READERS = dict(zip(SUFFIXES, (read_commonroad, read_gpudrive, read_argoverse), strict=True))
-_MALFORMED = (AttributeError, IndexError, OverflowError, ShapelyError, TypeError, ValueError)
-_FORMATS = "CommonRoad .xml, GPUDrive .json or an Argoverse 2 scenario's .parquet"
 
 
 def read_recording(path: Path) -> Packed:
     """Read and pack a file. A process does that once, for as long as the file does not change."""
-    if path.suffix.lower() not in _READERS:
-        raise UserError(f"{path}: this is not a recording. Give {_FORMATS}.")
-    if path.name.startswith(MAP_PREFIX):
-        raise UserError(f"{path}: this is an Argoverse 2 map with no tracks. Give its folder.")
-    stats = [file.stat() for file in _parts_of(path) if file.exists()]
+    stats = [file.stat() for file in parts_of(path) if file.exists()]
     return _read(path.absolute(), tuple((stat.st_mtime_ns, stat.st_size) for stat in stats))
-
-
-def _parts_of(path: Path) -> list[Path]:
-    return [path, map_beside(path)] if path.suffix.lower() == ".parquet" else [path]
 
 
 @lru_cache(MAX_FILES)
 def _read(path: Path, _version: object) -> Packed:
-    try:
-        recording = _READERS[path.suffix.lower()](path)
-    except UserError:
-        raise
-    except UnusableError as error:
-        raise UserError(f"{path}: {error}.") from None
-    except KeyError as error:
-        raise UserError(f"{path}: the entry {error!s:.60} is missing.") from None
-    except _MALFORMED as error:
-        raise UserError(
-            f"{path}: a value is not what the format has there ({error!s:.120})."
-        ) from None
-    content = b"".join(file.read_bytes() for file in _parts_of(path))
+    recording = read_file(path)
+    content = b"".join(file.read_bytes() for file in parts_of(path))
     try:
         return Packed(recording, hashlib.sha256(content).hexdigest())
     except UnusableError as error:
@@ -68,16 +42,16 @@ def usable_files(path: Path) -> list[Path]:
         with suppress(UserError):
             if file != path:
                 read_recording(file)  # The env then finds it in the cache.
-            files += _parts_of(file)
+            files += parts_of(file)
     return files
 
 
 def _files_in(folder: Path) -> list[Path]:
-    files = [file for file in files_in(folder, SUFFIXES) if not file.name.startswith(MAP_PREFIX)]
+    files = [file for file in files_in(folder, SUFFIXES) if not is_a_part(file)]
     if len(files) > MAX_FILES:
         raise UserError(f"{folder} holds over {MAX_FILES:,} recordings. Give a smaller folder.")
     if not files:
-        raise UserError(f"{folder} holds no recordings. They are {_FORMATS}.")
+        raise UserError(f"{folder} holds no recordings. They are {FORMATS}.")
     return files
 
 

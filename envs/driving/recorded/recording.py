@@ -29,6 +29,8 @@ class Lane:
     width: float = LANE_WIDTH
     successors: list[str] = field(default_factory=list)
     limit: float | None = None
+    priority: int = 0
+    """1 if the map gives it the right of way at its end, and -1 if it must give way there."""
 
 
 @dataclass
@@ -83,6 +85,8 @@ class Recording:
     signals: list[Signal] = field(default_factory=list)
     own_ego: str | None = None
     """The track of the car that made the recording."""
+    bays: list[tuple[float, float, float]] = field(default_factory=list)
+    """The x, y and heading of each place where a car may be parked."""
 
 
 def numbers(values: object, what: str) -> Array:

@@ -1,0 +1,46 @@
+"""Which reader takes a file, and which files belong together."""
+
+from pathlib import Path
+
+from shapely.errors import ShapelyError
+
+from simgym.errors import UserError
+
+from .argoverse import MAP_PREFIX, map_beside, read_argoverse
+from .commonroad import read_commonroad
+from .gpudrive import read_gpudrive
+from .recording import SUFFIXES, Recording, UnusableError
+
+_READERS = dict(zip(SUFFIXES, (read_commonroad, read_gpudrive, read_argoverse), strict=True))
+_MALFORMED = (AttributeError, IndexError, OverflowError, ShapelyError, TypeError, ValueError)
+FORMATS = "CommonRoad .xml, GPUDrive .json or an Argoverse 2 scenario's .parquet"
+
+
+def parts_of(path: Path) -> list[Path]:
+    """Return a file, and any that is read with it."""
+    return [path, map_beside(path)] if path.suffix.lower() == ".parquet" else [path]
+
+
+def is_a_part(path: Path) -> bool:
+    """Return whether a folder's file is read with another, and is no scene of its own."""
+    return path.name.startswith(MAP_PREFIX)
+
+
+def read_file(path: Path) -> Recording:
+    """Read a file's map and its tracks, of which a bare map has none."""
+    if path.suffix.lower() not in _READERS:
+        raise UserError(f"{path}: this is not a recording. Give {FORMATS}.")
+    if path.name.startswith(MAP_PREFIX):
+        raise UserError(f"{path}: this is an Argoverse 2 map with no tracks. Give its folder.")
+    try:
+        return _READERS[path.suffix.lower()](path)
+    except UserError:
+        raise
+    except UnusableError as error:
+        raise UserError(f"{path}: {error}.") from None
+    except KeyError as error:
+        raise UserError(f"{path}: the entry {error!s:.60} is missing.") from None
+    except _MALFORMED as error:
+        raise UserError(
+            f"{path}: a value is not what the format has there ({error!s:.120})."
+        ) from None
