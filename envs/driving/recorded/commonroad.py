@@ -48,15 +48,13 @@ def read_commonroad(path: Path) -> Recording:
         )
     obstacles = [e for e in root if e.tag in ("obstacle", "dynamicObstacle", "staticObstacle")]
     tracks = [_track(e) for e in obstacles if _text(e, "type") not in _SURROUNDINGS]
+    recording = Recording(float(root.attrib["timeStepSize"]), {}, [], tracks)
     if all(len(track.steps) <= 2 for track in tracks):
         if root.find("*/occupancySet") is not None:
-            raise UnusableError("it holds a set-based prediction, and no recorded tracks")
-        raise UnusableError(
-            "its road users have only initial states, and no tracks"
-            if tracks
-            else "it holds a map with no tracks"
-        )
-    recording = Recording(float(root.attrib["timeStepSize"]), {}, [], tracks)
+            recording.why_no_tracks = "it holds a set-based prediction, and no recorded tracks"
+        elif tracks:
+            recording.why_no_tracks = "its road users have only initial states, and no tracks"
+        recording.tracks = []
     signs = {sign.get("id"): sign for sign in root.findall("trafficSign")}
     lights = {light.get("id"): light for light in root.findall("trafficLight")}
     areas = [_add_lanelet(recording, lanelet, signs, lights) for lanelet in root.findall("lanelet")]

@@ -87,6 +87,8 @@ class Recording:
     """The track of the car that made the recording."""
     bays: list[tuple[float, float, float]] = field(default_factory=list)
     """The x, y and heading of each place where a car may be parked."""
+    why_no_tracks: str = "it holds a map with no tracks"
+    """Why it cannot be replayed, if `tracks` is empty."""
 
 
 def numbers(values: object, what: str) -> Array:
