@@ -1,0 +1,1 @@
+"""Maps drawn at random, in the form that the readers of recorded scenes give."""
