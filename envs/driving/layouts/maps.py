@@ -90,7 +90,7 @@ def _car_park(site: Site) -> None:
     one_way = replace(two_way, width=rng.uniform(3.7, 5.5), one_way=True)
     inner = one_way if rng.random() < (0.9 if angle < 1.5 else 0.25) else two_way
     aisles = [two_way, *[inner] * int(rng.integers(1, 4)), two_way]
-    rows = 2 * bay_depth(angle) + rng.choice([0.3, rng.uniform(1.5, 3)])
+    rows = 2 * bay_depth(angle) + rng.choice([1.0, rng.uniform(1.5, 3)])
     xs = np.cumsum([0, *(a.outer + rows + b.outer for a, b in pairwise(aisles))])
     ys = np.cumsum([0, *rng.uniform(40, 75, rng.integers(1, 3))])
     roads = [(np.array([(a, y), (b, y)]), cross) for y in ys for a, b in pairwise(xs)]
