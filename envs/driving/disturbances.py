@@ -1,6 +1,6 @@
 """The disturbances of the driving task."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -21,9 +21,10 @@ class _OnRoad(OnTask):
     needs = "the driving task, as its `disturbances` setting"
     reaches = "scenes", Scene
 
-    def __init__(self, values: Any, world: World) -> None:
-        self.scenes: Scene = world.task.scenes
-        super().__init__(values, world)
+    @property
+    def scenes(self) -> Scene:
+        """The task's, which it replaces when an episode needs more room."""
+        return cast(Scene, self.world.task.scenes)
 
 
 class WetRoad(_OnRoad):

@@ -16,7 +16,7 @@ from simgym.utils.threads import share_out
 from .expert.driver import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
 from .model.kinds import COMMANDS
-from .model.scene import CHANGING, DT, EGO, Scene, positions_of
+from .model.scene import CHANGING, DT, EGO, Capacity, Scene, positions_of
 from .observations.delayed import EarlierScene
 from .observations.logged import write_logged_past
 from .observations.vectors import BOUND, NOISE, part_names, sense
@@ -25,6 +25,7 @@ from .rendering.video import draw_frames, sight
 from .rewards import VALUES, DriveRewards, amounts_of
 from .settings import DriveSettings
 from .sim import stepping, tracking
+from .sim.layouts import room_of, with_room
 from .sim.scores import METRICS
 from .sim.sources import Sources
 from .sim.state import DriveState
@@ -96,7 +97,6 @@ class Drive(DriveState, BatchedEnv):
         self._set_off = np.zeros((count, 3))
         """The ego's x, y and heading before the last step, for drawing the plan that it took."""
         self._at_once = np.zeros((count, 1))
-        self._has_log = np.array([bool(egos) for egos in self.sources.egos])
         self._earlier: EarlierScene | None = None
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
@@ -109,6 +109,16 @@ class Drive(DriveState, BatchedEnv):
             self.rig, parts["image"] = self.cameras.rig, self.cameras.space
         self._expert = Expert(self.scenes, settings, self.rig if self.cameras else None)
         return gym.spaces.Dict(parts), 2 * (tracking.WAYPOINTS if self._planned else 1)
+
+    def _move_to(self, scenes: Scene) -> None:
+        """Go on with `scenes`, which are new arrays if an episode has needed more room."""
+        if scenes is not self.scenes:
+            self.scenes = scenes
+            self._expert = Expert(scenes, self.settings, self.rig if self.cameras else None)
+            if self.cameras:
+                self.cameras.scenes = scenes
+            if self._earlier:
+                self._earlier.move_to(scenes)
 
     def _make_cameras(self) -> Cameras:
         return Cameras(self.scenes, self.settings, self.control_dt)
@@ -128,16 +138,15 @@ class Drive(DriveState, BatchedEnv):
     def _reset(self, ids: Array, options: Mapping[str, Any]) -> None:
         wanted = self._options_by_env(ids, options, "name", "scene", "ego")
         self._origins[ids] = self.sources.draw(self.np_random, **wanted)
-        self.sources.lay(self.scenes, ids, self._origins[ids])
+        self._move_to(self.sources.lay(self.scenes, ids, self._origins[ids]))
         self._metrics[ids] = 0.0
         if self.cameras:
             self.cameras.drawn[ids] = -1
 
     def _starts_alike(self, options: Mapping[str, Any]) -> bool:
-        names, egos = self.sources.names.tolist(), self.sources.egos
-        if options.get("scene") not in names:
+        if not isinstance(name := options.get("scene"), str):
             return False
-        choices = len(egos[names.index(options["scene"])])
+        choices = int(self.sources.ego_counts[self.sources.index_of(name)])
         return choices == 1 or (choices > 1 and options.get("ego") is not None)
 
     def _reset_info(self) -> Info:
@@ -165,8 +174,11 @@ class Drive(DriveState, BatchedEnv):
             self._earlier.watch(ids, run)
         else:
             run(0, self._ticks)
-        metrics = dict(zip(METRICS, self._metrics.T.copy(), strict=True))
-        if self.sources.recordings and (logged := self._has_log[self._origins[:, 0]]).any():
+        metrics: dict[str, Array] = dict(zip(METRICS, self._metrics.T.copy(), strict=True))
+        if (
+            self.sources.grows
+            and (logged := self.sources.ego_counts[self._origins[:, 0]] > 0).any()
+        ):
             metrics["_log_ade"] = logged
         else:
             del metrics["log_ade"]
@@ -191,6 +203,8 @@ class Drive(DriveState, BatchedEnv):
         state = {key: getattr(self.scenes, name).view(np.uint8) for key, name in _STORED.items()}
         state |= {"origins": self._origins, "metrics": self._metrics, "scenes": self._fingerprint}
         state["timing/plans"] = self._plans.view(float).reshape(self.num_envs, -1)
+        if self.sources.grows:
+            state["room"] = np.array(room_of(self.scenes))
         if self.cameras:
             state |= {"frames": self.cameras.frames, "drawn": self.cameras.drawn}
         return state
@@ -200,11 +214,35 @@ class Drive(DriveState, BatchedEnv):
 
         The maps are laid out again, since they follow from the episodes' origins.
         """
+        if self.sources.grows and "room" not in state["arrays"]:
+            return self._begin_anew(state)
+        state = self._in_equal_room(state) if self.sources.grows else state
         arrays = state["arrays"]
         if arrays.get("scenes") != self._restorable(state)["scenes"]:
             raise UserError("The snapshot is of an env with other scenes.")
-        self.sources.lay(self.scenes, np.arange(self.num_envs), np.asarray(arrays["origins"]))
+        ids, origins = np.arange(self.num_envs), np.asarray(arrays["origins"])
+        self._move_to(self.sources.lay(self.scenes, ids, origins))
         return super().set_state(state)
+
+    def _in_equal_room(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        """Give this batch at least a snapshot's room, and return the snapshot with just as much."""
+        arrays = dict(state["arrays"])
+        self._move_to(with_room(self.scenes, Capacity(*arrays["room"].tolist())))
+        for key, live in self._state().items():
+            if key in _STORED and live.ndim == 2:
+                arrays[key] = np.pad(
+                    arrays[key], ((0, 0), (0, live.shape[1] - arrays[key].shape[1]))
+                )
+        return {**state, "arrays": arrays}
+
+    def _begin_anew(self, state: Mapping[str, Any]) -> Observation:
+        """Restore all but the episodes of a snapshot from before recordings were cut to their
+        routes. Its rows of users and logs are no longer those of the scenes."""
+        if np.shape(state["arrays"].get("origins")) != self._origins.shape:
+            raise UserError("The snapshot is of an env with other settings.")
+        self.reset()
+        super().set_state({**state, "arrays": state["arrays"] | self._state()})
+        return self.reset()[0]
 
     def expert_action(self) -> Array:
         self._require_started()

@@ -17,6 +17,7 @@ from simgym.utils.arrays import Columns
 from .env import Drive
 from .expert.flags import FLAGS
 from .metrics import ade, flag_scores, open_loop_metrics
+from .observations.logged import is_on_log
 from .sim.tracking import WAYPOINT_SCALE, WAYPOINTS
 
 
@@ -44,13 +45,14 @@ def expert_steps(
             for step in play_steps(env, lambda _: labels["action"], reset_seed, options, used):
                 if step.playing.any():
                     labels.update(env.labels(), velocity=step.obs["ego"][:, velocity])
-                    has_truth = np.equal(env.ego_id, "") | (labels["logged"] == WAYPOINTS)
+                    logged = is_on_log(env.scenes) & (labels["logged"] == WAYPOINTS)
+                    has_truth = np.equal(env.ego_id, "") | logged
                     yield step.obs, labels | {"known": step.playing & has_truth}, not step.number
 
 
 def _batches(env: Drive, episodes: int | None) -> Iterator[tuple[dict[str, list[str]], int]]:
     """The options of each reset, and how many of its rows are episodes and not filling."""
-    sources = list(zip(env.sources.names, env.sources.egos, strict=True))
+    sources = [(case.name, case.starts[1] if case.starts else ()) for case in env.cases()]
     families = [(name,) for name, egos in sources if not egos]
     if families and episodes is None:
         raise UserError("Generated scenes have no end of egos. Give a number of episodes.")

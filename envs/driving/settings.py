@@ -82,7 +82,7 @@ class DriveSettings(EnvSettings):
             else:  # The readers' libraries take a second to import.
                 from .recorded.files import usable_files
 
-                files += usable_files(Path(name).expanduser())
+                files += usable_files(Path(name).expanduser(), self.traffic)
         return files
 
     @property

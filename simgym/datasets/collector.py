@@ -63,10 +63,10 @@ def collect(
         warn(note, stacklevel=2)
     with noting_left_out() as left_out:
         env = make_envs(setup.env_id, 1, settings, autoreset=False)
-    with closing(env):
-        recorder = Recorder(env, setup.runner(env), noise, setup.env_id)
         task = task_in(env)
         cases = Cases([Case("all")]) if task and task.draws_starts else Cases.of(env)
+    with closing(env):
+        recorder = Recorder(env, setup.runner(env), noise, setup.env_id)
         inputs = hash_env(setup.env_id, settings) | {"policy": hash_policy(setup.source)}
         source = Source(
             env=setup.env_id,

@@ -65,7 +65,7 @@ class Evaluator:
         with noting_left_out() as self._skipped:
             self.single = make_envs(env_id, 1, self.settings)
             """One env, for latency and videos."""
-        self.cases = Cases.of(self.single)
+            self.cases = Cases.of(self.single)
         self._task = task_in(self.single)
         self._bare = self._task is self.single.unwrapped
         self._batch: AnyVectorEnv | None = None

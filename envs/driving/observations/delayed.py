@@ -10,6 +10,7 @@ from simgym.utils.arrays import Array
 from ..model.kinds import ABSENT
 from ..model.scene import CHANGING, DT, Scene
 from ..rendering.cameras import Cameras
+from ..sim.layouts import moved_into
 from . import vectors
 
 _MOTION = ("x", "y", "cos", "sin", "vx", "vy", "speed")
@@ -29,6 +30,16 @@ class EarlierScene(LookBack):
         self.state["steps"] = self._steps
         if self._cameras:
             self.state |= {"frames": self._cameras.frames, "drawn": self._cameras.drawn}
+
+    def move_to(self, scenes: Scene) -> None:
+        """Go on with a batch that has more room."""
+        self._scenes = scenes
+        self._before, self._after, self._between = (
+            moved_into(scenes.copy(), old, CHANGING)
+            for old in (self._before, self._after, self._between)
+        )
+        if self._cameras:
+            self._cameras.scenes = self._between
 
     def _moment(self, ids: Array) -> tuple[Array, Array]:
         """The tick of the step in which it lies, and the share of that tick that has gone."""

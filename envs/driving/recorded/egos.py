@@ -8,9 +8,10 @@ from simgym.jit import kernel
 from simgym.utils.arrays import Array
 
 from ..model import kinds as k
+from ..model.car import TOP_SPEED
 from ..model.geometry import Box, overlap, pose_of, touches_edge
 from ..model.scene import DT, NONE, Record
-from .paths import LaneGraph
+from .paths import LaneGraph, forward_rows
 
 LEAST_SECONDS, LEAST_METRES = 2.0, 5.0
 _SLACK, _EXTRA_SECONDS = 1.5, 3.0
@@ -29,7 +30,8 @@ class Ego(NamedTuple):
 
 
 @kernel
-def _box(user: Record, state: Record) -> Box:
+def logged_box(user: Record, state: Record) -> Box:
+    """Return a user's box at a row of its log."""
     x, y, cos, sin = pose_of(state)
     return x, y, cos, sin, user.half_length, user.half_width
 
@@ -39,13 +41,13 @@ def _inspect(users: Array, logs: Array, edges: Array, index: int, faults: Array)
     """Mark the rows [rows, 2] of a user's log that touch an edge, and another user."""
     user = users[index]
     for row in range(user.log_count):
-        box = _box(user, logs[user.log + row])
+        box = logged_box(user, logs[user.log + row])
         faults[row, 0] = touches_edge(edges, box)
         for number in range(1, len(users)):
             other = users[number]
             at = user.log_start + row - other.log_start
             if number != index and 0 <= at < other.log_count:
-                faults[row, 1] |= overlap(box, _box(other, logs[other.log + at]))
+                faults[row, 1] |= overlap(box, logged_box(other, logs[other.log + at]))
 
 
 def find_ego(
@@ -54,7 +56,8 @@ def find_ego(
     """Return the episode of the user `index`, or None if it cannot be the ego.
 
     It starts where its log is first on a lane and has nothing in its way, and its route ends before
-    the log next touches an edge. `pace` is the speed limit in m/s where the map gives none.
+    the log next touches an edge, reverses or jumps. `pace` is the speed limit in m/s where the map
+    gives none.
     """
     user = users[index]
     if user["kind"] != k.CAR or user["lane"] == NONE:
@@ -62,6 +65,7 @@ def find_ego(
     log = logs[user["log"] :][: user["log_count"]]
     faults = np.zeros((len(log), 2), bool)
     _inspect(users, logs, edges, index, faults)
+    faults[~forward_rows(log) | (log["speed"] > TOP_SPEED), 0] = True
     points, _, near = graph.match(np.c_[log["x"], log["y"]], np.c_[log["cos"], log["sin"]])
     if not (valid := near & ~faults.any(1)).any():
         return None

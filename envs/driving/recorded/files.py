@@ -1,47 +1,84 @@
-"""Finding and reading users' recordings."""
+"""Finding users' recordings, and reading each when it is first needed."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from simgym.batched.cases import leave_out
-from simgym.errors import UserError, warn
+from simgym.errors import UserError
 from simgym.files import numbered_paths
 from simgym.inputs.hashes import files_in
 from simgym.output.progress import track
+from simgym.utils.recent import Recent
 
+from ..sim.layouts import Layout, Outline, Source, outline_of
 from .formats import FORMATS, is_a_part, parts_of, read_file
 from .packing import Packed
-from .recording import SUFFIXES, UnusableError
+from .recording import SUFFIXES, Recording, UnusableError
 
 MAX_FILES = 2000
+_KINDS: dict[str, Callable[[Recording, str], Source]] = {"replay": Packed, "reactive": Packed}
+"""For each value of the setting `traffic`, what is made of a file's recording and its hash."""
+
+_sources: Recent[Source] = Recent(768 * 2**20)
+_episodes: Recent[Layout] = Recent(128 * 2**20)
 
 
-def read_recording(path: Path) -> Packed:
-    """Read and pack a file. A process does that once, for as long as the file does not change."""
-    stats = [file.stat() for file in parts_of(path) if file.exists()]
-    return _read(path.absolute(), tuple((stat.st_mtime_ns, stat.st_size) for stat in stats))
+class SceneFile(NamedTuple):
+    """A file as it was when it was found. All envs of a process share what is read of it."""
+
+    path: Path
+    version: tuple[tuple[int, int], ...]
+    """The time and the size of each of its parts."""
+    kind: Callable[[Recording, str], Source]
+
+    @classmethod
+    def at(cls, path: Path, traffic: str) -> "SceneFile":
+        stats = [file.stat() for file in parts_of(path) if file.exists()]
+        version = tuple((stat.st_mtime_ns, stat.st_size) for stat in stats)
+        return cls(path.absolute(), version, _KINDS[traffic])
+
+    def outline(self) -> Outline:
+        """Return what the file holds, or raise its refusal. It is read only the first time."""
+        if isinstance(found := _outline_or_refusal(self), str):
+            raise UserError(found)
+        return found
+
+    def layout(self, ego: str, reactive: bool) -> Layout:
+        """Return what lays out its episodes with that ego, which is empty if it has none."""
+        if not ego:
+            return self.source().episode(ego, reactive)
+        return _episodes.get((self, ego, reactive), lambda: self.source().episode(ego, reactive))
+
+    def source(self) -> Source:
+        return _sources.get(self, self._read)
+
+    def _read(self) -> Source:
+        recording = read_file(self.path)
+        content = b"".join(file.read_bytes() for file in parts_of(self.path))
+        try:
+            return self.kind(recording, hashlib.sha256(content).hexdigest())
+        except UnusableError as error:
+            raise UserError(f"{self.path}: {error}.") from None
 
 
-@lru_cache(MAX_FILES)
-def _read(path: Path, _version: object) -> Packed:
-    recording = read_file(path)
-    content = b"".join(file.read_bytes() for file in parts_of(path))
+@lru_cache(16 * MAX_FILES)
+def _outline_or_refusal(file: SceneFile) -> Outline | str:
     try:
-        return Packed(recording, hashlib.sha256(content).hexdigest())
-    except UnusableError as error:
-        raise UserError(f"{path}: {error}.") from None
+        return outline_of(file.source())
+    except UserError as error:
+        return str(error)
 
 
-def usable_files(path: Path) -> list[Path]:
+def usable_files(path: Path, traffic: str) -> list[Path]:
     """Return a recording, or those in a folder that can be used, each with any map beside it."""
     files = []
-    for file in files_in(path, SUFFIXES):
+    for file in track(files_in(path, SUFFIXES), "Reading recordings"):
         with suppress(UserError):
             if file != path:
-                read_recording(file)  # The env then finds it in the cache.
+                SceneFile.at(file, traffic).outline()
             files += parts_of(file)
     return files
 
@@ -55,30 +92,19 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def read_recordings(paths: Sequence[Path], taken: Iterable[str] = ()) -> dict[str, Packed]:
-    """Read files and folders, and return the recordings by their files' names.
+def find_files(
+    paths: Sequence[Path], traffic: str, taken: Iterable[str] = ()
+) -> tuple[dict[str, SceneFile], list[list[str]]]:
+    """Return the files of `paths` by their names, unread, and for each path its files' names.
 
-    Those are numbered where they repeat or are `taken`. A folder's unusable files are skipped with
-    a warning, unless it has no others.
+    Names are numbered where they repeat or are `taken`.
     """
-    found: dict[Path, Packed] = {}
-    for path in paths:
-        if not path.is_dir():
-            found[path.absolute()] = read_recording(path)
-            continue
-        files, refusals = _files_in(path), []
-        for file in track(files, "Reading recordings"):
-            try:
-                found[file.absolute()] = read_recording(file)
-            except UserError as error:
-                refusals.append(str(error))
-                leave_out(file, str(error).removeprefix(f"{file.absolute()}: ").rstrip("."))
-        if len(refusals) == len(files):
-            raise UserError("\n".join(refusals[:10]))
-        for refusal in refusals:
-            warn(f"Skipped {refusal}")
-    named: dict[str, Packed] = {}
-    for path, packed in found.items():
-        names = (str(name) for name in numbered_paths(Path(path.stem)))
-        named[next(name for name in names if name not in named and name not in taken)] = packed
-    return named
+    found = [[f.absolute() for f in (_files_in(p) if p.is_dir() else [p])] for p in paths]
+    names: dict[Path, str] = {}
+    used = set(taken)
+    for file in dict.fromkeys(file for files in found for file in files):
+        numbered = (str(name) for name in numbered_paths(Path(file.stem)))
+        names[file] = next(name for name in numbered if name not in used)
+        used.add(names[file])
+    files = {name: SceneFile.at(file, traffic) for file, name in names.items()}
+    return files, [[names[file] for file in own] for own in found]

@@ -8,27 +8,16 @@ import numpy as np
 from simgym.utils.arrays import Array
 
 from ..model import kinds as k
-from ..model.car import DRY_GRIP
-from ..model.scene import (
-    BLANK_USER,
-    EGO,
-    GATE,
-    LANE,
-    NONE,
-    POINT,
-    SPARE_USERS,
-    Capacity,
-    Record,
-    Scene,
-)
+from ..model.scene import BLANK_USER, GATE, LANE, NONE, POINT, Record
 from .egos import LEAST_METRES, LEAST_SECONDS, Ego, find_ego
+from .ground import driven_by
 from .limits import check_limits
 from .paths import LaneGraph, lay_gates, lay_path, smooth
 from .recording import LANE_WIDTH, Recording, Signal, Track, UnusableError
-from .scenery import lay_scenery, lay_signals
+from .replay import Replay
+from .scenery import lay_edges, lay_scenery, lay_signals
 
 _STANDS_WITHIN = 3.0
-_STOP_SECONDS = 6.0
 _PLANNED_TICKS = 300
 
 
@@ -48,20 +37,23 @@ class Packed:
         logs = [smooth(track, recording.dt, first) for track in tracks]
         self._last_clock = max(start + len(log) - 1 for start, log in logs)
         ticks = 2 * self._last_clock + _PLANNED_TICKS if recording.signals else 1
-        signals, self._colours = lay_signals(recording.signals, recording.dt, first, ticks)
+        signals, colours = lay_signals(recording.signals, recording.dt, first, ticks)
 
-        edges, blocks = lay_scenery(recording)
-        self._arrays = {"signals": signals, "edges": edges, "blocks": blocks}
-        self._arrays |= _lay_users(tracks, logs, graph, recording.signals, self._colours)
+        self._arrays = {"signals": signals, "colours": colours}
+        self._arrays |= _lay_users(tracks, logs, graph, recording.signals, colours)
         self.own_ego = recording.own_ego
-        self.egos = self._find_egos(tracks, graph)
-        """By their ids."""
-        sizes = {name: len(self._arrays[name]) for name in Capacity._fields if name != "ticks"}
-        sizes["users"] += SPARE_USERS
-        self.capacity = Capacity(ticks=ticks, **sizes)
+        self.egos = self._find_egos(tracks, graph, lay_edges(recording.edges)[0])
+        """By their ids. They are found on the map as the file has it."""
+        self.slots = len(tracks)
+        driven = [
+            driven_by(user, log)
+            for user, (_, log) in zip(self._arrays["users"][1:], logs, strict=True)
+            if user["lane"] != NONE and user["kind"] < k.CYCLIST
+        ]
+        self._arrays["edges"], self._arrays["blocks"] = lay_scenery(recording, driven)
 
-    def _find_egos(self, tracks: list[Track], graph: LaneGraph) -> dict[str, Ego]:
-        users, logs, edges = (self._arrays[name] for name in ("users", "logs", "edges"))
+    def _find_egos(self, tracks: list[Track], graph: LaneGraph, edges: Array) -> dict[str, Ego]:
+        users, logs = self._arrays["users"], self._arrays["logs"]
         speeds = users["desired_speed"][users["lane"] != NONE]
         pace = float(np.percentile(speeds, 90)) if len(speeds) else 0.0
         found = {
@@ -75,41 +67,9 @@ class Packed:
             )
         return {name: ego for name, ego in found.items() if ego}
 
-    def lay(self, scenes: Scene, env: int, ego_id: str, reactive: bool) -> None:
-        """Make the scene `env` this recording, with that car as its ego."""
-        ego = self.egos[ego_id]
-        scenes.status[env] = scenes.episode[env] = 0
-        status, users = scenes.status[env], scenes.users[env]
-        for name, array in self._arrays.items():
-            getattr(scenes, name)[env, : len(array)] = array
-            if name not in ("order", "logs"):
-                status[name] = len(array)
-        count, ticks = self._colours.shape
-        scenes.colours[env, :count] = self._colours[:, -1:]
-        scenes.colours[env, :count, :ticks] = self._colours
-
-        users[EGO] = users[ego.user]
-        users["log_count"][ego.user] = 0
-        own = users[EGO]
-        state = self._arrays["logs"][own["log"] + ego.row]
-        for name in ("x", "y", "cos", "sin", "speed", "s"):
-            own[name] = state[name]
-        status["clock"] = status["light_clock"] = own["log_start"] + ego.row
-        status["route"], status["last_clock"] = own["lane"], self._last_clock
-        status["reactive"] = reactive
-        status["goal"], status["seconds"], status["limit"] = ego.goal, ego.seconds, ego.limit
-        status["grip"], status["daylight"] = DRY_GRIP, 1.0
-        gate = scenes.lanes["gate"][env, own["lane"]]
-        while gate != NONE:
-            at, signal, following = scenes.gates[env, gate][["at", "signal", "next"]].tolist()
-            if at > own["s"] + own["half_length"]:
-                own["gate"] = gate if own["gate"] == NONE else own["gate"]
-                # The recorded driver may have rolled through a stop sign, which the ego may not.
-                stops = (
-                    at < ego.goal + own["half_length"] and self._colours[signal, 0] == k.STOP_SIGN
-                )
-                status["seconds"] += _STOP_SECONDS * stops
-            gate = following
+    def episode(self, ego_id: str, reactive: bool) -> Replay:
+        """Return the episode with that car as its ego."""
+        return Replay(self._arrays, self.egos[ego_id], self._last_clock, reactive)
 
 
 def _recentre(recording: Recording) -> Array:
@@ -159,7 +119,7 @@ def _lay_users(
             paths.append(path)
     lanes["first"] = lanes["count"].cumsum() - lanes["count"]
     return {
-        **{"users": users, "order": np.arange(len(users)), "lanes": lanes, "gates": gates},
+        **{"users": users, "lanes": lanes, "gates": gates},
         **{"points": np.concatenate(paths), "logs": np.concatenate([log for _, log in logs])},
     }
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, label, sum_labels
 from scipy.signal import savgol_filter
 from scipy.spatial import KDTree
 
@@ -22,6 +22,8 @@ _MERGING = 25.0
 _ON_LANE, _HEADING_WEIGHT = 3.0, 4.0
 _SAME_LINE, _DEPTH = 6.0, 3.0
 """Signals within the first distance share a line, and a junction is taken to be the second deep."""
+_REVERSING = 1.5
+"""A log that goes back by fewer metres than this only jitters."""
 
 _WINDOW_SECONDS = 1.5
 _CREEPING, _MOVING = 1.0, 2.5
@@ -121,6 +123,16 @@ class LaneGraph:
         return np.vstack([line[2:], line[-1] + rest * lines.last_direction(line)])
 
 
+def forward_rows(log: Array) -> Array:
+    """Return the mask of a log's longest stretch with no reversing, which the ego cannot do."""
+    steps = np.diff(positions_of(log), axis=0, prepend=positions_of(log[:1]))
+    ahead = steps[:, 0] * log["cos"] + steps[:, 1] * log["sin"]
+    runs, count = label(ahead < 0)
+    backs = sum_labels(ahead, runs, np.arange(count + 1)) < -_REVERSING
+    stretches, count = label(~backs[runs])
+    return np.asarray(stretches == 1 + sum_labels(ahead, stretches, 1 + np.arange(count)).argmax())
+
+
 def lay_path(log: Array, graph: LaneGraph) -> tuple[Array, float]:
     """Return a log's path as `POINT` rows, and the s at which it leaves the map.
 
@@ -128,11 +140,12 @@ def lay_path(log: Array, graph: LaneGraph) -> tuple[Array, float]:
     """
     places, headings = positions_of(log), np.c_[log["cos"], log["sin"]]
     # Only steps forward are kept, since a standing car's position jitters.
-    kept = [0]
-    for row in range(1, len(log)):
+    rows = np.flatnonzero(forward_rows(log))
+    kept = [rows[0]]
+    for row in rows:
         if (places[row] - places[kept[-1]]) @ headings[row] > 1.0:
             kept.append(row)
-    start = places[0] - _BEFORE * headings[0]
+    start = places[kept[0]] - _BEFORE * headings[kept[0]]
     end = graph.onward(places[kept[-1]], headings[kept[-1]])
     line = np.vstack([start, places[kept], end])
     fine = lines.sample(line, np.arange(0, lines.distances(line)[-1], SPACING / 4))

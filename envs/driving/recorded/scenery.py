@@ -1,5 +1,6 @@
 """A recorded map as the edges, blocks and signals of a scene."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ from simgym.utils.arrays import Array
 from ..model import kinds as k
 from ..model.scene import BLOCK, DT, EDGE, SIGNAL
 from . import lines
+from .ground import cleared_edges
 from .recording import Recording, Signal
 
 _TOLERANCE, _LONGEST = 0.08, 24.0
@@ -38,20 +40,27 @@ def _along(line: Array, paint: int, half_width: float, left: float = 0.0) -> Arr
     return _strips(points[:-1], points[1:], paint, half_width, left)
 
 
-def lay_scenery(recording: Recording) -> tuple[Array, Array]:
-    """Return a recording's `EDGE` rows and its `BLOCK` rows."""
-    kerbs = np.concatenate(
-        [np.zeros(0, BLOCK), *(_along(e, k.KERB, 0.15) for e in recording.edges)]
-    )
+def lay_edges(outlines: list[Array]) -> tuple[Array, Array]:
+    """Return lines as `EDGE` rows, and as the `BLOCK` rows of their kerbs."""
+    kerbs = np.concatenate([np.zeros(0, BLOCK), *(_along(line, k.KERB, 0.15) for line in outlines)])
     edges = np.zeros(len(kerbs), EDGE)
     for name in EDGE.names or ():
         edges[name] = kerbs[name]
+    return edges, kerbs
+
+
+def lay_scenery(recording: Recording, driven: Iterable[Array] = ()) -> tuple[Array, Array]:
+    """Return a recording's `EDGE` rows and its `BLOCK` rows.
+
+    The edges keep clear of its lanes' middles, and of the boxes that are `driven` on.
+    """
+    edges, kerbs = lay_edges(outlines := cleared_edges(recording, driven))
     road = [
         _along(lane.centre, k.ASPHALT, lane.width / 2 + 0.4) for lane in recording.lanes.values()
     ]
     for strips in road:
         strips["half_length"] += 0.5
-    road += [_along(edge, k.ASPHALT, _INSIDE_EDGE, _INSIDE_EDGE) for edge in recording.edges]
+    road += [_along(edge, k.ASPHALT, _INSIDE_EDGE, _INSIDE_EDGE) for edge in outlines]
     paint = []
     for marking in recording.markings:
         if marking.dashed:

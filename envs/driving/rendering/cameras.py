@@ -26,7 +26,7 @@ class Cameras:
     """The cameras of a batch. `image` has them side by side, and the past frames below."""
 
     def __init__(self, scenes: Scene, settings: DriveSettings, control_dt: float) -> None:
-        self._scenes, self._settings, self._dt = scenes, settings, control_dt
+        self.scenes, self._settings, self._dt = scenes, settings, control_dt
         count, (width, height) = len(scenes.status), settings.image_size
         self.rig = Rig(count, ["image"], LIGHTING)
         yaws, tilt = np.radians([YAWS[name] for name in settings.cameras]), math.radians(TILT)
@@ -86,12 +86,12 @@ class Cameras:
         everyone kept their velocity."""
         size, each = self._settings.image_size, len(self._mounts)
         envs = np.repeat(ids, each)
-        ego = self._scenes.users[envs, EGO]
+        ego = self.scenes.users[envs, EGO]
         position = np.full((len(envs), 3), EYE_HEIGHT)
         position[:, 0], position[:, 1] = ego["x"] - ago * ego["vx"], ego["y"] - ago * ego["vy"]
-        rotation = about_z(self._scenes.status["heading"][ids])[:, None] @ self._mounts
+        rotation = about_z(self.scenes.status["heading"][ids])[:, None] @ self._mounts
         camera = Camera(position, rotation.reshape(-1, 3, 3), self._settings.vertical_field)
         camera = self.rig.mounted("image", camera, envs)
-        images = render(self._scenes, envs, camera, size, self.rig.sun[envs], boxes, ago=ago)
+        images = render(self.scenes, envs, camera, size, self.rig.sun[envs], boxes, ago=ago)
         side_by_side = images.reshape(len(ids), each, *images.shape[1:]).swapaxes(1, 2)
         return side_by_side.reshape(len(ids), size[1], -1, 3)

@@ -15,14 +15,15 @@ from ..model.geometry import (
     pose_of,
     seen_from,
 )
-from ..model.rules import shown, to_line
-from ..model.scene import DT, EGO, NONE, TRAIL_TICKS, Record, Scene
+from ..model.rules import STOP_ZONE, STOPPED, shown, to_line
+from ..model.scene import DT, EGO, FAR, NONE, TRAIL_TICKS, Record, Scene
 from . import pdm
 from .scores import is_comfortable
 
 _SMOOTHING_TICKS = 5
 _STANDING = 0.1
 _FORCED_BRAKING = -3.5
+_LOGGED_S_ERROR, _AN_INSTANT = 0.5, 1e-6
 
 
 @kernel
@@ -96,11 +97,28 @@ def _meet_users(scene: Scene, ego: Record, in_lane: bool, rules: t.Rules) -> boo
 
 
 @kernel
+def _logged_pace(scene: Scene, ego: Record, gate: Record) -> float:
+    """The lowest speed of the ego's log where it should have stopped for a gate."""
+    least = FAR
+    for state in scene.logs[ego.log : ego.log + ego.log_count]:
+        gap = gate.at - state.s - ego.half_length
+        if 0 <= gap < STOP_ZONE and state.s > scene.status.start - _LOGGED_S_ERROR:
+            least = min(least, state.speed)
+    return least if least < FAR else 0.0
+
+
+@kernel
 def _cross_lines(scene: Scene, ego: Record) -> None:
     episode = scene.episode
-    if episode.gate == NONE or to_line(scene.gates[episode.gate], ego) >= 0:
+    if episode.gate == NONE:
         return
     gate = scene.gates[episode.gate]
+    at_sign = to_line(gate, ego) < STOP_ZONE and shown(scene, gate.signal) == k.STOP_SIGN
+    # People roll through stop signs, and the ego need be no slower there than its own log.
+    if at_sign and ego.log_count and ego.speed < _logged_pace(scene, ego, gate) + STOPPED:
+        ego.waited = max(ego.waited, _AN_INSTANT)
+    if to_line(gate, ego) >= 0:
+        return
     colour, episode.gate = shown(scene, gate.signal), gate.next
     if colour == k.RED:
         episode.red_lights += 1

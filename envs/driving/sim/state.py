@@ -14,7 +14,7 @@ class DriveState:
 
     The world frame is the scene's own, and in a recording that of its file. The other road users
     and obstacles keep their slots through an episode. How many slots there are follows from the
-    settings `scenes` and `vehicles`.
+    settings `scenes` and `vehicles`, and grows as the files of a large folder are read.
     """
 
     scenes: Scene
@@ -68,19 +68,28 @@ class DriveState:
     def others_present(self) -> Array:
         """The mask [envs, slots] of the slots that hold a road user or an obstacle."""
         in_use = np.arange(1, self.scenes.users.shape[1]) < self.scenes.status["users"][:, None]
-        return np.asarray(in_use & (self.scenes.users["mode"][:, 1:] != ABSENT))
+        return self._in_slots(in_use & (self.scenes.users["mode"][:, 1:] != ABSENT))
 
     @property
     def others_pos(self) -> Array:
         """The others' centres [envs, slots, 2] in the world, in m. An empty slot holds zeros."""
-        return np.where(self.others_present[..., None], self._positions()[:, 1:], 0.0)
+        return np.where(
+            self.others_present[..., None], self._in_slots(self._positions()[:, 1:]), 0.0
+        )
 
     @property
     def others_vel(self) -> Array:
         """Their velocities [envs, slots, 2] in the world, in m/s. An empty slot holds zeros."""
         others = self.scenes.users[:, 1:]
         velocities = np.stack([others["vx"], others["vy"]], -1)
-        return np.where(self.others_present[..., None], velocities, 0.0)
+        return np.where(self.others_present[..., None], self._in_slots(velocities), 0.0)
+
+    def _in_slots(self, rows: Array) -> Array:
+        """A batch's room grows with its episodes, which a user's term should not see."""
+        slots = max(self.sources.slots, self.sources.capacity().users - 1)
+        padded = np.zeros((len(rows), slots, *rows.shape[2:]), rows.dtype)
+        padded[:, : rows.shape[1]] = rows[:, :slots]
+        return padded
 
     def _positions(self) -> Array:
         shifts = self.sources.shifts[self._origins[:, 0], None]

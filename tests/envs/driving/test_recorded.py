@@ -111,7 +111,8 @@ def test_stop_signs_are_read(format_):
     post = {"type": "stop_sign", "geometry": [{"x": x, "y": y}]}
     path = r.gpudrive(roads=[post]) if format_ == "gpudrive" else r.commonroad(**r.sign("R1-1"))
     assert finish(make(path, ego=1))["is_success"][0]
-    assert finish(make(path, ego=1, expert="blind"))["failure"][0] == "stop_sign"
+    env = make(path, ego=1)
+    assert finish(env, lambda: np.array([[0.4, 0.0]]))["failure"][0] == "stop_sign"
 
 
 def test_a_speed_limit_is_read():
@@ -260,7 +261,7 @@ def test_an_evaluation_plays_each_ego_once(cli):
 @pytest.mark.slow
 @needs_data
 def test_real_files_load_replay_and_are_driven():
-    refused, errors, successes = {}, [], []
+    refused, errors, passed, successes = {}, [], [], []
     for path in sorted((DATA / "traffic").rglob("*.xml")):
         try:
             env = every_ego(path, expert="log", action="trajectory")
@@ -268,7 +269,9 @@ def test_real_files_load_replay_and_are_driven():
             refused[path.name] = str(error)
             continue
         assert_valid_start(env)
-        errors.append(finish(env)["metrics"]["log_ade"].mean())
+        slowed, info = env.scenes.episode["off_log"] > 0, finish(env)
+        errors += [info["metrics"]["log_ade"][~slowed].mean()] if not slowed.all() else []
+        passed += info["is_success"].tolist()
         successes += finish(every_ego(path))["is_success"].tolist()
     assert len(refused) == 3
     assert "set-based" in refused["USA_US101-3_3_S-1.xml"]
@@ -276,6 +279,7 @@ def test_real_files_load_replay_and_are_driven():
     assert "only initial states" in refused["USA_Peach-3_3_I-1-1.cr.xml"]
     assert max(errors) < 0.3
     assert len(successes) > 400
+    assert np.mean(passed) >= 0.99
     assert np.mean(successes) >= 0.85
 
 
