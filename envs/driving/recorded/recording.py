@@ -8,8 +8,9 @@ from simgym.utils.arrays import Array
 
 from ..model import kinds as k
 
-SUFFIXES = (".xml", ".json", ".parquet")
-"""The endings of CommonRoad, GPUDrive and Argoverse 2 files."""
+SUFFIXES = (".xml", ".json", ".parquet", ".pb", ".osm", ".xodr")
+"""The endings of CommonRoad XML, GPUDrive, Argoverse 2, CommonRoad protobuf, Lanelet2 and
+OpenDRIVE files."""
 MAX_BYTES = 64 * 2**20
 MAX_TRACKS, MAX_SECONDS, MAX_STATES = 2000, 600.0, 500_000
 MAX_LIGHT_STEPS = 60_000

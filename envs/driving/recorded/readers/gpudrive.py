@@ -10,9 +10,9 @@ from simgym.errors import warn
 from simgym.files import read_json
 from simgym.utils.arrays import Array
 
-from ..model import kinds as k
-from . import lines
-from .recording import (
+from ...model import kinds as k
+from .. import lines
+from ..recording import (
     LANE_WIDTH,
     MAX_BYTES,
     MAX_LIGHT_STEPS,

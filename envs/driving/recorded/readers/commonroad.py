@@ -1,18 +1,16 @@
-"""CommonRoad XML, in the versions 2018b and 2020a."""
+"""CommonRoad XML, and the meaning of its elements, into which protobuf files are decoded too."""
 
 import math
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from simgym.files import decode, read_bytes
 from simgym.utils.arrays import Array
 
-from ..model import kinds as k
-from . import lines
-from .recording import (
-    MAX_BYTES,
+from ...model import kinds as k
+from .. import lines
+from ..recording import (
     MAX_LIGHT_STEPS,
     Lane,
     Marking,
@@ -22,8 +20,11 @@ from .recording import (
     UnusableError,
     numbers,
 )
+from . import links, signs
+from .paving import VERGE, bays_along
+from .xml_file import read_xml
 
-VERSIONS = ("2018b", "2020a")
+VERSIONS = ("2018b", "2020a", "3.0")
 _KINDS = {
     **{"truck": k.TRUCK, "bus": k.BUS, "train": k.BUS, "priorityVehicle": k.AMBULANCE},
     **{"motorcycle": k.MOTORCYCLE, "bicycle": k.CYCLIST, "pedestrian": k.PEDESTRIAN},
@@ -32,47 +33,54 @@ _KINDS = {
 _SURROUNDINGS = ("roadBoundary", "building", "median_strip")
 _COLOURS = {"green": k.GREEN, "yellow": k.YELLOW, "red": k.RED, "redYellow": k.RED}
 _TURNS = {"straight": k.STRAIGHT, "left": k.LEFT, "right": k.RIGHT}
-_LIMIT_SIGNS, _STOP_SIGNS = ("R2-1", "274", "r301"), ("R1-1", "206", "r2")
-_VERGE = 0.4
-"""Lanelets end at their paint, and the road a little beyond it."""
+_UNPAVED = {"sidewalk", "crosswalk"}
+_NOT_FOR_CARS = {
+    *("bicycleLane", "busLane", "busStop", "shoulder", "border", "parking"),
+    *("restricted", "restricted_area"),
+}
+_MAP_DT = 0.1
+"""A map in a file of its own states no time step."""
 
 
 def read_commonroad(path: Path) -> Recording:
-    root = _parse(decode(read_bytes(path, MAX_BYTES)))
-    if root.tag != "commonRoad":
-        raise UnusableError(f"this is XML of <{root.tag:.40}>, and not a CommonRoad scenario")
+    root = read_xml(path, "commonRoad", "a CommonRoad scenario")
     if (version := root.get("commonRoadVersion", "")) not in VERSIONS:
-        raise UnusableError(
-            f"CommonRoad version {version!r:.40} is not known. "
-            f"Convert it to {' or '.join(VERSIONS)}"
-        )
+        raise UnusableError(f"CommonRoad version {version!r:.40} is not known. Convert it to 2020a")
+    return scenario_of(root)
+
+
+def scenario_of(root: Element) -> Recording:
+    """Return the map and the tracks in a <commonRoad>."""
     obstacles = [e for e in root if e.tag in ("obstacle", "dynamicObstacle", "staticObstacle")]
     tracks = [_track(e) for e in obstacles if _text(e, "type") not in _SURROUNDINGS]
-    recording = Recording(float(root.attrib["timeStepSize"]), {}, [], tracks)
+    dt = root.attrib["timeStepSize"] if tracks else root.get("timeStepSize", _MAP_DT)
+    recording = Recording(float(dt), {}, [], tracks)
     if all(len(track.steps) <= 2 for track in tracks):
         if root.find("*/occupancySet") is not None:
             recording.why_no_tracks = "it holds a set-based prediction, and no recorded tracks"
         elif tracks:
             recording.why_no_tracks = "its road users have only initial states, and no tracks"
         recording.tracks = []
-    signs = {sign.get("id"): sign for sign in root.findall("trafficSign")}
+    posts = {sign.get("id"): sign for sign in root.findall("trafficSign")}
     lights = {light.get("id"): light for light in root.findall("trafficLight")}
-    areas = [_add_lanelet(recording, lanelet, signs, lights) for lanelet in root.findall("lanelet")]
-    recording.edges = lines.outline(areas, _VERGE)
+    lanelets, lanes = root.findall("lanelet"), recording.lanes
+    areas = [_add_lanelet(recording, lanelet, posts, lights) for lanelet in lanelets]
+    recording.edges = lines.outline(areas, VERGE)
+    for lanelet in lanelets:
+        for before in lanelet.findall("predecessor"):
+            if (name := before.get("ref", "")) in lanes:
+                lanes[name].successors.append(lanelet.attrib["id"])
+    links.drop_false_links(lanes)
+    links.close_gaps(lanes)
     return recording
-
-
-def _parse(text: str) -> Element:
-    if "<!ENTITY" in text:
-        raise UnusableError("it declares XML entities, which could expand without bound")
-    try:
-        return fromstring(text.strip())
-    except ParseError as error:
-        raise UnusableError(f"the XML is cut short or damaged ({error}). Copy it again") from None
 
 
 def _text(parent: Element, path: str) -> str:
     return (parent.findtext(path) or "").strip()
+
+
+def _texts(parent: Element, tag: str) -> set[str]:
+    return {(element.text or "").strip() for element in parent.findall(tag)}
 
 
 def _number(parent: Element, path: str) -> float:
@@ -103,8 +111,9 @@ def _position(state: Element) -> Array:
 
 
 def _size(obstacle: Element) -> tuple[float, float] | None:
-    if (rectangle := obstacle.find("shape/rectangle")) is not None:
-        return _number(rectangle, "length"), _number(rectangle, "width")
+    for path in ("shape/rectangle", "shape//truckDims"):
+        if (rectangle := obstacle.find(path)) is not None:
+            return _number(rectangle, "length"), _number(rectangle, "width")
     if (circle := obstacle.find("shape/circle")) is not None:
         return (2 * _number(circle, "radius"),) * 2
     corners = _points(obstacle.findall("shape/polygon/point"))
@@ -127,6 +136,9 @@ def _track(obstacle: Element) -> Track:
         _size(obstacle),
         static,
     )
+    if states and _text(obstacle, "shape//originXShift"):
+        ahead = np.nan_to_num(np.c_[np.cos(track.headings), np.sin(track.headings)])
+        track.positions -= _number(obstacle, "shape//originXShift") * ahead
     # A static obstacle may keep its place in its shape, with a state of zeros.
     own = _points(obstacle.findall("shape/*/center") or obstacle.findall("shape/polygon/point"))
     if static and states and len(own):
@@ -156,36 +168,22 @@ def _cycle(light: Element) -> Array:
 def _add_lanelet(
     recording: Recording,
     lanelet: Element,
-    signs: dict[str | None, Element],
+    posts: dict[str | None, Element],
     lights: dict[str | None, Element],
 ) -> Array:
-    """Return its area, or no points if it is not for vehicles."""
+    """Return its area, or no points if it is no part of the road."""
     left, right = (_points(lanelet.findall(f"{side}Bound/point")) for side in ("left", "right"))
     if min(len(left), len(right)) < 2:
         raise UnusableError(f"lanelet {lanelet.get('id')!s:.40} has a bound of under two points")
-    if _text(lanelet, "laneletType") in ("sidewalk", "crosswalk"):
+    types = _texts(lanelet, "laneletType")
+    if types & _UNPAVED:
         return left[:0]
     centre, width = lines.between(left, right)
-    lane = Lane(centre, width, [element.attrib["ref"] for element in lanelet.findall("successor")])
-    recording.lanes[lanelet.attrib["id"]] = lane
-    if _text(lanelet, "speedLimit"):
-        lane.limit = _number(lanelet, "speedLimit")
-
-    ends = _points(lanelet.findall("stopLine/point"))
-    line = ends.mean(0) if len(ends) else centre[-1], lines.last_direction(centre), width
-    for sign in _references(lanelet, "trafficSignRef", signs):
-        for element in sign.findall("trafficSignElement"):
-            name = _text(element, "trafficSignID")
-            if name in _LIMIT_SIGNS and _text(element, "additionalValue"):
-                lane.limit = _number(element, "additionalValue")
-            elif name in _STOP_SIGNS:
-                recording.signals.append(Signal(*line, np.array([k.STOP_SIGN])))
-    for light in _references(lanelet, "trafficLightRef", lights):
-        direction = _text(light, "direction").lower()
-        turns = tuple(turn for name, turn in _TURNS.items() if name in direction)
-        recording.signals.append(
-            Signal(*line, _cycle(light), turns=turns or tuple(_TURNS.values()))
-        )
+    users = _texts(lanelet, "userOneWay") | _texts(lanelet, "userBidirectional")
+    if "parking" in types:
+        recording.bays += bays_along(centre, width)
+    elif "car" in users or not (types & _NOT_FOR_CARS or (users and "vehicle" not in users)):
+        _add_lane(recording, lanelet, Lane(centre, width), posts, lights)
 
     for side, bound in (("Left", left), ("Right", right)):
         beside = lanelet.find(f"adjacent{side}")
@@ -197,3 +195,35 @@ def _add_lanelet(
             paint = k.YELLOW_LINE if facing else k.WHITE_LINE
             recording.markings.append(Marking(bound, paint, "solid" not in style))
     return np.vstack([left, right[::-1]])
+
+
+def _add_lane(
+    recording: Recording,
+    lanelet: Element,
+    lane: Lane,
+    posts: dict[str | None, Element],
+    lights: dict[str | None, Element],
+) -> None:
+    lane.successors = [element.attrib["ref"] for element in lanelet.findall("successor")]
+    recording.lanes[lanelet.attrib["id"]] = lane
+    if _text(lanelet, "speedLimit"):
+        lane.limit = _number(lanelet, "speedLimit")
+
+    ends = _points(lanelet.findall("stopLine/point"))
+    place = ends.mean(0) if len(ends) else lane.centre[-1]
+    line = place, lines.last_direction(lane.centre), lane.width
+    for post in _references(lanelet, "trafficSignRef", posts):
+        for element in post.findall("trafficSignElement"):
+            sign = signs.meaning(_text(element, "trafficSignID"))
+            if sign is signs.Sign.LIMIT:
+                lane.limit = signs.speed(_text(element, "additionalValue"), "m/s") or lane.limit
+            elif sign:
+                lane.priority = signs.PRIORITIES[sign]
+            if sign is signs.Sign.STOP:
+                recording.signals.append(Signal(*line, np.array([k.STOP_SIGN])))
+    for light in _references(lanelet, "trafficLightRef", lights):
+        direction = _text(light, "direction").lower()
+        turns = tuple(turn for name, turn in _TURNS.items() if name in direction)
+        recording.signals.append(
+            Signal(*line, _cycle(light), turns=turns or tuple(_TURNS.values()))
+        )

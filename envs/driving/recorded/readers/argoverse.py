@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from simgym.files import read_bytes, read_json
 
-from ..model import kinds as k
-from . import lines
-from .recording import (
+from ...model import kinds as k
+from .. import lines
+from ..recording import (
     MAX_BYTES,
     MAX_STATES,
     Lane,
