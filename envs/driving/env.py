@@ -8,14 +8,17 @@ import gymnasium as gym
 import numpy as np
 
 from simgym.batched import BatchedEnv, Case, Transition
+from simgym.batched.cases import Reference
 from simgym.camera.sight import Sight
 from simgym.errors import UserError
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.utils.threads import share_out
 
+from .baselines import references
 from .expert.driver import Expert, as_answer, describe_labels
 from .generated.names import FAMILIES, SHOWCASES
 from .model.kinds import COMMANDS
+from .model.layouts import room_of, with_room
 from .model.scene import CHANGING, DT, EGO, Capacity, Scene, positions_of
 from .observations.delayed import EarlierScene
 from .observations.logged import write_logged_past
@@ -25,7 +28,6 @@ from .rendering.video import draw_frames, sight
 from .rewards import VALUES, DriveRewards, amounts_of
 from .settings import DriveSettings
 from .sim import stepping, tracking
-from .sim.layouts import room_of, with_room
 from .sim.scores import METRICS
 from .sim.sources import Sources
 from .sim.state import DriveState
@@ -64,6 +66,8 @@ class Drive(DriveState, BatchedEnv):
         "drive-latency": f"{__package__}.benchmarks.policy:latency",
         "stress-scenes": f"{__package__}.benchmarks.env:many_scenes",
     }
+    baselines: ClassVar = {"constant-velocity": f"{__package__}.baselines:ConstantVelocity"}
+    open_loop = f"{__package__}.open_loop:report"
     builtins: ClassVar = {
         "driving families (env.scenes)": FAMILIES,
         "driving showcases (env.scenes)": SHOWCASES,
@@ -282,6 +286,10 @@ class Drive(DriveState, BatchedEnv):
 
     def cases(self) -> list[Case]:
         return self.sources.cases()
+
+    def references(self) -> list[Reference]:
+        recorded = any(case.starts for case in self.cases())
+        return references(self.settings) if recorded else []
 
     def draw(self, row: int, size: tuple[int, int]) -> Array:
         return self.draw_step(row, size, 1)[0]

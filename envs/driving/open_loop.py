@@ -1,6 +1,6 @@
 """Scoring a policy's plans in the states that the expert or the log drives through."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from itertools import cycle, islice
 from typing import Any
@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from simgym.adapters.making import make_envs
 from simgym.errors import UserError
 from simgym.evaluation.episodes import play_steps
 from simgym.evaluation.evaluator import MAX_BATCH
+from simgym.policies.baselines import ExpertPolicy
 from simgym.policies.runner import Runner
 from simgym.utils.arrays import Columns
 
+from .baselines import coasting
 from .env import Drive
 from .expert.flags import FLAGS
 from .metrics import ade, flag_scores, open_loop_metrics
 from .observations.logged import is_on_log
 from .sim.tracking import WAYPOINT_SCALE, WAYPOINTS
+
+_COASTING, _EPISODES = "constant_velocity", 100
 
 
 def expert_steps(
@@ -43,9 +48,11 @@ def expert_steps(
         for options, used in _batches(env, episodes):
             reset_seed = int(seeds.integers(2**31))
             for step in play_steps(env, lambda _: labels["action"], reset_seed, options, used):
+                if not step.number:  # A log that had to be slowed is no truth.
+                    is_truth = is_on_log(env.scenes)
                 if step.playing.any():
                     labels.update(env.labels(), velocity=step.obs["ego"][:, velocity])
-                    logged = is_on_log(env.scenes) & (labels["logged"] == WAYPOINTS)
+                    logged = is_truth & (labels["logged"] == WAYPOINTS)
                     has_truth = np.equal(env.ego_id, "") | logged
                     yield step.obs, labels | {"known": step.playing & has_truth}, not step.number
 
@@ -65,7 +72,7 @@ def _batches(env: Drive, episodes: int | None) -> Iterator[tuple[dict[str, list[
 
 
 def evaluate_open_loop(
-    policy: Runner, episodes: int | None = 100, seed: int = 0, **settings: Any
+    policy: Runner, episodes: int | None = _EPISODES, seed: int = 0, **settings: Any
 ) -> dict[str, float]:
     """Return the open-loop metrics over `expert_steps`, the number of `plans`, and the ADE of going
     on at constant velocity. A planner's flags are scored too."""
@@ -88,12 +95,33 @@ def evaluate_open_loop(
         raise UserError("No ego of these recordings has the 5 s of log that a plan is scored on.")
     rows = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
     truths, velocity = rows["trajectory"], rows["velocity"]
-    coasting = np.arange(1, WAYPOINTS + 1)[:, None] * velocity[:, None]
     scores = open_loop_metrics(rows["plan"], truths, np.hypot(*velocity.T))
-    scores |= {
-        "constant_velocity_ade_5s": float(ade(coasting, truths).mean()),
-        "plans": len(truths),
-    }
+    for seconds in (3, 5):
+        scores[f"{_COASTING}_ade_{seconds}s"] = float(
+            ade(coasting(velocity), truths, seconds).mean()
+        )
+    scores["plans"] = len(truths)
     if planner:
         scores |= flag_scores(rows["flags"] == "yes", rows["critical_objects"], FLAGS)
     return scores
+
+
+def report(
+    load: Callable[[Any], Runner], settings: Mapping[str, Any], episodes: int | None, seed: int
+) -> dict[str, Any]:
+    """Return the result of `simgym eval --open-loop`, for the policy that `load` fits to an env."""
+
+    def loaded(settings: Mapping[str, Any]) -> Runner:
+        with closing(make_envs("simgym/Drive-v0", 1, settings)) as env:
+            return load(env)
+
+    settings = {**settings, "expert": "log"}
+    if isinstance((policy := loaded(settings)).policy, ExpertPolicy):
+        raise UserError("The expert and the log are the truth of --open-loop. Name another policy.")
+    if settings["action"] != "trajectory" and not policy.env_kwargs:  # It takes the env's action.
+        policy = loaded(settings := settings | {"action": "trajectory"})
+    scores = evaluate_open_loop(policy, episodes or _EPISODES, seed, **settings)
+    theirs = {name: scores.pop(f"{_COASTING}_{name}") for name in ("ade_3s", "ade_5s")}
+    baselines = {_COASTING: {"metrics": theirs}}
+    plans = scores.pop("plans")
+    return {"plans": plans, "metrics": scores, "baselines": baselines, "settings": settings}

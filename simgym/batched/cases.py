@@ -43,6 +43,17 @@ class OtherRule(NamedTuple):
     and errors [envs] by name, which are averaged over each episode."""
 
 
+class Reference(NamedTuple):
+    """A built-in policy that `simgym eval` scores beside the user's, on the same episodes."""
+
+    name: str
+    policy: str
+    settings: Mapping[str, Any]
+    """All the env's settings for it."""
+    does_nothing: bool = False
+    """Whether the episodes in which it succeeds count as having nothing to do."""
+
+
 class LeftOut(dict[str, str]):
     """The reason for each file that an env lacks, by its name."""
 
@@ -55,8 +66,9 @@ _left_out: ContextVar[LeftOut] = ContextVar("left_out")
 
 
 def leave_out(name: object, reason: str, is_failure: bool = False) -> None:
-    """While an env is being made, have the results on it say that it lacks a file, and why. With
-    `is_failure`, they also give the success rate in which the file is a case that failed."""
+    """While an env is being made or lists its cases, have the results on it say that it lacks a
+    file, and why. With `is_failure`, they also give the success rate in which the file is a case
+    that failed."""
     found = _left_out.get(LeftOut())
     found[str(name)] = reason
     if is_failure:

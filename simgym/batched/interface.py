@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from simgym.batched.cases import Case, OtherRule
+from simgym.batched.cases import Case, OtherRule, Reference
 from simgym.batched.settings import EnvSettings
 from simgym.errors import UserError
 from simgym.utils.arrays import Array, Info
@@ -51,6 +51,10 @@ class TaskInterface:
     """How long a video rests on an episode's last frame."""
     other_rule: ClassVar[OtherRule | None] = None
     """A rule by which others score the task, which `simgym eval` gives beside its own."""
+    baselines: ClassVar[Mapping[str, str]] = {}
+    """The "module:factory" behind a built-in policy that only some tasks have, by its name."""
+    open_loop: ClassVar[str] = ""
+    """The "module:function" behind `simgym eval --open-loop`, if the task has that."""
     headline_metrics: ClassVar[tuple[str, ...]] = ()
     """The metrics that a line of a table or a log has room for. By default it shows all."""
     error_metrics: ClassVar[tuple[str, ...]] = ()
@@ -86,6 +90,10 @@ class TaskInterface:
     def cases(self) -> list[Case]:
         """Return what an evaluation plays."""
         return [Case("all")]
+
+    def references(self) -> list[Reference]:
+        """Return the policies that `simgym eval` shows beside the one that it scores."""
+        return []
 
     def require_scorable(self) -> None:
         """Raise a `UserError` if its settings leave no rule for success."""

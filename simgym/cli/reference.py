@@ -39,6 +39,7 @@ def _catalogue() -> dict[str, Mapping[str, str]]:
             **{name: f"Trained by the experiment {name}." for name in registry.shipped_policies()},
             "random": summary_of(RandomPolicy),
             "expert": summary_of(ExpertPolicy),
+            **{n: summary_of(resolve(f)) for t in tasks.values() for n, f in t.baselines.items()},
         },
         "disturbances (env.disturbances)": {
             name: _disturbance(disturbance_class(name)) for name in registry.DISTURBANCES

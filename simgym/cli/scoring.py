@@ -24,7 +24,7 @@ from simgym.cli.options import (
 )
 from simgym.errors import PolicyLostError, UserError
 from simgym.files import check_writable, write_json
-from simgym.output.tables import print_evaluation, print_robustness, print_table
+from simgym.output.tables import print_evaluation, print_open_loop, print_robustness, print_table
 
 
 def evaluate(
@@ -40,6 +40,9 @@ def evaluate(
     routing: Annotated[
         Path | None, typer.Option(help="Write each step's experts to this CSV file.")
     ] = None,
+    open_loop: Annotated[
+        bool, typer.Option("--open-loop", help="Score a driver's plans against the log's.")
+    ] = False,
     runtime: Runtime = "torch",
     latency_ms: LatencyMs = 0,
     latency_trace: LatencyTrace = None,
@@ -49,6 +52,7 @@ def evaluate(
 ) -> None:
     """Score a policy: success with its 95% interval, the task's metrics, and latency."""
     from simgym.evaluation.evaluator import Evaluator
+    from simgym.evaluation.references import with_references
     from simgym.evaluation.setup import EvaluationSetup
 
     check_writable(json_file, overwrite)
@@ -61,15 +65,21 @@ def evaluate(
 
     def deliver(result: Mapping[str, Any]) -> None:
         if ranks.leads():
-            print_evaluation(result)
+            (print_open_loop if open_loop else print_evaluation)(result)
             if json_file:
                 write_json(json_file, {**about, **result}, overwrite)
 
+    if open_loop and (routing or latency):
+        raise UserError("--open-loop takes no --routing and no --latency-*: no plan is followed.")
     with ranks.joined():
+        if open_loop:
+            deliver(setup.score_open_loop(episodes, seed))
+            return
         evaluator = Evaluator(setup.env_id, setup.env_settings, episodes, latency, sharded=True)
         try:
             with closing(evaluator):
-                deliver(evaluator.report(setup.runner, seed, routing, overwrite, other_rule=True))
+                result = evaluator.report(setup.runner, seed, routing, overwrite, other_rule=True)
+                deliver(with_references(result, evaluator))
         except PolicyLostError as error:
             if not error.scored:
                 raise

@@ -59,7 +59,7 @@ class Evaluator:
         sharded: bool = False,
     ) -> None:
         """With `sharded`, the ranks of a job play the batches in turn, and all get the result."""
-        self._sharded = sharded and ranks.count > 1
+        self.sharded = sharded and ranks.count > 1
         self.env_id, self.episodes, self.latency = env_id, episodes, latency or Latency()
         self.settings, self._terminations_note = with_own_terminations(env_id, settings)
         with noting_left_out() as self._skipped:
@@ -69,6 +69,8 @@ class Evaluator:
         self._task = task_in(self.single)
         self._bare = self._task is self.single.unwrapped
         self._batch: AnyVectorEnv | None = None
+        self.played: list[tuple[EpisodeSpec, Episode]] = []
+        """The episodes of the last `score`."""
 
     def plan(self, seed: int, brief: bool = False) -> list[EpisodeSpec]:
         """List the episodes that `score` plays."""
@@ -106,12 +108,12 @@ class Evaluator:
                 played[at] = episode
         except PolicyLostError as error:
             lost = str(error)
-        if self._sharded:
+        if self.sharded:
             played, lost = _pool(played, log, lost)
         order = {case.name: place for place, case in enumerate(self.cases.cases)}
-        pairs = [(specs[at], played[at]) for at in sorted(played)]
+        pairs = self.played = [(specs[at], played[at]) for at in sorted(played)]
         pairs.sort(key=lambda pair: order[pair[0].case.name])
-        if routing_file and played and (ranks.leads() or not self._sharded):
+        if routing_file and played and (ranks.leads() or not self.sharded):
             routes = [(spec.case.name, one.routing) for spec, one in pairs if one.routing]
             write_routing(routing_file, routes, overwrite)
         result = self._result(pairs, seed) | log.waiting(runner.control_dt) if played else {}
@@ -150,7 +152,7 @@ class Evaluator:
         waves: list[list[int]],
         run: WaveRunner,
     ) -> Iterator[tuple[int, Episode]]:
-        waves = waves[ranks.index :: ranks.count] if self._sharded else waves
+        waves = waves[ranks.index :: ranks.count] if self.sharded else waves
         with bar("Evaluating") as update:
             for done, wave in enumerate(waves):
                 update(done / len(waves), specs[wave[0]].case.name)
@@ -250,7 +252,7 @@ class Evaluator:
         with closing(make_envs(self.env_id, max(map(len, waves)), settings, False)) as env:
             log = put_in_loop(runner := make_runner(env), env, self.latency)
             played = dict(self._play(env, runner, specs, waves, partial(judge_wave, rule)))
-        played = _pool(played, log, "")[0] if self._sharded else played
+        played = _pool(played, log, "")[0] if self.sharded else played
         score = Scorer(self.cases).score((specs[at], played[at]) for at in sorted(played))
         kept = "name", "episodes", "success_rate", "success_ci95", "metrics"
         kinds = [{key: kind[key] for key in kept} for kind in score.get("kinds", ())]

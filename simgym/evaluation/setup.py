@@ -4,14 +4,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from simgym.adapters.making import evaluation_settings, parse_settings, policy_settings, task_class
+from simgym.adapters.making import (
+    evaluation_settings,
+    hash_env,
+    parse_settings,
+    policy_settings,
+    task_class,
+)
 from simgym.config import Config, merge, parse_overrides
 from simgym.errors import UserError
 from simgym.inputs.hashes import inputs_of, require_same
 from simgym.inputs.trust import Trust, with_typed
 from simgym.policies.fit import Trained, same_files
 from simgym.policies.runner import Runner
-from simgym.registry import ENVS
+from simgym.registry import ENVS, resolve
 from simgym.runs.inputs import hash_policy
 from simgym.runs.loading import (
     checkpoint_folder,
@@ -125,6 +131,14 @@ class EvaluationSetup:
         """Load the policy, and check that it fits `env`."""
         arguments = {"runtime": self.runtime, "env": env, "device": device, **self.policy_overrides}
         return load_policy(self.source, trust=self.trust, **arguments)
+
+    def score_open_loop(self, episodes: int | None, seed: int) -> dict[str, Any]:
+        """Return the task's score of the policy's plans, which are not followed, as JSON."""
+        if not ((task := task_class(self.env_id)) and task.open_loop):
+            raise UserError(f"{self.env_id} has no open-loop score. --open-loop is for driving.")
+        score = resolve(task.open_loop)(self.runner, self.env_settings, episodes, seed)
+        inputs = hash_env(self.env_id, self.env_settings)
+        return {"env": self.env_id, "seed": seed, **score, "inputs": inputs}
 
     def describe_policy(self) -> dict[str, Any]:
         """Return the policy's settings with the overrides, what runs it, and its files' hashes."""

@@ -100,6 +100,8 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     in_loop = any(result.get("latency", {}).values())
     rows += latency_rows(result, in_loop) if "latency_ms" in result else []
     print_table([result["env"], ""], rows)
+    if "baselines" in result:
+        _print_baselines(result)
     if by_kind:
         columns = list(next(iter(by_kind.values())))
         print_table(
@@ -115,6 +117,27 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         print_table([f"By {other['name']}", ""], [*rows, *other["metrics"].items()])
     for note in [*notes_on(result), *result.get("review", ())]:
         print(note)
+
+
+def _print_baselines(result: Mapping[str, Any]) -> None:
+    parts = [key for key in ("nothing_to_do", "something_to_do") if key in result]
+
+    def row(name: str, score: Mapping[str, Any]) -> list[object]:
+        rates = map(describe_success, (score, *score["baselines"].values()))
+        own = (score[key] for key in parts)
+        split = (f"{describe_success(p)} of {p['episodes']}" if p["episodes"] else "-" for p in own)
+        return [name, score["episodes"], *rates, *split]
+
+    rows = [row(case["name"], case) for case in result["cases"] if len(result["cases"]) > 1]
+    headers = ["Success", "episodes", "policy", *result["baselines"], *parts]
+    print_table(headers, [*rows, row("all", result)])
+
+
+def print_open_loop(result: Mapping[str, Any]) -> None:
+    """Print the result of `simgym eval --open-loop`: each metric, beside the baselines'."""
+    columns = [result["metrics"], *(one["metrics"] for one in result["baselines"].values())]
+    rows = [[name, *(column.get(name) for column in columns)] for name in result["metrics"]]
+    print_table([f"Open loop, {result['plans']:,} plans", "policy", *result["baselines"]], rows)
 
 
 def _by_kind(metrics: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]], set[str]]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from simgym.adapters.making import make_envs, parse_settings
+from simgym.adapters.making import make_envs, parse_settings, task_in
 from simgym.errors import UserError, unknown
 from simgym.inputs.names import BASELINES, policy_name
 from simgym.inputs.trust import Trust, with_typed
@@ -37,10 +37,10 @@ def load_policy(
     Args:
         source: A shipped name, a run folder (its last checkpoint), a checkpoint, an exported
             `.onnx` file, a `.zip` of Stable-Baselines3, "ws://host:port", "module:factory",
-            "random" or "expert".
+            "random", "expert" or "constant-velocity".
         runtime: What runs a checkpoint's network. "onnx" exports it first, which takes seconds.
             An exported file always runs in ONNX Runtime.
-        env: An env or its id. The last five kinds of source need it, and take its spaces. The
+        env: An env or its id. The last six kinds of source need it, and take its spaces. The
             others are checked against it.
         device: Where a checkpoint's network runs.
         trust: Lets a stored file name any code, or be unpickled.
@@ -75,6 +75,11 @@ def load_policy(
         policy: Any = _call(RandomPolicy, source, action_space, **overrides)
     elif source == "expert":
         policy = ExpertPolicy(getattr(env.unwrapped, "batch", env.unwrapped))
+    elif source in BASELINES:
+        if not ((task := task_in(env)) and source in task.baselines):
+            raise UserError(f"This env has no policy {source}. It is for driving.")
+        factory = resolve(task.baselines[str(source)])
+        policy = _call(factory, source, observation_space, action_space, **overrides)
     elif _is_sb3_file(source):
         from simgym.policies.sb3.model import SavedSb3Policy
 

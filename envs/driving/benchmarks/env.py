@@ -17,7 +17,7 @@ from simgym.output.progress import say
 from ..env import Drive
 
 VEHICLES, NUM_ENVS, CAMERA_ENVS = 20, 256, 64
-_ROUNDS = 5
+_ROUNDS, _SCENE_ENVS = 5, 64
 
 Stepper = Callable[[Stopwatch, str], None]
 """Takes some steps, and times them as the given side's."""
@@ -60,14 +60,15 @@ def scaling(threads: int) -> Metrics:
 
 
 def many_scenes(threads: int) -> Metrics:
-    """Measure the time and memory to load and step 1,000 recordings, against 100."""
+    """Measure the time and memory to make and step 64 envs on 1,000 recordings, against 100."""
     random, sizes = np.random.default_rng(0), []
     with tempfile.TemporaryDirectory() as root:
         for count in (100, 1000):
             (folder := Path(root, str(count))).mkdir()
             for number in range(count):
                 (folder / f"{number}.json").write_text(json.dumps(_highway_recording(random)))
-            sizes.append({"scenes": str(folder), "obs": "state", "num_threads": threads})
+            settings = {"scenes": str(folder), "obs": "state", "num_threads": threads}
+            sizes.append(settings | {"num_envs": _SCENE_ENVS})
         return growth("simgym/Drive-v0", *sizes)
 
 

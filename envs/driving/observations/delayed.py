@@ -8,9 +8,9 @@ from simgym.latency.schedule import LookBack
 from simgym.utils.arrays import Array
 
 from ..model.kinds import ABSENT
+from ..model.layouts import moved_into
 from ..model.scene import CHANGING, DT, Scene
 from ..rendering.cameras import Cameras
-from ..sim.layouts import moved_into
 from . import vectors
 
 _MOTION = ("x", "y", "cos", "sin", "vx", "vy", "speed")

@@ -13,7 +13,7 @@ from simgym.inputs.hashes import files_in
 from simgym.output.progress import track
 from simgym.utils.recent import Recent
 
-from ..sim.layouts import Layout, Outline, Source, outline_of
+from ..model.layouts import Layout, Outline, Source, outline_of
 from .formats import FORMATS, is_a_part, parts_of, read_file
 from .packing import Packed
 from .recording import SUFFIXES, Recording, UnusableError

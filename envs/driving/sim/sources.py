@@ -14,9 +14,9 @@ from simgym.utils.arrays import Array
 
 from ..generated import scenes as generated
 from ..generated.names import GROUPS, NAMES
+from ..model.layouts import Layout, with_room
 from ..model.scene import SPARE_USERS, Capacity, Scene
 from ..settings import DriveSettings
-from .layouts import Layout, with_room
 from .stepping import begin
 
 if TYPE_CHECKING:

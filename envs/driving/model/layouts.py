@@ -7,7 +7,7 @@ import numpy as np
 
 from simgym.utils.arrays import Array
 
-from ..model.scene import Capacity, Scene
+from .scene import Capacity, Scene
 
 _GROWTH = 1.25
 
