@@ -140,6 +140,9 @@ def check_eval(arguments, printed):
     result = read_json(option(arguments, "--json"))
     assert result["policy"] == arguments[1]
     assert_applied(arguments, {"env": result["settings"], "policy": result["policy_settings"]})
+    if "--open-loop" in arguments:
+        assert re.search(rf"(?m)^ade_5s +{result['metrics']['ade_5s']:.3g} ", printed)
+        return
     assert result["episodes"] == sum(case["episodes"] for case in result["cases"]) > 0
     assert re.search(rf"(?m)^episodes +{result['episodes']} *$", printed)
     assert ("delay_ms" in printed) == any(word.startswith("--latency") for word in arguments)
