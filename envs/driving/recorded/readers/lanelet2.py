@@ -63,6 +63,11 @@ def read_lanelet2(path: Path) -> Recording:
         areas += _add_way(recording, way)
     kerbs = [way.line for way in ways if way.tags.get("type") in _KERBS]
     recording.edges = paving.edges_round(areas, kerbs)
+    # A map may have the paint of roads for which it has no lanelets.
+    road = shapely.STRtree([shapely.Polygon(area) for area in areas if len(area) > 2])
+    recording.markings = [
+        m for m in recording.markings if len(road.query(shapely.LineString(m.line)))
+    ]
     return recording
 
 

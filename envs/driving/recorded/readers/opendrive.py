@@ -43,6 +43,11 @@ def read_opendrive(path: Path) -> Recording:
     areas, kerbs = [], []
     for road in roads.values():
         for section in road.sections:
+            # Towns have roads that are only scenery, with shoulders and no lanes between them.
+            if not (
+                road.in_junction or any(s.kind in FOR_CARS for n, s in section.strips.items() if n)
+            ):
+                continue
             areas += _paved(road, section)
             for name, strip in section.strips.items():
                 recording.markings += _markings(road, section, strip)
