@@ -35,7 +35,7 @@ LANES = {
 }
 
 
-def _bounds(centre):
+def bounds(centre):
     along = np.gradient(centre, axis=0)
     left = along[:, ::-1] * (-1, 1) / np.hypot(*along.T)[:, None]
     return centre + HALF * left, centre - HALF * left
@@ -62,12 +62,12 @@ def commonroad(path="road.xml", version="2020a", dt=0.1, noise=0.0, on_lane="", 
     """`on_lane` goes into lanelet 10, and `extra` into the root."""
     parts = []
     for name, (centre, successors) in LANES.items():
-        left, right = map(_points, _bounds(centre))
+        left, right = map(_points, bounds(centre))
         links = "".join(f'<successor ref="{other}"/>' for other in successors)
         links += f'<adjacentLeft ref="20" drivingDir="same"/>{on_lane}' * (name == "10")
-        bounds = f"<leftBound>{left}<lineMarking>dashed</lineMarking></leftBound>"
+        sides = f"<leftBound>{left}<lineMarking>dashed</lineMarking></leftBound>"
         parts.append(
-            f'<lanelet id="{name}">{bounds}<rightBound>{right}</rightBound>{links}</lanelet>'
+            f'<lanelet id="{name}">{sides}<rightBound>{right}</rightBound>{links}</lanelet>'
         )
     tag, role = (
         ("obstacle", "<role>dynamic</role>") if version == "2018b" else ("dynamicObstacle", "")
@@ -154,7 +154,7 @@ def argoverse(folder="road", mark="DASHED_WHITE"):
     pq.write_table(pa.Table.from_pylist(rows), folder / "scenario_0a1e.parquet")
     segments, areas = {}, {}
     for name, (centre, successors) in LANES.items():
-        left, right = _bounds(centre)
+        left, right = bounds(centre)
         areas[name] = {"area_boundary": _xyz(np.vstack([left, right[::-1]]))}
         segments[name] = {
             **{"id": int(name), "lane_type": "VEHICLE", "successors": [*map(int, successors), 99]},

@@ -14,7 +14,7 @@ from ..recording import Lane, Signal
 
 TOLERANCE = 0.05
 """How far a line may move when its points are thinned out."""
-_WIDEST_GAP, _SHORTEST, _MEETING, _MOST_MEETING = 2.5, 0.3, 0.5, 16
+_WIDEST_GAP, _SHORTEST, _MEETING, _MOST_MEETING = 2.5, 0.3, 0.6, 16
 _KERB_ROOM = 1.25
 """What the centre of a two-way lane's half keeps from the lane's side."""
 

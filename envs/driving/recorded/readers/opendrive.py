@@ -77,8 +77,19 @@ def _metres(road: Element) -> float:
 def _paved(road: Road, section: Section) -> list[Array]:
     """An area for each run of paved lanes side by side, so that a taper leaves no notch."""
     strips = [(n, strip) for n, strip in section.strips.items() if n and strip.width.max() > 0.01]
+    typed = [name for name, strip in strips if strip.kind in _PAVED]
+
+    def is_paved(pair: tuple[int, Strip]) -> bool:
+        """Writers leave the type out for a junction's shoulders, and for gaps between lanes."""
+        name, strip = pair
+        side = [abs(other) for other in typed if other * name > 0]
+        between = bool(side) and min(side) < abs(name) < max(side)
+        return name in typed or (
+            strip.kind == "none" and (between or (road.in_junction and bool(side)))
+        )
+
     areas = []
-    for paved, run in groupby(strips, lambda pair: pair[1].kind in _PAVED):
+    for paved, run in groupby(strips, is_paved):
         borders = np.array([t for _, strip in run for t in (strip.inner, strip.outer)])
         if paved:
             right, left = (

@@ -107,9 +107,9 @@ def link(lanes: dict[str, Lane], roads: dict[str, Road], junctions: list[Element
     pairs = [pair for road in roads.values() for pair in _along_roads(road, roads)]
     pairs += [pair for junction in junctions for pair in _through(junction, roads)]
     for pair in pairs:
-        for (*leaving, at_end), (*entering, other_at_end) in (pair, pair[::-1]):
-            if lane := lanes.get(name_of(*leaving, at_end)):
-                lane.successors.append(name_of(*entering, not other_at_end))
+        for leaving, (road, section, entered, at_end) in (pair, pair[::-1]):
+            if lane := lanes.get(name_of(*leaving)):
+                lane.successors.append(name_of(road, section, entered, not at_end))
     links.drop_false_links(lanes)
     links.link_loose_ends(lanes)
 

@@ -42,7 +42,8 @@ class Strip:
 
     @property
     def middle(self) -> Array:
-        return (self.inner + self.outer) / 2
+        middle: Array = (self.inner + self.outer) / 2
+        return middle
 
 
 @dataclass
@@ -105,10 +106,11 @@ class Road:
 def _outer_border(lane: Element, side: int, along: Array, inner: Array, offset: Array) -> Array:
     widths, borders = lane.findall("width"), lane.findall("border")
     if widths or not borders:
-        return inner + side * _evaluate(_cubics(widths, "sOffset"), along).clip(0)
+        outer: Array = inner + side * _evaluate(_cubics(widths, "sOffset"), along).clip(0)
+        return outer
     # Writers differ on whether a border on the right is negative.
     border = _evaluate(_cubics(borders, "sOffset"), along)
-    outer: Array = offset + (-border if side < 0 and border.mean() > 0 else border)
+    outer = offset + (-border if side < 0 and border.mean() > 0 else border)
     return outer
 
 
