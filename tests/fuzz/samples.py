@@ -19,6 +19,7 @@ from simgym.comparison.runs import find_runs
 from simgym.comparison.table import Table
 from simgym.datasets import Dataset
 from simgym.envs.driving.env import Drive
+from simgym.envs.driving.recorded.formats import read_file
 from simgym.envs.humanoid.model.robot import load_robot
 from simgym.envs.humanoid.motions.generated import generate
 from simgym.envs.humanoid.motions.hints import Hints
@@ -32,7 +33,7 @@ from simgym.latency.delays import read_trace
 from simgym.runs.experiment_files import find_experiment, load_experiment
 from tests.conftest import ROOT
 from tests.core.comparison.test_comparison import fake_run
-from tests.envs.driving import recordings
+from tests.envs.driving import maps, recordings
 from tests.envs.humanoid.figures import figure
 from tests.envs.humanoid.motions import test_formats as formats
 from tests.envs.humanoid.motions import test_human_formats as humans
@@ -71,6 +72,14 @@ def traffic(path, scene=None):
         env = Drive(scenes=str(scene or path), obs="state")
         env.reset(seed=0)
         return np.hstack([part.ravel() for part in env.step(env.expert_action())[0].values()])
+
+    return path, read
+
+
+def road_map(path):
+    def read():
+        found = read_file(path)
+        return np.vstack([[0, 0], *found.edges, *(lane.centre for lane in found.lanes.values())])
 
     return path, read
 
@@ -207,6 +216,21 @@ def joint_map():
 @sample
 def commonroad():
     return traffic(recordings.commonroad(**recordings.light([("red", 20), ("green", 50)])))
+
+
+@sample
+def commonroad_protobuf():
+    return road_map(maps.three_protobufs()[1])
+
+
+@sample
+def lanelet2():
+    return road_map(maps.lanelet2())
+
+
+@sample
+def opendrive():
+    return road_map(maps.junction())
 
 
 @sample

@@ -110,8 +110,7 @@ def _outer_border(lane: Element, side: int, along: Array, inner: Array, offset: 
         return outer
     # Writers differ on whether a border on the right is negative.
     border = _evaluate(_cubics(borders, "sOffset"), along)
-    outer = offset + (-border if side < 0 and border.mean() > 0 else border)
-    return outer
+    return np.asarray(offset + (-border if side < 0 and border.mean() > 0 else border))
 
 
 def _cubics(records: list[Element], start: str) -> Array:
