@@ -18,8 +18,9 @@ T = TypeVar("T")
 
 
 def select_device(name: str) -> torch.device:
-    """Return the device of this name, if it is present. Each rank's `cuda` is its own GPU."""
-    name = f"cuda:{ranks.local_index}" if name == "cuda" and ranks.count > 1 else name
+    """Return the device of this name, if it is present. Ranks take a machine's GPUs in turn."""
+    if name == "cuda" and ranks.count > 1:
+        name = f"cuda:{ranks.local_index % max(torch.cuda.device_count(), 1)}"
     present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     present += ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
     if name in present:

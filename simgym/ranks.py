@@ -32,6 +32,7 @@ TIMEOUT, TIMEOUT_SECONDS = "SIMGYM_RANK_TIMEOUT", 600.0
 index, count, local_index = 0, 1, 0
 """This rank's number, how many there are, and its number on its own machine."""
 _neighbours: Neighbours | None = None
+_has_nccl = False
 
 
 class RankLostError(UserError):
@@ -46,7 +47,7 @@ def leads() -> bool:
 @contextmanager
 def joined(device: str = "cpu") -> Iterator[None]:
     """Work with the other ranks within this block, if `torchrun` started several."""
-    global index, count, local_index
+    global index, count, local_index, _has_nccl
     environ = os.environ
     if count > 1 or environ.get("WORLD_SIZE", "1") == "1" or "MASTER_ADDR" not in environ:
         yield
@@ -54,18 +55,20 @@ def joined(device: str = "cpu") -> Iterator[None]:
     import torch
     import torch.distributed as dist
 
-    gpus = device.startswith("cuda") and torch.cuda.is_available() and dist.is_nccl_available()
+    # NCCL refuses ranks that share a GPU.
+    neighbours = int(environ.get("LOCAL_WORLD_SIZE", 1))
+    gpus = device == "cuda" and torch.cuda.device_count() >= neighbours and dist.is_nccl_available()
     try:
         dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=_timeout())
     except (RuntimeError, ValueError) as error:
         raise UserError(f"The ranks cannot find each other: {_first_line(error)}") from None
     index, count = dist.get_rank(), dist.get_world_size()
-    local_index, neighbours = int(environ.get("LOCAL_RANK", 0)), environ.get("LOCAL_WORLD_SIZE", 1)
-    environ.setdefault(THREADS, str(max(1, available_threads() // int(neighbours))))
+    local_index, _has_nccl = int(environ.get("LOCAL_RANK", 0)), gpus
+    environ.setdefault(THREADS, str(max(1, available_threads() // neighbours)))
     threads = torch.get_num_threads()
     if environ.get("OMP_NUM_THREADS", "1") == "1":  # as torchrun sets it, unless the user has
         torch.set_num_threads(available_threads())
-    if gpus and local_index < torch.cuda.device_count():
+    if gpus:
         torch.cuda.set_device(local_index)
     try:
         with _short_cut():
@@ -135,6 +138,8 @@ def own_seed(seed: int) -> int:
 
 def add_up(values: "Tensor") -> "Tensor":
     """Replace contiguous `values` by their sum over the ranks, and return them."""
+    if count > 1 and not (values.is_cpu or _has_nccl):
+        return values.copy_(add_up(values.cpu()))
     if count > 1:
         with _talking() as dist:
             if _neighbours and values.is_cpu:

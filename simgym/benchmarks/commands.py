@@ -5,22 +5,34 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+import torch
 
 from simgym.benchmarks.measuring import Metrics, run_command, time_experiment
 from simgym.devices import torch_threads
 from simgym.errors import UserError
 from simgym.evaluation.evaluator import Evaluator
 from simgym.evaluation.setup import EvaluationSetup
-from simgym.output.progress import track
+from simgym.output.progress import say, track
 from simgym.registry import ENVS, RETARGETER, resolve
 
 POLICY = "humanoid-teacher"
 _ENVS_A_RANK = 256
+_ON_A_GPU = {
+    "humanoid-quick": ("80_000",),
+    "humanoid-sb3": ("60_000",),
+    "humanoid-minute": ("8_000", "trainer.export=false"),
+    "humanoid-general": ("20_000", "trainer.eval_env.max_clips=1"),
+    "humanoid": ("60_000", "trainer.teacher=humanoid-teacher", "env.variations=0"),
+    "arm-quick": ("3_500",),
+    "drive-quick": ("7_500",),
+}
+"""Each experiment's steps, and its other changes."""
 _FIRST_STEP = (
     "import gymnasium as gym; env = gym.make('simgym:{}'); env.reset(seed=0); "
     "env.step(env.action_space.sample())"
@@ -63,6 +75,24 @@ def two_ranks(threads: int, rounds: int = 2, steps: int = 100_000) -> Metrics:
             rates[name] += time_experiment("humanoid-quick", overrides, launcher)[0] / rounds
     ratios = {f"times_{name}": rates["two_ranks"] / rates[name] for name in list(sides)[1:]}
     return ratios | {f"{name}_steps_per_second": rate for name, rate in rates.items()}
+
+
+def gpu(threads: int, names: Sequence[str] = tuple(_ON_A_GPU)) -> Metrics:
+    """Train an experiment of each trainer with its networks on a GPU, and on the CPU. Both have
+    the same threads. Without a GPU there is nothing to measure."""
+    if not torch.cuda.is_available():
+        say("Torch finds no GPU, so there is nothing to compare the CPU with.")
+        return {}
+    ratios, rates = {}, {}
+    for name in names:
+        steps, *own = _ON_A_GPU[name]
+        overrides = [*own, f"trainer.max_steps={steps}", f"env.num_threads={threads}"]
+        overrides += ["trainer.video=false", "trainer.eval_episodes=1", "trainer.eval_steps=0"]
+        for device in ("cuda", "cpu"):
+            rate, _ = time_experiment(name, [*overrides, "--device", device])
+            rates[f"{name}_{device}_steps_per_second"] = rate
+        ratios[f"{name}_times_cpu"] = rates[f"{name}_cuda_steps_per_second"] / rate
+    return ratios | rates
 
 
 def serving(threads: int, policy: str = "arm") -> Metrics:

@@ -5,7 +5,7 @@ directions of weight space, and barely moves along the others.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,9 @@ from torch import Tensor
 
 from simgym.devices import in_shards
 from simgym.utils.arrays import Array
+from simgym.utils.threads import available_threads
 
+State = dict[str, Any]
 _FIRST_DECAY, _SECOND_DECAY = 0.9, 0.99
 _REFRESH_STEPS = 32
 """Steps between eigendecompositions."""
@@ -44,55 +46,84 @@ class Soap(torch.optim.Optimizer):
             for weights in group["params"]
             if weights.grad is not None and weights.numel()
         ]
-        waiting = iter(sorted(due, key=lambda entry: -entry[0].numel()))
+        due.sort(key=lambda entry: -entry[0].numel())
+        # A GPU takes all at once, since launching its kernels costs more than running them.
+        waiting = iter([[one] for one in due] if not due or due[0][0].is_cpu else [due])
 
         @torch.no_grad()
         def work(_: Array) -> None:
-            for entry in waiting:  # the threads share it, and each takes the next
-                self._move(*entry)
+            for entries in waiting:  # the threads share it, and each takes the next
+                self._move(*zip(*entries, strict=True))
 
         in_shards(work, self.threads, self.threads, least=1)
 
-    def _move(self, weights: Tensor, state: dict[str, Any], rate: float) -> None:
-        assert weights.grad is not None
-        gradient = weights.grad.flatten(1) if self.kernels and weights.ndim > 2 else weights.grad
-        weights.sub_(_direction(gradient, state, self.longest_side).view_as(weights), alpha=rate)
+    def _move(
+        self, weights: Sequence[Tensor], states: Sequence[State], rates: Sequence[float]
+    ) -> None:
+        turned, stale = [], []
+        for one, state in zip(weights, states, strict=True):
+            assert one.grad is not None
+            gradient = one.grad.flatten(1) if self.kernels and one.ndim > 2 else one.grad
+            stale += [(side, state) for side in _follow(gradient, state, self.longest_side)]
+            turned.append(gradient)
+        if stale:
+            _refresh_bases(stale, 1 if weights[0].is_cpu else available_threads())
+        turned = [_turn(one, state, True) for one, state in zip(turned, states, strict=True)]
+        moves = zip(_adam(turned, states, rates), states, weights, strict=True)
+        steps = [_turn(move, state, False).view_as(one) for move, state, one in moves]
+        torch._foreach_sub_(list(weights), steps)
 
 
-def _direction(gradient: Tensor, state: dict[str, Any], longest_side: float) -> Tensor:
+def _follow(gradient: Tensor, state: State, longest_side: float) -> list[str]:
+    """Track the covariances of a matrix's rows and columns. Return the sides whose basis is due."""
     if not state:
         state.update(step=0, first=torch.zeros_like(gradient), second=torch.zeros_like(gradient))
-    if gradient.ndim != 2:
-        return _adam(gradient, state)
-    for side, rows in (("left", gradient), ("right", gradient.T)):
-        if len(rows) <= longest_side:
-            _follow_basis(side, rows, state)
-    left, right = state.get("left_basis"), state.get("right_basis")
-    turned = gradient if left is None else left.T @ gradient
-    direction = _adam(turned if right is None else turned @ right, state)
-    direction = direction if left is None else left @ direction
-    return direction if right is None else direction @ right.T
+    sides = {"left": gradient, "right": gradient.T} if gradient.ndim == 2 else {}
+    sides = {side: rows for side, rows in sides.items() if len(rows) <= longest_side}
+    for side, rows in sides.items():
+        if not state["step"]:
+            state[side] = rows.new_zeros(len(rows), len(rows))
+            state[f"{side}_basis"] = torch.eye(len(rows)).to(rows)
+        state[side].addmm_(rows, rows.T, beta=_SECOND_DECAY)
+    return list(sides) if state["step"] and state["step"] % _REFRESH_STEPS == 0 else []
 
 
-def _adam(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    state["step"] += 1
-    first = state["first"].lerp_(gradient, 1 - _FIRST_DECAY)
-    second = state["second"].lerp_(gradient.square(), 1 - _SECOND_DECAY)
-    scale = (1 - _SECOND_DECAY ** state["step"]) ** 0.5 / (1 - _FIRST_DECAY ** state["step"])
-    direction: Tensor = (first * scale).div_(second.sqrt().add_(1e-10))
-    return direction
+def _refresh_bases(stale: list[tuple[str, State]], threads: int) -> None:
+    """Take the covariances' eigenvectors, which a CPU finds sooner than a GPU at these sizes."""
+    found = [state[side].cpu().double() for side, state in stale]
+    waiting = iter(range(len(found)))
 
+    def work(_: Array) -> None:
+        for index in waiting:
+            found[index] = torch.linalg.eigh(found[index]).eigenvectors
 
-def _follow_basis(side: str, rows: Tensor, state: dict[str, Any]) -> None:
-    """Track the covariance of the gradient's rows or columns, and now and then its eigenvectors."""
-    step = state["step"]
-    if not step:
-        state[side] = rows.new_zeros(len(rows), len(rows))
-        state[f"{side}_basis"] = torch.eye(len(rows)).to(rows)
-    state[side].addmm_(rows, rows.T, beta=_SECOND_DECAY)
-    if step and step % _REFRESH_STEPS == 0:
-        basis = torch.linalg.eigh(state[side].cpu().double()).eigenvectors.to(rows)
+    in_shards(work, threads, threads, least=1)
+    for (side, state), basis in zip(stale, found, strict=True):
+        basis = basis.to(state[side])
         turn = basis.T @ state[f"{side}_basis"]
         for name, matrix in (("first", turn), ("second", turn.square())):
             state[name] = matrix @ state[name] if side == "left" else state[name] @ matrix.T
         state[f"{side}_basis"] = basis.contiguous()
+
+
+def _turn(matrix: Tensor, state: State, into: bool) -> Tensor:
+    """Rotate a matrix `into` the eigenbases that it has, or else back."""
+    left, right = state.get("left_basis"), state.get("right_basis")
+    matrix = matrix if left is None else (left.T if into else left) @ matrix
+    return matrix if right is None else matrix @ (right if into else right.T)
+
+
+def _adam(
+    gradients: list[Tensor], states: Sequence[State], rates: Sequence[float]
+) -> Sequence[Tensor]:
+    first, second = ([state[name] for state in states] for name in ("first", "second"))
+    torch._foreach_lerp_(first, gradients, 1 - _FIRST_DECAY)
+    torch._foreach_lerp_(second, torch._foreach_mul(gradients, gradients), 1 - _SECOND_DECAY)
+    scales = []
+    for state, rate in zip(states, rates, strict=True):
+        step = state["step"] = state["step"] + 1
+        scales.append(rate * (1 - _SECOND_DECAY**step) ** 0.5 / (1 - _FIRST_DECAY**step))
+    moves, spreads = torch._foreach_mul(first, scales), torch._foreach_sqrt(second)
+    torch._foreach_add_(spreads, 1e-10)
+    torch._foreach_div_(moves, spreads)
+    return moves
