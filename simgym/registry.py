@@ -20,7 +20,10 @@ ENVS = {
     "simgym/ArmConveyor-v0": "simgym.envs.arm.env:ArmConveyor",
     "simgym/Drive-v0": "simgym.envs.driving.env:Drive",
 }
-_FORMER_SETTINGS = {"simgym/HumanoidTrack-v0": {"wrists": False}}
+_FORMER_SETTINGS = {
+    "simgym/HumanoidTrack-v0": {"wrists": False},
+    "simgym/Drive-v0": {"navigation": False},
+}
 TRAINERS = {
     "chunked": "simgym.trainers.imitation.trainer:ChunkedTrainer",
     "diffusion": "simgym.trainers.imitation.trainer:DiffusionTrainer",
@@ -92,6 +95,7 @@ _RESERVED = {
 BENCHMARKS = {
     "core-startup": "simgym.benchmarks.commands:startup",
     "core-ranks": "simgym.benchmarks.commands:two_ranks",
+    "core-gpu": "simgym.benchmarks.commands:gpu",
     "core-serving": "simgym.benchmarks.commands:serving",
     "core-scoring": "simgym.benchmarks.commands:scoring",
     "core-dataset": "simgym.benchmarks.datasets:dataset",

@@ -10,19 +10,20 @@ import numpy as np
 from simgym.batched import BatchedEnv, Case, Transition
 from simgym.batched.cases import Reference
 from simgym.camera.sight import Sight
+from simgym.disturbances.delays import Delayed
 from simgym.errors import UserError
 from simgym.utils.arrays import NO_ROWS, Array, Info, Observation, take
 from simgym.utils.threads import share_out
 
 from .baselines import references
 from .expert.driver import Expert, as_answer, describe_labels
-from .generated.names import FAMILIES, SHOWCASES
+from .generated.names import CHOICES, FAMILIES, SHOWCASES, TOWNS
 from .model.kinds import COMMANDS
 from .model.layouts import room_of, with_room
 from .model.scene import CHANGING, DT, EGO, Capacity, Scene, positions_of
 from .observations.delayed import EarlierScene
 from .observations.logged import write_logged_past
-from .observations.vectors import BOUND, NOISE, part_names, sense
+from .observations.vectors import BOUND, DELAYS, NOISE, part_names, sense
 from .rendering.cameras import Cameras
 from .rendering.video import draw_frames, sight
 from .rewards import VALUES, DriveRewards, amounts_of
@@ -46,7 +47,7 @@ class Drive(DriveState, BatchedEnv):
     """
 
     Settings = DriveSettings
-    policy_settings = ("obs", "action", "cameras", "past_frames", "image_size")
+    policy_settings = ("obs", "action", "cameras", "past_frames", "image_size", "navigation")
     evaluation_settings: ClassVar = {"max_episode_steps": None}
     episodes_per_case = 40
     cases_are_sample = False
@@ -70,6 +71,7 @@ class Drive(DriveState, BatchedEnv):
     open_loop = f"{__package__}.open_loop:report"
     builtins: ClassVar = {
         "driving families (env.scenes)": FAMILIES,
+        "driving towns and choices (env.scenes)": TOWNS | CHOICES,
         "driving showcases (env.scenes)": SHOWCASES,
     }
     presets: ClassVar = {
@@ -105,7 +107,7 @@ class Drive(DriveState, BatchedEnv):
         self._fingerprint = np.array(self.sources.fingerprint)
         parts: dict[str, gym.Space[Any]] = {
             name: gym.spaces.Box(-BOUND, BOUND, (len(NOISE[name]),), np.float32)
-            for name in part_names(settings.obs == "state")
+            for name in part_names(settings.obs == "state", settings.navigation)
         }
         parts["command"] = gym.spaces.Box(0.0, 1.0, (len(COMMANDS),), np.float32)
         self.cameras = self._make_cameras() if settings.obs == "camera" else None
@@ -198,7 +200,10 @@ class Drive(DriveState, BatchedEnv):
         return Transition(weighted.sum(1), episode["ended"] > 0, episode["late"] > 0, info)
 
     def _observe(self) -> dict[str, Array]:
-        parts = sense(self.scenes, state=not self.cameras)
+        parts = sense(self.scenes, not self.cameras, self.settings.navigation)
+        for column, name in enumerate(DELAYS if self.settings.navigation else ()):
+            if isinstance(delay := self.disturbance_suite.members.get(name), Delayed):
+                parts["delay"][:, column] = delay.ms / 1000
         if self.settings.expert == "log":
             write_logged_past(self.scenes, parts["ego"])
         return parts | ({"image": self.cameras.observe(self.episode_steps)} if self.cameras else {})
@@ -254,9 +259,7 @@ class Drive(DriveState, BatchedEnv):
 
     @property
     def label_spec(self) -> dict[str, Any]:
-        return describe_labels(
-            self.last_action.shape[1], 1 + self.settings.past_frames, self.control_dt
-        )
+        return describe_labels(self.last_action.shape[1], self.settings, self.control_dt)
 
     def labels(self) -> dict[str, Array]:
         self._require_started()
@@ -277,7 +280,8 @@ class Drive(DriveState, BatchedEnv):
         return tracking.carry_on(self.scenes, self.last_action, self.episode_steps > 0)
 
     def deployment(self) -> dict[str, Any]:
-        parts = set(part_names(state=not self.cameras)) - set(self.user_terms.removed)
+        parts = set(part_names(not self.cameras, self.settings.navigation))
+        parts -= set(self.user_terms.removed)
         waypoints = [f"{axis}{n + 1}" for n in range(tracking.WAYPOINTS) for axis in "xy"]
         return {
             "action_names": waypoints if self._planned else ["acceleration", "steering"],

@@ -37,13 +37,16 @@ class DriveSettings(EnvSettings):
 
     scenes: OneOrMore[SceneName] = Field(("all",), min_length=1)
     """These are names of families or showcases, recordings, or folders of recordings. `all` stands
-    for the families, and `showcases` for the five showcases. Each episode draws one family or file,
+    for the thirteen families, `towns` for the six that draw a whole map, and `showcases` for the
+    five showcases. Each episode draws one family or file,
     with equal probability."""
     obs: Literal["camera", "state"] = "camera"
     """The policy observes the part `image` with `camera`, and `road` and `users` with `state`."""
     action: Literal["control", "trajectory"] = "control"
     """With `control`, an action is the acceleration and the steering for 0.1 s. With `trajectory`,
     it is five waypoints, which are followed for 0.5 s."""
+    navigation: bool = True
+    """Whether the policy also observes the parts `route` and `delay`."""
     cameras: OneOrMore[CameraName] = Field(
         ("front_left", "front", "front_right"), min_length=1, max_length=6
     )
@@ -58,9 +61,10 @@ class DriveSettings(EnvSettings):
     ego: Text | None = None
     """The ego is the recorded car with this id, or with `own` the car that made the recording. By
     default, each episode draws one of the valid cars."""
-    traffic: Literal["replay", "reactive"] = "replay"
+    traffic: Literal["replay", "reactive", "generated"] = "replay"
     """With `replay`, recorded vehicles follow their logs. With `reactive`, they drive their logged
-    paths at up to their logged top speed, and stop for signals and for whoever is in their way."""
+    paths at up to their logged top speed, and stop for signals and for whoever is in their way.
+    With `generated`, each episode draws its own route and traffic on a file's map."""
     expert: Literal["rules", "log", "blind"] = "rules"
     """The expert drives by `rules`. With `log` it follows the recorded ego, where there is one.
     With `blind` it keeps its lane, and ignores road users, lights and signs."""

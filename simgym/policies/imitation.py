@@ -50,7 +50,7 @@ class Batch(Mapping[str, Any], Generic[T]):
     def __len__(self) -> int:
         return len(vars(self))
 
-    def take(self, rows: Array | slice) -> "Batch[T]":
+    def take(self, rows: Array | Tensor | slice) -> "Batch[T]":
         """Return the batch of some rows."""
         return self._map(lambda column: column[rows])
 

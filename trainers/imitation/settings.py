@@ -127,9 +127,23 @@ class DiffusionSettings(PlannerTraining, ImitationSettings):
     """Files or folders of recorded traffic to learn in too. The log drives, and is the trajectory's
     target in frames with 3 s of it left. The other sections' targets are the expert's."""
     recorded_envs: PositiveInt = 16
-    """The number of envs that replay `recordings`."""
+    """The number of envs that replay `recordings` with the log at the wheel. Twice as many replay
+    them for the expert and the policy."""
+    maps: OneOrMore[AbsolutePath] = ()
+    """Files or folders of maps or recordings, to learn in with generated traffic."""
+    map_envs: PositiveInt = 64
+    """The number of envs on `maps`."""
+    file_disturbances: dict[str, Any] | None = None
+    """The disturbances of the envs on `maps` and `recordings`, but for those that a log drives."""
 
     def further_envs(self) -> list[dict[str, Any]]:
+        disturbed = {"disturbances": self.file_disturbances}
         recorded = {"scenes": self.recordings, "num_envs": self.recorded_envs}
-        recorded |= {"expert": "log", "disturbances": None}
-        return [*self.more_envs, *[recorded] * bool(self.recordings)]
+        replays = [recorded | {"expert": "log", "disturbances": None}, recorded | disturbed]
+        replays[1]["num_envs"] = 2 * self.recorded_envs
+        mapped = {"scenes": self.maps, "num_envs": self.map_envs, "traffic": "generated"}
+        return [
+            *self.more_envs,
+            *replays * bool(self.recordings),
+            *[mapped | disturbed] * bool(self.maps),
+        ]

@@ -9,8 +9,9 @@ from simgym.camera.rig import Rig
 from simgym.utils.arrays import Array
 from simgym.utils.threads import share_out
 
+from ..model.optics import FIELD, YAWS
 from ..model.scene import NONE, Scene
-from ..observations import vectors
+from ..observations import route, vectors
 from ..observations.logged import is_on_log
 from ..settings import DriveSettings
 from ..sim.tracking import PLAN, WAYPOINT_SCALE, WAYPOINTS
@@ -75,11 +76,10 @@ def _as_action(values: Array) -> Array:
     return values.reshape(len(values), -1).clip(-1, 1).astype(np.float32)
 
 
-def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, Any]:
-    """Return the env's `label_spec`, for an action of that size and an image of that many
-    `frames`."""
+def describe_labels(actions: int, settings: DriveSettings, control_dt: float) -> dict[str, Any]:
+    """Return the env's `label_spec`, for an action of that size."""
     ego, road = (list(vectors.NOISE[part]) for part in ("ego", "road"))
-    return {
+    spec: dict[str, Any] = {
         "action": {"shape": [actions]},
         "critical_objects": {"shape": [len(flags.FLAGS)], "names": list(flags.FLAGS)},
         "explanation": {"shape": [words.LENGTH], "vocabulary": list(words.VOCABULARY)},
@@ -95,11 +95,15 @@ def describe_labels(actions: int, frames: int, control_dt: float) -> dict[str, A
         "sightings": {
             "shape": [flags.MOST, 5],
             "names": list(flags.VALUES),
-            "frames": frames,
+            "frames": 1 + settings.past_frames,
         },
         "traits": {"shape": [flags.MOST, len(flags.TRAITS)], "names": list(flags.TRAITS)},
         "road": {"shape": [len(road)], "names": road},
     }
+    if settings.navigation:
+        spec["trajectory"]["route"] = list(route.AHEAD)
+        spec["sightings"] |= {"yaws": [YAWS[name] for name in settings.cameras], "field": FIELD}
+    return spec
 
 
 def as_answer(labels: dict[str, Array]) -> dict[str, Any]:

@@ -60,9 +60,9 @@ def is_passable(other: Record) -> bool:
 
 
 @kernel
-def _obstruction(scene: Scene, ego: Record) -> tuple[int, float, float, float]:
-    """What may be passed in the lane, beside the ego or soon ahead: the nearest of it, the offset
-    that clears all of it, how far ahead it ends, and its speed."""
+def _obstruction(scene: Scene, ego: Record, side: float) -> tuple[int, float, float, float]:
+    """What may be passed in the lane, beside the ego or soon ahead: the nearest of it, the metres
+    to that `side` that clear all of it, how far ahead it ends, and its speed."""
     nearest, gap, aim, end, speed = NONE, FAR, 0.0, 0.0, 0.0
     for index in range(1, scene.status.users):
         other = scene.users[index]
@@ -73,7 +73,7 @@ def _obstruction(scene: Scene, ego: Record) -> tuple[int, float, float, float]:
         beyond = seen.s + seen.half_length - ego.s + ego.half_length + 0.8 * seen.speed
         if near and beyond > 0 and sweeps(seen, 0.0, -half, half):
             room = _ROOM_FOR_CYCLIST if other.kind == k.CYCLIST else _ROOM
-            aim = max(aim, seen.d + seen.half_width + room + ego.half_width)
+            aim = max(aim, side * seen.d + seen.half_width + room + ego.half_width)
             end, speed = max(end, beyond), seen.speed
             if gap_to(ego, seen) < gap:
                 nearest, gap = index, gap_to(ego, seen)
@@ -90,7 +90,7 @@ def _room_at(scene: Scene, ego: Record, aim: float, seconds: float) -> tuple[int
         other = scene.users[index]
         near, seen = find_on_lane(scene, ego, other)
         own_lane = abs(seen.d) < 1.2 and abs(seen.drift) < 0.3
-        if not near or own_lane or (is_passable(other) and aim > 0 > seen.d):
+        if not near or own_lane or (is_passable(other) and aim * seen.d < 0):
             continue
         if not sweeps(seen, 2.5, aim - half, aim + half):
             continue
@@ -129,16 +129,29 @@ def _side_to_overtake(scene: Scene, ego: Record) -> float:
 
 
 @kernel
+def _pass_on_either_side(scene: Scene, ego: Record, subject: int) -> Course:
+    """The obstacle holds this driver's leanings. A move that is under way outweighs them."""
+    lane, obstacle = scene.lanes[ego.lane], scene.users[subject]
+    heading_for = ego.d + rotated_into(pose_at(scene.points, lane, ego.s, 0.0), ego.vx, ego.vy)[1]
+    if ego.speed > obstacle.cue and abs(heading_for) < _COMMITTED:
+        return Course(0.0, c.BLOCKED, subject)
+    return Course(math.copysign(lane.width, heading_for + obstacle.amount), c.PASSING, subject)
+
+
+@kernel
 def choose_course(scene: Scene) -> Course:
     """Decide whether to keep the lane, to pass an obstacle or to overtake."""
     status, ego = scene.status, scene.users[EGO]
     lane = scene.lanes[ego.lane]
     if status.passing and (lane.left != NONE or lane.oncoming):
-        subject, aim, end, speed = _obstruction(scene, ego)
+        side = 1.0 * status.passing
+        subject, aim, end, speed = _obstruction(scene, ego, side)
+        if subject != NONE and lane.left != NONE and lane.right != NONE:
+            return _pass_on_either_side(scene, ego, subject)
         if subject != NONE:
-            aim = lane.width if aim > 2.2 and lane.left != NONE else min(aim, lane.width)
+            aim = side * (lane.width if aim > 2.2 and lane.left != NONE else min(aim, lane.width))
             seconds = time_to(end + 8.0, max(ego.speed - speed, 0.0), status.limit - speed)
-            if ego.d > _COMMITTED or _room_at(scene, ego, aim, seconds + 1.0)[0] == NONE:
+            if side * ego.d > _COMMITTED or _room_at(scene, ego, aim, seconds + 1.0)[0] == NONE:
                 return Course(aim, c.PASSING, subject)
             return Course(0.0, c.BLOCKED, subject)
     side = 0.0 if status.passing else _side_to_overtake(scene, ego)

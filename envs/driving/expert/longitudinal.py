@@ -16,9 +16,11 @@ from . import causes as c
 from .lateral import Course, find_on_lane, gap_to, is_passable, offset_after
 
 _HEADWAY, _JERK = 1.4, 3.0
-_ROOM_TO_PULL_OUT = 7.0
-_SHORT_OF_LINE = 2.5
-"""The middle of a stop sign's zone. Any nearer, and the line is below the cameras' frame."""
+_STANDSTILL_GAP, _ROOM_TO_PULL_OUT = 2.0, 8.0
+_BRISKNESS = 1.15
+"""It takes bends this much faster than traffic does, as recorded drivers do."""
+_SHORT_OF_SIGN = 2.5
+"""The middle of a stop sign's zone."""
 _NOTICEABLE = 0.25
 """What holds the expert back by less than this is not named as a cause."""
 
@@ -41,7 +43,7 @@ def _caution(status: Record) -> float:
 def free_pace(scene: Scene) -> Pace:
     """Return the pace on an empty road, which only the limit, bends and grip set."""
     status, ego = scene.status, scene.users[EGO]
-    bend = f.bend_speed(scene.points, scene.lanes[ego.lane], ego)
+    bend = _BRISKNESS * f.bend_speed(scene.points, scene.lanes[ego.lane], ego)
     acceleration = f.cruise(ego.speed, _caution(status) * min(bend, status.limit), 4.0)
     return Pace(acceleration, c.BEND if bend < status.limit - 0.5 else c.CLEAR, NONE)
 
@@ -73,7 +75,8 @@ def _behind(status: Record, ego: Record, other: Record, seen: OnLane, room: floa
     gap, speed = gap_to(ego, seen) - room, max(seen.speed, 0.0)
     braking = min(f.USUAL_BRAKING, 0.4 * status.grip * GRAVITY)
     if seen.speed < 0.3:
-        return f.stop_within(ego.speed, gap - f.STANDSTILL_GAP, braking)
+        kept = _STANDSTILL_GAP if other.kind < k.CYCLIST else f.STANDSTILL_GAP
+        return f.stop_within(ego.speed, gap - kept, braking)
     wanted = f.follow(ego.speed, gap, speed, _HEADWAY / _caution(status) ** 2)
     needed = max(ego.speed - speed, 0.0) ** 2 / (2 * max(gap - 1.5, 0.1))
     if other.acceleration < -1.0:
@@ -98,7 +101,8 @@ def choose_pace(scene: Scene, course: Course) -> Pace:
     status, ego = scene.status, scene.users[EGO]
     free = pace = free_pace(scene)
     if ego.held != GO and ego.gate != NONE:
-        gap = to_line(scene.gates[ego.gate], ego) - _SHORT_OF_LINE
+        gap = to_line(scene.gates[ego.gate], ego)
+        gap -= f.SHORT_OF_LINE if ego.held == AT_LIGHT else _SHORT_OF_SIGN
         stop = f.stop_within(ego.speed, gap, min(f.USUAL_BRAKING, 0.4 * status.grip * GRAVITY))
         if stop < pace.acceleration:
             cause = (

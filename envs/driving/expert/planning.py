@@ -161,7 +161,7 @@ def _name_manoeuvre(scene: Scene, plans: Plans, env: int, aim: float, reached: f
         lateral = c.YIELD
     elif turns:
         lateral = c.LEFT_TURN if command == k.LEFT else c.RIGHT_TURN
-    elif aim and (aim < 0 or (aim == lane.width and lane.left != NONE)):
+    elif abs(aim) == lane.width and (lane.left if aim > 0 else lane.right) != NONE:
         lateral = c.CHANGE_LEFT if aim > 0 else c.CHANGE_RIGHT
     elif aim:
         lateral = c.OVERTAKE

@@ -12,13 +12,13 @@ from ..model import kinds as k
 from ..model.geometry import (
     Pose,
     moved,
-    point_at,
     rotated_into,
     seen_from,
     set_pose,
+    ways_meet,
 )
 from ..model.optics import LIGHT_HEIGHT
-from ..model.scene import NONE, SPACING, Record, Scene
+from ..model.scene import NONE, SPACING, Scene
 from ..model.spawning import bernoulli, uniform
 from . import laying
 
@@ -94,18 +94,6 @@ def _lay_way(scene: Scene, arm: int, way: int, lanes: Pair, mouths: tuple[float,
 
 
 @kernel
-def _ways_meet(scene: Scene, a: Record, b: Record) -> bool:
-    first, second = scene.gates[a.gate], scene.gates[b.gate]
-    for step in range(int((first.exit - first.at) / SPACING) + 2):
-        here = point_at(scene.points, a, first.at + step * SPACING)
-        for index in range(int(second.at / SPACING), int(second.exit / SPACING) + 2):
-            there = scene.points[b.first + index]
-            if (here.x - there.x) ** 2 + (here.y - there.y) ** 2 < _TOO_CLOSE**2:
-                return True
-    return False
-
-
-@kernel
 def _dress_arm(scene: Scene, arm: int, lanes: Pair, mouths: tuple[float, float]) -> None:
     """Its lines and houses, and the kerb round the corner to its right."""
     spine, own, onto = scene.lanes[arm % 2], lanes[arm % 2], (arm + 3) % ARMS
@@ -177,13 +165,16 @@ def lay_junction(scene: Scene, wide: bool, lights: bool, minor: int) -> Pair:
         for way in range(WAYS):
             _lay_way(scene, arm, way, lanes, mouths)
             priority = 2 * (arm % 2 != minor) + (way != TURNING_LEFT)
-            scene.gates[WAYS * arm + way].rank = ARMS * priority + arm
+            gate = scene.gates[WAYS * arm + way]
+            gate.rank = ARMS * priority + arm
+            gate.minor = way == TURNING_LEFT or (arm % 2 == minor and not lights)
         _dress_arm(scene, arm, lanes, mouths)
         if lights or arm % 2 == minor:
             _add_signal(scene, arm, lanes, mouths[arm % 2], lights)
     for a in range(status.gates):
         for b in range(a // WAYS * WAYS):
-            if _ways_meet(scene, scene.lanes[_SPINES + a], scene.lanes[_SPINES + b]):
+            own, other = scene.lanes[_SPINES + a], scene.lanes[_SPINES + b]
+            if ways_meet(scene.points, own, scene.gates[a], other, scene.gates[b], _TOO_CLOSE):
                 scene.gates[a].conflicts |= 1 << b
                 scene.gates[b].conflicts |= 1 << a
     return lanes

@@ -24,9 +24,21 @@ SHOWCASES = {
     "green_light": "Straight on through a green light.",
     "rainy_stop_left": "A left turn at a stop sign, in the rain.",
 }
-NAMES = (*FAMILIES, *SHOWCASES)
-GROUPS = {"all": list(FAMILIES), "showcases": list(SHOWCASES)}
+CHOICES = {
+    "either_side": "A vehicle stands in the middle lane, and several ways past it are right."
+}
+TOWNS = {
+    "boulevard": "A wide junction with turn pockets, and lights or stop signs.",
+    "suburb": "Small junctions, driveways and cars parked at the kerb.",
+    "car_park": "Narrow aisles between rows of parked cars.",
+    "roundabout": "A roundabout of three to five arms.",
+    "motorway": "Up to six lanes, often with a slip road.",
+    "queue": "Dense traffic that stops and goes, on a motorway or a boulevard.",
+}
+"""These draw a whole map, on which traffic is generated as on a file's."""
+NAMES = (*FAMILIES, *CHOICES, *SHOWCASES, *TOWNS)
+GROUPS = {"all": list(FAMILIES), "showcases": list(SHOWCASES), "towns": list(TOWNS)}
 
 FOLLOWING, MULTILANE, PEDESTRIAN, CYCLIST, ROAD_WORKS, DEBRIS, ANIMAL, HEAVY_VEHICLE = codes(8)
-DOOR, LIGHTS, STOP_SIGN, ONCOMING, EMERGENCY, FOLLOW_PICKUP = codes(14)[8:]
-NIGHT_LEFT_TURN, MULTILANE_RIGHT_TURN, GREEN_LIGHT, RAINY_STOP_LEFT = codes(18)[14:]
+DOOR, LIGHTS, STOP_SIGN, ONCOMING, EMERGENCY, EITHER_SIDE, FOLLOW_PICKUP = codes(15)[8:]
+NIGHT_LEFT_TURN, MULTILANE_RIGHT_TURN, GREEN_LIGHT, RAINY_STOP_LEFT = codes(19)[15:]

@@ -5,8 +5,8 @@ import math
 from simgym.jit import kernel
 
 from ..model import kinds as k
-from ..model.geometry import pose_at, pose_of, set_pose, turned
-from ..model.scene import EGO, NONE, Record, Scene
+from ..model.geometry import pose_at
+from ..model.scene import EGO, FAR, NONE, Record, Scene
 from ..model.spawning import (
     add_crosser,
     add_ego,
@@ -18,6 +18,7 @@ from ..model.spawning import (
 )
 from . import laying
 from . import names as n
+from .obstacles import add_obstacle
 
 VIEW = 170.0
 """How much road there is beyond the goal."""
@@ -91,30 +92,6 @@ def _fill_lanes(scene: Scene, lanes: int, vehicles: int, spacing: float) -> None
 
 
 @kernel
-def _add_works(scene: Scene, s: float, width: float) -> None:
-    """A taper of cones, a barrier, and cones along the lane's left side."""
-    status, lane = scene.status, scene.status.route
-    for number in range(int(uniform(status, 6.0, 10.0))):
-        d = (min(number, 3) / 3 - 0.5) * (width - 1.2)
-        add_user(scene, k.CONE, lane, s + 3.0 * number, d, -1.0)
-    add_user(scene, k.BARRIER, lane, s + 11.0, -0.4, -1.0)
-
-
-@kernel
-def _add_parked_cars(scene: Scene, s: float, width: float) -> None:
-    """The one at `s` opens its door."""
-    status, lane = scene.status, scene.status.route
-    side = -min(width / 2, 1.7) + uniform(status, 0.0, 0.1)
-    for number in range(-4, 5):
-        if number == 0 or bernoulli(status, 0.6):
-            parked = add_user(scene, k.CAR, lane, s + 7.0 * number, side - 0.95, -1.0)
-            if number == 0:
-                door = add_user(scene, k.DOOR, lane, s + 0.2, side, -1.0)
-                door.mode, door.act, door.tone = k.ABSENT, k.OPEN, parked.tone
-                door.cue = uniform(status, 2.8, 3.8)
-
-
-@kernel
 def _add_crossers(scene: Scene, kind: int, s: float, lanes: tuple[int, int], width: float) -> None:
     status = scene.status
     right, left = -0.5 * width - 0.5, (lanes[0] + lanes[1] - 0.5) * width + 0.5
@@ -139,21 +116,30 @@ def _add_hazard(scene: Scene, family: int, s: float, lanes: tuple[int, int]) -> 
     if family == n.PEDESTRIAN or family == n.ANIMAL or crosses:
         kind = k.CYCLIST if crosses else k.ANIMAL if family == n.ANIMAL else k.PEDESTRIAN
         _add_crossers(scene, kind, s, lanes, width)
-    elif family == n.ROAD_WORKS:
-        _add_works(scene, s, width)
-    elif family == n.DOOR:
-        _add_parked_cars(scene, s, width)
-    else:
-        kind, d, speed = k.DEBRIS, uniform(status, -0.8, 0.5), -1.0
-        if family == n.CYCLIST:
-            kind, d, speed = k.CYCLIST, uniform(status, -1.0, -0.5), uniform(status, 3.0, 5.0)
-        elif family == n.HEAVY_VEHICLE:
-            kind, d, speed = k.BUS if bernoulli(status, 0.5) else k.TRUCK, -0.3, 0.5 * status.limit
-        user = add_user(scene, kind, lane, s - 0.4 * (s - ego.s) * (speed > 0), d, speed)
-        if family == n.HEAVY_VEHICLE:
-            user.act, user.timer, user.braking = k.HALT, uniform(status, 0.5, 3.0), 1.5
-        elif family == n.DEBRIS:
-            set_pose(user, turned(pose_of(user), uniform(status, -0.6, 0.6)))
+        return
+    kind = k.CONE if family == n.ROAD_WORKS else k.DOOR if family == n.DOOR else k.DEBRIS
+    if family == n.HEAVY_VEHICLE:
+        kind = k.BUS if bernoulli(status, 0.5) else k.TRUCK
+    add_obstacle(scene, k.CYCLIST if family == n.CYCLIST else kind, s, s - 0.4 * (s - ego.s))
+
+
+@kernel
+def either_side_scene(scene: Scene) -> None:
+    """Draw a road of three free lanes, with a vehicle that stands in the ego's, the middle one.
+
+    Its `amount` is the side that the expert leans to, and its `cue` the speed down to which the
+    expert brakes first. Nothing shows either, so the same view has several right futures.
+    """
+    status = scene.status
+    status.limit, status.passing = uniform(status, 10.0, 16.0), 1
+    s = _BEHIND + 16.0 + status.limit * uniform(status, 3.0, 4.0)
+    status.goal, status.seconds = s + 30.0, 2.6 * (s + 30.0 - _BEHIND) / status.limit + 8.0
+    _lay_road(scene, status.goal + VIEW, _BEHIND, (3, 0), 0.5)
+    status.route = 2
+    add_ego(scene, _BEHIND)
+    user = add_user(scene, any_vehicle(status, 0.3), status.route, s, 0.0, -1.0)
+    user.amount = uniform(status, -1.2, 1.2)
+    user.cue = uniform(status, 3.0, 6.0) if bernoulli(status, 0.3) else FAR
 
 
 @kernel

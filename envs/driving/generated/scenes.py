@@ -21,7 +21,7 @@ from ..model.scene import (
 from ..model.spawning import bernoulli, uniform
 from . import names as n
 from .junctions import junction_scene
-from .roads import MOST_SPACING, road_scene
+from .roads import MOST_SPACING, either_side_scene, road_scene
 
 _BLANK_STATUS, _BLANK_EPISODE = np.zeros(1, STATUS), np.zeros(1, EPISODE)
 
@@ -49,15 +49,23 @@ def _draw_weather(status: Record, family: int) -> None:
 
 
 @kernel
+def begin_scene(scenes: Scene, env: int, seed: int, family: int) -> None:
+    """Empty the scene `env`, seed it and draw its weather."""
+    scenes.status[env], scenes.episode[env] = _BLANK_STATUS[0], _BLANK_EPISODE[0]
+    scenes.status[env].random = seed
+    _draw_weather(scenes.status[env], family)
+
+
+@kernel
 def generate(scenes: Scene, ids: Array, families: Array, seeds: Array, vehicles: int) -> None:
     """Draw the scenes `ids`, each from its code in `families` and its seed."""
     for number in range(len(ids)):
         env, family = ids[number], families[number]
-        scenes.status[env], scenes.episode[env] = _BLANK_STATUS[0], _BLANK_EPISODE[0]
+        begin_scene(scenes, env, seeds[number], family)
         scene = scene_of(scenes, env)
-        scene.status.random = seeds[number]
-        _draw_weather(scene.status, family)
-        if family <= n.DOOR or family == n.FOLLOW_PICKUP:
+        if family == n.EITHER_SIDE:
+            either_side_scene(scene)
+        elif family <= n.DOOR or family == n.FOLLOW_PICKUP:
             road_scene(scene, family, vehicles)
         else:
             junction_scene(scene, family)

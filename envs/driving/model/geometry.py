@@ -113,6 +113,18 @@ def project(points: Array, lane: Record, x: float, y: float, near: float) -> Pos
 
 
 @kernel
+def ways_meet(points: Array, a: Record, own: Record, b: Record, other: Record, gap: float) -> bool:
+    """Return whether the lanes `a` and `b` come within `gap` metres inside a gate of each."""
+    for step in range(int((own.exit - own.at) / SPACING) + 2):
+        here = point_at(points, a, own.at + step * SPACING)
+        for index in range(int(other.at / SPACING), min(int(other.exit / SPACING) + 2, b.count)):
+            there = points[b.first + index]
+            if (here.x - there.x) ** 2 + (here.y - there.y) ** 2 < gap**2:
+                return True
+    return False
+
+
+@kernel
 def extents(frame: Pose, pose: Pose, half_length: float, half_width: float) -> tuple[float, float]:
     """Return how far a box at `pose` reaches from its centre, along and across `frame`."""
     along, across = rotated_into(frame, pose[2], pose[3])

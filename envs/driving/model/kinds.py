@@ -39,7 +39,7 @@ SIZES = np.array(
 ABSENT, STEERED, DRIVING, REPLAYED, WALKING, STANDING, PARKED = codes(7)
 """What moves a road user. The ego is `STEERED`. What is `PARKED` will stay, and may be passed."""
 
-IDLE, WANDER, CROSS, CUT_IN, OPEN, HALT, RESUME = codes(7)
+IDLE, WANDER, CROSS, CUT_IN, OPEN, HALT, RESUME, ENTER = codes(8)
 """What a road user is scripted to do. See sim/events.py."""
 
 DARK, GREEN, YELLOW, RED, STOP_SIGN = codes(5)

@@ -17,6 +17,8 @@ _FULL_STOP_SECONDS = 1.0
 _FIRM, _HARDEST = 3.2, 7.5
 """The braking that drivers accept for a yellow light or to give way, and for a red light."""
 _SIREN_SECONDS = 4.5
+_PATIENCE = 30.0
+"""After these seconds at a line, traffic edges out, which undoes a gridlock."""
 _ALERT_SPEED = 6.0
 """Traffic with priority that is faster than this trusts the ego to keep out of its way."""
 
@@ -33,6 +35,15 @@ def shown(scene: Scene, signal: int) -> int:
 def to_line(gate: Record, user: Record) -> float:
     """Return the metres from a road user's front to a gate's stop line."""
     return float(gate.at - user.s - user.half_length)
+
+
+@kernel
+def gate_after(scene: Scene, lane: Record, s: float) -> int:
+    """Return the first gate of a lane that has not been left behind at `s`, or `NONE`."""
+    gate = lane.gate
+    while gate != NONE and scene.gates[gate].exit < s:
+        gate = scene.gates[gate].next
+    return int(gate)
 
 
 @kernel
@@ -88,6 +99,10 @@ def hold(scene: Scene, user: Record) -> int:
     if colour == STOP_SIGN and user.waited < _FULL_STOP_SECONDS:
         return int(AT_SIGN)
     if braking > willing or not gate.conflicts:
+        return int(GO)
+    if user.leader_speed < 1.0 and gap < user.gap < gap + gate.exit - gate.at + user.half_length:
+        return int(GIVING_WAY)  # it would stand in the junction
+    if user.waited > _PATIENCE and user.mode == DRIVING:
         return int(GO)
     needed = 1.0 + time_to(gap + 0.8 * (gate.exit - gate.at), min(user.speed, 8.0), 7.0)
     for index in range(scene.status.gates):

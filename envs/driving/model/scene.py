@@ -46,12 +46,13 @@ recorded path does not keep to."""
 
 LANE = record_type("width end", "first count left right oncoming gate")
 """One way through the scene: `count` points from `first`. Lanes that fork or merge share that
-stretch. `left` and `right` are its neighbours, `oncoming` is whether traffic on its left goes the
-other way, and `gate` is its first. Traffic leaves the scene at its `end`."""
+stretch. `left` and `right` are its neighbours, `oncoming` is 1 if there is a lane on its left to
+pass in, or -1 on its right, and `gate` is its first. Traffic leaves the scene at its `end`."""
 
-GATE = record_type("at exit arrival", "signal next rank conflicts taken")
+GATE = record_type("at exit arrival", "signal next rank:4 minor:4 conflicts taken")
 """Where a lane enters and leaves a junction. `conflicts` has a bit for each gate whose way crosses
-or joins its own, and the higher `rank` has priority. `arrival` and `taken` are set by rules.py."""
+or joins its own, and the higher `rank` has priority. It is `minor` if the map has any way that goes
+first. `arrival` and `taken` are set by rules.py."""
 
 # No record's fields may be the first of another's, or numba takes it for a supertype and warns.
 SIGNAL = record_type("cos sin x y")
@@ -88,7 +89,8 @@ STATUS = record_type(
 )
 """`heading` and `steering` are the ego's. Along the lane `route`, it goes from `start` to `goal`
 within `seconds`. `tick` counts from the episode's start, and the clocks from the log's. `passing`
-allows the oncoming lane. `in_rollout` marks the expert's copy. The last seven count rows in use."""
+is the side on which obstacles may be passed: 1 for the left, -1 for the right, or 0.
+ `in_rollout` marks the expert's copy. The last seven count rows in use."""
 
 EPISODE = record_type(
     "distance off_lane log_error",

@@ -57,13 +57,13 @@ class EarlierScene(LookBack):
         _copy(self._scenes, self._between, np.setdiff1d(np.arange(len(self.ago)), ids))
         self._interpolate(ids[~first])
         self._begin(ids[first])
-        parts = vectors.sense(self._between, state=not self._cameras)
+        parts = vectors.sense(self._between, not self._cameras, "route" in present)
         if self._cameras and "image" in present:
             self._steps[ids] = np.where(first, 0, self._steps[ids] + 1)
             self._cameras.drawn[:] = self._steps
             self._cameras.drawn[ids] = self._steps[ids] - 1
             parts["image"] = self._cameras.observe(self._steps)
-        return {name: parts[name][ids] for name in present}
+        return {name: now if name == "delay" else parts[name][ids] for name, now in present.items()}
 
     def _begin(self, ids: Array) -> None:
         """Before an episode, all kept their velocities. The past frames begin from there."""

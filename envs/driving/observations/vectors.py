@@ -19,12 +19,16 @@ from ..model.scene import (
     Scene,
     scene_of,
 )
+from . import route
 
 PAST_STATES, STATE_TICKS = 7, 5
 NEAREST_USERS = 8
 BOUND = 1000.0
 """No observed value is larger. Only an ego that has left its route for good would pass it."""
 _LANE_AHEAD = (5.0, 10.0, 20.0, 40.0)
+
+DELAYS = ("observation_delay", "action_delay")
+"""The disturbances whose seconds are the part `delay`. The env fills it in."""
 
 _MOTION = {"x": 1.0, "y": 1.0, "vx": 2.0, "vy": 2.0, "ax": 2.0, "ay": 2.0}
 _ROAD = {
@@ -46,6 +50,8 @@ NOISE = {
     }
     | {"steering": 0.05, "speed_limit": 0.0},
     "command": dict.fromkeys(k.COMMANDS, 0.0),
+    "route": route.NOISE,
+    "delay": dict.fromkeys(DELAYS, 0.0),
     "road": _ROAD,
     "users": {f"{name}_{n}": noise for n in range(NEAREST_USERS) for name, noise in _USER.items()},
 }
@@ -109,31 +115,33 @@ def _sense_users(scene: Scene, ego: Record, row: Array, nearest: Array) -> None:
 
 
 @kernel
-def _sense(scenes: Scene, parts: tuple[Array, Array, Array, Array], nearest: Array) -> None:
-    ego_rows, commands, roads, users = parts
+def _sense(scenes: Scene, parts: tuple[Array, ...], nearest: Array) -> None:
+    ego_rows, commands, routes, _, roads, users = parts
     for env in range(len(ego_rows)):
         scene = scene_of(scenes, env)
         status, ego = scene.status, scene.users[EGO]
         _sense_ego(scene, ego_rows[env])
         here = point_at(scene.points, scene.lanes[status.route], status.progress)
         commands[env, here.command] = 1.0
+        if len(routes):
+            route.sense_route(scene, BOUND, routes[env])
         if len(roads):
             _sense_road(scene, ego, roads[env])
             _sense_users(scene, ego, users[env], nearest)
 
 
-def part_names(state: bool) -> list[str]:
-    """Return the names of the vector parts, with or without those of `obs=state`."""
-    return list(NOISE)[: 4 if state else 2]
+def part_names(state: bool, navigation: bool) -> list[str]:
+    """Return the names of the vector parts, with or without those of `obs=state` and those of
+    `navigation`."""
+    return ["ego", "command", *("route", "delay") * navigation, *("road", "users") * state]
 
 
-def sense(scenes: Scene, state: bool) -> dict[str, Array]:
+def sense(scenes: Scene, state: bool, navigation: bool = False) -> dict[str, Array]:
     """Return the vector parts as new arrays of float32 [envs, values]."""
-    names, count = part_names(state), len(scenes.status)
+    names, count = part_names(state, navigation), len(scenes.status)
     parts = {
         name: np.zeros((count * (name in names), len(values)), np.float32)
         for name, values in NOISE.items()
     }
-    ego, command, road, users = parts.values()
-    _sense(scenes, (ego, command, road, users), np.empty((NEAREST_USERS + 1, 2)))
+    _sense(scenes, tuple(parts.values()), np.empty((NEAREST_USERS + 1, 2)))
     return {name: parts[name] for name in names}

@@ -14,12 +14,17 @@ from simgym.output.progress import track
 from simgym.utils.recent import Recent
 
 from ..model.layouts import Layout, Outline, Source, outline_of
+from ..towns.town import Town
 from .formats import FORMATS, is_a_part, parts_of, read_file
 from .packing import Packed
 from .recording import SUFFIXES, Recording, UnusableError
 
 MAX_FILES = 2000
-_KINDS: dict[str, Callable[[Recording, str], Source]] = {"replay": Packed, "reactive": Packed}
+_KINDS: dict[str, Callable[[Recording, str], Source]] = {
+    "replay": Packed,
+    "reactive": Packed,
+    "generated": Town,
+}
 """For each value of the setting `traffic`, what is made of a file's recording and its hash."""
 
 _sources: Recent[Source] = Recent(768 * 2**20)

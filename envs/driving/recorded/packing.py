@@ -16,6 +16,7 @@ from .paths import LaneGraph, lay_gates, lay_path, smooth
 from .recording import LANE_WIDTH, Recording, Signal, Track, UnusableError
 from .replay import Replay
 from .scenery import lay_edges, lay_scenery, lay_signals
+from .shifting import recentre
 
 _STANDS_WITHIN = 3.0
 _PLANNED_TICKS = 300
@@ -28,7 +29,7 @@ class Packed:
         check_limits(recording)
         self.content = content
         """A hash of the recording's files."""
-        self.shift = _recentre(recording)
+        self.shift = recentre(recording)
         """What is added to a scene's positions to give the file's."""
         graph = LaneGraph(recording.lanes)
         first = min(int(track.steps.min()) for track in recording.tracks)
@@ -70,21 +71,6 @@ class Packed:
     def episode(self, ego_id: str, reactive: bool) -> Replay:
         """Return the episode with that car as its ego."""
         return Replay(self._arrays, self.egos[ego_id], self._last_clock, reactive)
-
-
-def _recentre(recording: Recording) -> Array:
-    """Move it near the origin, where 32 bits are exact enough. Return what was taken off."""
-    shift: Array = np.array([track.positions[0] for track in recording.tracks]).mean(0).round()
-    for track in recording.tracks:
-        track.positions = track.positions - shift
-    for lane in recording.lanes.values():
-        lane.centre = lane.centre - shift
-    for marking in recording.markings:
-        marking.line = marking.line - shift
-    for signal in recording.signals:
-        signal.centre = signal.centre - shift
-    recording.edges = [edge - shift for edge in recording.edges]
-    return shift
 
 
 def _throughout(track: Track, first: int, last: int) -> Track:

@@ -1,14 +1,19 @@
 """What road users are scripted to do. Cues depend on where the ego is, so no policy misses one."""
 
+import math
+
 from simgym.jit import kernel
 
 from ..model import kinds as k
-from ..model.geometry import moved, pose_of, project, set_pose, turned
-from ..model.scene import DT, EGO, Record, Scene
+from ..model.geometry import moved, pose_of, project, seen_from, set_pose, turned
+from ..model.rules import gate_after
+from ..model.scene import DT, EGO, NONE, Record, Scene
 from ..model.spawning import bernoulli, uniform
 
 _DOOR_RATE, _DOOR_ANGLE = 2.2, 1.3
 _CUT_IN_WINDOW = 4.0
+_UNSEEN = 35.0
+"""Nobody enters within this many metres of a standing ego, or twice as many if it may pass."""
 
 
 @kernel
@@ -34,10 +39,13 @@ def _cut_in(scene: Scene, user: Record) -> None:
     """With its tail `cue` metres ahead, it takes the ego's lane and slows to `amount`."""
     ego = scene.users[EGO]
     lane = scene.lanes[ego.lane]
-    s, d, _, _ = project(scene.points, lane, user.x, user.y, user.s)
+    s, d, cos, sin = project(scene.points, lane, user.x, user.y, ego.s + user.cue)
     gap = s - user.half_length - ego.s - ego.half_length
-    if user.cue - _CUT_IN_WINDOW < gap < user.cue and abs(d) < 1.5 * lane.width:
-        user.lane, user.s, user.d, user.aim = ego.lane, s, d, 0.0
+    beside = abs(d) < 1.5 * lane.width and cos * user.cos + sin * user.sin > 0.9
+    gate = gate_after(scene, lane, s)
+    open_road = gate == NONE or scene.gates[gate].at > s + 4 * user.speed
+    if user.cue - _CUT_IN_WINDOW < gap < user.cue and beside and open_road:
+        user.lane, user.s, user.d, user.aim, user.gate = ego.lane, s, d, 0.0, gate
         user.act, user.desired_speed = k.IDLE, user.amount
 
 
@@ -51,10 +59,28 @@ def _swing(door: Record) -> None:
 
 
 @kernel
+def _enter(scene: Scene, user: Record) -> None:
+    """After `timer` seconds it appears where its lane begins, once nobody is near."""
+    user.timer -= DT
+    for index in range(scene.status.users if user.timer <= 0 else 0):
+        other = scene.users[index]
+        ahead, left = seen_from(pose_of(user), other.x, other.y)
+        reach = 12.0 + user.speed * (1.0 + user.speed / 6) if ahead > 0 else 8.0 + 3 * other.speed
+        in_way = abs(ahead) < reach and abs(left) < 2.5 + 0.15 * abs(ahead)
+        unseen = _UNSEEN * (1 + abs(scene.status.passing)) + 2 * other.speed
+        if (index == EGO and math.hypot(ahead, left) < unseen) or (in_way and other.mode):
+            user.timer = 0.5
+    if user.timer <= 0:
+        user.mode, user.act = k.DRIVING, k.IDLE
+
+
+@kernel
 def perform(scene: Scene, user: Record) -> None:
     """Take a road user's scripted `act` on by a tick."""
     if user.act == k.WANDER:
         _wander(scene.status, user)
+    elif user.act == k.ENTER:
+        _enter(scene, user)
     elif user.act == k.CUT_IN:
         _cut_in(scene, user)
     elif user.act == k.CROSS and _is_cued(scene, user):

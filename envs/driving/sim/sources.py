@@ -1,7 +1,7 @@
 """From the setting `scenes` to laid-out scenes."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from simgym.output.progress import track
 from simgym.utils.arrays import Array
 
 from ..generated import scenes as generated
-from ..generated.names import GROUPS, NAMES
+from ..generated.names import GROUPS, NAMES, TOWNS
 from ..model.layouts import Layout, with_room
 from ..model.scene import SPARE_USERS, Capacity, Scene
 from ..settings import DriveSettings
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 _FEW_FILES = 32
 """Up to this many are read at once, so that their faults show when the env is made."""
-_TOWNS: dict[str, Callable[[int], Layout]] = {}
-"""The families that are laid out from Python, each by a function of the episode's seed."""
 
 
 class Sources:
@@ -153,7 +151,9 @@ class Sources:
 
     def _layout(self, source: int, ego: int, seed: int) -> Layout:
         if source not in self._files:
-            return _TOWNS[self.names[source]](seed)
+            from ..towns.drawn import drawn_town  # as slow to import as the readers
+
+            return drawn_town(self.names[source], seed)
         ego_id = self.egos[source][ego] if self.egos[source] else ""
         return self._files[source].layout(ego_id, self._settings.traffic == "reactive")
 
@@ -193,7 +193,7 @@ def _families_and_paths(names: Iterable[str]) -> tuple[list[str], list[Path]]:
 
 def _code_of(family: str) -> int:
     """The code by which the kernels draw a family, or -1 if they do not."""
-    return -1 if family in _TOWNS else NAMES.index(family)
+    return -1 if family in TOWNS else NAMES.index(family)
 
 
 def _chosen(name: str, egos: list[str], own: str | None, wanted: str | None) -> list[str]:

@@ -30,7 +30,7 @@ from ..model.kinds import (
     STANDING,
     WALKING,
 )
-from ..model.rules import GO, claim_gates, hold, to_line
+from ..model.rules import GO, claim_gates, gate_after, hold, to_line
 from ..model.scene import DT, EGO, FAR, NONE, Record, Scene
 from .events import perform
 
@@ -153,9 +153,7 @@ def _drive(scene: Scene, user: Record) -> None:
 @kernel
 def leave_log(scene: Scene, user: Record) -> None:
     """Let a recorded vehicle leave its log, and drive on along its path."""
-    user.mode, user.gate = DRIVING, scene.lanes[user.lane].gate
-    while user.gate != NONE and scene.gates[user.gate].exit < user.s:
-        user.gate = scene.gates[user.gate].next
+    user.mode, user.gate = DRIVING, gate_after(scene, scene.lanes[user.lane], user.s)
 
 
 @kernel

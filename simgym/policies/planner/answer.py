@@ -34,6 +34,10 @@ class Layout:
             )
         self.flags: list[str] = label_spec["critical_objects"]["names"]
         self.points: int = label_spec["trajectory"]["shape"][0]
+        self.behaviours: list[list[str]] = [label_spec[name]["vocabulary"] for name in BEHAVIOURS]
+        self.has_route = "route" in label_spec["trajectory"]
+        """Whether the planner is given a route. Only then can it learn what each behaviour means,
+        and let the trajectory follow from the two that it has written."""
         self.vocabulary = ["<mask>"]
         self._runs: list[tuple[int, int]] = []
         self.blocks: list[range] = []

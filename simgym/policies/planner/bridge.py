@@ -33,6 +33,18 @@ class Bridge:
         rotated = self._offsets @ known * np.exp(-1j * np.angle(rates) * (abs(rates) > _STANDING))
         return np.asarray(rotated.view(float))
 
+    def later(self, waypoints: Array, velocity: Array, seconds: Array) -> tuple[Array, Array]:
+        """Return plans and velocities as seen from where each car should be after `seconds`
+        [batch]."""
+        known = np.concatenate([velocity[:, None], waypoints], 1) @ [1, 1j]
+        times = seconds[:, None] + np.append([0, 1e-3], np.arange(1, self._points + 1))
+        places = (_path(times, self._points) @ known[..., None])[..., 0]
+        rate = (places[:, 1:2] - places[:, :1]) / 1e-3
+        turn = np.exp(-1j * np.angle(rate) * (rate.real > _STANDING))
+        seen = np.hstack([rate, places[:, 2:] - places[:, :1]]) * turn
+        pairs = np.where(seconds[:, None] > 0, seen, known)[..., None].view(float)
+        return pairs[:, 1:], pairs[:, 0]
+
     def join(
         self, taken: Array, waypoints: Array, ending: Array | None = None, share: float = 0.0
     ) -> Array:

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgym.errors import UserError
+from simgym.errors import UserError, unknown
 from simgym.policies.base import ChunkedPolicy, RunStage, checked_part
 from simgym.policies.planner import coordinates
 from simgym.utils.arrays import NO_ROWS, Array, Observation
 
-from .answer import Layout
+from .answer import BEHAVIOUR, BEHAVIOURS, Layout
 from .bridge import STEPS, Bridge
 from .decoders import DECODERS, DecodingState
 from .settings import Decoding, PlannerSettings
@@ -29,9 +29,11 @@ class Plans(NamedTuple):
     """The batch's `passes`, `checked_tokens` and `accepted_tokens`."""
 
 
-def parts_read(vision: bool) -> dict[str, type]:
+def parts_read(vision: bool, route: bool) -> dict[str, type]:
     """Return the type of each part of the observation that the planner reads."""
-    vectors: dict[str, type] = {"command": np.float32, "ego": np.float32}
+    vectors: dict[str, type] = dict.fromkeys(
+        ("command", "ego", *("route", "delay") * route), np.float32
+    )
     return vectors | ({"image": np.uint8} if vision else {})
 
 
@@ -45,7 +47,8 @@ class Controller(ChunkedPolicy):
     ) -> None:
         self._run, self.layout = run, Layout(label_spec)
         self._settings = PlannerSettings.parse(settings, "policy.")
-        self.parts, about = parts_read(self._settings.vision), label_spec["trajectory"]
+        self.parts = parts_read(self._settings.vision, self.layout.has_route)
+        about = label_spec["trajectory"]
         self.velocity: list[int] = about["velocity"]
         """Where in `ego` it is."""
         self.action_scale = np.array(about["action_scale"])
@@ -53,6 +56,7 @@ class Controller(ChunkedPolicy):
         self._random = np.random.default_rng(0)
         self._asked: Array = NO_ROWS
         self._counts: dict[str, int] = {}
+        self._forced(self._settings)
 
     def decoding(self, **changes: Any) -> Decoding:
         """Return the policy's settings, with those of `changes` that are not `None`."""
@@ -76,13 +80,17 @@ class Controller(ChunkedPolicy):
     def decode(self, features: Array, velocity: Array, how: Decoding) -> Plans:
         """Write the answers for `features` [batch, hidden] and `velocity` [batch, 2], in m/s."""
         layout, batch = self.layout, len(features)
+        forced = self._forced(how)
         if how.decoder == "regression":
+            if forced:
+                raise UserError("The regression head takes no behaviour. Use another decoder.")
             if how.rollouts > 1:
                 raise UserError("The regression head cannot sample. Use rollouts=1 with it.")
             tokens, accelerations = self._run("regress", features)
             waypoints = coordinates.integrate(accelerations, velocity)
             return Plans(tokens, waypoints[:, None], waypoints, {"passes": 0})
-        state = DecodingState(self._run, layout, *self._run("brief", features))
+        context, cache = self._run("brief", features)
+        state = DecodingState(self._run, layout, context, cache, forced)
         decoder = DECODERS[how.decoder]
         if how.rollouts == 1:
             decoder(state, layout.blocks, how)
@@ -99,6 +107,26 @@ class Controller(ChunkedPolicy):
         }
         return Plans(tokens[:, 0], samples, samples.mean(1), counts)
 
+    def _forced(self, how: Decoding) -> dict[int, int]:
+        """The choice that each place is made to hold."""
+        forced, layout = {}, self.layout
+        for key, names, place in zip(
+            BEHAVIOURS, layout.behaviours, layout.slots[BEHAVIOUR], strict=True
+        ):
+            if (name := getattr(how, key)) is not None:
+                if name not in names:
+                    raise unknown(f"{key} behaviour", name, names)
+                forced[place] = names.index(name)
+        return forced
+
+    def on_arrival(self, waypoints: Array, obs: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Return plans and velocities as seen from where the cars should be when the actions reach
+        them."""
+        velocity = obs["ego"][:, self.velocity]
+        if "delay" in obs and obs["delay"][:, 1].any():
+            return self._bridge.later(waypoints, velocity, obs["delay"][:, 1])
+        return waypoints, velocity
+
     def decide_for(self, asking: Array, obs: Observation, time: Array) -> Array:
         chunks = np.zeros((len(time), STEPS, self.action_scale.size), np.float32)
         self._asked, self._counts = np.flatnonzero(asking), {}
@@ -106,7 +134,7 @@ class Controller(ChunkedPolicy):
             seen = {name: np.asarray(obs[name])[self._asked] for name in self.parts}
             self._plans = self.write(seen, self._settings)
             self._counts = self._plans.counts
-            metres = self._bridge.chunk(self._plans.waypoints, seen["ego"][:, self.velocity])
+            metres = self._bridge.chunk(*self.on_arrival(self._plans.waypoints, seen))
             chunks[self._asked] = (metres / self.action_scale).reshape(len(metres), STEPS, -1)
         return chunks.clip(-1, 1)
 

@@ -1,7 +1,7 @@
 """The ways to fill in some blocks of an answer. All take any batch, and none imports torch."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from simgym.policies.base import RunStage
 from simgym.utils.arrays import Array
 
-from .answer import MASK, Layout
+from .answer import HIDDEN, MASK, Layout
 from .settings import Decoding
 
 Rows = Array | slice
@@ -23,10 +23,13 @@ class DecodingState:
     Args:
         context: [batch, length, ...], from the encoder.
         cache: An empty one, [batch, 2 x layers, heads, 0, head_size].
+        forced: The choice that some places must hold.
     """
 
-    def __init__(self, run: RunStage, layout: Layout, context: Array, cache: Array) -> None:
-        self._run, self.layout, self._context = run, layout, context
+    def __init__(
+        self, run: RunStage, layout: Layout, context: Array, cache: Array, forced: Mapping[int, int]
+    ) -> None:
+        self._run, self.layout, self._context, self._forced = run, layout, context, forced
         self._cache: Array = np.empty((*cache.shape[:3], layout.length, cache.shape[4]), np.float32)
         self._inputs: Array = np.full((len(context), 1 + layout.length), MASK)
         self.tokens = self._inputs[:, 1:]
@@ -50,6 +53,9 @@ class DecodingState:
         logits, self._cache[rows, :, :, start:stop] = self._run(
             "write", inputs, context, cache, bias
         )
+        for place, choice in self._forced.items():
+            if start <= place < stop:
+                logits[:, place - start, choice] -= HIDDEN / 2
         self.passes[rows] += 1
         return logits
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from simgym.policies.layers import Normaliser
 
 from .answer import BEHAVIOURS
+from .navigation import RouteEncoder
 from .settings import PlannerSettings
 from .vision import Spots, VisionEncoder
 
@@ -28,8 +29,35 @@ class Predictions(NamedTuple):
     road: Tensor
 
 
+class Intents(nn.Module):
+    """The accelerations that go with a pair of behaviours. Where several futures are right, each
+    has its own, and none is averaged with another."""
+
+    def __init__(self, hidden: int, counts: list[int], outputs: int) -> None:
+        super().__init__()
+        self.counts, width = counts, hidden // 2
+        self.read, self.plain = nn.Linear(hidden, width), nn.Linear(hidden, outputs)
+        self.along, self.across = (nn.Parameter(0.5 * torch.randn(n, 2 * width)) for n in counts)
+        self.head = nn.Sequential(
+            nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, outputs)
+        )
+        nn.init.normal_(self.plain.weight, std=0.005)
+
+    def forward(self, features: Tensor, pairs: Tensor | None = None) -> Tensor:
+        """Return them [batch, n, 2 x points] for `pairs` [batch, n, 2], or for every pair."""
+        if pairs is None:
+            asked = (self.along[:, None] + self.across).flatten(0, 1)
+        else:
+            asked = nn.functional.embedding(pairs[..., 0], self.along)
+            asked = asked + nn.functional.embedding(pairs[..., 1], self.across)
+        gain, shift = asked.chunk(2, -1)
+        changes = self.head(self.read(features)[:, None] * (1 + gain) + shift)
+        accelerations: Tensor = self.plain(features)[:, None] + changes
+        return accelerations
+
+
 class Encoder(nn.Module):
-    """A residual network over the ego's motion, the command and the vision encoder's output."""
+    """A residual network over the ego's motion, the route and the vision encoder's output."""
 
     def __init__(
         self, shapes: Mapping[str, Any], spec: Mapping[str, Any], settings: PlannerSettings
@@ -60,15 +88,21 @@ class Encoder(nn.Module):
         ]
         self.heads = nn.Linear(hidden, sum(self.sizes))
         nn.init.normal_(self.heads.weight, std=0.005)
+        self.route = self.intents = None
+        if "route" in shapes:
+            cells = (self.sight.grid[1], 2 * settings.channels) if settings.vision else None
+            self.route = RouteEncoder(spec, hidden, cells)
+            self.intents = Intents(hidden, self.sizes[2:4], self.sizes[4])
 
-    def forward(
-        self, command: Tensor, ego: Tensor, image: Tensor | None = None
-    ) -> tuple[Tensor, Spots | None]:
+    def forward(self, obs: Mapping[str, Tensor]) -> tuple[Tensor, Spots | None]:
         """Return the features [batch, hidden], and what each cell of the image holds."""
-        body, spots = torch.cat([self.normaliser(ego), command], 1), None
-        state = self.body(body)
-        if image is not None:
-            view, entities, spots = self.sight(image, body)
+        body, spots = torch.cat([self.normaliser(obs["ego"]), obs["command"]], 1), None
+        state, marks = self.body(body), None
+        if self.route:
+            route, marks = self.route(obs["route"], obs["delay"])
+            state = state + route
+        if "image" in obs:
+            view, entities, spots = self.sight(obs["image"], body, marks)
             state = state + self.view(view) + self.things(entities)
         for block in self.blocks:
             state = state + block(state)

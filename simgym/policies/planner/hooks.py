@@ -1,9 +1,5 @@
-"""How the imitation trainer gathers and batches frames for the planner, and what it logs.
+"""How the imitation trainer gathers and batches frames for the planner."""
 
-The answers that TensorBoard shows are for frames that nothing has learned from yet.
-"""
-
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,22 +7,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
 from torch import Tensor
 
 from simgym import ranks
 from simgym.devices import in_shards
 from simgym.errors import UserError
-from simgym.output import captions
-from simgym.output.tensorboard import Board
 from simgym.policies.imitation import Batch, Group, ImitationHooks, Rollout, Round, Update
 from simgym.policies.layers import Normaliser
 from simgym.utils.arrays import Array, Columns
 
 from . import coordinates
-from .answer import FLAGS, LABELS
-from .control import Controller, Plans
+from .answer import BEHAVIOURS, LABELS
+from .behaviours import Situation, alternatives
 from .losses import draw_masks, head_losses
+from .reports import report
 from .settings import PlannerTraining
 
 _START_STEPS, _LATER_PROBABILITY = 3, 0.1
@@ -40,10 +34,6 @@ _STATISTICS = 30_000
 _CHUNK = 32
 """Frames whose feature maps stay in the CPU's cache."""
 _WHOLE_EVERY, _PICTURES = 8, 30
-
-_FRAMES, _SHOWN = 64, 4
-_PANEL, _METRES = (288, 240), 70.0
-_COLOURS = {"label": (90, 220, 130), "plan": (255, 64, 190)}
 
 
 class PlannerHooks(ImitationHooks):
@@ -77,17 +67,25 @@ class PlannerHooks(ImitationHooks):
             due |= task.episode_steps < _START_STEPS
             swerves = self._swerves(obs["ego"]) * (swerving & due)[:, None, None]
             usable = ~logged | (labels["logged"] >= _LEAST_LOGGED)
-            action = self._as_actions(labels["trajectory"] + swerves)
+            action = self._as_actions(labels["trajectory"] + swerves, obs)
             return labels | {"action": action, "usable": usable}
 
         return Rollout(logged | (rows < expert_share * len(rows)), self._drive, label)
 
     def _drive(self, obs: Columns, first: Array) -> tuple[Array, Columns]:
-        """The regression head drives. It makes the transformer's mistakes at less cost."""
-        features = self._encode(obs)
-        accelerations = self.model.run_stage("regress", features)[1]
+        """The encoder drives, since it makes the transformer's mistakes at less cost. Every third
+        env follows the regression head, and the others the likeliest behaviours."""
+        features, encoder = self._encode(obs), self.model.encoder
+        given = torch.from_numpy(features).to(self.model.device)
+        heads = encoder.predict(given)
+        accelerations = heads.accelerations
+        if encoder.intents:
+            pairs = torch.stack([heads.longitudinal.argmax(1), heads.lateral.argmax(1)], 1)
+            accelerations = encoder.intents(given, pairs[:, None])[:, 0]
+            accelerations[::3] = heads.accelerations[::3]
+        accelerations = accelerations.unflatten(1, (-1, 2)).cpu().numpy()
         waypoints = coordinates.integrate(accelerations, obs["ego"][:, self.model.velocity])
-        return self._as_actions(waypoints), {"features": features}
+        return self._as_actions(waypoints, obs), {"features": features}
 
     def _swerves(self, ego: Array) -> Array:
         """What a steady random acceleration adds to waypoints. A slow car cannot go sideways."""
@@ -96,13 +94,15 @@ class PlannerHooks(ImitationHooks):
         seconds = np.arange(1, self.model.layout.points + 1)[:, None]
         return np.asarray(accelerations * seconds**2 / 2)
 
-    def _as_actions(self, waypoints: Array) -> Array:
+    def _as_actions(self, waypoints: Array, obs: Columns) -> Array:
+        waypoints, _ = self.model.on_arrival(waypoints, obs)
         return np.asarray(waypoints / self.model.action_scale).reshape(len(waypoints), -1)
 
     def _encode(self, obs: Columns) -> Array:
         def work(rows: Array) -> Array:
             parts = [obs[name][rows[0] : rows[-1] + 1] for name in self.model.parts]
-            chunks = ([part[n : n + _CHUNK] for part in parts] for n in range(0, len(rows), _CHUNK))
+            size = _CHUNK if self.model.device.type == "cpu" else len(rows)
+            chunks = ([part[n : n + size] for part in parts] for n in range(0, len(rows), size))
             return np.concatenate([self.model.run_stage("encode", *chunk)[0] for chunk in chunks])
 
         return np.concatenate(in_shards(work, len(obs["ego"]), self.shards))
@@ -149,13 +149,24 @@ class PlannerHooks(ImitationHooks):
             yield Update(frames.take(rows).to(self.model.device, **options), "writer")
 
     def _encoder_updates(self, frames: Batch[Array], scalars: dict[str, float]) -> Iterator[Update]:
-        labels = replace(frames, obs={}).to(self.model.device).labels
+        if self.model.encoder.intents:
+            self._add_alternatives(frames.obs["route"], frames.labels)
+        tensors = frames.to(self.model.device)
+        labels = tensors.labels
         with torch.no_grad():
             unseen = head_losses(self.model.encoder.predict(labels["features"]), labels)
         scalars |= {f"unseen_loss/{name}": float(loss.mean()) for name, loss in unseen.items()}
         weights = (unseen["path"] + 4 * unseen["flags"]).cpu() ** self.own.focus
         for rows in _draw_batches(weights, self.own.encoder_share, self.settings.batch_size):
-            yield Update(frames.take(rows).to(self.model.device), "encoder")
+            yield Update(tensors.take(torch.from_numpy(rows).to(self.model.device)), "encoder")
+
+    def _add_alternatives(self, route: Array, labels: Columns) -> None:
+        now = Situation.of(route, labels["velocity"], labels["trajectory"])
+        names, chosen = self.model.layout.behaviours, np.stack([labels[n] for n in BEHAVIOURS], 1)
+        draws = torch.randint(sum(map(len, names)), (len(route),)).numpy()
+        changed, waypoints, made = alternatives(now, chosen, names, draws)
+        labels["pairs"] = np.stack([chosen, changed], 1)
+        labels["alternative"], labels["has_alternative"] = waypoints, made
 
 
 def _draw_batches(weights: Tensor, share: float, size: int) -> Sequence[Array]:
@@ -164,53 +175,3 @@ def _draw_batches(weights: Tensor, share: float, size: int) -> Sequence[Array]:
     marks = (torch.arange(count) + torch.rand(())) / count * weights.sum()
     rows = torch.searchsorted(weights.cumsum(0), marks).clamp(max=len(weights) - 1)
     return ranks.in_step(list(rows[torch.randperm(count)].view(-1, size).numpy()))
-
-
-def report(
-    model: Controller, frames: Batch[Array], board: Board | None, step: int
-) -> dict[str, float]:
-    """Return the metrics of some plans. A `board` gets sample answers and their plots."""
-    frames = frames.take(np.linspace(0, len(frames.action) - 1, _FRAMES).astype(int))
-    some, layout = frames.obs | frames.labels, model.layout
-    how = model.decoding(decoder="scaffold_speculative", rollouts=1)
-    plans = model.decode(some["features"], some["velocity"], how)
-    if board:
-        _show(model, some, plans, board, step)
-    flags = layout.chosen(plans.tokens, FLAGS)
-    return {
-        "plan/flag_accuracy": np.mean(flags == some["critical_objects"]),
-        "plan/ade": np.linalg.norm(plans.waypoints - some["trajectory"], axis=2).mean(),
-        "plan/acceptance": plans.counts["accepted_tokens"] / plans.counts["checked_tokens"],
-        "plan/tokens_per_pass": plans.tokens.size / plans.counts["passes"],
-    }
-
-
-def _show(model: Controller, some: Columns, plans: Plans, board: Board, step: int) -> None:
-    rows, lines = range(0, _FRAMES, _FRAMES // _SHOWN), []
-    truths = model.layout.encode(some, some["velocity"])
-    for row in rows:
-        label = model.layout.parse(truths[row], some["trajectory"][row])
-        plan = model.layout.parse(plans.tokens[row], plans.waypoints[row])
-        lines += [f"label: {json.dumps(label)}", f"plan:  {json.dumps(plan)}", ""]
-    board.text("answers", "\n".join(lines), step)
-    images = some.get("image", [None] * _FRAMES)
-    panels = [_plot(some["trajectory"][row], plans.waypoints[row], images[row]) for row in rows]
-    board.image("plans", np.hstack(panels), step)
-
-
-def _plot(label: Array, plan: Array, image: Array | None) -> Array:
-    """Both paths from above, with a line every 10 m, under what the cameras gave."""
-    (width, height), panel = _PANEL, Image.new("RGB", _PANEL, captions.BAND[:3])
-    pen, zoom = ImageDraw.Draw(panel), height / max(_METRES, 1.1 * label[-1, 0])
-    for y in np.arange(height - 10, 0, -10 * zoom):
-        pen.line([0, y, width - 8, y], (55, 62, 75))
-    for number, (name, path) in enumerate({"label": label, "plan": plan}.items()):
-        spots = (width / 2, height - 10) - zoom * np.vstack([(0, 0), path])[:, ::-1]
-        pen.line(spots.ravel().tolist(), _COLOURS[name])
-        for spot in spots[1:].tolist():
-            pen.circle(spot, 5 - 2 * number, _COLOURS[name])
-        pen.text((6, 4 + 14 * number), name, _COLOURS[name], captions.font(12))
-    if image is None:
-        return np.array(panel)
-    fitted = Image.fromarray(image).resize((width, max(1, width * len(image) // image.shape[1])))
-    return np.vstack([np.array(fitted), np.array(panel)])

@@ -19,7 +19,9 @@ from .vision import CELL, MEASURES, PATCH, Spots, VisionEncoder
 from .writer import Writer
 
 _WEIGHTS = {
-    "path": 1.0,
+    "path": 0.7,
+    "intended_path": 0.7,
+    "alternative_path": 0.15,
     "flags": 2.0,
     "words": 0.08,
     "behaviour": 0.3,
@@ -38,8 +40,10 @@ _BARE_SHARE = 0.2
 
 def encoder_loss(encoder: Encoder, obs: Tensors, labels: Tensors) -> tuple[Tensor, Losses]:
     """Return the weighted sum of the encoder's losses, and each one's mean."""
-    features, spots = encoder(**obs)
+    features, spots = encoder(obs)
     losses = head_losses(encoder.predict(features), labels)
+    if encoder.intents:
+        losses |= _intent_losses(encoder.intents(features, labels["pairs"]), labels)
     if spots and "sightings" in labels and "traits" in labels:
         losses |= spot_losses(spots, encoder.sight, obs | labels)
     total = torch.stack([_WEIGHTS[name] * loss.mean() for name, loss in losses.items()]).sum()
@@ -54,6 +58,16 @@ def _path_loss(accelerations: Tensor, velocity: Tensor, truth: Tensor) -> Tensor
     waypoints = seconds[:, None] * velocity[:, None] + moves @ accelerations.unflatten(1, (-1, 2))
     errors: Tensor = (waypoints - truth) * truth.new_tensor(_AXES)
     return errors.square().add(4e-4).sqrt().sum(2) @ (5 / seconds**2 + 0.1)
+
+
+def _intent_losses(accelerations: Tensor, batch: Tensors) -> Losses:
+    """`accelerations` [batch, 2, ...] are for the expert's behaviours, and for made-up ones."""
+    intended, other = accelerations.unbind(1)
+    made_up = _path_loss(other, batch["velocity"], batch["alternative"])
+    return {
+        "intended_path": _path_loss(intended, batch["velocity"], batch["trajectory"]),
+        "alternative_path": made_up * batch["has_alternative"],
+    }
 
 
 def head_losses(heads: Predictions, batch: Tensors) -> Losses:

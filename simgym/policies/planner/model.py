@@ -15,7 +15,7 @@ from simgym.utils.spaces import Space, shapes
 from .answer import EXPLANATION, Layout
 from .bridge import STEPS
 from .control import Controller, parts_read
-from .encoder import Encoder
+from .encoder import Encoder, Predictions
 from .hooks import PlannerHooks
 from .losses import encoder_loss, writer_loss
 from .settings import PlannerSettings
@@ -30,7 +30,14 @@ class PlannerPolicy(StagedModel, Controller):
     controller = "planner"
     horizon = STEPS
     imitation_hooks = PlannerHooks
-    keep_float = ("encoder.body", "encoder.heads", "writer.embed", "writer.head")
+    keep_float = (
+        "encoder.body",
+        "encoder.heads",
+        "encoder.route",
+        "encoder.intents",
+        "writer.embed",
+        "writer.head",
+    )
 
     def __init__(
         self,
@@ -39,7 +46,8 @@ class PlannerPolicy(StagedModel, Controller):
         label_spec: dict[str, Any],
         settings: PlannerSettings,
     ) -> None:
-        layout, parts = Layout(label_spec), parts_read(settings.vision)
+        layout = Layout(label_spec)
+        parts = parts_read(settings.vision, layout.has_route)
         read = read_parts(observation_space, parts, "The planner", "env.obs=camera")
         if action_space.shape != (2 * layout.points,):
             raise UserError("The planner's actions are waypoints. Use env.action=trajectory.")
@@ -79,12 +87,16 @@ class PlannerPolicy(StagedModel, Controller):
         if batch.obs:
             return encoder_loss(self.encoder, batch.obs, batch.labels)
         with torch.no_grad():  # the transformer's gradient does not reach the encoder
-            predictions = self.encoder.predict(features := batch.labels["features"])
-        context = self.writer.brief(features, predictions)
+            heads = self._heads(features := batch.labels["features"])
+        context = self.writer.brief(features, *heads)
         return writer_loss(self.writer, context, batch.labels, **batch.options)
 
+    def _heads(self, features: Tensor) -> tuple[Predictions, Tensor | None]:
+        intents = self.encoder.intents
+        return self.encoder.predict(features), intents(features) if intents else None
+
     def _encode_stage(self, *parts: Tensor) -> tuple[Tensor, ...]:
-        return (self.encoder(*parts)[0],)
+        return (self.encoder(dict(zip(self.parts, parts, strict=True)))[0],)
 
     def _regress_stage(self, features: Tensor) -> tuple[Tensor, ...]:
         """An answer's tokens, with no explanation and no trajectory, and the accelerations."""
@@ -98,7 +110,7 @@ class PlannerPolicy(StagedModel, Controller):
         return tokens.scatter_add(1, places, chosen), accelerations.unflatten(1, (-1, 2))
 
     def _brief_stage(self, features: Tensor) -> tuple[Tensor, ...]:
-        context = self.writer.brief(features, self.encoder.predict(features))
+        context = self.writer.brief(features, *self._heads(features))
         return context, features.new_zeros(features.shape[0], *self.writer.cache_shape)
 
     def _write_stage(

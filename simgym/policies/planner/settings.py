@@ -34,13 +34,18 @@ class Decoding(Config):
     It can change after training."""
     draft_ahead: bool = True
     """Whether the pass that verifies a block also drafts the next. It can change after training."""
+    longitudinal: str | None = None
+    """A behaviour, such as `stop`, that every answer is made to hold. The trajectory then follows
+    from it. It can change after training."""
+    lateral: str | None = None
+    """The same for a behaviour such as `lane_change_left`. It can change after training."""
 
 
 class PlannerSettings(Decoding):
     """The policy `planner`."""
 
     vision: bool = True
-    """Whether it reads the cameras. If not, it reads only `ego` and `command`."""
+    """Whether it reads the cameras. If not, it reads only `ego`, `command`, `route` and `delay`."""
     channels: PositiveInt = 32
     """The channels of the first convolution. The later ones have two and three times as many."""
     hidden: PositiveInt = 256

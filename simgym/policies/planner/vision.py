@@ -89,14 +89,19 @@ class VisionEncoder(nn.Module):
         self.sizes = 3 * channels * math.ceil(columns / 4), traits * (1 + _VALUES)
         nn.init.normal_(self.body.weight, std=0.01)
 
-    def forward(self, image: Tensor, body: Tensor) -> tuple[Tensor, Tensor, Spots]:
+    def forward(
+        self, image: Tensor, body: Tensor, marks: Tensor | None
+    ) -> tuple[Tensor, Tensor, Spots]:
         # With the frames' rows interleaved, one kernel covers the same patch of them all.
         woven = image.unflatten(1, (self.frames, -1)).transpose(1, 2).flatten(1, 2).float()
         maps = self.gather(_read_bytes(self.patches, woven))
         if self.fovea:
             maps = maps + self.fovea(woven)
         places = self.places.unflatten(0, self.grid).permute(2, 0, 1)
-        maps = self.mix((maps + places + self.body(body)[..., None, None]).relu_()).relu_()
+        known = self.body(body)[..., None, None]
+        maps = self.mix(
+            (maps + places + (known if marks is None else known + marks)).relu_()
+        ).relu_()
 
         cells = self.spot(maps).permute(0, 2, 3, 1).flatten(1, 2)
         spots = Spots(cells[..., : self.traits] + _RARE, cells[..., self.traits :])

@@ -1,14 +1,16 @@
 """The transformer. Its attention bias makes it a masked-diffusion model or a causal one."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from simgym.policies.decoder import CachedLayer
 
-from .answer import FLAGS, SECTIONS, TRAJECTORY, Layout
+from .answer import BEHAVIOUR, FLAGS, SECTIONS, TRAJECTORY, Layout
 from .coordinates import BINS, HALF, KNEE, STEP
 from .encoder import Predictions
 from .settings import HEADS, PlannerSettings
@@ -29,19 +31,32 @@ def _traits(layout: Layout) -> Tensor:
     return torch.tensor(np.hstack([ordinal, plain]), dtype=torch.float32)
 
 
+def _marks(layout: Layout, size: int) -> Tensor:
+    """[tokens, 2 x size], in the cache's shape: a behaviour's number from 1, under its own head."""
+    marks = torch.zeros(len(layout.vocabulary), HEADS, size)
+    for head, place in enumerate(layout.slots[BEHAVIOUR]):
+        first, count = layout.first[place], layout.choices[place]
+        marks[first : first + count, head, 0] = torch.arange(1, count + 1)
+    return marks.flatten(1)
+
+
 class Writer(nn.Module):
     """A place's context is its input from the encoder, and a prior on its output.
 
     A flag's logit starts from the regression head's. A coordinate's logits are a bell over the
-    bins, whose middle starts from the regression head's acceleration.
+    bins. Its middle starts from the encoder's acceleration for the two behaviours that the answer
+    holds. To find them, one more entry of the cache says which behaviour each place has read.
     """
 
     def __init__(self, layout: Layout, predictions: int, settings: PlannerSettings) -> None:
         super().__init__()
         width, choices, places = settings.width, layout.admitted.shape[1], torch.eye(layout.length)
         self.layout = layout
-        self.cache_shape = (2 * settings.layers, HEADS, 0, width // HEADS)
-        self._context = [width, choices, 1, 1]
+        self.cache_shape = (2 * settings.layers + layout.has_route, HEADS, 0, width // HEADS)
+        self._counts = list(map(len, layout.behaviours))
+        self._context = [width, choices, 1, 1 + layout.has_route * math.prod(self._counts)]
+        self.marks = nn.Buffer(_marks(layout, width // HEADS), persistent=False)
+        self.behaviours = nn.Buffer(places[layout.slots[BEHAVIOUR]].T, persistent=False)
         self.traits = nn.Buffer(_traits(layout), persistent=False)
         self.admitted = nn.Buffer(torch.tensor(layout.admitted), persistent=False)
         self.sections = nn.Buffer(torch.tensor(layout.sections), persistent=False)
@@ -59,38 +74,56 @@ class Writer(nn.Module):
         nn.init.normal_(self.embed.weight, std=0.3)
         nn.init.zeros_(self.head.weight)
 
-    def brief(self, features: Tensor, predictions: Predictions) -> Tensor:
-        """Return the context [batch, length, ...] of the encoder's `features` [batch, hidden]."""
+    def brief(self, features: Tensor, predictions: Predictions, intents: Tensor | None) -> Tensor:
+        """Return the context [batch, length, ...] of the encoder's `features` [batch, hidden], and
+        of its accelerations `intents` [batch, pairs, coordinates]."""
         flags, words, along, across, accelerations, _ = predictions
         known = features, flags.sigmoid(), words.sigmoid(), along.softmax(1), across.softmax(1)
         sections = self.condition(torch.cat(known, 1)).unflatten(1, (len(SECTIONS), -1))
-        middles = ((accelerations / KNEE).asinh() / STEP @ self.coordinates)[..., None]
-        # The step after a coordinate then reads how far that was from the regression head's.
-        expected = _RAMP * middles.roll(1, 1) * self.embed.weight[:, 0]
-        inputs = sections.index_select(1, self.sections) + self.places - expected
+        inputs = sections.index_select(1, self.sections) + self.places
         prior = self.admitted + (flags @ self.flags)[..., None] * (self.bins == 1 - HALF)
-        ordinal = self.coordinates.sum(0)[:, None].expand_as(middles)
-        return torch.cat([inputs, prior, middles, ordinal], 2)
+        accelerations = accelerations[:, None]
+        if intents is not None:
+            logits = [F.pad(one, (0, len(self.bins) - one.shape[1])) for one in (along, across)]
+            prior = prior + self.behaviours @ torch.stack(logits, 1)
+            # While a behaviour is masked, the likeliest pair stands in.
+            likeliest = (along.argmax(1) * across.shape[1] + across.argmax(1))[:, None, None]
+            stand_in = intents.gather(1, likeliest.expand_as(accelerations))
+            accelerations = torch.cat([stand_in, intents], 1)
+        # The step after a coordinate gets its middle too, and reads how far it was from that.
+        places = self.coordinates + self.coordinates.roll(1, 1)
+        middles = ((accelerations / KNEE).asinh() / STEP @ places).transpose(1, 2)
+        ordinal = self.coordinates.sum(0)[:, None].expand_as(middles[..., :1])
+        return torch.cat([inputs, prior, ordinal, middles], 2)
 
     def forward(
         self, before: Tensor, context: Tensor, cache: Sequence[Tensor], bias: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
-        """Return the states of some places, and each layer's keys and values of them in turn.
+        """Return the states of some places with their middles, and their entries of the cache.
 
         Args:
             before: The token before each place.
             bias: [places, cached + places], on the attention.
         """
-        states = self.embed(nn.functional.embedding(before, self.traits))
-        states, kept = states + context[..., : self._context[0]], []
+        inputs, _, ordinal, middle = context.split(self._context, 2)
+        kept, marks = [], []
+        if self.layout.has_route:
+            marks = [F.embedding(before, self.marks).unflatten(2, (HEADS, -1)).transpose(1, 2)]
+            read = torch.cat([*cache[-1:], *marks], 2)[..., :1]
+            along, across = ((bias == 0).to(read) @ read).long().unbind(1)
+            pair = ((along - 1) * self._counts[1] + across) * (along * across).clamp(max=1)
+            middle = middle.gather(2, pair)
+        expected = _RAMP * middle * (1 - ordinal) * self.embed.weight[:, 0]
+        states = self.embed(F.embedding(before, self.traits)) + inputs - expected
         for index, layer in enumerate(self.layers):
-            states, *pair = layer(states, bias, cache[2 * index : 2 * index + 2])
-            kept += pair
-        return states, kept
+            states, *own = layer(states, bias, cache[2 * index : 2 * index + 2])
+            kept += own
+        return torch.cat([states, middle], 2), kept + marks
 
     def logits(self, states: Tensor, context: Tensor) -> Tensor:
         """Return the logits [batch, places, choices] over each place's own tokens."""
-        _, prior, middle, ordinal = context.split(self._context, 2)
-        free, shift, sharpness = self.head(self.norm(states)).split(self._context[1:], 2)
+        _, prior, ordinal, _ = context.split(self._context, 2)
+        states, middle = states.split(self._context[0], 2)
+        free, shift, sharpness = self.head(self.norm(states)).split([len(self.bins), 1, 1], 2)
         distance = (self.bins - middle.add(shift, alpha=_REACH)) * (sharpness - 1).exp()
         return torch.lerp(free, -_TAIL * (1 + distance * distance).log(), ordinal).add(prior)

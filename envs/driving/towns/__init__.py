@@ -1,0 +1,1 @@
+"""Generated routes and traffic on any map."""
