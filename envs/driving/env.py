@@ -63,6 +63,7 @@ class Drive(DriveState, BatchedEnv):
         "drive-stepping": f"{__package__}.benchmarks.env:stepping",
         "drive-scaling": f"{__package__}.benchmarks.env:scaling",
         "drive-decoders": f"{__package__}.benchmarks.policy:decoders",
+        "drive-behaviours": f"{__package__}.benchmarks.policy:behaviours",
         "drive-rollouts": f"{__package__}.benchmarks.policy:rollouts",
         "drive-latency": f"{__package__}.benchmarks.policy:latency",
         "stress-scenes": f"{__package__}.benchmarks.env:many_scenes",

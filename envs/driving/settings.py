@@ -84,7 +84,7 @@ class DriveSettings(EnvSettings):
             if name in NAMES or name in GROUPS:
                 files.append(name)
             else:  # The readers' libraries take a second to import.
-                from .recorded.files import usable_files
+                from .files import usable_files
 
                 files += usable_files(Path(name).expanduser(), self.traffic)
         return files

@@ -72,7 +72,7 @@ def test_the_transformer_can_learn_anew_on_a_kept_encoder(cli):
 def test_a_policy_without_vision_needs_no_cameras(cli):
     blind = ["policy.vision=false", "env.obs=state", "trainer.max_steps=30"]
     assert cli(*TRAIN, *blind, "--out", "run")[0] == 0
-    assert set(load_policy("run").observation_space) == {"ego", "command"}
+    assert set(load_policy("run").observation_space) == {"ego", "command", "route", "delay"}
 
 
 @pytest.mark.slow
@@ -108,8 +108,9 @@ def test_in_a_recording_the_log_is_the_target():
         frames, rows = training.trainer.source.round(expert_share=0.0)
     logged = frames.labels["logged"][rows]
     assert set(logged[:32]) == {0}
-    assert len(logged) > 32
-    assert logged[32:].min() >= 3
+    replayed = rows >= 32 + 16 * 4  # these envs are the expert's and the policy's
+    assert logged[32:][~replayed[32:]].min() >= 3
+    assert set(logged[replayed]) == {0}
 
 
 @pytest.mark.parametrize(

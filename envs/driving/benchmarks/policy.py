@@ -13,6 +13,8 @@ from simgym.devices import torch_threads
 from simgym.evaluation.evaluator import Evaluator
 from simgym.latency import Latency
 from simgym.output.progress import track
+from simgym.policies.planner.answer import BEHAVIOURS
+from simgym.policies.planner.behaviours import Situation, is_possible, matches
 from simgym.policies.planner.control import Controller
 from simgym.policies.planner.settings import DecoderName
 from simgym.policies.runner import Runner
@@ -70,6 +72,33 @@ def rollouts(threads: int, episodes: int = 520) -> Metrics:
         figures[f"{name}_success_rate"] = result["success_rate"]
         figures[f"{name}_collisions"] = round(episodes * result["metrics"]["collisions"])
     return figures
+
+
+def behaviours(threads: int, episodes: int = 400) -> Metrics:
+    """Drive `either_side` with the decoder and with the regression head. Then force each behaviour
+    on the moments in which it is possible and the free plan does otherwise, and count the
+    trajectories that follow."""
+    figures: Metrics = {}
+    for name in (DEFAULT, "regression"):
+        result = _drive(episodes, scenes="either_side", decoder=name)
+        figures[f"{name}_success_rate"] = result["success_rate"]
+        figures[f"{name}_low"], figures[f"{name}_high"] = result["success_ci95"]
+    planner, obs = load_policy(POLICY).policy, _scenes().obs
+    assert isinstance(planner, Controller)
+
+    def planned(rows: Array, **forced: str) -> Situation:
+        some: Any = take(obs, rows)
+        waypoints = planner.write(some, planner.decoding(**forced)).waypoints
+        return Situation.of(some["route"], some["ego"][:, planner.velocity], waypoints)
+
+    free, followed = planned(np.arange(len(obs["ego"]))), {}
+    for key, names in zip(BEHAVIOURS, planner.layout.behaviours, strict=True):
+        for name in track(names, "Forcing"):
+            rows = np.flatnonzero(is_possible(name, free) & ~matches(name, free))
+            followed[name] = matches(name, planned(rows, **{key: name}))
+    every = np.concatenate(list(followed.values()))
+    figures |= {"followed_share": float(every.mean()), "forced_plans": len(every)}
+    return figures | {f"{name}_followed_share": float(one.mean()) for name, one in followed.items()}
 
 
 def latency(threads: int, episodes: int = 260) -> Metrics:
@@ -141,10 +170,14 @@ def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Metrics, list[st
     return scores, answers
 
 
-def _drive(episodes: int, delay: float = 0.0, **overrides: Any) -> dict[str, Any]:
+def _drive(
+    episodes: int, delay: float = 0.0, scenes: str = "all", **overrides: Any
+) -> dict[str, Any]:
     policy = load_policy(POLICY, **overrides)
     assert policy.env_id
     with closing(
-        Evaluator(policy.env_id, policy.env_kwargs, episodes, Latency(ms=delay))
+        Evaluator(
+            policy.env_id, policy.env_kwargs | {"scenes": scenes}, episodes, Latency(ms=delay)
+        )
     ) as scorer:
         return scorer.score(lambda _: policy, SEED)

@@ -20,7 +20,7 @@ from ..settings import DriveSettings
 from .stepping import begin
 
 if TYPE_CHECKING:
-    from ..recorded.files import SceneFile
+    from ..files import SceneFile
 
 _FEW_FILES = 32
 """Up to this many are read at once, so that their faults show when the env is made."""
@@ -38,7 +38,7 @@ class Sources:
         files: dict[str, SceneFile] = {}
         groups: list[list[str]] = []
         if paths:  # The readers' libraries take a second to import.
-            from ..recorded.files import find_files
+            from ..files import find_files
 
             files, groups = find_files(paths, settings.traffic, families)
         self.names = np.array([*families, *files], object)

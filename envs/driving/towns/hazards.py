@@ -72,15 +72,16 @@ def add_crossing(scene: Scene) -> None:
 
 @called
 def add_bystanders(scene: Scene) -> None:
-    """Add people who stand or walk beside the road, and stay there."""
+    """Add people who stand, walk or cycle beside the road, and stay there."""
     status = scene.status
     for _ in range(pick(status, 5) if status.limit < 17.0 else 0):
         s, seconds = uniform(status, status.start + 15.0, status.goal), uniform(status, -8.0, 20.0)
         d = _kerb(scene, s, 1.0 if bernoulli(status, 0.5) else -1.0, uniform(status, 3.0, 6.0))
         if d and has_room(scene):
-            user = add_user(scene, k.PEDESTRIAN, status.route, s, d, -1.0)
+            kind = k.CYCLIST if bernoulli(status, 0.25) else k.PEDESTRIAN
+            user = add_user(scene, kind, status.route, s, d, -1.0)
             set_pose(user, turned(pose_of(user), 3.14 * bernoulli(status, 0.5)))
-            user.mode, speed = k.STANDING, uniform(status, 0.9, 1.6)
+            user.mode, speed = k.STANDING, uniform(status, 0.9, 1.6) * (1 + 2 * (kind == k.CYCLIST))
             while user.timer < seconds:
                 x, y, _, _ = moved(pose_of(user), speed * (user.timer + 1.0), 0.0)
                 if not is_off_lanes(scene, x, y, 2.6):

@@ -9,7 +9,7 @@ from ..generated.scenes import begin_scene
 from ..model import kinds as k
 from ..model.following import USUAL_BRAKING
 from ..model.geometry import point_at
-from ..model.scene import EGO, NONE, SPACING, Scene, scene_of
+from ..model.scene import DT, EGO, NONE, SPACING, Scene, scene_of
 from ..model.spawning import add_ego, any_vehicle, bernoulli, uniform
 from ..recorded.limits import check_map
 from ..recorded.recording import Recording, UnusableError

@@ -186,6 +186,8 @@ def _park(scene: Scene, pose: Pose) -> None:
         fits = fits and is_off_lanes(scene, x, y, _PASSING_ROOM + user.half_width)
     if not fits:
         scene.status.users -= 1
+    elif scene.status.azimuth > 0:  # a recording's parked cars show their brake lights
+        user.mode = k.REPLAYED
 
 
 @called

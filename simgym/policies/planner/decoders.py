@@ -33,6 +33,8 @@ class DecodingState:
         self._cache: Array = np.empty((*cache.shape[:3], layout.length, cache.shape[4]), np.float32)
         self._inputs: Array = np.full((len(context), 1 + layout.length), MASK)
         self.tokens = self._inputs[:, 1:]
+        for place, choice in forced.items():
+            self.tokens[:, place] = layout.first[place] + choice
         self.cached = self.drafted = 0
         """The places up to which every row has its final keys and values, and at least a draft."""
         self.passes: Array = np.zeros(len(context), np.int64)

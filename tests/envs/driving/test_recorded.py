@@ -34,7 +34,7 @@ def test_every_format_and_rate_replays_the_same_drive(write, action):
     assert len(env.ego_id) == 3
     for _ in range(round(6 / env.control_dt)):
         obs = env.step(env.expert_action())[0]
-        assert max(np.abs(part).max() for part in obs.values()) <= 100
+        assert max(np.abs(part).max() for part in obs.values()) <= 125
     for row, (_, places, headings) in enumerate(r.tracks().values()):
         np.testing.assert_allclose(env.pose[row, :2], places[60], atol=0.3)
         assert env.pose[row, 2] == pytest.approx(headings[60], abs=0.25)

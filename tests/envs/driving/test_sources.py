@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from simgym import UserError
-from simgym.envs.driving.recorded import files
+from simgym.envs.driving import files
 from simgym.envs.driving.sim import sources
 from simgym.errors import SimgymWarning
 from simgym.utils.recent import Recent

@@ -246,7 +246,7 @@ def test_a_video_names_a_users_termination_and_needs_no_removed_part(monkeypatch
     badges = []
     monkeypatch.setattr(video.captions, "badge", lambda _, text, *rest: badges.append(text))
     rule = {"at_once": {"func": after, "seconds": 0}}
-    removed = {"command": None, "image": None}
+    removed = dict.fromkeys(("command", "image", "route", "delay"))
     env = empty_road(obs="camera", image_size=(16, 8), terminations=rule, observations=removed)
     assert list(env.step(COAST)[0]) == list(env.deployment()["observation_names"]) == ["ego"]
     env.draw(0, (96, 54))

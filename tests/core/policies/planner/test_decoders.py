@@ -19,7 +19,7 @@ def features_of(model, obs):
 
 def state_of(model, obs):
     return DecodingState(
-        model.run_stage, model.layout, *model.run_stage("brief", features_of(model, obs))
+        model.run_stage, model.layout, *model.run_stage("brief", features_of(model, obs)), {}
     )
 
 

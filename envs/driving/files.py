@@ -13,11 +13,11 @@ from simgym.inputs.hashes import files_in
 from simgym.output.progress import track
 from simgym.utils.recent import Recent
 
-from ..model.layouts import Layout, Outline, Source, outline_of
-from ..towns.town import Town
-from .formats import FORMATS, is_a_part, parts_of, read_file
-from .packing import Packed
-from .recording import SUFFIXES, Recording, UnusableError
+from .model.layouts import Layout, Outline, Source, outline_of
+from .recorded.formats import FORMATS, is_a_part, parts_of, read_file
+from .recorded.packing import Packed
+from .recorded.recording import SUFFIXES, Recording, UnusableError
+from .towns.town import Town
 
 MAX_FILES = 2000
 _KINDS: dict[str, Callable[[Recording, str], Source]] = {
