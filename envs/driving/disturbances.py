@@ -91,6 +91,11 @@ class _Hazard(_OnRoad):
     """A hazard that is triggered once in an episode, as soon as it can be after a random time."""
 
     kind: ClassVar[int]
+    needs = "the driving task with one ego, as its `disturbances` setting"
+
+    @classmethod
+    def fits(cls, world: World) -> bool:
+        return super().fits(world) and world.task.scenes.users.size > 0
 
     def setup(self) -> None:
         self.size, self.due = self.keep("size"), self.keep("due")

@@ -29,17 +29,19 @@ def stepping(threads: int) -> Metrics:
     One env against one comes first. The batches' ratios are against that one env too.
     """
     steppers = {
-        "single_state": _own(1, 2000, obs="state"),
-        "state": _own(NUM_ENVS, 400, obs="state"),
-        "camera": _own(CAMERA_ENVS, 150),
-        f"state_{threads}_threads": _own(4 * NUM_ENVS, 150, obs="state", num_threads=threads),
-        f"camera_{threads}_threads": _own(CAMERA_ENVS, 150, num_threads=threads),
+        "single_state": own_stepper(1, 2000, obs="state"),
+        "state": own_stepper(NUM_ENVS, 400, obs="state"),
+        "camera": own_stepper(CAMERA_ENVS, 150),
+        f"state_{threads}_threads": own_stepper(
+            4 * NUM_ENVS, 150, obs="state", num_threads=threads
+        ),
+        f"camera_{threads}_threads": own_stepper(CAMERA_ENVS, 150, num_threads=threads),
     }
     if find_spec("highway_env"):
         steppers["highway_env"] = _highway_env(200)
     else:
         say("highway-env is not installed, so there is no baseline: pip install 'simgym[bench]'")
-    rates = _rates(steppers)
+    rates = rates_of(steppers)
     figures: Metrics = {}
     if baseline := rates.get("highway_env"):
         figures = {
@@ -53,7 +55,9 @@ def stepping(threads: int) -> Metrics:
 def scaling(threads: int) -> Metrics:
     """Measure the microseconds that a step takes with 20 to 200 road users, on one core."""
     counts = (20, 50, 100, 200)
-    rates = _rates({str(n): _own(NUM_ENVS, 200, obs="state", vehicles=n - 1) for n in counts})
+    rates = rates_of(
+        {str(n): own_stepper(NUM_ENVS, 200, obs="state", vehicles=n - 1) for n in counts}
+    )
     times = np.array([1e6 / rate for rate in rates.values()])
     figures = {f"{n}_users_us": float(us) for n, us in zip(counts, times, strict=True)}
     return figures | {"exponent": float(np.polyfit(np.log(counts), np.log(times), 1)[0])}
@@ -102,7 +106,8 @@ def _highway_recording(random: np.random.Generator) -> dict[str, Any]:
     }
 
 
-def _rates(steppers: Mapping[str, Stepper]) -> Metrics:
+def rates_of(steppers: Mapping[str, Stepper]) -> Metrics:
+    """Return the steps a second of sides that take turns."""
     watch = Stopwatch()
     for _ in watch.turns(1 + _ROUNDS, 1, "Stepping"):
         for side, step in steppers.items():
@@ -110,7 +115,7 @@ def _rates(steppers: Mapping[str, Stepper]) -> Metrics:
     return watch.rates()
 
 
-def _own(num_envs: int, steps: int, **settings: Any) -> Stepper:
+def own_stepper(num_envs: int, steps: int, **settings: Any) -> Stepper:
     """The expert drives, untimed. Resets are timed, and do not count as steps."""
     usual = {"scenes": "multilane", "vehicles": VEHICLES, "num_threads": 1}
     env = Drive(num_envs, **usual | settings)  # type: ignore[arg-type]

@@ -15,7 +15,7 @@ TOP_SPEED, GRAVITY = 45.0, 9.81
 DRY_GRIP, RAIN_GRIP = 0.9, 0.6
 """The most that the tyres give, as a share of gravity."""
 LOCK, STEERING_RATE = 0.6, 1.2
-_LOCK_ACCELERATION = 10.0
+LOCK_ACCELERATION = 10.0
 AXLE = 0.6
 """From the centre to either axle, as a share of half the length."""
 
@@ -32,7 +32,7 @@ def lock(ego: Record) -> float:
 
     It narrows with speed, to a little beyond the grip.
     """
-    return min(LOCK, _LOCK_ACCELERATION * 2 * half_wheelbase(ego) / (ego.speed**2 + 1e-9))
+    return min(LOCK, LOCK_ACCELERATION * 2 * half_wheelbase(ego) / (ego.speed**2 + 1e-9))
 
 
 @kernel

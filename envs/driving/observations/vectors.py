@@ -60,7 +60,8 @@ _USER_SIZE = len(_USER)
 
 
 @kernel
-def _sense_ego(scene: Scene, row: Array) -> None:
+def sense_ego(scene: Scene, row: Array) -> None:
+    """Write the part `ego`."""
     status, pose = scene.status, pose_of(scene.users[EGO])
     for number in range(PAST_STATES):
         tick = status.tick - (PAST_STATES - 1 - number) * STATE_TICKS
@@ -72,7 +73,8 @@ def _sense_ego(scene: Scene, row: Array) -> None:
 
 
 @kernel
-def _sense_road(scene: Scene, ego: Record, row: Array) -> None:
+def sense_road(scene: Scene, ego: Record, row: Array) -> None:
+    """Write the part `road` into a row of zeros."""
     status, points, lane, pose = scene.status, scene.points, scene.lanes[ego.lane], pose_of(ego)
     row[2], row[1] = rotated_into(pose_at(points, lane, ego.s, 0.0), ego.cos, ego.sin)
     row[0], row[3] = ego.d, point_at(points, lane, ego.s).curvature
@@ -94,13 +96,17 @@ def _sense_road(scene: Scene, ego: Record, row: Array) -> None:
 
 
 @kernel
-def _sense_users(scene: Scene, ego: Record, row: Array, nearest: Array) -> None:
-    """`nearest` is working memory [users + 1, 2], for squared distances and indices."""
+def sense_users(scene: Scene, own: int, row: Array, nearest: Array) -> int:
+    """Write the part `users` of the user `own` into a row of zeros, and return how many it shows.
+
+    `nearest` [users + 1, 2] gets their squared distances and indices.
+    """
+    ego = scene.users[own]
     count, pose = 0, pose_of(ego)
-    for index in range(1, scene.status.users):
+    for index in range(scene.status.users):
         other = scene.users[index]
         squared, at = (other.x - ego.x) ** 2 + (other.y - ego.y) ** 2, count
-        if other.mode == k.ABSENT or squared > SENSING_RANGE**2:
+        if index == own or other.mode == k.ABSENT or squared > SENSING_RANGE**2:
             continue
         while at and nearest[at - 1, 0] > squared:
             nearest[at, 0], nearest[at, 1], at = nearest[at - 1, 0], nearest[at - 1, 1], at - 1
@@ -112,6 +118,7 @@ def _sense_users(scene: Scene, ego: Record, row: Array, nearest: Array) -> None:
         row[at + 5], row[at + 6] = rotated_into(pose, other.cos, other.sin)
         row[at], row[at + 7], row[at + 8] = 1.0, 2 * other.half_length, 2 * other.half_width
         row[at + 9] = k.CYCLIST <= other.kind <= k.ANIMAL
+    return count
 
 
 @kernel
@@ -120,14 +127,14 @@ def _sense(scenes: Scene, parts: tuple[Array, ...], nearest: Array) -> None:
     for env in range(len(ego_rows)):
         scene = scene_of(scenes, env)
         status, ego = scene.status, scene.users[EGO]
-        _sense_ego(scene, ego_rows[env])
+        sense_ego(scene, ego_rows[env])
         here = point_at(scene.points, scene.lanes[status.route], status.progress)
         commands[env, here.command] = 1.0
         if len(routes):
             route.sense_route(scene, BOUND, routes[env])
         if len(roads):
-            _sense_road(scene, ego, roads[env])
-            _sense_users(scene, ego, users[env], nearest)
+            sense_road(scene, ego, roads[env])
+            sense_users(scene, EGO, users[env], nearest)
 
 
 def part_names(state: bool, navigation: bool) -> list[str]:

@@ -70,7 +70,8 @@ class Packed:
 
     def episode(self, ego_id: str, reactive: bool) -> Replay:
         """Return the episode with that car as its ego."""
-        return Replay(self._arrays, self.egos[ego_id], self._last_clock, reactive)
+        ego = self.egos[ego_id]
+        return Replay(self._arrays, ego, self.egos.values(), self._last_clock, reactive)
 
 
 def _throughout(track: Track, first: int, last: int) -> Track:

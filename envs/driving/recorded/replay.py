@@ -1,6 +1,6 @@
 """One ego's episode of a recording, with only what can be seen from its route."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from ..model.scene import (
 from .allowances import fair_line, trim_grazed, within_grip
 from .egos import Ego
 
-_SIGHT, _ASTRAY, _EVERY = 130.0, 8.0, 5
+SIGHT, _ASTRAY, _EVERY = 130.0, 8.0, 5
 """What is kept is within sight of an ego that strays so far from every fifth point of its route."""
 _STOP_SECONDS = 6.0
 _SPARE_SECONDS = 15.0
@@ -34,7 +34,14 @@ _SPARE_SECONDS = 15.0
 class Replay:
     """The arrays of a scene, cut from the `whole` recording's in place and in time."""
 
-    def __init__(self, whole: Mapping[str, Array], ego: Ego, last_clock: int, reactive: bool):
+    def __init__(
+        self,
+        whole: Mapping[str, Array],
+        ego: Ego,
+        egos: Iterable[Ego],
+        last_clock: int,
+        reactive: bool,
+    ):
         self._arrays, self._status = dict(whole), np.zeros(1, STATUS)
         self._episode, status = np.zeros(1, EPISODE), self._status[0]
         user = whole["users"][ego.user]
@@ -56,10 +63,18 @@ class Replay:
         ticks = int((status["seconds"] + _SPARE_SECONDS) / DT)
         first, last = int(log["s"][ego.row] / SPACING), int(ego.goal / SPACING)
         route = positions_of(path[first : last + _EVERY + 1 : _EVERY])
-        index = self._cut_users(route, ego.user, log, ticks)
+        places = self._cut_users(route, ego.user, log, ticks)
+        self.others = [
+            other._replace(user=int(places[other.user]))
+            for other in egos
+            if other is not ego
+            and places[other.user] != NONE
+            and whole["users"]["log_start"][other.user] + other.row <= status["clock"]
+        ]
+        """The other valid egos whose episodes have begun by this one's start, as its users."""
         self._cut_lanes(counted)
         self._cut_map(route, ticks)
-        self._seat_ego(index, ego.row)
+        self._seat_ego(int(places[ego.user]), ego.row)
 
         sizes = {name: len(self._arrays[name]) for name in Capacity._fields if name != "ticks"}
         for name in sizes.keys() - {"logs"}:
@@ -86,9 +101,9 @@ class Replay:
             index = gate["next"]
         return counted
 
-    def _cut_users(self, route: Array, own: int, log: Array, ticks: int) -> int:
+    def _cut_users(self, route: Array, own: int, log: Array, ticks: int) -> Array:
         """Keep those who may come into sight, with the episode's rows of their logs, and all of
-        the ego's `log`. Return the new index of the user `own`."""
+        the ego's `log`. That is the user `own`. Return each user's new index, or `NONE`."""
         users, logs, lanes, points = (self._arrays[n] for n in ("users", "logs", "lanes", "points"))
         now = self._status["clock"][0] - users["log_start"]
         starts, ends = (np.clip(now + later, 0, users["log_count"]) for later in (0, ticks))
@@ -104,7 +119,7 @@ class Replay:
         kept["log_count"] = counts = np.array([len(piece) for piece in pieces])
         kept["log"], kept["log_start"] = counts.cumsum() - counts, kept["log_start"] + starts[seen]
         self._arrays["logs"], self._arrays["order"] = np.concatenate(pieces), np.arange(len(kept))
-        return int(seen[:own].sum())
+        return np.where(seen, seen.cumsum() - 1, NONE)
 
     def _cut_lanes(self, counted: Array) -> None:
         """Keep the users' own lanes, and those of their gates that are `counted`."""
@@ -171,7 +186,7 @@ def _mark_near(places: Array, reaches: Array, route: Array, near: Array) -> None
 
 def _in_sight(records: Array, route: Array, sizes: Array | float = 0.0) -> Array:
     near = np.zeros(len(records), bool)
-    reaches = np.full(len(records), _SIGHT + _ASTRAY + _EVERY * SPACING / 2) + sizes
+    reaches = np.full(len(records), SIGHT + _ASTRAY + _EVERY * SPACING / 2) + sizes
     _mark_near(positions_of(records), reaches, route, near)
     return near
 

@@ -45,7 +45,7 @@ def at_fault(ego: Record, other: Record, in_lane: bool) -> bool:
 
 
 @kernel
-def _is_close_call(ego: Record, other: Record) -> bool:
+def is_close_call(ego: Record, other: Record) -> bool:
     """Whether they would touch within 0.9 s at their present velocities, with the other ahead."""
     if ego.speed < _STANDING or seen_from(pose_of(ego), other.x, other.y)[0] < ego.half_length:
         return False
@@ -92,7 +92,7 @@ def _meet_users(scene: Scene, ego: Record, in_lane: bool, rules: t.Rules) -> boo
                 close = True
                 t.break_rule(episode, t.COLLISION, rules)
         other.struck = touching
-        close = close or (not touching and _is_close_call(ego, other))
+        close = close or (not touching and is_close_call(ego, other))
     return close
 
 
@@ -108,7 +108,8 @@ def _logged_pace(scene: Scene, ego: Record, gate: Record) -> float:
 
 
 @kernel
-def _cross_lines(scene: Scene, ego: Record) -> None:
+def cross_lines(scene: Scene, ego: Record) -> None:
+    """Count a red light or a stop sign that the ego has just run."""
     episode = scene.episode
     if episode.gate == NONE:
         return
@@ -160,7 +161,7 @@ def record_tick(scene: Scene, rules: t.Rules) -> bool:
     offset = ego.d + point_at(scene.points, lane, ego.s).offset
     close = _meet_users(scene, ego, abs(offset) + ego.half_width <= 0.5 * lane.width, rules)
     pdm.record_tick(scene, offset)
-    _cross_lines(scene, ego)
+    cross_lines(scene, ego)
     episode.uncomfortable += not rides_comfortably(scene.trail, status.tick)
     episode.distance += ego.speed * DT
     if lane.oncoming and not status.passing and ego.d > 0.5 * lane.width:

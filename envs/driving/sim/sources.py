@@ -149,7 +149,10 @@ class Sources:
             if source not in self._refusals:
                 return source
 
-    def _layout(self, source: int, ego: int, seed: int) -> Layout:
+    def layout(self, source: int, ego: int, seed: int) -> Layout | None:
+        """Return what lays out an origin's episode, or `None` if a kernel draws its family."""
+        if self._codes[source] >= 0:
+            return None
         if source not in self._files:
             from ..towns.drawn import drawn_town  # as slow to import as the readers
 
@@ -169,7 +172,8 @@ class Sources:
         if self._unread:
             self._read(origins[:, 0].tolist())
         for env, (source, ego, seed) in zip(ids[~drawn], origins[~drawn].tolist(), strict=True):
-            layout = self._layout(source, ego, seed)
+            layout = self.layout(source, ego, seed)
+            assert layout
             scenes = with_room(scenes, layout.capacity)
             self.slots = max(self.slots, layout.capacity.users - 1)
             layout.lay(scenes, env, seed)

@@ -19,7 +19,8 @@ from .traffic import advance, replay, survey
 
 
 @kernel
-def _leave_trail(scene: Scene, tick: int, seconds_ago: float) -> None:
+def leave_trail(scene: Scene, tick: int, seconds_ago: float) -> None:
+    """Note the ego's state at `tick`, moved back by `seconds_ago` at its velocity."""
     ego, before = scene.users[EGO], scene.trail[(tick - 1) % TRAIL_TICKS]
     state = scene.trail[tick % TRAIL_TICKS]
     state.x, state.y = ego.x - ego.vx * seconds_ago, ego.y - ego.vy * seconds_ago
@@ -30,20 +31,27 @@ def _leave_trail(scene: Scene, tick: int, seconds_ago: float) -> None:
 
 
 @kernel
+def take_wheel(scene: Scene) -> None:
+    """Start the ego on its route from where it is. Its past is at its present velocity."""
+    status, ego = scene.status, scene.users[EGO]
+    ego.mode, ego.lane, ego.desired_speed, ego.aim = STEERED, status.route, status.limit, 0.0
+    _, _, cos, sin = pose_of(ego)
+    status.heading, ego.vx, ego.vy = math.atan2(sin, cos), ego.speed * cos, ego.speed * sin
+    car.locate(scene)
+    status.start, scene.episode.gate = status.progress, ego.gate
+    for ago in range(TRAIL_TICKS):
+        leave_trail(scene, -ago, ago * DT)
+
+
+@kernel
 def begin(scenes: Scene, ids: Array) -> None:
-    """Ready scenes that have just been laid out. The ego's past is at its present velocity."""
+    """Ready scenes that have just been laid out."""
     for env in ids:
         scene = scene_of(scenes, env)
-        status, ego = scene.status, scene.users[EGO]
+        status = scene.status
         route = scene.lanes[status.route]
         announce_turns(scene.points[route.first : route.first + route.count])
-        ego.mode, ego.lane, ego.desired_speed, ego.aim = STEERED, status.route, status.limit, 0.0
-        _, _, cos, sin = pose_of(ego)
-        status.heading, ego.vx, ego.vy = math.atan2(sin, cos), ego.speed * cos, ego.speed * sin
-        car.locate(scene)
-        status.start, scene.episode.gate = status.progress, ego.gate
-        for ago in range(TRAIL_TICKS):
-            _leave_trail(scene, -ago, ago * DT)
+        take_wheel(scene)
         for index in range(1, status.users):
             if scene.users[index].log_count:
                 replay(scene, scene.users[index])
@@ -56,7 +64,7 @@ def _violations(episode: Record) -> int:
 
 
 @kernel
-def _apply_actions(scene: Scene, actions: Array, arrivals: Array, plan: Record, now: int) -> None:
+def apply_actions(scene: Scene, actions: Array, arrivals: Array, plan: Record, now: int) -> None:
     """Move the ego through the step's tick `now`, under each action for as long as it holds."""
     status, ego = scene.status, scene.users[EGO]
     speed = ego.speed
@@ -103,10 +111,10 @@ def step(
             continue
         for now in range(first, last):
             progress, violations = status.progress, _violations(episode)
-            _apply_actions(scene, actions[env], arrivals[env], plans[env], now)
+            apply_actions(scene, actions[env], arrivals[env], plans[env], now)
             car.locate(scene)
             advance(scene)
-            _leave_trail(scene, status.tick, 0.0)
+            leave_trail(scene, status.tick, 0.0)
             close_call = record_tick(scene, rules)
             check_ending(scene, rules)
             gained, violations = status.progress - progress, _violations(episode) - violations

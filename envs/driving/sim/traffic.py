@@ -28,10 +28,11 @@ from ..model.kinds import (
     IDLE,
     REPLAYED,
     STANDING,
+    STEERED,
     WALKING,
 )
 from ..model.rules import GO, claim_gates, gate_after, hold, to_line
-from ..model.scene import DT, EGO, FAR, NONE, Record, Scene
+from ..model.scene import DT, FAR, NONE, Record, Scene
 from .events import perform
 
 _LOOK_TICKS, _LANE_TICKS = 3, 15
@@ -219,7 +220,7 @@ def survey(scene: Scene) -> None:
         index = scene.order[rank]
         user, turn = scene.users[index], status.tick + index
         due = user.mode == DRIVING and (turn % _LOOK_TICKS == 0 or not status.tick)
-        if due or index == EGO:
+        if due or user.mode == STEERED:
             _look(scene, rank, user)
         if due and turn % _LANE_TICKS == 0 and user.act == IDLE and not status.in_rollout:
             _change_lanes(scene, rank, user, 1.0 if turn // _LANE_TICKS % 2 else -1.0)

@@ -133,8 +133,8 @@ def drop_path(scene: Scene) -> None:
 
 
 @called
-def lay_gates(scene: Scene, network: Network, walk: Walk, count: int) -> bool:
-    """Give the last lane its gates. Return whether the scene had room for them."""
+def lay_gates(scene: Scene, network: Network, walk: Walk, count: int, most: int) -> bool:
+    """Give the last lane its gates. Return whether the scene then has no more than `most`."""
     status, lane, reach = scene.status, scene.lanes[scene.status.lanes - 1], 0.0
     for index in range(count):
         node, s = network.nodes[walk.chain[index]], walk.places[index, 2]
@@ -143,7 +143,7 @@ def lay_gates(scene: Scene, network: Network, walk: Walk, count: int) -> bool:
             continue
         gate = scene.gates[max(status.gates - 1, 0)]
         if lane.gate == NONE or s > gate.exit + (reach if signal == NONE else _ROOM_TO_WAIT):
-            if status.gates == room.GATES:
+            if status.gates == most:
                 return False
             if lane.gate == NONE:
                 lane.gate = status.gates

@@ -65,7 +65,8 @@ def _copy_near(scene: Scene, rows: Array, out: Array, count: int, near: float, f
 
 
 @kernel
-def _can_be_driven(scene: Scene) -> bool:
+def can_be_driven(scene: Scene) -> bool:
+    """Return whether a car that keeps to the route has room, and no bend is too tight."""
     status, lane = scene.status, scene.lanes[scene.status.route]
     for number in range(int(status.start / SPACING) - 1, int(status.goal / SPACING) + 3):
         point = point_at(scene.points, lane, number * SPACING)
@@ -92,7 +93,8 @@ def _take_signals(scene: Scene, network: Network, walk: Walk) -> None:
 
 
 @kernel
-def _has_junction(network: Network, walk: Walk, first: int, last: int) -> bool:
+def has_junction(network: Network, walk: Walk, first: int, last: int) -> bool:
+    """Return whether that stretch of the walk's chain has a junction or a signal."""
     for node in walk.chain[first:last]:
         if network.nodes[node].in_junction or network.nodes[node].signal != NONE:
             return True
@@ -114,7 +116,7 @@ def draw_route(scene: Scene, network: Network, walk: Walk) -> int:
         metres = min(max(limit, 8.0) * uniform(status, 8.0, 12.0), 260.0)
         at, count = lay_path(scene, network, walk, node, _BEFORE, int(metres) + _BEYOND)
         lane, choosy = scene.lanes[0], attempt < _CHOOSY
-        junction = _has_junction(network, walk, at, min(at + int(metres), count))
+        junction = has_junction(network, walk, at, min(at + int(metres), count))
         if junction and limit > 15.0 and bernoulli(status, 0.9 if limit < 29.0 else 0.3):
             # Many maps give town streets a motorway's limit.
             limit, metres = uniform(status, 8.0, 15.0), metres * 11.5 / limit
@@ -126,10 +128,10 @@ def draw_route(scene: Scene, network: Network, walk: Walk) -> int:
             status.edges = _copy_near(
                 scene, network.edges, scene.edges[: room.EDGES], 0, -FAR, _EDGE_RANGE
             )
-            usable = _can_be_driven(scene)
+            usable = can_be_driven(scene)
         if usable:
             _take_signals(scene, network, walk)
-            lay_gates(scene, network, walk, count)
+            lay_gates(scene, network, walk, count, room.GATES)
             gate = gate_after(scene, lane, status.start)
             usable = gate == NONE or scene.gates[gate].at > status.start + 4.5
         if usable:

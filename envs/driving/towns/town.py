@@ -56,8 +56,8 @@ class Town:
 
 
 @kernel
-def _time_limit(scene: Scene) -> float:
-    """As in the families, with time to wait at each junction."""
+def time_limit(scene: Scene) -> float:
+    """Return the ego's seconds: as in the families, with time to wait at each junction."""
     status, lane, seconds = scene.status, scene.lanes[scene.status.route], 8.0
     for number in range(int(status.start / SPACING), int(status.goal / SPACING)):
         speed = min(point_at(scene.points, lane, number * SPACING).speed, status.limit)
@@ -92,7 +92,7 @@ def _lay(scenes: Scene, env: int, network: Network, walk: Walk, seed: int, queue
     elif bernoulli(status, 0.5):
         ego.speed = max(status.limit * uniform(status, -0.25, 1.15), 0.0)
     traffic.settle(scene, ego)
-    status.seconds = _time_limit(scene) + 35.0 * (queue >= 0)
+    status.seconds = time_limit(scene) + 35.0 * (queue >= 0)
 
     closed = hazards.block_lane(scene, network, walk, count) if queue < 0 and draw < 0.3 else -1.0
     if queue >= 0:

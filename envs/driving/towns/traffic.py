@@ -41,7 +41,8 @@ def settle(scene: Scene, user: Record) -> bool:
 
 
 @kernel
-def _is_crowded(scene: Scene, user: Record) -> bool:
+def is_crowded(scene: Scene, user: Record) -> bool:
+    """Return whether the last user to be added is too near another, for their speeds."""
     for index in range(scene.status.users - 1):
         other = scene.users[index]
         ahead, left = seen_from(pose_of(user), other.x, other.y)
@@ -66,7 +67,7 @@ def add_driver(scene: Scene, kind: int, lane: int, s: float, speed: float) -> bo
     fits = settle(scene, user)
     if s < 0:
         user.mode, user.act, user.timer = k.ABSENT, k.ENTER, -s / max(speed, 1.0)
-    if not fits or (s >= 0 and _is_crowded(scene, user)):
+    if not fits or (s >= 0 and is_crowded(scene, user)):
         scene.status.users -= 1
         return False
     return True
@@ -143,7 +144,9 @@ def add_streams(
             node = node if network.nodes[node].in_junction else walk.nearby[pick(status, found)]
         at, count = lay_path(scene, network, walk, node, _BEFORE, _BEYOND)
         number, place = status.lanes - 1, walk.places[at]
-        usable = scene.lanes[number].count > 10 and lay_gates(scene, network, walk, count)
+        usable = scene.lanes[number].count > 10 and lay_gates(
+            scene, network, walk, count, room.GATES
+        )
         if not usable or (closed > 0 and _passes(scene, scene.lanes[number], x, y, 1.8)):
             drop_path(scene)
             continue

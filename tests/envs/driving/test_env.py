@@ -214,6 +214,6 @@ def test_an_evaluation_covers_the_families_with_an_interval_over_episodes(cli):
 
 
 def test_the_benchmark_counts_no_reset_as_a_step():
-    benchmarks._own(2, 10, obs="state", max_episode_steps=4)(watch := Stopwatch(), "own")
+    benchmarks.own_stepper(2, 10, obs="state", max_episode_steps=4)(watch := Stopwatch(), "own")
     steps, seconds = watch.totals["own"]
     assert (steps, seconds > 0) == (16, True)
