@@ -17,9 +17,9 @@ trainer:
   num_envs: 112
   map_envs: 176
   recorded_envs: 24
-  batch_size: 384
-  writer_batch_size: 128
-  learning_rate: 2e-3
+  batch_size: 256
+  writer_batch_size: 64
+  learning_rate: 1.8e-3
   more_envs:
     - num_envs: 96
       scenes: [all, either_side]

@@ -94,15 +94,18 @@ class Encoder(nn.Module):
             self.route = RouteEncoder(spec, hidden, cells)
             self.intents = Intents(hidden, self.sizes[2:4], self.sizes[4])
 
-    def forward(self, obs: Mapping[str, Tensor]) -> tuple[Tensor, Spots | None]:
-        """Return the features [batch, hidden], and what each cell of the image holds."""
+    def forward(
+        self, obs: Mapping[str, Tensor], rough: bool = False
+    ) -> tuple[Tensor, Spots | None]:
+        """Return the features [batch, hidden], and what each cell of the image holds. If `rough`,
+        the convolutions may round to bfloat16, which saves training a fifth of its time."""
         body, spots = torch.cat([self.normaliser(obs["ego"]), obs["command"]], 1), None
         state, marks = self.body(body), None
         if self.route:
             route, marks = self.route(obs["route"], obs["delay"])
             state = state + route
         if "image" in obs:
-            view, entities, spots = self.sight(obs["image"], body, marks)
+            view, entities, spots = self.sight(obs["image"], body, marks, rough)
             state = state + self.view(view) + self.things(entities)
         for block in self.blocks:
             state = state + block(state)

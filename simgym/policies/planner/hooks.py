@@ -99,11 +99,16 @@ class PlannerHooks(ImitationHooks):
         return np.asarray(waypoints / self.model.action_scale).reshape(len(waypoints), -1)
 
     def _encode(self, obs: Columns) -> Array:
+        model = self.model
+
+        @torch.no_grad()
+        def encode(rows: slice) -> Array:
+            parts = {n: torch.from_numpy(obs[n][rows]).to(model.device) for n in model.parts}
+            return np.asarray(model.encoder(parts, rough=True)[0].cpu().numpy())
+
         def work(rows: Array) -> Array:
-            parts = [obs[name][rows[0] : rows[-1] + 1] for name in self.model.parts]
-            size = _CHUNK if self.model.device.type == "cpu" else len(rows)
-            chunks = ([part[n : n + size] for part in parts] for n in range(0, len(rows), size))
-            return np.concatenate([self.model.run_stage("encode", *chunk)[0] for chunk in chunks])
+            size, end = _CHUNK if model.device.type == "cpu" else len(rows), rows[-1] + 1
+            return np.concatenate([encode(slice(n, min(n + size, end))) for n in rows[::size]])
 
         return np.concatenate(in_shards(work, len(obs["ego"]), self.shards))
 

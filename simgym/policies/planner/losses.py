@@ -40,7 +40,7 @@ _BARE_SHARE = 0.2
 
 def encoder_loss(encoder: Encoder, obs: Tensors, labels: Tensors) -> tuple[Tensor, Losses]:
     """Return the weighted sum of the encoder's losses, and each one's mean."""
-    features, spots = encoder(obs)
+    features, spots = encoder(obs, rough=True)
     losses = head_losses(encoder.predict(features), labels)
     if encoder.intents:
         losses |= _intent_losses(encoder.intents(features, labels["pairs"]), labels)

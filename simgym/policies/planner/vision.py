@@ -1,11 +1,13 @@
 """The convolutions that read the cameras."""
 
 import math
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from simgym.devices import fast_products
 from simgym.policies.layers import convolution
 
 PATCH, CELL = 4, 8
@@ -89,24 +91,30 @@ class VisionEncoder(nn.Module):
         self.sizes = 3 * channels * math.ceil(columns / 4), traits * (1 + _VALUES)
         nn.init.normal_(self.body.weight, std=0.01)
 
-    def forward(
-        self, image: Tensor, body: Tensor, marks: Tensor | None
-    ) -> tuple[Tensor, Tensor, Spots]:
+    def _maps(self, image: Tensor, known: Tensor) -> Tensor:
         # With the frames' rows interleaved, one kernel covers the same patch of them all.
-        woven = image.unflatten(1, (self.frames, -1)).transpose(1, 2).flatten(1, 2).float()
+        woven = image.unflatten(1, (self.frames, -1)).transpose(1, 2).flatten(1, 2)
+        woven = (
+            woven.bfloat16() if torch.is_autocast_enabled("cpu") and woven.is_cpu else woven.float()
+        )
         maps = self.gather(_read_bytes(self.patches, woven))
         if self.fovea:
             maps = maps + self.fovea(woven)
         places = self.places.unflatten(0, self.grid).permute(2, 0, 1)
-        known = self.body(body)[..., None, None]
-        maps = self.mix(
-            (maps + places + (known if marks is None else known + marks)).relu_()
-        ).relu_()
+        mixed: Tensor = self.mix((maps + places.to(maps) + known.to(maps)).relu_())
+        return mixed.relu_()
 
-        cells = self.spot(maps).permute(0, 2, 3, 1).flatten(1, 2)
+    def forward(
+        self, image: Tensor, body: Tensor, marks: Tensor | None, rough: bool
+    ) -> tuple[Tensor, Tensor, Spots]:
+        known = self.body(body)[..., None, None]
+        with fast_products() if rough else nullcontext():
+            maps = self._maps(image, known if marks is None else known + marks)
+            survey = self.survey(maps).float()
+        cells = self.spot(maps.float()).permute(0, 2, 3, 1).flatten(1, 2)
         spots = Spots(cells[..., : self.traits] + _RARE, cells[..., self.traits :])
         # The added cell takes the weight where nothing is seen.
         logits = nn.functional.pad(spots.traits.transpose(1, 2), (0, 1), value=-1.0)
         weights = logits.softmax(2)
         found = torch.cat([weights[..., :-1] @ spots.values, 2 - 4 * weights[..., -1:]], 2)
-        return self.survey(maps), found.flatten(1), spots
+        return survey, found.flatten(1), spots
