@@ -35,6 +35,7 @@ nav:
       - cell.md
       - driving.md
       - traffic.md
+      - maps.md
       - driving-metrics.md
   - Policies:
       - skills.md
