@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from simgym.devices import fast_products
-from simgym.policies.decoder import Decoder
 from simgym.policies.losses import Losses, binary_cross_entropy, masked_mean
 from simgym.policies.stateful import Tensors
 from simgym.utils.arrays import Array
 
+from .cues import cues_of, in_slots
 from .networks import OrderNetworks
 from .notation import ABSENT, END, GOALS, MAX_STEPS, PICKED, PLACE, PRESENT, SEVERAL, SIZE, START
 from .pieces import pieces_of, plain, spans
@@ -57,7 +57,8 @@ def reading_batches(
 def reading_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
     """Return the reader's loss, and the share of texts whose steps are all right."""
     memory, bias = networks.reader(batch["pieces"], batch.get("lent"))
-    loss, right = _wording(networks.reader.decoder, memory, bias, batch["text"])
+    decoder, before = networks.reader.decoder, functional.pad(batch["text"], (1, -1), value=START)
+    loss, right = _wording(decoder.write(before, decoder.remember(memory, bias))[0], batch["text"])
     return {"loss/reading": loss, "accuracy/reading": right}
 
 
@@ -79,7 +80,11 @@ def reasoning_batches(
             tokens = [[notation.ids[step] for step in one] for one in steps]
             batch = {"scene": _as_seen(_padded(scenes), networks.kinds), "steps": _padded(tokens)}
             if as_text:
-                yield batch | {"text": _padded(list(map(notation.spell, tokens, facts)))}
+                texts = list(map(notation.spell, tokens, facts))
+                each = zip(tokens, texts, strict=True)
+                cues = _padded([cues_of(notation, own, [START, *text[:-1]]) for own, text in each])
+                slots = torch.from_numpy(in_slots(batch["scene"].numpy()))
+                yield {"slots": slots, "cues": cues, "text": _padded(texts)}
             else:
                 first = torch.from_numpy(notation.first_facts(batch["scene"].numpy()))
                 yield batch | {"first": first, "facts": _padded(facts)}
@@ -140,19 +145,18 @@ def reasoning_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
 def writing_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
     """Return the losses of the writer and of its drafts, which learn from a quarter of the rows."""
     assert networks.writer
-    memory, bias = networks.writer.encoder(batch["scene"], batch["steps"])
-    loss, right = _wording(networks.writer.decoder, memory, bias, batch["text"])
-    found = {"loss/writing": loss, "accuracy/writing": right}
-    for name, draft in networks.writer.drafts.items():
-        assert isinstance(draft, Decoder)
-        some = (one[::4] for one in (memory.detach(), bias, batch["text"]))
-        found[f"loss/draft_{name}"] = _wording(draft, *some)[0]
-    return found
+
+    def write(decoder: Any, stride: int) -> tuple[Tensor, Tensor]:
+        slots, cues, text = (batch[name][::stride] for name in ("slots", "cues", "text"))
+        return _wording(decoder(cues, *decoder.remember(slots))[0], text)
+
+    loss, right = write(networks.writer.decoder, 1)
+    drafts = {f"loss/draft_{k}": write(draft, 4)[0] for k, draft in networks.writer.drafts.items()}
+    return {"loss/writing": loss, "accuracy/writing": right, **drafts}
 
 
-def _wording(decoder: Decoder, memory: Tensor, bias: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
-    before, said = functional.pad(text[:, :-1], (1, 0), value=START), text > 0
-    logits = decoder.write(before, decoder.remember(memory, bias))[0]
+def _wording(logits: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+    said = text > 0
     errors = functional.cross_entropy(logits.flatten(0, 1), text.flatten(), reduction="none")
     right = ((logits.argmax(2) == text) | ~said).all(1)
     return masked_mean(errors.view_as(text), said), right.float().mean()

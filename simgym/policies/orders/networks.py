@@ -10,14 +10,16 @@ from simgym.policies.backbones import TextBackbone
 from simgym.policies.decoder import Decoder, remember_stage, write_stage
 from simgym.utils.text import text_of
 
-from .notation import GOALS, TRAITS, Notation
+from .cues import CUE
+from .notation import GOALS, SLOTS, TRAITS, Notation
 from .pieces import PIECES, plain, spans
 from .reader import Reader
-from .reasoners import Direct, Latent, Writer
+from .reasoners import Direct, Latent
+from .writer import Writer
 
 Stages = dict[str, tuple[Callable[..., tuple[Tensor, ...]], str, str]]
 """By name, each stage's function and the names of its inputs and outputs."""
-AXES = dict.fromkeys(("pieces", "scene", "latents", "steps"), (1,))
+AXES = dict.fromkeys(("pieces", "scene", "latents", "steps", "cues"), (1,))
 
 
 class OrderNetworks(nn.Module):
@@ -42,7 +44,7 @@ class OrderNetworks(nn.Module):
         self.values, tokens = TRAITS.start + kinds + self.bins, len(notation.words)
         self.reader = Reader(tokens, backbone.width if backbone else 0)
         self.reasoner = (Latent if think else Direct)(self.values, notation.facts, tokens)
-        self.writer = Writer(self.values, tokens, drafts) if think else None
+        self.writer = Writer(self.values, notation, drafts) if think else None
 
     def stages(self, in_latents: bool, draft: str | None) -> Stages:
         """Return the stages that reason `in_latents`, or else in text with any `draft`."""
@@ -54,10 +56,8 @@ class OrderNetworks(nn.Module):
             return found | {"answer": (self._answer, "scene steps", "latents")}
         if in_latents:
             return found | {"step": (self._step, "latents scene step", "latents")}
-        found["survey"] = self.writer.encoder, "scene steps", "memory prior"
-        found |= decoding("", self.writer.decoder)
-        drafter = draft and self.writer.drafts[draft]
-        return found | (decoding("draft_", drafter) if isinstance(drafter, Decoder) else {})
+        found |= _writing("", self.writer.decoder)
+        return found | (_writing("draft_", self.writer.drafts[draft]) if draft else {})
 
     def example_inputs(self, like: Tensor) -> dict[str, Tensor]:
         """Return inputs for the stages, with as many rows as `like`."""
@@ -67,6 +67,8 @@ class OrderNetworks(nn.Module):
             "scene": like.new_ones(rows, objects, self.values),
             "latents": like.new_ones(rows, objects, self.notation.facts),
             "steps": like.new_ones(rows, 6).long(),
+            "slots": like.new_ones(rows, SLOTS, self.values),
+            "cues": like.new_ones(rows, 2, CUE).long(),
             "step": like.new_ones(rows).long(),
         }
 
@@ -84,6 +86,15 @@ class OrderNetworks(nn.Module):
 
     def _answer(self, scene: Tensor, steps: Tensor) -> tuple[Tensor, ...]:
         return (torch.sigmoid(self.reasoner(scene, steps)),)
+
+
+def _writing(prefix: str, decoder: Any) -> Stages:
+    """Return the two stages by which `cues.cued_reader` drives a `PointingDecoder`."""
+    known = "keys values absent loose objects gaps cache"
+    return {
+        f"{prefix}remember": (decoder.remember, "slots", known),
+        f"{prefix}write": (decoder, f"cues {known}", "logits states cache"),
+    }
 
 
 def decoding(prefix: str, decoder: Decoder) -> Stages:

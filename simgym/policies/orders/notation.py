@@ -56,9 +56,11 @@ class Notation:
         self.words += ["yes", "no", "absent", "several"]
         self.ids = {word: token for token, word in enumerate(self.words)}
         self._tests = {self.ids[word] for word in spec["tests"]}
-        self._sending = {self.ids[word] for word in spec["sending"]}
+        self.sending = {self.ids[word] for word in spec["sending"]}
+        self._later, self.first_letter = self.ids[spec["later"]], self.ids[_LETTERS[0]]
+        self.ends = self._tests | self.sending | {self._later}
+        """The steps that end a description, and after which all is picked again."""
         self._bins = [self.ids[word] for word in spec["facts"][GOALS]]
-        self._later, self._first = self.ids[spec["later"]], self.ids[_LETTERS[0]]
 
     def first_facts(self, scene: Array) -> Array:
         """Return the facts before any step, in which all that lies in no bin is picked."""
@@ -68,13 +70,12 @@ class Notation:
 
     def is_whole(self, steps: Sequence[int]) -> bool:
         """Return whether `steps` end by sending objects to a bin."""
-        return bool(steps) and steps[-1] in self._sending
+        return bool(steps) and steps[-1] in self.sending
 
     def turned_round(self, steps: Sequence[int]) -> list[int]:
         """Reverse the steps of each description, which are taken from its innermost part out. The
         reader writes them as they are spoken, which carries over to new combinations."""
-        ends = self._tests | self._sending | {self._later}
-        runs = ((is_end, list(run)) for is_end, run in groupby(steps, ends.__contains__))
+        runs = ((is_end, list(run)) for is_end, run in groupby(steps, self.ends.__contains__))
         return [step for is_end, run in runs for step in (run if is_end else run[::-1])]
 
     def spell(self, steps: Sequence[int], facts: Array) -> list[int]:
@@ -88,20 +89,20 @@ class Notation:
                     return [*text, self.ids[word], END][:MAX_TOKENS]
             if step in self._tests:
                 text.append(self.ids["yes" if known[:, APPLIES].mean() > 0.5 else "no"])
-            elif step in self._sending:
+            elif step in self.sending:
                 new = np.flatnonzero(known[:, GOALS].any(1) & ~sent)
                 if len(new) and step not in self._bins:
                     text.append(self._bins[known[new[0], GOALS].argmax()])
-                text, sent[new] = text + (self._first + new).tolist(), True
+                text, sent[new] = text + (self.first_letter + new).tolist(), True
             elif step != self._later:
-                text += (self._first + np.flatnonzero(known[:, PICKED])).tolist()
+                text += (self.first_letter + np.flatnonzero(known[:, PICKED])).tolist()
         return [*text, END][:MAX_TOKENS]
 
     def conclude(self, text: Sequence[int], objects: int) -> Conclusion:
         """Return what a `text` such as `spell` writes says of a scene with so many `objects`."""
         facts, goal, turn = np.zeros((objects, self.facts)), None, 0
         for token in text:
-            if not 0 <= (slot := token - self._first) < SLOTS:
+            if not 0 <= (slot := token - self.first_letter) < SLOTS:
                 goal = self._bins.index(token) if token in self._bins else None
                 turn += token == self._later
             elif goal is not None and slot < objects:
@@ -112,5 +113,7 @@ class Notation:
     def as_words(self, text: Sequence[int], names: Sequence[str]) -> str:
         """Return `text` for people, with a line about the objects, whose `names` are given."""
         legend = ", ".join(f"{a}: {name}" for a, name in zip(_LETTERS, names, strict=False))
-        words = (", " * (token < self._first) + self.words[token] for token in text if token != END)
+        words = (
+            ", " * (token < self.first_letter) + self.words[token] for token in text if token != END
+        )
         return f"{legend}. " + " ".join(words).replace(" , ", ", ").removeprefix(", ")

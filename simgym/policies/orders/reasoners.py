@@ -1,23 +1,21 @@
-"""Three ways from an order's steps and a scene's objects to each object's bin.
+"""Two ways from an order's steps and a scene's objects to each object's bin.
 
-`Latent` takes the steps one by one, and `Writer` writes them out as text. `Direct` answers in one
-pass, with as many weights as `Latent`.
+`Latent` takes the steps one by one. `Direct` answers in one pass, with as many weights.
 """
-
-from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
-from simgym.policies.decoder import HIDDEN, Decoder, EncoderLayer
+from simgym.policies.decoder import HIDDEN, EncoderLayer
 
-from .notation import ANCHOR, MAX_STEPS, MAX_TOKENS, PLACE, PRESENT, SIZE, SLOTS
+from .notation import ANCHOR, MAX_STEPS, PLACE, PRESENT, SIZE, SLOTS
 
-_HEADS, _GAPS, _PAIR_WIDTH, _ROUNDS = 4, 10, 48, 2
+HEADS, GAPS, _PAIR_WIDTH, _ROUNDS = 4, 10, 48, 2
 _MIDDLE = (0.55, 0.0)
 
 
-def _centred(scene: Tensor) -> Tensor:
+def centred(scene: Tensor) -> Tensor:
+    """Return `scene` with its places from about -1 to 1."""
     places = (scene[..., PLACE] - scene.new_tensor(_MIDDLE)) / 0.15
     return torch.cat([scene[..., : PLACE.start], places, scene[..., PLACE.stop :]], 2)
 
@@ -44,7 +42,7 @@ class _Exchange(nn.Module):
 
     def __init__(self, width: int, tokens: int) -> None:
         super().__init__()
-        self.ends, self.gap = nn.Linear(width, 2 * _PAIR_WIDTH), nn.Linear(_GAPS, _PAIR_WIDTH)
+        self.ends, self.gap = nn.Linear(width, 2 * _PAIR_WIDTH), nn.Linear(GAPS, _PAIR_WIDTH)
         self.mix, self.gains = (
             nn.Linear(_PAIR_WIDTH, _PAIR_WIDTH),
             nn.Embedding(tokens, _PAIR_WIDTH),
@@ -70,7 +68,7 @@ class Latent(nn.Module):
         super().__init__()
         self.facts = facts
         self.embed, self.steps = (
-            nn.Linear(2 * values + facts + 2 * (_GAPS + 1), width),
+            nn.Linear(2 * values + facts + 2 * (GAPS + 1), width),
             nn.Embedding(tokens, 2 * width + facts),
         )
         nn.init.normal_(self.steps.weight, std=0.5)
@@ -87,7 +85,7 @@ class Latent(nn.Module):
         marked = (latents[..., : ANCHOR + 1] * present[:, 0]).transpose(1, 2)
         sums = marked[:, None] @ nn.functional.pad(gaps, (0, 1), value=1.0)
         anywhere = (scene * present[:, 0]).amax(1, keepdim=True).expand_as(scene)
-        known = [_centred(scene), anywhere, 2 * latents - 1, 0.7 * sums.flatten(2)]
+        known = [centred(scene), anywhere, 2 * latents - 1, 0.7 * sums.flatten(2)]
         objects = self.first(self.embed(torch.cat(known, 2)) * (1 + gain) + shift)
         for exchange in self.exchanges:
             objects = exchange(objects * (1 + 0.5 * gain), gaps, present, step)
@@ -103,15 +101,15 @@ class _Encoder(nn.Module):
         self.embed, self.steps = nn.Linear(values, width), nn.Embedding(tokens, width)
         self.places = nn.Parameter(0.3 * torch.randn(SLOTS + MAX_STEPS, width))
         self.look = nn.Sequential(
-            nn.Linear(_GAPS, _PAIR_WIDTH), nn.ReLU(), nn.Linear(_PAIR_WIDTH, 12)
+            nn.Linear(GAPS, _PAIR_WIDTH), nn.ReLU(), nn.Linear(_PAIR_WIDTH, 12)
         )
         self.tell, self.hear = nn.Linear(width, 8), nn.Linear(12 * 8, width)
-        self.layers = nn.ModuleList(EncoderLayer(width, _HEADS, 2 * width) for _ in range(layers))
+        self.layers = nn.ModuleList(EncoderLayer(width, HEADS, 2 * width) for _ in range(layers))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, scene: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         absent = (1 - scene[..., PRESENT]) * HIDDEN
-        objects = self.embed(_centred(scene)) + self.places[: scene.shape[1]]
+        objects = self.embed(centred(scene)) + self.places[: scene.shape[1]]
         weights = (4 * self.look(gaps_in(scene)).transpose(2, 3) + absent[:, None, None]).softmax(3)
         objects = objects + self.hear((weights @ self.tell(objects)[:, None]).flatten(2))
         numbers = SLOTS + torch.arange(steps.shape[1], device=steps.device)
@@ -120,22 +118,6 @@ class _Encoder(nn.Module):
         for layer in self.layers:
             tokens = layer(tokens, bias)
         return self.norm(tokens), bias
-
-
-class Writer(nn.Module):
-    """An encoder, a decoder that writes the reasoning, and `drafts` of it by their shares of its
-    width and their layers."""
-
-    def __init__(
-        self, values: int, tokens: int, drafts: Mapping[str, tuple[float, int]], width: int = 96
-    ) -> None:
-        super().__init__()
-        self.encoder = _Encoder(values, tokens, width, 2)
-        self.decoder = Decoder(tokens, MAX_TOKENS, width, width, 3, _HEADS)
-        self.drafts = nn.ModuleDict()
-        for name, (share, layers) in drafts.items():
-            own = _HEADS * round(share * width / _HEADS)
-            self.drafts[name] = Decoder(tokens, MAX_TOKENS, width, own, layers, _HEADS)
 
 
 class Direct(nn.Module):

@@ -70,7 +70,7 @@ class FreeHooks(ThinkActHooks):
         else:
             self.reset_frames = 0
         self.groups = {
-            name: Group(part, settings.learning_rate * (1 + (name == "reasoning")))
+            name: Group(part, settings.learning_rate * (1 + (name in ("reasoning", "writing"))))
             for name, part in parts.items()
         }
         self._exercises: Any = None

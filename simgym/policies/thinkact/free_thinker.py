@@ -1,11 +1,13 @@
 """Plans from an order in free language: read it once, look, remember, reason and choose."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from simgym.policies.orders import notation
+from simgym.policies.orders.cues import cued_reader
 from simgym.policies.orders.notation import PLACE, REPLIES, TRAITS, Conclusion, Notation
 from simgym.policies.orders.pieces import pieces_of, plain
 from simgym.policies.orders.scene import SceneMemory
@@ -118,8 +120,8 @@ class FreeThinker(Thinker):
         if not settings.think:
             return Conclusion.of(self._run("answer", scene[None], steps)[0][0])
         if not settings.latent_reasoning:
-            memory, prior = self._run("survey", scene[None], steps)
-            self._write(row, memory[0], prior[0], notation.MAX_TOKENS)
+            reader = partial(cued_reader, self._run, self._notation, self._steps[row], scene)
+            self._write(row, reader, notation.MAX_TOKENS)
             return self._notation.conclude(self._texts[row], len(scene))
         latents = [self._notation.first_facts(scene[None])]
         for step in steps.T:

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from simgym.errors import UserError
 from simgym.policies.base import RunStage
-from simgym.policies.speculation import staged_reader, write
+from simgym.policies.speculation import TokenReader, staged_reader, write
 from simgym.utils.arrays import Array, Columns
 
 from .plan import END, START, Sizes
@@ -76,17 +77,22 @@ class Thinker:
     def _reason(self, rows: Array, memory: Array, prior: Array) -> Array:
         if not self.settings.latent_reasoning:
             each = zip(rows, memory, prior, strict=True)
-            return np.stack([self._write(*one, self.sizes.reasoning) for one in each])
+            return np.stack([self._write_about(*one) for one in each])
         latents = self._run("ponder", memory, prior)[0] * (not self.settings.zero_latents)
         for row, own in zip(rows, latents, strict=True):
             self._latents[row] = own
         self.counts["reasoning_steps"] += len(rows) * latents.shape[1]
         return np.ascontiguousarray(latents[:, -1])
 
-    def _write(self, row: int, memory: Array, prior: Array, limit: int) -> Array:
-        """Write one env's text, and return the decoder's last state."""
-        how, main = self.settings.speculative_decoding, staged_reader(self._run, "", memory, prior)
-        drafter = staged_reader(self._run, "draft_", memory, prior) if how.enabled else None
+    def _write_about(self, row: int, memory: Array, prior: Array) -> Array:
+        reader = partial(staged_reader, self._run, memory=memory, prior=prior)
+        return self._write(row, reader, self.sizes.reasoning)
+
+    def _write(self, row: int, reader: Callable[[str], TokenReader], limit: int) -> Array:
+        """Write one env's text, and return the decoder's last state. `reader` takes the prefix of
+        a decoder's stages."""
+        how = self.settings.speculative_decoding
+        main, drafter = reader(""), reader("draft_") if how.enabled else None
         text = write(main, START, END, limit, drafter, how.draft_tokens, how.fallback_threshold)
         self._texts[row] = text.tokens
         self.counts.update(
@@ -102,6 +108,6 @@ class Thinker:
             return ""
         if self.settings.latent_reasoning:
             latents, counts = self._latents[row], self.counts.copy()
-            self._write(row, latents, np.zeros(len(latents), np.float32), self.sizes.reasoning)
+            self._write_about(row, latents, np.zeros(len(latents), np.float32))
             self.counts = counts
         return " ".join(self.sizes.reasoning_words[t] for t in self._texts[row] if t != END)
