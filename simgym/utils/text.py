@@ -38,10 +38,15 @@ def text_of(encoded: Array) -> str:
     return np.asarray(encoded, np.uint8).tobytes().rstrip(b"\0").decode(errors="replace")
 
 
+def check_tokens(tokens: Array, words: int) -> None:
+    """Refuse an instruction's tokens unless a vocabulary of so many `words` has them all."""
+    if not 0 <= np.min(tokens) <= np.max(tokens) < words:
+        raise UserError(f"The instruction's tokens must be from 0 to {words - 1}.")
+
+
 def words_in(tokens: Array, vocabulary: Sequence[str]) -> str:
     """Return the text that `tokens_of` made these tokens from."""
-    if not 0 <= np.min(tokens) <= np.max(tokens) < len(vocabulary):
-        raise UserError(f"The instruction's tokens must be from 0 to {len(vocabulary) - 1}.")
+    check_tokens(tokens, len(vocabulary))
     return " ".join(vocabulary[int(token)] for token in tokens if token)
 
 

@@ -130,8 +130,9 @@ def reasoning_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
     matters[..., SEVERAL + 1 : GOALS.start] &= last[..., GOALS].any(2, keepdim=True)
     if isinstance(reasoner, Latent):
         latents, total, final = batch["first"], scene.new_zeros(()), torch.zeros_like(last).float()
+        surveyed, gaps = reasoner.survey(scene)
         for at, going in enumerate((steps > 0).sum(0).tolist()):  # the longest orders come first
-            logits = reasoner(latents[:going], scene[:going], steps[:going, at])
+            logits = reasoner(latents[:going], surveyed[:going], gaps[:going], steps[:going, at])
             errors = binary_cross_entropy(logits, facts[:going, at]) * counts[:going, at]
             total, latents, final[:going] = total + errors.sum(), logits.sigmoid(), logits.detach()
         loss = total / lengths.sum()

@@ -19,7 +19,9 @@ from .writer import Writer
 
 Stages = dict[str, tuple[Callable[..., tuple[Tensor, ...]], str, str]]
 """By name, each stage's function and the names of its inputs and outputs."""
-AXES = dict.fromkeys(("pieces", "scene", "latents", "steps", "cues"), (1,))
+AXES: dict[str, tuple[int, ...]]
+AXES = dict.fromkeys(("pieces", "scene", "latents", "steps", "cues", "surveyed"), (1,))
+AXES["pairs"] = (1, 2)
 
 
 class OrderNetworks(nn.Module):
@@ -53,9 +55,10 @@ class OrderNetworks(nn.Module):
         }
         found |= decoding("parse_", self.reader.decoder)
         if not self.writer:
-            return found | {"answer": (self._answer, "scene steps", "latents")}
+            return found | {"answer": (self._reason, "scene steps", "latents")}
         if in_latents:
-            return found | {"step": (self._step, "latents scene step", "latents")}
+            found["survey"] = Latent.survey, "scene", "surveyed pairs"
+            return found | {"step": (self._reason, "latents surveyed pairs step", "latents")}
         found |= _writing("", self.writer.decoder)
         return found | (_writing("draft_", self.writer.drafts[draft]) if draft else {})
 
@@ -81,11 +84,8 @@ class OrderNetworks(nn.Module):
         heard: tuple[Tensor, ...] = self.reader(pieces, self.lent(texts))
         return heard
 
-    def _step(self, latents: Tensor, scene: Tensor, step: Tensor) -> tuple[Tensor, ...]:
-        return (torch.sigmoid(self.reasoner(latents, scene, step)),)
-
-    def _answer(self, scene: Tensor, steps: Tensor) -> tuple[Tensor, ...]:
-        return (torch.sigmoid(self.reasoner(scene, steps)),)
+    def _reason(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return (torch.sigmoid(self.reasoner(*inputs)),)
 
 
 def _writing(prefix: str, decoder: Any) -> Stages:

@@ -76,20 +76,26 @@ class Latent(nn.Module):
         self.exchanges = nn.ModuleList(_Exchange(width, tokens) for _ in range(_ROUNDS))
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, facts))
 
-    def forward(self, latents: Tensor, scene: Tensor, step: Tensor) -> Tensor:
+    @staticmethod
+    def survey(scene: Tensor) -> tuple[Tensor, ...]:
+        """Return what every step reads of a scene: its objects, and their gaps to those present."""
+        present = scene[..., PRESENT, None]
+        anywhere = (scene * present).amax(1, keepdim=True).expand_as(scene)
+        gaps = nn.functional.pad(gaps_in(scene), (0, 1), value=1.0) * present[:, None]
+        return torch.cat([centred(scene), anywhere], 2), gaps
+
+    def forward(self, latents: Tensor, surveyed: Tensor, gaps: Tensor, step: Tensor) -> Tensor:
         """Return the logits of the latents after `step` [batch]."""
-        width = self.embed.out_features
+        width, signs = self.embed.out_features, 2 * latents - 1
         gain, shift, kept = self.steps(step)[:, None].split([width, width, self.facts], 2)
-        gaps, present = gaps_in(scene), scene[:, None, :, PRESENT, None]
         # Sums over the picked objects and over the anchors make counting and measuring linear.
-        marked = (latents[..., : ANCHOR + 1] * present[:, 0]).transpose(1, 2)
-        sums = marked[:, None] @ nn.functional.pad(gaps, (0, 1), value=1.0)
-        anywhere = (scene * present[:, 0]).amax(1, keepdim=True).expand_as(scene)
-        known = [centred(scene), anywhere, 2 * latents - 1, 0.7 * sums.flatten(2)]
+        sums = latents[:, None, :, : ANCHOR + 1].transpose(2, 3) @ gaps
+        known = [surveyed, signs, 0.7 * sums.flatten(2)]
         objects = self.first(self.embed(torch.cat(known, 2)) * (1 + gain) + shift)
+        (gaps, present), gain = gaps.split([GAPS, 1], 3), 1 + 0.5 * gain
         for exchange in self.exchanges:
-            objects = exchange(objects * (1 + 0.5 * gain), gaps, present, step)
-        logits: Tensor = 2 * self.head(objects) + 8 * (kept + 0.5) * (2 * latents - 1)
+            objects = exchange(objects * gain, gaps, present, step)
+        logits: Tensor = 2 * self.head(objects) + 8 * (kept + 0.5) * signs
         return logits
 
 

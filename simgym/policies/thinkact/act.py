@@ -76,8 +76,8 @@ class Act(nn.Module):
     ) -> Location:
         """Find the plan's target. `body` is `proprio`, normalised, and `pose` x, y, z and yaw."""
         gaps, summary, yaw = waypoints_of(plan) - pose[:, None, :3], plan[:, SUMMARY], pose[:, 3]
-        planned = gaps[:, TARGET]
-        ahead = _rotated(planned, -yaw)
+        planned, axes = gaps[:, TARGET], _axes(yaw)
+        ahead = (axes * planned[:, None]).sum(2)
         expected = torch.cat([ahead / 0.1, ahead / (0.1 + ahead[:, 2:].abs())], 1).clamp(-4, 4)
         asked = self.ask(torch.cat([body, summary, expected], 1))
         query, spot, sharpness = asked.split([_CHANNELS, 2, 1], 1)
@@ -91,16 +91,19 @@ class Act(nn.Module):
         clues = [found, view, body, summary, expected, 3 * point, spot, 3 * (point - spot).tanh()]
         measured = self.measure(torch.cat([*clues, attention.amax(1, keepdim=True) / 3], 1))
         hidden, offset, trust, holding = measured.split([measured.shape[1] - 5, 3, 1, 1], 1)
-        target = planned + trust.sigmoid() * (_rotated(0.05 * offset, yaw) - planned)
+        shift = trust.sigmoid() * (0.05 * (axes * offset[..., None]).sum(1) - planned)
+        target = planned + shift
+        compared = [shift, target, gaps[:, -1], (axes * target[:, None]).sum(2)]
+        apart = _gap_features(torch.stack(compared, 1))
 
         there = self.recognise(crops(image, plan[:, None, PIXEL])[:, 0])
         traits = torch.stack([there, self.recognise_near(found)], 1)
-        kind = summary[:, None, : self.sizes.fixed_traits]
-        agreement = torch.cat([traits.sigmoid(), traits.sigmoid() * kind], 2).flatten(1)
-        fit = self.check(torch.cat([hidden, 3 * agreement, _gap_features(target - planned)], 1))
+        shown, kind = traits.sigmoid(), summary[:, None, : self.sizes.fixed_traits]
+        agreement = torch.cat([shown, shown * kind], 2).flatten(1)
+        fit = self.check(torch.cat([hidden, 3 * agreement, apart[:, 0]], 1))
 
-        seen = [_gap_features(gap) for gap in (target, gaps[:, -1], _rotated(target, -yaw))]
-        features = torch.cat([hidden, body, summary, gaps.flatten(1) / 0.1, *seen], 1)
+        seen = apart[:, 1:].flatten(1)
+        features = torch.cat([hidden, body, summary, gaps.flatten(1) / 0.1, seen], 1)
         points = torch.stack([spot, point], 1)
         return Location(
             features, fit[:, 0], holding[:, 0], target + pose[:, :3], points, attention, traits
@@ -123,12 +126,14 @@ class Act(nn.Module):
         return chunk.clamp(-1, 1)
 
 
-def _rotated(vectors: Tensor, yaw: Tensor) -> Tensor:
-    (x, y, z), cosine, sine = vectors.unbind(1), yaw.cos(), yaw.sin()
-    return torch.stack([cosine * x - sine * y, sine * x + cosine * y, z], 1)
+def _axes(yaw: Tensor) -> Tensor:
+    """The tool's axes, as rows [batch, 3, 3]."""
+    cosine, sine, zero = yaw.cos(), yaw.sin(), torch.zeros_like(yaw)
+    rows = [cosine, sine, zero, -sine, cosine, zero, zero, zero, zero + 1]
+    return torch.stack(rows, 1).unflatten(1, (3, 3))
 
 
-def _gap_features(gap: Tensor) -> Tensor:
-    """A displacement and its level length, each at the scales of a grasp, a step and the table."""
-    values = torch.cat([gap, (gap[:, :2].square().sum(1, keepdim=True) + 1e-6).sqrt()], 1)
-    return torch.cat([(values / 0.015).tanh(), (values / 0.05).tanh(), values / 0.2], 1) * 2
+def _gap_features(gaps: Tensor) -> Tensor:
+    """Displacements and their level lengths, at the scales of a grasp, a step and the table."""
+    values = torch.cat([gaps, (gaps[..., :2].square().sum(2, keepdim=True) + 1e-6).sqrt()], 2)
+    return torch.cat([(values / 0.015).tanh(), (values / 0.05).tanh(), values / 0.2], 2) * 2

@@ -123,9 +123,9 @@ class FreeThinker(Thinker):
             reader = partial(cued_reader, self._run, self._notation, self._steps[row], scene)
             self._write(row, reader, notation.MAX_TOKENS)
             return self._notation.conclude(self._texts[row], len(scene))
-        latents = [self._notation.first_facts(scene[None])]
+        latents, known = [self._notation.first_facts(scene[None])], self._run("survey", scene[None])
         for step in steps.T:
-            latents.append(self._run("step", latents[-1], scene[None], step)[0])
+            latents.append(self._run("step", latents[-1], *known, step)[0])
         self._latents[row] = np.concatenate(latents[1:]) * (not settings.zero_latents)
         self.counts["reasoning_steps"] += steps.shape[1]
         return Conclusion.of(self._latents[row][-1])

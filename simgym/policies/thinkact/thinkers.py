@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from simgym.errors import UserError
 from simgym.policies.base import RunStage
 from simgym.policies.speculation import TokenReader, staged_reader, write
 from simgym.utils.arrays import Array, Columns
+from simgym.utils.text import check_tokens
 
 from .plan import END, START, Sizes
 from .settings import ThinkActSettings
@@ -52,8 +52,7 @@ class Thinker:
 
     def check(self, orders: Array) -> None:
         """Refuse values of `part` that it cannot read."""
-        if not 0 <= orders.min() <= orders.max() < self.sizes.words:
-            raise UserError(f"The instruction's tokens must be from 0 to {self.sizes.words - 1}.")
+        check_tokens(orders, self.sizes.words)
 
     def note_holding(self, rows: Array) -> None:
         """Learn that the grippers of `rows` hold something."""
