@@ -130,7 +130,7 @@ def _axes(yaw: Tensor) -> Tensor:
     """The tool's axes, as rows [batch, 3, 3]."""
     cosine, sine, zero = yaw.cos(), yaw.sin(), torch.zeros_like(yaw)
     rows = [cosine, sine, zero, -sine, cosine, zero, zero, zero, zero + 1]
-    return torch.stack(rows, 1).unflatten(1, (3, 3))
+    return torch.stack(rows, 1).reshape(-1, 3, 3)
 
 
 def _gap_features(gaps: Tensor) -> Tensor:

@@ -43,8 +43,8 @@ class Speculation(Config):
     enabled: bool = True
     """Whether a draft model proposes tokens, which the main decoder checks in one pass."""
     draft_model_size: str = "small"
-    """The draft model: `tiny`, `small` or `medium`, with about 13, 6 or 3 times fewer weights
-    than the decoder."""
+    """The draft model: `tiny`, `small` or `medium`, with 9 to 13, 5 to 6 or about 3 times fewer
+    weights than the decoder."""
     draft_tokens: int = Field(default=5, ge=1, le=64)
     """The number of tokens in a draft."""
     fallback_threshold: float | None = Field(default=None, gt=0, le=1)
