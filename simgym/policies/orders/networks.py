@@ -90,7 +90,7 @@ class OrderNetworks(nn.Module):
 
 def _writing(prefix: str, decoder: Any) -> Stages:
     """Return the two stages by which `cues.cued_reader` drives a `PointingDecoder`."""
-    known = "keys values absent loose objects gaps cache"
+    known = "slot_keys slot_values absent loose objects gaps cache"
     return {
         f"{prefix}remember": (decoder.remember, "slots", known),
         f"{prefix}write": (decoder, f"cues {known}", "logits states cache"),

@@ -56,7 +56,9 @@ class SceneMemory:
             row, slot = np.unravel_index(costs.argmin(), costs.shape)
             self._refine(int(slot), tokens[row], sightings[tokens[row]])
             costs[row], costs[:, slot] = np.inf, np.inf
-        if hand is not None and self._held < 0:
+        if hand is not None and self._held >= 0:
+            return  # what is lifted can look like a newcomer on the table behind it
+        if hand is not None:
             self._held = self._add(-1, hand)
         for token in (token for token in tokens if token not in self.tokens):
             self._add(token, sightings[token])

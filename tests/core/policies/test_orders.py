@@ -39,6 +39,15 @@ def test_an_object_keeps_its_first_place_while_it_is_hidden_or_moved():
     assert scene.tokens.tolist() == [1, -1, -1, 0]
 
 
+def test_no_object_is_added_while_a_known_one_is_carried():
+    scene = SceneMemory(8, 1)
+    scene.look(sightings((RED, -0.1)), None)
+    scene.look(seen := sightings((RED, 0.05), (BLUE, 0.2)), sightings((RED, 0.0))[0])
+    assert len(scene.objects) == 1
+    scene.look(seen[1:], None)
+    assert scene.tokens.tolist() == [-1, 0]
+
+
 def test_a_later_turn_waits_for_a_hidden_object_but_not_for_one_that_was_taken():
     scene, tool = SceneMemory(8, 1), np.array([0.5, 0.1])
     order = Conclusion(np.array([1, 1]), np.array([0, 1]), 0)

@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 import torch
+from onnxruntime import InferenceSession
 
 from simgym.envs.arm.language.steps import describe_steps
+from simgym.export.trace import trace_stages
 from simgym.policies.orders import cues
 from simgym.policies.orders.notation import END, PRESENT, START, Notation
 from simgym.policies.orders.writer import PointingDecoder
+from tests.thinkers import seeing, untrained
 
 NOTATION, VALUES = Notation(describe_steps()), 12
 
@@ -33,8 +36,8 @@ def reader(decoder, scene):
     return cues.cued_reader(run, NOTATION, STEPS, scene, "")
 
 
-def four_objects():
-    scene = np.random.default_rng(0).random((4, VALUES), np.float32)
+def four_objects(values=VALUES):
+    scene = np.random.default_rng(0).random((4, values), np.float32)
     scene[:, PRESENT], scene[:, -3:], scene[3, -1] = 1, 0, 1
     return scene
 
@@ -56,3 +59,20 @@ def test_a_text_reads_the_same_in_pieces_and_after_a_refused_draft(decoder):
 def test_it_names_no_letter_twice_in_a_clause_and_none_that_is_absent_or_in_a_bin(decoder):
     logits = reader(decoder, four_objects())(TEXT[:3], 0)[0][:, decoder.letters]
     assert [np.flatnonzero(row > -1000).tolist() for row in logits[1:]] == [[0, 1, 2], [1, 2]]
+
+
+@pytest.mark.slow
+def test_its_export_writes_as_it_does():
+    model = untrained(seeing(image_size=32)[0], language="free", latent_reasoning=False).policy
+    model.stages = {name: model.stages[name] for name in ("draft_remember", "draft_write")}
+    sessions = {k: InferenceSession(v.SerializeToString()) for k, v in trace_stages(model).items()}
+
+    def exported(stage, *inputs):
+        names = (one.name for one in sessions[stage].get_inputs())
+        return sessions[stage].run(None, dict(zip(names, inputs, strict=True)))
+
+    scene, found = four_objects(model.orders.values), []
+    for run in (exported, model.run_stage):
+        read = cues.cued_reader(run, NOTATION, STEPS, scene, "draft_")
+        found.append(np.vstack([read(TEXT[:1], 0)[0], read(TEXT[1:], 1)[0]]))
+    np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-3)
