@@ -24,7 +24,7 @@ train: $(INSTALLED)
 test: $(VENV)/.smplx
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python -m tests.compile_kernels Drive && $(BIN)/mkdocs build & \
+	$(BIN)/python -m tests.compile_kernels Drive DriveAgents && $(BIN)/mkdocs build & \
 	$(BIN)/mypy && $(BIN)/python -m tests.compile_kernels HumanoidTrack ArmConveyor && wait $$!
 	$(BIN)/python -m compileall -q simgym envs trainers
 	$(PYTEST) $(ARGS)

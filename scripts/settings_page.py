@@ -47,6 +47,8 @@ def settings_page() -> str:
     tasks = {title: resolve(ENVS[f"simgym/{name}"]) for title, name in _TASKS.items()}
     for title, task in tasks.items():
         parts.append(_section(title, "env", task.Settings, ("every task", EnvSettings)))
+    agents, base = resolve(ENVS["simgym/DriveAgents-v0"]), ("drive", tasks["Drive"].Settings)
+    parts.append(_section("DriveAgents", "env", agents.Settings, base))
     parts.append(_section("MujocoTask", "env", MujocoSettings, ("every task", EnvSettings)))
     parts.append(_section("Added cameras", f"env.{ADD_CAMERAS}", CameraSettings))
     parts.append(_section("Every trainer", "trainer", TrainerSettings))

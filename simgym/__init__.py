@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from simgym.adapters.cameras import AddCameras as AddCameras
     from simgym.adapters.disturb import Disturb as Disturb
     from simgym.adapters.numeric_info import NumericInfo as NumericInfo
+    from simgym.adapters.parallel import make_parallel_env as make_parallel_env
     from simgym.adapters.sb3 import make_sb3_env as make_sb3_env
     from simgym.batched import BatchedEnv as BatchedEnv
     from simgym.disturbances.base import Disturbance as Disturbance
@@ -33,6 +34,7 @@ _LAZY = {
     "NumericInfo": "simgym.adapters.numeric_info",
     "Policy": "simgym.policies.base",
     "load_policy": "simgym.runs.loading",
+    "make_parallel_env": "simgym.adapters.parallel",
     "make_sb3_env": "simgym.adapters.sb3",
     "term": "simgym.terms",
 }

@@ -19,7 +19,10 @@ ENVS = {
     "simgym/ArmSort-v0": "simgym.envs.arm.env:ArmSort",
     "simgym/ArmConveyor-v0": "simgym.envs.arm.env:ArmConveyor",
     "simgym/Drive-v0": "simgym.envs.driving.env:Drive",
+    "simgym/DriveAgents-v0": "simgym.envs.driving.agents.env:DriveAgents",
 }
+PARALLEL_ENVS = {"simgym/Drive-v0": "simgym/DriveAgents-v0"}
+"""For a task that can have several learners in a scene, the one that has a row for each."""
 _FORMER_SETTINGS = {
     "simgym/HumanoidTrack-v0": {"wrists": False},
     "simgym/Drive-v0": {"navigation": False},
