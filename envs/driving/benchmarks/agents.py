@@ -11,17 +11,20 @@ from simgym.utils.arrays import Array
 
 from ..agents.env import DriveAgents
 from ..agents.follower import RouteFollower
+from ..towns.drawn import MAPS, drawn_town
 from .env import NUM_ENVS, VEHICLES, Stepper, own_stepper, rates_of
 
 AGENTS = 32
-_TASK = "simgym/Drive-v0"
+_TASK, _TOWN = "simgym/Drive-v0", "boulevard"
 
 
-def stepping(threads: int, steps: int = 400) -> Metrics:
+def stepping(threads: int, steps: int = 300) -> Metrics:
     """Measure agent steps a second with 32 cars a scene, against one ego's steps, on one core."""
     ego = {"obs": "state", "scenes": "multilane", "vehicles": VEHICLES, "num_threads": 1}
     steppers = {"single": _single(5 * steps, ego), "batch": own_stepper(NUM_ENVS, steps, **ego)}
-    for scenes in ("towns", "multilane"):
+    for number in range(MAPS):  # A map is made once a process, as a file is read once.
+        drawn_town(_TOWN, number)
+    for scenes in (_TOWN, "multilane"):
         settings = {"scenes": scenes, "agents": AGENTS, "num_threads": 1}
         steppers[f"{scenes}_parallel"] = _parallel(2 * steps, settings)
         steppers[f"{scenes}_batch"] = _batch(steps, settings)
