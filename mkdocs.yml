@@ -36,6 +36,7 @@ nav:
       - driving.md
       - traffic.md
       - maps.md
+      - agents.md
       - driving-metrics.md
   - Policies:
       - skills.md

@@ -92,6 +92,12 @@ def test_the_examples_of_the_think_act_policy_run():
     assert policy.act(names["obs"]).shape == (5,)
 
 
+def test_the_example_of_several_learners_runs():
+    names = {}
+    exec("\n".join(blocks("agents.md", "python")), names)
+    assert all(info["failure"] for info in names["infos"].values())
+
+
 def test_the_examples_of_driving_run():
     names = {}
     exec("\n".join(blocks("driving.md", "python") + blocks("driving-metrics.md", "python")), names)

@@ -16,7 +16,7 @@ PolicySource = Annotated[
     str,
     typer.Argument(
         help="A shipped name, a run folder, a checkpoint, an .onnx file, module:factory, "
-        "ws://host:port, expert, random or constant-velocity."
+        "ws://host:port, expert, random, constant-velocity or route-follower."
     ),
 ]
 EnvId = Annotated[str | None, typer.Option(help="An env id. By default, the policy's own.")]

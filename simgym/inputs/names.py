@@ -16,7 +16,7 @@ from simgym.registry import shipped_policies
 
 BUILTIN = "builtin:"
 """Before a name, it says that the built-in one is meant."""
-BASELINES = ("expert", "random", "constant-velocity")
+BASELINES = ("expert", "random", "constant-velocity", "route-follower")
 PolicyPath = Annotated[str, Absolute(shipped_policies)]
 """A setting that names a shipped policy, or the folder or file of a trained one."""
 

@@ -37,10 +37,10 @@ def load_policy(
     Args:
         source: A shipped name, a run folder (its last checkpoint), a checkpoint, an exported
             `.onnx` file, a `.zip` of Stable-Baselines3, "ws://host:port", "module:factory",
-            "random", "expert" or "constant-velocity".
+            "random", "expert", "constant-velocity" or "route-follower".
         runtime: What runs a checkpoint's network. "onnx" exports it first, which takes seconds.
             An exported file always runs in ONNX Runtime.
-        env: An env or its id. The last six kinds of source need it, and take its spaces. The
+        env: An env or its id. The last seven kinds of source need it, and take its spaces. The
             others are checked against it.
         device: Where a checkpoint's network runs.
         trust: Lets a stored file name any code, or be unpickled.

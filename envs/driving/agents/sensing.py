@@ -65,14 +65,14 @@ def _sense_meeting(scene: Scene, other: Record, row: Array) -> None:
         indicator = 1.0 * (here.command == k.LEFT) - 1.0 * (here.command == k.RIGHT)
     s = SPACING * int(scene.status.progress / SPACING)
     before = abs(seen_from(pose, ego.x, ego.y)[1])
+    look, outside = _LOOK_METRES + _LOOK_SECONDS * other.speed, 0.0
     while s < scene.status.progress + RANGE - _STRIDE:
-        s += _STRIDE
+        # No point that is nearer than `outside` to the last can be in the strip.
+        s += _STRIDE * max(int(0.95 * outside / _STRIDE), 1)
         point = point_at(scene.points, lane, s)
         its_distance, aside = seen_from(pose, point.x, point.y)
-        if (
-            abs(aside) < width
-            and -behind < its_distance < _LOOK_METRES + _LOOK_SECONDS * other.speed
-        ):
+        outside = max(abs(aside) - width, its_distance - look, -behind - its_distance)
+        if outside < 0:
             cos, sin = rotated_into(pose_of(point), other.cos, other.sin)
             follows = before < width and seen_from(pose_of(ego), other.x, other.y)[0] < 0
             if cos > 0.9 and (follows or its_distance < 0):  # the part `road` has the leader

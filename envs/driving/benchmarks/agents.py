@@ -20,20 +20,26 @@ _TASK, _TOWN = "simgym/Drive-v0", "boulevard"
 
 def stepping(threads: int, steps: int = 300) -> Metrics:
     """Measure agent steps a second with 32 cars a scene, against one ego's steps, on one core."""
-    ego = {"obs": "state", "scenes": "multilane", "vehicles": VEHICLES, "num_threads": 1}
-    steppers = {"single": _single(5 * steps, ego), "batch": own_stepper(NUM_ENVS, steps, **ego)}
     for number in range(MAPS):  # A map is made once a process, as a file is read once.
         drawn_town(_TOWN, number)
-    for scenes in (_TOWN, "multilane"):
-        settings = {"scenes": scenes, "agents": AGENTS, "num_threads": 1}
-        steppers[f"{scenes}_parallel"] = _parallel(2 * steps, settings)
-        steppers[f"{scenes}_batch"] = _batch(steps, settings)
-    rates = rates_of(steppers)
-    return {
-        f"{side}_times_one_ego": rate / rates["batch" if side.endswith("batch") else "single"]
-        for side, rate in rates.items()
-        if "_" in side
-    } | {f"{side}_steps_per_second": rate for side, rate in rates.items()}
+    figures: Metrics = {}
+    for scenes in ("multilane", _TOWN):
+        ego = {"obs": "state", "scenes": scenes, "vehicles": VEHICLES, "num_threads": 1}
+        agents = {"scenes": scenes, "agents": AGENTS, "num_threads": 1}
+        rates = rates_of(
+            {
+                "ego_single": _single(5 * steps, ego),
+                "agents_single": _parallel(2 * steps, agents),
+                "ego_batch": own_stepper(NUM_ENVS, steps, **ego),
+                "agents_batch": _batch(steps, agents),
+            }
+        )
+        figures |= {f"{scenes}_{side}_steps_per_second": rate for side, rate in rates.items()}
+        for form in ("single", "batch"):
+            figures[f"{scenes}_{form}_times_one_ego"] = (
+                rates[f"agents_{form}"] / rates[f"ego_{form}"]
+            )
+    return figures
 
 
 def _single(steps: int, settings: dict[str, Any]) -> Stepper:
