@@ -21,7 +21,7 @@ from .answer import BEHAVIOURS, LABELS
 from .behaviours import Situation, alternatives
 from .losses import draw_masks, head_losses
 from .reports import report
-from .settings import PlannerTraining
+from .settings import Decoding, PlannerTraining
 
 _START_STEPS, _LATER_PROBABILITY = 3, 0.1
 """Half of the expert's envs swerve in an episode's first steps, and now and then later."""
@@ -29,6 +29,7 @@ _LEAST_LOGGED = 3
 """A recorded frame with fewer waypoints from its log is left out."""
 _LAST_PART = 0.8
 """The share of the run after which the transformer learns from half of its frames."""
+_WRITER_DRIVES = 0.75
 _STATISTICS = 30_000
 """Frames after which the normalisers are fixed."""
 _CHUNK = 32
@@ -47,7 +48,7 @@ class PlannerHooks(ImitationHooks):
         self.own = PlannerTraining.model_validate(settings, from_attributes=True)
         if self.own.new_writer:
             model.writer = model.new_writer().to(model.device)
-        self.horizon, self._shown = 0, -1
+        self.horizon, self._shown, self._progress = 0, -1, 0.0
         self.shards = torch.get_num_threads() if model.device.type == "cpu" else 1
         self.groups = {
             "encoder": Group(model.encoder, settings.learning_rate),
@@ -74,7 +75,8 @@ class PlannerHooks(ImitationHooks):
 
     def _drive(self, obs: Columns, first: Array) -> tuple[Array, Columns]:
         """The encoder drives, since it makes the transformer's mistakes at less cost. Every third
-        env follows the regression head, and the others the likeliest behaviours."""
+        env follows the regression head, and the others the likeliest behaviours. Late in the run
+        the transformer drives a third too, or it would never meet the states in which it stalls."""
         features, encoder = self._encode(obs), self.model.encoder
         given = torch.from_numpy(features).to(self.model.device)
         heads = encoder.predict(given)
@@ -84,7 +86,11 @@ class PlannerHooks(ImitationHooks):
             accelerations = encoder.intents(given, pairs[:, None])[:, 0]
             accelerations[::3] = heads.accelerations[::3]
         accelerations = accelerations.unflatten(1, (-1, 2)).cpu().numpy()
-        waypoints = coordinates.integrate(accelerations, obs["ego"][:, self.model.velocity])
+        velocity = obs["ego"][:, self.model.velocity]
+        waypoints, rows = coordinates.integrate(accelerations, velocity), slice(1, None, 3)
+        if self._progress > _WRITER_DRIVES and len(features) > 1:
+            plans = self.model.decode(features[rows], velocity[rows], Decoding.parse({}))
+            waypoints[rows] = plans.waypoints
         return self._as_actions(waypoints, obs), {"features": features}
 
     def _swerves(self, ego: Array) -> Array:
@@ -128,9 +134,21 @@ class PlannerHooks(ImitationHooks):
         board, self._shown = data.board if due > self._shown else None, due
         data.scalars.update(report(self.model, frames, board, data.step))
         # The transformer goes first, while the features are those of the present encoder.
-        yield from self._writer_updates(replace(frames, obs={}), data.progress)
+        self._progress, labelled = data.progress, replace(frames, obs={})
+        weights = self._focus(labelled, data.scalars)
+        yield from self._writer_updates(labelled, weights, data.progress)
         if self.own.encoder_share:
-            yield from self._encoder_updates(frames, data.scalars)
+            yield from self._encoder_updates(frames, weights)
+
+    def _focus(self, frames: Batch[Array], scalars: dict[str, float]) -> Tensor:
+        """Weigh each frame by the encoder's error. A car stands for many frames and sets off in
+        few, and would otherwise learn to go on standing."""
+        labels = frames.to(self.model.device).labels
+        with torch.no_grad():
+            unseen = head_losses(self.model.encoder.predict(labels["features"]), labels)
+        scalars |= {f"unseen_loss/{name}": float(loss.mean()) for name, loss in unseen.items()}
+        weights: Tensor = (unseen["path"] + 4 * unseen["flags"]).cpu() ** self.own.focus
+        return weights
 
     def _standardise(self, ego: Array, labels: Columns) -> None:
         normaliser = self.model.encoder.normaliser
@@ -143,25 +161,22 @@ class PlannerHooks(ImitationHooks):
                 self.road.update(road)
             labels["road"] = self.road(road).numpy()
 
-    def _writer_updates(self, frames: Batch[Array], progress: float) -> Iterator[Update]:
+    def _writer_updates(
+        self, frames: Batch[Array], weights: Tensor, progress: float
+    ) -> Iterator[Update]:
         own, layout, labels = self.own, self.model.layout, frames.labels
         count = len(frames.action)
         labels["tokens"] = layout.encode(labels, labels["velocity"])
         labels["masked"] = draw_masks(layout, own.noise_schedules, count).numpy()
         share = own.writer_share / 2 / (_LAST_PART if progress < _LAST_PART else 1 - _LAST_PART)
-        for rows in _draw_batches(torch.ones(count), share, own.writer_batch_size):
+        for rows in _draw_batches(weights, share, own.writer_batch_size):
             options = {"whole": not torch.randint(_WHOLE_EVERY, ()), "weights": own.section_weights}
             yield Update(frames.take(rows).to(self.model.device, **options), "writer")
 
-    def _encoder_updates(self, frames: Batch[Array], scalars: dict[str, float]) -> Iterator[Update]:
+    def _encoder_updates(self, frames: Batch[Array], weights: Tensor) -> Iterator[Update]:
         if self.model.encoder.intents:
             self._add_alternatives(frames.obs["route"], frames.labels)
         tensors = frames.to(self.model.device)
-        labels = tensors.labels
-        with torch.no_grad():
-            unseen = head_losses(self.model.encoder.predict(labels["features"]), labels)
-        scalars |= {f"unseen_loss/{name}": float(loss.mean()) for name, loss in unseen.items()}
-        weights = (unseen["path"] + 4 * unseen["flags"]).cpu() ** self.own.focus
         for rows in _draw_batches(weights, self.own.encoder_share, self.settings.batch_size):
             yield Update(tensors.take(torch.from_numpy(rows).to(self.model.device)), "encoder")
 

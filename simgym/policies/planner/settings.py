@@ -86,7 +86,7 @@ class PlannerTraining(Config):
     """The trainer's settings that only the planner reads."""
 
     focus: float = Field(0.6, ge=0, le=2)
-    """The encoder draws a frame with a probability in proportion to its error to this power."""
+    """A frame is drawn with a probability in proportion to the encoder's error to this power."""
     encoder_share: NonNegativeFloat = 1.0
     """The frames that the encoder learns from, for each that is gathered. 0 leaves it as it is."""
     writer_share: PositiveFloat = 0.1
