@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
 from simgym.utils.arrays import Array
 
@@ -17,6 +18,7 @@ from .signals import SAME_ROAD
 
 _CLEAR = 3.4
 """A lane is in a junction while it is within this many metres of one that it meets."""
+_SINGLE_TRACK = 2.3
 _WAY_THROUGH = 45.0
 """A lane that crosses another and is shorter than this is in the junction from its start."""
 _STRAIGHT, _LONGEST_RING = math.radians(30), 260.0
@@ -74,6 +76,14 @@ def mark_junctions(
         nodes["in_junction"][rows] = True
         nodes["rank"][rows] = np.minimum(nodes["rank"][rows], ranks[lane])
         nodes["minor"][rows] |= ranks[rival] > ranks[lane] and not lights_decide
+    # Where a road is too narrow for oncoming cars to pass each other, they take turns.
+    close = KDTree(positions_of(nodes)).query_pairs(_SINGLE_TRACK, output_type="ndarray")
+    headings = nodes["cos"] + 1j * nodes["sin"]
+    close = close[(headings[close[:, 0]] * headings[close[:, 1]].conj()).real < -0.9]
+    for rows, others in (close.T, close.T[::-1]):
+        rows, others = rows[new := ~nodes["in_junction"][rows].astype(bool)], others[new]
+        nodes["in_junction"][rows], nodes["rank"][rows] = True, ranks[own[rows]]
+        nodes["minor"][rows] = ranks[own[others]] > ranks[own[rows]]
 
 
 def _meetings(

@@ -79,7 +79,6 @@ def write_colours(post: Record, seed: int, colours: Array) -> None:
         return
     key = seed + 2 * post.junction
     green = _GREEN[0] + (_GREEN[1] - _GREEN[0]) * to_fraction(mix(key))
-    green *= (2 / post.phases) ** 0.5
     turn = green + _YELLOW + _ALL_RED
     cycle = post.phases * turn
     time = (cycle * to_fraction(mix(key + 1)) + post.phase * turn) % cycle

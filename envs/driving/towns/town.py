@@ -63,7 +63,7 @@ def time_limit(scene: Scene) -> float:
         speed = min(point_at(scene.points, lane, number * SPACING).speed, status.limit)
         seconds += 2.6 * SPACING / speed
     gate = scene.users[EGO].gate
-    while gate != NONE and scene.gates[gate].at < status.goal + 5.0:
+    while gate != NONE and scene.gates[gate].at < status.goal + 50.0:  # its queue reaches back
         seconds, signal = seconds + 20.0, scene.gates[gate].signal
         if signal != NONE:  # it may take two reds to get through
             colours, tick = scene.colours[signal, : round(room.SECONDS / DT)], 0
