@@ -40,7 +40,9 @@ class Bridge:
         times = seconds[:, None] + np.append([0, 1e-3], np.arange(1, self._points + 1))
         places = (_path(times, self._points) @ known[..., None])[..., 0]
         rate = (places[:, 1:2] - places[:, :1]) / 1e-3
-        turn = np.exp(-1j * np.angle(rate) * (rate.real > _STANDING))
+        # In a bend the car points to the outside of where it goes, by as much then as now.
+        moves = np.minimum(rate.real, known[:, :1].real) > _STANDING
+        turn = np.exp(-1j * np.angle(rate * known[:, :1].conj()) * moves)
         seen = np.hstack([rate, places[:, 2:] - places[:, :1]]) * turn
         pairs = np.where(seconds[:, None] > 0, seen, known)[..., None].view(float)
         return pairs[:, 1:], pairs[:, 0]

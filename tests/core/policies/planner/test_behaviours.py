@@ -52,10 +52,12 @@ def test_only_a_known_behaviour_can_be_forced_and_only_on_a_decoder():
         untrained(env).plan(obs, lateral="yield", decoder="regression")
 
 
-def test_a_plan_on_a_circle_looks_the_same_when_its_action_arrives():
-    angles = 0.2 * np.arange(1.0, 6)
-    plan = np.tile(40 * np.c_[np.sin(angles), 1 - np.cos(angles)], (2, 1, 1))
-    later, velocity = Bridge(5, 0.5).later(plan, np.tile([8.0, 0], (2, 1)), np.array([0.3, 0]))
+@pytest.mark.parametrize("slip", [0, 0.1])
+def test_a_plan_on_a_circle_looks_the_same_when_its_action_arrives(slip):
+    circle = 40j * (1 - np.exp(0.2j * np.arange(1, 6))) * np.exp(1j * slip)
+    plan = np.tile(circle[:, None].view(float), (2, 1, 1))
+    now = np.tile([8 * np.cos(slip), 8 * np.sin(slip)], (2, 1))
+    later, velocity = Bridge(5, 0.5).later(plan, now, np.array([0.3, 0]))
     np.testing.assert_allclose(later[0, :3], plan[0, :3], atol=0.15)
-    np.testing.assert_allclose(velocity, [[8, 0]] * 2, atol=0.05)
+    np.testing.assert_allclose(velocity, now, atol=0.05)
     np.testing.assert_array_equal(later[1], plan[1])
