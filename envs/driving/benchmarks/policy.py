@@ -170,9 +170,8 @@ def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Metrics, list[st
     return scores, answers
 
 
-def _drive(
-    episodes: int, delay: float = 0.0, scenes: str = "all", **overrides: Any
-) -> dict[str, Any]:
+def _drive(episodes: int, delay: float = 0.0, **overrides: Any) -> dict[str, Any]:
+    scenes = overrides.pop("scenes", "all")
     policy = load_policy(POLICY, **overrides)
     assert policy.env_id
     with closing(
