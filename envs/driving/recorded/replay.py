@@ -119,7 +119,7 @@ class Replay:
         kept["log_count"] = counts = np.array([len(piece) for piece in pieces])
         kept["log"], kept["log_start"] = counts.cumsum() - counts, kept["log_start"] + starts[seen]
         self._arrays["logs"], self._arrays["order"] = np.concatenate(pieces), np.arange(len(kept))
-        return np.where(seen, seen.cumsum() - 1, NONE)
+        return np.asarray(np.where(seen, seen.cumsum() - 1, NONE))
 
     def _cut_lanes(self, counted: Array) -> None:
         """Keep the users' own lanes, and those of their gates that are `counted`."""
