@@ -106,7 +106,7 @@ class DiffusionSettings(PlannerTraining, ImitationSettings):
 
     default_policy = "planner"
     learning_schedule = Schedule(0.3, 0.01, 0.25, last=0.01)
-    handover = 0.08, 0.24
+    handover = 0.02, 0.12
     longest_side = 600
 
     num_envs: PositiveInt = 256

@@ -15,8 +15,9 @@ trainer:
   eval_steps: 2_400_000
   eval_episodes: 260
   num_envs: 112
-  map_envs: 176
-  recorded_envs: 24
+  map_envs: 224
+  recorded_envs: 28
+  expert_share: 0.3
   batch_size: 256
   writer_batch_size: 64
   learning_rate: 1.8e-3
@@ -28,9 +29,10 @@ trainer:
         image_noise: {std: 0.07, vary: true}
         action_delay: {ms: 200, vary: true}
     - {num_envs: 64, scenes: [pedestrian, animal, cyclist, debris, door, road_works, either_side], disturbances: *realistic}
-    - {num_envs: 144, scenes: towns, disturbances: *realistic}
-    - num_envs: 32
-      scenes: [all, boulevard, suburb]
+    - {num_envs: 64, scenes: towns, disturbances: *realistic}
+    - {num_envs: 64, scenes: towns, disturbances: {jaywalker: {speed: 1.8, vary: true}}}
+    - num_envs: 48
+      scenes: [all, towns]
       disturbances:
         wet_road: &some {level: 0.4, vary: true}
         cut_in: *some

@@ -34,7 +34,9 @@ _STATISTICS = 30_000
 """Frames after which the normalisers are fixed."""
 _CHUNK = 32
 """Frames whose feature maps stay in the CPU's cache."""
-_WHOLE_EVERY, _PICTURES = 8, 30
+_CALM, _URGENT = 0.4, 3.0
+"""The m/s² of further braking that add no weight, and beyond those the most that add any."""
+_WHOLE_EVERY, _PICTURES = 4, 30
 
 
 class PlannerHooks(ImitationHooks):
@@ -135,7 +137,7 @@ class PlannerHooks(ImitationHooks):
         data.scalars.update(report(self.model, frames, board, data.step))
         # The transformer goes first, while the features are those of the present encoder.
         self._progress, labelled = data.progress, replace(frames, obs={})
-        weights = self._focus(labelled, data.scalars)
+        weights = self._focus(labelled, data.scalars) * self._urgency(frames)
         yield from self._writer_updates(labelled, weights, data.progress)
         if self.own.encoder_share:
             yield from self._encoder_updates(frames, weights)
@@ -149,6 +151,15 @@ class PlannerHooks(ImitationHooks):
         scalars |= {f"unseen_loss/{name}": float(loss.mean()) for name, loss in unseen.items()}
         weights: Tensor = (unseen["path"] + 4 * unseen["flags"]).cpu() ** self.own.focus
         return weights
+
+    def _urgency(self, frames: Batch[Array]) -> Tensor:
+        """Weigh each frame by how much harder the expert brakes than the car does. The likeliest
+        plan would ignore a person who may or may not step out, until it is too late to stop."""
+        labels, forward = frames.labels, self.model.velocity[0]
+        speed, present = frames.obs["ego"][:, [forward, forward + 2]].T
+        harder = present - 2 * (labels["trajectory"][:, 0, 0] - speed)
+        urgent = (harder - _CALM).clip(0, _URGENT) * (labels.get("logged", 0) == 0)
+        return torch.from_numpy(1 + self.own.caution * urgent).float()
 
     def _standardise(self, ego: Array, labels: Columns) -> None:
         normaliser = self.model.encoder.normaliser

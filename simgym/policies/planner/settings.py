@@ -87,6 +87,9 @@ class PlannerTraining(Config):
 
     focus: float = Field(0.6, ge=0, le=2)
     """A frame is drawn with a probability in proportion to the encoder's error to this power."""
+    caution: float = Field(1.5, ge=0, le=100)
+    """A frame is drawn this much more often for each m/s² that the expert brakes harder than the
+    car does. At 0, the policy brakes only for what it finds likelier than not."""
     encoder_share: NonNegativeFloat = 1.0
     """The frames that the encoder learns from, for each that is gathered. 0 leaves it as it is."""
     writer_share: PositiveFloat = 0.1
