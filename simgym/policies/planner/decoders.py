@@ -35,8 +35,8 @@ class DecodingState:
         self.tokens = self._inputs[:, 1:]
         for place, choice in forced.items():
             self.tokens[:, place] = layout.first[place] + choice
-        self.cached = self.drafted = 0
-        """The places up to which every row has its final keys and values, and at least a draft."""
+        self.cached = 0
+        """The place up to which every row has its final keys and values."""
         self.passes: Array = np.zeros(len(context), np.int64)
         """Those that each row took part in."""
         self.checked = self.accepted = 0
@@ -144,34 +144,29 @@ def _reveal(
 
 
 def speculate(state: DecodingState, blocks: Sequence[range], how: Decoding, scaffold: bool) -> None:
-    """Draft a block by one pass of diffusion, and verify it causally until it is accepted."""
+    """Draft by one pass of diffusion, and verify causally until all is accepted."""
     layout, blank = state.layout, _blank(state.layout, scaffold)
-    for block in blocks:
-        if state.drafted < block.stop:
-            state.tokens[:, block] = blank[block]
-            logits = state.read(ALL, block.start, block.stop, block.start)
-            state.tokens[:, block] = state.choose(ALL, logits, block.stop)
-        last = block.stop == layout.length
-        following = layout.blocks[layout.sections[block.start] + (how.draft_ahead and not last)]
+    for span in [range(blocks[0].start, blocks[-1].stop)] if how.draft_ahead else blocks:
+        state.tokens[:, span] = blank[span]
+        logits = state.read(ALL, span.start, span.stop, span.start)
+        state.tokens[:, span] = state.choose(ALL, logits, span.stop)
         # Nothing reads the cache of the last block, so its closing scaffold needs no pass.
-        _verify(state, block, block.stop - (scaffold and last), blank[block.stop : following.stop])
-        state.cached, state.drafted = block.stop, following.stop
+        _verify(state, span.start, span.stop - (scaffold and span.stop == layout.length))
+        state.cached = span.stop
 
 
-def _verify(state: DecodingState, block: range, end: int, ahead: Array) -> None:
+def _verify(state: DecodingState, start: int, end: int) -> None:
     """Keep the matching prefix and one token more. The verifier's other choices are the next
-    draft. The same passes fill in `ahead`, which is the next block as yet blank."""
-    start, stop, values_before = block.start, end + len(ahead), state.layout.values_before
+    draft."""
     rows: Rows = ALL
-    final = np.full(len(state.tokens), start)
+    final, values_before = np.full(len(state.tokens), start), state.layout.values_before
     while start < end:
-        state.tokens[rows, end:stop] = ahead
-        chosen = state.choose(rows, state.read(rows, start, stop, end), stop)
-        draft, places, begun = state.tokens[rows, start:stop], np.arange(start, stop), final[rows]
+        chosen = state.choose(rows, state.read(rows, start, end, end), end)
+        draft, places, begun = state.tokens[rows, start:end], np.arange(start, end), final[rows]
         if len(chosen) > 1:  # a row that is further on keeps what it has verified
             chosen = np.where(places < begun[:, None], draft, chosen)
         mismatch = np.minimum.reduce(np.where(chosen != draft, places, end), 1, initial=end)
-        state.tokens[rows, start:stop] = chosen
+        state.tokens[rows, start:end] = chosen
         accepted = sum((values_before[mismatch] - values_before[begun]).tolist())
         state.accepted += accepted
         state.checked += accepted + int(np.count_nonzero(mismatch < end))

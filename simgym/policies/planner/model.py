@@ -117,4 +117,4 @@ class PlannerPolicy(StagedModel, Controller):
         self, before: Tensor, context: Tensor, cache: Tensor, bias: Tensor
     ) -> tuple[Tensor, ...]:
         states, added = self.writer(before, context, cache.unbind(1), bias)
-        return self.writer.logits(states, context), torch.stack(added, 1)
+        return self.writer.logits(states, context, decoding=True), torch.stack(added, 1)

@@ -33,7 +33,8 @@ class Decoding(Config):
     """A pass of diffusion reveals every token that has this probability, or else the likeliest one.
     It can change after training."""
     draft_ahead: bool = True
-    """Whether the pass that verifies a block also drafts the next. It can change after training."""
+    """Whether speculation drafts and verifies all sections in the same passes. If not, it takes one
+    section at a time. It can change after training."""
     longitudinal: str | None = None
     """A behaviour, such as `stop`, that every answer is made to hold. The trajectory then follows
     from it. It can change after training."""

@@ -18,6 +18,9 @@ from .settings import HEADS, PlannerSettings
 _BUMPS, _RAMP = 13, 1 / 8
 _REACH, _TAIL = 4.0, 2.5
 """The bins that the head's shift of 1 covers, and the power of Student's t with 4 degrees."""
+_LEAST_SHIFT = 3.0
+"""In decoding, a bell is not moved by fewer bins than this. Such corrections make no plan better,
+and would set a draft and its verifier one bin apart at a third of the coordinates."""
 
 
 def _traits(layout: Layout) -> Tensor:
@@ -120,10 +123,12 @@ class Writer(nn.Module):
             kept += own
         return torch.cat([states, middle], 2), kept + marks
 
-    def logits(self, states: Tensor, context: Tensor) -> Tensor:
+    def logits(self, states: Tensor, context: Tensor, decoding: bool = False) -> Tensor:
         """Return the logits [batch, places, choices] over each place's own tokens."""
         _, prior, ordinal, _ = context.split(self._context, 2)
         states, middle = states.split(self._context[0], 2)
         free, shift, sharpness = self.head(self.norm(states)).split([len(self.bins), 1, 1], 2)
+        if decoding and self.layout.has_route:
+            shift = F.hardshrink(shift, _LEAST_SHIFT / _REACH)
         distance = (self.bins - middle.add(shift, alpha=_REACH)) * (sharpness - 1).exp()
         return torch.lerp(free, -_TAIL * (1 + distance * distance).log(), ordinal).add(prior)
