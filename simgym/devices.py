@@ -53,10 +53,14 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def has_bfloat16() -> bool:
+    """Return whether the CPU has instructions that multiply in bfloat16."""
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+
+
 def fast_products() -> torch.autocast:
     """Return a context in which the CPU multiplies in bfloat16, if it has instructions for that."""
-    found = torch.cpu.get_capabilities()
-    return torch.autocast("cpu", enabled=any(map(found.get, ("avx512_bf16", "amx_bf16"))))
+    return torch.autocast("cpu", enabled=has_bfloat16())
 
 
 def in_shards(work: Callable[[Array], T], count: int, threads: int, least: int = 16) -> list[T]:

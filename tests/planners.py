@@ -31,5 +31,5 @@ def untrained(env, seed=0, **settings):
     spaces = env.single_observation_space, env.single_action_space
     model = PlannerPolicy(*spaces, env.label_spec, PlannerSettings.parse(SMALL | settings))
     for weights in model.writer.parameters():
-        weights.data += 0.3 * torch.randn_like(weights)
+        weights.data += 0.3 * torch.randn_like(weights) * weights.requires_grad
     return Runner(model.eval(), model.observation_space, spaces[1], env.control_dt)

@@ -1,6 +1,7 @@
 """Pretrained networks, which are loaded by name through `transformers` and are never stored."""
 
 import hashlib
+import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -16,11 +17,13 @@ BACKBONE = "backbone"
 
 
 class Backbone(nn.Module):
-    """A frozen `network`, whose `state_dict` is empty.
+    """A frozen `network`, which its `state_dict` leaves out.
 
     `identity` is what a checkpoint keeps in place of the weights: their "sha256", and their
     "revision" on the Hub. Given that as `known`, it loads the same or refuses.
     """
+
+    stored_as = torch.float32
 
     def __init__(self, name: str, known: Mapping[str, Any]) -> None:
         super().__init__()
@@ -32,9 +35,14 @@ class Backbone(nn.Module):
             config = transformers.AutoConfig.from_pretrained(
                 Path(found).parent, trust_remote_code=False
             )
-            options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
-            kind = self._kind(transformers, name, config)
-            self.network, loaded = kind.from_pretrained(name, revision=revision, **options)
+            self.network, loaded = self._kind(transformers, name, config).from_pretrained(
+                name,
+                revision=revision,
+                config=config,
+                dtype=self.stored_as,
+                use_safetensors=True,
+                output_loading_info=True,
+            )
             self._load_processor(transformers, name, revision)
         except UserError:
             raise
@@ -56,7 +64,8 @@ class Backbone(nn.Module):
         self.register_load_state_dict_pre_hook(_keep_own)  # type: ignore[no-untyped-call]
 
     def _kind(self, transformers: Any, name: str, config: Any) -> Any:
-        """Return the class that loads a model of this `config`, or refuse it."""
+        """Return the class that loads a model of this `config`, or refuse it. It may drop layers
+        from `config`."""
         raise NotImplementedError
 
     def _load_processor(self, transformers: Any, name: str, revision: str | None) -> None:
@@ -83,11 +92,7 @@ class VisionBackbone(Backbone):
         )
 
     def _load_processor(self, transformers: Any, name: str, revision: str | None) -> None:
-        pixels, _ = transformers.ImageProcessingMixin.get_image_processor_dict(
-            name, revision=revision
-        )
-        mean, deviation = (255 * torch.tensor(pixels[key]) for key in ("image_mean", "image_std"))
-        self.mean, self.deviation = (nn.Buffer(one, persistent=False) for one in (mean, deviation))
+        self.mean, self.deviation = pixel_statistics(transformers, name, revision)
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = ((images - self.mean) / self.deviation).permute(0, 3, 1, 2)
@@ -143,14 +148,26 @@ class TextBackbone(Backbone):
         return nn.functional.normalize(weights, 1, 2) @ torch.cat(both, 2)
 
 
-def _transformers() -> Any:
+def pixel_statistics(transformers: Any, name: str, revision: str | None) -> list[Tensor]:
+    """Return, as buffers, the mean and the deviation by which a model normalises bytes."""
+    pixels, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name, revision=revision)
+    each = (255 * torch.tensor(pixels[key]) for key in ("image_mean", "image_std"))
+    return [nn.Buffer(one, persistent=False) for one in each]
+
+
+def needed(package: str) -> Any:
+    """Import a package of the extra `backbone`."""
     try:
-        import transformers
+        return importlib.import_module(package)
     except ImportError:
         raise UserError(
-            "policy.backbone needs transformers. Run this in simgym's folder: "
+            f"policy.backbone needs {package}. Run this in simgym's folder: "
             "pip install '.[backbone]'"
         ) from None
+
+
+def _transformers() -> Any:
+    transformers = needed("transformers")
     transformers.logging.set_verbosity_error()  # it lists the weights of an unused classifier
     transformers.logging.disable_progress_bar()
     return transformers
@@ -158,12 +175,12 @@ def _transformers() -> Any:
 
 def _digest(network: nn.Module) -> str:
     """The names are left out, since releases of `transformers` change them."""
-    each = (hashlib.sha256(one.numpy().tobytes()) for one in network.parameters())
+    each = (hashlib.sha256(one.flatten().view(torch.uint8).numpy()) for one in network.parameters())
     return hashlib.sha256(b"".join(sorted(one.digest() for one in each))).hexdigest()
 
 
 def _leave_out(_: nn.Module, state: dict[str, Tensor], prefix: str, __: Any) -> None:
-    for name in [name for name in state if name.startswith(prefix)]:
+    for name in [name for name in state if name.startswith(f"{prefix}network.")]:
         del state[name]
 
 

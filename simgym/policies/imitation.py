@@ -158,14 +158,18 @@ class ImitationHooks:
         """Modules that only training uses, which checkpoints keep for resuming."""
 
     def policy(self) -> Policy:
-        """Return the policy that drives for one round."""
+        """Return the model as a policy."""
         policy: Policy = self.model
         return policy
+
+    def driver(self, task: Any) -> Policy:
+        """Return the policy that drives `task` for one round."""
+        return self.policy()
 
     def rollout(self, task: Any, expert_share: float) -> Rollout:
         """Give each env of `task` to the noisy expert with the probability `expert_share`."""
         spaces = self.model.observation_space, self.model.action_space
-        runner = Runner(self.policy(), *spaces, self.control_dt)
+        runner = Runner(self.driver(task), *spaces, self.control_dt)
         guided = torch.rand(task.num_envs).numpy() < expert_share
 
         def act(obs: Any, first: Array) -> tuple[Array, Columns]:

@@ -21,8 +21,10 @@ class Model(nn.Module, Policy):
     """The settings that a base class reads. A subclass's `Settings` gains those that it lacks."""
     keep_float: ClassVar[tuple[str, ...]] = ()
     """The submodules that an INT8 export leaves in floating point."""
-    added_parts: ClassVar[tuple[str, ...]] = ()
+    added_parts: tuple[str, ...] = ()
     """The submodules that begin afresh if the policy of `trainer.init_from` has none."""
+    dropped_parts: tuple[str, ...] = ()
+    """The submodules of that policy that this one has no use for."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

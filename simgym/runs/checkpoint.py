@@ -141,11 +141,15 @@ class Checkpoint:
     def inputs(self) -> Inputs:
         return self.description.inputs
 
-    def load_weights(self, model: Model, may_lack: tuple[str, ...] = ()) -> None:
+    def load_weights(self, model: Model, as_a_start: bool = False) -> None:
         """Fill `model` with the weights. Refuse one that has other sizes or reads other parts.
-        Submodules in `may_lack` stay as they are, if the file has none."""
-        own = {k: v for k, v in model.state_dict().items() if k.startswith(may_lack)}
-        weights = own | load_tensors(self.folder / WEIGHTS)[0]
+        `as_a_start` allows for its `added_parts` and `dropped_parts`."""
+        weights = load_tensors(self.folder / WEIGHTS)[0]
+        if as_a_start:
+            own = {k: v for k, v in model.state_dict().items() if k.startswith(model.added_parts)}
+            weights = own | {
+                k: v for k, v in weights.items() if not k.startswith(model.dropped_parts)
+            }
         wanted = {name: list(value.shape) for name, value in model.state_dict().items()}
         stored = {name: list(value.shape) for name, value in weights.items()}
         for name in sorted(wanted.keys() | stored.keys()):

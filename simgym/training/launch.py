@@ -174,7 +174,7 @@ def _load_first_weights(
                 f"Use an experiment that trains {kind}: `simgym list` shows the built-in ones."
             )
         require_fit(source, checkpoint, env)
-        checkpoint.load_weights(model, model.added_parts)
+        checkpoint.load_weights(model, as_a_start=True)
 
 
 def _finish(training: Training) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def reading_batches(
             texts, steps = zip(*pairs[start : start + size], strict=True)
             batch = {"pieces": torch.from_numpy(pieces_of(texts))}
             spoken = (notation.turned_round([notation.ids[step] for step in one]) for one in steps)
-            batch["text"] = _padded([[*one, END][:MAX_STEPS] for one in spoken])
+            batch["text"] = padded([[*one, END][:MAX_STEPS] for one in spoken])
             with fast_products():
                 lent = networks.lent(list(texts))
             batches.append(batch if lent is None else batch | {"lent": lent})
@@ -58,7 +58,7 @@ def reading_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
     """Return the reader's loss, and the share of texts whose steps are all right."""
     memory, bias = networks.reader(batch["pieces"], batch.get("lent"))
     decoder, before = networks.reader.decoder, functional.pad(batch["text"], (1, -1), value=START)
-    loss, right = _wording(decoder.write(before, decoder.remember(memory, bias))[0], batch["text"])
+    loss, right = wording(decoder.write(before, decoder.remember(memory, bias))[0], batch["text"])
     return {"loss/reading": loss, "accuracy/reading": right}
 
 
@@ -78,19 +78,20 @@ def reasoning_batches(
             some = sorted(drawn[start : start + size], key=lambda one: -len(one[1]))
             scenes, steps, facts = zip(*some, strict=True)
             tokens = [[notation.ids[step] for step in one] for one in steps]
-            batch = {"scene": _as_seen(_padded(scenes), networks.kinds), "steps": _padded(tokens)}
+            batch = {"scene": _as_seen(padded(scenes), networks.kinds), "steps": padded(tokens)}
             if as_text:
                 texts = list(map(notation.spell, tokens, facts))
                 each = zip(tokens, texts, strict=True)
-                cues = _padded([cues_of(notation, own, [START, *text[:-1]]) for own, text in each])
+                cues = padded([cues_of(notation, own, [START, *text[:-1]]) for own, text in each])
                 slots = torch.from_numpy(in_slots(batch["scene"].numpy()))
-                yield {"slots": slots, "cues": cues, "text": _padded(texts)}
+                yield {"slots": slots, "cues": cues, "text": padded(texts)}
             else:
                 first = torch.from_numpy(notation.first_facts(batch["scene"].numpy()))
-                yield batch | {"first": first, "facts": _padded(facts)}
+                yield batch | {"first": first, "facts": padded(facts)}
 
 
-def _padded(rows: Sequence[Any]) -> Tensor:
+def padded(rows: Sequence[Any]) -> Tensor:
+    """Stack arrays of any sizes, with zeros after the smaller ones' ends."""
     arrays = [np.asarray(row) for row in rows]
     table = np.zeros((len(arrays), *np.max([one.shape for one in arrays], 0)), arrays[0].dtype)
     for row, one in zip(table, arrays, strict=True):
@@ -149,14 +150,15 @@ def writing_losses(networks: OrderNetworks, batch: Tensors) -> Losses:
 
     def write(decoder: Any, stride: int) -> tuple[Tensor, Tensor]:
         slots, cues, text = (batch[name][::stride] for name in ("slots", "cues", "text"))
-        return _wording(decoder(cues, *decoder.remember(slots))[0], text)
+        return wording(decoder(cues, *decoder.remember(slots))[0], text)
 
     loss, right = write(networks.writer.decoder, 1)
     drafts = {f"loss/draft_{k}": write(draft, 4)[0] for k, draft in networks.writer.drafts.items()}
     return {"loss/writing": loss, "accuracy/writing": right, **drafts}
 
 
-def _wording(logits: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+def wording(logits: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean cross-entropy of the tokens, and the share of texts that are all right."""
     said = text > 0
     errors = functional.cross_entropy(logits.flatten(0, 1), text.flatten(), reduction="none")
     right = ((logits.argmax(2) == text) | ~said).all(1)

@@ -11,7 +11,7 @@ from simgym.policies.decoder import Decoder, remember_stage, write_stage
 from simgym.utils.text import text_of
 
 from .cues import CUE
-from .notation import GOALS, SLOTS, TRAITS, Notation
+from .notation import GOALS, SLOTS, Notation, kinds_of
 from .pieces import PIECES, plain, spans
 from .reader import Reader
 from .reasoners import Direct, Latent
@@ -37,13 +37,8 @@ class OrderNetworks(nn.Module):
         super().__init__()
         self.notation = notation = Notation(label_spec["steps"])
         self.bins, self.backbone = notation.facts - GOALS.start, backbone
-        colours, kinds = (label_spec["traits"][key] for key in ("colours", "fixed"))
-        self.kinds = (
-            slice(TRAITS.start, TRAITS.start + colours),
-            slice(TRAITS.start + colours, TRAITS.start + kinds),
-        )
-        """Where an object's colours are among its values, and its shapes."""
-        self.values, tokens = TRAITS.start + kinds + self.bins, len(notation.words)
+        self.kinds = kinds_of(label_spec["traits"])
+        self.values, tokens = self.kinds[1].stop + self.bins, len(notation.words)
         self.reader = Reader(tokens, backbone.width if backbone else 0)
         self.reasoner = (Latent if think else Direct)(self.values, notation.facts, tokens)
         self.writer = Writer(self.values, notation, drafts) if think else None

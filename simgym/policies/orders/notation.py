@@ -26,7 +26,25 @@ REPLIES = (
     "Several objects fit. Which one?",
 )
 _, UNCLEAR, NO_SUCH, WHICH = range(len(REPLIES))
-_LETTERS = "abcdefgh"
+LETTERS, IN_A_BIN = "abcdefgh", "something in a bin"
+
+
+def kinds_of(traits: Mapping[str, Any]) -> tuple[slice, slice]:
+    """Return where an object's colours are among its values, and its shapes. `traits` is that entry
+    of a `label_spec`."""
+    first, shapes = TRAITS.start, TRAITS.start + traits["colours"]
+    return slice(first, shapes), slice(shapes, first + traits["fixed"])
+
+
+def names_of(scene: Array, traits: Mapping[str, Any]) -> list[str]:
+    """Return the likeliest colour and shape of each object of a `scene`, as words."""
+    words, kinds = [""] * TRAITS.start + traits["names"], kinds_of(traits)
+    return [
+        " ".join(words[kind.start + one[kind].argmax()] for kind in kinds)
+        if one[kinds[0]].any()
+        else IN_A_BIN
+        for one in scene
+    ]
 
 
 class Conclusion(NamedTuple):
@@ -52,12 +70,12 @@ class Notation:
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self.facts = len(spec["facts"])
-        self.words = ["<start>", "<end>", *spec["vocabulary"], *_LETTERS]
+        self.words = ["<start>", "<end>", *spec["vocabulary"], *LETTERS]
         self.words += ["yes", "no", "absent", "several"]
         self.ids = {word: token for token, word in enumerate(self.words)}
         self._tests = {self.ids[word] for word in spec["tests"]}
         self.sending = {self.ids[word] for word in spec["sending"]}
-        self._later, self.first_letter = self.ids[spec["later"]], self.ids[_LETTERS[0]]
+        self._later, self.first_letter = self.ids[spec["later"]], self.ids[LETTERS[0]]
         self.ends = self._tests | self.sending | {self._later}
         """The steps that end a description, and after which all is picked again."""
         self._bins = [self.ids[word] for word in spec["facts"][GOALS]]
@@ -112,7 +130,7 @@ class Notation:
 
     def as_words(self, text: Sequence[int], names: Sequence[str]) -> str:
         """Return `text` for people, with a line about the objects, whose `names` are given."""
-        legend = ", ".join(f"{a}: {name}" for a, name in zip(_LETTERS, names, strict=False))
+        legend = ", ".join(f"{a}: {name}" for a, name in zip(LETTERS, names, strict=False))
         words = (
             ", " * (token < self.first_letter) + self.words[token] for token in text if token != END
         )

@@ -84,7 +84,8 @@ class SceneMemory:
         inside: Array = self.objects[:, -self._bins :].sum(1) > 0.5
         return inside
 
-    def _sureness(self, sighting: Array) -> float:
+    def sureness(self, sighting: Array) -> float:
+        """Return the weight of a sighting, which is 1 if its colour and shape are certain."""
         return float(np.square(sighting[TRAITS.start : -self._bins]).sum() / 2) ** _SURENESS + 1e-6
 
     def _costs(self, sightings: Array, moved: float = 1.0) -> Array:
@@ -97,7 +98,7 @@ class SceneMemory:
         return costs + _TAKEN * self._taken
 
     def _refine(self, slot: int, token: int, sighting: Array, weight: float = 1.0) -> None:
-        weight *= self._sureness(sighting)
+        weight *= self.sureness(sighting)
         self._weights[slot] = _FADING * self._weights[slot] + weight
         traits, share = slice(SIZE, -self._bins), weight / self._weights[slot]
         self.objects[slot, traits] += share * (sighting[traits] - self.objects[slot, traits])
@@ -113,7 +114,7 @@ class SceneMemory:
         self.objects[-1, PRESENT] = 1
         self.tokens = np.append(self.tokens, token if sighting[-self._bins :].sum() < 0.5 else -1)
         self._weights, self._taken = (
-            np.append(self._weights, self._sureness(sighting)),
+            np.append(self._weights, self.sureness(sighting)),
             np.append(self._taken, False),
         )
         return len(self.objects) - 1

@@ -29,12 +29,12 @@ class Plans(NamedTuple):
     """The batch's `passes`, `checked_tokens` and `accepted_tokens`."""
 
 
-def parts_read(vision: bool, route: bool) -> dict[str, type]:
+def parts_read(settings: PlannerSettings, route: bool) -> dict[str, type]:
     """Return the type of each part of the observation that the planner reads."""
     vectors: dict[str, type] = dict.fromkeys(
         ("command", "ego", *("route", "delay") * route), np.float32
     )
-    return vectors | ({"image": np.uint8} if vision else {})
+    return vectors | ({"image": np.uint8} if settings.vision or settings.backbone else {})
 
 
 class Controller(ChunkedPolicy):
@@ -47,7 +47,9 @@ class Controller(ChunkedPolicy):
     ) -> None:
         self._run, self.layout = run, Layout(label_spec)
         self._settings = PlannerSettings.parse(settings, "policy.")
-        self.parts = parts_read(self._settings.vision, self.layout.has_route)
+        self.parts = parts_read(self._settings, self.layout.has_route)
+        self.prompted = ["image"] * bool(self._settings.backbone)
+        """The parts that the transformer reads by itself."""
         about = label_spec["trajectory"]
         self.velocity: list[int] = about["velocity"]
         """Where in `ego` it is."""
@@ -75,11 +77,11 @@ class Controller(ChunkedPolicy):
         with self.stage("encode"):
             (features,) = self._run("encode", *seen.values())
         with self.stage("decode"):
-            return self.decode(features, seen["ego"][:, self.velocity], how)
+            return self.decode(features, seen, how)
 
-    def decode(self, features: Array, velocity: Array, how: Decoding) -> Plans:
-        """Write the answers for `features` [batch, hidden] and `velocity` [batch, 2], in m/s."""
-        layout, batch = self.layout, len(features)
+    def decode(self, features: Array, obs: Mapping[str, Array], how: Decoding) -> Plans:
+        """Write the answers for the `features` [batch, hidden] of `obs`."""
+        layout, batch, velocity = self.layout, len(features), obs["ego"][:, self.velocity]
         forced = self._forced(how)
         if how.decoder == "regression":
             if forced:
@@ -89,7 +91,7 @@ class Controller(ChunkedPolicy):
             tokens, accelerations = self._run("regress", features)
             waypoints = coordinates.integrate(accelerations, velocity)
             return Plans(tokens, waypoints[:, None], waypoints, {"passes": 0})
-        context, cache = self._run("brief", features)
+        context, cache = self._run("brief", features, *(obs[name] for name in self.prompted))
         state = DecodingState(self._run, layout, context, cache, forced)
         decoder = DECODERS[how.decoder]
         if how.rollouts == 1:

@@ -22,7 +22,7 @@ class DecodingState:
 
     Args:
         context: [batch, length, ...], from the encoder.
-        cache: An empty one, [batch, 2 x layers, heads, 0, head_size].
+        cache: The prompt's, [batch, 2 x layers, heads, its tokens or 0, head_size].
         forced: The choice that some places must hold.
     """
 
@@ -30,7 +30,9 @@ class DecodingState:
         self, run: RunStage, layout: Layout, context: Array, cache: Array, forced: Mapping[int, int]
     ) -> None:
         self._run, self.layout, self._context, self._forced = run, layout, context, forced
-        self._cache: Array = np.empty((*cache.shape[:3], layout.length, cache.shape[4]), np.float32)
+        *outer, self._prompt, size = cache.shape
+        self._cache: Array = np.empty((*outer, self._prompt + layout.length, size), np.float32)
+        self._cache[:, :, :, : self._prompt] = cache
         self._inputs: Array = np.full((len(context), 1 + layout.length), MASK)
         self.tokens = self._inputs[:, 1:]
         for place, choice in forced.items():
@@ -51,10 +53,9 @@ class DecodingState:
         causal, blockwise = self.layout.causal, self.layout.blockwise
         bias = np.concatenate([causal[start:causal_to, :stop], blockwise[causal_to:stop, :stop]])
         inputs, context = self._inputs[rows, start:stop], self._context[rows, start:stop]
-        cache = self._cache[rows, :, :, :start]
-        logits, self._cache[rows, :, :, start:stop] = self._run(
-            "write", inputs, context, cache, bias
-        )
+        new = slice(self._prompt + start, self._prompt + stop)
+        cache = self._cache[rows, :, :, : new.start]
+        logits, self._cache[rows, :, :, new] = self._run("write", inputs, context, cache, bias)
         for place, choice in self._forced.items():
             if start <= place < stop:
                 logits[:, place - start, choice] -= HIDDEN / 2

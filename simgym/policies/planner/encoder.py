@@ -104,7 +104,7 @@ class Encoder(nn.Module):
         if self.route:
             route, marks = self.route(obs["route"], obs["delay"])
             state = state + route
-        if "image" in obs:
+        if hasattr(self, "sight"):
             view, entities, spots = self.sight(obs["image"], body, marks, rough)
             state = state + self.view(view) + self.things(entities)
         for block in self.blocks:

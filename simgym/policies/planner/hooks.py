@@ -14,7 +14,7 @@ from simgym.devices import in_shards
 from simgym.errors import UserError
 from simgym.policies.imitation import Batch, Group, ImitationHooks, Rollout, Round, Update
 from simgym.policies.layers import Normaliser
-from simgym.utils.arrays import Array, Columns
+from simgym.utils.arrays import Array, Columns, take
 
 from . import coordinates
 from .answer import BEHAVIOURS, LABELS
@@ -30,6 +30,8 @@ _LEAST_LOGGED = 3
 _LAST_PART = 0.8
 """The share of the run after which the transformer learns from half of its frames."""
 _WRITER_DRIVES = 0.75
+"""The share of the run after which the transformer drives too, unless it is a backbone."""
+_LONGEST_ADAPTER_SIDE = 400
 _STATISTICS = 30_000
 """Frames after which the normalisers are fixed."""
 _CHUNK = 32
@@ -50,7 +52,9 @@ class PlannerHooks(ImitationHooks):
         self.own = PlannerTraining.model_validate(settings, from_attributes=True)
         if self.own.new_writer:
             model.writer = model.new_writer().to(model.device)
-        self.horizon, self._shown, self._progress = 0, -1, 0.0
+        self.horizon, self._shown, self._writer_drives = 0, -1, False
+        if model.settings.backbone:
+            self.longest_side = _LONGEST_ADAPTER_SIDE
         self.shards = torch.get_num_threads() if model.device.type == "cpu" else 1
         self.groups = {
             "encoder": Group(model.encoder, settings.learning_rate),
@@ -90,8 +94,8 @@ class PlannerHooks(ImitationHooks):
         accelerations = accelerations.unflatten(1, (-1, 2)).cpu().numpy()
         velocity = obs["ego"][:, self.model.velocity]
         waypoints, rows = coordinates.integrate(accelerations, velocity), slice(1, None, 3)
-        if self._progress > _WRITER_DRIVES and len(features) > 1:
-            plans = self.model.decode(features[rows], velocity[rows], Decoding.parse({}))
+        if self._writer_drives and len(features) > 1:
+            plans = self.model.decode(features[rows], take(obs, rows), Decoding.parse({}))
             waypoints[rows] = plans.waypoints
         return self._as_actions(waypoints, obs), {"features": features}
 
@@ -134,11 +138,14 @@ class PlannerHooks(ImitationHooks):
         self._standardise(frames.obs["ego"], frames.labels)
         due = int(data.progress * _PICTURES)
         board, self._shown = data.board if due > self._shown else None, due
-        data.scalars.update(report(self.model, frames, board, data.step))
+        is_small = not self.model.settings.backbone
+        if is_small or board:
+            data.scalars.update(report(self.model, frames, board, data.step))
+        self._writer_drives = is_small and data.progress > _WRITER_DRIVES
         # The transformer goes first, while the features are those of the present encoder.
-        self._progress, labelled = data.progress, replace(frames, obs={})
-        weights = self._focus(labelled, data.scalars) * self._urgency(frames)
-        yield from self._writer_updates(labelled, weights, data.progress)
+        weights = self._focus(replace(frames, obs={}), data.scalars) * self._urgency(frames)
+        prompted = replace(frames, obs={name: frames.obs[name] for name in self.model.prompted})
+        yield from self._writer_updates(prompted, weights, data.progress)
         if self.own.encoder_share:
             yield from self._encoder_updates(frames, weights)
 

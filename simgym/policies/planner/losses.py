@@ -117,7 +117,12 @@ def draw_masks(layout: Layout, schedules: NoiseSchedules, batch: int) -> Tensor:
 
 
 def both_logits(
-    writer: Writer, context: Tensor, tokens: Tensor, masked: Tensor, whole: bool = False
+    writer: Writer,
+    context: Tensor,
+    prompt: list[Tensor],
+    tokens: Tensor,
+    masked: Tensor,
+    whole: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return the values' logits by the noisy copy, and by the clean one, which is causal.
 
@@ -126,10 +131,11 @@ def both_logits(
     """
     layout = writer.layout
     causal, blockwise = context.new_tensor(layout.causal), context.new_tensor(layout.blockwise)
-    clean, cache = writer(_shifted(tokens), context, (), causal)
+    clean, cache = writer(_shifted(tokens), context, prompt, causal)
     if whole:
-        cache, bias = [], blockwise
+        cache, bias = prompt, blockwise
     else:
+        cache = [torch.cat(pair, 2) for pair in zip(prompt, cache, strict=True)]
         own = blockwise + blockwise.T
         bias = torch.cat([blockwise + (own == 0) * causal.min(), own], 1)
     noisy, _ = writer(_shifted(tokens.masked_fill(masked, MASK)), context, cache, bias)
@@ -140,7 +146,12 @@ def both_logits(
 
 
 def writer_loss(
-    writer: Writer, context: Tensor, labels: Tensors, whole: bool, weights: SectionWeights
+    writer: Writer,
+    context: Tensor,
+    prompt: list[Tensor],
+    labels: Tensors,
+    whole: bool,
+    weights: SectionWeights,
 ) -> tuple[Tensor, Losses]:
     """Return the joint loss, and each section's cross-entropy over its masked values and over all
     as next tokens. Both are divided by the answer's number of values."""
@@ -149,7 +160,7 @@ def writer_loss(
     truth = (tokens - tokens.new_tensor(layout.first))[:, values]
     noisy, clean = (
         F.cross_entropy(logits.flatten(0, 1), truth.flatten(), reduction="none").view_as(truth)
-        for logits in both_logits(writer, context, tokens, masked, whole)
+        for logits in both_logits(writer, context, prompt, tokens, masked, whole)
     )
     sections = F.one_hot(tokens.new_tensor(layout.sections[values])) / len(values)
     noisy, clean = (noisy * masked[:, values]).mean(0) @ sections, clean.mean(0) @ sections

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 
 from simgym.errors import UserError
+from simgym.policies.backbones import BACKBONE
 from simgym.policies.imitation import Batch
 from simgym.policies.losses import Losses
 from simgym.policies.staged import Stage, StagedModel, read_parts
+from simgym.policies.vlm.backbone import VisionLanguageBackbone
 from simgym.utils.spaces import Space, shapes
 
 from .answer import EXPLANATION, Layout
+from .backbone_writer import BackboneWriter
 from .bridge import STEPS
 from .control import Controller, parts_read
 from .encoder import Encoder, Predictions
@@ -47,7 +50,7 @@ class PlannerPolicy(StagedModel, Controller):
         settings: PlannerSettings,
     ) -> None:
         layout = Layout(label_spec)
-        parts = parts_read(settings.vision, layout.has_route)
+        parts = parts_read(settings, layout.has_route)
         read = read_parts(observation_space, parts, "The planner", "env.obs=camera")
         if action_space.shape != (2 * layout.points,):
             raise UserError("The planner's actions are waypoints. Use env.action=trajectory.")
@@ -58,7 +61,12 @@ class PlannerPolicy(StagedModel, Controller):
 
     def new_writer(self) -> Writer:
         """Build an untrained transformer."""
-        return Writer(self.layout, sum(self.encoder.sizes[:4]), self.settings)
+        sizes = self.layout, sum(self.encoder.sizes[:4]), self.settings
+        if not self.settings.backbone:
+            return Writer(*sizes)
+        backbone = VisionLanguageBackbone(self.label_spec.get(BACKBONE, {}), self.settings)
+        self.label_spec = self.label_spec | {BACKBONE: backbone.identity}
+        return BackboneWriter(*sizes, backbone)
 
     @cached_property
     def stages(self) -> dict[str, Stage]:
@@ -66,11 +74,15 @@ class PlannerPolicy(StagedModel, Controller):
         return {
             "encode": Stage(self._encode_stage, list(self.parts), ["features"], {}),
             "regress": Stage(self._regress_stage, ["features"], ["tokens", "accelerations"], {}),
-            "brief": Stage(self._brief_stage, ["features"], ["context", "cache"], {}),
+            "brief": Stage(
+                self._brief_stage, ["features", *self.prompted], ["context", "cache"], {}
+            ),
             "write": Stage(self._write_stage, list(axes), ["logits", "added"], axes),
         }
 
     def example_inputs(self, stage: str, known: dict[str, Tensor]) -> dict[str, Tensor]:
+        if self.settings.backbone:
+            raise UserError("A policy that writes with a backbone cannot be exported. Serve it.")
         if stage != "write":
             return known
         context, cache = known["context"][:, :7], known["cache"]
@@ -83,13 +95,14 @@ class PlannerPolicy(StagedModel, Controller):
 
     def compute_loss(self, batch: Batch[Tensor]) -> tuple[Tensor, Losses]:
         """Return the encoder's loss on a batch from `PlannerHooks`, and its terms to log. A batch
-        with features in place of an observation gives the transformer's."""
-        if batch.obs:
+        with options gives the transformer's."""
+        if not batch.options:
             return encoder_loss(self.encoder, batch.obs, batch.labels)
         with torch.no_grad():  # the transformer's gradient does not reach the encoder
             heads = self._heads(features := batch.labels["features"])
         context = self.writer.brief(features, *heads)
-        return writer_loss(self.writer, context, batch.labels, **batch.options)
+        prompt = self.writer.prompt(features, *batch.obs.values())
+        return writer_loss(self.writer, context, prompt, batch.labels, **batch.options)
 
     def _heads(self, features: Tensor) -> tuple[Predictions, Tensor | None]:
         intents = self.encoder.intents
@@ -109,9 +122,9 @@ class PlannerPolicy(StagedModel, Controller):
         tokens = flags.new_tensor(layout.first.tolist()).expand(flags.shape[0], -1)
         return tokens.scatter_add(1, places, chosen), accelerations.unflatten(1, (-1, 2))
 
-    def _brief_stage(self, features: Tensor) -> tuple[Tensor, ...]:
+    def _brief_stage(self, features: Tensor, *images: Tensor) -> tuple[Tensor, ...]:
         context = self.writer.brief(features, *self._heads(features))
-        return context, features.new_zeros(features.shape[0], *self.writer.cache_shape)
+        return context, torch.stack(self.writer.prompt(features, *images), 1)
 
     def _write_stage(
         self, before: Tensor, context: Tensor, cache: Tensor, bias: Tensor

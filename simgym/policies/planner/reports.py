@@ -26,7 +26,7 @@ def report(
     frames = frames.take(np.linspace(0, len(frames.action) - 1, _FRAMES).astype(int))
     some, layout = frames.obs | frames.labels, model.layout
     how = Decoding.parse({})
-    plans = model.decode(some["features"], some["velocity"], how)
+    plans = model.decode(some["features"], frames.obs, how)
     if board:
         _show(model, some, plans, board, step)
     flags = layout.chosen(plans.tokens, FLAGS)

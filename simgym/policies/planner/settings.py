@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from simgym.config import Config
+from simgym.policies.vlm.settings import BackboneSettings
 
 HEADS = 2
 DecoderName = Literal[
@@ -42,19 +43,21 @@ class Decoding(Config):
     """The same for a behaviour such as `lane_change_left`. It can change after training."""
 
 
-class PlannerSettings(Decoding):
+class PlannerSettings(BackboneSettings, Decoding):
     """The policy `planner`."""
 
     vision: bool = True
-    """Whether it reads the cameras. If not, it reads only `ego`, `command`, `route` and `delay`."""
+    """Whether the encoder reads the cameras. If not, it reads only `ego`, `command`, `route` and
+    `delay`. A `backbone` reads them either way."""
     channels: PositiveInt = 32
     """The channels of the first convolution. The later ones have two and three times as many."""
     hidden: PositiveInt = 256
     """The width of the encoder."""
     width: int = Field(64, gt=0, multiple_of=HEADS)
-    """The width of the transformer, which has two heads."""
+    """The width of the transformer, which has two heads. With a `backbone`, that of the inputs
+    that it adds to the backbone's, and of its heads."""
     layers: PositiveInt = 3
-    """The number of the transformer's layers."""
+    """The number of the transformer's layers, if it has no `backbone`."""
 
 
 class SectionWeights(Config):

@@ -34,13 +34,13 @@ def _traits(layout: Layout) -> Tensor:
     return torch.tensor(np.hstack([ordinal, plain]), dtype=torch.float32)
 
 
-def _marks(layout: Layout, size: int) -> Tensor:
-    """[tokens, 2 x size], in the cache's shape: a behaviour's number from 1, under its own head."""
-    marks = torch.zeros(len(layout.vocabulary), HEADS, size)
-    for head, place in enumerate(layout.slots[BEHAVIOUR]):
+def _marks(layout: Layout, width: int) -> Tensor:
+    """[tokens, width]. The first two values are a longitudinal and a lateral behaviour's number."""
+    marks = torch.zeros(len(layout.vocabulary), width)
+    for axis, place in enumerate(layout.slots[BEHAVIOUR]):
         first, count = layout.first[place], layout.choices[place]
-        marks[first : first + count, head, 0] = torch.arange(1, count + 1)
-    return marks.flatten(1)
+        marks[first : first + count, axis] = torch.arange(1, count + 1)
+    return marks
 
 
 class Writer(nn.Module):
@@ -49,16 +49,26 @@ class Writer(nn.Module):
     A flag's logit starts from the regression head's. A coordinate's logits are a bell over the
     bins. Its middle starts from the encoder's acceleration for the two behaviours that the answer
     holds. To find them, one more entry of the cache says which behaviour each place has read.
+
+    Args:
+        lent: The shape of an empty cache, from a subclass that brings its own layers.
     """
 
-    def __init__(self, layout: Layout, predictions: int, settings: PlannerSettings) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        predictions: int,
+        settings: PlannerSettings,
+        lent: tuple[int, ...] | None = None,
+    ) -> None:
         super().__init__()
         width, choices, places = settings.width, layout.admitted.shape[1], torch.eye(layout.length)
         self.layout = layout
-        self.cache_shape = (2 * settings.layers + layout.has_route, HEADS, 0, width // HEADS)
+        entries, heads, _, size = lent or (2 * settings.layers, HEADS, 0, width // HEADS)
+        self._cache_shape = entries + layout.has_route, heads, 0, size
         self._counts = list(map(len, layout.behaviours))
         self._context = [width, choices, 1, 1 + layout.has_route * math.prod(self._counts)]
-        self.marks = nn.Buffer(_marks(layout, width // HEADS), persistent=False)
+        self.marks = nn.Buffer(_marks(layout, heads * size), persistent=False)
         self.behaviours = nn.Buffer(places[layout.slots[BEHAVIOUR]].T, persistent=False)
         self.traits = nn.Buffer(_traits(layout), persistent=False)
         self.admitted = nn.Buffer(torch.tensor(layout.admitted), persistent=False)
@@ -71,7 +81,7 @@ class Writer(nn.Module):
         self.places = nn.Parameter(0.3 * torch.randn(layout.length, width))
         self.condition = nn.Linear(settings.hidden + predictions, len(SECTIONS) * width)
         self.layers = nn.ModuleList(
-            CachedLayer(width, HEADS, 2 * width) for _ in range(settings.layers)
+            CachedLayer(width, HEADS, 2 * width) for _ in range(0 if lent else settings.layers)
         )
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, choices + 2)
         nn.init.normal_(self.embed.weight, std=0.3)
@@ -99,6 +109,10 @@ class Writer(nn.Module):
         ordinal = self.coordinates.sum(0)[:, None].expand_as(middles[..., :1])
         return torch.cat([inputs, prior, ordinal, middles], 2)
 
+    def prompt(self, features: Tensor, *images: Tensor) -> list[Tensor]:
+        """Return the cache of what comes before the answer, which here is nothing."""
+        return list(features.new_zeros(features.shape[0], *self._cache_shape).unbind(1))
+
     def forward(
         self, before: Tensor, context: Tensor, cache: Sequence[Tensor], bias: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
@@ -106,22 +120,31 @@ class Writer(nn.Module):
 
         Args:
             before: The token before each place.
-            bias: [places, cached + places], on the attention.
+            cache: It begins with the `prompt`.
+            bias: [places, cached + places], on the attention. It leaves the prompt out.
         """
         inputs, _, ordinal, middle = context.split(self._context, 2)
-        kept, marks = [], []
+        marks = []
         if self.layout.has_route:
-            marks = [F.embedding(before, self.marks).unflatten(2, (HEADS, -1)).transpose(1, 2)]
-            read = torch.cat([*cache[-1:], *marks], 2)[..., :1]
-            along, across = ((bias == 0).to(read) @ read).long().unbind(1)
+            heads = self._cache_shape[1]
+            marks = [F.embedding(before, self.marks).unflatten(2, (heads, -1)).transpose(1, 2)]
+            read = torch.cat([cache[-1], *marks], 2)[:, 0, -bias.shape[1] :, :2]
+            along, across = ((bias == 0).to(read) @ read).long().split(1, 2)
             pair = ((along - 1) * self._counts[1] + across) * (along * across).clamp(max=1)
             middle = middle.gather(2, pair)
         expected = _RAMP * middle * (1 - ordinal) * self.embed.weight[:, 0]
         states = self.embed(F.embedding(before, self.traits)) + inputs - expected
+        states, kept = self._transform(states, before, cache, bias)
+        return torch.cat([states, middle], 2), kept + marks
+
+    def _transform(
+        self, states: Tensor, before: Tensor, cache: Sequence[Tensor], bias: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        kept = []
         for index, layer in enumerate(self.layers):
             states, *own = layer(states, bias, cache[2 * index : 2 * index + 2])
             kept += own
-        return torch.cat([states, middle], 2), kept + marks
+        return states, kept
 
     def logits(self, states: Tensor, context: Tensor, decoding: bool = False) -> Tensor:
         """Return the logits [batch, places, choices] over each place's own tokens."""

@@ -1,6 +1,6 @@
 """When the policy thinks, and what answers each decision. Nothing here imports torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,15 @@ from .free_thinker import FreeThinker
 from .plan import PLACE, SUMMARY, TARGET, Sizes, aged, waypoints_of
 from .settings import CHUNK_STEPS, ThinkActSettings
 from .thinkers import Thinker
+from .vlm.thinker import BackboneThinker
 from .wiring import Wiring
 
 _SENSES = {"image": np.uint8, "proprio": np.float32, "wrist_image": np.uint8}
-PARTS = {"grammar": _SENSES | {"instruction": np.int64}, "free": _SENSES | {TEXT: np.uint8}}
+_THINKERS = {"grammar": Thinker, "free": FreeThinker, "vlm": BackboneThinker}
+PARTS = {
+    name: _SENSES | {kind.part: np.uint8 if kind.part == TEXT else np.int64}
+    for name, kind in _THINKERS.items()
+}
 """The parts that are read, by the setting `language`."""
 _COUNTS = ("reasoning_steps", "drafted_tokens", "accepted_tokens")
 EVENTS = ("", "new instruction", "finished subgoal", "changed scene", "old plan", "every chunk")
@@ -40,7 +45,7 @@ class Controller(ChunkedPolicy):
         self.sizes = self.wiring.sizes(label_spec) if self.wiring else Sizes.of(label_spec)
         self._settings = ThinkActSettings.parse(settings, "policy.").in_effect()
         self.execute, self._spec = self._settings.execute, label_spec
-        self.thinker_class = FreeThinker if self._settings.language == "free" else Thinker
+        self.thinker_class: Callable[..., Thinker] = _THINKERS[self._settings.language]
         self._start(0)
 
     def _start(self, batch: int) -> None:

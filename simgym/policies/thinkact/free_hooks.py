@@ -59,33 +59,32 @@ class FreeHooks(ThinkActHooks):
 
     def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
         super().__init__(model, settings, control_dt)
-        orders, self._task = model.orders, None
-        parts = {"reading": orders.reader, "reasoning": orders.reasoner, "writing": orders.writer}
-        parts = {
-            name: part for name, part in parts.items() if part and getattr(self.own.lessons, name)
-        }
+        self.groups = self._lesson_groups()
         if self.own.lessons.motion:
             model.act.wrist.is_rounded = model.think.patches.spot.is_rounded = True
-            parts[MAIN_GROUP] = nn.ModuleList([model.normaliser, model.act, model.think])
+            motion = nn.ModuleList([model.normaliser, model.act, model.think])
+            self.groups[MAIN_GROUP] = Group(motion, settings.learning_rate)
         else:
             self.reset_frames = 0
-        self.groups = {
-            name: Group(part, settings.learning_rate * (1 + (name in ("reasoning", "writing"))))
-            for name, part in parts.items()
-        }
         self._exercises: Any = None
 
-    def policy(self, **changes: Any) -> Controller:
-        controller = super().policy(**changes)
-        if self._task:
-            controller.thinker_class = partial(_Coached, self._task)
-        return controller
+    def _lesson_groups(self) -> dict[str, Group]:
+        orders, rate = self.model.orders, self.settings.learning_rate
+        parts = {"reading": orders.reader, "reasoning": orders.reasoner, "writing": orders.writer}
+        return {
+            name: Group(part, rate if name == "reading" else 2 * rate)
+            for name, part in parts.items()
+            if part and getattr(self.own.lessons, name)
+        }
 
     def rollout(self, task: Any, expert_share: float) -> Rollout:
-        self._task, self._exercises = task, self._exercises or task.exercises()
-        rollout = super().rollout(task, expert_share if MAIN_GROUP in self.groups else 1.0)
-        self._task = None
-        return rollout
+        self._exercises = self._exercises or task.exercises()
+        return super().rollout(task, expert_share if MAIN_GROUP in self.groups else 1.0)
+
+    def driver(self, task: Any) -> Controller:
+        controller = self.policy()
+        controller.thinker_class = partial(_Coached, task)
+        return controller
 
     def check_labels(self, labels: Columns, dataset: Path) -> None:
         if not self.settings.init_from:
@@ -107,14 +106,17 @@ class FreeHooks(ThinkActHooks):
     def updates(self, data: Round) -> Iterator[Update]:
         if MAIN_GROUP in self.groups:
             yield from super().updates(data)
-        random, orders = Random(int(torch.randint(2**62, ()))), self.model.orders
+        if self._exercises:
+            yield from self._lesson_updates(data, Random(int(torch.randint(2**62, ()))))
+
+    def _lesson_updates(self, data: Round, random: Random) -> Iterator[Update]:
         sources = {
             "reading": partial(lessons.reading_batches, languages=self.own.lessons.languages),
             "reasoning": partial(lessons.reasoning_batches, as_text=False),
             "writing": partial(lessons.reasoning_batches, as_text=True),
         }
-        for name in (name for name in sources if name in self.groups and self._exercises):
-            count = getattr(self.own.lessons, name)
+        for name in (name for name in sources if name in self.groups):
+            count, orders = getattr(self.own.lessons, name), self.model.orders
             batches = sources[name](orders, self._exercises, size=_EXERCISES, random=random)
             for number, columns in enumerate(islice(batches, count)):
                 labels = {key: one.to(self.model.device) for key, one in columns.items()}

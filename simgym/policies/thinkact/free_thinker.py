@@ -29,8 +29,7 @@ class FreeThinker(Thinker):
     part = TEXT
 
     def _start(self, label_spec: Mapping[str, Any], batch: int) -> None:
-        self._notation, traits = Notation(label_spec["steps"]), label_spec["traits"]
-        self._names, self._colours = traits["names"][: traits["fixed"]], traits["colours"]
+        self._notation, self._traits = Notation(label_spec["steps"]), label_spec["traits"]
         self._belt = label_spec["proprio"]["names"].index("belt_speed")
         self._steps: list[list[int]] = [[] for _ in range(batch)]
         self.scenes = [self._new_scene() for _ in range(batch)]
@@ -40,7 +39,7 @@ class FreeThinker(Thinker):
 
     def _new_scene(self) -> SceneMemory:
         bins = len(self.sizes.places)
-        return SceneMemory(TRAITS.start + len(self._names) + bins, bins)
+        return SceneMemory(TRAITS.start + self._traits["fixed"] + bins, bins)
 
     @property
     def is_rare(self) -> bool:
@@ -70,9 +69,10 @@ class FreeThinker(Thinker):
             sightings[:, HAND, PLACE] = tools
             for places in (sightings[..., PLACE], tools[:, None]):
                 places[..., 1] -= self._travel[rows, None]
-            for row, own in zip(rows, sightings, strict=True):
+            for at, (row, own) in enumerate(zip(rows, sightings, strict=True)):
                 is_holding = own[HAND, notation.PRESENT] > 0.5
                 self.scenes[row].look(own[FIRST_PATCH:], own[HAND] if is_holding else None)
+                self._note_look(row, seen["image"][at], points[at], own, seen["is_new"][at])
         with self._stage("reason"):
             conclusions = [self._conclusion(row) for row in rows]
         with self._stage("plan"):
@@ -80,6 +80,11 @@ class FreeThinker(Thinker):
             token, goal = np.ascontiguousarray(chosen.T)
             plans, confidence = self._run("plan", token, goal, memory, prior, points, proprio)
         return plans, confidence
+
+    def _note_look(
+        self, row: int, image: Array, points: Array, sightings: Array, new: bool
+    ) -> None:
+        """Keep what else the reasoning needs of a look. It is the first if the order is `new`."""
 
     def _parse(self, encoded: Array) -> list[int]:
         """Return the likeliest steps, or none if the reader is unsure of them."""
@@ -144,14 +149,7 @@ class FreeThinker(Thinker):
             return reply
         if self.settings.latent_reasoning:
             text = self._notation.spell(self._steps[row], self._latents[row])
-        kinds = self.scenes[row].objects[:, TRAITS][:, : len(self._names)]
-        colours, shapes = (part.argmax(1) for part in np.split(kinds, [self._colours], 1))
-        pairs = zip(colours, self._colours + shapes, strict=True)
-        names = [f"{self._names[colour]} {self._names[shape]}" for colour, shape in pairs]
-        names = [
-            name if kind.any() else "something in a bin"
-            for name, kind in zip(names, kinds, strict=True)
-        ]
+        names = notation.names_of(self.scenes[row].objects, self._traits)
         return f"{self._notation.as_words(text, names)}. {reply}".strip()
 
 

@@ -15,6 +15,7 @@ from simgym.policies.orders.networks import AXES, OrderNetworks, Stages, decodin
 from simgym.policies.parts import action_vector
 from simgym.policies.staged import Stage, StagedModel, read_parts
 from simgym.policies.stateful import Tensors
+from simgym.policies.vlm.backbone import VisionLanguageBackbone
 from simgym.utils.spaces import Space, as_parts, input_name
 
 from .act import Act, Location
@@ -23,10 +24,13 @@ from .control import PARTS, Controller
 from .free_hooks import FreeHooks
 from .hooks import ThinkActHooks
 from .losses import chunk_loss, location_losses, reflex_losses, sight_losses, think_losses
+from .pixels import tiles_of
 from .plan import ARM_LABELS, NOTHING
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, DRAFTS, ThinkActSettings
 from .think import Sight, Survey, Think
+from .vlm.hooks import BackboneHooks
+from .vlm.reasoner import BackboneReasoner
 from .wiring import MIN_SIDE, WIRING, Wiring
 
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)} | AXES
@@ -41,7 +45,7 @@ class ThinkActPolicy(StagedModel, Controller):
     controller = "thinkact"
     horizon = CHUNK_STEPS
     imitation_hooks: type[ThinkActHooks] = ThinkActHooks
-    added_parts = ("orders.reader.borrow",)
+    added_parts: tuple[str, ...] = ("orders.reader.borrow",)
     keep_float = (
         *("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route"),
         "orders.reasoner",
@@ -70,10 +74,10 @@ class ThinkActPolicy(StagedModel, Controller):
             side = (read["image"].shape or (0,))[0]
         if side < MIN_SIDE:
             raise UserError(f"The thinkact policy needs an env.image_size of {MIN_SIDE} or more.")
-        if settings.language == "free" and "steps" not in label_spec:
+        if settings.language != "grammar" and "steps" not in label_spec:
             raise UserError(
-                "policy.language=free needs the arm's built-in objects and bins. Give "
-                "policy.language=grammar, or train arm-quick."
+                f"policy.language={settings.language} needs the arm's built-in objects and bins. "
+                "Give policy.language=grammar, or train arm-quick."
             )
         super().__init__(read, action_space, label_spec, settings)
         Controller.__init__(self, self.run_stage, label_spec, settings.model_dump())
@@ -81,23 +85,26 @@ class ThinkActPolicy(StagedModel, Controller):
         self.normaliser = Normaliser(sizes.proprio)
         self.act = Act(sizes, side, settings)
         self.think: Sight | None = None
-        self.orders: OrderNetworks | None = None
-        if settings.language == "free":
+        self.orders: OrderNetworks | BackboneReasoner | None = None
+        if settings.language != "grammar":
             self.think = Sight(sizes, side, settings)
-            self.orders = OrderNetworks(label_spec, settings.think, DRAFTS, self._backbone())
-            self.imitation_hooks = FreeHooks
+            self.orders = self._new_orders(label_spec.get(BACKBONE, {}))
+            if self.orders.backbone:
+                self.label_spec = label_spec | {BACKBONE: self.orders.backbone.identity}
         elif settings.think:
             self.think = Think(sizes, side, settings)
         else:
             self.reflex = Reflex(sizes, side, settings.act_width // 2)
 
-    def _backbone(self) -> TextBackbone | None:
-        if not (name := self.settings.backbone):
-            return None
-        known = self.label_spec.get(BACKBONE, {})
-        backbone = TextBackbone(name, known, self.settings.backbone_layers)
-        self.label_spec = self.label_spec | {BACKBONE: backbone.identity}
-        return backbone
+    def _new_orders(self, known: dict[str, Any]) -> OrderNetworks | BackboneReasoner:
+        settings, spec = self.settings, self.label_spec
+        if settings.language == "vlm":
+            self.imitation_hooks, self.added_parts = BackboneHooks, ("orders.",)
+            self.dropped_parts = "orders.reader.", "orders.reasoner.", "orders.writer."
+            return BackboneReasoner(spec, settings, VisionLanguageBackbone(known, settings))
+        self.imitation_hooks, name = FreeHooks, settings.backbone
+        encoder = TextBackbone(name, known, settings.backbone_layers) if name else None
+        return OrderNetworks(spec, settings.think, DRAFTS, encoder)
 
     @property
     def centre(self) -> Tensor:
@@ -116,6 +123,10 @@ class ThinkActPolicy(StagedModel, Controller):
         if self.orders:
             found["read"] = self._look_stage, "image view proprio", f"{seen} sightings"
             found["plan"] = self._route_stage, f"token goal {seen} proprio", "plan confidence"
+        if isinstance(self.orders, BackboneReasoner):
+            found["cut"] = lambda *seen: (tiles_of(*seen),), "image points", "tiles"
+            found |= self.orders.stages()
+        elif self.orders:
             found |= self.orders.stages(self._settings.latent_reasoning, draft)
         elif isinstance(think := self.think, Think):
             found["read"] = self._read_stage, "image view proprio instruction", seen
@@ -139,7 +150,7 @@ class ThinkActPolicy(StagedModel, Controller):
             "tokens": like.new_zeros(len(like), 2).long(),
         }
         if self.orders:
-            if self.orders.backbone:
+            if isinstance(self.orders, BackboneReasoner) or self.orders.backbone:
                 raise UserError("A policy that reads with a backbone cannot be exported. Serve it.")
             made |= dict.fromkeys(("token", "goal"), made["tokens"][:, 0])
             made |= self.orders.example_inputs(like)

@@ -26,13 +26,18 @@ def cell_centres(side: int) -> Tensor:
 
 
 def crops(image: Tensor, points: Tensor) -> Tensor:
+    """Do as `tiles_of`, and scale the pixels as a network takes them."""
+    return tiles_of(image, points).mul_(1 / 64).sub_(2)
+
+
+def tiles_of(image: Tensor, points: Tensor) -> Tensor:
     """Cut out pixels [batch, points, CROP_VALUES] around each point. An edge's pixels repeat."""
     side = image.shape[1]
     corner = ((points.detach() + 1) * (side / 2) - CROP / 2).round().long()
     lines = (corner[..., None] + torch.arange(CROP, device=image.device)).clamp(0, side - 1)
     index = (lines[:, :, 1, :, None] * side + lines[:, :, 0, None]).flatten(1)
     found = image.flatten(1, 2).gather(1, index[..., None].expand(-1, -1, 3))
-    return found.reshape(-1, points.shape[1], CROP_VALUES).float().mul_(1 / 64).sub_(2)
+    return found.reshape(-1, points.shape[1], CROP_VALUES).float()
 
 
 class Convolutions(nn.Sequential):

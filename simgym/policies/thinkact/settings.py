@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from simgym.config import Config
+from simgym.policies.vlm.settings import BackboneSettings
 
 CHUNK_STEPS = 16
 HEADS = 4
@@ -77,20 +78,16 @@ class CacheSettings(Config):
     """The most entries for each env. A full cache drops its oldest."""
 
 
-class ThinkActSettings(Config):
+class ThinkActSettings(BackboneSettings):
     """The policy `thinkact`. The settings from `mode` on can change after training."""
 
     think: bool = True
     """Whether it reasons. If not, one pass of a network takes the place of reasoning. Under
     `language=grammar`, that is a CNN that makes the plan, for every chunk."""
-    language: Literal["grammar", "free"] = "grammar"
-    """It reads the tokens of `instruction` with `grammar`, and any `text` with `free`. The latter
-    is for the built-in objects and bins."""
-    backbone: str | None = Field(None, min_length=1)
-    """For `free`, a pretrained text encoder to read with too, as a Hub name or a folder. It stays
-    frozen, and needs the extra `backbone`."""
-    backbone_layers: int = Field(default=6, ge=1)
-    """How many of that encoder's layers are run."""
+    language: Literal["grammar", "free", "vlm"] = "grammar"
+    """It reads the tokens of `instruction` with `grammar`. The other two read any `text`, about the
+    built-in objects and bins. For `free`, a `backbone` is a text encoder to read with too. For
+    `vlm`, it is the vision-language model that reads and reasons."""
     width: int = Field(default=96, ge=24, le=4096, multiple_of=24)
     """The width of Think's encoder and of its decoder, which is a multiple of 24."""
     layers: int = Field(default=3, ge=1, le=64)
@@ -98,7 +95,7 @@ class ThinkActSettings(Config):
     patch_channels: int = Field(default=16, ge=1, le=1024)
     """The width of the CNN that spots entities in the scene image."""
     latent_steps: int = Field(default=6, ge=1, le=64)
-    """The number of steps of latent reasoning, for `grammar`. With `free`, the order decides."""
+    """The number of latents, for `grammar` and `vlm`. With `free`, the order decides."""
     act_width: int = Field(default=256, ge=8, le=8192)
     """The width of Act's hidden layers."""
     head: Literal["regression", "flow"] = "regression"
@@ -115,7 +112,8 @@ class ThinkActSettings(Config):
     max_delay_steps: int = Field(default=3, ge=0, le=8)
     """The longest delay of observations or actions that the policy detects and makes up for."""
     min_certainty: float = Field(default=0.5, ge=0, le=1)
-    """For `free`, an order is declined if its likeliest reading has a lower probability."""
+    """An order is declined if its likeliest reading has a lower probability. For `vlm`, it is the
+    probability that the order is clear."""
     zero_latents: bool = False
     """Whether the latents are replaced by zeros, which shows what they carry."""
     flow_steps: int = Field(default=4, ge=1, le=100)
@@ -137,8 +135,10 @@ class ThinkActSettings(Config):
     def _require_think(self) -> Self:
         if self.mode == "full_reasoning" and not self.think:
             raise ValueError("mode=full_reasoning needs a policy that was trained with think=true")
-        if self.backbone and self.language != "free":
-            raise ValueError("backbone needs language=free")
+        if self.backbone and self.language == "grammar":
+            raise ValueError("backbone needs language=free or language=vlm")
+        if self.language == "vlm" and not (self.backbone and self.think):
+            raise ValueError("language=vlm needs a backbone, and think=true")
         return self
 
     def in_effect(self) -> Self:
@@ -179,4 +179,8 @@ class ThinkActTraining(Config):
     """For `thinkact`, the share of Think's frames that also train the text, the verbaliser and the
     drafts."""
     lessons: Lessons = Lessons()
-    """For `thinkact` with `language=free`, what each round teaches."""
+    """For `thinkact` with `language=free`, what each round teaches. `vlm` reads only `motion`."""
+    backbone_scenes: int = Field(default=12, ge=1)
+    """For `thinkact` with `language=vlm`, the scenes in a gradient step. Each has six orders."""
+    backbone_learning_rate: PositiveFloat = 6e-4
+    """The highest learning rate of that backbone's adapters, and of the parts around it."""

@@ -24,14 +24,18 @@ def phrase_book(language: str) -> PhraseBook:
 def typed_order(language: str, kind: str, random: Random) -> tuple[str, list[Rule]]:
     """Draw a text and its rules, of the `kind` "plain", "puzzle" or "impossible". The last has no
     rules."""
-    book, rules = phrase_book(language), (puzzle_rules if kind == "puzzle" else plain_rules)(random)
+    rules = (puzzle_rules if kind == "puzzle" else plain_rules)(random)
     if kind != "impossible":
-        text = book.say("order", meaning_of(rules, random), random)
-    elif random.random() < 0.5:
-        text, rules = book.say("order", meaning_of(spoiled(rules, random), random), random), []
-    else:
-        text, rules = book.say("impossible", meaning_of(rules[:1], random), random), []
-    return (text if language == "zh" else mistyped(text, random)), rules
+        return typed(language, rules, random), rules
+    if random.random() < 0.5:
+        return typed(language, spoiled(rules, random), random), []
+    return typed(language, rules[:1], random, "impossible"), []
+
+
+def typed(language: str, rules: list[Rule], random: Random, symbol: str = "order") -> str:
+    """Draw a text that says `rules`, from the book's `symbol`."""
+    text = phrase_book(language).say(symbol, meaning_of(rules, random), random)
+    return text if language == "zh" else mistyped(text, random)
 
 
 def mistyped(text: str, random: Random) -> str:

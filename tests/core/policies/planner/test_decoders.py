@@ -8,23 +8,24 @@ from simgym.policies.planner.answer import MASK, SECTIONS
 from simgym.policies.planner.decoders import ALL, DECODERS, DecodingState
 from simgym.policies.planner.losses import both_logits
 from simgym.utils.arrays import take
+from tests.backbones import SLOW_FAMILIES, tiny_backbone
 from tests.planners import seeing, untrained
 
 EXACT = ("scaffold_speculative", "self_speculative", "scaffold_autoregressive")
 
 
-def features_of(model, obs):
-    return model.run_stage("encode", *(obs[name] for name in model.parts))[0]
+def briefed(model, obs):
+    (features,) = model.run_stage("encode", *(obs[name] for name in model.parts))
+    return model.run_stage("brief", features, *(obs[name] for name in model.prompted))
 
 
 def state_of(model, obs):
-    return DecodingState(
-        model.run_stage, model.layout, *model.run_stage("brief", features_of(model, obs)), {}
-    )
+    return DecodingState(model.run_stage, model.layout, *briefed(model, obs), {})
 
 
-def context_of(model, obs):
-    return torch.from_numpy(model.run_stage("brief", features_of(model, obs))[0])
+def logits_of(model, obs, *arguments):
+    context, prompt = map(torch.tensor, briefed(model, obs))
+    return both_logits(model.writer, context, prompt.unbind(1), *arguments)
 
 
 def any_tokens(layout, batch, seed):
@@ -103,13 +104,13 @@ def test_confidence_sets_the_passes_of_section_diffusion():
 def test_a_later_section_cannot_change_an_earlier_ones_logits(section, whole):
     env, obs = seeing()
     model = untrained(env).policy
-    layout, context = model.layout, context_of(model, obs)
+    layout = model.layout
     tokens, masked = torch.from_numpy(any_tokens(layout, 6, 0)), torch.rand(6, layout.length) < 0.5
     changed, later = tokens.clone(), layout.slots[section]
     changed[:, later] = torch.from_numpy(any_tokens(layout, 6, 1))[:, later]
     masked[:, later] = False
     earlier = layout.sections[layout.values] < section
-    results = (both_logits(model.writer, context, one, masked, whole) for one in (tokens, changed))
+    results = (logits_of(model, obs, one, masked, whole) for one in (tokens, changed))
     for before, after in zip(*results, strict=True):
         assert torch.equal(before[:, earlier], after[:, earlier])
         assert not torch.equal(before[:, ~earlier], after[:, ~earlier])
@@ -118,22 +119,24 @@ def test_a_later_section_cannot_change_an_earlier_ones_logits(section, whole):
 def test_a_block_attends_both_ways_but_never_to_what_is_masked():
     env, obs = seeing()
     model = untrained(env).policy
-    layout, context = model.layout, context_of(model, obs)
+    layout = model.layout
     tokens, changed = (torch.from_numpy(any_tokens(layout, 6, 0)) for _ in range(2))
     masked, last = torch.zeros_like(tokens, dtype=bool), layout.values[-1]
     changed[:, last] = layout.first[last] + (tokens[:, last] == layout.first[last])
     for hidden in (False, True):
         masked[:, last] = hidden
         (noisy, clean), (other_noisy, other_clean) = (
-            both_logits(model.writer, context, one, masked) for one in (tokens, changed)
+            logits_of(model, obs, one, masked) for one in (tokens, changed)
         )
         assert torch.equal(clean, other_clean)
         assert torch.equal(noisy[:, -10], other_noisy[:, -10]) == hidden
 
 
-def test_the_cache_gives_the_logits_of_training():
+@pytest.mark.parametrize("family", [None, *SLOW_FAMILIES])
+def test_the_cache_gives_the_logits_of_training(family, monkeypatch):
+    monkeypatch.setattr("simgym.policies.planner.writer._LEAST_SHIFT", 0)
     env, obs = seeing()
-    model = untrained(env).policy
+    model = untrained(env, **tiny_backbone(family)).policy
     layout, state, tokens = model.layout, state_of(model, obs), any_tokens(model.layout, 6, 0)
     masked = (np.random.default_rng(0).random(tokens.shape) < 0.5) & ~layout.scaffold
     noisy, clean = [], []
@@ -142,8 +145,6 @@ def test_the_cache_gives_the_logits_of_training():
         noisy.append(state.read(ALL, block.start, block.stop, block.start))
         state.tokens[:, block] = tokens[:, block]
         clean += [state.read(ALL, place, place + 1, place + 1) for place in block]
-    trained = both_logits(
-        model.writer, context_of(model, obs), *map(torch.from_numpy, (tokens, masked))
-    )
+    trained = logits_of(model, obs, *map(torch.from_numpy, (tokens, masked)))
     for passes, logits in zip((noisy, clean), trained, strict=True):
         np.testing.assert_allclose(np.hstack(passes)[:, layout.values], logits.detach(), 1e-4, 1e-3)

@@ -1,0 +1,37 @@
+# The shipped arm's eyes and hands, with a pretrained vision-language model to read and to reason.
+env:
+  id: simgym/ArmPick-v0
+
+policy:
+  name: thinkact
+  language: vlm
+  layers: 2
+  patch_channels: 32
+  backbone: HuggingFaceTB/SmolVLM-256M-Instruct
+  backbone_layers: 12
+  vision_layers: 2
+  image_scale: 2.7
+  lora_rank: 12
+
+trainer:
+  name: chunked
+  init_from: arm
+  lessons: {motion: false}
+  # Only the backbone learns, from the first frames of episodes.
+  max_steps: 100_000
+  max_minutes: 170
+  eval_steps: 0
+  num_envs: 2
+  rollout_steps: 2
+  fresh_scenes: 24
+  more_envs:
+    - {num_envs: 2, difficulty: hard}
+    - num_envs: 2
+      disturbances:
+        lighting: &light {level: 0.5, vary: true}
+        camera_shift: *light
+        image_noise: *light
+        surface_colour: *light
+    - {id: simgym/ArmSort-v0, num_envs: 1}
+    - {id: simgym/ArmSort-v0, num_envs: 1, difficulty: hard}
+    - {id: simgym/ArmConveyor-v0, num_envs: 1}
