@@ -147,7 +147,6 @@ def _adapters_of(layer: Any, names: Sequence[str]) -> nn.ModuleDict:
     found = nn.ModuleDict()
     for name in names:
         projection = layer.get_submodule(name)
-        projection.cast_input_dtype_enabled = False  # autocast would only cast them back
         pair = projection.lora_A[ADAPTER], projection.lora_B[ADAPTER]
         found[name.rpartition(".")[2]] = nn.ModuleList(pair)
     return found

@@ -62,13 +62,19 @@ def _rotated(heads: Tensor, cosines: Tensor, signed_sines: Tensor) -> Tensor:
 
 
 def adapted(projections: list[Any]) -> Product:
-    """Multiply through the adapters, so that they can learn."""
-    kind = projections[0].base_layer.weight.dtype
+    """Multiply through the adapters of `peft`, so that they can learn. Its own `forward` would pass
+    over each output three times, where this adds in place."""
 
     def product(inputs: Tensor) -> Sequence[Tensor]:
-        with torch.autocast(inputs.device.type, torch.bfloat16, kind == torch.bfloat16):
-            inputs = inputs.to(kind)
-            return [projection(inputs) for projection in projections]
+        rows = inputs.flatten(0, 1).to(projections[0].base_layer.weight.dtype)
+        down = torch.cat([one.lora_A[ADAPTER].weight for one in projections]).to(rows)
+        outputs = []
+        for one, low in zip(
+            projections, F.linear(rows, down).chunk(len(projections), 1), strict=True
+        ):
+            up = (one.scaling[ADAPTER] * one.lora_B[ADAPTER].weight).to(rows)
+            outputs.append(one.base_layer(rows).addmm_(low, up.T).unflatten(0, inputs.shape[:2]))
+        return outputs
 
     return product
 
