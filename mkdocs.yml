@@ -45,6 +45,7 @@ nav:
       - thinking.md
       - chunking.md
       - planner.md
+      - vlm.md
       - export.md
       - deploying.md
       - node.md

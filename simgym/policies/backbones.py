@@ -175,7 +175,9 @@ def _transformers() -> Any:
 
 def _digest(network: nn.Module) -> str:
     """The names are left out, since releases of `transformers` change them."""
-    each = (hashlib.sha256(one.flatten().view(torch.uint8).numpy()) for one in network.parameters())
+    each = (
+        hashlib.sha256(one.flatten().view(torch.uint8).numpy().data) for one in network.parameters()
+    )
     return hashlib.sha256(b"".join(sorted(one.digest() for one in each))).hexdigest()
 
 

@@ -43,7 +43,7 @@ class BackboneWriter(Writer):
         )
         places = torch.arange(inputs.shape[1], device=inputs.device)
         _, cache = backbone(inputs, places[None], (), (places > places[:, None]) * HIDDEN)
-        return cache + [torch.zeros_like(cache[0])] * self.layout.has_route
+        return [*cache, *[torch.zeros_like(cache[0])] * self.layout.has_route]
 
     def _transform(
         self, states: Tensor, before: Tensor, cache: Sequence[Tensor], bias: Tensor

@@ -64,7 +64,7 @@ class QwenVl(Family):
         patches = patches.expand(-1, -1, self._vision.temporal_patch_size, -1, -1).flatten(1)
         grids = torch.tensor([[1, height // patch, width // patch]] * batch, device=pixels.device)
         tokens: Tensor = self._network.visual(patches, grid_thw=grids).pooler_output
-        return tokens.unflatten(0, (batch, -1))
+        return tokens.view(batch, -1, tokens.shape[1])
 
 
 FAMILIES: dict[str, type[Family]] = {"idefics3": SmolVlm, "smolvlm": SmolVlm, "qwen2_5_vl": QwenVl}

@@ -94,7 +94,7 @@ def merged(projections: list[Any], in_bytes: bool) -> Product:
         rows, own_steps = _quantised(inputs.flatten(0, 1).float())
         outputs = (torch._int_mm(rows, weights.T) * own_steps).mul_(steps.T)
         outputs = outputs if bias is None else outputs + bias
-        return outputs.unflatten(0, inputs.shape[:2]).split(sizes, 2)
+        return torch.split(outputs.unflatten(0, inputs.shape[:2]), sizes, 2)
 
     return product
 

@@ -82,8 +82,8 @@ def losses(
     scene = batch["scene"]
     prompt, objects = reasoner.look(batch["image"], batch["tiles"], scene, summarised)
     each = {name: batch[name].flatten(0, 1) for name in ("orders", "text", "answers")}
-    by_length, found = (each["orders"] != PAD).sum(1).argsort(stable=True), []
-    for rows in by_length.chunk(GROUPS):
+    found: list[Losses] = []
+    for rows in (each["orders"] != PAD).sum(1).argsort(stable=True).chunk(GROUPS):
         group, own = {name: column[rows] for name, column in each.items()}, rows // ORDERS
         group["present"] = scene[own, :, PRESENT] > 0
         shown = Objects(*(part[own] for part in objects))
