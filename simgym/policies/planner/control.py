@@ -15,6 +15,10 @@ from .bridge import STEPS, Bridge
 from .decoders import DECODERS, DecodingState
 from .settings import Decoding, PlannerSettings
 
+_CREEP = 1.0
+"""The metres in two seconds under which the car is held still. A plan is too coarse to tell a stop
+from rolling on at 0.2 m/s, which ends in the car ahead or over the line."""
+
 
 class Plans(NamedTuple):
     """A batch's answers. Waypoints are a second apart, in the car's frame."""
@@ -123,8 +127,10 @@ class Controller(ChunkedPolicy):
 
     def on_arrival(self, waypoints: Array, obs: Mapping[str, Array]) -> tuple[Array, Array]:
         """Return plans and velocities as seen from where the cars should be when the actions reach
-        them."""
+        them. One that would only creep becomes a full stop."""
         velocity = obs["ego"][:, self.velocity]
+        if self.layout.has_route:
+            waypoints = waypoints * (np.hypot(*waypoints[:, 1].T) >= _CREEP)[:, None, None]
         if "delay" in obs and obs["delay"][:, 1].any():
             return self._bridge.later(waypoints, velocity, obs["delay"][:, 1])
         return waypoints, velocity
