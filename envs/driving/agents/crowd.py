@@ -13,7 +13,15 @@ from ..model.spawning import add_ego, add_user, uniform
 from ..towns import room
 from ..towns.network import Network
 from ..towns.paths import Walk, drop_path, find_conflicts, lay_gates, lay_path, pick
-from ..towns.route import LEAST_METRES, can_be_driven, draw_route, has_junction
+from ..towns.route import (
+    LEAST_METRES,
+    MARGIN,
+    MOST_METRES,
+    can_be_driven,
+    draw_metres,
+    draw_route,
+    has_junction,
+)
 from ..towns.signals import write_colours
 from ..towns.traffic import is_crowded, settle
 from .seats import gather_edges
@@ -21,9 +29,8 @@ from .seats import gather_edges
 _RADII, _ATTEMPTS = (80.0, 150.0, 150.0), 12
 """Cars start within these metres of the first car's junction, in rounds of so many attempts a car.
 Only the last round takes a route that has no junction."""
-_BEFORE, _BEYOND, _MARGIN, _LONGEST = 10, 30, 12.0, 260.0
-"""A route's nodes before its start and after its goal, the least metres after that, and the most
-metres that are driven."""
+_BEFORE, _BEYOND = 10, 30
+"""A route's nodes before its start and after its goal."""
 _GATES_A_CAR, _SIGNALS = 8, 256
 
 
@@ -74,10 +81,10 @@ def _add_car(
 ) -> bool:
     """Add a car at `node` if it has room and a route, which the status then describes."""
     status = scene.status
-    metres = min(max(status.limit, 8.0) * uniform(status, 8.0, 12.0), _LONGEST)
+    metres = draw_metres(status, status.limit)
     at, count = lay_path(scene, network, walk, node, _BEFORE, int(metres) + _BEYOND)
     status.route, status.start = status.lanes - 1, walk.places[at, 2]
-    status.goal = min(status.start + metres, scene.lanes[status.route].end - _MARGIN)
+    status.goal = min(status.start + metres, scene.lanes[status.route].end - MARGIN)
     metres = status.goal - status.start
     if metres > LEAST_METRES and (
         not must_meet or has_junction(network, walk, at, at + int(metres))
@@ -110,7 +117,9 @@ def _lay(
     middle = (status.start + status.goal) / 2
     s = middle if ego.gate == NONE else min(scene.gates[ego.gate].at, status.goal)
     centre = point_at(scene.points, scene.lanes[status.route], s)
-    status.edges = gather_edges(network.edges, centre, _RADII[-1] + _LONGEST + _MARGIN, scene.edges)
+    status.edges = gather_edges(
+        network.edges, centre, _RADII[-1] + MOST_METRES + MARGIN, scene.edges
+    )
     for turn in range(len(_RADII)):
         found = 0
         for index in range(len(network.nodes)):

@@ -8,18 +8,19 @@ from simgym.utils.arrays import Array
 from ..model.geometry import point_at, pose_of, set_pose, touches_edge
 from ..model.kinds import CAR, SIZES
 from ..model.rules import gate_after
-from ..model.scene import FAR, NONE, SPACING, Scene
+from ..model.scene import FAR, NONE, SPACING, Record, Scene
 from ..model.spawning import bernoulli, uniform
 from . import room
 from .network import Network
 from .paths import Walk, drop_path, lay_gates, lay_path, pick
 from .signals import write_colours
 
-LEAST_METRES = 30.0
+LEAST_METRES, MOST_METRES, MARGIN = 30.0, 260.0, 12.0
+"""The metres that are driven, and the least after the goal."""
 _ATTEMPTS, _CHOOSY = 400, 40
 """During the first of the attempts, it holds out for a route of full length."""
-_BEFORE, _BEYOND, _MARGIN = 70, 130, 12.0
-"""The route's nodes before its start and after its goal, and the least metres after that."""
+_BEFORE, _BEYOND = 70, 130
+"""The route's nodes before its start and after its goal."""
 _TIGHTEST, _SPARE = 1 / 5.0, 0.3
 """The most curvature, and the least room beside the car, with which a route can be driven."""
 _EDGE_RANGE, _SIGNAL_RANGE = 30.0, 110.0
@@ -101,6 +102,12 @@ def has_junction(network: Network, walk: Walk, first: int, last: int) -> bool:
     return False
 
 
+@kernel
+def draw_metres(status: Record, limit: float) -> float:
+    """Draw a route's length, which takes about ten seconds at the speed `limit`."""
+    return float(min(max(limit, 8.0) * uniform(status, 8.0, 12.0), MOST_METRES))
+
+
 @called
 def draw_route(scene: Scene, network: Network, walk: Walk) -> int:
     """Lay the route as lane 0, with its start, goal and limit, and the map around it.
@@ -113,7 +120,7 @@ def draw_route(scene: Scene, network: Network, walk: Walk) -> int:
         node = pick(status, len(network.nodes))
         limit = network.nodes[node].limit or uniform(status, 8.0, 16.0)
         limit = min(max(limit, 4.0), 33.0)
-        metres = min(max(limit, 8.0) * uniform(status, 8.0, 12.0), 260.0)
+        metres = draw_metres(status, limit)
         at, count = lay_path(scene, network, walk, node, _BEFORE, int(metres) + _BEYOND)
         lane, choosy = scene.lanes[0], attempt < _CHOOSY
         junction = has_junction(network, walk, at, min(at + int(metres), count))
@@ -121,7 +128,7 @@ def draw_route(scene: Scene, network: Network, walk: Walk) -> int:
             # Many maps give town streets a motorway's limit.
             limit, metres = uniform(status, 8.0, 15.0), metres * 11.5 / limit
         status.start, status.limit = walk.places[at, 2], limit
-        status.goal = min(status.start + metres, lane.end - _MARGIN)
+        status.goal = min(status.start + metres, lane.end - MARGIN)
         usable = status.goal - status.start > (0.7 * metres if choosy else LEAST_METRES)
         usable = usable and not (attempt < _CHOOSY // 4 and wants_junction and not junction)
         if usable:
