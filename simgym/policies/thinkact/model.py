@@ -20,6 +20,7 @@ from simgym.utils.spaces import Space, as_parts, input_name
 
 from .act import Act, Location
 from .augmentation import brief
+from .backbone_hooks import BackboneHooks
 from .control import PARTS, Controller
 from .free_hooks import FreeHooks
 from .hooks import ThinkActHooks
@@ -29,7 +30,6 @@ from .plan import ARM_LABELS, NOTHING
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, DRAFTS, ThinkActSettings
 from .think import Sight, Survey, Think
-from .vlm.hooks import BackboneHooks
 from .vlm.reasoner import BackboneReasoner
 from .wiring import MIN_SIDE, WIRING, Wiring
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from simgym import ranks
 from simgym.policies.imitation import MAIN_GROUP, Batch, Group, Round, Update
 
-from ..free_hooks import FreeHooks
-from . import lessons
+from .free_hooks import FreeHooks
+from .vlm import lessons
 
 _WHOLE_SHARE = 1 / 8
 """The share of the batches that show the scene image at its full size."""
