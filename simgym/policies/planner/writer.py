@@ -18,9 +18,9 @@ from .settings import HEADS, PlannerSettings
 _BUMPS, _RAMP = 13, 1 / 8
 _REACH, _TAIL = 4.0, 2.5
 """The bins that the head's shift of 1 covers, and the power of Student's t with 4 degrees."""
-_LEAST_SHIFT = 3.0
-"""In decoding, a bell is not moved by fewer bins than this. Such corrections make no plan better,
-and would set a draft and its verifier one bin apart at a third of the coordinates."""
+_LEAST_SHIFTS = 3.0, 12.0
+"""In decoding, a bell is not moved by fewer bins: at the two waypoints that the car follows, and at
+the later ones. Such corrections make no plan better, and would often cost the draft a pass."""
 
 
 def _traits(layout: Layout) -> Tensor:
@@ -67,7 +67,7 @@ class Writer(nn.Module):
         entries, heads, _, size = lent or (2 * settings.layers, HEADS, 0, width // HEADS)
         self._cache_shape = entries + layout.has_route, heads, 0, size
         self._counts = list(map(len, layout.behaviours))
-        self._context = [width, choices, 1, 1 + layout.has_route * math.prod(self._counts)]
+        self._context = [width, choices, 1, 1, 1 + layout.has_route * math.prod(self._counts)]
         self.marks = nn.Buffer(_marks(layout, heads * size), persistent=False)
         self.behaviours = nn.Buffer(places[layout.slots[BEHAVIOUR]].T, persistent=False)
         self.traits = nn.Buffer(_traits(layout), persistent=False)
@@ -76,6 +76,10 @@ class Writer(nn.Module):
         self.flags = nn.Buffer(places[layout.slots[FLAGS]], persistent=False)
         self.coordinates = nn.Buffer(places[layout.slots[TRAJECTORY]], persistent=False)
         """This and `flags` are one-hot [slots, length]."""
+        least = torch.tensor(_LEAST_SHIFTS)[(torch.arange(2 * layout.points) >= 4).long()] / _REACH
+        kinds = torch.stack([self.coordinates.sum(0), least @ self.coordinates], 1)
+        self.kinds = nn.Buffer(kinds, persistent=False)
+        """[length, 2]: whether a place is a coordinate, and its least shift."""
         self.bins = nn.Buffer(torch.arange(float(choices)) - HALF, persistent=False)
         self.embed = nn.Linear(self.traits.shape[1], width, bias=False)
         self.places = nn.Parameter(0.3 * torch.randn(layout.length, width))
@@ -106,8 +110,7 @@ class Writer(nn.Module):
         # The step after a coordinate gets its middle too, and reads how far it was from that.
         places = self.coordinates + self.coordinates.roll(1, 1)
         middles = ((accelerations / KNEE).asinh() / STEP @ places).transpose(1, 2)
-        ordinal = self.coordinates.sum(0)[:, None].expand_as(middles[..., :1])
-        return torch.cat([inputs, prior, ordinal, middles], 2)
+        return torch.cat([inputs, prior, self.kinds.expand(inputs.shape[0], -1, -1), middles], 2)
 
     def prompt(self, features: Tensor, *images: Tensor) -> list[Tensor]:
         """Return the cache of what comes before the answer, which here is nothing."""
@@ -123,7 +126,7 @@ class Writer(nn.Module):
             cache: It begins with the `prompt`.
             bias: [places, cached + places], on the attention. It leaves the prompt out.
         """
-        inputs, _, ordinal, middle = context.split(self._context, 2)
+        inputs, _, ordinal, _, middle = context.split(self._context, 2)
         marks = []
         if self.layout.has_route:
             heads = self._cache_shape[1]
@@ -148,10 +151,10 @@ class Writer(nn.Module):
 
     def logits(self, states: Tensor, context: Tensor, decoding: bool = False) -> Tensor:
         """Return the logits [batch, places, choices] over each place's own tokens."""
-        _, prior, ordinal, _ = context.split(self._context, 2)
+        _, prior, ordinal, least, _ = context.split(self._context, 2)
         states, middle = states.split(self._context[0], 2)
         free, shift, sharpness = self.head(self.norm(states)).split([len(self.bins), 1, 1], 2)
         if decoding and self.layout.has_route:
-            shift = F.hardshrink(shift, _LEAST_SHIFT / _REACH)
+            shift = shift * (shift.abs() > least)
         distance = (self.bins - middle.add(shift, alpha=_REACH)) * (sharpness - 1).exp()
         return torch.lerp(free, -_TAIL * (1 + distance * distance).log(), ordinal).add(prior)

@@ -134,7 +134,7 @@ def test_a_block_attends_both_ways_but_never_to_what_is_masked():
 
 @pytest.mark.parametrize("family", [None, *SLOW_FAMILIES])
 def test_the_cache_gives_the_logits_of_training(family, monkeypatch):
-    monkeypatch.setattr("simgym.policies.planner.writer._LEAST_SHIFT", 0)
+    monkeypatch.setattr("simgym.policies.planner.writer._LEAST_SHIFTS", (0.0, 0.0))
     env, obs = seeing()
     model = untrained(env, **tiny_backbone(family)).policy
     layout, state, tokens = model.layout, state_of(model, obs), any_tokens(model.layout, 6, 0)
