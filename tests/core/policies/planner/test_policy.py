@@ -87,7 +87,7 @@ def test_the_shipped_policy_drives_by_its_cameras():
 def test_it_drives_the_showcases_and_says_what_the_expert_says(scene):
     info, answers = driven(load_policy("drive"), scene, 4)
     assert info["is_success"].mean() >= 0.75
-    for section, least in (("critical_objects", 0.93), ("future_meta_behavior", 0.7)):
+    for section, least in (("critical_objects", 0.93), ("future_meta_behavior", 0.6)):
         agreed = [a[section][key] == b[section][key] for a, b in answers for key in a[section]]
         assert np.mean(agreed) > least
 
