@@ -1,5 +1,6 @@
 """The base of the policies that are learned and kept in checkpoints."""
 
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import torch
@@ -21,10 +22,6 @@ class Model(nn.Module, Policy):
     """The settings that a base class reads. A subclass's `Settings` gains those that it lacks."""
     keep_float: ClassVar[tuple[str, ...]] = ()
     """The submodules that an INT8 export leaves in floating point."""
-    added_parts: tuple[str, ...] = ()
-    """The submodules that begin afresh if the policy of `trainer.init_from` has none."""
-    dropped_parts: tuple[str, ...] = ()
-    """The submodules of that policy that this one has no use for."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -53,3 +50,8 @@ class Model(nn.Module, Policy):
     def device(self) -> torch.device:
         """The device that holds the weights."""
         return next(self.parameters()).device
+
+    def fresh_parts(self, stored: Collection[str]) -> tuple[str, ...]:
+        """Return the submodules that begin afresh, given the names of the weights that the policy
+        of `trainer.init_from` has `stored`."""
+        return ()

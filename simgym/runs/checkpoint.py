@@ -143,13 +143,12 @@ class Checkpoint:
 
     def load_weights(self, model: Model, as_a_start: bool = False) -> None:
         """Fill `model` with the weights. Refuse one that has other sizes or reads other parts.
-        `as_a_start` allows for its `added_parts` and `dropped_parts`."""
+        `as_a_start` leaves its `fresh_parts` as they are."""
         weights = load_tensors(self.folder / WEIGHTS)[0]
         if as_a_start:
-            own = {k: v for k, v in model.state_dict().items() if k.startswith(model.added_parts)}
-            weights = own | {
-                k: v for k, v in weights.items() if not k.startswith(model.dropped_parts)
-            }
+            fresh = model.fresh_parts(weights)
+            weights = {k: v for k, v in weights.items() if not k.startswith(fresh)}
+            weights |= {k: v for k, v in model.state_dict().items() if k.startswith(fresh)}
         wanted = {name: list(value.shape) for name, value in model.state_dict().items()}
         stored = {name: list(value.shape) for name, value in weights.items()}
         for name in sorted(wanted.keys() | stored.keys()):

@@ -1,10 +1,12 @@
-# The planner, with the first layers of a pretrained vision-language model as its transformer.
+# The shipped drive's encoder, with the first layers of a pretrained vision-language model in the
+# place of its transformer.
 env:
   id: simgym/Drive-v0
   action: trajectory
 
 policy:
   name: planner
+  hidden: 320
   backbone: HuggingFaceTB/SmolVLM-256M-Instruct
   backbone_layers: 8
   vision_layers: 2
@@ -12,14 +14,18 @@ policy:
 
 trainer:
   name: diffusion
-  max_steps: 2_400_000
-  max_minutes: 200
+  init_from: drive
+  encoder_share: 0
+  max_steps: 200_000
+  max_minutes: 44
   eval_steps: 0
   eval_episodes: 130
-  num_envs: 320
+  expert_share: 0.3
+  num_envs: 52
   more_envs:
-    - {num_envs: 64, scenes: [pedestrian, animal, cyclist, debris, door, road_works, either_side]}
+    - {num_envs: 28, scenes: [all, either_side], disturbances: realistic}
+    - {num_envs: 24, scenes: towns}
   # A frame costs the backbone a hundred times what it costs the encoder.
-  writer_share: 0.04
-  writer_batch_size: 16
-  writer_learning_rate: 6.0e-4
+  writer_share: 0.1
+  writer_batch_size: 8
+  writer_learning_rate: 8.0e-4

@@ -1,5 +1,6 @@
 """The planner's networks, as stages that its controller calls."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +68,10 @@ class PlannerPolicy(StagedModel, Controller):
         backbone = VisionLanguageBackbone(self.label_spec.get(BACKBONE, {}), self.settings)
         self.label_spec = self.label_spec | {BACKBONE: backbone.identity}
         return BackboneWriter(*sizes, backbone)
+
+    def fresh_parts(self, stored: Collection[str]) -> tuple[str, ...]:
+        had_backbone = any(name.startswith("writer.backbone.") for name in stored)
+        return ("writer.",) * (had_backbone != bool(self.settings.backbone))
 
     @cached_property
     def stages(self) -> dict[str, Stage]:

@@ -1,5 +1,6 @@
 """The think/act policy's networks, as stages that its controller calls."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -45,7 +46,6 @@ class ThinkActPolicy(StagedModel, Controller):
     controller = "thinkact"
     horizon = CHUNK_STEPS
     imitation_hooks: type[ThinkActHooks] = ThinkActHooks
-    added_parts: tuple[str, ...] = ("orders.reader.borrow",)
     keep_float = (
         *("act.ask", "act.measure", "think.patches.score", "think.read_off", "think.route"),
         "orders.reasoner",
@@ -99,12 +99,18 @@ class ThinkActPolicy(StagedModel, Controller):
     def _new_orders(self, known: dict[str, Any]) -> OrderNetworks | BackboneReasoner:
         settings, spec = self.settings, self.label_spec
         if settings.language == "vlm":
-            self.imitation_hooks, self.added_parts = BackboneHooks, ("orders.",)
-            self.dropped_parts = "orders.reader.", "orders.reasoner.", "orders.writer."
+            self.imitation_hooks = BackboneHooks
             return BackboneReasoner(spec, settings, VisionLanguageBackbone(known, settings))
         self.imitation_hooks, name = FreeHooks, settings.backbone
         encoder = TextBackbone(name, known, settings.backbone_layers) if name else None
         return OrderNetworks(spec, settings.think, DRAFTS, encoder)
+
+    def fresh_parts(self, stored: Collection[str]) -> tuple[str, ...]:
+        is_vlm = self.settings.language == "vlm"
+        needed = "orders.backbone." if is_vlm else "orders.reader.borrow"
+        if any(name.startswith(needed) for name in stored):
+            return ()
+        return ("orders." if is_vlm else needed,)
 
     @property
     def centre(self) -> Tensor:
