@@ -67,6 +67,7 @@ class ArmTask(BatchedEnv):
             "env": ("stepping", "jittering", "rendering"),
             "policy": ("thinking", "techniques", "drafts", "latency", "cache"),
             "orders": ("orders",),
+            "backbone": ("backbone",),
         }.items()
         for name in names
     }

@@ -66,6 +66,7 @@ class Drive(DriveState, BatchedEnv):
         "drive-behaviours": f"{__package__}.benchmarks.policy:behaviours",
         "drive-rollouts": f"{__package__}.benchmarks.policy:rollouts",
         "drive-latency": f"{__package__}.benchmarks.policy:latency",
+        "drive-backbone": f"{__package__}.benchmarks.backbone:backbone",
         "stress-scenes": f"{__package__}.benchmarks.env:many_scenes",
     }
     baselines: ClassVar = {"constant-velocity": f"{__package__}.baselines:ConstantVelocity"}

@@ -1,17 +1,19 @@
 """Think/act and the planner on a vision-language model. Tiny random ones stand in."""
 
+from collections import Counter
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
 from simgym import load_policy
-from simgym.policies.orders.notation import UNCLEAR, Conclusion, Notation, names_of
+from simgym.policies.orders.notation import START, Notation
 from simgym.policies.thinkact.vlm import lessons
-from simgym.policies.thinkact.vlm.prose import Prose, final_facts
-from simgym.policies.thinkact.vlm.reasoner import PAD
+from simgym.policies.thinkact.vlm.phrases import Phrases
+from simgym.policies.thinkact.vlm.prose import Prose
 from tests import planners, thinkers
 from tests.backbones import FAMILIES, as_overrides, tiny_backbone
 from tests.envs.arm.helpers import SORT
@@ -26,11 +28,14 @@ def weights_of(run):
 
 @each_family
 def test_the_planner_trains_its_adapters_and_stores_no_other_weight_of_the_backbone(cli, family):
-    given = *planners.TINY, *as_overrides(tiny_backbone(family)), "policy.precision=auto"
-    short = "trainer.more_envs=[]", "trainer.max_steps=1", "trainer.writer_share=1"
-    code, printed = cli("train", "drive-vlm", *given, *short, "--out", "run")
-    assert code == 0, printed
-    own = {k: v for k, v in weights_of("run").items() if k.startswith("writer.backbone")}
+    short = *planners.TINY, "trainer.more_envs=[]", "trainer.max_steps=1", "trainer.writer_share=1"
+    given = *as_overrides(tiny_backbone(family)), "policy.precision=auto", "trainer.init_from=first"
+    for experiment, out, more in (("drive-quick", "first", ()), ("drive-vlm", "run", given)):
+        code, printed = cli("train", experiment, *short, *more, "--out", out)
+        assert code == 0, printed
+    before, after = weights_of("first"), weights_of("run")
+    assert all(one.equal(after[name]) for name, one in before.items() if "encoder." in name)
+    own = {k: v for k, v in after.items() if k.startswith("writer.backbone")}
     assert len(own) == 2 * 7 * 2
     assert all(one.any() for one in own.values())
     code, printed = cli("export", "run", "--out", "run.onnx")
@@ -51,7 +56,7 @@ def test_the_planners_backbone_sees_the_image_and_speculation_gives_its_greedy_a
     assert sampled.samples.std(1).any()
 
 
-def test_the_arm_keeps_its_motion_and_learns_only_to_reason(cli):
+def test_the_arm_keeps_its_motion_and_reasoner_and_learns_to_see_and_read(cli):
     def train(experiment, out, *more):
         short = "trainer.more_envs=[]", "trainer.max_steps=1", "env.episode_seconds=0.3"
         code, printed = cli("train", experiment, *thinkers.TINY, *short, *more, "--out", out)
@@ -62,24 +67,36 @@ def test_the_arm_keeps_its_motion_and_learns_only_to_reason(cli):
     train("arm-vlm", "second", *given, "trainer.init_from=first", "trainer.backbone_scenes=2")
     before, after = weights_of("first"), weights_of("second")
     shared = before.keys() & after.keys()
-    assert {name.split(".")[0] for name in shared} == {"normaliser", "act", "think"}
+    assert {name.split(".")[0] for name in shared} == {"normaliser", "act", "think", "orders"}
     assert all(before[name].equal(after[name]) for name in shared)
     assert all(one.any() for name, one in after.items() if ".adapters." in name)
 
 
-def test_the_text_of_any_order_gives_back_its_conclusion():
-    env, _ = thinkers.seeing(SORT, 12, image_size=16, difficulty="reasoning")
-    prose, labels, replies = Prose(Notation(env.label_spec["steps"])), env.labels(), set()
-    for row in range(12):
-        scene, _, orders = env.exercises().about(labels, row, 25, Random(row))
-        for _, steps, facts in orders:
-            text = prose.write(names_of(scene, env.label_spec["traits"]), steps, facts)
-            found = prose.conclude(text, len(scene))
-            wanted = Conclusion.of(final_facts(facts) * 1.0) if steps else None
-            assert found.reply == (wanted.reply if wanted else UNCLEAR), text
-            assert found.reply or (found.goals == wanted.goals).all(), text
-            replies.add(found.reply)
-    assert replies == {0, 1, 2, 3}
+@pytest.mark.parametrize("seed", range(3))
+def test_an_orders_text_and_its_phrases_give_back_its_steps_and_the_legend_its_objects(seed):
+    env, _ = thinkers.seeing(SORT, 8, image_size=16, difficulty="reasoning")
+    spec, random, exercises = env.label_spec, Random(seed), env.exercises()
+    notation = Notation(spec["steps"])
+    prose, phrases = Prose(notation, spec["traits"]), Phrases(notation, spec["steps"]["phrase"])
+    for row in range(200):
+        scene, _ = exercises.objects_in(env.labels(), row % 8, random)
+        steps = [notation.ids[word] for word in exercises.reading("en", random)[1]]
+        blind = scene.copy()
+        blind[:, 4:-3] = 0.3
+        seen, said = prose.read(f"{prose.legend(scene)} {prose.steps(steps)}", blind)
+        np.testing.assert_array_equal(seen, scene)
+        assert said == phrases.read(phrases.of(steps, 20)) == steps
+
+
+def test_what_is_garbled_or_too_long_for_the_latents_has_no_steps():
+    spec = thinkers.seeing(image_size=16)[0].label_spec
+    notation, scene = Notation(spec["steps"]), np.zeros((1, 20))
+    prose, phrases = Prose(notation, spec["traits"]), Phrases(notation, spec["steps"]["phrase"])
+    for text in ("", "a: red cube", "a: red cube. red, left, white.", ". red white.", ". unclear."):
+        assert prose.read(text, scene)[1] == []
+    steps = [notation.ids[word] for word in ("ball", "left of", "cube", "nearest", "white")]
+    assert phrases.read(phrases.of(steps, 2)[:1]) == steps[2:]
+    assert not phrases.of(steps, 1).any()
 
 
 def thinking(family, count=3, **settings):
@@ -89,30 +106,41 @@ def thinking(family, count=3, **settings):
 
 
 @each_family
-def test_padding_changes_no_answer_and_the_order_reaches_them_only_through_the_latents(family):
-    env, obs, model = thinking(family)
-    reasoner, traits = model.orders, env.label_spec["traits"]
-    batch = lessons.exercise(reasoner, env.exercises(), obs | env.labels(), traits, Random(0))
-    batch["scene"][0, 2:] = 0
+def test_a_padded_batch_learns_the_answers_that_each_order_gets_alone(family):
+    """So training's shared legend and packed tokens are what the stages compute."""
+    env, obs, model = thinking(family, 2)
+    networks, exercises, random, texts = model.orders, env.exercises(), Random(0), []
+    reading = exercises.reading
+    exercises.reading = lambda *given: texts.append(reading(*given)) or texts[-1]
+    views = lessons.views(exercises, obs | env.labels(), random)
+    views["scene"][0, 2:] = 0
+    batch = lessons.with_orders(networks, exercises, views, random)
+    _, logs = lessons.order_losses(networks, batch, summarised=True)
 
-    def answers(rows, objects, orders):
-        shown = batch["image"][rows], *(batch[k][rows, :objects] for k in ("tiles", "scene"))
-        return reasoner.ponder(*reasoner.look(*shown, summarised=True), orders).facts[0, :2]
-
-    first, second = (
-        torch.nn.functional.pad(batch["orders"][:, n], (2, 0), value=PAD) for n in (0, 1)
-    )
-    together = answers(slice(None), None, first)
-    alone = answers(slice(1), 2, first[:1, first[0] != PAD])
-    torch.testing.assert_close(together, alone, atol=1e-4, rtol=1e-4)
-    other = first.where(first == PAD, second.clamp(min=0))
-    assert not torch.allclose(together, answers(slice(None), None, other))
-    reasoner.settings = reasoner.settings.model_copy(update={"zero_latents": True})
-    torch.testing.assert_close(*(answers(slice(None), None, one) for one in (first, other)))
+    errors = Counter()
+    for number, (text, _) in enumerate(texts):
+        row, own = divmod(number, lessons.ORDERS)
+        there = batch["scene"][row, :, 0] > 0
+        given = batch["image"][row], batch["close_ups"][row, there], batch["scene"][row, there]
+        order = np.frombuffer(text.encode(), np.uint8).copy()
+        inputs = [np.asarray(one)[None] for one in (*given, order)]
+        *prompt, _, (odds,) = model.run_stage("ponder", *inputs)
+        chosen = np.take_along_axis(odds, batch["phrases"][row, own, ..., None].numpy(), 2)
+        errors["phrases"] -= np.log(chosen).sum()
+        legend, steps = (one[one > 0] for one in (batch["legend"][row], batch["steps"][row, own]))
+        tokens = np.concatenate([[START], legend, steps])
+        length = np.array([prompt[0].shape[3]])
+        logits = torch.tensor(model.run_stage("write", tokens[None, :-1], *prompt, length)[0][0])
+        each = F.cross_entropy(logits, torch.tensor(tokens[1:]), reduction="none")
+        errors.update(
+            legend=float(each[: len(legend)].sum()), text=float(each[len(legend) :].sum())
+        )
+    for name, total in errors.items():
+        assert logs[f"loss/{name}"].item() == pytest.approx(total / len(texts), rel=1e-4)
 
 
 @each_family
-def test_the_verbalisers_drafts_leave_the_text_as_it_is(family, monkeypatch):
+def test_the_latents_drafts_leave_the_text_as_it_is(family, monkeypatch):
     monkeypatch.setattr("simgym.policies.thinkact.vlm.thinker.MAX_TOKENS", 12)
     texts = []
     for enabled in (False, True):

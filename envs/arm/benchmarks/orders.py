@@ -86,7 +86,7 @@ def _absent_objects(runner: Runner) -> dict[str, Array]:
 
 def score_orders(runner: Runner, orders: Sequence[TypedOrder]) -> Metrics:
     """Return the shares that succeed, are declined and end with an object in a bin, by language and
-    for the impossible ones."""
+    for the impossible ones. A language's success is also given by task."""
     found: dict[str, list[bool]] = defaultdict(list)
     for task in dict.fromkeys(order.task for order in orders):
         some = [order for order in orders if order.task == task]
@@ -95,20 +95,28 @@ def score_orders(runner: Runner, orders: Sequence[TypedOrder]) -> Metrics:
                 is_possible = order.expected == "carried"
                 if name != ("in_a_bin" if is_possible else "success"):
                     found[f"{order.language if is_possible else 'impossible'}_{name}"].append(value)
+                if is_possible and name == "success":
+                    found[f"{order.language}_{task}_success"].append(value)
     return {f"{name}_rate": float(np.mean(values)) for name, values in found.items()}
 
 
 def orders(threads: int) -> Metrics:
-    """Score `arm` on the test set's English, and `arm-open` on all of it."""
+    """Score `arm` and `arm-vlm` on the test set's English, and `arm-open` on all of it. The text
+    mode of `arm-vlm` is slow, and gets only the Pick orders that can be carried out."""
     every, metrics = read_orders(TEST_SET), dict[str, float]()
-    sets = {"arm": [order for order in every if order.language == "en"], "arm-open": every}
+    english = [order for order in every if order.language == "en"]
+    sets = {"arm": english, "arm-open": every, "arm-vlm": english}
     if not find_spec("transformers"):
-        warn("arm-orders leaves out arm-open, which needs the extra `backbone`.")
-        del sets["arm-open"]
-    for name, some in sets.items():
-        with torch_threads(threads):
+        warn("arm-orders leaves out arm-open and arm-vlm, which need the extra `backbone`.")
+        sets = {"arm": english}
+    with torch_threads(threads):
+        for name, some in sets.items():
             runner = load_policy(name)
             found, absent = score_orders(runner, some), _absent_objects(runner)
-        found |= {f"absent_{key}_rate": absent[key].mean() for key in ("declined", "in_a_bin")}
-        metrics |= {f"{name}_{key}": value for key, value in found.items()}
+            found |= {f"absent_{key}_rate": absent[key].mean() for key in ("declined", "in_a_bin")}
+            metrics |= {f"{name}_{key}": value for key, value in found.items()}
+        if "arm-vlm" in sets:
+            picks = [one for one in english if (one.task, one.expected) == ("pick", "carried")]
+            found = score_orders(load_policy("arm-vlm", mode="full_reasoning"), picks)
+            metrics |= {f"arm-vlm_full_reasoning_{key}": value for key, value in found.items()}
     return metrics

@@ -9,9 +9,9 @@ import numpy as np
 from simgym.utils.arrays import Array, Columns
 
 from ..language.free.rules import plain_rules, puzzle_rules
-from ..language.free.writer import typed, typed_order
+from ..language.free.writer import typed_order
 from ..language.meaning import Rule
-from ..language.steps import FACTS, steps_of, work_through
+from ..language.steps import steps_of, work_through
 from ..model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES, Item
 from ..own.choice import design_cell
 from ..settings import ArmSettings
@@ -26,10 +26,7 @@ _SCENES = (
 _TYPED = {"plain": 0.56, "impossible": 0.15, "puzzle": 0.1, "puzzle as set": 0.15, "as set": 0.04}
 """The shares of English texts. Those "as set" are in the tasks' own wordings."""
 _ORDERS_A_SCENE = 4
-_ASKED = {"as set": 0.5, "plain": 0.36, "puzzle": 0.06, "impossible": 0.08}
-"""The shares of the orders about a frame. Those "as set" have a task's rules, in any wording."""
-_TRIES, _IN_FRAME = 4, 0.97
-_FAILURES = [FACTS.index("absent"), FACTS.index("several")]
+_IN_FRAME = 0.97
 
 
 class Exercises:
@@ -41,10 +38,13 @@ class Exercises:
             settings = ArmSettings.parse({"difficulty": difficulty})
             self._samplers += [task(settings, design_cell(settings, task.conveyor))] * weight
 
-    def reading(self, language: str, random: Random) -> tuple[str, list[str]]:
-        """Return a text and its steps. An order that cannot be carried out has none."""
+    def reading(self, language: str, random: Random, puzzles: float = 1.0) -> tuple[str, list[str]]:
+        """Return a text and its steps. An order that cannot be carried out has none. `puzzles`
+        scales the share of puzzles."""
         kinds = list(_TYPED)[: None if language == "en" else 2]
-        (kind,) = random.choices(kinds, [_TYPED[kind] for kind in kinds])
+        (kind,) = random.choices(
+            kinds, [_TYPED[k] * (puzzles if "puzzle" in k else 1) for k in kinds]
+        )
         if kind == "as set":
             sampler = random.choice([one for one in self._samplers if not one.has_puzzles])
             layout, _ = sampler.draw(random)
@@ -85,34 +85,13 @@ class Exercises:
             there & (abs(labels["image_things"][rows, :MAX_OBJECTS]) < _IN_FRAME).all(2)
         )
 
-    def about(
-        self, labels: Columns, row: int, count: int, random: Random
-    ) -> tuple[Array, Array, list[tuple[str, list[str], Array]]]:
+    def objects_in(self, labels: Columns, row: int, random: Random) -> tuple[Array, Array]:
         """Return the objects that a labelled frame shows, as in `reasoning`, and their points in
-        the image. Then `count` English orders about them, each with its steps and their facts."""
+        the image."""
         slots = np.flatnonzero(self.shown(labels, np.array([row]))[0]).tolist()
         random.shuffle(slots)
         items = [_item(labels["things"][row], labels["traits"][row, slot], slot) for slot in slots]
-        orders = [self._ask(items, random) for _ in range(count)]
-        return _values(items), labels["image_things"][row, slots].astype(np.float32), orders
-
-    def _ask(self, items: list[Item], random: Random) -> tuple[str, list[str], Array]:
-        """Rules are drawn a few times, so that most can be carried out."""
-        (kind,) = random.choices(list(_ASKED), list(_ASKED.values()))
-        if kind == "impossible":
-            text, _ = typed_order("en", kind, random)
-            return text, [], np.zeros((0, len(items), len(FACTS)), bool)
-        sampler = random.choice([one for one in self._samplers if not one.has_puzzles])
-        is_set = kind == "as set" and not any(item.inside for item in items)
-        for _ in range(_TRIES):
-            set_rules = sampler.rules(items, random) if is_set else None
-            draw = puzzle_rules if kind == "puzzle" else plain_rules
-            rules = _as_said(set_rules, sampler, random) if set_rules else draw(random)
-            facts = work_through(steps := steps_of(rules), items)
-            if facts[-1, :, -len(BIN_NAMES) :].any() and not facts[-1, 0, _FAILURES].any():
-                break
-        as_set = set_rules and random.random() < 0.1 and all(r.one == sampler.single for r in rules)
-        return sampler.say(rules, random) if as_set else typed("en", rules, random), steps, facts
+        return _values(items), labels["image_things"][row, slots].astype(np.float32)
 
 
 def _item(things: Array, traits: Array, slot: int) -> Item:

@@ -30,6 +30,12 @@ STEPS = (
     *(*BIN_NAMES, _HOLDING),
 )
 """Checkpoints hold their own copy of these, in their `label_spec`."""
+_PHRASE = (
+    *(("otherwise", "then"), ("rest",), COLOUR_NAMES, SHAPES, ("nearest", "farthest")),
+    *(_SIZES.values(), _ENDS.values(), ("one",)),
+    ("not", *SIDE_WORDS.values(), "from", "than", *_TESTS, *BIN_NAMES, _HOLDING),
+)
+"""The steps that can stand at each place of a phrase, such as "red, cube, largest, left of"."""
 FACTS = ("picked", "anchor", "applies", "absent", "several", "second", "third", *BIN_NAMES)
 _PICKED, _ANCHOR, _APPLIES, _ABSENT, _SEVERAL, _SECOND, _THIRD, _GOALS = range(8)
 _SIDE_OF = {words: side for side, words in SIDE_WORDS.items()}
@@ -39,7 +45,8 @@ _END_OF = {name: end for end, name in _ENDS.items()}
 def describe_steps() -> dict[str, Any]:
     """Return the entry `steps` of a `label_spec`."""
     roles = {"tests": [*_TESTS, "otherwise"], "sending": [*BIN_NAMES, _HOLDING], "later": "then"}
-    return {"vocabulary": list(STEPS), "facts": list(FACTS), **roles}
+    phrase = [list(place) for place in _PHRASE]
+    return {"vocabulary": list(STEPS), "facts": list(FACTS), "phrase": phrase, **roles}
 
 
 def steps_of(rules: Sequence[Rule]) -> list[str]:

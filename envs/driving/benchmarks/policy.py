@@ -47,9 +47,9 @@ def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Metrics:
     thread."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT, *names)}
     policies = {runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}
-    figures, first = _time(policies, variants), {}
+    figures, first = time_plans(policies, variants), {}
     for runtime, policy in policies.items():
-        scored = {n: _score(policy, variants[n]) for n in track(list(variants), "Decoding")}
+        scored = {n: score_answers(policy, variants[n]) for n in track(list(variants), "Decoding")}
         (baseline, greedy), slow = scored[BASELINE], figures[f"{runtime}_{BASELINE}_p50_ms"]
         for name, (scores, answers) in scored.items():
             scores["different_answers"] = sum(a != b for a, b in zip(answers, greedy, strict=True))
@@ -64,10 +64,10 @@ def decoders(threads: int, names: Sequence[str] = tuple(VARIANTS)) -> Metrics:
 def rollouts(threads: int, episodes: int = 520) -> Metrics:
     """Compare greedy decoding with the mean of several samples."""
     variants = {f"{count}_rollouts": {"rollouts": count} for count in (1, 2, 4, 8)}
-    times = _time({runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}, variants)
+    times = time_plans({runtime: load_policy(POLICY, runtime) for runtime in RUNTIMES}, variants)
     figures = {key: value for key, value in times.items() if key.endswith("p50_ms")}
     for name, changes in variants.items():
-        scores, result = _score(load_policy(POLICY), changes)[0], _drive(episodes, **changes)
+        scores, result = score_answers(load_policy(POLICY), changes)[0], _drive(episodes, **changes)
         figures |= {f"{name}_{key}": scores[key] for key in ("passes", "ade_5s", "rfs_proxy")}
         figures[f"{name}_success_rate"] = result["success_rate"]
         figures[f"{name}_collisions"] = round(episodes * result["metrics"]["collisions"])
@@ -105,7 +105,7 @@ def latency(threads: int, episodes: int = 260) -> Metrics:
     """Measure success when the default's and the baseline's median times in torch are scaled by one
     factor."""
     variants = {name: VARIANTS[name] for name in (BASELINE, DEFAULT)}
-    times = _time({"torch": load_policy(POLICY)}, variants)
+    times = time_plans({"torch": load_policy(POLICY)}, variants)
     figures: Metrics = {}
     for ms in (250, 500, 1000, 2000):
         for name in (BASELINE, DEFAULT):
@@ -128,7 +128,9 @@ def _scenes() -> Moments:
     return Moments(chosen, chosen.pop("trajectory"), np.hypot(*chosen.pop("velocity").T))
 
 
-def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]]) -> Metrics:
+def time_plans(
+    policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, Any]], turns: int = _TURNS
+) -> Metrics:
     """Time `plan` at a batch of one, from the observation to the dict."""
     scenes = _scenes()
 
@@ -141,10 +143,12 @@ def _time(policies: Mapping[str, Runner], variants: Mapping[str, Mapping[str, An
         for name, changes in variants.items()
     }
     with torch_threads(1):
-        return time_calls(calls, _TURN, _TURNS)
+        return time_calls(calls, _TURN, turns)
 
 
-def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Metrics, list[str]]:
+def score_answers(
+    policy: Runner, changes: Mapping[str, Any], count: int = SCENES
+) -> tuple[Metrics, list[str]]:
     """Return the metrics, and the answers as JSON.
 
     An answer that does not parse raises an error.
@@ -152,14 +156,14 @@ def _score(policy: Runner, changes: Mapping[str, Any]) -> tuple[Metrics, list[st
     planner, scenes, passes = policy.policy, _scenes(), 0
     answers: list[str] = []
     assert isinstance(planner, Controller)
-    layout, count = planner.layout, len(scenes.truth)
+    layout, count = planner.layout, min(count, len(scenes.truth))
     for start in range(0, count, _BATCH):
-        some = take(scenes.obs, slice(start, start + _BATCH))
+        some = take(scenes.obs, slice(start, min(start + _BATCH, count)))
         plans = planner.write(some, planner.decoding(**changes))
         passes += plans.counts["passes"]
         answers += map(layout.text, plans.tokens, plans.waypoints)
     waypoints = [json.loads(answer)["trajectory"] for answer in answers]
-    metrics = open_loop_metrics(waypoints, scenes.truth, scenes.speed)
+    metrics = open_loop_metrics(waypoints, scenes.truth[:count], scenes.speed[:count])
     scores = {key: metrics[key] for key in ("ade_5s", "l2_uniad_3s", "rfs_proxy")}
     if passes:
         scores |= {

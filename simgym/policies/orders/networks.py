@@ -1,6 +1,7 @@
 """The networks of free language, and their stages."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,10 +51,9 @@ class OrderNetworks(nn.Module):
         }
         found |= decoding("parse_", self.reader.decoder)
         if not self.writer:
-            return found | {"answer": (self._reason, "scene steps", "latents")}
+            return found | {"answer": (partial(_reason, self.reasoner), "scene steps", "latents")}
         if in_latents:
-            found["survey"] = Latent.survey, "scene", "surveyed pairs"
-            return found | {"step": (self._reason, "latents surveyed pairs step", "latents")}
+            return found | stepping(self.reasoner)
         found |= _writing("", self.writer.decoder)
         return found | (_writing("draft_", self.writer.drafts[draft]) if draft else {})
 
@@ -79,8 +79,17 @@ class OrderNetworks(nn.Module):
         heard: tuple[Tensor, ...] = self.reader(pieces, self.lent(texts))
         return heard
 
-    def _reason(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return (torch.sigmoid(self.reasoner(*inputs)),)
+
+def _reason(reasoner: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
+    return (torch.sigmoid(reasoner(*inputs)),)
+
+
+def stepping(reasoner: nn.Module) -> Stages:
+    """Return the two stages by which a `Latent` reasoner takes an order's steps."""
+    return {
+        "survey": (Latent.survey, "scene", "surveyed pairs"),
+        "step": (partial(_reason, reasoner), "latents surveyed pairs step", "latents"),
+    }
 
 
 def _writing(prefix: str, decoder: Any) -> Stages:

@@ -12,6 +12,16 @@ from .settings import PlannerSettings
 from .writer import Writer
 
 
+class _SteadyLinear(nn.Linear):
+    """In inference on a CPU, a row's result does not depend on how many rows there are. The
+    backbone's rounding would magnify that last bit, and speculation would differ from greedy."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or not inputs.is_cpu:
+            return super().forward(inputs)
+        return (inputs.double() @ self.weight.double().T).float()
+
+
 class BackboneWriter(Writer):
     """The image's tokens are the prompt, which every place and every rollout attends to.
 
@@ -30,7 +40,9 @@ class BackboneWriter(Writer):
         self.backbone, self._scale = backbone, settings.image_scale
         texts = [f" {word.replace('_', ' ')}" for word in layout.vocabulary]
         self.words = nn.Buffer(backbone.embed_words(texts), persistent=False)
-        self.widen = nn.Linear(settings.width, backbone.width, bias=False)
+        embed = _SteadyLinear(self.embed.in_features, settings.width, bias=False)
+        embed.weight, self.embed = self.embed.weight, embed
+        self.widen = _SteadyLinear(settings.width, backbone.width, bias=False)
         self.narrow = nn.Sequential(
             nn.LayerNorm(backbone.width), nn.Linear(backbone.width, settings.width)
         )
@@ -38,9 +50,7 @@ class BackboneWriter(Writer):
     def prompt(self, features: Tensor, *images: Tensor) -> list[Tensor]:
         backbone, (image,) = self.backbone, images
         cells = (max(1, round(self._scale * side / backbone.cell)) for side in image.shape[1:3])
-        inputs = torch.cat(
-            [backbone.opening.expand(len(image), 1, -1), backbone.see(image, *cells)], 1
-        )
+        inputs = backbone.opened(backbone.see(image, *cells))
         places = torch.arange(inputs.shape[1], device=inputs.device)
         _, cache = backbone(inputs, places[None], (), (places > places[:, None]) * HIDDEN)
         return [*cache, *[torch.zeros_like(cache[0])] * self.layout.has_route]

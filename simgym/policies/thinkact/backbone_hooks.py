@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from simgym import ranks
 from simgym.policies.imitation import MAIN_GROUP, Batch, Group, Round, Update
@@ -14,14 +14,17 @@ from simgym.policies.imitation import MAIN_GROUP, Batch, Group, Round, Update
 from .free_hooks import FreeHooks
 from .vlm import lessons
 
-_WHOLE_SHARE = 1 / 8
+_WHOLE_SHARE = 1 / 12
 """The share of the batches that show the scene image at its full size."""
+_VIEWS = 5
+"""The scenes that sight learns from, for each that has orders."""
+_SIGHT_RATE = 2e-3
 
 
 class BackboneHooks(FreeHooks):
-    """The backbone learns from each round's reset frames, with several orders about each."""
+    """The backbone learns from each round's reset frames, and from typed orders."""
 
-    longest_side = 400
+    longest_side = 600
 
     def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
         super().__init__(model, settings, control_dt)
@@ -30,25 +33,39 @@ class BackboneHooks(FreeHooks):
             self.shards = torch.get_num_threads()
 
     def _lesson_groups(self) -> dict[str, Group]:
-        return {"backbone": Group(self.model.orders, self.own.backbone_learning_rate)}
+        orders = self.model.orders
+        small = "sight.", "reasoner."
+        others = (one for name, one in orders.named_parameters() if not name.startswith(small))
+        reasoning = Group(orders.reasoner, 2 * self.settings.learning_rate)
+        return ({"reasoning": reasoning} if self.own.lessons.reasoning else {}) | {
+            "sight": Group(orders.sight, _SIGHT_RATE),
+            "backbone": Group(nn.ParameterList(others), self.own.backbone_learning_rate),
+        }
 
     def _lesson_updates(self, data: Round, random: Random) -> Iterator[Update]:
+        yield from super()._lesson_updates(data, random)
         model, frames, size = self.model, data.frames, self.own.backbone_scenes
         rows = data.rows[frames.labels["fresh"][data.rows]]
         rows = rows[self._exercises.shown(frames.labels, rows).any(1)]
         rows = rows[torch.randperm(len(rows)).numpy()]
-        batches = ranks.in_step(np.array_split(rows, max(1, len(rows) // size)) * (len(rows) > 0))
-        for done, some in enumerate(batches):
-            chosen, written = frames.take(some), random.randrange(lessons.GROUPS)
-            columns, traits = chosen.obs | chosen.labels, model.label_spec["traits"]
-            made = lessons.exercise(model.orders, self._exercises, columns, traits, random)
-            labels = {name: column.to(model.device) for name, column in made.items()}
-            options = {"summarised": random.random() > _WHOLE_SHARE, "written": written}
-            nothing = torch.zeros(len(some), 0)
-            batch = Batch({}, nothing, nothing, labels, options)
-            yield Update(batch, "backbone", done / len(batches) * len(data.rows))
+        count = max(1, len(rows) // (_VIEWS * size))
+        batches = ranks.in_step(np.array_split(rows, count) * (len(rows) > 0))
+        for number, some in enumerate(batches):
+            chosen, done = frames.take(some), number / len(batches) * len(data.rows)
+            views = lessons.views(self._exercises, chosen.obs | chosen.labels, random)
+            yield Update(self._batch(views, seeing=True), "sight", done)
+            views = {name: column[:size] for name, column in views.items()}
+            orders = lessons.with_orders(model.orders, self._exercises, views, random)
+            summarised = random.random() > _WHOLE_SHARE
+            yield Update(self._batch(orders, summarised=summarised), "backbone", done)
+
+    def _batch(self, labels: dict[str, Tensor], **options: bool) -> Batch[Tensor]:
+        nothing, device = torch.zeros(len(labels["scene"]), 0), self.model.device
+        return Batch({}, nothing, nothing, {k: v.to(device) for k, v in labels.items()}, options)
 
     def compute_loss(self, batch: Batch[Tensor]) -> Any:
-        if "written" in batch.options:
-            return lessons.losses(self.model.orders, batch.labels, **batch.options)
+        if "seeing" in batch.options:
+            return lessons.sight_losses(self.model.orders, batch.labels)
+        if "summarised" in batch.options:
+            return lessons.order_losses(self.model.orders, batch.labels, **batch.options)
         return super().compute_loss(batch)

@@ -1,6 +1,6 @@
 """Plans from an order in free language: read it once, look, remember, reason and choose."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -128,12 +128,16 @@ class FreeThinker(Thinker):
             reader = partial(cued_reader, self._run, self._notation, self._steps[row], scene)
             self._write(row, reader, notation.MAX_TOKENS)
             return self._notation.conclude(self._texts[row], len(scene))
-        latents, known = [self._notation.first_facts(scene[None])], self._run("survey", scene[None])
-        for step in steps.T:
-            latents.append(self._run("step", latents[-1], *known, step)[0])
-        self._latents[row] = np.concatenate(latents[1:]) * (not settings.zero_latents)
+        self._latents[row] = self._facts(scene, self._steps[row]) * (not settings.zero_latents)
         self.counts["reasoning_steps"] += steps.shape[1]
         return Conclusion.of(self._latents[row][-1])
+
+    def _facts(self, scene: Array, steps: Sequence[int]) -> Array:
+        """Return the reasoner's latents [steps, objects, facts] after each step."""
+        latents, known = [self._notation.first_facts(scene[None])], self._run("survey", scene[None])
+        for step in np.array(steps)[:, None]:
+            latents.append(self._run("step", latents[-1], *known, step)[0])
+        return np.concatenate(latents[1:])
 
     def _choose(self, row: int, conclusion: Conclusion, tool: Array) -> tuple[int, int]:
         """Return the token that the plan is to be about, and its goal."""

@@ -31,7 +31,7 @@ from .plan import ARM_LABELS, NOTHING
 from .reflex import Reflex
 from .settings import CHUNK_STEPS, DRAFTS, ThinkActSettings
 from .think import Sight, Survey, Think
-from .vlm.reasoner import BackboneReasoner
+from .vlm.networks import BackboneNetworks
 from .wiring import MIN_SIDE, WIRING, Wiring
 
 _AXES = {"keys": (3,), "values": (2,), "cache": (3,)} | AXES
@@ -85,7 +85,7 @@ class ThinkActPolicy(StagedModel, Controller):
         self.normaliser = Normaliser(sizes.proprio)
         self.act = Act(sizes, side, settings)
         self.think: Sight | None = None
-        self.orders: OrderNetworks | BackboneReasoner | None = None
+        self.orders: OrderNetworks | BackboneNetworks | None = None
         if settings.language != "grammar":
             self.think = Sight(sizes, side, settings)
             self.orders = self._new_orders(label_spec.get(BACKBONE, {}))
@@ -96,11 +96,11 @@ class ThinkActPolicy(StagedModel, Controller):
         else:
             self.reflex = Reflex(sizes, side, settings.act_width // 2)
 
-    def _new_orders(self, known: dict[str, Any]) -> OrderNetworks | BackboneReasoner:
+    def _new_orders(self, known: dict[str, Any]) -> OrderNetworks | BackboneNetworks:
         settings, spec = self.settings, self.label_spec
         if settings.language == "vlm":
             self.imitation_hooks = BackboneHooks
-            return BackboneReasoner(spec, settings, VisionLanguageBackbone(known, settings))
+            return BackboneNetworks(spec, settings, VisionLanguageBackbone(known, settings))
         self.imitation_hooks, name = FreeHooks, settings.backbone
         encoder = TextBackbone(name, known, settings.backbone_layers) if name else None
         return OrderNetworks(spec, settings.think, DRAFTS, encoder)
@@ -110,7 +110,9 @@ class ThinkActPolicy(StagedModel, Controller):
         needed = "orders.backbone." if is_vlm else "orders.reader.borrow"
         if any(name.startswith(needed) for name in stored):
             return ()
-        return ("orders." if is_vlm else needed,)
+        parts = {".".join(name.split(".")[:2]) for name in (*stored, *self.state_dict())}
+        of_orders = {part for part in parts if part.startswith("orders.")} - {"orders.reasoner"}
+        return tuple(of_orders) if is_vlm else (needed,)
 
     @property
     def centre(self) -> Tensor:
@@ -129,7 +131,7 @@ class ThinkActPolicy(StagedModel, Controller):
         if self.orders:
             found["read"] = self._look_stage, "image view proprio", f"{seen} sightings"
             found["plan"] = self._route_stage, f"token goal {seen} proprio", "plan confidence"
-        if isinstance(self.orders, BackboneReasoner):
+        if isinstance(self.orders, BackboneNetworks):
             found["cut"] = lambda *seen: (tiles_of(*seen),), "image points", "tiles"
             found |= self.orders.stages()
         elif self.orders:
@@ -156,7 +158,7 @@ class ThinkActPolicy(StagedModel, Controller):
             "tokens": like.new_zeros(len(like), 2).long(),
         }
         if self.orders:
-            if isinstance(self.orders, BackboneReasoner) or self.orders.backbone:
+            if isinstance(self.orders, BackboneNetworks) or self.orders.backbone:
                 raise UserError("A policy that reads with a backbone cannot be exported. Serve it.")
             made |= dict.fromkeys(("token", "goal"), made["tokens"][:, 0])
             made |= self.orders.example_inputs(like)

@@ -179,8 +179,9 @@ class ThinkActTraining(Config):
     """For `thinkact`, the share of Think's frames that also train the text, the verbaliser and the
     drafts."""
     lessons: Lessons = Lessons()
-    """For `thinkact` with `language=free`, what each round teaches. `vlm` reads only `motion`."""
-    backbone_scenes: int = Field(default=12, ge=1)
-    """For `thinkact` with `language=vlm`, the scenes in a gradient step. Each has six orders."""
-    backbone_learning_rate: PositiveFloat = 6e-4
+    """For `thinkact` with `language=free`, what each round teaches. `vlm` reads `motion` and
+    `reasoning`."""
+    backbone_scenes: int = Field(default=2, ge=1)
+    """For `thinkact` with `language=vlm`, the scenes in a gradient step. Each has 12 orders."""
+    backbone_learning_rate: PositiveFloat = 2e-3
     """The highest learning rate of that backbone's adapters, and of the parts around it."""

@@ -1,7 +1,6 @@
 """One interface to a vision-language model of any family."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +12,8 @@ from simgym.errors import UserError
 from simgym.policies.backbones import Backbone, needed, pixel_statistics
 
 from .families import FAMILIES
-from .layers import ADAPTER, PROJECTIONS, Layer, adapted, merged
+from .inference import Run, compiled
+from .layers import ADAPTER, PROJECTIONS, Layer, Packing
 from .settings import BackboneSettings
 
 _OPENING = "<|im_start|>"
@@ -23,7 +23,7 @@ _OPENING = "<|im_start|>"
 class VisionLanguageBackbone(Backbone):
     """Frozen but for its `adapters`, which are all that its `state_dict` has.
 
-    A prompt is a row of embeddings, which `opening`, `see` and `embed` give.
+    A prompt is a row of embeddings, which `see`, `opened` and `embed` give.
     """
 
     stored_as = torch.bfloat16
@@ -44,8 +44,8 @@ class VisionLanguageBackbone(Backbone):
         )
         self.adapters = nn.ModuleList(_adapters_of(layer, names) for layer in text.layers).float()
         """Under names of their own, since releases of `transformers` change theirs."""
-        self._adapted = [Layer.of(layer, adapted) for layer in text.layers]
-        self._merged: tuple[int, list[Layer]] = -1, []
+        self._layers = list(map(Layer.of, text.layers))
+        self._compiled: dict[tuple[int, int], Run] = {}
         self._last_adapter = [*self.adapters.parameters()][-1:]
 
         self.width: int = text.config.hidden_size
@@ -56,8 +56,7 @@ class VisionLanguageBackbone(Backbone):
         self._signs = nn.Buffer(
             torch.tensor([-1.0, 1.0]).repeat_interleave(size // 2), persistent=False
         )
-        self.opening = nn.Buffer(self.embed_words([_OPENING], special=True), persistent=False)
-        """[1, width]"""
+        self._opening = nn.Buffer(self.embed_words([_OPENING], special=True), persistent=False)
 
     def _kind(self, transformers: Any, name: str, config: Any) -> Any:
         if not (family := FAMILIES.get(config.model_type)):
@@ -116,8 +115,17 @@ class VisionLanguageBackbone(Backbone):
         pixels = F.interpolate(pixels, size, mode="bilinear", antialias=True)
         return self._family.see(pixels.to(self.network.dtype)).float()
 
+    def opened(self, tokens: Tensor) -> Tensor:
+        """Return `tokens` [batch, tokens, width] as the beginning of a prompt."""
+        return torch.cat([self._opening.expand(len(tokens), 1, -1), tokens], 1)
+
     def forward(
-        self, inputs: Tensor, positions: Tensor, cache: Sequence[Tensor], bias: Tensor
+        self,
+        inputs: Tensor,
+        positions: Tensor,
+        cache: Sequence[Tensor],
+        bias: Tensor,
+        real: Tensor | None = None,
     ) -> tuple[Tensor, list[Tensor]]:
         """Return the last layer's states of `inputs` [batch, new, width], and their cache.
 
@@ -125,22 +133,26 @@ class VisionLanguageBackbone(Backbone):
             positions: [batch or 1, new]
             cache: Each layer's keys and values in turn, or nothing.
             bias: [new, cached + new] or [batch, 1, new, cached + new], on the attention.
+            real: [batch, new], false for padding. In training, that takes no products.
         """
         cosines, sines = self._family.text.rotary_emb(inputs, positions)
         turns, kept = (cosines[:, None], sines[:, None] * self._signs), []
-        for index, layer in enumerate(self._layers(inputs)):
-            inputs, *own = layer(inputs, turns, cache[2 * index : 2 * index + 2], bias)
+        if inputs.is_cpu and not torch.is_grad_enabled() and self._settings.precision != "bfloat16":
+            return self._inference()(inputs, turns, cache, bias)
+        packing = Packing(real)
+        states = packing.pack(inputs)
+        for index, layer in enumerate(self._layers):
+            states, *own = layer(states, turns, cache[2 * index : 2 * index + 2], bias, packing)
             kept += own
-        return inputs, kept
+        return packing.spread(states), kept
 
-    def _layers(self, inputs: Tensor) -> list[Layer]:
-        """A CPU infers from merged copies, which are made anew once the adapters have changed."""
-        if torch.is_grad_enabled() or not inputs.is_cpu:
-            return self._adapted
-        if self._merged[0] != (version := self._last_adapter[0]._version):
-            product = partial(merged, in_bytes=self._settings.precision == "int8")
-            self._merged = version, [Layer.of(one.source, product) for one in self._adapted]
-        return self._merged[1]
+    def _inference(self) -> Run:
+        """It is compiled anew once the adapters have changed."""
+        key = self._last_adapter[0]._version, torch.get_num_threads()
+        if key not in self._compiled:
+            in_bytes = self._settings.precision != "float32"
+            self._compiled = {key: compiled(self._family.text.layers, in_bytes, key[1])}
+        return self._compiled[key]
 
 
 def _adapters_of(layer: Any, names: Sequence[str]) -> nn.ModuleDict:

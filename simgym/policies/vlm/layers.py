@@ -1,5 +1,6 @@
 """A backbone's text layers, under any attention bias and with a cache that is plain tensors."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,27 @@ ADAPTER = "default"
 Product = Callable[[Tensor], Sequence[Tensor]]
 
 
+class Packing:
+    """Between a padded batch [batch, tokens, width], and one row of its `real` tokens."""
+
+    def __init__(self, real: Tensor | None) -> None:
+        self._shape = () if real is None else real.shape
+        self._rows = None if real is None else real.flatten().nonzero()[:, 0]
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """Leave out the padding."""
+        if self._rows is None:
+            return padded
+        return padded.flatten(0, 1).index_select(0, self._rows)[None]
+
+    def spread(self, packed: Tensor) -> Tensor:
+        """Put back the padding, as zeros."""
+        if self._rows is None:
+            return packed
+        padded = packed.new_zeros(math.prod(self._shape), packed.shape[2])
+        return padded.index_copy_(0, self._rows, packed[0]).unflatten(0, self._shape)
+
+
 class Layer(NamedTuple):
     """A layer of `transformers`, and what multiplies by each group of its projections."""
 
@@ -28,13 +50,18 @@ class Layer(NamedTuple):
     narrow: Product
 
     @classmethod
-    def of(cls, source: Any, product: Callable[[list[Any]], Product]) -> "Layer":
-        """`product` takes a group's projections."""
+    def of(cls, source: Any) -> "Layer":
+        """Wrap a layer that has its adapters."""
         groups = (list(map(source.get_submodule, names)) for names in PROJECTIONS.values())
-        return cls(source, *map(product, groups))
+        return cls(source, *map(_adapted, groups))
 
     def __call__(
-        self, states: Tensor, turns: Sequence[Tensor], past: Sequence[Tensor], bias: Tensor
+        self,
+        states: Tensor,
+        turns: Sequence[Tensor],
+        past: Sequence[Tensor],
+        bias: Tensor,
+        packing: Packing,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the new states, and their keys and values [batch, heads, new, head size].
 
@@ -42,13 +69,13 @@ class Layer(NamedTuple):
         """
         source, size = self.source, turns[0].shape[-1]
         queries, keys, values = (
-            one.float().unflatten(2, (-1, size)).transpose(1, 2)
+            packing.spread(one).float().unflatten(2, (-1, size)).transpose(1, 2)
             for one in self.attend(_normalised(source.input_layernorm, states))
         )
         queries, own = _rotated(queries, *turns), (_rotated(keys, *turns), values)
         keys, values = [torch.cat(pair, 2) for pair in zip(past, own, strict=False)] or own
         mixed = F.scaled_dot_product_attention(queries, keys, values, bias, enable_gqa=True)
-        states = states + self.output(mixed.transpose(1, 2).flatten(2))[0]
+        states = states + self.output(packing.pack(mixed.transpose(1, 2).flatten(2)))[0]
         gates, inner = self.widen(_normalised(source.post_attention_layernorm, states))
         return states + self.narrow(source.mlp.act_fn(gates) * inner)[0], *own
 
@@ -61,7 +88,7 @@ def _rotated(heads: Tensor, cosines: Tensor, signed_sines: Tensor) -> Tensor:
     return torch.addcmul(heads * cosines, heads.roll(heads.shape[3] // 2, 3), signed_sines)
 
 
-def adapted(projections: list[Any]) -> Product:
+def _adapted(projections: list[Any]) -> Product:
     """Multiply through the adapters of `peft`, so that they can learn. Its own `forward` would pass
     over each output three times, where this adds in place."""
 
@@ -77,29 +104,3 @@ def adapted(projections: list[Any]) -> Product:
         return outputs
 
     return product
-
-
-def merged(projections: list[Any], in_bytes: bool) -> Product:
-    """Multiply once, by a copy of the group's weights that has the adapters added in."""
-    bases = [one.base_layer for one in projections]
-    sizes, kind = [len(one.weight) for one in bases], bases[0].weight.dtype
-    weights = torch.cat([p.base_layer.weight + p.get_delta_weight(ADAPTER) for p in projections])
-    bias = None if bases[0].bias is None else torch.cat([one.bias for one in bases])
-    if not in_bytes:
-        weights = weights.to(kind)
-        return lambda inputs: F.linear(inputs.to(kind), weights, bias).split(sizes, 2)
-    weights, steps = _quantised(weights)
-
-    def product(inputs: Tensor) -> Sequence[Tensor]:
-        rows, own_steps = _quantised(inputs.flatten(0, 1).float())
-        outputs = (torch._int_mm(rows, weights.T) * own_steps).mul_(steps.T)
-        outputs = outputs if bias is None else outputs + bias
-        return torch.split(outputs.unflatten(0, inputs.shape[:2]), sizes, 2)
-
-    return product
-
-
-def _quantised(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row as bytes, and its own step [rows, 1]."""
-    steps = rows.abs().amax(1, keepdim=True).clamp_(min=1e-12) / 127
-    return (rows / steps).round_().to(torch.int8), steps

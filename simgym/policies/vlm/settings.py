@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from simgym.config import Config
 
-Precision = Literal["auto", "float32", "bfloat16", "int8"]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class BackboneSettings(Config):
@@ -15,7 +15,7 @@ class BackboneSettings(Config):
     backbone: str | None = Field(None, min_length=1)
     """A pretrained model, as a Hub name or a folder. It needs the extra `backbone`."""
     backbone_layers: PositiveInt = 6
-    """How many of its first layers read the text. The others are not loaded."""
+    """How many of its first layers read the text. The others are not kept."""
     vision_layers: PositiveInt | None = None
     """The same for a vision-language model's vision encoder. With `null`, all of them."""
     image_scale: float = Field(1.0, gt=0, le=16)
@@ -23,6 +23,6 @@ class BackboneSettings(Config):
     lora_rank: int = Field(16, ge=1, le=512)
     """The rank of the adapters on each projection of a vision-language model's text layers."""
     precision: Precision = "auto"
-    """That of a vision-language model's products. `auto` is `bfloat16` where the processor has
-    instructions for it, and else `float32`. `int8` is for the text layers, on a CPU and not in
-    training. It can change after training."""
+    """That of a vision-language model's products. With `auto`, a CPU infers from the text layers in
+    INT8, and all else is in `bfloat16` where the processor has instructions for it. It can change
+    after training."""

@@ -66,7 +66,7 @@ def test_an_images_tokens_are_the_librarys(family):
 
 
 @each_family
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+@pytest.mark.parametrize("precision", ["bfloat16", "auto"])
 def test_a_lower_precision_gives_nearly_the_same_states(family, precision):
     settings, inputs = tiny_backbone(family), torch.randn(2, 7, 32)
     with torch.no_grad():
@@ -74,6 +74,19 @@ def test_a_lower_precision_gives_nearly_the_same_states(family, precision):
             read(adapt(load(settings, precision=one)), inputs) for one in ("float32", precision)
         )
     assert 1e-4 < (rough - exact).norm() / exact.norm() < 0.05
+
+
+@each_family
+def test_in_bytes_a_token_has_the_same_state_however_many_its_pass_has(family):
+    backbone, inputs = adapt(load(tiny_backbone(family), precision="auto")), torch.randn(2, 7, 32)
+    with torch.no_grad():
+        together, cache = backbone(inputs, torch.arange(7)[None], (), CAUSAL)
+        for at in range(7):
+            earlier, own = [one[:, :, :at] for one in cache], slice(at, at + 1)
+            alone, _ = backbone(
+                inputs[:, own], torch.tensor([[at]]), earlier, CAUSAL[own, : at + 1]
+            )
+            assert alone.equal(together[:, own])
 
 
 def test_inference_follows_the_adapters_as_they_learn_or_are_loaded():

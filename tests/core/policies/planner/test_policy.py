@@ -142,7 +142,7 @@ def test_the_benchmark_counts_passes_and_compares_answers(monkeypatch):
     monkeypatch.setattr(policy_benchmarks, "SCENES", 12)
     policy, variants = load_policy("drive"), policy_benchmarks.VARIANTS
     (slow, greedy), (fast, drafted) = (
-        policy_benchmarks._score(policy, variants[name])
+        policy_benchmarks.score_answers(policy, variants[name])
         for name in ("autoregressive", "scaffold_speculative")
     )
     policy_benchmarks._scenes.cache_clear()
