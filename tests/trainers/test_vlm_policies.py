@@ -10,6 +10,8 @@ import torch
 from torch.nn import functional as F
 
 from simgym import load_policy
+from simgym.envs.driving.benchmarks import backbone as drive_backbone
+from simgym.envs.driving.benchmarks import policy as drive_benchmarks
 from simgym.policies.orders.notation import START, Notation
 from simgym.policies.thinkact.vlm import lessons
 from simgym.policies.thinkact.vlm.phrases import Phrases
@@ -54,6 +56,18 @@ def test_the_planners_backbone_sees_the_image_and_speculation_gives_its_greedy_a
     words = slice(model.layout.blocks[-1].start)
     np.testing.assert_array_equal(sampled.tokens[:, words], greedy.tokens[:, words])
     assert sampled.samples.std(1).any()
+
+
+def test_the_planners_benchmark_finds_the_same_answers_in_fewer_passes(monkeypatch):
+    env, obs = planners.seeing()
+    runner = planners.untrained(env, **tiny_backbone("smolvlm") | {"precision": "auto"})
+    count = len(obs["ego"])
+    moments = drive_benchmarks.Moments(obs, np.zeros((count, 5, 2)), np.ones(count))
+    monkeypatch.setattr(drive_benchmarks, "_scenes", lambda: moments)
+    monkeypatch.setattr(drive_backbone, "load_policy", lambda _: runner)
+    found = drive_backbone.backbone(1, turns=1)
+    assert found["different_answers"] == 0
+    assert found["scaffold_speculative_passes"] < found["scaffold_autoregressive_passes"]
 
 
 def test_the_arm_keeps_its_motion_and_reasoner_and_learns_to_see_and_read(cli):

@@ -112,8 +112,8 @@ class ThinkActSettings(BackboneSettings):
     max_delay_steps: int = Field(default=3, ge=0, le=8)
     """The longest delay of observations or actions that the policy detects and makes up for."""
     min_certainty: float = Field(default=0.5, ge=0, le=1)
-    """An order is declined if its likeliest reading has a lower probability. For `vlm`, it is the
-    probability that the order is clear."""
+    """An order is declined if its likeliest reading has a lower probability. With `vlm`, only
+    the latents have one."""
     zero_latents: bool = False
     """Whether the latents are replaced by zeros, which shows what they carry."""
     flow_steps: int = Field(default=4, ge=1, le=100)

@@ -12,8 +12,7 @@ from simgym.errors import UserError
 from simgym.policies.backbones import Backbone, needed, pixel_statistics
 
 from .families import FAMILIES
-from .inference import Run, compiled
-from .layers import ADAPTER, PROJECTIONS, Layer, Packing
+from .layers import ADAPTER, PROJECTIONS, Layer, Packing, Run
 from .settings import BackboneSettings
 
 _OPENING = "<|im_start|>"
@@ -57,6 +56,7 @@ class VisionLanguageBackbone(Backbone):
             torch.tensor([-1.0, 1.0]).repeat_interleave(size // 2), persistent=False
         )
         self._opening = nn.Buffer(self.embed_words([_OPENING], special=True), persistent=False)
+        self.register_load_state_dict_post_hook(_compile)  # type: ignore[no-untyped-call]
 
     def _kind(self, transformers: Any, name: str, config: Any) -> Any:
         if not (family := FAMILIES.get(config.model_type)):
@@ -137,7 +137,7 @@ class VisionLanguageBackbone(Backbone):
         """
         cosines, sines = self._family.text.rotary_emb(inputs, positions)
         turns, kept = (cosines[:, None], sines[:, None] * self._signs), []
-        if inputs.is_cpu and not torch.is_grad_enabled() and self._settings.precision != "bfloat16":
+        if self._is_compiled and not torch.is_grad_enabled():
             return self._inference()(inputs, turns, cache, bias)
         packing = Packing(real)
         states = packing.pack(inputs)
@@ -146,13 +146,26 @@ class VisionLanguageBackbone(Backbone):
             kept += own
         return packing.spread(states), kept
 
+    @property
+    def _is_compiled(self) -> bool:
+        return self._signs.is_cpu and self._settings.precision != "bfloat16"
+
+    @torch.no_grad()
     def _inference(self) -> Run:
         """It is compiled anew once the adapters have changed."""
         key = self._last_adapter[0]._version, torch.get_num_threads()
         if key not in self._compiled:
+            from .inference import compiled  # ONNX is slow to import
+
             in_bytes = self._settings.precision != "float32"
             self._compiled = {key: compiled(self._family.text.layers, in_bytes, key[1])}
         return self._compiled[key]
+
+
+def _compile(backbone: VisionLanguageBackbone, _: Any) -> None:
+    """Else a loaded policy's first answer would be a second late."""
+    if backbone._is_compiled:
+        backbone._inference()
 
 
 def _adapters_of(layer: Any, names: Sequence[str]) -> nn.ModuleDict:

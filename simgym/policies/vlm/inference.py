@@ -6,7 +6,7 @@ gets the states that it would get token by token.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,8 @@ from torch import Tensor
 
 from simgym.utils.arrays import Array
 
-from .layers import ADAPTER, PROJECTIONS
+from .layers import ADAPTER, PROJECTIONS, Run
 
-Run = Callable[[Tensor, Sequence[Tensor], Sequence[Tensor], Tensor], tuple[Tensor, list[Tensor]]]
-"""Takes the states, the turns, the cache and the bias. Returns the states and their cache."""
 _MIXED = 16
 """So many channels are mixed before they are rounded, as in QuaRot, to spread their outliers."""
 _LARGEST = 63
@@ -103,7 +101,7 @@ class _Graph:
         turned = op("Add", op("Mul", turned, "cosines"), op("Mul", rolled, "sines"))
         queries, keys = self.ops("Split", 2, turned, [heads, groups], axis=1)
         every = (op("Concat", *pair, axis=2) for pair in zip(past, (keys, values), strict=True))
-        mixed = self._attend(op("Reshape", queries, [0, groups, -1, size]), *every, size=size)
+        mixed = self._attend(size, op("Reshape", queries, [0, groups, -1, size]), *every)
         mixed = op("Transpose", op("Reshape", mixed, [0, heads, -1, size]), perm=[0, 2, 1, 3])
         states = op("Add", states, self.project(op("Reshape", mixed, [0, 0, -1]), source, "output"))
         wide = self.project(
@@ -113,7 +111,7 @@ class _Graph:
         inner = op("Mul", op("Mul", gates, op("Sigmoid", gates)), inner)
         return op("Add", states, self.project(inner, source, "narrow")), keys, values
 
-    def _attend(self, queries: str, keys: str, values: str, size: int) -> str:
+    def _attend(self, size: int, queries: str, keys: str, values: str) -> str:
         """The softmax is summed by the product, through a column of ones."""
         op = self.op
         scores = op("FusedMatMul", queries, keys, transB=1, alpha=size**-0.5, domain=_CONTRIB)

@@ -17,6 +17,9 @@ PROJECTIONS = {
 """A layer's, grouped by the input that they share."""
 ADAPTER = "default"
 Product = Callable[[Tensor], Sequence[Tensor]]
+Run = Callable[[Tensor, Sequence[Tensor], Sequence[Tensor], Tensor], tuple[Tensor, list[Tensor]]]
+"""Runs all layers. It takes the states, the turns, the cache and the bias, and returns the new
+states and their cache."""
 
 
 class Packing:
@@ -37,7 +40,7 @@ class Packing:
         if self._rows is None:
             return packed
         padded = packed.new_zeros(math.prod(self._shape), packed.shape[2])
-        return padded.index_copy_(0, self._rows, packed[0]).unflatten(0, self._shape)
+        return padded.index_copy_(0, self._rows, packed[0]).view(*self._shape, -1)
 
 
 class Layer(NamedTuple):

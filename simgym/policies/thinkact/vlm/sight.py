@@ -62,5 +62,6 @@ class ObjectTokens(nn.Module):
     def forward(self, scene: Tensor) -> Tensor:
         measures, kinds, bins = scene.split(self._counts, 2)
         is_last = 1 - F.pad(scene[:, 1:, PRESENT, None], (0, 0, 0, 1))
-        own: Tensor = self._spread * self.state(torch.cat([measures, 3 * bins, 3 * is_last], 2))
-        return own + kinds @ self.names + self.letters[: scene.shape[1]]
+        own = self._spread * self.state(torch.cat([measures, 3 * bins, 3 * is_last], 2))
+        tokens: Tensor = own + kinds @ self.names + self.letters[: scene.shape[1]]
+        return tokens

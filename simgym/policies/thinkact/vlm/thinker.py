@@ -58,7 +58,8 @@ class BackboneThinker(FreeThinker):
         reason = self._in_latents if self.settings.latent_reasoning else self._in_text
         scene, steps = reason(row, [one[None] for one in given])
         if not self._notation.is_whole(steps):
-            return Conclusion(*np.zeros((2, len(scene)), np.int64), UNCLEAR)
+            nothing = np.zeros(len(scene), np.int64)
+            return Conclusion(nothing, nothing, UNCLEAR)
         return Conclusion.of(self._facts(scene, steps)[-1])
 
     def _pondered(
