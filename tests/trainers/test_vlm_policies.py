@@ -1,6 +1,6 @@
 """Think/act and the planner on a vision-language model. Tiny random ones stand in."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 
@@ -64,8 +64,9 @@ def test_the_planners_benchmark_finds_the_same_answers_in_fewer_passes(monkeypat
     count = len(obs["ego"])
     moments = drive_benchmarks.Moments(obs, np.zeros((count, 5, 2)), np.ones(count))
     monkeypatch.setattr(drive_benchmarks, "_scenes", lambda: moments)
-    monkeypatch.setattr(drive_backbone, "load_policy", lambda _: runner)
-    found = drive_backbone.backbone(1, turns=1)
+    monkeypatch.setattr(drive_backbone, "load_policy", lambda *_, **__: runner)
+    monkeypatch.setattr(drive_backbone, "time_plans", lambda *_: defaultdict(lambda: 1.0))
+    found = drive_backbone.backbone(1)
     assert found["different_answers"] == 0
     assert found["scaffold_speculative_passes"] < found["scaffold_autoregressive_passes"]
 

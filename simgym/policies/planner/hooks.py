@@ -55,7 +55,9 @@ class PlannerHooks(ImitationHooks):
         self.horizon, self._shown, self._writer_drives = 0, -1, False
         if model.settings.backbone:
             self.longest_side = _LONGEST_ADAPTER_SIDE
-        self.shards = torch.get_num_threads() if model.device.type == "cpu" else 1
+        # A backbone's batches are too small to shard, and its products large enough for threads.
+        if self.own.encoder_share or not model.settings.backbone:
+            self.shards = torch.get_num_threads() if model.device.type == "cpu" else 1
         self.groups = {
             "encoder": Group(model.encoder, settings.learning_rate),
             "writer": Group(model.writer, self.own.writer_learning_rate, _LAST_PART),
@@ -122,7 +124,7 @@ class PlannerHooks(ImitationHooks):
             size, end = _CHUNK if model.device.type == "cpu" else len(rows), rows[-1] + 1
             return np.concatenate([encode(slice(n, min(n + size, end))) for n in rows[::size]])
 
-        return np.concatenate(in_shards(work, len(obs["ego"]), self.shards))
+        return np.concatenate(in_shards(work, len(obs["ego"]), self.shards or 1))
 
     def check_labels(self, labels: Columns, dataset: Path) -> None:
         for name in LABELS[:-1]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from simgym import ranks
-from simgym.policies.imitation import MAIN_GROUP, Batch, Group, Round, Update
+from simgym.policies.imitation import Batch, Group, Round, Update
 
 from .free_hooks import FreeHooks
 from .vlm import lessons
@@ -29,8 +29,6 @@ class BackboneHooks(FreeHooks):
     def __init__(self, model: Any, settings: Any, control_dt: float) -> None:
         super().__init__(model, settings, control_dt)
         self.reset_frames = self.own.fresh_scenes
-        if MAIN_GROUP not in self.groups and model.device.type == "cpu":
-            self.shards = torch.get_num_threads()
 
     def _lesson_groups(self) -> dict[str, Group]:
         orders = self.model.orders
