@@ -18,7 +18,7 @@ trainer:
   init_from: arm
   lessons: {motion: false, reasoning: 0}
   # Only the backbone learns, from the first frames of episodes.
-  max_steps: 32_000
+  max_steps: 35_000
   max_minutes: 170
   eval_steps: 0
   num_envs: 2

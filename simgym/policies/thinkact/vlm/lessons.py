@@ -22,8 +22,8 @@ ORDERS = 12
 """The orders that share a scene's prompt."""
 _PUZZLES = 0.1
 """It meets a tenth as many as the small reader does, since they are long."""
-_POINT_ERROR = 0.008
-"""The noise on an object's point in the image."""
+_POINT_ERROR = 0.018
+"""The noise on an object's point in the image. Think's own points are off by about 0.014."""
 _WEIGHTS = {"phrases": 1.0, "text": 0.7, "legend": 0.15, "distilling": 0.1}
 _SIZE_WEIGHT = 4.0
 
