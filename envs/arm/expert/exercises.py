@@ -12,7 +12,7 @@ from ..language.free.rules import plain_rules, puzzle_rules
 from ..language.free.writer import typed_order
 from ..language.meaning import Rule
 from ..language.steps import steps_of, work_through
-from ..model.objects import BIN_NAMES, COLOUR_NAMES, MAX_OBJECTS, SHAPES, Item
+from ..model.objects import BIN_NAMES, COLOUR_NAMES, COLOURS, MAX_OBJECTS, SHAPES, Item
 from ..own.choice import design_cell
 from ..settings import ArmSettings
 from ..sim.episodes import ConveyorSampler, EpisodeSampler, PickSampler, SortSampler
@@ -31,6 +31,9 @@ _IN_FRAME = 0.97
 
 class Exercises:
     """Draws from `split=train` of the default cell."""
+
+    palette = tuple(COLOURS[name][:3] for name in COLOUR_NAMES)
+    """The objects' colours, as red, green and blue."""
 
     def __init__(self) -> None:
         self._samplers: list[EpisodeSampler] = []

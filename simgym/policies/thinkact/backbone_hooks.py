@@ -46,12 +46,16 @@ class BackboneHooks(FreeHooks):
         rows = data.rows[frames.labels["fresh"][data.rows]]
         rows = rows[self._exercises.shown(frames.labels, rows).any(1)]
         rows = rows[torch.randperm(len(rows)).numpy()]
+        palette = torch.tensor(self._exercises.palette)
         count = max(1, len(rows) // (_VIEWS * size))
         batches = ranks.in_step(np.array_split(rows, count) * (len(rows) > 0))
         for number, some in enumerate(batches):
             chosen, done = frames.take(some), number / len(batches) * len(data.rows)
             views = lessons.views(self._exercises, chosen.obs | chosen.labels, random)
-            yield Update(self._batch(views, seeing=True), "sight", done)
+            varied = lessons.recoloured(views, model.orders.kinds[0], palette)
+            yield Update(self._batch(varied, seeing=True), "sight", done)
+            if not self.own.lessons.reading:
+                continue
             views = {name: column[:size] for name, column in views.items()}
             orders = lessons.with_orders(model.orders, self._exercises, views, random)
             summarised = random.random() > _WHOLE_SHARE

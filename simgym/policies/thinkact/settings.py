@@ -180,7 +180,7 @@ class ThinkActTraining(Config):
     drafts."""
     lessons: Lessons = Lessons()
     """For `thinkact` with `language=free`, what each round teaches. `vlm` reads `motion` and
-    `reasoning`."""
+    `reasoning`, and with `reading: 0` its backbone learns only to see."""
     backbone_scenes: int = Field(default=2, ge=1)
     """For `thinkact` with `language=vlm`, the scenes in a gradient step. Each has 12 orders."""
     backbone_learning_rate: PositiveFloat = 2e-3

@@ -14,7 +14,7 @@ from simgym.policies.orders.notation import END, PRESENT, SIZE, START
 from simgym.policies.stateful import Tensors
 from simgym.utils.arrays import Columns
 
-from ..pixels import tiles_of
+from ..pixels import CROP_VALUES, tiles_of
 from .networks import PAD, BackboneNetworks
 from .prompt import Part, read
 
@@ -24,6 +24,8 @@ _PUZZLES = 0.1
 """It meets a tenth as many as the small reader does, since they are long."""
 _POINT_ERROR = 0.018
 """The noise on an object's point in the image. Think's own points are off by about 0.014."""
+_RECOLOURED, _OTHER_HUE = 0.7, 0.8
+"""A pixel keeps its colour if the cosine of its hue with the object's is under the latter."""
 _WEIGHTS = {"phrases": 1.0, "text": 0.7, "legend": 0.15, "distilling": 0.1}
 _SIZE_WEIGHT = 4.0
 
@@ -38,6 +40,21 @@ def views(exercises: Any, frames: Columns, random: Random) -> Tensors:
     )
     close_ups = torch.cat([tiles_of(image, points), points], 2)
     return {"image": image, "scene": scene, "close_ups": close_ups}
+
+
+def recoloured(batch: Tensors, colours: slice, palette: Tensor) -> Tensors:
+    """Give most objects of a batch of `views` a random colour of the `palette` [colours, 3].
+    Training lacks some pairs of a colour and a shape, and sight would learn that they cannot be."""
+    scene, (pixels, points) = batch["scene"].clone(), batch["close_ups"].split([CROP_VALUES, 2], 2)
+    old, pixels = scene[..., colours], pixels.unflatten(2, (-1, 3))
+    drawn = F.one_hot(torch.randint(len(palette), old.shape[:2]), len(palette)) * old.sum(2, True)
+    new = drawn.where(torch.rand(*old.shape[:2], 1) < _RECOLOURED, old)
+    own, hues = (one - one.mean(-1, True) for one in ((old @ palette)[:, :, None], pixels))
+    alike = ((F.cosine_similarity(hues, own, 3) - _OTHER_HUE) / 0.1).clamp(0, 1)
+    amounts = alike * (hues * own).sum(3) / own.square().sum(3).clamp(min=1e-6)
+    pixels = (pixels + amounts[..., None] * ((new - old) @ palette)[:, :, None]).clamp(0, 255)
+    scene[..., colours] = new
+    return batch | {"scene": scene, "close_ups": torch.cat([pixels.flatten(2), points], 2)}
 
 
 def with_orders(
