@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from simgym import load_policy
 from simgym.envs.driving.benchmarks import backbone as drive_backbone
 from simgym.envs.driving.benchmarks import policy as drive_benchmarks
-from simgym.policies.orders.notation import START, Notation
+from simgym.policies.orders.notation import START, Notation, kinds_of
 from simgym.policies.thinkact.vlm import lessons
 from simgym.policies.thinkact.vlm.phrases import Phrases
 from simgym.policies.thinkact.vlm.prose import Prose
@@ -167,3 +167,18 @@ def test_the_latents_drafts_leave_the_text_as_it_is(family, monkeypatch):
         assert bool(model.counts()["drafted_tokens"]) == enabled
         texts.append(model.verbalise())
     assert texts[0] == texts[1]
+
+
+def test_a_recoloured_close_up_shows_the_colour_of_its_label():
+    env, obs = thinkers.seeing(count=12)
+    exercises, (colours, _) = env.exercises(), kinds_of(env.label_spec["traits"])
+    views = lessons.views(exercises, obs | env.labels(), Random(0))
+    palette = torch.tensor(exercises.palette)
+    torch.manual_seed(0)
+    varied = lessons.recoloured(views, colours, palette)
+    there = views["scene"][..., 0] > 0
+    before, after = (one["scene"][there][:, colours].argmax(1) for one in (views, varied))
+    middles = varied["close_ups"][there][:, :-2].view(-1, 12, 12, 3)[:, 4:8, 4:8].mean((1, 2))
+    hues, known = (F.normalize(one - one.mean(1, True), dim=1) for one in (middles, palette))
+    assert ((hues @ known.T).argmax(1) == after).float().mean() > 0.9
+    assert 0.3 < (before != after).float().mean() < 0.8
