@@ -32,7 +32,7 @@ _IN_FRAME = 0.97
 class Exercises:
     """Draws from `split=train` of the default cell."""
 
-    palette = tuple(COLOURS[name][:3] for name in COLOUR_NAMES)
+    palette = tuple(COLOURS.values())
     """The objects' colours, as red, green and blue."""
 
     def __init__(self) -> None:

@@ -106,13 +106,14 @@ class ThinkActPolicy(StagedModel, Controller):
         return OrderNetworks(spec, settings.think, DRAFTS, encoder)
 
     def fresh_parts(self, stored: Collection[str]) -> tuple[str, ...]:
-        is_vlm = self.settings.language == "vlm"
-        needed = "orders.backbone." if is_vlm else "orders.reader.borrow"
-        if any(name.startswith(needed) for name in stored):
-            return ()
-        parts = {".".join(name.split(".")[:2]) for name in (*stored, *self.state_dict())}
-        of_orders = {part for part in parts if part.startswith("orders.")} - {"orders.reasoner"}
-        return tuple(of_orders) if is_vlm else (needed,)
+        def lacks(part: str) -> bool:
+            return not any(name.startswith(part) for name in stored)
+
+        if self.settings.language != "vlm":
+            return tuple(filter(lacks, ["orders.reader.borrow"]))
+        names = (*stored, *self.state_dict()) if lacks("orders.backbone.") else ()
+        of_orders = (name for name in names if name.startswith("orders."))
+        return tuple(name for name in of_orders if not name.startswith("orders.reasoner."))
 
     @property
     def centre(self) -> Tensor:

@@ -24,8 +24,7 @@ class Part(NamedTuple):
     @classmethod
     def causal(cls, inputs: Tensor, real: Tensor, earlier: int) -> "Part":
         """Each token attends to the `earlier` ones, and to all before it."""
-        new = inputs.shape[1]
-        return cls(inputs, real, real.new_ones(new, earlier + new).tril(earlier))
+        return cls(inputs, real, cls.mutual(inputs, real, earlier).allowed.tril(earlier))
 
     @classmethod
     def mutual(cls, inputs: Tensor, real: Tensor, earlier: int) -> "Part":
