@@ -182,3 +182,10 @@ def test_a_recoloured_close_up_shows_the_colour_of_its_label():
     hues, known = (F.normalize(one - one.mean(1, True), dim=1) for one in (middles, palette))
     assert ((hues @ known.T).argmax(1) == after).float().mean() > 0.9
     assert 0.3 < (before != after).float().mean() < 0.8
+
+
+def test_a_scene_whose_objects_all_lie_in_bins_is_seen_as_it_is():
+    networks = thinking("smolvlm")[2].orders
+    scene = torch.zeros(1, 2, networks.kinds[1].stop + 3)
+    scene[..., [0, -1]] = 1
+    assert networks.sight.scene(networks.backbone, torch.zeros(1, 2, 434), scene).equal(scene)

@@ -27,10 +27,11 @@ class Sight(nn.Module):
     ) -> tuple[Tensor, ...]:
         """`close_ups` [batch, objects, values] are pixels, and then their point in the image, which
         tells how large things look there. Those that are not `wanted` give zeros."""
-        pixels, points = close_ups[wanted].split([CROP_VALUES, 2], 1)
-        tokens = backbone.see(pixels.view(-1, CROP, CROP, 3), 1, 1)[:, 0]
         traits = close_ups.new_zeros(*wanted.shape, sum(self.counts))
-        traits[wanted] = self.read(torch.cat([self.norm(tokens), 4 * points], 1))
+        if wanted.any():  # a vision encoder takes no empty batch
+            pixels, points = close_ups[wanted].split([CROP_VALUES, 2], 1)
+            tokens = backbone.see(pixels.view(-1, CROP, CROP, 3), 1, 1)[:, 0]
+            traits[wanted] = self.read(torch.cat([self.norm(tokens), 4 * points], 1))
         return tuple(traits.split(self.counts, 2))
 
     @torch.no_grad()
